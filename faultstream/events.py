@@ -120,6 +120,14 @@ class Frame(Record, frozen=True, kw_only=True, tag="frame"):
     values: Sequence[float | None]
     part: int = 0
     parts: int = 1
+    at_least: tuple[str, ...] = ()
+    """The series whose value is only a lower bound, such as the age of a request that has no answer yet."""
+    infinite: dict[str, Literal[-1, 1]] = {}
+    """The sign of each series that is infinite. JSON cannot say so, and its value is None."""
+    ranges_s: dict[str, float] = {}
+    """By metric, how far before `time` its values reach, if over a step: 60 for `rate(...[1m])`."""
+    waiting_since: float | None = None
+    """When the oldest request that is still waiting was due. A later frame will say what became of it."""
 
     def __post_init__(self) -> None:
         if len(self.series) != len(self.values):
