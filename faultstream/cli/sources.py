@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from faultstream.cli.options import FILE, bundle, cluster_options, option
+from faultstream.cli.options import DURATION, FILE, bundle, cluster_options, option
 from faultstream.errors import InputError
 
 if TYPE_CHECKING:
@@ -105,7 +105,13 @@ load_options = bundle(
     option("--load", "url", metavar="URL", help="Put load on this URL with wrk or wrk2."),
     option("--load-program", "program", default="wrk", help="The name or path of wrk or wrk2."),
     option("--load-rate", "rate", type=click.IntRange(min=1), help="Requests a second; needs wrk2."),
-    option("--load-connections", "connections", type=click.IntRange(min=1), default=10),
+    option("--load-timeout", "timeout_s", type=DURATION, default="30s", help="How long a request may wait."),
+    option(
+        "--load-connections",
+        "connections",
+        type=click.IntRange(min=1),
+        help="How many to open.  [default: enough for the rate, or 10 without one]",
+    ),
     option("--load-threads", "threads", type=click.IntRange(min=1), default=2),
     option("--load-script", "script", type=FILE, help="A Lua workload."),
 )

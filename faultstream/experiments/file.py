@@ -10,6 +10,7 @@ from faultstream.injectors.agent.faults import AnyAgentFault
 from faultstream.injectors.faults import Fault, Port
 from faultstream.injectors.local.process import Process
 from faultstream.producers.http import HttpAccess
+from faultstream.producers.load import DEFAULT_TIMEOUT_S
 
 InjectorName = Literal["local", "chaos-mesh", "litmus", "agent"]
 AnyFault = Fault | AnyAgentFault
@@ -68,7 +69,8 @@ class Load(_Section, frozen=True, kw_only=True):
     generator: Literal["builtin", "wrk", "wrk-job"] = "builtin"
     url: str | list[str] | None = None
     rate: Count | None = None
-    connections: Count = 10
+    timeout: Duration = seconds(DEFAULT_TIMEOUT_S)
+    connections: Count | None = None
     threads: Count = 2
     script: str | None = None
     program: str = "wrk"

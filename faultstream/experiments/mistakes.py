@@ -86,6 +86,8 @@ def _load_mistakes(plan: Plan) -> Iterator[str]:
         return
     if not section.url and plan.experiment.target != "sandbox":
         yield 'load: the key "url" is missing'
+    if not section.timeout:
+        yield "load.timeout: must be above 0; it is how long a request may wait for its answer"
     if section.generator == "builtin" and section.script:
         yield "load.script: the built-in generator runs no Lua; add `generator: wrk`"
     if section.generator != "builtin" and isinstance(section.url, list):

@@ -144,7 +144,7 @@ def _load(
     urls = [_fill(url, namespace) for url in written]
     script = plan.locate(load.script) if load.script else None
     if load.generator == "builtin":
-        yield LoadGenerator(urls, load.rate or DEFAULT_RATE)
+        yield LoadGenerator(urls, load.rate or DEFAULT_RATE, timeout_s=load.timeout)
     elif load.generator == "wrk-job" and cluster and namespace and load.image:
         yield WrkJobProducer(
             cluster,
@@ -154,6 +154,7 @@ def _load(
             duration_s=plan.duration_s + _JOB_SLACK_S,
             program=load.program,
             rate=load.rate,
+            timeout_s=load.timeout,
             connections=load.connections,
             threads=load.threads,
             script=script,
@@ -165,6 +166,7 @@ def _load(
             urls[0],
             program=load.program,
             rate=load.rate,
+            timeout_s=load.timeout,
             connections=load.connections,
             threads=load.threads,
             script=script,

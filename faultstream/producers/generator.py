@@ -17,6 +17,7 @@ from faultstream.events import Frame, Progress, Source, SourceEvent
 from faultstream.producers.base import Grid
 from faultstream.producers.generator_loop import Plan, Workload
 from faultstream.producers.http import Endpoint, ReplyTooLarge, Unavailable
+from faultstream.producers.load import DEFAULT_TIMEOUT_S
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ class LoadGenerator:
         urls: Sequence[str],
         rate: float,
         *,
-        timeout_s: float = 2.0,
+        timeout_s: float = DEFAULT_TIMEOUT_S,
         max_in_flight: int = 512,
         name: str = "load",
     ) -> None:

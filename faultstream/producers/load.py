@@ -8,6 +8,9 @@ from faultstream.series import format_series
 
 QUANTILES = (0.5, 0.9, 0.99)
 
+DEFAULT_TIMEOUT_S = 30.0
+"""How long a request may wait for its answer before it is cut off and counted as an error."""
+
 # No service label: what the client sees is a symptom, and must never be ranked as a suspect.
 SERIES = (
     "load_requests_per_s",

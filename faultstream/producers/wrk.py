@@ -13,6 +13,7 @@ from faultstream.documents import read_text
 from faultstream.errors import InputError
 from faultstream.events import Source, SourceEvent
 from faultstream.producers.base import Grid, sleep_until
+from faultstream.producers.load import DEFAULT_TIMEOUT_S
 from faultstream.producers.wrk_command import WrkCommand
 from faultstream.producers.wrk_outcome import TroubleLog, UnreachableError
 from faultstream.producers.wrk_process import check_program, run_slice
@@ -53,7 +54,8 @@ class WrkProducer:
         *,
         program: str = "wrk",
         rate: float | None = None,
-        connections: int = 10,
+        timeout_s: float = DEFAULT_TIMEOUT_S,
+        connections: int | None = None,
         threads: int = 2,
         script: Path | str | None = None,
         duration_s: float | None = None,
@@ -64,7 +66,8 @@ class WrkProducer:
             url=url,
             program=program,
             rate=rate,
-            connections=connections,
+            timeout_s=timeout_s,
+            connections=connections or 10,
             threads=threads,
             script=Path(script) if script else None,
         )

@@ -8,6 +8,7 @@ from urllib.parse import SplitResult, quote, unquote_to_bytes, urlsplit
 
 from faultstream.errors import InputError
 from faultstream.producers.http import Endpoint
+from faultstream.producers.load import DEFAULT_TIMEOUT_S
 from faultstream.producers.wrk_slices import MAX_SLICE_S
 
 SLICE_SCRIPT = Path(__file__).with_name("wrk_slice.lua")
@@ -27,6 +28,7 @@ class WrkCommand:
     url: str = field(repr=False)
     program: str = "wrk"
     rate: float | None = None
+    timeout_s: float = DEFAULT_TIMEOUT_S
     connections: int = 10
     threads: int = 2
     script: Path | None = None

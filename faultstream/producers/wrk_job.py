@@ -17,6 +17,7 @@ from faultstream.errors import InputError
 from faultstream.events import Source, SourceEvent
 from faultstream.kube.cluster import JOB, POD, Cluster, ClusterError, Identity, Resource
 from faultstream.producers.base import Grid
+from faultstream.producers.load import DEFAULT_TIMEOUT_S
 from faultstream.producers.wrk import sliced_events
 from faultstream.producers.wrk_command import OVERRUN_S, WrkCommand
 from faultstream.producers.wrk_job_log import Attempt, LogReader
@@ -59,7 +60,8 @@ class WrkJobProducer:
         duration_s: float,
         program: str = "wrk",
         rate: float | None = None,
-        connections: int = 10,
+        timeout_s: float = DEFAULT_TIMEOUT_S,
+        connections: int | None = None,
         threads: int = 2,
         script: Path | None = None,
         env: Mapping[str, str] = {},
@@ -71,7 +73,13 @@ class WrkJobProducer:
         self._duration_s = duration_s
         self._journal = journal
         command = WrkCommand(
-            url=url, program=program, rate=rate, connections=connections, threads=threads, script=script
+            url=url,
+            program=program,
+            rate=rate,
+            timeout_s=timeout_s,
+            connections=connections or 10,
+            threads=threads,
+            script=script,
         )
         self._manifests = JobManifests(
             name=_fresh_name(), namespace=namespace, image=image, command=command, env=env
