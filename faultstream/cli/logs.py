@@ -1,15 +1,17 @@
 """Logs and errors on standard error, one line each."""
 
+import functools
 import logging
-import re
+import sys
+import traceback
+from types import TracebackType
 
 from rich.text import Text
 
 from faultstream.cli.terminal import err, plain
+from faultstream.redaction import Secrets, secrets_in_environment, secrets_in_flags
 
 _STYLES = {logging.WARNING: "yellow", logging.ERROR: "red", logging.CRITICAL: "red"}
-# A URL that was taken for a path has lost one of its slashes.
-_URL_USER = re.compile(r"(://|https?:/)[^\s/]+@")
 
 
 class _Handler(logging.Handler):
@@ -17,8 +19,7 @@ class _Handler(logging.Handler):
         label = (f"{record.levelname.lower()}: ", _STYLES.get(record.levelno, "dim"))
         err.print(Text.assemble(label, _safe(record.getMessage())), soft_wrap=True)
         if record.exc_info:
-            lines = logging.Formatter().formatException(record.exc_info).split("\n")
-            err.print(Text("\n").join(map(_safe, lines)), soft_wrap=True)
+            _print_traceback(*record.exc_info)
 
 
 def log_to_terminal(verbose: bool) -> None:
@@ -27,16 +28,29 @@ def log_to_terminal(verbose: bool) -> None:
         level=logging.INFO if verbose else logging.CRITICAL, handlers=[_Handler()], force=True
     )
     logging.getLogger("faultstream").setLevel(logging.INFO if verbose else logging.WARNING)
+    sys.excepthook = _print_traceback
 
 
 def print_error(message: str) -> None:
     err.print(Text.assemble(("error: ", "bold red"), _safe(message)), soft_wrap=True)
 
 
+def _print_traceback(
+    kind: type[BaseException] | None, error: BaseException | None, stack: TracebackType | None
+) -> None:
+    lines = "".join(traceback.format_exception(kind, error, stack)).rstrip().split("\n")
+    err.print(Text("\n").join(map(_safe, lines)), soft_wrap=True)
+
+
+@functools.cache
+def _secrets() -> Secrets:
+    return Secrets([*secrets_in_flags(sys.argv), *secrets_in_environment()])
+
+
 def _safe(message: str) -> Text:
     """Libraries repeat what they were given, as click does a URL that is missing its flag.
 
-    >>> print(_safe("Got unexpected extra argument (http://ada:hunter2@localhost:9090)"))
+    >>> print(_safe("Got unexpected extra argument (http://ada:hunter2@localhost:9090?key=s3cret)"))
     Got unexpected extra argument (http://localhost:9090)
     """
-    return plain(_URL_USER.sub(r"\1", message))
+    return plain(_secrets().hide(message))

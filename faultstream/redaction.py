@@ -1,0 +1,162 @@
+"""Finding secrets in URLs, commands and the environment, and hiding them in text that others wrote.
+
+faultstream's own messages leave secrets out by never holding them. This is for what it passes on: a library's
+log, a server's complaint, the output of a user's command.
+"""
+
+import base64
+import contextlib
+import itertools
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from urllib.parse import quote, quote_plus, unquote, unquote_plus
+
+HIDDEN = "***"
+
+_SHORTEST = 4
+"""A shorter value would match ordinary words and numbers."""
+_SHORTEST_GUESS = 6
+"""The same, for a value that nothing marks as a secret."""
+
+_NAME = re.compile(
+    r"(?i)(token|secret|passw(or)?d|passphrase|credentials?|signature|authorization|cookie|(api|access)key"
+    r"|(?<![a-z])(key|pass|pwd?|auth|sig|jwt|dsn|sessionid))(?![a-z])(?![-_.]?(file|path|dir|sock))"
+)
+# A URL that was taken for a path has lost one of its slashes.
+_URL_USER = re.compile(r"(://|https?:/)[^\s/]+@")
+_QUERY = re.compile(r"""(?<=\S)\?[^\s'"<>=?]+=([^\s'"<>]*[^\s'"<>:,.;)])?""")
+_SCHEME = re.compile(r"\b(Bearer|Basic) (?![a-z]+\b(?![-.~+/=]\w))([\w.~+/=-]{4,})")
+# With no scheme, only a port or a path tells user:password@host from the name of a model or an image.
+_PASSWORD = re.compile(r"://(?:[^\s/:@]*:)?([^\s/]+)@|:(?!//)([^\s/]+)@(?=[\w.-]+(?::\d|[/(]))")
+_ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]+)["']?(?:=|: ?)["']?(?=([^\s&;'"]+))""")
+
+
+class Secrets:
+    """Some values to hide, as they are and as programs encode them.
+
+    >>> Secrets(["p@ss word"]).hide("tried p@ss word, p%40ss%20word and http://ada:other@db/x?key=1")
+    'tried ***, *** and http://db/x'
+    """
+
+    def __init__(self, values: Iterable[str | None] = ()) -> None:
+        forms = {form for value in values if value and len(value) >= _SHORTEST for form in _forms(value)}
+        self._forms = sorted(forms, key=lambda form: (-len(form), form))
+
+    def mask(self, text: str) -> str:
+        """Replace these values, and change nothing else."""
+        for form in self._forms:
+            text = text.replace(form, HIDDEN)
+        return text
+
+    def hide(self, text: str) -> str:
+        """Also take out whatever stands where a secret would: in a URL, or after Bearer or Basic."""
+        return _SCHEME.sub(rf"\1 {HIDDEN}", _QUERY.sub("", _URL_USER.sub(r"\1", self.mask(text))))
+
+    def mask_bytes(self, data: bytes) -> bytes:
+        """Mask the values in a body or a file, which need not be text."""
+        return self.mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
+def names_a_secret(name: str) -> bool:
+    """
+    >>> [names_a_secret(name) for name in ("PGPASSWORD", "--api-key", "--token-file", "--max-tokens", "PWD")]
+    [True, True, False, False, False]
+    """
+    return name != "PWD" and bool(_NAME.search(name))
+
+
+def looks_random(word: str) -> bool:
+    """Whether a word mixes letters and digits, as most keys and passwords do."""
+    return len(word) >= _SHORTEST_GUESS and bool(re.search(r"\d", word) and re.search(r"[A-Za-z]", word))
+
+
+def secrets_in(text: str) -> Iterator[str]:
+    """Yield the values that a URL, a header or an assignment marks as secret.
+
+    >>> list(secrets_in("postgres://ada:hunter2@db/shop?sslmode=require&api_key=s3cret"))
+    ['hunter2', 's3cret']
+    """
+    yield from (found[1] or found[2] for found in _PASSWORD.finditer(text))
+    yield from (found[1] for found in re.finditer(r"\b(?:Bearer|Basic) ([^\s'\"]+)", text))
+    for found in _ASSIGNMENT.finditer(text):
+        in_query = text[: found.start()].endswith(("?", "&"))
+        is_marked = names_a_secret(found[1]) and found[2] not in ("Bearer", "Basic")
+        if is_marked or (in_query and looks_random(found[2])):
+            yield found[2]
+
+
+def secrets_in_flags(words: Sequence[str]) -> Iterator[str]:
+    """Yield the values that a command line marks as secret."""
+    for before, word in zip(["", *words], words, strict=False):
+        yield from secrets_in(word)
+        name, assigns, value = word.partition("=")
+        if assigns and re.fullmatch(r"[\w.-]+", name) and names_a_secret(name):
+            yield value
+        elif re.fullmatch(r"--?[\w-]+", before) and names_a_secret(before) and not word.startswith("--"):
+            yield word
+
+
+def secrets_in_command(words: Sequence[str]) -> Iterator[str]:
+    """Yield what may be secret in another program's command line, whose flags we do not know.
+
+    >>> sorted(set(secrets_in_command(["sh", "-c", "mysql -psesame shop && ./seed --rows 100 hunter2"])))
+    ['hunter2', 'sesame']
+    """
+    yield from secrets_in_flags(words)
+    for before, word in itertools.pairwise(words):
+        if re.search(r"\s", word):  # A script for a shell, or a header.
+            with contextlib.suppress(ValueError):
+                if (inner := shlex.split(word)) != [word]:
+                    yield from secrets_in_command(inner)
+        elif before in ("-u", "--user") and ":" in word:
+            yield word.partition(":")[2]
+        elif before in ("-p", "-P", "-a", "-w") and not word.startswith("-") and not word.isdecimal():
+            yield word
+        elif re.fullmatch(r"-p.+", word):
+            yield word[2:]
+        elif "://" not in word and not os.path.exists(word):  # noqa: PTH110
+            yield from filter(looks_random, [re.sub(r"^-[\w-]*=?", "", word).rstrip(";")])
+
+
+def secrets_in_environment() -> Iterator[str]:
+    for name, value in os.environ.items():
+        if names_a_secret(name) and len(value) >= _SHORTEST_GUESS and not os.path.exists(value):  # noqa: PTH110
+            yield value.strip()
+        elif "@" in value or "?" in value:
+            yield from secrets_in(value)
+
+
+def program_name(word: str) -> str:
+    """The first word of a command, without what a user who expected a shell put after it.
+
+    >>> [program_name(word) for word in ("./reset.sh", "PGPASSWORD=hunter2", "mysql -phunter2")]
+    ['./reset.sh', 'PGPASSWORD', 'mysql']
+    """
+    return word if os.path.exists(word) else re.split(r"[\s=:]", word.strip())[0]  # noqa: PTH110
+
+
+def repeats_query(text: str, query: str) -> bool:
+    """Whether some text holds a part of a query, however often it was percent-encoded.
+
+    >>> [repeats_query(text, "key=abc") for text in ("/login?next=%2F%3Fkey%3Dabc", "/abc")]
+    [True, False]
+    """
+    parts = [part for part in map(_decoded, query.split("&")) if part]
+    values = [value for part in parts if len(value := part.partition("=")[2]) >= _SHORTEST_GUESS]
+    return any(part in _decoded(text) for part in (*parts, *values))
+
+
+def _decoded(text: str) -> str:
+    while (plainer := unquote_plus(text)) != text:
+        text = plainer
+    return text
+
+
+def _forms(value: str) -> Iterator[str]:
+    for plain in {value, unquote(value)}:
+        data = plain.encode(errors="replace")
+        yield from (plain, quote(data), quote(data, safe=""), quote_plus(data), json.dumps(plain)[1:-1])
+        yield base64.b64encode(data).decode().rstrip("=")
