@@ -1,21 +1,29 @@
 """Asking a URL with credentials and TLS, and saying why it failed without showing a secret."""
 
+import asyncio
 import base64
-import math
+import functools
 import os
 import re
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from http.cookies import SimpleCookie
 from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import aiohttp
 from msgspec import Struct, structs
+from yarl import URL
 
 from faultstream.documents import read_text
 from faultstream.durations import format_duration
 from faultstream.errors import InputError
+from faultstream.redaction import Secrets, repeats_query, secrets_in
+
+_MAX_REDIRECTS = 10
+_REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class HttpAccess(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -64,10 +72,14 @@ class Reply:
     status: int
     content_type: str
     body: bytes
+    from_elsewhere: bool = False
+    """Whether a redirect led to another server or page than the one asked."""
 
 
 class Endpoint:
     """A URL and the way in. It prints without the URL's user, password and query string.
+
+    Its credentials, client certificate, query and cookies go only to the URL's own scheme, host and port.
 
     >>> print(Endpoint("ada:hunter2@localhost:8000?key=s3cret", default_path="/metrics"))
     http://localhost:8000/metrics
@@ -85,6 +97,7 @@ class Endpoint:
             raise InputError(f"{self}: {conflict}")
         self._access = access
         self._tls = _tls_context(access) if parts.scheme == "https" else None
+        self._cookies = SimpleCookie()
 
     def __str__(self) -> str:
         return self._url._replace(query="", fragment="").geturl()
@@ -103,29 +116,94 @@ class Endpoint:
     ) -> Reply:
         """Ask the URL, or a path below it. `max_bytes` counts the body once it is decompressed."""
         url = self._url._replace(path=self._url.path.rstrip("/") + path) if path else self._url
-        headers = {"Accept": accept, "User-Agent": "faultstream"}
-        if authorization := self._authorization():
-            headers["Authorization"] = authorization
         try:
-            async with session.request(
-                method,
-                url.geturl(),
-                params=params,
-                json=json,
-                allow_redirects=method == "GET",  # Most redirects would turn a write into a read.
-                headers=headers,
-                ssl=self._tls or True,
-                timeout=aiohttp.ClientTimeout(total=timeout_s, ceil_threshold=math.inf),
-            ) as response:
-                if response.status in (401, 403):
-                    cause = "the credentials were refused" if authorization else "needs a token or a password"
-                    raise Unavailable(f"{cause} (HTTP {response.status})")
-                return Reply(response.status, response.content_type, await _read(response, max_bytes))
+            asked = target = URL(url.geturl()).extend_query(params or ())
+            async with asyncio.timeout(timeout_s):
+                for _ in range(_MAX_REDIRECTS):
+                    async with self._send(session, method, target, accept, json) as response:
+                        # Most redirects would turn a write into a read.
+                        location = response.headers.get("Location") if method == "GET" else None
+                        if not (location and response.status in _REDIRECTS):
+                            return await self._reply(response, asked, max_bytes)
+                    target = self._redirected(target, location)
+            raise Unavailable("redirects to nowhere that can be read")
         except TimeoutError:
             raise TimedOut(f"did not answer within {format_duration(timeout_s)}") from None
-        except (aiohttp.ClientError, OSError, UnicodeError) as error:
+        except (aiohttp.ClientError, OSError, ValueError) as error:
             # Not chained: aiohttp's errors carry the request's headers and its whole URL.
             raise Unavailable(self._explain(error)) from None
+
+    def _send(
+        self, session: aiohttp.ClientSession, method: str, url: URL, accept: str, json: object
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        headers, is_own = {"Accept": accept, "User-Agent": "faultstream"}, self._is_own(url)
+        if is_own and (authorization := self._authorization()):
+            headers["Authorization"] = authorization
+        tls = self._tls if is_own or not self._tls else self._tls_for_others
+        return session.request(
+            method,
+            url,
+            json=json,
+            allow_redirects=False,
+            headers=headers,
+            ssl=tls or True,
+            timeout=aiohttp.ClientTimeout(),  # One limit covers all the redirects.
+            middlewares=[self._with_own_cookies],
+        )
+
+    async def _with_own_cookies(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        """A session's jar would share one server's cookies with every port of its host."""
+        request.headers.popall("Cookie", None)
+        if not self._is_own(request.url):
+            return await send(request)
+        request.update_cookies(self._cookies)
+        response = await send(request)
+        self._cookies.update(response.cookies)
+        return response
+
+    async def _reply(self, response: aiohttp.ClientResponse, asked: URL, max_bytes: int) -> Reply:
+        is_own, authorization = self._is_own(response.url), self._authorization()
+        if response.status in (401, 403):
+            cause = "the credentials were refused" if authorization else "needs a token or a password"
+            if not is_own:
+                cause = f"redirects to {response.url.origin()}, which gets no credentials; give that address"
+            raise Unavailable(f"{cause} (HTTP {response.status})")
+        body = await _read(response, max_bytes)
+        if response.status >= 300:  # Callers quote a complaint, and it may repeat the request.
+            sent = [
+                *secrets_in(f"?{self._url.query}"),
+                *secrets_in(authorization or ""),
+                self._access.password,
+            ]
+            body = Secrets(sent).mask_bytes(body)
+        same_page = is_own and response.url.path.rstrip("/") == asked.path.rstrip("/")
+        return Reply(response.status, response.content_type, body, from_elsewhere=not same_page)
+
+    def _redirected(self, url: URL, location: str) -> URL:
+        try:
+            target = url.join(URL(location)).with_user(None)
+        except ValueError:
+            target = URL()
+        if target.scheme not in ("http", "https") or not target.host:
+            raise Unavailable("redirects to nowhere that can be read")
+        if not self._is_own(target) and repeats_query(target.raw_path_qs, self._url.query):
+            raise Unavailable(
+                f"redirects to {target.origin()} with its query, which may hold a key; "
+                "give that address if it is the right one"
+            )
+        return target
+
+    def _is_own(self, url: URL) -> bool:
+        """The usual move from http to https stays on the same server."""
+        own = URL(self._url.geturl())
+        ways = (own.scheme, own.port), (url.scheme, url.port)
+        return url.host == own.host and (ways[0] == ways[1] or ways == (("http", 80), ("https", 443)))
+
+    @functools.cached_property
+    def _tls_for_others(self) -> ssl.SSLContext:
+        return _tls_context(structs.replace(self._access, cert_file=None, key_file=None))
 
     def _authorization(self) -> str | None:
         access = self._access
@@ -150,9 +228,7 @@ class Endpoint:
                 # asyncio words every errno as "Connect call failed". Resolver errors are negative.
                 reason = os.strerror(cause.errno) if cause.errno and cause.errno > 0 else cause.strerror
                 return f"cannot be reached: {reason or 'no address answered'}"
-            case aiohttp.TooManyRedirects() | aiohttp.RedirectClientError():
-                return "redirects to nowhere that can be read"
-            case aiohttp.InvalidURL() | UnicodeError():
+            case ValueError():
                 return "is not a valid URL"
             case aiohttp.ClientResponseError():
                 return "does not speak HTTP"
@@ -176,7 +252,9 @@ async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
 def _split_url(url: str) -> SplitResult:
     url = url.strip()
     # Cut by text, since a parser cannot find the password in a URL that it does not understand.
-    shown = re.sub(r"^(\w+://)?.*@", r"\1", url, flags=re.DOTALL).partition("?")[0]
+    shown = re.sub(r"^(\w+://)?.*@", r"\1", url, flags=re.DOTALL).partition("?")[0].partition("#")[0]
+    if "?" in url.rpartition("@")[0]:  # The @ may be in the query, and what follows it a part of a key.
+        shown = "the URL"
     try:
         parts = urlsplit(url if "://" in url else f"http://{url}")
         if "@" in parts.path + parts.query + parts.fragment:

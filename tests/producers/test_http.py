@@ -101,6 +101,49 @@ async def test_credentials_do_not_follow_a_redirect_to_another_server():
         assert (await get(Endpoint(url, HttpAccess(token="t")))).body == b"none"
 
 
+@pytest.mark.parametrize("location", ["/metrics?key=s3cret", "/in?next=%2F%3Fkey%3Ds3cret", "/s3cret"])
+async def test_a_query_does_not_follow_a_redirect_to_another_server(location):
+    heard = []
+
+    async def listen(request):
+        heard.append(request.path_qs)
+        return web.Response()
+
+    async with (
+        serving(listen) as other,
+        serving(replying(status=301, headers={"Location": other + location})) as url,
+    ):
+        with pytest.raises(Unavailable, match=f"redirects to {other} with its query"):
+            await get(Endpoint(f"{url}?key=s3cret"))
+    assert heard == []
+
+
+async def test_a_cookie_and_a_token_follow_a_redirect_only_within_their_server():
+    heard = []
+
+    async def answer(request):
+        heard.append((request.headers.get("Authorization"), request.headers.get("Cookie")))
+        onward = {"/": "/again", "/again": f"{other.replace('127.0.0.1', 'localhost')}/end"}.get(request.path)
+        return (
+            web.Response(status=302, headers={"Location": onward, "Set-Cookie": "id=7"})
+            if onward
+            else web.Response()
+        )
+
+    async with serving(answer) as other, serving(answer) as url:
+        await get(Endpoint(url.replace("127.0.0.1", "localhost"), HttpAccess(token="t")))
+    assert heard == [("Bearer t", None), ("Bearer t", "id=7"), (None, None)]
+
+
+async def test_a_complaint_comes_without_the_credentials_that_it_repeats():
+    async def complain(request):
+        return web.Response(status=400, text=f"{request.path_qs} {request.headers['Authorization']}")
+
+    async with serving(complain) as url:
+        reply = await get(Endpoint(f"{url}?key=s3cret", HttpAccess(username="ada", password="hunter2")))
+    assert reply.body == b"/?key=*** Basic ***"
+
+
 async def test_a_path_and_parameters_are_added_to_those_of_the_url():
     async def echo(request):
         return web.Response(text=request.path_qs)
