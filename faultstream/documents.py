@@ -146,9 +146,7 @@ def convert(document: object, schema: type[T], origin: str, at: str = "") -> T:
         cause, _, place = str(error).partition(" - at `$")
         place = (at + place).strip(".`")
         if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause):
-            others = sorted(dict(_properties(schema)).keys() - {unknown[1]})
-            close = difflib.get_close_matches(unknown[1].lower(), others, n=1)
-            cause = f'unknown key "{unknown[1]}"' + (f'; did you mean "{close[0]}"?' if close else "")
+            cause = _unknown_key(unknown[1], schema, place)
         elif missing := re.fullmatch(r"Object missing required field `(.*)`", cause):
             cause = f'the key "{missing[1]}" is missing'
         elif wrong := re.fullmatch(r"Invalid (?:enum )?value (.*)", cause):
@@ -205,6 +203,19 @@ def _reworded(problem: str) -> str:
     if problem.startswith(("could not determine a constructor", "found undefined tag handle")):
         return "YAML reads this as a tag; put text in quotes"
     return problem + next((hint for sign, hint in _SYNTAX_HINTS.items() if sign in problem), "")
+
+
+def _unknown_key(written: str, schema: type[Any], place: str) -> str:
+    # In {braces}, YAML takes `token:abc` for a key, and so too the part of a password after a comma.
+    key, *value = re.split(r"[:=]", written, maxsplit=1)
+    if value:
+        return f'"{key}" needs a colon and a space before its value'
+    others = sorted(dict(_properties(schema)).keys() - {key})
+    if close := difflib.get_close_matches(
+        key.lower(), others, n=1, cutoff=0.75 if "access" in place else 0.6
+    ):
+        return f'unknown key "{key}"; did you mean "{close[0]}"?'
+    return "has an unknown key; put a secret in quotes" if "access" in place else f'unknown key "{key}"'
 
 
 def _mistake(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
