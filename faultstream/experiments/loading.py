@@ -13,6 +13,7 @@ from faultstream.detectors import registry
 from faultstream.documents import convert, json_schema, parse_yaml, read_text
 from faultstream.errors import InputError
 from faultstream.events import Check, Expectations
+from faultstream.experiments.borrowing import Loan, borrow
 from faultstream.experiments.file import AnyFault, CheckEntry, Expect, Experiment, Target
 from faultstream.experiments.mistakes import injectors_for, mistakes_in
 from faultstream.experiments.plan import Plan, Step, locate
@@ -82,6 +83,7 @@ def experiment_schema() -> dict[str, Any]:
     schema = msgspec.json.decode(msgspec.json.encode(json_schema(Experiment)))  # Some defaults are tuples.
     root = schema["$defs"].pop("Experiment")
     root["properties"]["extends"] = {"type": "string"}
+    root["properties"]["borrows"] = {"type": "object"}
     root["required"] = []  # Another file may supply them.
     schema["$defs"]["Phases"]["required"] = []
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": schema["$defs"]}
@@ -91,10 +93,13 @@ def read_document(path: Path, depth: int = _MAX_EXTENDS) -> dict[str, Any]:
     document = convert(parse_yaml(read_text(path), str(path)), dict[str, Any], str(path))
     # A key with nothing after it, as when its entries are commented out, is as good as absent.
     document = {key: value for key, value in document.items() if value is not None}
+    if not depth and (key := next((key for key in ("extends", "borrows") if key in document), None)):
+        raise InputError(f"{path}: {key}: the files extend each other in a circle")
+    if "borrows" in document:
+        loan = convert(document.pop("borrows"), Loan, f"{path}: borrows")
+        document = borrow(document, loan, path, lambda lender: read_document(lender, depth - 1))
     if "extends" not in document:
         return document
-    if not depth:
-        raise InputError(f"{path}: extends: the files extend each other in a circle")
     base = convert(document.pop("extends"), str, f"{path}: extends")
     return _merge(read_document(locate(path, base), depth - 1), document)
 

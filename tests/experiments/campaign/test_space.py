@@ -103,14 +103,41 @@ async def test_a_reproduction_resets_in_the_campaigns_folder(tmp_path):
     assert (home / "was reset").exists()
 
 
-def test_a_reproduction_holds_no_password(tmp_path):
-    telemetry = {
-        "scrape": {"api": "ada:hunter2@localhost:1/metrics"},
-        "access": {"username": "ada", "password": "hunter2", "ca_file": "ca.pem"},
+def confidential(secret="hunter2", port=1):
+    return {
+        "telemetry": {
+            "prometheus": f"localhost:{port}",
+            "scrape": {"api": f"ada:{secret}@localhost:1/metrics"},
+            "access": {"username": "ada", "password": secret, "ca_file": "ca.pem"},
+        },
+        "load": {"url": [f"http://localhost:1/?token={secret}"], "env": {"KEY": secret}},
+        "phases": {"baseline": 30, "reset": f"mysql -p{secret} shop"},
     }
-    space = space_in(tmp_path, telemetry=telemetry, load={"url": ["http://ada:hunter2@localhost:1/a@b"]})
-    text = experiment_text(space, space.candidates[0])
-    assert "hunter2" not in text
-    assert yaml.safe_load(text)["load"]["url"] == ["http://localhost:1/a@b"]
-    assert yaml.safe_load(text)["telemetry"]["access"]["ca_file"] == str(tmp_path / "ca.pem")
-    assert space.plan([]).experiment.telemetry.access.password == "hunter2"
+
+
+@pytest.fixture
+def reproduction(tmp_path):
+    space = space_in(tmp_path, **confidential())
+    (path := tmp_path / "out/e.yaml").parent.mkdir()
+    path.write_text(experiment_text(space, space.candidates[0]))
+    return path
+
+
+def test_a_reproduction_borrows_its_secrets_and_follows_a_new_password(reproduction, tmp_path):
+    assert "hunter2" not in reproduction.read_text()
+    own = space_in(tmp_path, **confidential("hunter3")).plan([]).experiment
+    moved = load_plan(reproduction).experiment
+    assert (moved.load, moved.telemetry.scrape) == (own.load, own.telemetry.scrape)
+    assert (moved.telemetry.access.password, moved.phases.reset[-2]) == ("hunter3", "-phunter3")
+    assert moved.telemetry.access.ca_file == str(tmp_path / "ca.pem")
+
+
+def test_a_reproduction_never_runs_something_else(reproduction, tmp_path):
+    space = space_in(tmp_path, **confidential(port=2))
+    with pytest.raises(InputError, match="more than a secret has changed"):
+        load_plan(reproduction)
+    space.path.unlink()
+    with pytest.raises(InputError, match=r"borrows telemetry.scrape, .*phases.reset, .* cannot be read"):
+        load_plan(reproduction)
+    reproduction.write_text(yaml.safe_dump(yaml.safe_load(reproduction.read_text()) | confidential("mine")))
+    assert load_plan(reproduction).experiment.telemetry.access.password == "mine"
