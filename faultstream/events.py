@@ -348,6 +348,8 @@ class Verdict(Record, frozen=True, kw_only=True, tag="verdict"):
     gaps: tuple[Gap, ...] = ()
     phases: tuple[Phase, ...] = ()
     checks: tuple[CheckResult, ...] = ()
+    failed_detectors: dict[str, str] = {}
+    """The cause for each detector that raised. It scored nothing from then on."""
 
 
 class Pooled(Struct, frozen=True, kw_only=True):

@@ -32,18 +32,20 @@ from faultstream.events import (
 )
 from faultstream.producers import confidence, tool_calls
 from faultstream.streams.alerts import AlertPolicy
+from faultstream.streams.blame import Finding
 from faultstream.streams.checks import Judge
 from faultstream.streams.faults import MAX_LISTED, Faults, Moment
 from faultstream.streams.fold import Fold
 from faultstream.streams.hindsight.job import HindsightJob
 from faultstream.streams.intake import Cursor, Dropped, Row, horizon
 from faultstream.streams.paging import Pager
-from faultstream.streams.scoring import FitJob, Learning, Model
+from faultstream.streams.scoring import FitJob, Learning, Model, cause_of
 from faultstream.streams.summary import summarise
 from faultstream.streams.verdict import (
     Objection,
     broken,
     doubts_about,
+    failures,
     judge_checks,
     judge_expectations,
     judge_paging,
@@ -79,6 +81,7 @@ class Pipeline(Struct, kw_only=True):
     learned_until: float = -math.inf
     """The last window of the first baseline."""
     dropped: dict[Dropped, int] = {}
+    failed_detectors: dict[str, str] = {}
     verdict: Verdict | None = None
 
     @classmethod
@@ -120,6 +123,7 @@ class Pipeline(Struct, kw_only=True):
         if isinstance(result, Hindsight):
             return [result, *self._finish()]
         self.model, self.learning = result, Learning(self.learning.until)
+        self.failed_detectors = result.failures | self.failed_detectors
         return self._advance()
 
     def abandon(self, reason: str) -> list[Output]:
@@ -167,6 +171,8 @@ class Pipeline(Struct, kw_only=True):
         outputs: list[Output] = []
         while (end := self._next_end()) is not None and not self._awaits_fit(end):
             outputs += self._close_window(end)
+            if self.failed_detectors.keys() == self.alerts.keys():  # A watch must not go on blind.
+                return [*outputs, *self.abandon("no detector is left")]
         told = {
             c.source: c.passed for c in self.cursors.values() if c.source.topic == "faults" and not c.done
         }
@@ -228,7 +234,7 @@ class Pipeline(Struct, kw_only=True):
         window = self.fold.window(end, rows)
         moment = Moment(
             time=end,
-            state="no_data" if window is None else "not_ready" if self.model is None else "ready",
+            state="no_data" if window is None else "not_ready",
             phase=next((phase.name for phase in reversed(self.phases) if phase.time < end), None),
             readings=[judge.selector.read(rows) for judge in self.faults.judges],
         )
@@ -246,16 +252,33 @@ class Pipeline(Struct, kw_only=True):
         outputs: list[Output] = []
         self.scored += 1
         for name, policy in self.alerts.items():
-            scorer = model.scorers[name]
-            finding = model.find(name, window, in_alert=bool(policy.open))
-            alerts = policy.observe(window.time, finding, scorer, window.columns)
-            outputs += [self._record(window.time, name, "ready", finding.score, scorer.threshold), *alerts]
+            if (found := self._find(window, model, policy)) is None:
+                outputs.append(self._record(window.time, name, "not_ready"))
+                continue
+            (finding, alerts), threshold = found, model.scorers[name].threshold
+            outputs += [self._record(window.time, name, "ready", finding.score, threshold), *alerts]
             if name == self.started.settings.detectors[0]:
-                opened = any(alert.closed is None for alert in alerts)
-                alarming = finding.score > scorer.threshold
-                moment = structs.replace(moment, finding=finding, alarming=alarming, alert_opened=opened)
+                moment = structs.replace(
+                    moment,
+                    state="ready",
+                    finding=finding,
+                    alarming=finding.score > threshold,
+                    alert_opened=any(alert.closed is None for alert in alerts),
+                )
         self.faults.moments.append(moment)
         return outputs
+
+    def _find(self, window: Window, model: Model, policy: AlertPolicy) -> tuple[Finding, list[Alert]] | None:
+        """None for a detector that has raised. Its open alerts stay open, since nothing saw them end."""
+        name = policy.detector
+        if name not in self.failed_detectors:
+            try:
+                finding = model.find(name, window, in_alert=bool(policy.open))
+                return finding, policy.observe(window.time, finding, model.scorers[name], window.columns)
+            except Exception as error:  # A plug-in may raise anything, and the others must go on.
+                self.failed_detectors[name] = cause_of(error)
+        model.scorers.pop(name, None)  # A checkpoint would ask it for a snapshot.
+        return None
 
     def _record(
         self,
@@ -281,14 +304,16 @@ class Pipeline(Struct, kw_only=True):
         run, settings = self.started.run, self.started.settings
         faults = [fault for fault in self.faults.verdicts.values() if fault]
         checks = list(judge_checks(self.faults.judges, faults))
-        checks += judge_expectations(settings.expect, faults) if settings.expect else ()
+        # What a broken detector missed says nothing of the system.
+        detecting = settings.detectors[0] not in self.failed_detectors
+        checks += judge_expectations(settings.expect, faults) if settings.expect and detecting else ()
         checks += judge_paging(self.pager, faults) if self.pager else ()
         objections = [*doubts_about(faults, self.scored), *broken(checks)]
-        if not checks:
+        if not checks and detecting:
             alerts = self.alerts[settings.detectors[0]].opened_total
             objections += unnoticed(faults, alerts, self.learned_until)
         # The checks of a run that was cut short are listed, but half an experiment decides nothing.
-        objections = self.stops or objections
+        objections = [*failures(self.failed_detectors), *(self.stops or objections)]
         gaps = sorted((gap for c in self.cursors.values() for gap in c.gaps), key=lambda gap: gap.start)
 
         self.model, self.learning, self.kept = None, Learning(self.learning.until), []
@@ -301,5 +326,6 @@ class Pipeline(Struct, kw_only=True):
             gaps=tuple(gaps[-MAX_LISTED:]),
             phases=tuple(self.phases),
             checks=tuple(checks),
+            failed_detectors=self.failed_detectors,
         )
         return self.verdict

@@ -1,7 +1,9 @@
 """The fourth stage: a baseline is collected, detectors are fitted to it, and windows are scored."""
 
 import math
+import traceback
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import numpy as np
 from msgspec import Struct
@@ -15,6 +17,7 @@ from faultstream.streams.blame import Finding, widen
 MIN_BASELINE_WINDOWS = 10
 HELD_OUT_SHARE = 0.3
 _MAX_EVIDENCE = 1e100  # Leaves room to add up any number of windows.
+_MAX_CAUSE = 500
 
 
 class Fitted:
@@ -37,14 +40,14 @@ class Model(Struct, frozen=True):
 
     scale: RobustScale
     scorers: dict[str, Scorer]
+    failures: dict[str, str] = {}
+    """The cause for each detector that could not be fitted."""
 
     def find(self, name: str, window: Window, in_alert: bool) -> Finding:
         """Score a window, then let the detector learn from it."""
         scorer = self.scorers[name]
         assessment = scorer.fitted.detector.assess(window)
-        score = float(assessment.score)
-        if not math.isfinite(score):
-            raise ValueError(f"the detector {name} gave the score {score}")
+        score = _finite(assessment.score)
         scorer.fitted.detector.learn(window, in_alert or score > scorer.threshold)
 
         width = len(window.values)
@@ -66,8 +69,13 @@ class FitJob:
 
     def run(self) -> Model:
         values = np.array([widen(row, len(self.columns.series), np.nan) for row in self.rows])
-        scorers = {name: self._calibrate(Fitted(name), values) for name in self.settings.detectors}
-        return Model(RobustScale.fit(values), scorers)
+        scorers, failures = {}, {}
+        for name in self.settings.detectors:
+            try:
+                scorers[name] = self._calibrate(Fitted(name), values)
+            except Exception as error:  # A plug-in may raise anything, and the others must go on.
+                failures[name] = cause_of(error)
+        return Model(RobustScale.fit(values), scorers, failures)
 
     def _calibrate(self, fitted: Fitted, values: Floats) -> Scorer:
         """Fit on the early baseline, and set the threshold on the rest, scored as if it were live."""
@@ -86,9 +94,22 @@ class FitJob:
         scores = []
         for time, row in zip(self.times[cut:], values[cut:], strict=True):
             window = Window(time, row, self.columns)
-            scores.append(detector.assess(window).score)
+            scores.append(_finite(detector.assess(window).score))
             detector.learn(window, False)
         return Scorer(fitted, float(detector.threshold(np.array(scores))), float(np.median(scores)))
+
+
+def cause_of(error: Exception) -> str:
+    """Say in one line what was raised, and where."""
+    [place] = traceback.extract_tb(error.__traceback__, limit=-1)
+    text = " ".join(str(error).split())[:_MAX_CAUSE]
+    return f"{type(error).__name__}: {text} ({PurePath(place.filename).name}, line {place.lineno})"
+
+
+def _finite(score: float) -> float:
+    if not math.isfinite(score):
+        raise ValueError(f"it gave the score {score}")
+    return float(score)
 
 
 class Learning(Struct):

@@ -1,6 +1,6 @@
 """The last stage: a run's outcome, and the reasons for it in words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from faultstream.durations import format_duration
@@ -17,6 +17,11 @@ def outcome_of(objections: Sequence[Objection]) -> Outcome:
     """Pass only if nothing objects. What certainly failed outweighs what could not be told."""
     outcomes = {outcome for outcome, _ in objections}
     return "fail" if "fail" in outcomes else "inconclusive" if outcomes else "pass"
+
+
+def failures(detectors: Mapping[str, str]) -> Iterator[Objection]:
+    for name, cause in detectors.items():
+        yield "inconclusive", f"the detector {name} failed: {cause}"
 
 
 def doubts_about(faults: Sequence[FaultVerdict], scored: int) -> Iterator[Objection]:

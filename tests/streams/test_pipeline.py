@@ -10,6 +10,7 @@ from msgspec import structs
 
 from faultstream.codec import decode, encode
 from faultstream.detectors import registry
+from faultstream.detectors.ewma import Ewma
 from faultstream.events import Alert, FaultEvent, Frame, Gap, Rebaseline, Score, Source
 from faultstream.streams.pipeline import Pipeline
 from faultstream.streams.state import pack, unpack
@@ -163,3 +164,33 @@ def test_a_new_normal_closes_the_alert_and_is_learned():
     outputs = outputs_of(runs.started(), stream)
     assert [alert.closed for alert in only(Alert, outputs)] == [None, START + 71]
     assert [s.state for s in only(Score, outputs)[70:]] == ["ready"] + ["not_ready"] * 40 + ["ready"] * 19
+
+
+@pytest.mark.parametrize("order", [("default", "ewma"), ("ewma", "default")])
+@pytest.mark.parametrize("breaks_at", [0, 60])
+def test_a_detector_that_raises_takes_no_other_with_it(monkeypatch, order, breaks_at):
+    def scores(outputs, name):
+        return [score for score in runs.only(Score, outputs) if score.detector == name]
+
+    start, stream = runs.started(detectors=order), runs.events()
+    whole, assess = outputs_of(start, stream), Ewma.assess
+    monkeypatch.setattr(
+        Ewma,
+        "assess",
+        lambda self, window: assess(self, window) if window.time < START + breaks_at else 1 / 0,
+    )
+
+    outputs = outputs_of(start, stream, restore_at=[200])
+
+    assert scores(outputs, "default") == scores(whole, "default")
+    assert scores(outputs, "ewma")[:breaks_at] == scores(whole, "ewma")[:breaks_at]
+    assert {score.value for score in scores(outputs, "ewma")[breaks_at:]} == {None}
+    verdict = runs.verdict_of(outputs)
+    assert (verdict.outcome, list(verdict.failed_detectors)) == ("inconclusive", ["ewma"])
+    assert verdict.reasons[0].startswith("the detector ewma failed: ZeroDivisionError")
+
+
+def test_a_run_ends_when_its_last_detector_fails(monkeypatch):
+    monkeypatch.setattr(Ewma, "fit", lambda *_: 1 / 0)
+    outputs = outputs_of(runs.started(detectors=("ewma",)), runs.events()[:150])
+    assert runs.verdict_of(outputs).reasons[1] == "no detector is left"
