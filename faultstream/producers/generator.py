@@ -22,7 +22,10 @@ from faultstream.producers.load import DEFAULT_TIMEOUT_S
 log = logging.getLogger(__name__)
 
 MAX_RATE = 5000
+MAX_IN_FLIGHT = 10_000
+"""Enough for 333 requests a second that all hang for 30 s. It leaves local ports for other programs."""
 CHECK_TIMEOUT_S = 5.0
+"""The least that a trial request may take, since it also has to connect."""
 RESTART_DELAY_S = 1.0
 
 _REPORT = msgspec.json.Decoder(Frame | Progress)
@@ -40,7 +43,7 @@ class LoadGenerator:
         rate: float,
         *,
         timeout_s: float = DEFAULT_TIMEOUT_S,
-        max_in_flight: int = 512,
+        max_in_flight: int = MAX_IN_FLIGHT,
         name: str = "load",
     ) -> None:
         if not urls:
@@ -56,8 +59,9 @@ class LoadGenerator:
 
     async def check(self) -> None:
         """Request each URL once."""
+        timeout_s = max(CHECK_TIMEOUT_S, self._workload.timeout_s)
         async with aiohttp.ClientSession() as session:
-            problems = await asyncio.gather(*(_problem(endpoint, session) for endpoint in self._endpoints))
+            problems = await asyncio.gather(*(_problem(each, session, timeout_s) for each in self._endpoints))
         if problem := next(filter(None, problems), None):
             raise InputError(problem)
 
@@ -80,9 +84,9 @@ class LoadGenerator:
             await asyncio.sleep(RESTART_DELAY_S)
 
 
-async def _problem(endpoint: Endpoint, session: aiohttp.ClientSession) -> str | None:
+async def _problem(endpoint: Endpoint, session: aiohttp.ClientSession, timeout_s: float) -> str | None:
     try:
-        reply = await endpoint.request(session, accept="*/*", timeout_s=CHECK_TIMEOUT_S, max_bytes=2**20)
+        reply = await endpoint.request(session, accept="*/*", timeout_s=timeout_s, max_bytes=2**20)
     except ReplyTooLarge:
         return None
     except Unavailable as error:

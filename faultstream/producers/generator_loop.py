@@ -4,23 +4,25 @@ import asyncio
 import contextlib
 import gc
 import itertools
-import math
 import os
 import resource
 import sys
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import aiohttp
 import msgspec
 
 from faultstream.events import Frame, Progress
 from faultstream.producers.base import Grid, sleep_until
-from faultstream.producers.load import QUANTILES, Load
+from faultstream.producers.generator_step import PATIENCE_S, Step
+from faultstream.producers.load import Load, Wait
 from faultstream.tasks import first_of
 
 MAX_LAG_S = 0.5
 """Further behind than this, we stood still ourselves, and what we measure is not the target."""
+
+_OTHER_FILES = 64
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Workload:
     rate: float
     timeout_s: float
     max_in_flight: int
+    """Further requests wait for a connection, and that wait is part of their latency."""
 
 
 @dataclass(frozen=True)
@@ -39,32 +42,6 @@ class Plan:
     grid: Grid
 
 
-@dataclass
-class Step:
-    """The requests that ended since the last tick.
-
-    >>> Step(responses=3, unanswered=1, waits_s=[0.002, 2.0, 0.001, 0.003]).load(0.5).latency_ms
-    {0.5: 2.0, 0.9: 2000.0, 0.99: 2000.0}
-    """
-
-    responses: int = 0
-    error_responses: int = 0
-    unanswered: int = 0
-    waits_s: list[float] = field(default_factory=list)
-    whole: bool = True
-    """Whether the load was kept up throughout."""
-
-    def load(self, duration_s: float) -> Load:
-        waits_s = sorted(self.waits_s)
-        return Load(
-            duration_s=duration_s,
-            responses=self.responses,
-            error_responses=self.error_responses,
-            unanswered=self.unanswered,
-            latency_ms={q: 1000 * waits_s[math.ceil(q * len(waits_s)) - 1] for q in QUANTILES if waits_s},
-        )
-
-
 class OpenLoop:
     """Sends by the clock and never waits for an answer, so a stall is felt by every request due in it."""
 
@@ -72,12 +49,19 @@ class OpenLoop:
         self._workload = workload
         self._session = session
         self._clock = asyncio.get_running_loop().time
-        self._in_flight: set[asyncio.Task[None]] = set()
+        self._connections = asyncio.Semaphore(_allow_connections(workload.max_in_flight))
+        self._waiting: dict[float, asyncio.Task[None]] = {}
+        """By the time when each request was due, oldest first."""
         self._step = Step(whole=False)
 
-    def end_step(self) -> Step:
-        step, self._step = self._step, Step()
-        return step
+    def end_step(self, tick: float, step_s: float) -> Load | None:
+        """Return None if the load was not kept up throughout."""
+        step, now = self._step, self._clock()
+        self._step = Step(earlier_slowest_s=step.slowest_s)
+        if not step.whole:
+            return None
+        ages_s = [now - due for due in self._waiting]
+        return step.load(end=tick, duration_s=step_s, rate=self._workload.rate, ages_s=ages_s)
 
     async def send(self) -> None:
         interval_s = 1 / self._workload.rate
@@ -88,12 +72,7 @@ class OpenLoop:
                 self._step.whole = False
                 due = self._next_slot(interval_s)  # Catching up would hit the target with a burst.
                 continue
-            if len(self._in_flight) < self._workload.max_in_flight:
-                request = asyncio.create_task(self._request(url, due))
-                self._in_flight.add(request)
-                request.add_done_callback(self._in_flight.discard)
-            else:
-                self._step.unanswered += 1
+            self._waiting[due] = asyncio.create_task(self._request(url, due))
             due += interval_s
 
     def _next_slot(self, interval_s: float) -> float:
@@ -104,19 +83,23 @@ class OpenLoop:
         try:
             async with (
                 asyncio.timeout_at(due + self._workload.timeout_s),
+                self._connections,
                 self._session.get(url, allow_redirects=False) as response,
             ):
                 async for _ in response.content.iter_any():
                     pass
-        except TimeoutError:
+        except (TimeoutError, aiohttp.ClientError, OSError) as error:
             self._step.unanswered += 1
-        except (aiohttp.ClientError, OSError):
-            self._step.unanswered += 1
-            return  # A refusal is quick, and would flatter the latency.
+            # A quick refusal would flatter the latency. A reset after a long wait is a cut-off too.
+            waited_s = self._clock() - due
+            if isinstance(error, TimeoutError) or waited_s > max(PATIENCE_S, self._step.earlier_slowest_s):
+                self._step.waits.append(Wait(1000 * waited_s, cut_off=True))
         else:
             self._step.responses += 1
             self._step.error_responses += response.status >= 400
-        self._step.waits_s.append(self._clock() - due)
+            self._step.waits.append(Wait(1000 * (self._clock() - due)))
+        finally:
+            del self._waiting[due]
 
 
 async def _report(plan: Plan, loop: OpenLoop) -> None:
@@ -124,16 +107,16 @@ async def _report(plan: Plan, loop: OpenLoop) -> None:
     while True:
         tick = grid.floor(tick + 1.5 * grid.step_s)
         await sleep_until(tick)
-        step = loop.end_step()
+        load = loop.end_step(tick, grid.step_s)
         late = time.time() - tick > min(MAX_LAG_S, grid.step_s / 2)
         if late:
             # The next step would be short of its start, so it is given up too.
             tick = grid.floor(time.time() + grid.step_s)
             await sleep_until(tick)
-            loop.end_step()
+            loop.end_step(tick, grid.step_s)
         report: Frame | Progress = Progress(run=plan.run, source=plan.source, time=tick)
-        if step.whole and not late:
-            report = step.load(grid.step_s).frame(plan.run, plan.source, tick)
+        if load and not late:
+            report = load.frame(plan.run, plan.source, tick)
         os.write(sys.stdout.fileno(), msgspec.json.encode(report) + b"\n")
 
 
@@ -157,15 +140,16 @@ async def _until_parent_ends(plan: Plan) -> None:
         await first_of(_carry_out(plan), ended.wait())
 
 
-def _allow_open_files(count: int) -> None:
-    """macOS starts with a limit of 256."""
+def _allow_connections(count: int) -> int:
+    """Raise the limit on open files, which starts at 256 on macOS, and return how many connections fit."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = count + _OTHER_FILES if hard == resource.RLIM_INFINITY else min(count + _OTHER_FILES, hard)
     with contextlib.suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, count), hard))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    return max(1, min(count, resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _OTHER_FILES))
 
 
 if __name__ == "__main__" and (line := sys.stdin.buffer.readline()):
     given = msgspec.json.decode(line, type=Plan)
-    _allow_open_files(2 * given.workload.max_in_flight)
     gc.freeze()  # A walk through all that was imported would be counted as latency.
     asyncio.run(_until_parent_ends(given))

@@ -1,7 +1,10 @@
 """What a load generator reports for one step. Every generator writes the same series."""
 
-from collections.abc import Mapping
+import bisect
+import itertools
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from faultstream.events import Frame
 from faultstream.series import format_series
@@ -12,12 +15,37 @@ DEFAULT_TIMEOUT_S = 30.0
 """How long a request may wait for its answer before it is cut off and counted as an error."""
 
 # No service label: what the client sees is a symptom, and must never be ranked as a suspect.
-SERIES = (
-    "load_requests_per_s",
-    "load_errors_per_s",
-    "load_error_ratio",
-    *(format_series("load_latency_ms", {"quantile": str(quantile)}) for quantile in QUANTILES),
-)
+_ERRORS = ("load_errors_per_s", "load_error_ratio")
+_LATENCIES = {q: format_series("load_latency_ms", {"quantile": str(q)}) for q in QUANTILES}
+SERIES = ("load_requests_per_s", *_ERRORS, *_LATENCIES.values())
+_METRICS = ("load_requests_per_s", *_ERRORS, "load_latency_ms")
+
+
+class Wait(NamedTuple):
+    """How long some requests waited."""
+
+    ms: float
+    requests: float = 1
+    cut_off: bool = False
+    """Whether the wait ended without an answer, so that the true latency is longer."""
+
+
+def quantiles(waits: Iterable[Wait]) -> tuple[dict[float, float], set[float]]:
+    """Return the latency at each quantile, and the quantiles at which it is only a lower bound.
+
+    >>> quantiles([Wait(2, requests=95), Wait(30_000, requests=5, cut_off=True)])
+    ({0.5: 2, 0.9: 2, 0.99: 30000}, {0.99})
+    """
+    ordered = sorted(wait for wait in waits if wait.requests)
+    if not ordered:
+        return {}, set()
+    totals = list(itertools.accumulate(wait.requests for wait in ordered))
+    places = {q: bisect.bisect_left(totals, q * totals[-1] * (1 - 1e-12)) for q in QUANTILES}
+    first_cut = next((place for place, wait in enumerate(ordered) if wait.cut_off), len(ordered))
+    return (
+        {q: ordered[place].ms for q, place in places.items()},
+        {q for q, place in places.items() if place >= first_cut},
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,9 +62,16 @@ class Load:
     error_responses: float = 0
     """The responses with a status of 400 or more."""
     unanswered: float = 0
-    """Attempts that were refused, reset or left waiting."""
+    """Requests that were due and were refused, reset, cut off or never sent."""
     latency_ms: Mapping[float, float] = field(default_factory=dict)
     """By quantile."""
+    lower_bounds: Collection[float] = ()
+    """The quantiles whose latency rests on requests without an answer."""
+    overdue: bool = False
+    """Whether requests have been waiting for unusually long, and may yet turn out to be errors."""
+    waiting_since: float | None = None
+    range_s: float | None = None
+    """How far back the figures reach, if that is more than a step."""
 
     def frame(self, run: str, source: str, time: float) -> Frame:
         errors = self.error_responses + self.unanswered
@@ -44,7 +79,20 @@ class Load:
         values = (
             self.responses / self.duration_s,
             errors / self.duration_s,
-            errors / attempts if attempts else None,
-            *(self.latency_ms.get(quantile) if self.responses else None for quantile in QUANTILES),
+            errors / attempts if attempts else 0.0 if self.overdue else None,
+            *(
+                self.latency_ms.get(q) if self.responses or q in self.lower_bounds else None
+                for q in QUANTILES
+            ),
         )
-        return Frame(run=run, source=source, time=time, series=SERIES, values=values)
+        bounded = [name for q, name in _LATENCIES.items() if q in self.lower_bounds]
+        return Frame(
+            run=run,
+            source=source,
+            time=time,
+            series=SERIES,
+            values=values,
+            at_least=(*(_ERRORS if self.overdue else ()), *bounded),
+            ranges_s=dict.fromkeys(_METRICS, self.range_s) if self.range_s else {},
+            waiting_since=self.waiting_since,
+        )

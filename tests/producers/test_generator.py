@@ -92,29 +92,61 @@ async def test_a_stall_is_felt_by_every_request_that_was_due_in_it():
     assert burst[P99] > 1000
 
 
-async def test_a_timeout_counts_at_its_full_wait():
+async def test_a_request_that_is_cut_off_is_an_error_with_a_latency_of_at_least_the_timeout():
+    async with serving(hanging) as url, loading([url], 40, timeout_s=0.4) as events:
+        await rows(events, 1)
+        frame = await next_of(Frame, events)
+
+    assert row(frame)["load_error_ratio"] == 1
+    assert row(frame)[P50] >= 399
+    assert {P50, P99} <= set(frame.at_least)
+
+
+async def test_a_slow_service_has_no_errors_and_its_true_latency():
+    async def handler(_request):
+        await asyncio.sleep(2.2)
+        return web.Response()
+
+    # More than 512 are in flight at a time.
+    async with serving(handler) as url, loading([url], 250) as events:
+        frames = [await next_of(Frame, events) for _ in range(6)]
+
+    assert not any(row(frame)["load_errors_per_s"] for frame in frames)
+    assert 2200 <= row(frames[-1])[P50] < 2700
+    assert not {P50, "load_error_ratio"} & set(frames[-1].at_least)
+    assert frames[-1].time - frames[-1].waiting_since == pytest.approx(2.2, abs=0.5)
+
+
+async def test_requests_that_still_wait_give_lower_bounds_where_they_are_many_enough():
     async def handler(request):
         return await (hanging if request.path == "/hang" else replying())(request)
 
-    async with serving(handler) as url, loading([url, f"{url}/hang"], 40, timeout_s=0.4) as events:
-        step = (await rows(events, 2))[-1]
+    async with serving(handler) as url, loading([url, url, f"{url}/hang"], 60) as events:
+        first, *_, last = [await next_of(Frame, events) for _ in range(4)]
 
-    assert step["load_error_ratio"] == pytest.approx(0.5, abs=0.2)
-    assert step[P99] >= 399
+    assert row(last)[P99] >= 1800
+    assert row(last)[P50] < 500
+    assert set(last.series) - set(last.at_least) == {"load_requests_per_s", P50}
+    assert last.waiting_since == pytest.approx(first.waiting_since, abs=0.25)
 
 
-async def test_requests_beyond_the_bound_are_unanswered_and_never_sent():
-    received = []
+async def test_requests_beyond_the_bound_wait_their_turn_and_are_no_errors():
+    flowing, received = asyncio.Event(), []
 
     async def handler(request):
         received.append(request)
-        await hanging(request)
+        await flowing.wait()
+        return web.Response()
 
-    async with serving(handler) as url, loading([url], 40, timeout_s=60, max_in_flight=3) as events:
-        step = (await rows(events, 2))[-1]
+    async with serving(handler) as url, loading([url], 40, max_in_flight=3) as events:
+        steps = await rows(events, 2)
+        assert len(received) == 3
+        flowing.set()
+        steps += await rows(events, 2)
 
-    assert len(received) == 3
-    assert (step["load_requests_per_s"], step["load_error_ratio"], step[P50]) == (0, 1, None)
+    assert steps[1][P99] >= 950
+    assert not any(step["load_errors_per_s"] for step in steps)
+    assert sum(step["load_requests_per_s"] for step in steps) * STEP_S >= 75
 
 
 async def test_the_load_goes_on_while_our_own_process_is_busy():
