@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import zlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
@@ -112,7 +113,8 @@ class HttpChannel(Channel[HttpReply]):
     keeps_history = True
 
     def __init__(self, session: aiohttp.ClientSession, method: str, route: Route, request: Message) -> None:
-        self._session, self._method, self._url, self._request = session, method, route.url, request
+        self._session, self._method, self._request = session, method, request
+        self._route = route
         self._responses: list[aiohttp.ClientResponse] = []
         self.true_reply: HttpReply | None = None
         for name in ("Host", "Expect"):
@@ -129,7 +131,7 @@ class HttpChannel(Channel[HttpReply]):
         try:
             response = await self._session.request(
                 self._method,
-                self._url,
+                self._route.url,
                 headers=request.headers,
                 data=request.chunks() if request.rest else request.body or None,
                 allow_redirects=False,
@@ -141,6 +143,8 @@ class HttpChannel(Channel[HttpReply]):
         except (aiohttp.ClientError, TimeoutError) as error:
             never_connected = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
             raise UpstreamFailed(was_sent=not never_connected) from None
+        if self._route.mount:
+            _confine(reply.message.headers, self._route)
         self.true_reply = self.true_reply or reply
         return reply
 
@@ -168,6 +172,20 @@ class HttpChannel(Channel[HttpReply]):
     def close(self) -> None:
         for response in self._responses:
             response.release()
+
+
+def _confine(headers: CIMultiDict[str], route: Route) -> None:
+    """Keep a redirect and a cookie within their service.
+
+    To the agent, all upstreams are one server, so it would send one's key or cookie to another.
+    """
+    if re.match(r"/(?!/)", headers.get("Location", "")):
+        headers["Location"] = route.outward(headers["Location"])
+    for cookie in headers.popall("Set-Cookie", ()):
+        scoped = re.sub(
+            r"(?i)(;\s*path=)(/[^;]*)", lambda path: path[1] + route.outward(path[2]).rstrip("/"), cookie
+        )
+        headers.add("Set-Cookie", scoped)
 
 
 async def _buffer_unless_a_stream(message: Message) -> None:

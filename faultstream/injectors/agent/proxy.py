@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator
+from http import HTTPStatus
 
 import aiohttp
 from aiohttp import web
@@ -14,7 +15,7 @@ from faultstream.injectors.agent.engine import Engine, Exchange
 from faultstream.injectors.agent.http_channel import HttpChannel, HttpReply, Message, UpstreamFailed
 from faultstream.injectors.agent.http_responses import CutShort, respond
 from faultstream.injectors.agent.listening import LOOPBACK, listen
-from faultstream.injectors.agent.routing import Route, Router, Unroutable
+from faultstream.injectors.agent.routing import CHECK_HEADER, Route, Router, Unroutable
 from faultstream.injectors.agent.rules import Delay
 
 CONNECT_TIMEOUT_S = 30
@@ -55,6 +56,8 @@ class _Proxy:
         self._delayed: set[asyncio.Task[HttpReply | Substitute]] = set()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if CHECK_HEADER in request.headers:
+            return web.Response(status=HTTPStatus.MISDIRECTED_REQUEST)
         try:
             route = self._router.route(request.raw_path)
         except Unroutable as error:

@@ -3,10 +3,13 @@
 import base64
 import re
 from collections.abc import Mapping
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from msgspec import Struct
 from yarl import URL
+
+CHECK_HEADER = "Faultstream-Check"
+"""Marks a check of the end state. The proxy refuses it, since a fault could change the answer."""
 
 
 class Unroutable(Exception):
@@ -22,6 +25,14 @@ class Route(Struct, frozen=True):
     url: URL
     authorization: str | None
     """From the upstream's own `user:password@`."""
+    mount: str = ""
+    """The proxy's path to the service, where it has several."""
+    base_path: str = ""
+
+    def outward(self, path: str) -> str:
+        """Return the proxy's path for one of the upstream's own."""
+        below = path.removeprefix(self.base_path) if f"{path}/".startswith(f"{self.base_path}/") else path
+        return self.mount + below
 
 
 class Router:
@@ -57,7 +68,8 @@ class Router:
             query_string=query,
             encoded=True,
         )
-        return Route(service, path, query, url, self._authorizations[service])
+        mount = f"/{quote(service)}" if len(self._bases) > 1 else ""
+        return Route(service, path, query, url, self._authorizations[service], mount, prefix)
 
 
 def _basic(url: URL) -> str | None:
