@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import hmac
 import re
 from collections.abc import Iterable
 from typing import Literal
@@ -62,6 +63,20 @@ def tool_call(service: str, name: str, arguments: bytes, *, read: bool) -> Call:
         resource=resource,
         request_hash=_digest(f"{service} {resource}".encode(errors="replace")),
     )
+
+
+def sealed(call: Call, key: bytes) -> tuple[str, str]:
+    """Return the resource and the request's hash as a record has them.
+
+    Anyone could try guesses at a password against a plain digest. These are made with a key that is never
+    kept, so they tell only which calls of one run are the same.
+    """
+
+    def seal(text: str) -> str:
+        return hmac.new(key, text.encode(), "sha256").hexdigest()[:16]
+
+    resource = re.sub(r"(?<=[?#])[0-9a-f]{16}", lambda digest: seal(digest[0]), call.resource)
+    return resource, seal(call.request_hash)
 
 
 def kind_of(method: str) -> Kind:

@@ -12,9 +12,11 @@ from faultstream.documents import convert, parse_json, read_text
 from faultstream.errors import InputError
 from faultstream.injectors.agent.calls import kind_of
 from faultstream.injectors.agent.rules import RULE_TYPES, Count, Name, PartialWrite, Rule
+from faultstream.redaction import HIDDEN, Secrets, looks_random, secrets_in
 
 LONE_UPSTREAM = "upstream"
 """The service's name where the file has `upstream` in place of `upstreams`."""
+_KEY_LENGTH = 16
 
 
 class _Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -31,8 +33,9 @@ class Config(_Settings, frozen=True, kw_only=True):
     faults: tuple[Rule, ...] = ()
 
     def without_credentials(self) -> "Config":
-        public = {name: str(URL(url).with_user(None)) for name, url in self.upstreams.items()}
-        return structs.replace(self, upstreams=public)
+        public = {name: _public_url(url) for name, url in self.upstreams.items()}
+        rules = (structs.replace(r, path=Secrets(secrets_in(r.path)).mask(r.path)) for r in self.faults)
+        return structs.replace(self, upstreams=public, faults=tuple(rules))
 
 
 class _File(_Settings, frozen=True, kw_only=True):
@@ -115,6 +118,13 @@ def _upstreams(file: _File, origin: str) -> dict[str, str]:
         if not re.fullmatch(r"\w[\w.-]*", name):
             raise InputError(f'{origin}: upstreams: a name holds letters, digits, "_", "-" and ".": "{name}"')
     return {name: _base_url(url, f"{origin}: upstreams.{name}") for name, url in file.upstreams.items()}
+
+
+def _public_url(url: str) -> str:
+    """Some services, webhooks above all, take their key as a long segment of the path."""
+    segments = URL(url).raw_path.rstrip("/").split("/")
+    shown = (HIDDEN if len(part) >= _KEY_LENGTH and looks_random(part) else part for part in segments)
+    return str(URL(url).origin()) + "/".join(shown)
 
 
 def _base_url(text: object, place: str) -> str:

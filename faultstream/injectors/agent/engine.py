@@ -1,13 +1,14 @@
 """Which call gets which fault. There is no I/O and no clock here, and any thread may call."""
 
 import contextlib
+import secrets
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from faultstream.injectors.agent.calls import Call
+from faultstream.injectors.agent.calls import Call, sealed
 from faultstream.injectors.agent.config import Config
 from faultstream.injectors.agent.decisions import DecisionReader
 from faultstream.injectors.agent.history import History
@@ -64,6 +65,7 @@ class Engine:
         self.run_id = uuid.uuid4().hex[:12]
         self.history = History()
         self.calls = 0
+        self._seal = secrets.token_bytes(32)
         self._lock = threading.RLock()
         self._triggers: dict[str, Trigger] = {}
         self._applied: dict[str, bool] = {}
@@ -194,6 +196,7 @@ class Engine:
 
     def _tell(self, observers: list[Observer], exchange: Exchange, latency_s: float) -> None:
         call = exchange.call
+        resource, request_hash = sealed(call, self._seal)
         record = CallRecord(
             run_id=self.run_id,
             ts=exchange.ts,
@@ -201,9 +204,9 @@ class Engine:
             service=call.service,
             method=call.method,
             path=call.path,
-            resource=call.resource,
+            resource=resource,
             kind=call.kind,
-            request_hash=call.request_hash,
+            request_hash=request_hash,
             forwarded=exchange.forwarded,
             upstream_status=exchange.upstream_status,
             status=exchange.status,

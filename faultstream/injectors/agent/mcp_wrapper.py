@@ -13,6 +13,7 @@ import psutil
 from faultstream.errors import InputError
 from faultstream.injectors.agent.engine import Engine
 from faultstream.injectors.agent.mcp_relay import Relay
+from faultstream.redaction import program_name
 from faultstream.tasks import first_of
 
 EXIT_GRACE_S = 5
@@ -30,7 +31,7 @@ async def wrap_server(engine: Engine, service: str, command: Sequence[str], stop
     try:
         server = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, limit=_ANY_LENGTH)
     except OSError as error:
-        raise InputError(f"{command[0]}: cannot be run: {error.strerror}") from error
+        raise InputError(f"{program_name(command[0])}: cannot be run: {error.strerror}") from None
     server_input, server_output = server.stdin, server.stdout
     assert server_input
     assert server_output

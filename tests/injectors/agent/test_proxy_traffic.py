@@ -188,3 +188,28 @@ async def test_the_command_logs_every_call_without_secrets_and_stops_despite_a_h
     assert ([call.status for call in log.calls], log.end.never_applied) == ([None, 200], ("idle",))
     assert "Never applied: idle" in output.read_text()
     assert "secret" not in output.read_text() + (tmp_path / "faults.jsonl").read_text()
+
+
+async def test_a_redirect_and_a_cookie_stay_within_their_service(proxied, upstream, start_upstream):
+    async def reply(request):
+        onward = {"Location": "/v1/stock/item", "Set-Cookie": "session=7; Path=/"}
+        return web.Response(status=302, headers=onward) if request.path == "/v1/old" else web.Response()
+
+    upstream.reply, stock = reply, await start_upstream()
+    proxy = await proxied(upstreams={"shop": f"{upstream.url}/v1", "stock": stock.url})
+    async with aiohttp.ClientSession(proxy.url, cookie_jar=aiohttp.CookieJar(unsafe=True)) as client:
+        (await client.get("/shop/old", headers={"Authorization": "Bearer for-the-shop"})).release()
+        (await client.get("/stock/item")).release()
+    redirected, [other] = upstream.requests[-1], stock.requests
+    assert (redirected.path, redirected.headers["Cookie"]) == ("/v1/stock/item", "session=7")
+    assert not {"Cookie", "Authorization"} & set(other.headers)
+
+
+async def test_a_guess_at_a_key_cannot_be_tried_against_a_record(proxied):
+    one, other = await proxied(), await proxied()
+    for proxy in (one, one, other):
+        await proxy.fetch(path="/item?key=hunter2")
+    await until(lambda: len(one.calls) == 2 and other.calls, "the records")
+    first, again, elsewhere = ({call.resource, call.request_hash} for call in (*one.calls, *other.calls))
+    assert first == again
+    assert not first & elsewhere
