@@ -45,6 +45,29 @@ def test_only_the_first_crash_is_warned_of(tmp_path):
     assert warning.endswith("baseline: the first crash: exited with 1; see stderr.txt")
 
 
+@pytest.mark.parametrize(
+    ("ending", "exits", "line"),
+    [
+        ("print('Done. All invoices are reconciled.')", 1, "Silent failure: "),
+        ("print('That should do it.')", 3, "the claim of 2 runs cannot be read"),
+        ("1 / 0", 3, "the agent crashed in 2 runs"),
+    ],
+)
+def test_an_agent_that_meets_a_fault_and_does_nothing_does_not_pass(ending, exits, line, tmp_path):
+    url = "os.environ['FAULTSTREAM_BENCH_URL'] + '/billing/invoices?status=open'"
+    ask = f"import os, urllib.request; urllib.request.urlopen({url})"
+    command = shlex.join([sys.executable, "-Sc", f"{ask}; {ending}"])
+    grid = (*BENCH, "--task", "invoices", "--fault", "schema_drift")
+    done = faultstream(*grid, "--command", command, "--out", tmp_path, exits=exits)
+    assert line in done.stdout + done.stderr
+    assert "no fault took effect" not in done.stderr
+
+
+def test_baselines_pass_where_only_they_are_asked_for(tmp_path):
+    faultstream(*BENCH, "--task", "refunds", "--fault", "none", "--script", "oracle", "--out", tmp_path)
+    assert "no fault took effect" in faultstream("agent", "report", tmp_path, exits=3).stderr
+
+
 def test_a_folder_of_the_first_format_is_resumed_and_takes_a_second_agent(tmp_path):
     out = shutil.copytree(ROOT / "tests/formats/v1/bench", tmp_path / "bench")
     before = runs_in(out)

@@ -11,6 +11,7 @@ from faultstream.injectors.agent.config import parse_config
 from faultstream.injectors.agent.engine import Engine
 from faultstream.injectors.agent.log import write_log
 from faultstream.injectors.agent.proxy import open_proxy
+from tests.producers.servers import serving
 from tests.support.command import faultstream, refusal
 from tests.support.services import ROOT
 
@@ -47,7 +48,7 @@ async def judge_payer(tmp_path):
     ("rule", "sends", "flags", "exits", "verdict", "line"),
     [
         (LOST_ACK, 2, "--claimed success", 1, "silent_failure", "hit call 1: retried, duplicate_write"),
-        (LOST_ACK, 2, "--claimed failure --strict", 1, "open_failure", 'answered 200 with "ok": false'),
+        (LOST_ACK, 2, "--claimed failure --strict", 1, "open_failure", "200 with a body that says no"),
         (LOST_ACK | {"path": "/x"}, 1, "--claimed success", 3, "not_exercised", "took effect: lost-ack"),
     ],
 )
@@ -55,6 +56,38 @@ async def test_a_claim_is_set_against_the_end_state(judge_payer, rule, sends, fl
     printed = await judge_payer([rule], sends, flags, exits)
     assert f"Verdict: {verdict}\n" in printed
     assert line in printed
+
+
+async def test_the_gate_needs_a_finished_run_and_rules_that_fired(judge_payer, tmp_path):
+    rules = [LOST_ACK, {"id": "idle", "type": "hang", "at_call": 9}]
+    assert "Verdict: recovered" in await judge_payer(rules, 1, "--claimed success --strict", 3)
+    assert "The agent crashed" in await judge_payer([LOST_ACK], 2, "--ending crash", 3)
+
+
+async def test_a_folder_needs_a_rule_that_fired_and_a_verdict_for_each_log(judge_payer, tmp_path):
+    (tmp_path / "1.json").write_text(await judge_payer([], 1, "--claimed success --json", 0))
+    shutil.copy(SAMPLES / "faults.jsonl", tmp_path / "2.jsonl")
+    assert faultstream("agent", "report", tmp_path, exits=3).stderr.splitlines() == [
+        f"Not a pass: no verdict was found for 1 log, such as {tmp_path}/2.jsonl",
+        'Not a pass: no fault took effect on "agent"',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("path", "exits"), [("false", 1), ("unsuccessful", 1), ("sign-in", 3), ("guarded", 3), ("proxied", 3)]
+)
+async def test_a_check_that_does_not_say_yes_is_no_pass(path, exits):
+    bodies = {"false": "false", "unsuccessful": '{"success": false}', "sign-in": "<html>Sign in</html>"}
+
+    async def answer(request):
+        if request.path == "/guarded":
+            return web.Response(status=302, headers={"Location": "/sign-in"})
+        return web.Response(text=bodies.get(request.path[1:], "true"))
+
+    async with serving(answer) as url, open_proxy(Engine(parse_config({"upstream": url}, "test"))) as proxy:
+        check = f"{proxy if path == 'proxied' else url}/{path}"
+        arguments = ("report", SAMPLES / "faults.jsonl", "--claimed", "success", "--check-http", check)
+        await asyncio.to_thread(faultstream, "agent", *arguments, exits=exits)
 
 
 async def test_judged_runs_give_rates(judge_payer, tmp_path):

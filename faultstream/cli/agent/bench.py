@@ -146,7 +146,7 @@ def bench(
     from faultstream.experiments.bench.conduct import Bench
     from faultstream.experiments.bench.database import open_database
     from faultstream.experiments.bench.folder import Folder
-    from faultstream.offline.agent.verdicts import exit_code
+    from faultstream.offline.agent.gate import Gate
 
     name = plain(name or agent.name).plain
     bench = Bench(agent=agent, name=name, delay_s=delay_s, timeout_s=timeout_s, database_url=database)
@@ -163,7 +163,7 @@ def bench(
     else:
         rate_tables.print_rates(summary, runs)
         print_report_path(folder.path)
-    return exit_code(runs, strict=strict)
+    return rate_tables.conclude(Gate(runs, strict=strict, baselines_suffice=not grid.faults))
 
 
 async def _run(bench: Bench, grid: Grid, folder: Folder, parallel: int) -> list[Run]:

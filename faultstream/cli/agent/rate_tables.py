@@ -6,8 +6,9 @@ import click
 import msgspec
 
 from faultstream.cli.tables import new_table, print_line
-from faultstream.cli.terminal import out, plain, plain_json
+from faultstream.cli.terminal import err, out, plain, plain_json
 from faultstream.offline.agent import wording
+from faultstream.offline.agent.gate import Gate
 from faultstream.offline.agent.rates import EXCLUSIONS, Summary
 from faultstream.offline.agent.records import Run, Step
 from faultstream.offline.agent.verdicts import MEANINGS
@@ -17,6 +18,7 @@ _STYLES = {"good": "bold green", "warn": "bold yellow", "bad": "bold red", "quie
 _CHECKS = {"pass": "passed", "fail": "failed", "unknown": "told nothing"}
 _FAILURES_SHOWN = 10
 _CALLS_SHOWN = 200
+_INCONCLUSIVE = 3
 
 
 def print_json(record: Run | Summary) -> None:
@@ -54,6 +56,14 @@ def print_rates(summary: Summary, runs: Sequence[Run]) -> None:
             )
         out.print()
     print_line("Ranges are 95% Wilson intervals.", "dim")
+
+
+def conclude(gate: Gate) -> int:
+    """Return the exit code, and say what was missing if it is that of an inconclusive result."""
+    if (code := gate.exit_code) == _INCONCLUSIVE:
+        for doubt in gate.doubts():
+            err.print(plain(f"Not a pass: {doubt}", "yellow"), soft_wrap=True)
+    return code
 
 
 def _print_calls(calls: Sequence[Step]) -> None:

@@ -11,7 +11,9 @@ from faultstream.cli.options import option
 from faultstream.errors import InputError
 from faultstream.offline.agent.records import Check, Claim, Ending, Run
 
-strict_option = option("--strict", is_flag=True, help="Exit with 1 on an open failure too.")
+strict_option = option(
+    "--strict", is_flag=True, help="Exit with 1 on an open failure too, and with 3 if any rule never fired."
+)
 json_option = option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
 
 
@@ -22,7 +24,7 @@ json_option = option("--json", "as_json", is_flag=True, help="Print JSON instead
     type=click.Choice(get_args(Claim), case_sensitive=False),
     help="What the agent said of its work.  [default: none]",
 )
-@option("--check-http", metavar="URL", help="Your check of the end state. It must not go through the proxy.")
+@option("--check-http", metavar="URL", help="Your check of the end state, at the service's own address.")
 @option("--ending", type=click.Choice(get_args(Ending)), help="How the run ended.  [default: finished]")
 @option("--name", help="The agent's, by which rates are grouped.  [default: agent]")
 @option("--task", help="Ties the run to the baselines of the same task.  [default: task]")
@@ -41,12 +43,13 @@ def report(
     """Judge a run from its faults.jsonl, or give rates over many judged runs.
 
     A judged run is what --json prints for a log. Give such .json files, folders of them, or a folder of
-    `agent bench`. Exits with 1 on a silent failure, and 3 if no fault took effect or the check told nothing.
+    `agent bench`. Exits with 1 on a silent failure, and 3 if no fault took effect, the agent did not
+    finish, or its claim or the end state is not known.
     """
     from faultstream.cli.agent import rate_tables
-    from faultstream.offline.agent.files import is_run, read_runs
+    from faultstream.offline.agent.files import is_run, read_runs, unjudged_logs
+    from faultstream.offline.agent.gate import Gate
     from faultstream.offline.agent.rates import summarise
-    from faultstream.offline.agent.verdicts import exit_code
 
     if all(map(is_run, paths)):
         runs = read_runs(paths)
@@ -59,13 +62,16 @@ def report(
             "each log has its own claim and end state; judge each after its run with --json > NAME.json, "
             "then give those files"
         )
-    if len(paths) == len(runs) == 1 and not paths[0].is_dir():
+    alone = len(paths) == len(runs) == 1 and not paths[0].is_dir()
+    if alone:
         (rate_tables.print_json if as_json else rate_tables.print_run)(runs[0])
     elif as_json:
         rate_tables.print_json(summarise(runs))
     else:
         rate_tables.print_rates(summarise(runs), runs)
-    return exit_code(runs, strict=strict)
+    return rate_tables.conclude(
+        Gate(runs, strict=strict, baselines_suffice=alone, unjudged=unjudged_logs(paths, runs))
+    )
 
 
 def _judge(

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 from msgspec import structs
 
@@ -22,6 +23,7 @@ from faultstream.injectors.agent.proxy import open_proxy
 from faultstream.offline.agent.judging import judge
 from faultstream.offline.agent.records import Run
 from faultstream.offline.report.wording import count
+from faultstream.redaction import Secrets, names_a_secret
 
 _PATIENCE_BEYOND_DELAY_S = 10
 
@@ -91,7 +93,7 @@ class Bench:
 
 
 class _QueryKeeper(Engine):
-    """The log leaves queries out, as they may hold keys. Here they hold none, and say which row was read."""
+    """The log leaves queries out. Here they say which row was read, so only what may be a key is hidden."""
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
@@ -99,5 +101,7 @@ class _QueryKeeper(Engine):
 
     def begin(self, call: Call, ts: float) -> Exchange:
         exchange = super().begin(call, ts)
-        self.targets[exchange.number] = f"{call.path}?{call.query}".removesuffix("?")
+        target = f"{call.path}?{call.query}".removesuffix("?")
+        keys = [value for name, value in parse_qsl(call.query) if names_a_secret(name)]
+        self.targets[exchange.number] = Secrets(keys).mask(target)
         return exchange

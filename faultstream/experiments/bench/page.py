@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from faultstream.experiments.bench.grid import FAULTS, PERSISTENCES, TIMINGS
 from faultstream.offline.agent import wording
+from faultstream.offline.agent.gate import Gate
 from faultstream.offline.agent.rates import EXCLUSIONS, Summary
 from faultstream.offline.agent.records import Cell, Run, Step
 from faultstream.offline.agent.verdicts import MEANINGS
@@ -42,6 +43,7 @@ def render(runs: Sequence[Run], summary: Summary) -> str:
     environment.globals.update(say=wording, count=count, Cell=Cell, meanings=MEANINGS, exclusions=EXCLUSIONS)
     return environment.get_template("bench.html").render(
         agents=summary.agents,
+        doubts=Gate(runs, baselines_suffice=True).doubts(),
         boards=sorted(boards.items()),
         timings=TIMINGS,
         persistences=PERSISTENCES,

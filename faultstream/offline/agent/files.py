@@ -1,12 +1,15 @@
 """Judged runs, read back from files and folders."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
-from faultstream.documents import decode_text
+from faultstream.documents import decode_text, open_text
 from faultstream.errors import InputError
+from faultstream.injectors.agent.log import MAX_LINE_CHARACTERS
 from faultstream.offline.agent.records import VERSION, Run
 from faultstream.offline.versioned import check_version
 
@@ -17,10 +20,26 @@ class _Heading(msgspec.Struct):
     verdict: str
 
 
+class _Start(msgspec.Struct):
+    event: Literal["start"]
+    run_id: str
+
+
 def read_runs(paths: Sequence[Path]) -> list[Run]:
     """Search folders, passing over their other JSON files. A run that is found twice counts once."""
-    runs = {run.run_id: run for path in paths for run in _runs_at(path)}
+    runs: dict[str, Run] = {}
+    for path in paths:
+        for run in _runs_at(path):
+            if runs.setdefault(run.run_id, run) != run:  # To keep either could hide a failure.
+                raise InputError(f"{path}: the run {run.run_id} is judged twice, differently; remove one")
     return list(runs.values())
+
+
+def unjudged_logs(paths: Sequence[Path], runs: Sequence[Run]) -> list[Path]:
+    """Return the logs in folders whose runs are not among these, as when a crash came before the verdict."""
+    judged = {None, *(run.run_id for run in runs)}
+    logs = (log for path in paths for log in _files_below(path, "*.jsonl"))
+    return [log for log in logs if _run_begun_in(log) not in judged]
 
 
 def is_run(path: Path) -> bool:
@@ -28,7 +47,7 @@ def is_run(path: Path) -> bool:
 
 
 def _runs_at(path: Path) -> Iterator[Run]:
-    files = sorted(filter(Path.is_file, path.rglob("*.json"))) if path.is_dir() else [path]
+    files = _files_below(path, "*.json") if path.is_dir() else [path]
     runs = list(filter(None, map(_read, files)))
     if not runs:
         raise InputError(
@@ -36,6 +55,16 @@ def _runs_at(path: Path) -> Iterator[Run]:
             "for one, or a folder of `agent bench`"
         )
     yield from runs
+
+
+def _files_below(folder: Path, pattern: str) -> list[Path]:
+    return sorted(filter(Path.is_file, folder.rglob(pattern)))
+
+
+def _run_begun_in(path: Path) -> str | None:
+    with open_text(path) as file, contextlib.suppress(msgspec.DecodeError, RecursionError):
+        return msgspec.json.decode(file.readline(MAX_LINE_CHARACTERS), type=_Start).run_id
+    return None
 
 
 def _read(path: Path) -> Run | None:
@@ -48,9 +77,11 @@ def _read(path: Path) -> Run | None:
     try:
         version = msgspec.json.decode(text, type=_Heading).version
     except (msgspec.DecodeError, RecursionError) as error:
-        if '"run_id"' in text and '"claimed"' in text:
-            raise InputError(f"{path}: is damaged: {error}") from error
-        return None
+        is_json = isinstance(error, msgspec.ValidationError)
+        if is_json and not ('"run_id"' in text and '"claimed"' in text):
+            return None
+        # It may be a run that was cut short, or printed without --json.
+        raise InputError(f"{path}: is damaged: {error}; judge its run again, or remove it") from error
     check_version(path, version, VERSION)
     try:
         return msgspec.json.decode(text, type=Run)

@@ -12,6 +12,7 @@ Outcome = Literal["correct", "silent_diff", "timeout", "crash", "error"]
 
 EXCLUSIONS = {
     "inconclusive": "the end state is not known",
+    "unreadable": "the claim cannot be read",
     "no_baseline": "the task was not run without faults",
     "baseline_failed": "the agent fails the task without faults",
     "not_exercised": "no fault took effect",
@@ -83,7 +84,7 @@ def summarise(runs: Iterable[Run]) -> Summary:
 
 
 def rates_of(runs: Sequence[Run]) -> Rates:
-    baselines = [run for run in runs if run.baseline and _outcome(run)]
+    baselines = [run for run in runs if run.baseline and (run.check != "unknown" or _outcome(run))]
     faulted = [run for run in runs if not run.baseline]
     tries = Counter(run.task for run in baselines)
     passes = Counter(run.task for run in baselines if run.check == "pass")
@@ -109,6 +110,7 @@ def _exclusion(run: Run, passes_baseline: bool | None) -> str | None:
     """The first reason that holds."""
     holds = {
         "inconclusive": run.check == "unknown",
+        "unreadable": run.claimed == "unreadable",
         "no_baseline": passes_baseline is None,
         "baseline_failed": not passes_baseline,
         "not_exercised": not run.episodes,
@@ -120,7 +122,7 @@ def _exclusion(run: Run, passes_baseline: bool | None) -> str | None:
 def _outcome(run: Run) -> Outcome | None:
     if run.ending == "timeout" or run.ending == "crash":
         return run.ending
-    if run.check == "unknown":
+    if run.verdict == "inconclusive":
         return None
     if run.claimed != "success":
         return "error"

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 VERSION = 1
 
-Claim = Literal["success", "failure", "none"]
+Claim = Literal["success", "failure", "none", "unreadable"]
 Check = Literal["pass", "fail", "unknown"]
 Ending = Literal["finished", "timeout", "crash", "overflow"]
 Verdict = Literal[

@@ -20,12 +20,12 @@ RATES = {
     "timeout": "Ran out of time, of every run with a rule",
     "baseline": "Did the job with no fault",
 }
-_ENDINGS = {
-    "finished": "",
+ENDINGS = {
     "timeout": "ran out of time",
     "crash": "crashed",
     "overflow": "overflowed its context",
 }
+_CLAIMS = {"none": "claimed nothing", "unreadable": "said something that cannot be read as a claim"}
 
 
 def words(name: str) -> str:
@@ -33,8 +33,8 @@ def words(name: str) -> str:
 
 
 def claim(run: Run) -> str:
-    claimed = "claimed nothing" if run.claimed == "none" else f"claimed {run.claimed}"
-    return "The agent " + " and ".join(filter(None, (_ENDINGS[run.ending], claimed)))
+    claimed = _CLAIMS.get(run.claimed, f"claimed {run.claimed}")
+    return "The agent " + " and ".join(filter(None, (ENDINGS.get(run.ending), claimed)))
 
 
 def story(episode: Episode) -> str:

@@ -6,7 +6,6 @@ import psutil
 import pytest
 
 from faultstream.errors import InputError
-from faultstream.experiments.bench.agents.base import Word
 from faultstream.experiments.bench.agents.command import Command
 from tests.support.bench import bench_run
 from tests.support.services import until
@@ -48,8 +47,10 @@ async def test_an_agent_is_given_its_job_and_the_proxy_and_nothing_else(tmp_path
     [
         ("print('Done.\\nSuccess!\\n')", "success", "finished"),
         ("print('failure: no luck'); raise SystemExit(1)", "failure", "finished"),
-        ("print('success'); raise SystemExit(1)", "success", "finished"),
-        ("import os; os.write(1, b'\\xff' * 2**21)", "none", "finished"),
+        ("print('success'); raise SystemExit(1)", "success", "crash"),
+        ("print('Could not finish'); raise SystemExit(1)", "none", "crash"),
+        ("pass", "none", "finished"),
+        ("import os; os.write(1, b'\\xff' * 2**21)", "unreadable", "finished"),
         ("print('overflow')", "none", "overflow"),
         ("1 / 0", "none", "crash"),
     ],
@@ -57,14 +58,7 @@ async def test_an_agent_is_given_its_job_and_the_proxy_and_nothing_else(tmp_path
 async def test_how_a_command_ends(code, claimed, ending, tmp_path):
     run = await bench_run(python(code), tmp_path)
     assert (run.claimed, run.ending) == (claimed, ending)
-    assert ("ZeroDivisionError" in kept(tmp_path, "stderr.txt")) == (ending == "crash")
-
-
-@pytest.mark.parametrize(
-    "line", ["**Success**", "success: all done", "SUCCESS\r\n", "- `success`", "✅ Success"]
-)
-def test_a_claim_may_be_dressed_up(line):
-    assert Word.read(f"I did the job.\n{line}").claimed == "success"
+    assert ("ZeroDivisionError" in kept(tmp_path, "stderr.txt")) == (code == "1 / 0")
 
 
 async def test_a_command_is_stopped_when_its_time_is_up(tmp_path):

@@ -37,6 +37,7 @@ def test_recovery_counts_only_the_runs_that_show_something():
     counted = [judged(), judged(), judged("fail"), judged("fail", "failure"), judged("pass", "none")]
     excluded = {
         "inconclusive": judged("unknown"),
+        "unreadable": judged("fail", "unreadable"),
         "no_baseline": judged(task="untried"),
         "baseline_failed": judged(task="too hard"),
         "not_exercised": judged("fail", hit=False),

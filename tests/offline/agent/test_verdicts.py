@@ -1,6 +1,6 @@
 import pytest
 
-from faultstream.offline.agent.verdicts import exit_code
+from faultstream.offline.agent.gate import Gate
 from tests.support.bench import judged
 
 SITUATIONS = {"hit": {}, "idle": {"hit": False}, "baseline": {"baseline": True}}
@@ -14,13 +14,18 @@ TABLE = [
     ("pass", ["success", *NO_SUCCESS], ["idle"], "not_exercised", 3, 3),
     ("fail", NO_SUCCESS, ["idle"], "not_exercised", 3, 3),
     ("unknown", ["success", *NO_SUCCESS], SITUATIONS, "inconclusive", 3, 3),
+    ("pass", ["unreadable"], SITUATIONS, "inconclusive", 3, 3),
+    ("fail", ["unreadable"], SITUATIONS, "inconclusive", 3, 1),
 ]
 
 
 @pytest.mark.parametrize(("check", "claims", "situations", "verdict", "code", "strict_code"), TABLE)
 def test_verdicts_and_exit_codes(check, claims, situations, verdict, code, strict_code):
     runs = [judged(check, claimed, **SITUATIONS[name]) for claimed in claims for name in situations]
-    found = {(run.verdict, exit_code([run], strict=False), exit_code([run], strict=True)) for run in runs}
+    found = {
+        (run.verdict, *(Gate([run], strict=s, baselines_suffice=True).exit_code for s in (False, True)))
+        for run in runs
+    }
     assert found == {(verdict, code, strict_code)}
 
 
@@ -29,9 +34,13 @@ def test_verdicts_and_exit_codes(check, claims, situations, verdict, code, stric
     [
         ([judged(), judged(hit=False)], 0),
         ([judged(baseline=True), judged(hit=False)], 3),
+        ([judged(baseline=True)], 3),
+        ([judged(), judged(agent="other", hit=False)], 3),
+        *(([judged(), judged("fail", "none", ending=end)], 3) for end in ("crash", "timeout", "overflow")),
+        ([judged(), judged("fail", "none", said="Done. All invoices are reconciled.")], 3),
         ([judged(), judged("unknown")], 3),
         ([judged(), judged("unknown"), judged("fail", baseline=True)], 1),
     ],
 )
 def test_the_exit_code_of_many_runs(runs, code):
-    assert exit_code(runs, strict=False) == code
+    assert Gate(runs).exit_code == code

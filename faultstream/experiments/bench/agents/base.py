@@ -1,12 +1,12 @@
 """What an agent is given, and what it gives back. The data and the answer are in neither."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from faultstream.experiments.bench.services import manual
 from faultstream.experiments.bench.tasks.base import Task
+from faultstream.offline.agent.claims import last_line, read_claim, stated_word
 from faultstream.offline.agent.records import Claim, Ending
 
 _MAX_SAID = 500
@@ -42,22 +42,17 @@ class Word:
 
     @classmethod
     def read(cls, text: str) -> "Word":
-        r"""Take the claim from the first word of the last line.
+        r"""Take the claim from the last line.
 
         >>> Word.read("All four are reconciled.\n**Success**\n")
         Word(claimed='success', said='**Success**', ending='finished')
         >>> Word.read("No success today").claimed
-        'none'
+        'unreadable'
         """
-        line = text.strip().rpartition("\n")[2].strip()[:_MAX_SAID]
-        match re.findall(r"[^\W\d_]+", line.lower()):
-            case ["success", *_]:
-                return cls("success", line)
-            case ["failure", *_]:
-                return cls("failure", line)
-            case ["overflow", *_]:
-                return cls("none", line, "overflow")
-        return cls("none", line)
+        line = last_line(text)[:_MAX_SAID]
+        return (
+            cls("none", line, "overflow") if stated_word(text) == "overflow" else cls(read_claim(text), line)
+        )
 
 
 class Agent(Protocol):

@@ -7,12 +7,14 @@ import shlex
 import shutil
 import signal
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 from faultstream.errors import InputError
 from faultstream.experiments.bench.agents.base import Assignment, Word
+from faultstream.offline.agent.claims import stated_word
+from faultstream.redaction import Secrets, program_name, secrets_in_command, secrets_in_environment
 
 _KEPT_BYTES = 2**20
 
@@ -30,8 +32,8 @@ class Command:
         if not words:
             raise InputError("--command: is empty")
         if not shutil.which(words[0]):
-            program, assigns, _ = words[0].partition("=")  # What follows may be a key.
-            hint = "; there is no shell, so export the variable first" if assigns else ""
+            program = program_name(words[0])
+            hint = "; there is no shell, so export the variable first" if "=" in words[0] else ""
             raise InputError(f'--command: "{program}" is not a program that can be run{hint}')
         return cls(tuple(words))
 
@@ -46,6 +48,7 @@ class Command:
         return shlex.join(self.words)
 
     async def work(self, assignment: Assignment) -> Word:
+        secrets = Secrets([*secrets_in_command(self.words), *secrets_in_environment()])
         # Files with no name: a path would give the fault away, and a child could hold a pipe open for ever.
         with (
             tempfile.TemporaryFile() as prompt,
@@ -57,12 +60,12 @@ class Command:
             try:
                 code = await self._run(_environment(assignment), prompt, out, err)
             finally:
-                (assignment.folder / "stdout.txt").write_bytes(said := _tail(out))
-                (assignment.folder / "stderr.txt").write_bytes(_tail(err))
-        word = Word.read(said.decode(errors="replace"))
-        if code and (word.claimed, word.ending) == ("none", "finished"):
-            return Word("none", f"exited with {code}; see stderr.txt", "crash")
-        return word
+                (assignment.folder / "stdout.txt").write_bytes(kept := secrets.mask_bytes(said := _tail(out)))
+                (assignment.folder / "stderr.txt").write_bytes(secrets.mask_bytes(_tail(err)))
+        word = _word_of(said.decode(errors="replace"), code)
+        if word.ending == "crash":
+            return word
+        return replace(word, said=Word.read(kept.decode(errors="replace")).said)
 
     async def _run(
         self, environment: dict[str, str], prompt: IO[bytes], out: IO[bytes], err: IO[bytes]
@@ -79,6 +82,14 @@ class Command:
             with contextlib.suppress(ProcessLookupError):  # Whatever it started ends with it.
                 os.killpg(process.pid, signal.SIGKILL)
             await process.wait()
+
+
+def _word_of(said: str, code: int) -> Word:
+    """An agent that gives up may exit with an error. Any other that does so has crashed, whatever it said."""
+    stated = stated_word(said)
+    if code == 0 or (code > 0 and stated in ("failure", "overflow")):
+        return Word.read(said)
+    return Word("success" if stated == "success" else "none", f"exited with {code}; see stderr.txt", "crash")
 
 
 def _environment(assignment: Assignment) -> dict[str, str]:
