@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,10 +46,17 @@ def open_models(names: Sequence[ModelName], max_calls: int, out: Path) -> list[M
     """They share one budget and one transcript. Nothing is sent or written yet."""
     from faultstream.models.budget import CallBudget
     from faultstream.models.model import Model
+    from faultstream.models.openai import KEY_VARIABLE
     from faultstream.models.transcript import Transcript
 
     arms = [name.arm for name in names]
     if twice := next((name for name in names if arms.count(name.arm) > 1), None):
         raise InputError(f'--model: "{twice.model}" is given twice')
+    servers = sorted({name.server for name in names if name.server})
+    if len(servers) > 1 and os.environ.get(KEY_VARIABLE, "").strip():
+        raise InputError(
+            f"--model: {KEY_VARIABLE} is one server's key, and would go to {' and '.join(servers)}; "
+            "ask each server in a command of its own, with the same --out"
+        )
     budget, transcript = CallBudget(max_calls), Transcript(out / "transcript.jsonl")
     return [Model.open(name, budget, transcript) for name in names]

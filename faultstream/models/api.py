@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from faultstream.models.conversation import Reply, Request
+from faultstream.redaction import Secrets, secrets_in_environment
 
 TIMEOUT_S = 300
 _MAX_QUOTED = 300
@@ -39,10 +40,12 @@ class Api(Protocol):
 
 
 def quoted(text: object) -> str:
-    r"""Return another party's words, cut down to fit in a message.
+    r"""Return another party's words, less any secret, and cut down to fit in a message.
 
     >>> quoted("Too many requests,\n  please wait")
     'Too many requests, please wait'
     """
-    line = " ".join(str(text).split()).encode(errors="replace").decode()
+    line = (
+        " ".join(Secrets(secrets_in_environment()).hide(str(text)).split()).encode(errors="replace").decode()
+    )
     return line if len(line) <= _MAX_QUOTED else f"{line[:_MAX_QUOTED]}..."

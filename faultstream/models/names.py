@@ -34,7 +34,7 @@ class ModelName:
         """
         found = next(filter(None, (re.fullmatch(form, text.strip()) for form in _FORMS)), None)
         if not found or not text.isprintable():
-            shown = re.sub(r"//.*@|\?.*", "", text)
+            shown = re.sub(r"(?s)(//|(?<=@)).*@|[?#].*", "", text)
             raise InputError(f'--model: "{shown}" does not name a model; write {FORMS}')
         name = cls(**found.groupdict())
         if name.api == "openai":
@@ -48,6 +48,12 @@ class ModelName:
     def arm(self) -> str:
         """What its results are called. A model is the same one wherever it is served."""
         return f"llm-{self.model}"
+
+    @property
+    def server(self) -> str | None:
+        """Where the key in FAULTSTREAM_MODEL_KEY would go."""
+        url = urlsplit(self.place or "")
+        return f"{url.scheme}://{url.netloc}" if self.api == "openai" else None
 
     def connect(self) -> "Api":
         """Nothing is sent yet. Raises `Unusable`."""

@@ -11,12 +11,14 @@ from msgspec import Struct, field, structs
 
 from faultstream.models.api import TIMEOUT_S, Adapted, ModelError, Transient, Unreachable, Unusable, quoted
 from faultstream.models.conversation import Message, Prompt, Reply, Request, Stop, ToolCall, ToolResult
+from faultstream.redaction import Secrets
 
 Json = dict[str, Any]
 
 KEY_VARIABLE = "FAULTSTREAM_MODEL_KEY"
 MAX_REPLY_BYTES = 4 * 2**20
 
+_SHORTEST_KEY = 8
 _MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _STOPS: dict[str | None, Stop] = {None: "done", "stop": "done", "length": "length"}
 
@@ -72,12 +74,16 @@ class OpenAiCompatible:
         if response.status != 200:
             raise self._refusal(response, content, body)
         with contextlib.suppress(*_MALFORMED):
-            completion = msgspec.json.decode(content, type=_Completion)
+            completion = msgspec.json.decode(self._without_key(content), type=_Completion)
             if completion.choices:
                 return _reply(completion.choices[0], completion.usage or _Usage())
         if response.content_type == "text/html":
             raise Unusable("serves a web page, not chat completions; the URL usually ends in /v1")
         raise Transient(f"its reply is not a chat completion: {self._complaint(content)}")
+
+    def _without_key(self, content: bytes) -> bytes:
+        """A reply goes into the transcript. A short key, such as "none", is a stand-in and may be a word."""
+        return Secrets([self._key]).mask_bytes(content) if len(self._key) >= _SHORTEST_KEY else content
 
     def _body(self, request: Request) -> Json:
         system = [{"role": "system", "content": request.system}] if request.system else []

@@ -124,6 +124,13 @@ async def test_the_key_is_sent_and_never_shown(tmp_path, monkeypatch):
     assert KEY not in f"{raised.value} {transcript(tmp_path)}"
 
 
+async def test_a_reply_that_repeats_the_key_is_kept_without_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("FAULTSTREAM_MODEL_KEY", KEY)
+    with chat_server(f"You sent {KEY}") as server:
+        await open_model(server.model, tmp_path).ask(HELLO)
+    assert transcript(tmp_path)[0]["reply"]["text"] == "You sent ***"
+
+
 async def test_retries_spend_the_budget(tmp_path):
     with chat_server("Hi", otherwise=lambda _: refused(429, "Slow down")) as server:
         model = open_model(server.model, tmp_path, calls=3)
