@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+import yaml
+
 from faultstream.errors import InputError
+from faultstream.redaction import Secrets
 
 
 class ClusterError(InputError):
@@ -45,8 +48,9 @@ class Connection:
             raise
         except Exception as error:  # The client lets whatever a malformed file causes escape.
             origin = self.kubeconfig or "the pod's service account"
-            raise InputError(f"{origin}: cannot be used as a kubeconfig: {_first_line(error)}") from error
-        self.server: str = self._settings.host.rstrip("/")
+            raise InputError(f"{origin}: cannot be used as a kubeconfig: {_first_line(error)}") from None
+        self._url: str = self._settings.host.rstrip("/")
+        self.server = Secrets().hide(self._url)
 
     def send(
         self, method: str, path: str, query: Mapping[str, object], body: object, timeout_s: float | None
@@ -58,19 +62,23 @@ class Connection:
         content = "application/merge-patch+json" if method == "PATCH" else "application/json"
         # Asked for each time, because this is where the client renews a token.
         credentials = {entry["key"]: entry["value"] for entry in self._settings.auth_settings().values()}
+        if not all(value.isascii() and value.isprintable() for value in credentials.values()):
+            raise ClusterError(f"{self.server}: the token must be one line of printable ASCII", 401)
         try:
             response = self._pool.request(
                 method,
-                f"{self.server}{path}?{urlencode(given)}",
+                f"{self._url}{path}?{urlencode(given)}",
                 body=None if body is None else json.dumps(body).encode(),
                 headers={"Content-Type": content, "User-Agent": "faultstream", **credentials},
                 timeout=timeout_s,
                 retries=False,
+                redirect=False,  # The token and the client certificate are for this server alone.
                 preload_content=False,
             )
             if response.status < 300:
                 return response
-            raise self._refusal(response.status, response.data)
+            sent = Secrets(value.rpartition(" ")[2] for value in credentials.values())
+            raise self._refusal(response.status, sent.mask_bytes(response.data))
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise self.lost(error) from error
 
@@ -112,4 +120,6 @@ def _kubeconfig_loader(kubeconfig: str, context: str | None) -> Any:
 
 
 def _first_line(error: BaseException) -> str:
-    return next(iter(str(error).splitlines()), type(error).__name__)
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:  # Its words may quote a token.
+        return f"line {error.problem_mark.line + 1} is not YAML"
+    return Secrets().hide(next(iter(str(error).splitlines()), type(error).__name__))

@@ -2,9 +2,11 @@ import contextlib
 import socket
 
 import pytest
+from aiohttp import web
 
 from faultstream.errors import InputError
 from faultstream.kube.cluster import POD, Cluster, Kind
+from tests.producers.servers import serving
 from tests.support.kubernetes import account_kubeconfig, derive_kubeconfig, make_namespace
 from tests.support.services import free_port
 
@@ -66,3 +68,17 @@ async def test_a_silent_server_is_given_up(kubernetes, tmp_path):
         server = f"https://127.0.0.1:{silent.getsockname()[1]}"
         cluster = Cluster(derive_kubeconfig(kubernetes, tmp_path / "config", server=server), timeout_s=0.2)
         assert "cannot be reached" in await refusal(cluster)
+
+
+@pytest.mark.parametrize("token", ["hunter2", '"hunter2\\nmore"', "*hunter2"])
+async def test_no_refusal_shows_the_token(tmp_path, token):
+    async def complain(request):
+        return web.json_response({"message": f"what is {request.headers['Authorization']}?"}, status=400)
+
+    async with serving(complain) as url:
+        (tmp_path / "config").write_text(
+            "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: c}}]\n"
+            f"clusters: [{{name: c, cluster: {{server: '{url}'}}}}]\n"
+            f"users: [{{name: c, user: {{token: {token}}}}}]\n"
+        )
+        assert "hunter2" not in await refusal(Cluster(f"{tmp_path}/config"))
