@@ -10,7 +10,8 @@ import pytest
 import yaml
 
 from faultstream.offline.study.detection_published import SCORERS, RunAucs, published_files
-from faultstream.offline.study.records import Identity
+from faultstream.offline.study.output.tables import published_tables
+from faultstream.offline.study.records import Findings, Identity
 from tests.support.command import faultstream, fresh_prefix, refusal
 
 # These depend on PyTorch's initialisation and on the processor, and the tests' p values on all four.
@@ -77,6 +78,8 @@ def test_the_stand_in_gives_the_expected_files(runner, shared, tmp_path, request
     gains = [own - control for own, control in zip(*aucs.values(), strict=True)]
     assert float(default["median_auc_over_clock"]) == pytest.approx(statistics.median(gains))
     assert int(default["quiet_runs"]) > 0
+    by_scenario = content(tmp_path / "corrected/component5_by_scenario.csv")
+    assert {"p1", "overhead-fault"} <= {row["scenario"] for row in by_scenario}
     assert "campaign-11" in done.stdout
     assert "48 of its 720" in done.stdout
 
@@ -103,6 +106,10 @@ def test_the_published_aucs_give_the_published_statistics(shared):
     ]
     ours = published_files(runs, 0)["component5-slot0.json"]
     assert list(differences(ours, content(shared / "study/published/component5-slot0.json"))) == []
+    [table] = published_tables(Findings(published={"component5-slot0.json": ours}))
+    [svdd] = [row for row in table.rows if row["scorer"] == "deep_svdd"]
+    paired = (svdd["pairs"], svdd["paired median"], svdd["rule's paired median"])
+    assert paired == pytest.approx((96, 0.8096, 0.8077), abs=1e-4)
     assert [round(ours["summary"][name]["median_auc"], 3) for name in SCORERS[:4]] == [
         0.599,
         0.871,

@@ -50,7 +50,7 @@ def corrected_tables(runs: Sequence[Scored]) -> dict[str, list[Row]]:
     by_scenario = defaultdict(list)
     for run in runs:
         if run.detectors[CLOCK].faults:
-            by_scenario[run.identity.scenario, run.identity.tool].append(run)
+            by_scenario[_scenario_of(run.identity), run.identity.tool].append(run)
     return {
         "component5_detectors.csv": list(_by_detector(runs)),
         "component5_by_scenario.csv": [
@@ -67,7 +67,7 @@ def corrected_tables(runs: Sequence[Scored]) -> dict[str, list[Row]]:
             {
                 "cluster": run.identity.cluster,
                 "tool": run.identity.tool,
-                "scenario": run.identity.scenario or run.identity.config,
+                "scenario": _scenario_of(run.identity),
                 "run": run.identity.number,
                 "detector": name,
                 "auc": each.auc,
@@ -79,6 +79,11 @@ def corrected_tables(runs: Sequence[Scored]) -> dict[str, list[Row]]:
             for name, each in run.detectors.items()
         ],
     }
+
+
+def _scenario_of(identity: Identity) -> str | None:
+    """An overhead run borrows a scenario's fault, but has other phases, and so is no run of that scenario."""
+    return f"overhead-{identity.config}" if identity.role == "overhead" else identity.scenario
 
 
 async def _score(run: StudyRun, detectors: tuple[str, ...], runner: Runner) -> Scored | Damaged:

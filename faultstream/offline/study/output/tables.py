@@ -134,7 +134,11 @@ def _published(files: Mapping[str, Any]) -> Iterator[Table]:
     scoring = files.get("component5-slot0.json", {})
     against = scoring.get("confirmatory_vs_static_threshold", {})
     rows = [_aucs(name, aucs, against.get(name, {})) for name, aucs in scoring.get("summary", {}).items()]
-    yield Table("component5_scorers", "AUC, and Wilcoxon tests against the static rule", rows)
+    yield Table(
+        "component5_scorers",
+        "AUC, and Wilcoxon tests against the static rule on the runs that both scored",
+        rows,
+    )
 
 
 def _tool_test(test: Row, tools: Mapping[str, str]) -> Row:
@@ -184,6 +188,9 @@ def _aucs(scorer: str, aucs: Row, test: Row) -> Row:
         "runs": aucs.get("n_scored"),
         "median AUC": _interval(aucs, "median_auc", "ci_95"),
         "pairs": test.get("n_paired"),
+        # The test leaves out the runs in which the rule never varied, so its medians are not those above.
+        "paired median": test.get("median_auc_paired_subset"),
+        "rule's paired median": test.get("baseline_median_auc_paired_subset"),
         "median difference": test.get("median_diff"),
         "Holm p": test.get("p_adjusted_holm"),
     }
