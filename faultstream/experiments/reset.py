@@ -6,34 +6,52 @@ import os
 import shlex
 import signal
 import sys
+import tempfile
+from collections.abc import AsyncIterator
+from typing import IO
 
 from faultstream.durations import format_duration
 from faultstream.errors import InputError
 from faultstream.experiments.file import Target
 from faultstream.experiments.plan import Plan
+from faultstream.redaction import Secrets, program_name, secrets_in_command, secrets_in_environment
+
+_RELAY_EVERY_S = 0.2
 
 
 async def reset(plan: Plan, namespace: str | None) -> None:
     """Run the hook, without a shell, in the experiment's folder. A run never follows a failed one."""
-    hook, timeout_s = plan.experiment.phases.reset, plan.experiment.phases.reset_timeout
-    if not hook:
-        return
-    place = f"{plan.path}: phases.reset"
+    hook, place = plan.experiment.phases.reset, f"{plan.path}: phases.reset"
     try:
         words = shlex.split(hook) if isinstance(hook, str) else hook
+    except ValueError as error:
+        raise InputError(f"{place}: cannot be run: {error}") from error
+    if not words:
+        return
+    async with _relayed(Secrets([*secrets_in_command(words), *secrets_in_environment()])) as output:
+        code = await _run(words, plan, namespace, output, place)
+    if code:
+        raise InputError(f"{place}: {program_name(words[0])} exited with {code}, so the run did not start")
+
+
+async def _run(words: list[str], plan: Plan, namespace: str | None, output: IO[bytes], place: str) -> int:
+    timeout_s = plan.experiment.phases.reset_timeout
+    try:
         process = await asyncio.create_subprocess_exec(
             *words,
             cwd=plan.locate("."),
             env=os.environ | _whereabouts(plan, namespace),
             stdin=asyncio.subprocess.DEVNULL,
-            stdout=sys.__stderr__,
+            stdout=output,
+            stderr=output,
             process_group=0,
         )
     except (OSError, ValueError) as error:
-        raise InputError(f"{place}: cannot be run: {error}") from error
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise InputError(f"{place}: {program_name(words[0])} cannot be run: {cause}") from None
     try:
         async with asyncio.timeout(timeout_s):
-            code = await process.wait()
+            return await process.wait()
     except TimeoutError as error:
         raise InputError(
             f"{place}: took longer than its reset_timeout of {format_duration(timeout_s)}"
@@ -43,8 +61,35 @@ async def reset(plan: Plan, namespace: str | None) -> None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             await process.wait()
-    if code:
-        raise InputError(f"{place}: {words[0]} exited with {code}, so the run did not start")
+
+
+@contextlib.asynccontextmanager
+async def _relayed(secrets: Secrets) -> AsyncIterator[IO[bytes]]:
+    """Yield a file whose lines go on to standard error, less their secrets.
+
+    It is no pipe, which would break under a server that the hook leaves running.
+    """
+    shown = 0
+
+    def show(*, to_the_end: bool) -> None:
+        nonlocal shown
+        data = os.pread(file.fileno(), max(0, os.fstat(file.fileno()).st_size - shown), shown)
+        data = data if to_the_end else data[: data.rfind(b"\n") + 1]  # Half a line may hold half a secret.
+        shown += len(data)
+        print(secrets.hide(data.decode(errors="replace")), end="", file=sys.__stderr__, flush=True)
+
+    async def follow() -> None:
+        while True:
+            await asyncio.sleep(_RELAY_EVERY_S)
+            show(to_the_end=False)
+
+    with tempfile.TemporaryFile("a+b") as file:
+        following = asyncio.create_task(follow())
+        try:
+            yield file
+        finally:
+            following.cancel()
+            show(to_the_end=True)
 
 
 def _whereabouts(plan: Plan, namespace: str | None) -> dict[str, str]:
