@@ -122,6 +122,8 @@ class Frame(Record, frozen=True, kw_only=True, tag="frame"):
     parts: int = 1
     at_least: tuple[str, ...] = ()
     """The series whose value is only a lower bound, such as the age of a request that has no answer yet."""
+    pending: tuple[str, ...] = ()
+    """Those of them that rest only on requests which still wait, and which a later frame will count."""
     infinite: dict[str, Literal[-1, 1]] = {}
     """The sign of each series that is infinite. JSON cannot say so, and its value is None."""
     ranges_s: dict[str, float] = {}

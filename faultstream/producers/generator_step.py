@@ -38,7 +38,8 @@ class Step:
 
     def load(self, *, end: float, duration_s: float, rate: float, ages_s: Sequence[float]) -> Load:
         """`ages_s` are those of the requests that are still waiting, oldest first."""
-        latency_ms, lower_bounds = quantiles(self.waits)
+        latency_ms, cut_off = quantiles(self.waits)
+        pending = set()
         oldest_s = ages_s[0] if ages_s else 0
         # Those that wait are ranked among all that were due since the oldest. Ranked among one step's
         # answers, the few that hang in each step would pile up until they were the median.
@@ -48,14 +49,17 @@ class Step:
             age_s = ages_s[slower] if slower < len(ages_s) else 0
             if age_s > max(PATIENCE_S, latency_ms.get(quantile, 0) / 1000):
                 latency_ms[quantile] = 1000 * age_s
-                lower_bounds.add(quantile)
+                pending.add(quantile)
+        longest_s = max((wait.ms / 1000 for wait in self.waits), default=0)
         return Load(
             duration_s=duration_s,
             responses=self.responses,
             error_responses=self.error_responses,
             unanswered=self.unanswered,
             latency_ms=latency_ms,
-            lower_bounds=lower_bounds,
+            lower_bounds=cut_off | pending,
+            pending=pending - cut_off,
             overdue=oldest_s > max(PATIENCE_S, 2 * self.slowest_s),
             waiting_since=end - oldest_s if ages_s else None,
+            range_s=round(duration_s + longest_s, 3) if longest_s > PATIENCE_S else None,
         )

@@ -67,6 +67,8 @@ class Load:
     """By quantile."""
     lower_bounds: Collection[float] = ()
     """The quantiles whose latency rests on requests without an answer."""
+    pending: Collection[float] = ()
+    """Those of them whose requests are still waiting, and were not cut off."""
     overdue: bool = False
     """Whether requests have been waiting for unusually long, and may yet turn out to be errors."""
     waiting_since: float | None = None
@@ -85,14 +87,15 @@ class Load:
                 for q in QUANTILES
             ),
         )
-        bounded = [name for q, name in _LATENCIES.items() if q in self.lower_bounds]
+        open_errors = _ERRORS if self.overdue else ()
         return Frame(
             run=run,
             source=source,
             time=time,
             series=SERIES,
             values=values,
-            at_least=(*(_ERRORS if self.overdue else ()), *bounded),
+            at_least=(*open_errors, *(_LATENCIES[q] for q in QUANTILES if q in self.lower_bounds)),
+            pending=(*open_errors, *(_LATENCIES[q] for q in QUANTILES if q in self.pending)),
             ranges_s=dict.fromkeys(_METRICS, self.range_s) if self.range_s else {},
             waiting_since=self.waiting_since,
         )
