@@ -111,7 +111,7 @@ async def test_the_workload_sends_its_mix_of_well_formed_requests():
         command = WrkCommand(url=url, program=program("wrk"), connections=2, script=script)
         for _ in range(20):
             report = await run_slice(command, 1)
-            assert report.non_2xx == 0
+            assert report.printed.non_2xx == 0
             if (total := sum(map(len, sent.values()))) >= 1000:
                 break
 

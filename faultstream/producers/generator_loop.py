@@ -23,6 +23,8 @@ MAX_LAG_S = 0.5
 """Further behind than this, we stood still ourselves, and what we measure is not the target."""
 
 _OTHER_FILES = 64
+_KEEP_IDLE_S = 1.5
+"""Less than servers do, so that no request meets a connection as it is closed. gunicorn's is 2 s."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,16 @@ class OpenLoop:
             del self._waiting[due]
 
 
+async def _without_retry(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp repeats a GET whose connection is reset, so 10% of resets would show as 1% of errors."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientConnectionError from error
+
+
 async def _report(plan: Plan, loop: OpenLoop) -> None:
     grid, tick = plan.grid, plan.grid.floor(time.time())
     while True:
@@ -123,7 +135,8 @@ async def _report(plan: Plan, loop: OpenLoop) -> None:
 async def _carry_out(plan: Plan) -> None:
     await sleep_until(plan.grid.start)
     async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_IDLE_S),
+        middlewares=[_without_retry],
         timeout=aiohttp.ClientTimeout(),
         cookie_jar=aiohttp.DummyCookieJar(),
         headers={"User-Agent": "faultstream"},

@@ -14,10 +14,11 @@ from faultstream.errors import InputError
 from faultstream.events import Source, SourceEvent
 from faultstream.producers.base import Grid, sleep_until
 from faultstream.producers.load import DEFAULT_TIMEOUT_S
+from faultstream.producers.wrk_account import Accountant
 from faultstream.producers.wrk_command import WrkCommand
 from faultstream.producers.wrk_outcome import TroubleLog, UnreachableError
 from faultstream.producers.wrk_process import check_program, run_slice
-from faultstream.producers.wrk_slices import Framer, Slice, plan_slices
+from faultstream.producers.wrk_slices import Framer, Slice, plan_slices, shorten
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ async def sliced_events(
     async with contextlib.aclosing(run_plan(plan)) as slices:
         async for piece in slices:
             for event in framer.add(piece):
+                await sleep_until(event.time)  # wrk2 can have all its answers before its second is over.
                 yield event
     while True:
         await sleep_until(framer.next_tick)
@@ -67,12 +69,13 @@ class WrkProducer:
             program=program,
             rate=rate,
             timeout_s=timeout_s,
-            connections=connections or 10,
+            connections=connections,
             threads=threads,
             script=Path(script) if script else None,
         )
         self._duration_s = math.inf if duration_s is None else duration_s
         self._trouble = TroubleLog(self._command)
+        self._accountant = Accountant(self._command)
 
     async def check(self) -> None:
         """Check the settings, then try the workload for a second on one connection."""
@@ -81,8 +84,9 @@ class WrkProducer:
         if command.script:
             read_text(command.script)
         await check_program(command)
+        trial = dataclasses.replace(command, connections=1, rate=command.rate and 1, timeout_s=0)
         try:
-            report = await run_slice(dataclasses.replace(command, connections=1, rate=command.rate and 1), 1)
+            report = (await run_slice(trial, 1)).printed
         except UnreachableError as error:
             raise InputError(f"{command.target}: cannot be reached: {error}") from error
         if report.socket_errors and not report.requests:
@@ -104,7 +108,7 @@ class WrkProducer:
         running: set[asyncio.Task[object]] = set()
 
         async def start_each() -> None:
-            for start, end in plan:
+            for start, end in shorten(plan, self._command.slice_s):
                 await sleep_until(start)
                 task = asyncio.create_task(self._fill(start, end))
                 running.add(task)
@@ -125,7 +129,6 @@ class WrkProducer:
 
     async def _fill(self, start: int, end: int) -> list[Slice]:
         """Load the target over one span. While it is unreachable, try again once a second."""
-        connections = self._command.open_connections
         slices = []
         # A late start, as after a suspend, shortens the slice and leaves its end on the grid.
         while (start := max(start, round(time.time()))) < end:
@@ -134,12 +137,12 @@ class WrkProducer:
             except UnreachableError as error:
                 self._trouble.note(f"{self._command.target}: cannot be reached: {error}")
                 retry = min(end, max(start + 1, round(time.time())))
-                slices.append(Slice.unreachable(start, retry, connections))
+                slices.append(self._accountant.unreachable(start, retry))
                 await sleep_until(start := retry)
             except InputError as error:
                 self._trouble.note(str(error))
                 await sleep_until(end)
             else:
                 self._trouble.note(None)
-                return [*slices, Slice.of_report(start, end, report, connections)]
+                return [*slices, self._accountant.reported(start, end, report)]
         return [*slices, Slice(end, end)]

@@ -19,7 +19,8 @@ from faultstream.kube.cluster import JOB, POD, Cluster, ClusterError, Identity, 
 from faultstream.producers.base import Grid
 from faultstream.producers.load import DEFAULT_TIMEOUT_S
 from faultstream.producers.wrk import sliced_events
-from faultstream.producers.wrk_command import OVERRUN_S, WrkCommand
+from faultstream.producers.wrk_account import Accountant
+from faultstream.producers.wrk_command import MAX_WAIT_S, OVERRUN_S, WrkCommand
 from faultstream.producers.wrk_job_log import Attempt, LogReader
 from faultstream.producers.wrk_job_manifests import CONTAINER, LINGER_S, JobManifests
 from faultstream.producers.wrk_job_status import Obstacle, job_obstacle, pod_obstacle
@@ -77,16 +78,15 @@ class WrkJobProducer:
             program=program,
             rate=rate,
             timeout_s=timeout_s,
-            connections=connections or 10,
+            connections=connections,
             threads=threads,
             script=script,
+            env=env,
         )
-        self._manifests = JobManifests(
-            name=_fresh_name(), namespace=namespace, image=image, command=command, env=env
-        )
+        self._manifests = JobManifests(name=_fresh_name(), namespace=namespace, image=image, command=command)
 
     def describe(self) -> str:
-        """The manifests as YAML, without the URL's query, the Secret's values or the files' text."""
+        """The manifests as YAML, without the Secret's values or the files' text."""
         return yaml.safe_dump_all(self._manifests.shown(math.ceil(self._duration_s)), sort_keys=False)
 
     async def check(self) -> None:
@@ -135,6 +135,7 @@ class _Job:
         self._end = plan[-1][1]
         self._reader = LogReader()
         self._trouble = TroubleLog(manifests.command)
+        self._accountant = Accountant(manifests.command)
         self._has_worked = False
 
     @contextlib.asynccontextmanager
@@ -203,7 +204,8 @@ class _Job:
         query = {"container": CONTAINER, "follow": "true", "sinceSeconds": since_s}
         path = _log_path(self._namespace, pod["metadata"]["name"])
         self._reader.interrupt()
-        async with contextlib.aclosing(self._cluster.lines(path, query, MAX_SLICE_S + OVERRUN_S)) as lines:
+        silence_s = MAX_SLICE_S + MAX_WAIT_S + OVERRUN_S
+        async with contextlib.aclosing(self._cluster.lines(path, query, silence_s)) as lines:
             async for line in lines:
                 if attempt := self._reader.add(line.decode(errors="replace")):
                     yield attempt
@@ -211,11 +213,11 @@ class _Job:
     def _slice(self, attempt: Attempt) -> Slice:
         command, start, end = self._manifests.command, attempt.start, attempt.end
         try:
-            piece = Slice.of_report(start, end, attempt.report(command), command.open_connections)
+            piece = self._accountant.reported(start, end, attempt.report(command))
             self._trouble.note(None)
         except UnreachableError as error:
             self._trouble.note(f"{command.target}: cannot be reached: {error}")
-            piece = Slice.unreachable(start, end, command.open_connections)
+            piece = self._accountant.unreachable(start, end)
         except InputError as error:
             # The first slice is the trial that `check` could not make.
             if not self._has_worked:

@@ -1,9 +1,10 @@
-# What the Job's container runs: sh slices.sh SKEW_S OVERRUN_S PROGRAM ARGUMENT...
-# The file `plan` holds a slice's start and end a line, and wrk_job_log.py reads what this prints.
+# What the Job's container runs: sh slices.sh SKEW_S SLICE_S WAIT_S OVERRUN_S PROGRAM ARGUMENT...
+# The file `plan` holds a span's start and end a line, and each span is cut into slices of up to SLICE_S.
+# wrk_job_log.py reads what this prints.
 # Plain POSIX, since the image is the user's.
 
-skew_s=$1 overrun_s=$2 program=$3
-shift 3
+skew_s=$1 slice_s=$2 wait_s=$3 overrun_s=$4 program=$5
+shift 5
 
 # The first process of a container ignores every signal that it has no handler for.
 trap 'exit 143' TERM
@@ -20,15 +21,18 @@ sleep_until() {
 # Loads the target from $start to $end. While wrk gives no report, tries again once a second.
 fill() {
   while [ "$start" -lt "$end" ]; do
-    output=$(timeout $((end - start + overrun_s)) "$program" "-d$((end - start))s" "$@" 2>&1)
+    export FAULTSTREAM_WRK_SLICE_S=$((end - start))
+    limit_s=$((end - start + wait_s))
+    output=$(timeout $((limit_s + overrun_s)) "$program" "-d${limit_s}s" "$@" 2>&1)
     status=$?
     case $output in
       *Requests/sec:*) reached=$end ;;
       *) sleep_until $((start + 1)) && reached=$(now) ;;
     esac
     echo begin
-    # Indented, so that nothing a script prints can pass for one of our own lines.
-    printf '%s\n' "$output" | sed 's/^/ /'
+    # Indented, so that nothing a script prints can pass for one of our own lines. DeathStarBench's fork
+    # prints a line at every reconnect, which would push the reports out of the pod's log.
+    printf '%s\n' "$output" | sed '/^reconnect_socket$/d; s/^/ /'
     echo "end $start $((reached < end ? reached : end)) $status"
     start=$reached
   done
@@ -37,16 +41,18 @@ fill() {
 # A pod that comes late, or replaces another, joins the plan at the next whole second.
 first=$(($(now) + 1))
 previous=
-while read -r start end; do
-  [ "$end" -gt "$first" ] || continue
+while read -r start span_end; do
   start=$((start > first ? start : first))
-  sleep_until "$start"
-  # In the background, so that a wrk that ends late does not pause the load. It prints in its turn.
-  (
-    printed=$(fill "$@")
-    while [ -n "$previous" ] && kill -0 "$previous" 2>/dev/null; do sleep 0.05; done
-    printf '%s\n' "$printed"
-  ) &
-  previous=$!
+  while [ "$start" -lt "$span_end" ]; do
+    end=$((start + slice_s < span_end ? start + slice_s : span_end))
+    sleep_until "$start"
+    # In the background, so that a wrk that waits for answers does not pause the load. It prints in its turn.
+    (
+      printed=$(fill "$@")
+      while [ -n "$previous" ] && kill -0 "$previous" 2>/dev/null; do sleep 0.05; done
+      printf '%s\n' "$printed"
+    ) &
+    previous=$! start=$end
+  done
 done <plan
 wait

@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass
 
 from faultstream.producers.wrk_command import WrkCommand
-from faultstream.producers.wrk_outcome import UnreachableError, read_outcome
-from faultstream.producers.wrk_report import WrkReport
+from faultstream.producers.wrk_outcome import Report, UnreachableError, read_outcome
 
 _END = re.compile(r"end (\d+) (\d+) (\d+)")
 # As GNU's timeout and BusyBox's say it.
@@ -21,11 +20,11 @@ class Attempt:
     status: int
     output: str
 
-    def report(self, command: WrkCommand) -> WrkReport:
+    def report(self, command: WrkCommand) -> Report:
         """Raises as `read_outcome` does."""
         if self.status in _TIMED_OUT:
             raise UnreachableError("no answer")
-        return read_outcome(command, self.output, self.output)
+        return read_outcome(command, self.status, self.output, self.output)
 
 
 class LogReader:

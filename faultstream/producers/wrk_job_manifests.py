@@ -1,8 +1,8 @@
 """The Job that runs wrk, and the Secret and ConfigMap that it owns."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from faultstream.documents import read_text
@@ -29,12 +29,11 @@ class JobManifests:
     namespace: str
     image: str
     command: WrkCommand
-    env: Mapping[str, str] = field(repr=False)
 
     def validate(self) -> None:
         """Check what the API server would let through."""
         self.command.validate()
-        for variable in self.env:
+        for variable in self.command.env:
             if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
                 raise InputError(f"env: {variable!r} is not a variable's name; use letters, digits and _")
 
@@ -72,14 +71,14 @@ class JobManifests:
             **({_WORKLOAD: read_text(self.command.script)} if self.command.script else {}),
             "plan": "".join(f"{start} {end}\n" for start, end in plan),
         }
-        parts = [(SECRET, {"stringData": self._secrets()})] if self._secrets() else []
+        secrets = self.command.secret_environment()
+        parts = [(SECRET, {"stringData": secrets})] if secrets else []
         parts.append((CONFIG_MAP, {"data": files}))
         return [(kind, self._resource(kind, content, job_uid)) for kind, content in parts]
 
     def shown(self, duration_s: int) -> list[Resource]:
         """Every manifest, less whatever may hold a credential."""
-        command = replace(self.command, url=self.command.target)
-        manifests = [replace(self, command=command, env=self._secrets()).job(duration_s)]
+        manifests = [self.job(duration_s)]
         for kind, part in self.parts(()):
             content = "stringData" if kind == SECRET else "data"
             manifests.append(part | {content: dict.fromkeys(part[content], "(not shown)")})
@@ -90,7 +89,9 @@ class JobManifests:
         return ",".join(f"{key}={value}" for key, value in self._labels().items())
 
     def _container(self, skew_s: int) -> Resource:
-        arguments = [str(skew_s), str(OVERRUN_S), *self.command.arguments(None, "slice.lua")]
+        command = replace(self.command, script=self.command.script and Path(_WORKLOAD))
+        times_s = (skew_s, command.slice_s, command.wait_s, OVERRUN_S)
+        arguments = [*map(str, times_s), *command.arguments(None, "slice.lua")]
         return {
             "name": CONTAINER,
             "image": self.image,
@@ -98,8 +99,8 @@ class JobManifests:
             "command": ["sh", "slices.sh"],
             # The kubelet would expand $(NAME).
             "args": [argument.replace("$", "$$") for argument in arguments],
-            "env": [{"name": "FAULTSTREAM_WRK_WORKLOAD", "value": _WORKLOAD}] if self.command.script else [],
-            "envFrom": [{"secretRef": {"name": self.name}}] if self._secrets() else [],
+            "env": [{"name": name, "value": value} for name, value in command.environment(None).items()],
+            "envFrom": [{"secretRef": {"name": self.name}}] if command.secret_environment() else [],
             "volumeMounts": [{"name": "scripts", "mountPath": _FOLDER, "readOnly": True}],
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "resources": {
@@ -113,9 +114,6 @@ class JobManifests:
                 "capabilities": {"drop": ["ALL"]},
             },
         }
-
-    def _secrets(self) -> dict[str, str]:
-        return {**self.env, **WrkCommand(url=self.command.url).environment()}
 
     def _labels(self) -> dict[str, str]:
         return {"app.kubernetes.io/managed-by": "faultstream", "app.kubernetes.io/instance": self.name}

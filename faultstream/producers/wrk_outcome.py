@@ -2,12 +2,19 @@
 
 import logging
 import re
+import signal
+from dataclasses import dataclass
 
 from faultstream.errors import InputError
+from faultstream.producers.load import Wait
 from faultstream.producers.wrk_command import WrkCommand
 from faultstream.producers.wrk_report import WrkReport, parse_reports
 
 _UNREACHABLE = re.compile(r"^unable to (?:connect to|resolve) \S+ (.*)", re.MULTILINE)
+_TALLY = re.compile(r"^faultstream: sent (\d+) in ([\d.]+) s, latencies((?: \d+:\d+)*)$", re.MULTILINE)
+_FORK_HEADING = re.compile(r"Thread Stats +Avg +Stdev +99%")
+# As Python and a shell say it.
+_ALARMED = (-signal.SIGALRM, 128 + signal.SIGALRM)
 
 log = logging.getLogger(__name__)
 
@@ -16,14 +23,45 @@ class UnreachableError(Exception):
     """wrk could not open a connection to the target."""
 
 
-def read_outcome(command: WrkCommand, output: str, complaints: str) -> WrkReport:
+@dataclass(frozen=True, kw_only=True)
+class Tally:
+    """What wrk_slice.lua counted."""
+
+    sent: int
+    sending_s: float
+    """From the first request to the last."""
+    latencies: list[Wait]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    printed: WrkReport
+    tally: Tally | None
+    """None if the program did not run the script's hooks, and so sent for all of its time."""
+    is_fork: bool
+    """Whether DeathStarBench's fork of wrk2 wrote it."""
+
+
+def read_outcome(command: WrkCommand, status: int, output: str, complaints: str) -> Report:
     """Raises `UnreachableError` for the target's failures, and `InputError` for wrk's and the script's."""
+    output = output.replace("reconnect_socket\n", "")  # The fork prints this at every reconnect.
     if "Requests/sec:" in output:
-        return parse_reports(output, f"the output of {command.program}")[0]
+        printed = parse_reports(output, f"the output of {command.program}")[0]
+        return Report(printed=printed, tally=_tally(output), is_fork=bool(_FORK_HEADING.search(output)))
+    if status in _ALARMED:
+        raise UnreachableError("it accepts no connection")
     if unreachable := _UNREACHABLE.search(complaints):
         raise UnreachableError(unreachable[1])
-    cause = complaints.strip().partition("\n")[0] or "it ended without a report"
+    cause = command.secrets.hide(complaints).strip().partition("\n")[0] or "it ended without a report"
     raise InputError(f"{command.script or command.target}: {command.program} could not run it: {cause}")
+
+
+def _tally(output: str) -> Tally | None:
+    if not (found := _TALLY.search(output)):
+        return None
+    groups = (group.split(":") for group in found[3].split())
+    latencies = [Wait(int(us) / 1000, int(count)) for count, us in groups]
+    return Tally(sent=int(found[1]), sending_s=float(found[2]), latencies=latencies)
 
 
 class TroubleLog:

@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 from faultstream.documents import decode_text
 from faultstream.errors import InputError
 from faultstream.producers.wrk_command import OVERRUN_S, WrkCommand
-from faultstream.producers.wrk_outcome import UnreachableError, read_outcome
-from faultstream.producers.wrk_report import WrkReport, looks_like_wrk
+from faultstream.producers.wrk_outcome import Report, UnreachableError, read_outcome
+from faultstream.producers.wrk_report import looks_like_wrk
 
 
 async def check_program(command: WrkCommand) -> None:
@@ -21,7 +21,8 @@ async def check_program(command: WrkCommand) -> None:
     if not shutil.which(program):
         raise InputError(f"{program}: no such program; install wrk or wrk2, or give its path")
     try:
-        usage = "".join(await _run([program, "--help"], {}, OVERRUN_S))
+        _, *printed = await _run([program, "--help"], {}, OVERRUN_S)
+        usage = "".join(printed)
     except TimeoutError:
         usage = ""
     if not looks_like_wrk(usage):
@@ -34,20 +35,19 @@ async def check_program(command: WrkCommand) -> None:
         raise InputError(f"{program}: is wrk, which cannot hold a rate; use wrk2, or leave the rate out")
 
 
-async def run_slice(command: WrkCommand, duration_s: int) -> WrkReport:
+async def run_slice(command: WrkCommand, slice_s: int) -> Report:
     """Raises `UnreachableError` for the target's failures, and `InputError` for wrk's and the script's."""
-    limit_s = duration_s + OVERRUN_S
+    limit_s = slice_s + command.wait_s + OVERRUN_S
+    variables = command.secret_environment() | command.environment(slice_s)
     try:
-        output, complaints = await _run(command.arguments(duration_s), command.environment(), limit_s)
+        return read_outcome(command, *await _run(command.arguments(slice_s), variables, limit_s))
     except TimeoutError:
-        # wrk tries the address with a blocking connect before it starts its clock.
         raise UnreachableError(f"no answer in {limit_s} s") from None
-    return read_outcome(command, output, complaints)
 
 
-async def _run(arguments: Sequence[str], variables: Mapping[str, str], limit_s: int) -> tuple[str, str]:
-    """Return a program's standard output and error, and end it on a timeout or a cancellation."""
-    # If we are killed outright, timeout(1) still ends a wrk that is stuck connecting or in its script.
+async def _run(arguments: Sequence[str], variables: Mapping[str, str], limit_s: int) -> tuple[int, str, str]:
+    """Return a program's status, standard output and error, and end it on a timeout or a cancellation."""
+    # If we are killed outright, timeout(1) still ends a wrk that is stuck in its script.
     watchdog = ["timeout", str(limit_s + 1)] if shutil.which("timeout") else []
     starting = asyncio.create_task(
         asyncio.create_subprocess_exec(
@@ -70,7 +70,7 @@ async def _run(arguments: Sequence[str], variables: Mapping[str, str], limit_s: 
             await _end(await starting)
         except OSError as error:
             raise InputError(f"{arguments[0]}: cannot be started: {error.strerror}") from error
-    return decode_text(output), decode_text(complaints)
+    return await process.wait(), decode_text(output), decode_text(complaints)
 
 
 async def _end(process: asyncio.subprocess.Process) -> None:

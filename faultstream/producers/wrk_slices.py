@@ -5,46 +5,27 @@ wrk reports only as it ends, so a live run is a row of short runs, each a whole 
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
-
-import numpy as np
 
 from faultstream.events import Frame, Progress
 from faultstream.producers.base import Grid
-from faultstream.producers.load import QUANTILES, Load
-from faultstream.producers.wrk_report import WrkReport
+from faultstream.producers.load import Load, Wait, quantiles
 
 MAX_SLICE_S = 8
-"""wrk2 throws away its latencies 10 s into a run, and can end 2 s late."""
 
 _ROUNDING_S = 1e-5
 
 
 @dataclass(frozen=True)
 class Slice:
+    """What became of the requests that were due in a span of time."""
+
     start: float
     end: float
     load: Load | None = None
     """None if wrk did not run, which says nothing about the target."""
-
-    @classmethod
-    def of_report(cls, start: float, end: float, report: WrkReport, connections: int) -> Self:
-        # wrk counts no error for a request that is still waiting when it ends.
-        waiting = 0 if report.requests else connections
-        load = Load(
-            duration_s=end - start,
-            responses=report.requests,
-            error_responses=report.non_2xx,
-            unanswered=max(report.socket_errors, waiting),
-            latency_ms=report.latency_ms.quantiles(),
-        )
-        return cls(start, end, load)
-
-    @classmethod
-    def unreachable(cls, start: float, end: float, connections: int) -> Self:
-        return cls(start, end, Load(duration_s=end - start, unanswered=connections))
+    waits: Sequence[Wait] = ()
 
 
 def plan_slices(grid: Grid, start: int, end: float = math.inf) -> Iterator[tuple[int, int]]:
@@ -61,6 +42,15 @@ def plan_slices(grid: Grid, start: int, end: float = math.inf) -> Iterator[tuple
             start += span
         if tick >= end:
             return
+
+
+def shorten(plan: Iterable[tuple[int, int]], longest_s: int) -> Iterator[tuple[int, int]]:
+    """
+    >>> list(shorten([(0, 2), (2, 3)], longest_s=1))
+    [(0, 1), (1, 2), (2, 3)]
+    """
+    for start, end in plan:
+        yield from itertools.pairwise([*range(start, end, longest_s), end])
 
 
 class Framer:
@@ -88,51 +78,36 @@ class Framer:
         """Yield the events of the ticks up to a moment that no further slice starts before."""
         while self.next_tick <= moment:
             tick, self.next_tick = self.next_tick, next(self._ticks)
-            shares = list(self._shares(tick - self._step_s, tick))
+            load = _combine(self._slices, tick - self._step_s, tick)
             self._slices = [piece for piece in self._slices if piece.end > tick]
-            if shares and tick <= self._end:
-                yield _combine(shares).frame(self._run, self._source, tick)
+            if load and tick <= self._end:
+                yield load.frame(self._run, self._source, tick)
             else:
                 yield Progress(run=self._run, source=self._source, time=tick)
 
-    def _shares(self, start: float, end: float) -> Iterator[tuple[float, Load]]:
-        for piece in self._slices:
-            overlap_s = min(piece.end, end) - max(piece.start, start)
-            if piece.load and overlap_s > _ROUNDING_S:
-                yield overlap_s, piece.load
 
-
-def _combine(shares: Sequence[tuple[float, Load]]) -> Load:
-    """Add up so many seconds of each load."""
-    parts = [(seconds / load.duration_s, load) for seconds, load in shares]
-    timed = [(part * load.responses, load) for part, load in parts if load.responses and load.latency_ms]
+def _combine(slices: Iterable[Slice], start: float, end: float) -> Load | None:
+    """Add up each slice's share of a step."""
+    parts: list[tuple[float, Load]] = []
+    waits: list[Wait] = []
+    earliest, latest = start, end
+    for piece in slices:
+        overlap_s = min(piece.end, end) - max(piece.start, start)
+        if piece.load and overlap_s > _ROUNDING_S:
+            part = overlap_s / piece.load.duration_s
+            parts.append((part, piece.load))
+            waits += [wait._replace(requests=part * wait.requests) for wait in piece.waits]
+            earliest, latest = min(earliest, piece.start), max(latest, piece.end)
+    if not parts:
+        return None
+    latency_ms, lower_bounds = quantiles(waits)
+    range_s = round(latest - earliest, 6)
     return Load(
-        duration_s=sum(seconds for seconds, _ in shares),
+        duration_s=sum(part * load.duration_s for part, load in parts),
         responses=sum(part * load.responses for part, load in parts),
         error_responses=sum(part * load.error_responses for part, load in parts),
         unanswered=sum(part * load.unanswered for part, load in parts),
-        latency_ms=_pooled_quantiles(timed) if timed else {},
+        latency_ms=latency_ms,
+        lower_bounds=lower_bounds,
+        range_s=range_s if range_s > end - start + _ROUNDING_S else None,
     )
-
-
-def _pooled_quantiles(timed: Sequence[tuple[float, Load]]) -> dict[float, float]:
-    """Estimate the quantiles of several loads' responses taken together, given how many each had.
-
-    An average of their quantiles would water down a slow slice. This adds up their distribution
-    functions instead, drawn as straight lines between the points that wrk printed.
-    """
-    curves = [_distribution(load) for _, load in timed]
-    latencies = np.unique(np.concatenate([ms for ms, _ in curves]))
-    below = [np.interp(latencies, ms, quantiles) for ms, quantiles in curves]
-    pooled = np.average(below, axis=0, weights=[responses for responses, _ in timed])
-    return {quantile: round(float(np.interp(quantile, pooled, latencies)), 3) for quantile in QUANTILES}
-
-
-def _distribution(load: Load) -> tuple[list[float], list[float]]:
-    """Return rising latencies, and the share of the responses at or below each."""
-    quantiles, latencies = list(load.latency_ms), list(load.latency_ms.values())
-    # wrk prints nothing below the median. Let the lower half be as dense as the quarter above it.
-    lowest = max(0.0, 3 * latencies[0] - 2 * load.latency_ms.get(0.75, latencies[0]))
-    # Rounding makes neighbours equal or swaps them, and interpolation needs them strictly rising.
-    rising = np.maximum.accumulate([lowest, *latencies]) + 1e-6 * np.arange(len(latencies) + 1)
-    return rising.tolist(), [0.0, *quantiles]

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import itertools
 import math
 import sys
 import time
@@ -147,6 +148,20 @@ async def test_requests_beyond_the_bound_wait_their_turn_and_are_no_errors():
     assert steps[1][P99] >= 950
     assert not any(step["load_errors_per_s"] for step in steps)
     assert sum(step["load_requests_per_s"] for step in steps) * STEP_S >= 75
+
+
+async def test_a_reset_is_an_error_and_is_not_retried():
+    turns = itertools.cycle(["reset", "answer", "answer", "answer"])
+
+    async def handler(request):
+        if next(turns) == "reset":
+            request.transport.abort()
+        return web.Response()
+
+    async with serving(handler) as url, loading([url], 80) as events:
+        [step] = await rows(events, 1)
+
+    assert step["load_error_ratio"] == pytest.approx(0.25, abs=0.08)
 
 
 async def test_the_load_goes_on_while_our_own_process_is_busy():

@@ -3,13 +3,18 @@
 import asyncio
 import base64
 import contextlib
+import http.server
 import math
 import os
 import socket
+import ssl
+import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 from aiohttp import web
 
@@ -20,6 +25,7 @@ from faultstream.producers.wrk import WrkProducer
 from tests.support.services import free_port, program, running, wait_for
 
 SILENCE = (0, 10, 1, None, None, None)
+P99 = 'load_latency_ms{quantile="0.99"}'
 
 
 class Shop:
@@ -30,21 +36,22 @@ class Shop:
         self.url = f"http://127.0.0.1:{self.port}"
         self.status = 200
         self.delay_s = 0.02
+        self.hanging_of_five = 0
         self.requests = []
 
-    async def open(self):
+    async def open(self, tls=None):
         self._runner = web.ServerRunner(
             web.Server(self._answer, handler_cancellation=True, access_log=None), shutdown_timeout=0.1
         )
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", self.port).start()
+        await web.TCPSite(self._runner, "127.0.0.1", self.port, ssl_context=tls).start()
 
     async def close(self):
         await self._runner.cleanup()
 
     async def _answer(self, request):
         self.requests.append(request)
-        await asyncio.sleep(self.delay_s)
+        await asyncio.sleep(60 if len(self.requests) % 5 < self.hanging_of_five else self.delay_s)
         return web.Response(status=self.status)
 
 
@@ -87,6 +94,17 @@ def wrk2(tmp_path, wrk):
     return path
 
 
+@pytest.fixture(params=os.environ.get("FAULTSTREAM_TEST_WRK2", "").split(os.pathsep))
+def rated(request, wrk2):
+    """Each real wrk2 that the variable names, or else the stand-in."""
+    return request.param or str(wrk2)
+
+
+async def first_frames(producer, count=2):
+    async with watch(producer) as events:
+        return [await frame_where(events) for _ in range(count)]
+
+
 def watch(producer, step_s=1, start=None):
     return contextlib.aclosing(producer.events("run", Grid(start or time.time(), step_s)))
 
@@ -114,7 +132,7 @@ def alive(pid):
 
 
 async def test_frames_follow_a_target_that_fails_stalls_dies_and_returns(shop, caplog):
-    producer = WrkProducer(shop.url.replace("//", "//me:secret@"))
+    producer = WrkProducer(shop.url.replace("//", "//me:secret@"), timeout_s=1)
     assert producer.source == Source("load", "load")
     async with watch(producer) as events:
         healthy = await frame_where(events, lambda rate, errors, _: rate and not errors)
@@ -126,11 +144,15 @@ async def test_frames_follow_a_target_that_fails_stalls_dies_and_returns(shop, c
         assert failing.values[1] == failing.values[0]
 
         shop.status, shop.delay_s = 200, 600
-        assert (await frame_where(events, lambda rate, *_: not rate)).values == SILENCE
+        stalled = await frame_where(events, lambda rate, *_: not rate)
+        assert stalled.values[:3] == SILENCE[:3]
+        assert stalled.values[3] >= 1000
+        assert stalled.at_least == stalled.series[3:]
 
         await shop.close()
         dead = await frame_where(events, lambda *_: "refused" in caplog.text)
-        assert (await frame_where(events, lambda _, errors, __: errors == 10)).values == SILENCE
+        while (await frame_where(events)).values != SILENCE:
+            pass
 
         shop.delay_s = 0.02
         await shop.open()
@@ -148,8 +170,106 @@ async def test_every_tick_gets_one_event_and_only_those_under_load_a_frame(shop)
     assert [event.time - start for event in seen] == list(range(9))
     assert [type(event) for event in seen[:5] + seen[-3:]] == [Progress] * 5 + [Frame, Frame, Progress]
     counted = sum(event.values[0] for event in seen if isinstance(event, Frame))
-    # A slice leaves up to one request in flight on each connection, besides what a busy machine delays.
-    assert 0.5 * len(shop.requests) < counted <= len(shop.requests)
+    assert counted == len(shop.requests)
+
+
+@pytest.mark.parametrize("rate", [None, 40])
+async def test_requests_that_hang_are_errors_with_a_latency_of_at_least_their_wait(shop, rated, rate):
+    shop.hanging_of_five = 2
+    producer = WrkProducer(shop.url, program=rated if rate else "wrk", rate=rate, timeout_s=2)
+    [frame] = await first_frames(producer, 1)
+    assert 0.3 <= frame.values[2] <= 0.5
+    assert frame.values[5] >= 1000
+    assert P99 in frame.at_least
+
+
+@pytest.mark.parametrize(("rate", "delay_s"), [(25, 0.02), (50, 0.6), (40, 2.2)])
+async def test_the_rate_is_held_however_slow_the_answers(shop, rated, rate, delay_s, caplog):
+    shop.delay_s = delay_s
+    async with watch(WrkProducer(shop.url, program=rated, rate=rate, duration_s=3)) as events:
+        frame = await frame_where(events)
+        assert frame.time <= time.time()
+    assert frame.values[:3] == (rate, 0, 0)
+    assert frame.values[3] == pytest.approx(1000 * delay_s, abs=200)
+    assert not frame.at_least
+    assert not caplog.text
+
+
+async def test_a_missed_rate_is_reported_and_what_was_never_sent_is_an_error(shop, wrk2, caplog):
+    shop.delay_s = 0.6
+    producer = WrkProducer(shop.url, program=str(wrk2), rate=50, connections=2, timeout_s=1)
+    [frame] = await first_frames(producer, 1)
+    assert sum(frame.values[:2]) == 50
+    assert frame.values[2] > 0.8
+    assert "missed its rate of 50 requests a second: on 2 connections" in caplog.text
+
+
+async def test_an_answer_after_the_timeout_is_an_error(shop):
+    shop.delay_s = 0.6
+    [frame] = await first_frames(WrkProducer(shop.url, timeout_s=0.3), 1)
+    assert frame.values[2] == 1
+
+
+async def test_answers_that_are_slower_than_a_slice_are_waited_for_over_tls_too(shop, tmp_path):
+    pem = tmp_path / "shop.pem"
+    request = [program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=shop"]
+    subprocess.run([*request, "-keyout", pem, "-out", pem], check=True, capture_output=True)
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(pem)
+    await shop.close()
+    await shop.open(tls)
+    shop.delay_s = 1.5
+    [frame] = await first_frames(WrkProducer(shop.url.replace("http", "https")), 1)
+    assert frame.values[:3] == (10, 0, 0)
+    assert frame.values[3] >= 1500
+
+
+async def test_a_server_that_takes_one_connection_at_a_time_is_not_blocked():
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            time.sleep(0.005)
+            self.send_response_only(200)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket.listen(128)
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            frames = await first_frames(WrkProducer(f"127.0.0.1:{server.server_port}"))
+        finally:
+            server.shutdown()
+    assert [frame.values[2] for frame in frames] == [0, 0]
+
+
+async def test_pipelined_requests_count_one_by_one_and_the_workloads_hooks_still_run(shop, lua, tmp_path):
+    script = lua(
+        f"""function init() pair = wrk.format("POST", "/", nil, "GET / HTTP/1.1\\r\\n\\r\\n"):rep(2) end
+        function request() return pair end
+        function response(status) assert(status == 200) io.open("{tmp_path}/response", "w"):close() end
+        function done() io.open("{tmp_path}/done", "w"):close() end"""
+    )
+    [frame] = await first_frames(WrkProducer(shop.url, script=script, duration_s=2.01), 1)
+    assert frame.values[0] > 0
+    assert frame.values[1] == 0
+    assert (tmp_path / "response").exists()
+    assert (tmp_path / "done").exists()
+
+
+async def test_the_query_is_sent_and_stays_out_of_the_command_line_and_the_messages(shop, lua):
+    url = shop.url.replace("//", "//me:hush-1@") + "/cart?key=hush-2&a=b c"
+    async with watch(WrkProducer(url), step_s=3600) as events:
+        reader = asyncio.create_task(frame_where(events))
+        await asyncio.to_thread(wait_for, lambda: len(shop.requests) > 20, "the load")
+        commands = [" ".join(child.cmdline()) for child in psutil.Process().children(recursive=True)]
+        reader.cancel()
+        await asyncio.wait([reader])
+    assert any("/cart" in command for command in commands)
+    assert "hush" not in str(commands)
+    assert {request.raw_path for request in shop.requests} == {"/cart?key=hush-2&a=b%20c"}
+
+    with pytest.raises(InputError, match="cannot use /cart") as caught:
+        await WrkProducer(url, script=lua('error("cannot use " .. wrk.path)')).check()
+    assert "hush" not in str(caught.value)
 
 
 async def test_a_dead_target_is_tried_once_a_second_and_loaded_as_soon_as_it_is_back(
@@ -167,7 +287,7 @@ async def test_a_dead_target_is_tried_once_a_second_and_loaded_as_soon_as_it_is_
     assert frame.time == tick
     assert 0 < frame.values[2] < 1
     # Each attempt loads the script once, and three times if it connects. A spin would make hundreds.
-    assert len((tmp_path / "starts").read_text()) <= 10
+    assert len((tmp_path / "starts").read_text()) <= 16
     assert " -R50 " in (tmp_path / "wrk2.arguments").read_text()
 
 
@@ -269,5 +389,5 @@ async def test_check_gives_up_on_a_target_that_never_accepts():
         for client in [socket.socket() for _ in range(3)]:
             stack.enter_context(client).setblocking(False)
             client.connect_ex(server.getsockname())
-        with pytest.raises(InputError, match="cannot be reached: no answer in 4 s"):
+        with pytest.raises(InputError, match="cannot be reached: it accepts no connection"):
             await WrkProducer(f"http://127.0.0.1:{server.getsockname()[1]}").check()

@@ -7,11 +7,13 @@ from faultstream.producers.wrk_command import WrkCommand
 @pytest.mark.parametrize(
     ("settings", "flags"),
     [
-        ({}, "-t2 -c10 -d4s --timeout"),
-        ({"connections": 1}, "-t1 -c1 -d4s --timeout"),
-        ({"threads": 4}, "-t4 -c8 -d4s --timeout"),
-        ({"rate": 120.0}, "-t2 -c10 -d4s -R120 --timeout"),
-        ({"rate": 4}, "-t2 -c4 -d4s -R4 --timeout"),
+        ({}, "-t2 -c10 -d11s --timeout"),
+        ({"connections": 1, "timeout_s": 1.5}, "-t1 -c1 -d6s --timeout"),
+        ({"threads": 4}, "-t4 -c8 -d11s --timeout"),
+        ({"rate": 120.0}, "-t2 -c120 -d11s -R120 --timeout"),
+        ({"rate": 25}, "-t1 -c25 -d11s -R25 --timeout"),
+        ({"rate": 5000}, "-t2 -c400 -d11s -R5000 --timeout"),
+        ({"rate": 4, "connections": 10}, "-t2 -c4 -d11s -R4 --timeout"),
     ],
 )
 def test_threads_and_connections_fit_each_other_and_the_rate(settings, flags):
@@ -22,7 +24,7 @@ def test_threads_and_connections_fit_each_other_and_the_rate(settings, flags):
     ("url", "given"),
     [
         ("me:secret@shop:8080", "http://shop:8080/"),
-        ("http://shop?a=1#top", "http://shop/?a=1"),
+        ("http://shop?a=1#top", "http://shop/"),
         (" HTTP://[::1]:8080/a%20b ", "http://[::1]:8080/a%20b"),
         ("https://shop/caf\u00e9 noir", "https://shop/caf%C3%A9%20noir"),
     ],
@@ -48,6 +50,6 @@ def test_counts_are_whole_and_positive(name, count):
 
 
 def test_credentials_stay_off_the_command_line():
-    command = WrkCommand(url="http://me:secret@shop/cart?token=abc")
+    command = WrkCommand(url="http://me:secret@shop/cart?token=secret")
     assert command.target == "http://shop/cart"
     assert "secret" not in repr([command, command.arguments(1)])

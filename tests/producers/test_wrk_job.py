@@ -43,10 +43,11 @@ class Shop:
 
     def __init__(self):
         self.requests = []
+        self.hanging_of_five = 0
 
     async def answer(self, request):
         self.requests.append(request)
-        await asyncio.sleep(0.02)
+        await asyncio.sleep(60 if len(self.requests) % 5 < self.hanging_of_five else 0.02)
         return web.Response()
 
 
@@ -59,7 +60,7 @@ class Node:
         self.cut_at = []
         """Each log stream in turn ends after so many bytes."""
         self.reads = 0
-        self._folder = folder
+        self.folder = folder
         self._processes = {}
 
     def items(self, kind):
@@ -94,7 +95,7 @@ class Node:
         left = self.cut_at.pop(0) if self.cut_at else 2**30
         response = web.StreamResponse()
         await response.prepare(request)
-        with (self._folder / f"{name}.log").open("rb") as log:
+        with (self.folder / f"{name}.log").open("rb") as log:
             while left:
                 running = name in self._processes and self._processes[name].poll() is None
                 await response.write(chunk := log.read(left))
@@ -106,7 +107,7 @@ class Node:
 
     def _start(self, name, container):
         for file, text in self.items(CONFIG_MAP)[0]["data"].items():
-            (self._folder / file).write_text(text)
+            (self.folder / file).write_text(text)
         env = {"PATH": os.environ["PATH"]} | {
             item["name"]: item["value"] for item in container.get("env", [])
         }
@@ -114,9 +115,9 @@ class Node:
             secret = self.api("GET", SECRET.path(self.namespace, source["secretRef"]["name"]))
             env |= {key: base64.b64decode(value).decode() for key, value in secret["data"].items()}
         command = [word.replace("$$", "$") for word in container["command"] + container["args"]]
-        with (self._folder / f"{name}.log").open("wb") as log:
+        with (self.folder / f"{name}.log").open("wb") as log:
             self._processes[name] = subprocess.Popen(
-                command, cwd=self._folder, env=env, stdout=log, stderr=log, start_new_session=True
+                command, cwd=self.folder, env=env, stdout=log, stderr=log, start_new_session=True
             )
 
 
@@ -215,6 +216,7 @@ async def test_reports_become_frames_while_the_job_runs(producer, node, shop, tm
     assert {(it.raw_path, it.headers["X-Note"], it.headers["Authorization"]) for it in shop.requests} == {
         (path, note, "Basic bWU6c2VjcmV0")
     }
+    assert not any(secret in str(job) for secret in ("q=", "me:secret", "echo a"))
     assert max(frame.values[3] or 0 for frame in run.frames) >= 20
     assert 60 < job["spec"]["activeDeadlineSeconds"] <= 91
     assert job["spec"]["ttlSecondsAfterFinished"] == 30
@@ -234,9 +236,22 @@ async def test_a_dropped_log_is_resumed_and_nothing_counts_twice(producer, node,
     assert node.reads >= 3
     assert [event.time for event in run.events] == [run.grid.start + n for n in range(len(run.events))]
     assert isinstance(run.events[-1], Progress)
-    # Each slice abandons the requests in flight, one a connection.
-    counted = sum(frame.values[0] for frame in run.frames)
-    assert 0 <= len(shop.requests) - counted <= 2 * len(run.frames)
+    assert sum(frame.values[0] for frame in run.frames) == len(shop.requests)
+
+
+async def test_requests_that_hang_are_errors_and_reconnects_stay_out_of_the_log(
+    producer, node, shop, tmp_path
+):
+    shop.hanging_of_five = 2
+    (script := tmp_path / "noisy.lua").write_text('print("reconnect_socket")')
+    real = os.environ.get("FAULTSTREAM_TEST_WRK2", "").split(os.pathsep)[-1]
+    settings = {"program": real, "rate": 40} if real else {}
+    async with started(producer(script=script, timeout_s=2, connections=None, **settings)) as run:
+        await node.make_pod(RUNNING)
+        await run.until(lambda: run.frames)
+
+    assert run.frames[0].values[2] == pytest.approx(0.4, abs=0.1)
+    assert "reconnect_socket" not in (node.folder / "first.log").read_text()
 
 
 async def test_the_successor_of_an_evicted_pod_carries_on(producer, node, caplog):
@@ -356,7 +371,7 @@ def test_the_description_holds_no_credentials(tmp_path):
 
     job, secret, _ = yaml.safe_load_all(text)
     assert job["spec"]["template"]["spec"]["containers"][0]["args"][-1] == "http://shop/cart"
-    assert secret["stringData"] == {"KEY": "(not shown)", "FAULTSTREAM_WRK_AUTHORIZATION": "(not shown)"}
+    assert set(secret["stringData"]) == {"KEY", "FAULTSTREAM_WRK_AUTHORIZATION", "FAULTSTREAM_WRK_QUERY"}
     assert "hush" not in text
 
 

@@ -7,16 +7,15 @@ from hypothesis import strategies as st
 
 from faultstream.events import Progress
 from faultstream.producers.base import Grid
-from faultstream.producers.load import Load
+from faultstream.producers.load import Load, Wait
 from faultstream.producers.wrk_slices import MAX_SLICE_S, Framer, Slice, plan_slices
 
-PRINTED = (0.5, 0.75, 0.9, 0.99, 1.0)
 steps = st.sampled_from([0.1, 0.5, 1, 1.5, 2, 5, 9, 15, 30, 60])
 
 
 def answered(start, end, latencies):
-    quantiles = dict(zip(PRINTED, np.quantile(latencies, PRINTED), strict=True))
-    return Slice(start, end, Load(duration_s=end - start, responses=len(latencies), latency_ms=quantiles))
+    load = Load(duration_s=end - start, responses=len(latencies))
+    return Slice(start, end, load, [Wait(ms) for ms in latencies])
 
 
 def events_of(grid, slices):
@@ -55,22 +54,22 @@ def test_slices_that_drift_still_give_one_true_frame_a_tick(step_s, lengths, pau
     assert all(frame.values == pytest.approx((50, 0, 0, 7, 7, 7)) for frame in frames)
 
 
-def test_one_slice_keeps_the_quantiles_that_wrk_printed():
-    load = Load(duration_s=1, responses=9, latency_ms={0.5: 0.524, 0.75: 3, 0.9: 3, 0.99: 1730, 1.0: 1729.5})
-    (frame,) = events_of(Grid(1, 1), [Slice(0, 1, load)])
-    assert frame.values[3:] == (0.524, 3, 1730)
+@pytest.mark.parametrize(("step_s", "ranges_s"), [(0.5, {1}), (1, set()), (2, set())])
+def test_a_slice_that_is_longer_than_a_step_says_so(step_s, ranges_s):
+    frames = events_of(Grid(0.1, step_s), [answered(0, 1, [5]), answered(1, 2, [5])])
+    assert [set(frame.ranges_s.values()) for frame in frames] == [ranges_s] * int(2 / step_s)
 
 
 @pytest.mark.parametrize("slow_responses", [100, 1000, 6000])
-def test_pooled_quantiles_are_close_to_those_of_all_the_responses(slow_responses):
+def test_pooled_quantiles_are_those_of_all_the_responses(slow_responses):
     random = np.random.default_rng(0)
     fast, slow = random.lognormal(1, 0.3, 3000), random.lognormal(6, 0.3, slow_responses)
     (frame,) = events_of(Grid(1, 10), [answered(0, 5, fast), answered(5, 10, slow)])
-    assert frame.values[3:] == pytest.approx(np.quantile([*fast, *slow], [0.5, 0.9, 0.99]), rel=0.15)
+    assert frame.values[3:] == pytest.approx(np.quantile([*fast, *slow], [0.5, 0.9, 0.99]), rel=0.01)
 
 
 def test_an_outage_counts_against_the_step_and_time_without_wrk_does_not():
-    slices = [answered(0, 2, [5] * 30), Slice.unreachable(2, 3, connections=10), Slice(3, 10)]
+    slices = [answered(0, 2, [5] * 30), Slice(2, 3, Load(duration_s=1, unanswered=10)), Slice(3, 10)]
     frame, progress = events_of(Grid(1, 5), slices)
     assert frame.values == pytest.approx((10, 10 / 3, 0.25, 5, 5, 5))
     assert progress == Progress(run="run", source="load", time=10)
