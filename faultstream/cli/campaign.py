@@ -53,11 +53,12 @@ def campaign(
 ) -> int:
     """Spend a budget of injections on a space of faults, and report the weaknesses found.
 
-    Give the same --out again to resume a campaign, or to extend it with a larger --budget.
+    Give the same --out again to resume a campaign, or to extend it with a larger --budget. A finished one
+    runs again.
     """
     import asyncio
 
-    from faultstream.cli.session import Session, default_out
+    from faultstream.cli.session import Session, claimed
     from faultstream.experiments.campaign.folder import Folder
     from faultstream.experiments.campaign.space import load_space
     from faultstream.experiments.campaign.strategies import STRATEGIES
@@ -75,16 +76,18 @@ def campaign(
             )
         brief = Brief(space=space, seed=seed, budget=budget or space.budget)
         return asyncio.run(_print_plan(brief, STRATEGIES[strategy](brief)))
-    folder = Folder(out or default_out(f"{space.name}-{strategy}-{seed}"))
-    earlier = folder.heading()
-    budget = budget or (earlier.budget if earlier else space.budget)
-    brief = Brief(space=space, seed=seed, budget=budget)
-    if model and strategy == "llm":
-        [opened] = open_models([model], max_calls, folder.path)
-        chooser: Strategy = Llm(brief, opened, max_tokens)
-    else:
-        chooser = STRATEGIES[strategy](brief)
-    return asyncio.run(_run(brief, chooser, folder, Session(broker, listen, grafana)))
+    with claimed(out, f"{space.name}-{strategy}-{seed}", "a campaign") as claim:
+        claim.require(["campaign.json"])
+        folder = Folder(claim.path)
+        earlier = folder.heading()
+        budget = budget or (earlier.budget if earlier else space.budget)
+        brief = Brief(space=space, seed=seed, budget=budget)
+        if model and strategy == "llm":
+            [opened] = open_models([model], max_calls, folder.path)
+            chooser: Strategy = Llm(brief, opened, max_tokens)
+        else:
+            chooser = STRATEGIES[strategy](brief)
+        return asyncio.run(_run(brief, chooser, folder, Session(broker, listen, grafana)))
 
 
 def _check_model(strategy: str, model: ModelName | None) -> None:
@@ -122,7 +125,8 @@ async def _run(brief: Brief, strategy: Strategy, folder: Folder, session: Sessio
     heading = Heading(
         name=space.name, digest=space.digest, strategy=strategy.name, seed=brief.seed, budget=brief.budget
     )
-    with folder.claim(heading), stop_signal() as interrupt:
+    folder.begin(heading)
+    with stop_signal() as interrupt:
         err.print(plain(f"Keeping the campaign in {folder.path}"), soft_wrap=True)
         conductor = Campaign(space, strategy, folder, session.live, interrupt)
         async with session.open():

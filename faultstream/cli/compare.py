@@ -29,14 +29,17 @@ def compare(before: Path, after: Path, out: Path | None, as_json: bool) -> int:
     """
     import json
 
+    from faultstream.claim import claim_file
     from faultstream.cli import terminal
     from faultstream.offline import comparison
     from faultstream.offline.finished import read_run
+    from faultstream.offline.own_files import is_page
     from faultstream.offline.report.side_by_side import document, write_page
 
     compared = comparison.compare(read_run(before), read_run(after))
     if out:
-        write_page(out, compared)
+        with claim_file(out, is_page, "--out"):
+            write_page(out, compared)
     if as_json:
         click.echo(json.dumps(document(compared), indent=2))
     else:

@@ -46,28 +46,35 @@ def hypotheses(
     """
     import asyncio
 
+    from faultstream.claim import claim_folder
     from faultstream.cli.hypotheses_tables import print_scores, print_tally
+    from faultstream.cli.terminal import err, plain
     from faultstream.experiments.campaign.space import load_space
     from faultstream.experiments.hypotheses.predicting import Predictor, open_questions
-    from faultstream.experiments.hypotheses.scoring import judged_runs, score
+    from faultstream.experiments.hypotheses.scoring import SCORE_FILES, judged_runs, score
     from faultstream.experiments.hypotheses.setting import begin_or_resume
+    from faultstream.offline.own_files import is_ours
     from faultstream.offline.study.own_predictions import HypothesesFolder
-    from faultstream.offline.versioned import locked
 
     space, folder = load_space(file), HypothesesFolder(out)
     if not names and not folder.heading():
         raise InputError(f"{out}: holds no predictions yet; give --model")
     runs = judged_runs(space, against)
     models = open_models(names, max_calls, out)
-    with locked(out, "another command"):
+    with claim_folder(out, is_ours) as claim:
+        claim.require(["hypotheses.json"])
+        claim.require(["transcript.jsonl"] if models else [])
+        claim.require(SCORE_FILES if against else [])
         heading = asyncio.run(begin_or_resume(folder, space, baseline_run or next(iter(runs), None)))
         kept = _read(folder)
         if questions := open_questions(space, models, samples, kept):
             kept += asyncio.run(_ask(Predictor(space, heading.baseline, max_tokens), questions, folder))
+        elif models:
+            err.print(plain(f"Nothing is asked, since {out} holds every answer already"), soft_wrap=True)
         print_tally(kept)
         if against:
             scores = score(heading, kept, list(runs.values()))
-            scores.write(out)
+            scores.write(claim)
             print_scores(scores, len(space.candidates))
 
 

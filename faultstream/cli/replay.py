@@ -41,16 +41,21 @@ def replay(
 
     from faultstream.cli import tables
     from faultstream.cli.session import print_report_path
+    from faultstream.offline.out_folder import claim_out
     from faultstream.offline.readers.search import find_recordings
+    from faultstream.offline.replay import make_room
     from faultstream.offline.summary import write_summary
 
     recordings = find_recordings(paths)
-    results = asyncio.run(_replay(recordings, out, overrides, broker))
-    if results:
-        with uploaded(destination, out, "replay", [out / result.name for result in results]):
+    with claim_out(out, "a live run") as claim:
+        make_room(claim, recordings)
+        results = asyncio.run(_replay(recordings, out, overrides, broker))
+        if not results:
+            return 2
+        with uploaded(destination, out, "replay", [out / result.name for result in results]) as sending:
             tables.print_summary(write_summary(out, results))
             print_report_path(out)
-    return 0 if len(results) == len(recordings) else 2
+    return sending.exit_code(0 if len(results) == len(recordings) else 2)
 
 
 async def _replay(

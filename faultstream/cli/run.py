@@ -13,6 +13,7 @@ from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:
     from faultstream.experiments.plan import Plan
+    from faultstream.experiments.series import Series
     from faultstream.offline.upload import Destination
     from faultstream.producers.http import Endpoint
 
@@ -38,22 +39,16 @@ def run(
 ) -> int:
     """Run an experiment and give its verdict.
 
-    Give the same --out again to resume a series of repetitions.
+    Give the same --out again to resume a series of repetitions, or to extend it. A finished one runs again.
     """
     import asyncio
 
-    from faultstream.cli.session import default_out
     from faultstream.experiments.loading import load_plan
-    from faultstream.experiments.schedule import lanes_of
 
     plan = load_plan(experiment)
     if dry_run:
         return asyncio.run(_dry_run(plan, broker))
-    out = out or default_out(plan.name)
-    with uploaded(
-        destination, out, plan.name, [trial.folder for lane in lanes_of(plan, out) for trial in lane]
-    ):
-        return asyncio.run(_run(plan, out, listen, broker, grafana))
+    return asyncio.run(_run(plan, out, listen, broker, grafana, destination))
 
 
 @click.command()
@@ -105,20 +100,32 @@ async def _run(
     listen: tuple[str, int] | None,
     broker: Broker | None,
     grafana: Endpoint | None = None,
+    destination: Destination | None = None,
 ) -> int:
-    from faultstream.cli import tables
-    from faultstream.cli.session import Session, default_out, print_report_path
+    import asyncio
+
+    from faultstream.cli.session import Session, claimed
     from faultstream.cli.signals import stop_signal
-    from faultstream.cli.terminal import err, plain
     from faultstream.experiments.series import Series
+    from faultstream.offline.out_folder import LIVE_RUNS
+
+    session = Session(broker, listen, grafana, side_by_side=len(plan.namespaces) > 1)
+    with claimed(out, plan.name, *LIVE_RUNS) as claim:
+        series = Series(plan, claim.path, session.live, interrupt := asyncio.Event())
+        with uploaded(destination, claim.path, plan.name, [t.folder for t in series.trials]) as sending:
+            async with session.open():
+                with stop_signal(interrupt):
+                    await series.run()
+            code = _conclude(plan, claim.path, series)
+    return sending.exit_code(code)
+
+
+def _conclude(plan: Plan, out: Path, series: Series) -> int:
+    from faultstream.cli import tables
+    from faultstream.cli.session import print_report_path
+    from faultstream.cli.terminal import err, plain
     from faultstream.offline.summary import write_summary
 
-    out = out or default_out(plan.name)
-    session = Session(broker, listen, grafana, side_by_side=len(plan.namespaces) > 1)
-    async with session.open():
-        with stop_signal() as interrupt:
-            series = Series(plan, out, session.live, interrupt)
-            await series.run()
     results = series.results
     if results and len(series.trials) > 1:
         write_summary(out, results)

@@ -6,12 +6,14 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
+from faultstream.claim import Claim
 from faultstream.cli import terminal
 from faultstream.cli.live_view import LiveView
 from faultstream.events import Input, Output, RunStarted, Score
 from faultstream.experiments.call_check import CallCheck
 from faultstream.experiments.grafana import Annotator
 from faultstream.experiments.live import LiveRun, Observer
+from faultstream.offline.out_folder import Holding, claim_out
 from faultstream.offline.summary import write_summary
 from faultstream.producers.http import Endpoint
 from faultstream.streams.exporter import Exporter, serve
@@ -85,8 +87,10 @@ class Session:
         return next(filter(None, (live.trouble() for live in self._runs)), None)
 
 
-def default_out(name: str) -> Path:
-    return Path("faultstream-out") / f"{slug(name)}-{time.strftime('%Y%m%d-%H%M%S')}"
+def claimed(out: Path | None, name: str, *accepted: Holding) -> contextlib.AbstractContextManager[Claim]:
+    """Claim --out, or else a new folder under faultstream-out/."""
+    default = Path("faultstream-out") / f"{slug(name)}-{time.strftime('%Y%m%d-%H%M%S')}"
+    return claim_out(out or default, *accepted, fresh=out is None)
 
 
 def print_report_path(out: Path) -> None:

@@ -9,9 +9,9 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @contextlib.contextmanager
-def stop_signal() -> Iterator[asyncio.Event]:
+def stop_signal(stop: asyncio.Event | None = None) -> Iterator[asyncio.Event]:
     """Yield an event that these signals set. After the block they act as usual again."""
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    loop, stop = asyncio.get_running_loop(), stop or asyncio.Event()
     caught = [number for number in _SIGNALS if number != signal.SIGHUP or not _is_ignored(number)]
     for number in caught:
         loop.add_signal_handler(number, stop.set)

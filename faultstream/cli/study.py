@@ -45,8 +45,9 @@ def study(
 
     from faultstream.cli.session import print_report_path
     from faultstream.cli.study_tables import print_study
+    from faultstream.offline.out_folder import claim_out
     from faultstream.offline.study.analysis import Analysis
-    from faultstream.offline.study.output.write import check_writable, write_study
+    from faultstream.offline.study.output.write import ALWAYS_WRITTEN, write_study
 
     chosen = {word.strip() for word in components.split(",")}
     if not chosen <= set(_COMPONENTS):
@@ -54,13 +55,14 @@ def study(
     analysis = Analysis(frozenset(map(int, chosen)), detectors_named(detectors or ("all",)), all_slots)
     if not (places or download):
         raise InputError("there is nothing to analyse; give an ARCHIVE, or --download")
-    check_writable(out)
-    if download:
-        places += _download(out / "archive", zenodo_api)
-    asyncio.run(_analyse(analysis, places, broker))
-    headlines = write_study(
-        out, analysis.findings, damaged=analysis.damaged, notes=analysis.notes, archived=analysis.archived
-    )
+    with claim_out(out) as claim:
+        claim.require(ALWAYS_WRITTEN)
+        if download:
+            places += _download(out / "archive", zenodo_api)
+        asyncio.run(_analyse(analysis, places, broker))
+        headlines = write_study(
+            out, analysis.findings, damaged=analysis.damaged, notes=analysis.notes, archived=analysis.archived
+        )
     print_study(headlines, analysis.findings, analysis.damaged, analysis.notes)
     print_report_path(out)
 

@@ -1,4 +1,4 @@
-"""`--upload`: the flag, and what is said of an upload. One that fails never changes how a command ends."""
+"""`--upload`: the flag, what is said of an upload, and the exit code after one that failed."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from faultstream.offline.upload import Destination, Upload
 
 SEGMENTS_EVERY_S = 30.0
-_COARSEST_MTIME_S = 2.0
 
 log = logging.getLogger(__name__)
 
@@ -38,39 +38,53 @@ upload_option = bundle(
 )
 
 
+@dataclass
+class Sending:
+    """What became of an upload, once its block has ended."""
+
+    failed: bool = False
+
+    def exit_code(self, code: int) -> int:
+        """The results may go with the machine, so their loss is no success. A fail or a doubt stands."""
+        return code or (2 if self.failed else 0)
+
+
 @contextlib.contextmanager
-def uploaded(destination: Destination | None, out: Path, name: str, runs: Iterable[Path]) -> Iterator[None]:
+def uploaded(
+    destination: Destination | None, out: Path, name: str, runs: Iterable[Path]
+) -> Iterator[Sending]:
     """Upload what a block leaves in `out` and in the folders of its runs, however it ends."""
     from faultstream.offline.upload import Upload
     from faultstream.streams.runner import new_run_id
 
-    start = time.time() - _COARSEST_MTIME_S
+    start, sending = time.time(), Sending()
     try:
-        yield
+        yield sending
     finally:
         if destination:
-            _finish(Upload(destination, out, new_run_id(name), start), runs)
+            sending.failed = not _finish(Upload(destination, out, new_run_id(name), start), runs)
 
 
 @contextlib.asynccontextmanager
 async def uploaded_as_it_goes(
     destination: Destination | None, out: Path, started: RunStarted
-) -> AsyncIterator[None]:
+) -> AsyncIterator[Sending]:
     """As `uploaded`, for one long run. If it is resumed, it goes on in the same folder of the bucket."""
     import asyncio
 
     from faultstream.offline.upload import Upload
 
+    sending = Sending()
     if not destination:
-        yield
+        yield sending
         return
     upload = Upload(destination, out, started.run, started.start)
-    sending = asyncio.create_task(_send_segments(upload))
+    segments = asyncio.create_task(_send_segments(upload))
     try:
-        yield
+        yield sending
     finally:
-        sending.cancel()
-        await asyncio.to_thread(_finish, upload, ())
+        segments.cancel()
+        sending.failed = not await asyncio.to_thread(_finish, upload, ())
 
 
 async def _send_segments(upload: Upload) -> None:
@@ -90,7 +104,8 @@ async def _send_segments(upload: Upload) -> None:
             failing = True
 
 
-def _finish(upload: Upload, runs: Iterable[Path]) -> None:
+def _finish(upload: Upload, runs: Iterable[Path]) -> bool:
+    """Return whether the bucket now has everything."""
     from faultstream.cli.terminal import out, plain
 
     try:
@@ -98,3 +113,5 @@ def _finish(upload: Upload, runs: Iterable[Path]) -> None:
             out.print(plain(f"Uploaded: {upload}"), soft_wrap=True)
     except OSError as error:
         log.error("%s: the upload is not whole: %s; everything is still in %s", upload, error, upload.out)
+        return False
+    return True

@@ -64,7 +64,7 @@ def watch(
     grafana: Endpoint | None,
     overrides: Overrides,
     broker: Broker | None,
-) -> None:
+) -> int:
     """Watch a system and alert, beside faults that others inject.
 
     The baseline is the first 60 windows, or all of --since if that is longer. After a deploy, send
@@ -90,7 +90,7 @@ def watch(
         checkpoint_interval_s=checkpoint_every,
         overrides=overrides,
     )
-    asyncio.run(_watch(plan, Session(broker, listen, grafana), out, destination, grace, resume))
+    return asyncio.run(_watch(plan, Session(broker, listen, grafana), out, destination, grace, resume))
 
 
 async def _watch(
@@ -100,25 +100,27 @@ async def _watch(
     destination: Destination | None,
     grace_s: float,
     resume: bool,
-) -> None:
+) -> int:
     import asyncio
     import signal
 
-    from faultstream.cli.session import default_out, print_report_path
+    from faultstream.cli.session import claimed, print_report_path
     from faultstream.cli.signals import stop_signal
     from faultstream.cli.tables import print_verdict
+    from faultstream.offline.out_folder import LIVE_RUNS
 
     await plan.check()
-    out = out or default_out(plan.name)
-    cut_off = plan.cut_off_in(out) if resume else None
-    async with session.open():
-        started = cut_off or plan.start()
-        async with (
-            uploaded_as_it_goes(destination, out, started),
-            session.live(started, out, grace_s, resume=bool(cut_off)) as live,
-        ):
-            asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, plan.accept_new_normal, live)
-            with stop_signal() as stop:
-                await plan.follow(live, stop)
+    with claimed(out, plan.name, *LIVE_RUNS) as claim:
+        cut_off = plan.make_room(claim, resume=resume)
+        async with session.open():
+            started = cut_off or plan.start()
+            async with (
+                uploaded_as_it_goes(destination, claim.path, started) as sending,
+                session.live(started, claim.path, grace_s, resume=bool(cut_off)) as live,
+            ):
+                asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, plan.accept_new_normal, live)
+                with stop_signal() as stop:
+                    await plan.follow(live, stop)
     print_verdict(live.result.verdict, live.result.pagings)
-    print_report_path(out)
+    print_report_path(claim.path)
+    return sending.exit_code(0)

@@ -9,6 +9,7 @@ from faultstream.events import Alert
 from faultstream.offline.recording import Place
 from faultstream.streams.runner import Bookmark
 from faultstream.streams.state import unpack
+from faultstream.writing import replace_file
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +28,8 @@ class Checkpoint(msgspec.Struct):
 
 def save(path: Path, packed: bytes) -> None:
     """Replace the file in one step. A failure costs only time, since the recording holds everything."""
-    draft = path.with_suffix(".part")
     try:
-        draft.write_bytes(packed)
-        draft.replace(path)
+        replace_file(path, packed, durable=True)
     except OSError as error:
         log.warning("%s: cannot be written: %s", path, error.strerror)
 

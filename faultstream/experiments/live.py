@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import shutil
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -28,7 +27,7 @@ from faultstream.experiments import checkpoint
 from faultstream.experiments.checkpoint import Checkpoint
 from faultstream.experiments.live_results import LiveResults
 from faultstream.offline.recording import Place, Recorder, Recording
-from faultstream.offline.results import RESULT_FILES, RunResult
+from faultstream.offline.results import RunResult
 from faultstream.offline.traces import with_traces
 from faultstream.producers.base import Grid, Producer
 from faultstream.streams.runner import Runner
@@ -38,7 +37,6 @@ CONTROL = Source("control", "runs")
 """The run's own voice, for what it decides as it goes."""
 
 _WORKER_PATIENCE_S = 120
-_RUN_FILES = ("recording", "checkpoint", *RESULT_FILES)
 
 Observer = Callable[[Input | Output], None]
 
@@ -56,7 +54,7 @@ class _Voice:
 
 
 class LiveRun:
-    """Call `begin` or `resume` first, and `finish` last."""
+    """Its folder must have been claimed. Call `begin` or `resume` first, and `finish` last."""
 
     def __init__(
         self, started: RunStarted, out: Path, runner: Runner, grace_s: float, observers: Sequence[Observer]
@@ -85,7 +83,6 @@ class LiveRun:
         """Set by `finish`."""
 
     def begin(self) -> None:
-        _move_earlier_run_aside(self._out)
         self._recorder = Recorder(self._folder, self.started)
         self._results = LiveResults(self._out, self.started, self._log_path)
         self._verdict = self._runner.start(self.started, self._take_output)
@@ -182,7 +179,7 @@ class LiveRun:
                 log.error("no verdict came from the workers; `faultstream replay` gets it from the recording")
             await self._results.rebuilt()
         finally:
-            shutil.rmtree(self._state_path.parent, ignore_errors=True)
+            self._remove_checkpoint()
             result = self._results.close()
         self.result = await asyncio.to_thread(with_traces, result, Recording(self._folder).events())
 
@@ -191,6 +188,13 @@ class LiveRun:
         idle_s = time.monotonic() - self._output_at
         limit_s = self._grace_s + 2 * self.started.window_step_s + _WORKER_PATIENCE_S
         return f"no window has closed for {idle_s:.0f} s" if idle_s > limit_s else None
+
+    def _remove_checkpoint(self) -> None:
+        """The folder may hold a user's files too."""
+        with contextlib.suppress(OSError):
+            self._state_path.unlink(missing_ok=True)
+            self._log_path.unlink()
+            self._log_path.parent.rmdir()
 
     def _can_resume(self, saved: Checkpoint) -> bool:
         """After a power cut, a file may hold less than the checkpoint counted on."""
@@ -260,19 +264,3 @@ def _time_passed(event: SourceEvent) -> float | None:
         case Gap():
             return event.end
     return None
-
-
-def _move_earlier_run_aside(out: Path) -> None:
-    """A recording cannot be made again, so a folder that is used twice keeps the older run too."""
-    if not (out / "recording").exists():
-        return
-    made = time.strftime("%Y%m%d-%H%M%S", time.localtime((out / "recording").stat().st_mtime))
-    aside = out / "earlier" / made
-    try:
-        aside.mkdir(parents=True)
-        for name in _RUN_FILES:
-            if (out / name).exists():
-                (out / name).rename(aside / name)
-    except OSError as error:
-        raise InputError(f"{out}: holds a run that cannot be moved aside: {error.strerror}") from error
-    log.warning("%s held a run, which is now in %s", out, aside)

@@ -1,17 +1,24 @@
 """An experiment's runs: their order, and which of them an earlier attempt has finished."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
+from faultstream.claim import Claim
 from faultstream.errors import InputError
 from faultstream.experiments.file import InjectorName
 from faultstream.experiments.plan import Plan
+from faultstream.offline.out_folder import latest_results, under
+from faultstream.offline.own_files import AGENT_LOG, LIVE_RUN, REPORTS, run_files
+from faultstream.offline.recording import is_recording
 from faultstream.offline.versioned import read_record, write_record
 
 VERSION = 1
 """Of progress.json."""
+
+_PROGRESS = "progress.json"
 
 
 @dataclass(frozen=True)
@@ -57,15 +64,49 @@ class _Progress(msgspec.Struct):
 class Ledger:
     """The finished runs of a series, kept in its folder so that an interrupted series can resume."""
 
-    def __init__(self, plan: Plan, out: Path) -> None:
-        self._path = out / "progress.json"
-        self._progress = read_record(self._path, _Progress, VERSION) or _Progress(VERSION, plan.digest, [])
-        if self._progress.experiment != plan.digest:
-            raise InputError(f"{out}: holds runs of another version of {plan.path}; choose another --out")
+    def __init__(self, plan: Plan, claim: Claim, trials: Sequence[Trial]) -> None:
+        """Make room for the runs that are still to come. If none is, the series starts over."""
+        self._path = claim.path / _PROGRESS if len(trials) > 1 else None
+        self._progress = _Progress(VERSION, plan.digest, [])
+        if self._path:
+            claim.require([_PROGRESS, *REPORTS])
+            self._progress.finished = _resumable(plan, self._path, trials)
+        names = (*LIVE_RUN, AGENT_LOG) if plan.agent else LIVE_RUN
+        coming = [trial.folder for trial in trials if trial not in self]
+        for folder in coming:
+            claim.require(under(folder.relative_to(claim.path), names))
+        earlier = latest_results(claim) if self._progress.finished else earlier_runs(claim)
+        for folder in coming:
+            earlier += claim.ours(under(folder.relative_to(claim.path), (*names, *run_files(folder))))
+        claim.set_aside(earlier)
 
     def __contains__(self, trial: Trial) -> bool:
         return trial.name in self._progress.finished
 
     def add(self, trial: Trial) -> None:
         self._progress.finished.append(trial.name)
-        write_record(self._path, self._progress)
+        if self._path:
+            write_record(self._path, self._progress)
+
+
+def earlier_runs(claim: Claim) -> list[Path]:
+    """The files of the run, the series or the analysis that a folder holds."""
+    files = latest_results(claim)
+    for path in claim.ours([_PROGRESS]):
+        progress = read_record(path, _Progress, VERSION)
+        for folder in claim.path.iterdir():
+            if progress and folder.name in progress.finished:
+                files += claim.ours(under(folder.name, run_files(folder)))
+        files.append(path)
+    return files
+
+
+def _resumable(plan: Plan, path: Path, trials: Sequence[Trial]) -> list[str]:
+    """The runs that stand. A finished series has none, since its old verdicts say nothing about today."""
+    if not (progress := read_record(path, _Progress, VERSION)):
+        return []
+    if progress.experiment != plan.digest:
+        raise InputError(f"{path.parent}: holds runs of another version of {plan.path}; choose another --out")
+    if all(trial.name in progress.finished for trial in trials):
+        return []
+    return [name for name in progress.finished if is_recording(path.parent / name / "recording")]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
+from faultstream.claim import Claim
 from faultstream.events import RunStarted
 from faultstream.experiments.journal import remove_left_behind
 from faultstream.experiments.live import LiveRun, Observer
@@ -15,6 +16,7 @@ from faultstream.experiments.protocol import Protocol
 from faultstream.experiments.reset import reset
 from faultstream.experiments.rig import open_rig
 from faultstream.experiments.schedule import Ledger, Trial, lanes_of
+from faultstream.offline.own_files import is_ours
 from faultstream.offline.recording import Recording
 from faultstream.offline.replay import Overrides, from_recording, play
 from faultstream.offline.results import RunResult
@@ -43,13 +45,15 @@ async def clear_left_behind() -> None:
 
 
 class Series:
+    """Its folder must have been claimed."""
+
     def __init__(self, plan: Plan, out: Path, stage: Stage, interrupt: asyncio.Event) -> None:
         self._plan = plan
         self._stage = stage
         self._interrupt = interrupt
         self.lanes = lanes_of(plan, out)
         self.trials = [trial for lane in self.lanes for trial in lane]
-        self._ledger = Ledger(plan, out) if len(self.trials) > 1 else None
+        self._ledger = Ledger(plan, Claim(out, is_ours), self.trials)
         self._results: dict[str, RunResult] = {}
         self.complete = True
 
@@ -59,7 +63,7 @@ class Series:
 
     async def run(self) -> None:
         await clear_left_behind()
-        if self._ledger:  # The second tool's mistake should not wait for the first tool's runs.
+        if len(self.trials) > 1:  # The second tool's mistake should not wait for the first tool's runs.
             await first_of(dry_run(self._plan), self._interrupt.wait())
         # One lane's error does not cut another's run short.
         for ending in await asyncio.gather(*map(self._run_lane, self.lanes), return_exceptions=True):
@@ -68,13 +72,13 @@ class Series:
 
     async def _run_lane(self, lane: list[Trial]) -> None:
         for trial in lane:
-            if self._ledger and trial in self._ledger:
+            if trial in self._ledger:
                 log.warning("%s was finished earlier, and is not run again", trial.name)
                 self._results[trial.name] = await _result_of(trial)
             elif not await self._run_trial(trial):
                 self.complete = False
                 return
-            elif self._ledger:
+            else:
                 self._ledger.add(trial)
 
     async def _run_trial(self, trial: Trial) -> bool:

@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from faultstream.claim import Claim
 from faultstream.durations import format_duration
 from faultstream.errors import InputError
 from faultstream.events import Rebaseline, RunStarted, Settings
 from faultstream.experiments.live import CONTROL, LiveRun
+from faultstream.experiments.schedule import earlier_runs
+from faultstream.offline.own_files import LIVE_RUN
 from faultstream.offline.recording import Recording, is_recording
 from faultstream.offline.replay import Overrides
 from faultstream.producers.base import Producer
@@ -38,7 +41,15 @@ class Watch:
     def start(self) -> RunStarted:
         return self._starting_at(round(time.time() - self.since_s, 3))
 
-    def cut_off_in(self, out: Path) -> RunStarted | None:
+    def make_room(self, claim: Claim, *, resume: bool) -> RunStarted | None:
+        """Return the run in a folder that is to go on, if there is one. Otherwise set its results aside."""
+        claim.require(LIVE_RUN)
+        if resume and (cut_off := self._cut_off_in(claim.path)):
+            return cut_off
+        claim.set_aside(earlier_runs(claim))
+        return None
+
+    def _cut_off_in(self, out: Path) -> RunStarted | None:
         """The run that a killed watch left in a folder, if there is one."""
         if not is_recording(out / "recording"):
             return None

@@ -20,6 +20,7 @@ import zstandard
 from faultstream.codec import DecodeError, decode, encode
 from faultstream.errors import InputError
 from faultstream.events import Input, Progress, RunStarted, SourceEvent
+from faultstream.writing import replace_file, sync
 
 RECORDING_VERSION = 1
 SEGMENT_BYTES = 32 * 2**20
@@ -94,6 +95,12 @@ class Recorder:
             self.place = None
             log.error("%s: %s; the recording ends here and the run goes on", self._folder, error.strerror)
 
+    def sync(self) -> None:
+        """Wait until the disk holds every event so far. This may run in a thread, beside `write`."""
+        if self._writer:
+            sync(_segment(self._folder, self._segments))
+        sync(self._folder)
+
     def close(self) -> None:
         self._close_segment()
         self._lock.close()
@@ -103,6 +110,7 @@ class Recorder:
         if writer:
             with contextlib.suppress(OSError):  # Only the end mark is lost; every event is flushed.
                 writer.close()  # type: ignore[no-untyped-call]
+                sync(_segment(self._folder, self._segments))
 
     def _open_segment(self) -> zstandard.ZstdCompressionWriter:
         self._segments += 1
@@ -166,12 +174,13 @@ def _event(segment: Path, number: int, line: bytes) -> SourceEvent:
 
 def _write_manifest(folder: Path, started: RunStarted) -> None:
     manifest = _Manifest("faultstream-recording", RECORDING_VERSION, started, dict(_library_versions()))
-    folder.mkdir(parents=True)
-    (folder / _MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+    folder.mkdir(parents=True, exist_ok=True)
+    content = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
+    replace_file(folder / _MANIFEST, content, durable=True)
 
 
 def _lock(folder: Path) -> BinaryIO:
-    """Keep other writers out until the file is closed, or this process dies."""
+    """Keep out writers on other machines too, with which NFS shares a file's lock but not a folder's."""
     file = (folder / _MANIFEST).open("r+b")
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

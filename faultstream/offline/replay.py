@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from faultstream.claim import Claim
 from faultstream.errors import InputError
 from faultstream.events import (
     FaultEvent,
@@ -20,6 +21,8 @@ from faultstream.events import (
     SourceEvent,
     Verdict,
 )
+from faultstream.offline.out_folder import latest_results, refuse_measurements, under
+from faultstream.offline.own_files import REPORTS, RESULTS
 from faultstream.offline.readers.agent_log import AgentLog
 from faultstream.offline.readers.dataset import Calls, Dataset
 from faultstream.offline.readers.search import Found, read_dataset
@@ -70,6 +73,23 @@ class Replayed:
     found: Found
     result: RunResult | InputError
     notes: tuple[str, ...] = ()
+
+
+def make_room(claim: Claim, recordings: Sequence[Found]) -> None:
+    """Set aside the results that a replay takes the place of. Those of other recordings stay."""
+    names = [*REPORTS, *(name for found in recordings for name in under(found.name, RESULTS))]
+    claim.require(names)
+    for found in recordings:
+        refuse_measurements(replace(claim, path=claim.path / found.name))
+    earlier = [*latest_results(claim), *claim.ours(names)]
+    inputs = {found.path.resolve() for found in recordings}
+    for file in earlier:
+        read = file.parent if file.match("recording/*") else file
+        if read.resolve() in inputs:
+            raise InputError(
+                f"{read}: is an input, and the results would take its place; choose another --out"
+            )
+    claim.set_aside(earlier)
 
 
 async def replay_all(

@@ -20,21 +20,12 @@ from faultstream.detectors.base import Floats
 from faultstream.errors import InputError
 from faultstream.events import Alert, FaultVerdict, Output, Paging, PhaseName, RunStarted, Score, Verdict
 from faultstream.streams.faults import MAX_LISTED
+from faultstream.writing import replace_file
 
 T = TypeVar("T")
 
 RESULTS_VERSION = 1
 """Of verdict.json, summary.json and the files beside them. Adding a field does not raise it."""
-RESULT_FILES = (
-    "scores.csv",
-    "alerts.jsonl",
-    "verdict.json",
-    "summary.json",
-    "report.html",
-    "junit.xml",
-    "faults.jsonl",
-)
-"""What a run may leave beside its recording."""
 
 _ENVELOPE = ("type", "run", "v", "id")
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
@@ -97,12 +88,12 @@ class Results:
         try:
             with ExitStack() as files:
                 folder.mkdir(parents=True, exist_ok=True)
+                # Written first, so that even a killed run leaves a verdict, and never an older run's.
+                self._write_verdict(self._verdict_with(()), ())
                 self._scores = _ScoreTable(files, folder / "scores.csv", detectors, control)
                 self._alerts = _AlertList(files, folder / "alerts.jsonl", detectors, control)
                 self._faults = _Settled(files, folder, FaultVerdict)
                 self._pagings = _Settled(files, folder, Paging)
-                # Written now, so that even a killed run leaves a verdict, and never an older run's.
-                self._write_verdict(self._verdict_with(()), ())
                 self._files = files.pop_all()
         except OSError as error:
             raise InputError(f"{error.filename or folder}: cannot be written: {error.strerror}") from error
@@ -170,14 +161,11 @@ class Results:
             "phases": [_content(phase) for phase in verdict.phases],
             "labels": self._started.labels,
         }
-        write_json(self._verdict_path, document)
+        replace_file(self._verdict_path, json_bytes(document))
 
 
-def write_json(path: Path, document: object) -> None:
-    """Replace a file in one step, so that a reader never sees half of it."""
-    draft = path.with_name(f".{path.name}.part")
-    draft.write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
-    draft.replace(path)
+def json_bytes(document: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
 
 
 class _ScoreTable:

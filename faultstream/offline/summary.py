@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from faultstream.errors import InputError
 from faultstream.offline.evaluation import Evaluation, Summary, summarise
 from faultstream.offline.junit import junit
+from faultstream.offline.out_folder import write_report
 from faultstream.offline.report.page import render
-from faultstream.offline.results import RESULTS_VERSION, RunResult, write_json
+from faultstream.offline.results import RESULTS_VERSION, RunResult, json_bytes
 
 __all__ = ["Summary", "write_summary"]
 
@@ -30,13 +30,9 @@ def write_summary(out: Path, results: Sequence[RunResult]) -> Summary:
             for run in summary.runs
         ],
     }
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        write_json(out / "summary.json", document)
-        (out / "junit.xml").write_bytes(junit(results))
-        (out / "report.html").write_text(render(summary), encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise InputError(f"{error.filename or out}: cannot be written: {error.strerror}") from error
+    write_report(out / "summary.json", json_bytes(document))
+    write_report(out / "junit.xml", junit(results))
+    write_report(out / "report.html", render(summary).encode(errors="replace"))
     return summary
 
 

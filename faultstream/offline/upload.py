@@ -4,12 +4,13 @@ import mimetypes
 import re
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from faultstream.claim import Claim
 from faultstream.errors import InputError
-from faultstream.offline.results import RESULT_FILES
+from faultstream.offline.own_files import CHECKPOINT, RECORDING, is_ours, run_files
 from faultstream.offline.s3 import SCHEME, as_os_error, new_client
 
 _ADDRESS = re.compile(rf"{SCHEME}(?P<bucket>[\w.-]{{3,255}})(?:/(?P<prefix>.*))?", re.ASCII)
@@ -58,7 +59,6 @@ class Upload:
     def __init__(self, destination: Destination, out: Path, run: str, start: float) -> None:
         self.out = out
         self._destination = destination
-        self._start = start
         self._name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(start))}-{run}"
         self._sent: dict[Path, tuple[int, int]] = {}
         self._sending = threading.Lock()
@@ -68,15 +68,14 @@ class Upload:
 
     def send_finished_segments(self) -> None:
         """The last segment is still being written."""
-        self._send(_recording_in(self.out)[:-1])
+        self._send(Claim(self.out, is_ours).ours(RECORDING)[:-1])
 
     def send_results(self, runs: Iterable[Path] = ()) -> bool:
         """Send all that is ours in `out` and in the folders of its runs. Return whether it was sent."""
-        files = [file for folder in dict.fromkeys([*runs, self.out]) for file in _files_in(folder)]
-        if all(file.stat().st_mtime < self._start for file in files):
-            return False  # The command ended before it began a run, and these are an earlier one's.
+        files = [file for folder in runs for file in _files_in(folder)]
+        files = list(dict.fromkeys([*files, *_files_in(self.out)]))
         self._send(files)
-        return True
+        return bool(files)
 
     def _send(self, files: Iterable[Path]) -> None:
         """Raise `OSError` at the first failure. The next call goes on from there."""
@@ -89,11 +88,6 @@ class Upload:
                     self._sent[file] = version
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
-    """By name, because `--out` may be a folder that holds other things too."""
-    yield from _recording_in(folder)
-    yield from (folder / name for name in RESULT_FILES if (folder / name).is_file())
-
-
-def _recording_in(folder: Path) -> list[Path]:
-    return [*folder.glob("recording/manifest.json"), *sorted(folder.glob("recording/events-*.jsonl.zst"))]
+def _files_in(folder: Path) -> list[Path]:
+    """A folder may hold the user's files too, even under our names."""
+    return Claim(folder, is_ours).ours(name for name in run_files(folder) if name not in CHECKPOINT)

@@ -1,16 +1,13 @@
 """Small records that a command keeps in its folder to resume from, one a JSON file."""
 
-import contextlib
-import fcntl
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from faultstream.errors import InputError
-from faultstream.offline.results import write_json
-from faultstream.writing import writing
+from faultstream.offline.results import json_bytes
+from faultstream.writing import replace_file, writing
 
 T = TypeVar("T")
 
@@ -42,17 +39,4 @@ def read_record(path: Path, record: type[T], newest: int) -> T | None:
 
 def write_record(path: Path, record: object) -> None:
     with writing(path):
-        write_json(path, record)
-
-
-@contextlib.contextmanager
-def locked(folder: Path, holder: str) -> Iterator[None]:
-    """Keep any other process out of a folder until the block, or this process, ends."""
-    with writing(path := folder / ".lock"):
-        lock = path.open("w")
-    with lock:
-        try:
-            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Unlike flock, children do not inherit it.
-        except (BlockingIOError, PermissionError):
-            raise InputError(f"{folder}: {holder} is running there now") from None
-        yield
+        replace_file(path, json_bytes(record), durable=True)

@@ -119,7 +119,7 @@ def test_an_interrupt_ends_the_agent_and_keeps_no_half_run(tmp_path):
     ("flags", "complaint"),
     [
         ("--script oracle --command sh", "give exactly one of --command, --model and --script"),
-        ("--script oracle --out .", "holds other results"),
+        ("--script oracle --out .", "report.html: is in the way"),
     ],
 )
 def test_bad_usage(flags, complaint, tmp_path):

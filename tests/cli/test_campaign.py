@@ -70,7 +70,7 @@ def test_what_cannot_be_done_is_refused(tmp_path, shop):
 def test_a_killed_campaign_neither_repeats_nor_loses_an_injection(tmp_path, shop):
     arguments, out = command(tmp_path, shop), tmp_path / "out"
     with killed_at("recovery phase", arguments, tmp_path / "first.log"):
-        assert "is running there now" in refusal(*arguments)
+        assert "another process is writing there" in refusal(*arguments)
     assert read_outcomes(out) == []
     with killed_at("memory fault on shop took effect", arguments, tmp_path / "second.log"):
         pass

@@ -54,20 +54,20 @@ def campaign(tmp_path, monkeypatch):
     monkeypatch.setattr("faultstream.cli.logs.log_to_terminal", lambda verbose: None)
     Path("space.yaml").write_text(SPACE)
     space, folder = load_space(Path("space.yaml")), Folder(Path("campaign"))
-    with folder.claim(Heading(name="space", digest=space.digest, strategy="random", seed=1, budget=6)):
-        for number, candidate in enumerate(space.candidates, 1):
-            rps = 60 if candidate.template == "pause" else 119
-            weaknesses = () if "50ms" in candidate.template else (Weakness("latency", candidate.target),)
-            labels = {
-                "experiment": "space",
-                "arm": "random",
-                "injection": str(number),
-                "candidate": candidate.id,
-            }
-            record(folder.run(number), labels, candidate.target, rps)
-            folder.add_choice(number, Choice(candidate=candidate.id, rationale=""))
-            served = {"baseline": Served(throughput_rps=120), "fault": Served(goodput_rps=rps)}
-            folder.add_outcome(Outcome(number=number, candidate=candidate, weaknesses=weaknesses, **served))
+    folder.begin(Heading(name="space", digest=space.digest, strategy="random", seed=1, budget=6))
+    for number, candidate in enumerate(space.candidates, 1):
+        rps = 60 if candidate.template == "pause" else 119
+        weaknesses = () if "50ms" in candidate.template else (Weakness("latency", candidate.target),)
+        labels = {
+            "experiment": "space",
+            "arm": "random",
+            "injection": str(number),
+            "candidate": candidate.id,
+        }
+        record(folder.run(number), labels, candidate.target, rps)
+        folder.add_choice(number, Choice(candidate=candidate.id, rationale=""))
+        served = {"baseline": Served(throughput_rps=120), "fault": Served(goodput_rps=rps)}
+        folder.add_outcome(Outcome(number=number, candidate=candidate, weaknesses=weaknesses, **served))
 
 
 def half_right(request):

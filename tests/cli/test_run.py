@@ -211,3 +211,32 @@ def test_repetitions_resume_and_a_failed_reset_starts_no_run(shop, tmp_path):
     assert result_files(tmp_path / "out/local-01") == first
     assert len(json.loads((tmp_path / "out/summary.json").read_text())["recordings"]) == 2
     assert (tmp_path / "resets").read_text() == "xxx"
+
+
+def test_a_finished_series_runs_again_and_a_raised_count_extends_it(shop, tmp_path):
+    def series(repetitions, exits):
+        path = experiment(
+            tmp_path,
+            shop,
+            telemetry={"step": "100ms", "scrape": {"shop": shop.address}},
+            phases={"warmup": 0, "baseline": "1500ms", "fault": "500ms", "recovery": 0},
+            faults=[],
+            checks=[{"series": "shop_requests:rate", "below": 1, "during": "fault"}],
+            repetitions=repetitions,
+        )
+        return faultstream("run", path, "--out", out, exits=exits)
+
+    out = tmp_path / "out"
+    series(2, exits=0)
+    passed = result_files(out / "local-01")
+    assert "holds the results of a series" in refusal("replay", out, "--out", out)
+
+    visits = f"import urllib.request as u\nfor _ in range(3000): u.urlopen('http://{shop.address}/').close()"
+    with running([sys.executable, "-c", visits], tmp_path / "visits.log"):
+        series(2, exits=1)
+    failed = result_files(out / "local-01")
+    assert [result_files(path) for path in out.glob("earlier/*/local-01")] == [passed]
+
+    assert series(3, exits=1).stderr.count("was finished earlier") == 2
+    assert result_files(out / "local-01") == failed
+    assert verdict(out / "local-03")["outcome"] == "pass"

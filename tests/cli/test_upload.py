@@ -1,4 +1,3 @@
-import os
 import time
 
 import pytest
@@ -6,12 +5,16 @@ from msgspec import structs
 
 from faultstream.cli import upload
 from faultstream.errors import InputError
+from faultstream.injectors.agent.config import parse_config
+from faultstream.injectors.agent.engine import Engine
+from faultstream.injectors.agent.log import write_log
 from faultstream.offline.recording import Recorder
 from faultstream.offline.upload import Destination
+from faultstream.producers import tool_calls
 from tests.support import runs
-from tests.support.command import faultstream, refusal
+from tests.support.command import FAULTSTREAM, faultstream, refusal
 from tests.support.s3 import on_disk, s3_bucket, uploaded
-from tests.support.services import until
+from tests.support.services import running, until, wait_for
 
 
 @pytest.fixture
@@ -34,8 +37,10 @@ def test_a_replay_uploads_its_results_and_nothing_else(bucket, tmp_path, monkeyp
 
 def test_an_agents_log_goes_with_its_run(bucket, tmp_path):
     with upload.uploaded(Destination(f"s3://{bucket.name}/agents"), tmp_path, "shop", ()):
-        (tmp_path / "faults.jsonl").write_text("{}")
-    assert uploaded(bucket, "agents") == {"faults.jsonl": b"{}"}
+        Recorder(tmp_path / "recording", runs.started(sources=(tool_calls.SOURCE,))).close()
+        with write_log(tmp_path / "faults.jsonl", Engine(parse_config({"faults": []}, "rules"))):
+            pass
+    assert uploaded(bucket, "agents") == on_disk(tmp_path)
 
 
 def test_a_bucket_that_cannot_be_written_stops_a_run_before_it_starts(bucket, tmp_path):
@@ -75,18 +80,29 @@ async def test_a_watch_sends_finished_segments_and_catches_up_after_a_failure(
     assert caplog.text.count("is sent later") == 1
 
 
-def test_a_failed_upload_says_so_and_leaves_the_files(bucket, tmp_path, caplog, capsys):
-    with upload.uploaded(Destination(f"s3://{bucket.name}"), tmp_path, "shop", ()):
-        (tmp_path / "verdict.json").write_text("{}")
+def test_a_failed_upload_is_no_success_and_leaves_the_files(bucket, shop, tmp_path):
+    out, log = tmp_path / "out", tmp_path / "watch.log"
+    command = [*FAULTSTREAM, "watch", "--scrape", f"shop={shop.address}", "--step", "100ms", "--out", out]
+    with running([*command, "--upload", f"s3://{bucket.name}"], log) as watch:
+        wait_for(lambda: (out / "scores.csv").read_text().count("\n") > 2, "a window")
+        bucket.objects.delete()
         bucket.delete()
-    assert "the upload is not whole" in caplog.text
-    assert f"everything is still in {tmp_path}" in caplog.text
-    assert (on_disk(tmp_path), capsys.readouterr().out) == ({"verdict.json": b"{}"}, "")
+        watch.terminate()
+        assert watch.wait(60) == 2
+    assert "the upload is not whole" in log.read_text()
+    assert (out / "report.html").exists()
 
 
-def test_an_earlier_run_is_not_uploaded_for_one_that_never_began(bucket, tmp_path):
+@pytest.mark.parametrize(("verdicts", "exits"), [(0, 2), (1, 1), (3, 3)])
+def test_a_failed_upload_hides_no_verdict(bucket, tmp_path, verdicts, exits):
+    with upload.uploaded(Destination(f"s3://{bucket.name}"), tmp_path, "shop", ()) as sending:
+        Recorder(tmp_path / "recording", runs.started()).close()
+        bucket.delete()
+    assert sending.exit_code(verdicts) == exits
+
+
+def test_a_users_file_is_not_uploaded_for_having_one_of_our_names(bucket, tmp_path):
     (tmp_path / "verdict.json").write_text("{}")
-    os.utime(tmp_path / "verdict.json", (0, 0))
     with upload.uploaded(Destination(f"s3://{bucket.name}"), tmp_path, "shop", ()):
         pass
     assert not list(bucket.objects.all())

@@ -27,7 +27,16 @@ def test_the_summary_has_each_recording_and_the_total(tmp_path):
 
 
 def test_a_report_that_cannot_be_written_is_named(tmp_path):
-    (tmp_path / "report.html").mkdir()
+    (tmp_path / "out").touch()
 
-    with pytest.raises(InputError, match=r"report\.html: cannot be written"):
-        write_summary(tmp_path, [result()])
+    with pytest.raises(InputError, match=r"summary\.json: cannot be written"):
+        write_summary(tmp_path / "out", [result()])
+
+
+def test_a_file_that_another_program_wrote_during_the_run_stays(tmp_path):
+    (tmp_path / "junit.xml").write_text("pytest's")
+
+    write_summary(tmp_path, [result()])
+
+    assert (tmp_path / "junit.xml").read_text() == "pytest's"
+    assert "<testsuites" in (tmp_path / "junit-faultstream-1.xml").read_text()

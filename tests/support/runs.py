@@ -1,16 +1,19 @@
 """A made-up run with three services, a load source and one fault, and ways to push it through."""
 
 import numpy as np
+from msgspec import structs
 
 from faultstream.events import (
     FaultEvent,
     Frame,
+    Phase,
     Progress,
     RunStarted,
     Settings,
     Source,
     Verdict,
 )
+from faultstream.offline.recording import Recorder
 from faultstream.streams.pipeline import Pipeline
 from faultstream.streams.state import pack, unpack
 
@@ -84,6 +87,18 @@ def verdict_of(outputs):
 def by_kind(outputs):
     """Each kind of output in order. The kinds travel on different topics, so no order joins them."""
     return {kind: only(kind, outputs) for kind in map(type, outputs)}
+
+
+def write_recording(folder):
+    """Write the same run as an experiment leaves it."""
+    labels = {"experiment": "shop", "injector": "local", "repetition": "1"}
+    recorder = Recorder(folder / "recording", structs.replace(started(), labels=labels))
+    for name, step, planned_s in (("baseline", 0, 55), ("fault", 55, 10), ("recovery", 65, 14)):
+        recorder.write(Phase(run="run", source="load", time=START + step, name=name, planned_s=planned_s))
+    for event in events():
+        recorder.write(event)
+    recorder.close()
+    return folder
 
 
 def write_folder(folder, steps=80, fault=(55, 65), seed=0):

@@ -117,7 +117,7 @@ _agent_options = bundle(
 @option("--database", metavar="URL", help="PostgreSQL, in temporary tables.  [default: SQLite]")
 @option("--parallel", type=click.IntRange(1, 64), default=1, help="How many runs to make at once.")
 @option("--out", type=FOLDER, help="Where the results go.  [default: under faultstream-out/]")
-@option("--again", is_flag=True, help="Drop the runs that --out holds under this name.")
+@option("--again", is_flag=True, help="Set aside the runs that --out holds under this name.")
 @strict_option
 @json_option
 def bench(
@@ -136,12 +136,12 @@ def bench(
     """Give an agent jobs on a database behind HTTP services, under a grid of faults, and grade the data.
 
     Repeat a flag of the grid for more values. Give the same --out again to resume, or with another agent to
-    see the two side by side. Exits with 1 on a silent failure.
+    see the two side by side. A finished grid runs again. Exits with 1 on a silent failure.
     """
     import asyncio
 
     from faultstream.cli.agent import rate_tables
-    from faultstream.cli.session import default_out, print_report_path
+    from faultstream.cli.session import claimed, print_report_path
     from faultstream.cli.terminal import plain
     from faultstream.experiments.bench.conduct import Bench
     from faultstream.experiments.bench.database import open_database
@@ -150,10 +150,11 @@ def bench(
 
     name = plain(name or agent.name).plain
     bench = Bench(agent=agent, name=name, delay_s=delay_s, timeout_s=timeout_s, database_url=database)
-    folder = Folder(out or default_out("bench"))
-    with open_database(database):  # Before --again drops anything.
+    with open_database(database):  # Before anything is set aside.
         pass
-    with folder.claim(name, bench.identity, again=again):
+    with claimed(out, "bench", "a bench") as claim:
+        folder = Folder(claim.path)
+        folder.begin(name, bench.identity, list(grid), again=again)
         try:
             runs = asyncio.run(_run(bench, grid, folder, parallel))
         finally:

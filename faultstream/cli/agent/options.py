@@ -18,7 +18,7 @@ log_option = option(
     "--log",
     type=click.Path(dir_okay=False, path_type=Path),
     default="faults.jsonl",
-    help="Where to record every call. A file that is there is replaced.",
+    help="Where to record every call. An earlier log moves to earlier/.",
 )
 
 

@@ -49,7 +49,7 @@ async def _serve(path: Path, host: str, port: int, decisions_port: int | None, l
         if decisions_port is None
         else open_decision_server(engine, decisions_port, host)
     )
-    # The log opens after the ports, so a second proxy cannot wipe the first one's, and closes after them too.
+    # The log opens after the ports, so a proxy that cannot start moves no log aside. It closes after them.
     with stop_signal() as stop, contextlib.ExitStack() as outliving:
         async with decisions as decisions_url, open_proxy(engine, host, port) as url:
             outliving.enter_context(write_log(log, engine))

@@ -1,22 +1,27 @@
 """The bench's folder: a subfolder for each agent, and in that one for each run."""
 
-import contextlib
 import hashlib
-import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
+from faultstream.claim import Claim
 from faultstream.errors import InputError
 from faultstream.experiments.bench.grid import Trial
 from faultstream.experiments.bench.page import render
 from faultstream.offline.agent.rates import Summary, summarise
 from faultstream.offline.agent.records import VERSION, Run
-from faultstream.offline.versioned import locked, read_record, write_record
+from faultstream.offline.out_folder import latest_results, under, write_report
+from faultstream.offline.own_files import AGENT_LOG, is_ours
+from faultstream.offline.results import json_bytes
+from faultstream.offline.versioned import read_record, write_record
 from faultstream.streams.runner import slug
 from faultstream.writing import writing
+
+_REPORTS = ("summary.json", "report.html")
+_RUN = ("run.json", "stdout.txt", "stderr.txt", "transcript.jsonl", AGENT_LOG)
 
 
 class _Entrant(msgspec.Struct):
@@ -29,6 +34,8 @@ class _Entrant(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Folder:
+    """It must have been claimed."""
+
     path: Path
 
     def of(self, name: str, trial: Trial) -> Path:
@@ -41,34 +48,34 @@ class Folder:
     def clear(self, name: str, trial: Trial) -> Path:
         """Return a run's folder, without what an interrupted try left there."""
         folder = self.of(name, trial)
-        shutil.rmtree(folder, ignore_errors=True)
+        self._claim.set_aside(self._claim.ours(self._names([folder])))
         with writing(folder):
-            folder.mkdir()
+            folder.mkdir(exist_ok=True)
         return folder
 
     def add(self, trial: Trial, run: Run) -> None:
         write_record(self.of(run.agent, trial) / "run.json", run)
 
-    @contextlib.contextmanager
-    def claim(self, name: str, identity: str, *, again: bool) -> Iterator[None]:
-        """Begin or resume an agent's runs here, and keep any other process out."""
-        with locked(self.path, "a bench"):
-            entrants, own = self._entrants(), self.path / slug(name)
-            held = entrants.get(own)
-            digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()
-            if (not held and own.exists()) or (not entrants and (self.path / "report.html").exists()):
-                raise InputError(f"{self.path}: holds other results; choose another --out")
-            if held and again:
-                shutil.rmtree(own)
-            elif held and (held.name, held.digest) != (name, digest):
-                raise InputError(
-                    f'{self.path}: holds runs of "{held.name}" with another agent, --delay or --timeout; '
-                    "give another --name to compare them, or --again to replace them"
-                )
-            write_record(
-                own / "agent.json", _Entrant(VERSION, name, digest, held.order if held else len(entrants))
+    def begin(self, name: str, identity: str, trials: Sequence[Trial], *, again: bool) -> None:
+        """Begin or resume an agent's runs. If the folder has them all, they are made again."""
+        claim, entrants, own = self._claim, self._entrants(), self.path / slug(name)
+        held = entrants.get(own)
+        digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()
+        if held and not again and (held.name, held.digest) != (name, digest):
+            raise InputError(
+                f'{self.path}: holds runs of "{held.name}" with another agent, --delay or --timeout; '
+                "give another --name to compare them, or --again to set them aside"
             )
-            yield
+        folders = [self.of(name, trial) for trial in trials]
+        missing = [folder for folder in folders if not claim.ours(self._names([folder], ["run.json"]))]
+        resuming = held and missing and not again
+        claim.require([*_REPORTS, f"{own.name}/agent.json", *self._names(missing if resuming else folders)])
+        if not resuming:
+            earlier = claim.ours(self._names(own.glob("*/*/") if again else folders))
+            claim.set_aside([*earlier, *latest_results(claim)] if earlier or not entrants else [])
+        write_record(
+            own / "agent.json", _Entrant(VERSION, name, digest, held.order if held else len(entrants))
+        )
 
     def write_report(self) -> Summary:
         entrants = self._entrants()
@@ -76,11 +83,17 @@ class Folder:
         files = (file for folder in folders for file in sorted(folder.glob("*/*/run.json")))
         runs = [run for file in files if (run := read_record(file, Run, VERSION))]
         summary = summarise(runs)
-        write_record(self.path / "summary.json", summary)
-        with writing(page := self.path / "report.html"):
-            page.write_text(render(runs, summary), encoding="utf-8", errors="replace")
+        write_report(self.path / "summary.json", json_bytes(summary))
+        write_report(self.path / "report.html", render(runs, summary).encode(errors="replace"))
         return summary
 
+    @property
+    def _claim(self) -> Claim:
+        return Claim(self.path, is_ours)
+
+    def _names(self, runs: Iterable[Path], files: Sequence[str] = _RUN) -> list[str]:
+        return [name for folder in runs for name in under(folder.relative_to(self.path), files)]
+
     def _entrants(self) -> dict[Path, _Entrant]:
-        files = self.path.glob("*/agent.json")
+        files = filter(is_ours, self.path.glob("*/agent.json"))
         return {file.parent: entrant for file in files if (entrant := read_record(file, _Entrant, VERSION))}

@@ -3,14 +3,20 @@
 An injection's files come in this order, each in one step: choice.json, the run's own, outcome.json.
 """
 
-import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 
+from faultstream.claim import Claim
 from faultstream.errors import InputError
 from faultstream.experiments.campaign.records import VERSION, Choice, Heading, Outcome
-from faultstream.offline.versioned import locked, read_record, write_record
-from faultstream.writing import writing
+from faultstream.offline.out_folder import latest_results, under, write_report
+from faultstream.offline.own_files import AGENT_LOG, LIVE_RUN, is_ours, run_files
+from faultstream.offline.results import json_bytes
+from faultstream.offline.versioned import read_record, write_record
+from faultstream.writing import replace_file, writing
+
+_TOP = ("campaign.json", "summary.json", "report.html")
+_INJECTION = ("choice.json", "experiment.yaml", "outcome.json")
+_TRANSCRIPT = "transcript.jsonl"
 
 
 class Folder:
@@ -40,26 +46,32 @@ class Folder:
 
     def add_file(self, number: int, name: str, text: str) -> None:
         with writing(path := self.run(number) / name):
-            path.write_text(text, encoding="utf-8")
+            replace_file(path, text.encode())
 
     def add_report(self, summary: object, page: str) -> None:
-        write_record(self.path / "summary.json", summary)
-        with writing(path := self.path / "report.html"):
-            path.write_text(page, encoding="utf-8", errors="replace")
+        write_report(self.path / "summary.json", json_bytes(summary))
+        write_report(self.path / "report.html", page.encode(errors="replace"))
 
-    @contextlib.contextmanager
-    def claim(self, heading: Heading) -> Iterator[None]:
-        """Begin or resume a campaign here, and keep any other process out until this one ends."""
-        with locked(self.path, "a campaign"):
-            if objection := self._objection_to(heading):
-                raise InputError(f"{self.path}: {objection}")
-            write_record(self.path / "campaign.json", heading)
-            yield
+    def begin(self, heading: Heading) -> None:
+        """Begin or resume a campaign in a claimed folder. One that has spent this budget starts over."""
+        claim, asks_a_model = Claim(self.path, is_ours), heading.strategy.startswith("llm")
+        claim.require([*_TOP, _TRANSCRIPT] if asks_a_model else _TOP)
+        if (held := self.heading()) and (objection := self._objection(held, heading)):
+            raise InputError(f"{self.path}: {objection}")
+        spent = len(self.outcomes()) if held else 0
+        resuming = held is not None and spent < heading.budget
+        coming = [self.run(number + 1) for number in range(spent if resuming else 0, heading.budget)]
+        for folder in coming:
+            claim.require(under(folder.name, (*_INJECTION, *LIVE_RUN, AGENT_LOG)))
+        if not resuming:
+            earlier = latest_results(claim)
+            for folder in [*coming, self.run(spent + 1)]:
+                earlier += claim.ours(under(folder.name, (*_INJECTION, *run_files(folder))))
+            earlier += claim.ours(["campaign.json", _TRANSCRIPT] if asks_a_model else ["campaign.json"])
+            claim.set_aside(earlier)
+        write_record(self.path / "campaign.json", heading)
 
-    def _objection_to(self, heading: Heading) -> str | None:
-        if (held := self.heading()) is None:
-            taken = (self.path / "report.html").exists() or self.run(1).exists()
-            return "holds other results; choose another --out" if taken else None
+    def _objection(self, held: Heading, heading: Heading) -> str | None:
         if held.digest != heading.digest:
             return "holds a campaign of another file, or of another version of it; choose another --out"
         if (held.strategy, held.seed) != (heading.strategy, heading.seed):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from faultstream.claim import Claim
 from faultstream.errors import InputError
 from faultstream.experiments.campaign.folder import Folder, read_outcomes
 from faultstream.experiments.campaign.records import Outcome
@@ -14,7 +15,9 @@ from faultstream.offline.study.injections import Injection
 from faultstream.offline.study.output.files import encode
 from faultstream.offline.study.own_predictions import Heading, Hypothesis
 from faultstream.offline.study.rows import Row
-from faultstream.writing import writing
+from faultstream.writing import replace_file, writing
+
+SCORE_FILES = ("accuracy.csv", "truth.csv")
 
 
 @dataclass(frozen=True)
@@ -22,10 +25,11 @@ class Scores:
     rows: list[Row]
     truths: list[Row]
 
-    def write(self, folder: Path) -> None:
-        for name, rows in (("accuracy.csv", self.rows), ("truth.csv", self.truths)):
-            with writing(folder / name):
-                (folder / name).write_bytes(encode(name, rows))
+    def write(self, claim: Claim) -> None:
+        claim.set_aside(claim.ours(SCORE_FILES))
+        for name, rows in zip(SCORE_FILES, (self.rows, self.truths), strict=True):
+            with writing(claim.path / name):
+                replace_file(claim.path / name, encode(name, rows))
 
 
 def judged_runs(space: Space, campaigns: Sequence[Path]) -> dict[Path, Outcome]:

@@ -1,16 +1,17 @@
 """Writing and reading faults.jsonl."""
 
 import contextlib
-import io
 import logging
 import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 import msgspec
 from msgspec import Struct, structs
 
+from faultstream.claim import claim_file
 from faultstream.documents import convert, open_text
 from faultstream.errors import InputError
 from faultstream.injectors.agent.engine import Engine
@@ -23,10 +24,10 @@ from faultstream.injectors.agent.records import (
     Record,
     StartRecord,
 )
-from faultstream.writing import writing
 
 MAX_LINE_CHARACTERS = 16 * 2**20
 
+_OPENING = b'{"event":"start","v":'
 _HOLDING_FAULTS = ("hang", "timeout", "slow", "delay")
 
 logger = logging.getLogger(__name__)
@@ -49,14 +50,18 @@ class Log(Struct, frozen=True):
         return [id for id in (self.end.never_applied if self.end else configured) if id not in applied]
 
 
+def is_log(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_OPENING)) == _OPENING
+
+
 @contextlib.contextmanager
 def write_log(path: Path, engine: Engine, *, note_holds: bool = False) -> Iterator[None]:
-    """Record the engine's calls while the block lasts, in place of whatever the file held.
+    """Record the engine's calls while the block lasts. An earlier log moves aside; no other file does.
 
     `note_holds` is for a process that may be killed without warning while a fault holds a call.
     """
-    with writing(path):
-        file = path.open("wb", buffering=0)
+    file = claim_file(path, is_log, "log")
     writer = _Writer(file, path)
 
     def note_hold(call: CallRecord) -> None:
@@ -79,7 +84,7 @@ def write_log(path: Path, engine: Engine, *, note_holds: bool = False) -> Iterat
 class _Writer:
     """Gives up on a full disk, where raising would be a fault that nobody asked for."""
 
-    def __init__(self, file: io.FileIO, path: Path) -> None:
+    def __init__(self, file: IO[bytes], path: Path) -> None:
         self._file, self._path = file, path
         self._lock = threading.Lock()
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from faultstream.claim import is_earlier
 from faultstream.errors import InputError
 from faultstream.offline.readers import rcaeval
 from faultstream.offline.readers.agent_log import looks_like_agent_log
@@ -116,7 +117,7 @@ def _beside_archive(path: Path) -> Iterator[_Hit]:
     """The archive's own files hold matrices, and would pass for answers from Prometheus."""
     from faultstream.offline.study.archive.layout import is_inside
 
-    for hit in _walk(path, set(), MAX_FOLDER_DEPTH) if path.is_dir() else ():
+    for hit in _walk(path, path, set(), MAX_FOLDER_DEPTH) if path.is_dir() else ():
         if not any(is_inside(spelling.as_posix()) for spelling in (hit.path.absolute(), hit.path.resolve())):
             yield hit
 
@@ -129,7 +130,7 @@ def _search(path: Path) -> list[_Hit]:
         raise InputError(f"{path}: {cause}") from error
     if not path.is_dir():
         return [_named_file(path)]
-    if hits := list(_walk(path, set(), MAX_FOLDER_DEPTH)):
+    if hits := list(_walk(path, path, set(), MAX_FOLDER_DEPTH)):
         return hits
     raise InputError(
         f"{path}: holds no recording; it needs a metrics.csv, another CSV file with a time column, "
@@ -159,8 +160,8 @@ def _named_file(path: Path) -> _Hit:
     return _Hit(path, "prometheus" if is_json else "csv")
 
 
-def _walk(path: Path, seen: set[Path], depth: int) -> Iterator[_Hit]:
-    if path.resolve() in seen:
+def _walk(path: Path, top: Path, seen: set[Path], depth: int) -> Iterator[_Hit]:
+    if path.resolve() in seen or is_earlier(path, top):
         return
     seen.add(path.resolve())
     if depth < 0:
@@ -178,7 +179,7 @@ def _walk(path: Path, seen: set[Path], depth: int) -> Iterator[_Hit]:
     # Links come last, so that a folder goes by its real name. One that leads upward is a loop.
     for child in sorted(folder.folders, key=Path.is_symlink):
         if not path.resolve().is_relative_to(child.resolve()):
-            yield from _walk(child, seen, depth - 1)
+            yield from _walk(child, top, seen, depth - 1)
 
 
 def _folder_recording(folder: Folder, named: Path | None = None) -> _Hit | None:

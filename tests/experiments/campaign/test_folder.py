@@ -17,10 +17,10 @@ from tests.support.services import ROOT
 def folder(tmp_path):
     """Three injections: two weaknesses of the gateway, one of them again, and a fault that never landed."""
     folder, candidates = Folder(tmp_path / "out"), space_in(tmp_path).candidates
-    with folder.claim(heading()):
-        add_injection(folder, 1, candidates[0], "errors", rationale="<script>x</script>")
-        add_injection(folder, 2, candidates[2], "errors", "<b>slow</b>", fell_back=True)
-        add_injection(folder, 3, candidates[1], state="not_landed", doubts=("no such pod",))
+    folder.begin(heading())
+    add_injection(folder, 1, candidates[0], "errors", rationale="<script>x</script>")
+    add_injection(folder, 2, candidates[2], "errors", "<b>slow</b>", fell_back=True)
+    add_injection(folder, 3, candidates[1], state="not_landed", doubts=("no such pod",))
     return folder
 
 
@@ -56,15 +56,20 @@ def test_the_page_stands_by_itself_and_shows_text_as_text(folder):
     ],
 )
 def test_a_folder_goes_on_only_with_its_own_campaign(folder, changes, message):
-    with pytest.raises(InputError, match=message), folder.claim(heading(**changes)):
-        pass
+    with pytest.raises(InputError, match=message):
+        folder.begin(heading(**changes))
     assert folder.heading() == heading()
+
+
+def test_a_larger_budget_extends_a_finished_campaign(folder):
+    folder.begin(heading(budget=4))
+    assert len(folder.outcomes()) == 3
 
 
 def test_other_results_are_not_written_over(tmp_path):
     (tmp_path / "report.html").touch()
-    with pytest.raises(InputError, match="holds other results"), Folder(tmp_path).claim(heading()):
-        pass
+    with pytest.raises(InputError, match=r"report\.html: is in the way"):
+        Folder(tmp_path).begin(heading())
     with pytest.raises(InputError, match=r"has no campaign\.json"):
         read_outcomes(tmp_path)
 
@@ -82,8 +87,8 @@ def test_an_outcome_that_cannot_be_read_is_not_taken_for_one_still_to_come(folde
 def test_what_a_release_wrote_still_opens_and_resumes(version, tmp_path):
     sample = shutil.copytree(ROOT / f"tests/formats/v{version}/campaign", tmp_path / "sample")
     folder, space = Folder(sample), load_space(sample / "campaign.yaml")
-    with folder.claim(heading(digest=space.digest, strategy="adaptive")):
-        [outcome] = folder.outcomes()
+    folder.begin(heading(digest=space.digest, strategy="adaptive"))
+    [outcome] = folder.outcomes()
     assert outcome.candidate in space.candidates
     assert [(each.signal, each.service) for each in outcome.weaknesses] == [("errors", "compose")]
     assert (outcome.baseline.goodput_rps, outcome.fault.goodput_rps) == (30, 27.75)

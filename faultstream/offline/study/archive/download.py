@@ -16,8 +16,10 @@ import tenacity
 from msgspec import Meta, Struct
 
 from faultstream import __version__
+from faultstream.claim import Claim
 from faultstream.errors import InputError
 from faultstream.offline.readers.wording import quoted
+from faultstream.writing import draft_of
 
 ZENODO_API = "https://zenodo.org/api"
 CONCEPT = "22004603"
@@ -80,6 +82,7 @@ def download(folder: Path, *, api: str = ZENODO_API, progress: Report) -> list[P
 
     `progress` is given a file's name, the bytes of it that are here, and its size. A file takes its name
     only once its checksum holds, and until then it is a ".part" from which a later call goes on.
+    A file that had the name, such as an older version, moves aside.
     """
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(_Transient),
@@ -125,7 +128,9 @@ def _latest_zips(api: str) -> list[_File]:
 
 
 def _fetch(file: _File, path: Path, progress: Report) -> None:
-    part = path.with_name(f"{path.name}.part")
+    # Zenodo lists only the latest checksum, so an older version cannot be told from any other file.
+    claim, part = Claim(path.parent, lambda _: True), draft_of(path)
+    claim.require([path.name])
     part.touch()
     # Only an attempt that brings nothing counts against the limit, so a poor line gets there in the end.
     reached = -1
@@ -137,6 +142,7 @@ def _fetch(file: _File, path: Path, progress: Report) -> None:
     if not file.is_at(part):
         part.unlink()
         raise _Transient(file.links.self, "what arrived does not have the checksum that Zenodo lists")
+    claim.set_aside(claim.ours([path.name]))
     part.replace(path)
 
 

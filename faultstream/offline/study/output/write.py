@@ -1,12 +1,13 @@
 """Everything that `faultstream study` leaves in its output folder."""
 
-import json
-import tempfile
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from faultstream.errors import InputError
+from faultstream.claim import Claim
+from faultstream.offline.out_folder import latest_results
+from faultstream.offline.own_files import is_ours
 from faultstream.offline.study.output import reference
 from faultstream.offline.study.output.files import Row, encode
 from faultstream.offline.study.output.headlines import Headline, headlines
@@ -14,16 +15,12 @@ from faultstream.offline.study.output.latex import latex
 from faultstream.offline.study.output.page import render
 from faultstream.offline.study.output.tables import corrected_tables, headline_table, published_tables
 from faultstream.offline.study.records import Damaged, Findings
+from faultstream.writing import replace_file, writing
 
 SUMMARY_VERSION = 1
 
-
-def check_writable(out: Path) -> None:
-    """Find out before the analysis, which takes minutes, and without making the folder."""
-    try:
-        tempfile.TemporaryFile(dir=next(path for path in (out, *out.parents) if path.exists())).close()
-    except OSError as error:
-        raise InputError(f"{out}: cannot be written: {error.strerror}") from error
+ALWAYS_WRITTEN = ("summary.json", "report.html", "headlines.csv", "tables/headlines.tex")
+"""Look for a file that is in their way before the analysis, which takes minutes."""
 
 
 def write_study(
@@ -34,7 +31,7 @@ def write_study(
     notes: Sequence[str],
     archived: bool,
 ) -> list[Headline]:
-    """Write the findings of any of Components 1 to 5, and return their headlines.
+    """Write the findings of any of Components 1 to 5 in a claimed folder, and return their headlines.
 
     Only the study's archive (`archived`) is compared with the figures that the study published.
     """
@@ -51,16 +48,18 @@ def write_study(
         "damaged_count": len(damaged),
         "damaged": [asdict(file) for file in damaged],
         "files": list(results),
+        "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in results.items()},
     }
     page = render(findings, found, damaged=damaged, notes=notes, archived=archived)
-    results |= {"summary.json": encode("summary.json", summary), "report.html": page.encode(errors="replace")}
-    try:
-        _remove_earlier_results(out)
-        for name, content in results.items():
-            (out / name).parent.mkdir(parents=True, exist_ok=True)
-            (out / name).write_bytes(content)
-    except OSError as error:
-        raise InputError(f"{error.filename or out}: cannot be written: {error.strerror}") from error
+    # The summary comes first, since the other files are known as ours by its list.
+    files = {"summary.json": encode("summary.json", summary), "report.html": page.encode(errors="replace")}
+    files |= results
+    claim = Claim(out, is_ours)
+    claim.require(files)
+    claim.set_aside(latest_results(claim))
+    for name, content in files.items():
+        with writing(out / name):
+            replace_file(out / name, content)
     return found
 
 
@@ -85,15 +84,3 @@ def _row(headline: Headline) -> Row:
             "agreement": headline.agreement,
         }
     return row
-
-
-def _remove_earlier_results(out: Path) -> None:
-    """Remove what an earlier analysis lists as its own, which could be taken for part of this one."""
-    try:
-        listed = set(json.loads((out / "summary.json").read_bytes())["files"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return
-    for folder in ("published", "corrected", "tables"):
-        for path in (out / folder).glob("*"):
-            if f"{folder}/{path.name}" in listed:
-                path.unlink()

@@ -1,0 +1,204 @@
+"""Claiming a folder or a file for a command's output.
+
+Every command keeps three rules through this module. A place that another process is writing is refused. What
+faultstream did not write is never replaced or moved. Earlier results move to `earlier/<time>/`.
+"""
+
+import contextlib
+import fcntl
+import itertools
+import logging
+import os
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from faultstream.errors import InputError
+
+EARLIER = "earlier"
+
+_STAMP = re.compile(r"\d{8}-\d{6}(-\d+)?")
+_STREAMS = (Path("/dev"), Path("/dev/fd"))  # Where /dev/stdout is, which a shell may have pointed at a file.
+
+IsOurs = Callable[[Path], bool]
+"""Tells whether faultstream wrote a regular file."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The right to write in a folder. Patterns are relative to it, with `*` only in a file's own name."""
+
+    path: Path
+    is_ours: IsOurs
+    flag: str = "--out"
+
+    def require(self, patterns: Iterable[str]) -> None:
+        """Refuse the folder unless each of these names is free, or holds a file of ours."""
+        for pattern in patterns:
+            for parent in reversed(Path(pattern).parents[:-1]):
+                self._require_folder(self.path / parent)
+            for file in self._matches(pattern):
+                if not self._owns(file):
+                    raise self._in_the_way(file)
+
+    def ours(self, patterns: Iterable[str]) -> list[Path]:
+        """Our files among those with these names."""
+        return [file for pattern in patterns for file in self._matches(pattern) if self._owns(file)]
+
+    def set_aside(self, files: Iterable[Path]) -> None:
+        """Move files to a new folder under `earlier/`, in which they keep their relative paths."""
+        if not (files := list(dict.fromkeys(files))):
+            return
+        self._require_folder(self.path / EARLIER)
+        try:
+            written = time.localtime(max(file.stat().st_mtime for file in files))
+            aside = _new_folder(self.path / EARLIER / time.strftime("%Y%m%d-%H%M%S", written))
+            for file in files:
+                (target := aside / file.relative_to(self.path)).parent.mkdir(parents=True, exist_ok=True)
+                file.rename(target)
+                _remove_if_empty(itertools.takewhile(lambda folder: folder != self.path, file.parents))
+        except OSError as error:
+            raise InputError(
+                f"{self.path}: holds earlier results that cannot be moved aside: {error.strerror}"
+            ) from error
+        log.warning("%s held earlier results, which are now in %s", self.path, aside)
+
+    def _matches(self, pattern: str) -> list[Path]:
+        path = self.path / pattern
+        if "*" in Path(pattern).name:
+            return sorted(path.parent.glob(path.name))
+        return [path] if os.path.lexists(path) else []
+
+    def _owns(self, file: Path) -> bool:
+        """We make no links, so whatever lies behind one is the user's."""
+        way = itertools.takewhile(lambda path: path != self.path, (file, *file.parents))
+        return not any(path.is_symlink() for path in way) and file.is_file() and self.is_ours(file)
+
+    def _require_folder(self, folder: Path) -> None:
+        if os.path.lexists(folder) and (folder.is_symlink() or not folder.is_dir()):
+            raise self._in_the_way(folder)
+
+    def _in_the_way(self, path: Path) -> InputError:
+        return InputError(
+            f"{path}: is in the way, and does not look like faultstream's; "
+            f"move it, or choose another {self.flag}"
+        )
+
+
+@contextlib.contextmanager
+def claim_folder(path: Path, is_ours: IsOurs, *, fresh: bool = False) -> Iterator[Claim]:
+    """Keep other commands out of a folder until the block, or this process, ends.
+
+    A `fresh` folder is one that did not exist, with a number after its name if need be. A folder that is made
+    here and stays empty is removed again.
+    """
+    with contextlib.ExitStack() as stack:
+        try:
+            made = [folder for folder in (path, *path.parents) if not folder.exists()]
+            if fresh:
+                path = _new_folder(path)
+                made = [path, *made[1:]]
+            path.mkdir(parents=True, exist_ok=True)
+            if not os.access(path, os.W_OK):
+                raise InputError(f"{path}: cannot be written: Permission denied")
+        except OSError as error:
+            raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+        # A command writes in its folder's subfolders too, so it excludes commands in those, and they it.
+        for folder, mode in ((path, fcntl.LOCK_EX), (path.resolve().parent, fcntl.LOCK_SH)):
+            if not stack.enter_context(_locked(folder, mode)):
+                where = "there, or in a folder inside it" if folder == path else f"in {folder}"
+                raise InputError(
+                    f"{path}: another process is writing {where}; let it end, or choose another --out"
+                )
+            if mode == fcntl.LOCK_EX:
+                stack.callback(_remove_if_empty, made)
+        yield Claim(path, is_ours)
+
+
+def claim_file(path: Path, is_ours: IsOurs, flag: str) -> IO[bytes]:
+    """Open an output file, unbuffered, and keep other processes from claiming it until it is closed."""
+    claim = Claim(path.parent, is_ours, flag)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_fifo() or path.is_char_device() or path.parent in _STREAMS:
+            return path.open("ab", buffering=0)
+        if path.is_symlink() or (path.exists() and path.stat().st_size):
+            claim.require([path.name])
+            with _open_locked(path, flag):
+                claim.set_aside([path])
+        return _open_locked(path, flag)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+
+
+def search(top: Path, pattern: str) -> list[Path]:
+    """The paths with a name at any depth under a folder, except for the results set aside there."""
+    return sorted(path for path in top.rglob(pattern) if not is_earlier(path, top))
+
+
+def is_earlier(path: Path, top: Path) -> bool:
+    """Whether a search that began at `top` should pass over a path, as one of the results set aside there.
+
+    >>> run = Path("out/earlier/20260301-020000/recording")
+    >>> is_earlier(run, Path("out")), is_earlier(run, Path("out/earlier"))
+    (True, False)
+    """
+    pairs = itertools.pairwise(path.relative_to(top).parts)
+    return any(outer == EARLIER and _STAMP.fullmatch(inner) for outer, inner in pairs)
+
+
+@contextlib.contextmanager
+def _locked(folder: Path, mode: int) -> Iterator[bool]:
+    """Yield False if another command has it. The lock is on the folder itself, and leaves no file."""
+    with contextlib.ExitStack() as stack:
+        free = True
+        try:
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            free = False
+        except OSError as error:
+            log.info("%s: cannot be locked: %s", folder, error.strerror)
+        yield free
+
+
+def _open_locked(path: Path, flag: str) -> IO[bytes]:
+    file = path.open("ab", buffering=0)
+    try:
+        # Unlike flock, this lets a process claim its own file again, as a notebook's cell does when rerun.
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        file.close()
+        raise InputError(
+            f"{path}: another process is writing it; let it end, or choose another {flag}"
+        ) from None
+    except OSError as error:
+        log.info("%s: cannot be locked: %s", path, error.strerror)
+    return file
+
+
+def _new_folder(path: Path) -> Path:
+    """Make a folder that nobody else has made, even in the same second."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    folder, number = path, 1
+    while True:
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            number += 1
+            folder = path.with_name(f"{path.name}-{number}")
+        else:
+            return folder
+
+
+def _remove_if_empty(folders: Iterable[Path]) -> None:
+    """They are given from the innermost outwards."""
+    with contextlib.suppress(OSError):
+        for folder in folders:
+            folder.rmdir()
