@@ -7,6 +7,7 @@ from typing import Literal
 
 import msgspec
 
+from faultstream.claim import search
 from faultstream.documents import decode_text, open_text
 from faultstream.errors import InputError
 from faultstream.injectors.agent.log import MAX_LINE_CHARACTERS
@@ -58,7 +59,7 @@ def _runs_at(path: Path) -> Iterator[Run]:
 
 
 def _files_below(folder: Path, pattern: str) -> list[Path]:
-    return sorted(filter(Path.is_file, folder.rglob(pattern)))
+    return list(filter(Path.is_file, search(folder, pattern)))
 
 
 def _run_begun_in(path: Path) -> str | None:

@@ -13,6 +13,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from faultstream.claim import search
 from faultstream.errors import InputError
 from faultstream.offline.study.records import Damaged, Prediction
 from faultstream.offline.versioned import read_record, write_record
@@ -138,7 +139,7 @@ def _digests_of_campaigns(paths: Sequence[Path]) -> Iterator[tuple[Path, str]]:
 
 
 def _files_named(name: str, paths: Sequence[Path]) -> Iterator[Path]:
-    return (file for path in paths for file in sorted(path.rglob(name)))
+    return (file for path in paths for file in search(path, name))
 
 
 def _damaged(path: Path, error: InputError) -> Damaged:

@@ -42,9 +42,7 @@ def find_own_runs(paths: Sequence[Path]) -> list[Path]:
         live = [found.path for found in find_recordings([path]) if found.kind == "live"]
         if not live:
             raise InputError(f"{path}: is neither the study's archive nor a folder of faultstream's runs")
-        folders += [
-            folder for folder in live if folder.parents[1:2] == () or folder.parents[1].name != "earlier"
-        ]
+        folders += live
     return list(dict.fromkeys(folders))
 
 
