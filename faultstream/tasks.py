@@ -21,6 +21,20 @@ async def first_of(*jobs: Awaitable[object]) -> None:
         await asyncio.wait(tasks)
 
 
+async def all_of(jobs: Iterable[Awaitable[object]]) -> None:
+    """Wait for every job. If one raises, cancel the others, and wait for them to clean up.
+
+    Left to the end of `asyncio.run`, a job that is starting a process could never end.
+    """
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
 async def in_order(job: Callable[[T], Awaitable[R]], items: Iterable[T], at_once: int) -> AsyncIterator[R]:
     """Yield the job's result for each item, working ahead on a few. Items are drawn only as needed."""
     running: deque[asyncio.Future[R]] = deque()

@@ -1,6 +1,5 @@
 """What one run of an experiment is made of: its producers and its injector, built and checked."""
 
-import asyncio
 import contextlib
 import os
 import time
@@ -36,6 +35,7 @@ from faultstream.producers.scrape import ScrapeProducer
 from faultstream.producers.wrk import WrkProducer
 from faultstream.producers.wrk_job import WrkJobProducer
 from faultstream.sandbox import Sandbox, SandboxError, open_sandbox
+from faultstream.tasks import all_of
 
 DEFAULT_RATE = 30
 # A Job's own deadline must outlast a run whose faults land and leave slowly.
@@ -71,7 +71,7 @@ class Rig:
         manifests = [
             self.injector.describe(await self.prepare(s)) for steps in self.plan.faults for s in steps
         ]
-        await asyncio.gather(*(producer.check() for producer in self.producers))
+        await all_of(producer.check() for producer in self.producers)
         return manifests + [job.describe() for job in self.producers if isinstance(job, WrkJobProducer)]
 
 

@@ -18,7 +18,7 @@ from faultstream.offline.recording import Recording, is_recording
 from faultstream.offline.replay import Overrides
 from faultstream.producers.base import Producer
 from faultstream.streams.runner import new_run_id
-from faultstream.tasks import first_of
+from faultstream.tasks import all_of, first_of
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Watch:
     overrides: Overrides
 
     async def check(self) -> None:
-        await asyncio.gather(*(producer.check() for producer in self.producers))
+        await all_of(producer.check() for producer in self.producers)
 
     def start(self) -> RunStarted:
         return self._starting_at(round(time.time() - self.since_s, 3))
