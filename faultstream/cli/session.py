@@ -35,13 +35,13 @@ class Session:
         self._broker = broker
         self._listen = listen
         self._exporter = Exporter()
-        self._runner: Runner
+        self.runner: Runner
         self._runs: set[LiveRun] = set()
 
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
         async with contextlib.AsyncExitStack() as stack:
-            self._runner = await stack.enter_async_context(open_runner(self._broker, self._exporter))
+            self.runner = await stack.enter_async_context(open_runner(self._broker, self._exporter))
             if self._listen:
                 url = await stack.enter_async_context(serve(self._exporter, *self._listen, self._trouble))
                 terminal.err.print(terminal.plain(f"Metrics at {url}"))
@@ -70,7 +70,7 @@ class Session:
                 if isinstance(event, Score):
                     view.set_stats(time.time() - event.time, self._exporter.dropped(started.run))
 
-            live = LiveRun(started, out, self._runner, grace_s, [*observers, CallCheck(started), show])
+            live = LiveRun(started, out, self.runner, grace_s, [*observers, CallCheck(started), show])
             if resume:
                 await live.resume()
             else:

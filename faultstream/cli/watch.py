@@ -41,7 +41,7 @@ _BASELINE_WINDOWS = 60
 @option("--grace", type=DURATION, default="60s", help="How long windows wait for a silent source.")
 @option("--name", default="watch", help="What to call the run.")
 @option("--out", type=FOLDER, help="Where the recording and results go.  [default: under faultstream-out/]")
-@option("--resume", is_flag=True, help="Go on with the run in --out, if a crash cut it off.")
+@option("--resume", is_flag=True, help="Go on with the run in --out, if a signal or a crash stopped it.")
 @option("--checkpoint-every", type=DURATION, default="60s", help="The most work that --resume repeats.")
 @upload_option
 @listen_option
@@ -111,12 +111,12 @@ async def _watch(
 
     await plan.check()
     with claimed(out, plan.name, *LIVE_RUNS) as claim:
-        cut_off = plan.make_room(claim, resume=resume)
         async with session.open():
-            started = cut_off or plan.start()
+            unfinished = await plan.make_room(claim, session.runner, resume=resume)
+            started = unfinished or plan.start()
             async with (
                 uploaded_as_it_goes(destination, claim.path, started) as sending,
-                session.live(started, claim.path, grace_s, resume=bool(cut_off)) as live,
+                session.live(started, claim.path, grace_s, resume=bool(unfinished)) as live,
             ):
                 asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, plan.accept_new_normal, live)
                 with stop_signal() as stop:

@@ -24,6 +24,12 @@ class Checkpoint(msgspec.Struct):
     """Of its outputs."""
     open_alerts: list[Alert]
     bookmark: Bookmark
+    stopped: bool = False
+    """Whether the watch made it as it stopped, and so was not killed."""
+
+
+def state_path(out: Path) -> Path:
+    return out / "checkpoint" / "state.msgpack"
 
 
 def save(path: Path, packed: bytes) -> None:

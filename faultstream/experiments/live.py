@@ -30,8 +30,9 @@ from faultstream.offline.recording import Place, Recorder, Recording
 from faultstream.offline.results import RunResult
 from faultstream.offline.traces import with_traces
 from faultstream.producers.base import Grid, Producer
-from faultstream.streams.runner import Runner
+from faultstream.streams.runner import HANDOVER_PATIENCE_S, Runner
 from faultstream.streams.state import pack
+from faultstream.writing import sync
 
 CONTROL = Source("control", "runs")
 """The run's own voice, for what it decides as it goes."""
@@ -73,9 +74,12 @@ class LiveRun:
         self._output_at = time.monotonic()
         self._out = out
         self._folder = out / "recording"
-        self._state_path = out / "checkpoint" / "state.msgpack"
+        self._state_path = checkpoint.state_path(out)
         self._log_path = out / "checkpoint" / "outputs.jsonl"
         self._open_alerts: dict[tuple[str, float], Alert] = {}
+        self._storing: asyncio.Task[None] | None = None
+        self.open_ended = False
+        """While this is set, `finish` leaves the run for `resume`, with the results that it has so far."""
         self._recorder: Recorder
         self._results: LiveResults
         self._verdict: asyncio.Future[Verdict]
@@ -110,7 +114,7 @@ class LiveRun:
             if name in self._telemetry:  # An observer of faults must still know those from before.
                 voice.grid = Grid(voice.passed + self.grid.step_s / 2, self.grid.step_s)
 
-    async def save_checkpoint(self) -> None:
+    async def save_checkpoint(self, *, stopped: bool = False) -> None:
         """Pack everything at one instant, and store it only once no input is still on its way."""
         bookmark = await self._runner.bookmark(self.started.run)
         if bookmark is None or self._recorder.place is None or self._results.failure:
@@ -121,6 +125,7 @@ class LiveRun:
             logged_bytes=self._results.logged_bytes,
             open_alerts=list(self._open_alerts.values()),
             bookmark=bookmark,
+            stopped=stopped,
         )
         try:
             packed = pack(state)
@@ -128,7 +133,9 @@ class LiveRun:
             log.warning("no checkpoint can be made: %s", error)
             return
         await self._runner.flush()
-        checkpoint.save(self._state_path, packed)
+        await self._stored()
+        self._storing = asyncio.create_task(asyncio.to_thread(self._store, packed))
+        await self._stored()
 
     @property
     def reached(self) -> float:
@@ -169,17 +176,16 @@ class LiveRun:
             raise errors.exceptions[0] from None
 
     async def finish(self) -> None:
-        """End every source and wait for the verdict. The files are whole even if it never comes."""
-        for name, voice in self._voices.items():
-            self.publish(Progress(run=self.started.run, source=name, time=voice.passed, done=True))
-        self._recorder.close()
+        """Wait for the verdict. The files are whole even if it never comes."""
+        if self._verdict.done() and not self._verdict.exception():
+            self.open_ended = False
         try:
-            await asyncio.wait([self._verdict], timeout=_WORKER_PATIENCE_S)
-            if not self._verdict.done():
-                log.error("no verdict came from the workers; `faultstream replay` gets it from the recording")
+            await (self._leave() if self.open_ended else self._end())
             await self._results.rebuilt()
         finally:
-            self._remove_checkpoint()
+            self._recorder.close()
+            if not self.open_ended:
+                self._remove_checkpoint()
             result = self._results.close()
         self.result = await asyncio.to_thread(with_traces, result, Recording(self._folder).events())
 
@@ -188,6 +194,35 @@ class LiveRun:
         idle_s = time.monotonic() - self._output_at
         limit_s = self._grace_s + 2 * self.started.window_step_s + _WORKER_PATIENCE_S
         return f"no window has closed for {idle_s:.0f} s" if idle_s > limit_s else None
+
+    async def _end(self) -> None:
+        for name, voice in self._voices.items():
+            self.publish(Progress(run=self.started.run, source=name, time=voice.passed, done=True))
+        await self._stored()
+        await asyncio.wait([self._verdict], timeout=_WORKER_PATIENCE_S)
+        if not self._verdict.done():
+            log.error("no verdict came from the workers; `faultstream replay` gets it from the recording")
+
+    async def _leave(self) -> None:
+        """The outputs that follow the checkpoint are provisional, and `resume` cuts them from the log."""
+        if self._verdict.done():  # The runner has failed, and the last checkpoint stands.
+            return
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(HANDOVER_PATIENCE_S):
+                await self.save_checkpoint(stopped=True)
+        await self._runner.leave(self.started.run, Recording(self._folder).events_after(Place()))
+
+    def _store(self, packed: bytes) -> None:
+        """What the checkpoint counts on reaches the disk first. A wait for the disk would delay the load."""
+        with contextlib.suppress(OSError):
+            self._recorder.sync()
+            sync(self._log_path)
+        checkpoint.save(self._state_path, packed)
+
+    async def _stored(self) -> None:
+        """A thread cannot be cancelled, so its write may outlast the call that began it."""
+        if self._storing:
+            await asyncio.shield(self._storing)
 
     def _remove_checkpoint(self) -> None:
         """The folder may hold a user's files too."""

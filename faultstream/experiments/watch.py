@@ -11,13 +11,14 @@ from faultstream.claim import Claim
 from faultstream.durations import format_duration
 from faultstream.errors import InputError
 from faultstream.events import Rebaseline, RunStarted, Settings
+from faultstream.experiments import checkpoint
 from faultstream.experiments.live import CONTROL, LiveRun
 from faultstream.experiments.schedule import earlier_runs
 from faultstream.offline.own_files import LIVE_RUN
 from faultstream.offline.recording import Recording, is_recording
 from faultstream.offline.replay import Overrides
 from faultstream.producers.base import Producer
-from faultstream.streams.runner import new_run_id
+from faultstream.streams.runner import Runner, new_run_id
 from faultstream.tasks import all_of, first_of
 
 log = logging.getLogger(__name__)
@@ -41,16 +42,19 @@ class Watch:
     def start(self) -> RunStarted:
         return self._starting_at(round(time.time() - self.since_s, 3))
 
-    def make_room(self, claim: Claim, *, resume: bool) -> RunStarted | None:
+    async def make_room(self, claim: Claim, runner: Runner, *, resume: bool) -> RunStarted | None:
         """Return the run in a folder that is to go on, if there is one. Otherwise set its results aside."""
         claim.require(LIVE_RUN)
-        if resume and (cut_off := self._cut_off_in(claim.path)):
-            return cut_off
-        claim.set_aside(earlier_runs(claim))
-        return None
+        if not (resume and (recording := self._unfinished_in(claim.path))):
+            claim.set_aside(earlier_runs(claim))
+            return None
+        if await runner.has_given_up(recording.started.run):
+            log.warning("%s: the workers have given its run up, so it goes on under a new id", claim.path)
+            checkpoint.state_path(claim.path).unlink(missing_ok=True)
+            recording.rename(new_run_id(recording.started.name))
+        return recording.started
 
-    def _cut_off_in(self, out: Path) -> RunStarted | None:
-        """The run that a killed watch left in a folder, if there is one."""
+    def _unfinished_in(self, out: Path) -> Recording | None:
         if not is_recording(out / "recording"):
             return None
         recording = Recording(out / "recording")
@@ -60,13 +64,19 @@ class Watch:
         started, asked = recording.started, self._starting_at(recording.started.start)
         if (set(started.sources), started.step_s) != (set(asked.sources), asked.step_s):
             names = ", ".join(source.name for source in started.sources if source != CONTROL)
-            raise InputError(
-                f"{out}: its run has the sources {names} and a step of {format_duration(started.step_s)}; "
-                "give the same, or leave out --resume"
-            )
+            held = f"{out}: its run has the sources {names} and a step of {format_duration(started.step_s)}"
+            saved = checkpoint.load(checkpoint.state_path(out))
+            if not (saved and saved.stopped):
+                raise InputError(f"{held}; give the same, or leave out --resume")
+            # A rollout has changed them, and a refusal would leave the system unwatched.
+            log.warning("%s, so a new one starts", held)
+            return None
         if started.settings != asked.settings:
-            log.warning("%s: its run keeps the scoring settings that it began with", out)
-        return started
+            log.warning(
+                "%s: its run keeps the scoring settings that it began with; another --out starts a new one",
+                out,
+            )
+        return recording
 
     def _starting_at(self, start: float) -> RunStarted:
         # One window a step, so that a step without data still shows, as a window without data.
@@ -82,12 +92,17 @@ class Watch:
         )
 
     async def follow(self, live: LiveRun, stop: asyncio.Event) -> None:
-        """Feed the run until `stop` is set or its time is up."""
+        """Feed the run until its time is up. If `stop` or an error comes first, the run can be resumed."""
+        live.open_ended = True
         async with live.fed_by(self.producers):
             jobs = [stop.wait(), self._keep_checkpoints(live)]
             if self.duration_s is not None:
-                jobs.append(live.reach(live.started.start + self.since_s + self.duration_s))
+                jobs.append(self._end_at(live.started.start + self.since_s + self.duration_s, live))
             await first_of(*jobs)
+
+    async def _end_at(self, moment: float, live: LiveRun) -> None:
+        await live.reach(moment)
+        live.open_ended = False
 
     async def _keep_checkpoints(self, live: LiveRun) -> None:
         while True:

@@ -20,7 +20,7 @@ import zstandard
 from faultstream.codec import DecodeError, decode, encode
 from faultstream.errors import InputError
 from faultstream.events import Input, Progress, RunStarted, SourceEvent
-from faultstream.writing import replace_file, sync
+from faultstream.writing import replace_file, sync, writing
 
 RECORDING_VERSION = 1
 SEGMENT_BYTES = 32 * 2**20
@@ -69,7 +69,7 @@ class Recorder:
         """With `resume` the recording exists. Its last segment may be cut anywhere, so a new one follows."""
         try:
             if not resume:
-                _write_manifest(folder, started)
+                _write_manifest(folder, started, dict(_library_versions()))
             self._lock = _lock(folder)
         except OSError as error:
             raise InputError(f"{folder}: cannot start a recording: {error.strerror}") from error
@@ -147,14 +147,23 @@ class Recording:
             if _number_of(segment) >= place.segment:
                 skipped = place.lines if _number_of(segment) == place.segment else 0
                 for number, line in itertools.islice(enumerate(_whole_lines(segment), 1), skipped, None):
-                    yield _event(segment, number, line)
+                    event = _event(segment, number, line)
+                    same = event.run == self.started.run
+                    yield event if same else msgspec.structs.replace(event, run=self.started.run)
+
+    def rename(self, run: str) -> None:
+        """Give the run another id, under which its earlier events are read too."""
+        self.started = msgspec.structs.replace(self.started, run=run)
+        with writing(path := self.folder / _MANIFEST):
+            manifest = msgspec.json.decode(path.read_bytes(), type=_Manifest)
+            _write_manifest(self.folder, self.started, manifest.libraries)
 
     def reaches(self, place: Place) -> bool:
         segment = _segment(self.folder, place.segment)
         return place.lines <= (sum(1 for _ in _whole_lines(segment)) if segment.exists() else 0)
 
     def has_ended(self) -> bool:
-        """Whether its last events say that a source is done, as they do unless the run was cut off."""
+        """Whether its last events say that a source is done. A stopped or killed watch says no such thing."""
         for segment in sorted(self.folder.glob(_SEGMENTS))[-1:]:
             last = deque(enumerate(_whole_lines(segment), 1), maxlen=len(self.started.sources))
             events = [_event(segment, number, line) for number, line in last]
@@ -172,8 +181,8 @@ def _event(segment: Path, number: int, line: bytes) -> SourceEvent:
     return event
 
 
-def _write_manifest(folder: Path, started: RunStarted) -> None:
-    manifest = _Manifest("faultstream-recording", RECORDING_VERSION, started, dict(_library_versions()))
+def _write_manifest(folder: Path, started: RunStarted, libraries: dict[str, str]) -> None:
+    manifest = _Manifest("faultstream-recording", RECORDING_VERSION, started, libraries)
     folder.mkdir(parents=True, exist_ok=True)
     content = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
     replace_file(folder / _MANIFEST, content, durable=True)

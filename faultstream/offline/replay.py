@@ -30,7 +30,7 @@ from faultstream.offline.readers.services import Spellings, mismatch_of, service
 from faultstream.offline.recording import Recording
 from faultstream.offline.results import Results, RunResult
 from faultstream.offline.traces import with_traces
-from faultstream.streams.runner import Runner, new_run_id
+from faultstream.streams.runner import Runner, endings, new_run_id
 
 CONTROL = "clock"
 _RUNS_AT_ONCE = 3  # Enough for one run's fit, or its trip through the broker, to overlap another's reading.
@@ -143,8 +143,8 @@ async def publish(
             runner.publish(event)
             await runner.room()
     finally:  # A recording that was cut off does not say that its sources are done.
-        for source in started.sources:
-            runner.publish(Progress(run=started.run, source=source.name, time=started.start, done=True))
+        for ending in endings(started):
+            runner.publish(ending)
     return await verdict
 
 

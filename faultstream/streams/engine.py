@@ -58,6 +58,12 @@ class Engine:
         else:
             self._hold(event)
 
+    def release(self, run: str) -> Pipeline | None:
+        """Give an unfinished run away, with no fit still to come back to it."""
+        if fit := self._fits.pop(run, None):
+            fit.cancel()
+        return self.runs.pipelines.pop(run, None)
+
     def close(self) -> None:
         """Let go of the unfinished runs, which another engine may take up from a checkpoint."""
         for fit in self._fits.values():

@@ -1,6 +1,7 @@
 """What a command sees of a runner, and the embedded one, which needs no broker."""
 
 import asyncio
+import contextlib
 import re
 import uuid
 from abc import ABC, abstractmethod
@@ -10,10 +11,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from faultstream.events import Input, Output, RunStarted, Score, SourceEvent, Verdict
+from faultstream.events import Input, Output, Progress, RunStarted, Score, SourceEvent, Verdict
 from faultstream.streams.engine import Engine, Runs
 from faultstream.streams.exporter import Exporter
 from faultstream.streams.pipeline import Pipeline
+
+HANDOVER_PATIENCE_S = 30
 
 
 def slug(name: str) -> str:
@@ -23,6 +26,11 @@ def slug(name: str) -> str:
 
 def new_run_id(name: str) -> str:
     return f"{slug(name)}-{uuid.uuid4().hex[:10]}"
+
+
+def endings(started: RunStarted) -> list[Progress]:
+    """The events that end a run, however far each of its sources has got."""
+    return [Progress(run=started.run, source=s.name, time=started.start, done=True) for s in started.sources]
 
 
 class Bookmark(Struct):
@@ -95,6 +103,29 @@ class Runner(ABC):
         await self._return_to(bookmark, listener)
         return verdict
 
+    async def leave(self, run: str, past: Iterable[SourceEvent]) -> None:
+        """Leave a run unfinished, for a later process to resume. The sink still gets a verdict on it so far.
+
+        That verdict is worked out in this process and goes nowhere else, since the run's own is yet to come.
+        The `past` is read only if the run's state cannot be had in time.
+        """
+        pipeline = None
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(HANDOVER_PATIENCE_S):
+                pipeline = await self._release(run)
+        if not (listener := self._listeners.pop(run, None)):
+            return
+        started, alone = listener.started, EmbeddedRunner(Exporter())
+        bookmark = Bookmark(listener.scored_until, listener.seen, pipeline or Pipeline.start(started))
+        verdict = await alone.resume(started, bookmark, listener.sink)
+        await alone.publish_all(() if pipeline else past)
+        await alone.publish_all(endings(started))
+        await verdict
+
+    async def has_given_up(self, run: str) -> bool:
+        """Whether workers have ended a run that was left, and so take no more events under its id."""
+        return False
+
     async def publish_all(self, events: Iterable[SourceEvent]) -> None:
         for event in events:
             self.publish(event)
@@ -118,6 +149,10 @@ class Runner(ABC):
 
     @abstractmethod
     async def _return_to(self, bookmark: Bookmark, listener: Listener) -> None: ...
+
+    @abstractmethod
+    async def _release(self, run: str) -> Pipeline | None:
+        """The run's state for the caller to keep, once it has taken every input and its outputs are here."""
 
     def _listen(self, started: RunStarted, sink: Callable[[Output], None]) -> asyncio.Future[Verdict]:
         self._listeners[started.run] = Listener(started, sink, asyncio.get_running_loop().create_future())
@@ -168,3 +203,6 @@ class EmbeddedRunner(Runner):
     async def _return_to(self, bookmark: Bookmark, listener: Listener) -> None:
         if bookmark.pipeline:
             self._engine.take_up(bookmark.pipeline)
+
+    async def _release(self, run: str) -> Pipeline | None:
+        return self._engine.release(run)

@@ -1,10 +1,11 @@
-"""A `watch` that is killed, loses its Prometheus, runs out of disk or stalls."""
+"""A `watch` that is stopped or killed, loses its Prometheus, runs out of disk or stalls."""
 
 import asyncio
 import contextlib
 import csv
 import json
 import resource
+import signal
 import subprocess
 import time
 
@@ -32,6 +33,7 @@ cpu: >-
   label_replace(vector(10 + 90 * (time() > bool {harmed}) * (time() % 8 < bool 4)) + sin(vector(7 * time())),
   "service", "carts", "", "")
 """
+OUTAGE = QUERIES.replace(" * (time() % 8 < bool 4)", "")
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +88,20 @@ async def assert_undisturbed(out, prometheus):
     return outputs
 
 
+def scored_by(scorer, watch, stack, request, *worker_flags):
+    """Return the watch's command line, and its broker if it has one."""
+    command = [*FAULTSTREAM, *watch]
+    if scorer == "embedded":
+        return command, None
+    broker = Broker(address=request.getfixturevalue("kafka"), prefix=fresh_prefix(), partitions=2)
+    command += ["--kafka", broker.address, "--topic-prefix", broker.prefix, "--partitions", 2]
+    if scorer == "standing workers":
+        folder, flags = request.getfixturevalue("tmp_path"), ("--checkpoint-every", "1s", *worker_flags)
+        stack.enter_context(standing_worker(broker, folder, *flags, wait=False))
+        command += ["--standing-workers"]
+    return command, broker
+
+
 async def checkpoint_passes(moment, out):
     def has_passed():
         saved = checkpoint.load(out / "checkpoint/state.msgpack")
@@ -107,14 +123,8 @@ async def checkpoint_passes(moment, out):
 )
 async def test_a_killed_watch_goes_on(watch, prometheus, out, tmp_path, request, scorer, damaged):
     with contextlib.ExitStack() as stack:
-        command = [*FAULTSTREAM, *watch, "--resume", "--checkpoint-every", "1500ms"]
-        if scorer != "embedded":
-            broker = Broker(address=request.getfixturevalue("kafka"), prefix=fresh_prefix(), partitions=2)
-            command += ["--kafka", broker.address, "--topic-prefix", broker.prefix, "--partitions", 2]
-        if scorer == "standing workers":
-            stack.enter_context(standing_worker(broker, tmp_path, wait=False))
-            command += ["--standing-workers"]
-
+        command, broker = scored_by(scorer, watch, stack, request)
+        command += ["--resume", "--checkpoint-every", "1500ms"]
         with running(command, tmp_path / "killed.log"):
             await checkpoint_passes(time.time(), out)
             await scores_pass(float(rows(out)[-1][0]), out)
@@ -130,7 +140,6 @@ async def test_a_killed_watch_goes_on(watch, prometheus, out, tmp_path, request,
             await stop(resumed)
 
     assert ("is scored again" in (tmp_path / "resumed.log").read_text()) == damaged
-    assert not (out / "checkpoint").exists()
     assert Recording(out / "recording").started == started
     expected = await assert_undisturbed(out, prometheus)
     if scorer == "embedded":
@@ -138,6 +147,74 @@ async def test_a_killed_watch_goes_on(watch, prometheus, out, tmp_path, request,
         assert result_files(tmp_path / "whole/live") == result_files(out)
     else:
         assert set(await records(broker, "scores")) == set(only(Score, expected))
+
+
+def alerts(out):
+    lines = (out / "alerts.jsonl").read_text().split("\n")[:-1]
+    return [(alert["opened"], alert["closed"]) for alert in map(json.loads, lines)]
+
+
+@pytest.mark.parametrize(
+    ("scorer", "number"),
+    [
+        ("embedded", signal.SIGTERM),
+        pytest.param("embedded", signal.SIGINT, marks=pytest.mark.soak),
+        ("own worker", signal.SIGINT),
+        ("standing workers", signal.SIGTERM),
+    ],
+)
+async def test_a_watch_stopped_in_an_outage_keeps_its_alert(
+    watch, prometheus, out, tmp_path, request, scorer, number
+):
+    (tmp_path / "queries.yaml").write_text(OUTAGE.format(harmed=time.time() - 20))
+    with contextlib.ExitStack() as stack:
+        command, broker = scored_by(scorer, watch, stack, request)
+        with running(command, tmp_path / "stopped.log") as stopped:
+            await scores_pass(time.time(), out)
+            stopped.send_signal(number)
+            assert await asyncio.to_thread(stopped.wait, 120) == 0
+        started, [still_open] = Recording(out / "recording").started, alerts(out)
+        await assert_undisturbed(out, prometheus)
+
+        with running([*command, "--resume"], tmp_path / "resumed.log") as resumed:
+            await scores_pass(time.time(), out)
+            await stop(resumed)
+
+    assert "warning" not in (tmp_path / "resumed.log").read_text()
+    assert Recording(out / "recording").started == started
+    assert alerts(out) == [still_open] == [(still_open[0], None)]
+    expected = await assert_undisturbed(out, prometheus)
+    if broker:
+        assert await records(broker, "scores") == only(Score, expected)
+        assert await records(broker, "verdicts") == []
+
+
+async def test_a_run_that_the_workers_gave_up_keeps_its_baseline(watch, prometheus, out, tmp_path, request):
+    (tmp_path / "queries.yaml").write_text(OUTAGE.format(harmed=time.time() - 20))
+    with contextlib.ExitStack() as stack:
+        command, broker = scored_by("standing workers", watch, stack, request, "--abandon-after", "5s")
+        with running(command, tmp_path / "killed.log"):
+            await scores_pass(time.time(), out)
+        started, before = Recording(out / "recording").started, alerts(out)
+        await until(lambda: records(broker, "verdicts"), "the workers to give up")
+        with running([*command, "--resume"], tmp_path / "resumed.log") as resumed:
+            await scores_pass(time.time(), out)
+            await stop(resumed)
+
+    assert "goes on under a new id" in (tmp_path / "resumed.log").read_text()
+    assert Recording(out / "recording").started.settings == started.settings
+    assert alerts(out) == before
+    await assert_undisturbed(out, prometheus)
+
+
+async def test_a_stopped_watch_that_comes_back_with_another_step_starts_anew(watch, out, tmp_path):
+    with running([*FAULTSTREAM, *watch], tmp_path / "watch.log") as process:
+        await scores_pass(0, out)
+        await stop(process)
+    started = Recording(out / "recording").started
+    assert "so a new one starts" in faultstream(*watch, "--resume", "--step=1s", "--duration=1s").stderr
+    assert [Recording(path).started for path in out.glob("earlier/*/recording")] == [started]
+    assert not (out / "checkpoint").exists()
 
 
 async def test_only_a_run_that_was_cut_off_is_resumed_and_only_with_its_own_sources(watch, out, tmp_path):

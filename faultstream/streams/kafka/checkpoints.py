@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from faultstream.codec import DecodeError, decode
 from faultstream.events import CheckpointPart
 from faultstream.streams.engine import Runs
-from faultstream.streams.kafka.reader import Reader
+from faultstream.streams.kafka.reader import Positions, Reader
 from faultstream.streams.kafka.sender import Sender
 from faultstream.streams.state import pack, unpack
 
@@ -26,6 +26,9 @@ class Checkpoint(Struct):
     offsets: dict[str, int] = {}
     """By input topic, the first record that `runs` has not seen."""
     runs: Runs = field(default_factory=Runs)
+
+    def has_taken(self, ends: Positions) -> bool:
+        return all(self.offsets.get(where.topic, 0) >= end for where, end in ends.items())
 
 
 async def save(checkpoint: Checkpoint, partition: int, outputs: Sender, store: Sender) -> None:

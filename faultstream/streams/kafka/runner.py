@@ -14,6 +14,7 @@ from faultstream.codec import DecodeError, decode
 from faultstream.errors import InputError
 from faultstream.events import Input, Output, RunStarted, SourceEvent, Verdict
 from faultstream.streams.exporter import Exporter
+from faultstream.streams.kafka import checkpoints
 from faultstream.streams.kafka.broker import INPUT_TOPICS, OUTPUT_TOPICS, Broker
 from faultstream.streams.kafka.reader import Positions, Reader, open_reader
 from faultstream.streams.kafka.sender import Sender, open_sender
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _PATIENCE_S = 30
 _STARTING_ATTEMPTS = 6
 _QUIET_CHECK_S = 0.05
+_CHECKPOINT_CHECK_S = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -112,8 +114,7 @@ class OwnRunner(KafkaRunner):
         self._worker = worker
 
     async def bookmark(self, run: str) -> Bookmark | None:
-        while not self._worker.is_level_with(self._sender, self._read_to):
-            await asyncio.sleep(_QUIET_CHECK_S)
+        await self._until_level()
         return self._bookmark(run, pipeline=self._worker.pipeline(run))
 
     def can_resume(self, bookmark: Bookmark) -> bool:
@@ -125,9 +126,44 @@ class OwnRunner(KafkaRunner):
         if bookmark.pipeline:  # The verdict ends the wait if the worker fails before it has joined.
             await first_of(self._worker.take_up(bookmark.pipeline), asyncio.shield(listener.verdict))
 
+    async def _release(self, run: str) -> Pipeline | None:
+        await self._until_level()
+        return self._worker.release(run)
+
+    async def _until_level(self) -> None:
+        while not self._worker.is_level_with(self._sender, self._read_to):
+            await asyncio.sleep(_QUIET_CHECK_S)
+
 
 class StandingRunner(KafkaRunner):
-    """For workers that outlive the command."""
+    """For workers that outlive the command. What they hold of a run is learned from their checkpoints."""
+
+    def __init__(self, sender: Sender, reader: Reader, starts: Positions, broker: Broker) -> None:
+        super().__init__(sender, reader, starts)
+        self._broker = broker
+
+    async def has_given_up(self, run: str) -> bool:
+        try:
+            async with asyncio.timeout(_PATIENCE_S), open_reader(self._broker) as reader:
+                state = await checkpoints.load(await self._sender.partition_of("runs", run), reader)
+        except (KafkaError, InputError, TimeoutError) as error:
+            log.warning("%s: cannot be read: %r", self._broker.topic("checkpoints"), error)
+            return False
+        return run in state.runs.finished
+
+    async def _release(self, run: str) -> Pipeline | None:
+        with contextlib.suppress(KafkaError, InputError):
+            await self.flush()
+            number = await self._sender.partition_of("runs", run)
+            async with open_reader(self._broker) as reader:
+                sent = await reader.ends(INPUT_TOPICS, [number])
+                while not (state := await checkpoints.load(number, reader)).has_taken(sent):
+                    await asyncio.sleep(_CHECKPOINT_CHECK_S)
+                written = await reader.ends(OUTPUT_TOPICS, [number])
+            while any(self._read_to[where] < end for where, end in written.items()):
+                await asyncio.sleep(_QUIET_CHECK_S)
+            return state.runs.pipelines.get(run)
+        return None
 
     async def warn_if_unheard(self) -> None:
         await asyncio.sleep(_PATIENCE_S)
@@ -197,7 +233,7 @@ async def open_kafka_runner(broker: Broker, exporter: Exporter) -> AsyncIterator
             runner = OwnRunner(sender, reader, starts, worker)
             jobs = [runner.follow(), worker.run()]
         else:
-            runner = StandingRunner(sender, reader, starts)
+            runner = StandingRunner(sender, reader, starts, broker)
             jobs = [runner.follow(), runner.warn_if_unheard()]
         runner.depend_on(sender.task)
         tasks = [asyncio.create_task(job) for job in jobs]

@@ -8,6 +8,7 @@ position is skipped, and records that it leaves out are read from the topic dire
 import asyncio
 import contextlib
 import logging
+import math
 import tempfile
 import time
 from collections.abc import AsyncIterator
@@ -20,7 +21,7 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from faultstream.codec import DecodeError, decode
-from faultstream.events import Alert, DeadLetter, Input, Output, Score, Verdict
+from faultstream.events import WORKERS, Alert, DeadLetter, Input, Output, Score, Stopped, Verdict
 from faultstream.streams.engine import Engine
 from faultstream.streams.exporter import Exporter
 from faultstream.streams.kafka import checkpoints
@@ -102,6 +103,9 @@ class Worker:
     def pipeline(self, run: str) -> Pipeline | None:
         held = (partition.state.runs.pipelines.get(run) for partition in self._partitions.values())
         return next(filter(None, held), None)
+
+    def release(self, run: str) -> Pipeline | None:
+        return next(filter(None, (each.engine.release(run) for each in self._partitions.values())), None)
 
     def is_level_with(self, inputs: Sender, outputs_read_to: Positions) -> bool:
         """Whether this worker has taken all that a command sent, and the command has read all it put out."""
@@ -211,6 +215,10 @@ class Worker:
             if isinstance(event, Input):
                 self._silence.hear(event.run)
                 partition.engine.push(event)
+                if isinstance(event, Stopped) and event.source == WORKERS:
+                    partition.saved_at = (
+                        -math.inf
+                    )  # A command that comes back looks for this in the checkpoint.
             else:
                 self._dead_letter(message, f"a {type(event).__name__} is not an input")
         await self._sender.room()
