@@ -47,11 +47,39 @@ def test_the_commands_find_their_files_and_namespaces(parameters):
 
 def test_a_watcher_alone_needs_no_broker_and_no_role(tmp_path):
     chart = Rendered({"watcher": {"namespaces": ["shop"], "observe": False}})
-    assert sorted(each["kind"] for each in chart.resources) == ["Deployment", "Service", "ServiceAccount"]
+    kinds = sorted(each["kind"] for each in chart.resources)
+    assert kinds == ["Deployment", "PersistentVolumeClaim", "Service", "ServiceAccount"]
     assert parsed(*chart.start_of("watcher", tmp_path, {}))["address"] is None
     pod = chart.pods["watcher"]["spec"]
     assert not pod["automountServiceAccountToken"]
     assert pod["containers"][0]["image"] == f"faultstream:{__version__}"
+
+
+def claims_of(chart):
+    volumes = {name: {v["name"]: v for v in pod["spec"]["volumes"]} for name, pod in chart.pods.items()}
+    claims = {name: own["data"].get("persistentVolumeClaim") for name, own in volumes.items()}
+    return {name: claim["claimName"] for name, claim in claims.items() if claim}
+
+
+def test_by_default_a_rollout_finds_the_last_pods_run(tmp_path):
+    chart = Rendered({"watcher": {"namespaces": ["shop"]}})
+    claim = chart.named("PersistentVolumeClaim", claims_of(chart)["watcher"])
+    assert claim["metadata"]["annotations"] == {"helm.sh/resource-policy": "keep"}
+    assert chart.named("Deployment", "faultstream-watcher")["spec"]["strategy"] == {"type": "Recreate"}
+    given = parsed(*chart.start_of("watcher", tmp_path, {}))
+    assert given["resume"]
+    assert given["out"].is_relative_to(tmp_path / "data")
+
+
+@pytest.mark.parametrize(
+    ("changes", "made"),
+    [({}, []), ({"upload": ""}, ["experiment"]), ({"upload": "", "storage": {"enabled": False}}, [])],
+)
+def test_a_claim_is_made_only_for_what_has_no_other_place(changes, made):
+    chart = Rendered(values_with_everything() | changes)
+    names = {part: f"faultstream-{part}" for part in made}
+    assert claims_of(chart) == {"watcher": "recordings"} | names
+    assert [each["metadata"]["name"] for each in chart.of_kind("PersistentVolumeClaim")] == [*names.values()]
 
 
 def test_an_experiment_is_granted_only_what_its_definition_uses():

@@ -32,7 +32,7 @@ watcher:
   observe: true  # Record others' faults. Needs Chaos Mesh or Litmus in the cluster.
   since: 30m
   args: []  # More flags, like --rebaseline-after=30m.
-  claim: ""  # A PersistentVolumeClaim for the recording, which otherwise goes with the pod.
+  claim: ""  # Your own PersistentVolumeClaim for the run, in place of the one under `storage`.
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 1Gi}
@@ -47,10 +47,16 @@ experiment:
   suspend: false
   deadlineSeconds: 7200
   extraRules: []  # More RBAC rules in those namespaces, as for a manifest of kind IOChaos.
-  claim: ""  # A PersistentVolumeClaim for the results and the journal.
+  claim: ""  # Your own PersistentVolumeClaim for the results and the journal.
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 1Gi}
+
+# A PersistentVolumeClaim for the watcher, and one for the experiment unless it uploads. Uninstalling keeps them.
+storage:
+  enabled: true  # Without it, each new watcher pod learns a new baseline, and results go with their pod.
+  size: 10Gi
+  className: ""  # The cluster's default.
 
 upload: ""  # s3://bucket/prefix, for the watcher's and the experiment's recordings and reports.
 

@@ -2,9 +2,11 @@
 {{- if $experiment.definition }}
 {{- $namespaces := $experiment.definition.target.namespaces }}
 {{- $files := merge (dict "experiment.yaml" (toYaml $experiment.definition)) $experiment.files }}
-{{- $pod := dict "root" . "component" "experiment" "api" true "files" $files "claim" $experiment.claim }}
+{{- $claim := $experiment.claim | default (include "faultstream.ownClaim" (list . "experiment")) }}
+{{- $pod := dict "root" . "component" "experiment" "api" true "files" $files "claim" $claim }}
 {{- $rules := include "faultstream.rules.inject" $experiment }}
 {{ include "faultstream.account" (dict "root" . "component" "experiment" "namespaces" $namespaces "rules" $rules) }}
+{{ include "faultstream.storage" (list . "experiment") }}
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -1,10 +1,12 @@
 {{- $watcher := .Values.watcher }}
 {{- if $watcher.namespaces }}
 {{- $files := ternary dict (dict "queries.yaml" (toYaml $watcher.queries)) (empty $watcher.queries) }}
-{{- $pod := dict "root" . "component" "watcher" "api" $watcher.observe "files" $files "claim" $watcher.claim }}
+{{- $claim := $watcher.claim | default (include "faultstream.ownClaim" (list . "watcher")) }}
+{{- $pod := dict "root" . "component" "watcher" "api" $watcher.observe "files" $files "claim" $claim }}
 {{- $observed := ternary $watcher.namespaces list $watcher.observe }}
 {{- $rules := include "faultstream.rules.observe" . }}
 {{ include "faultstream.account" (dict "root" . "component" "watcher" "namespaces" $observed "rules" $rules) }}
+{{ include "faultstream.storage" (list . "watcher") }}
 {{- if $files }}
 ---
 apiVersion: v1
@@ -20,7 +22,7 @@ kind: Deployment
 metadata:
   {{- include "faultstream.metadata" (list . "watcher") | nindent 2 }}
 spec:
-  # Two watchers would raise every alert twice, and cannot share a folder.
+  # The new pod goes on with the old one's run, so the old one must first let go of the folder and the volume.
   replicas: 1
   strategy: {type: Recreate}
   selector:
@@ -29,7 +31,7 @@ spec:
       app.kubernetes.io/component: watcher
   template:
     {{- include "faultstream.pod" $pod | nindent 4 }}
-      # To wait for the verdict, write the report and upload it.
+      # To save the run, write the report and upload it.
       terminationGracePeriodSeconds: 300
       containers:
         - name: watcher
