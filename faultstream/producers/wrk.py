@@ -20,6 +20,8 @@ from faultstream.producers.wrk_outcome import TroubleLog, UnreachableError
 from faultstream.producers.wrk_process import check_program, run_slice
 from faultstream.producers.wrk_slices import Framer, Slice, plan_slices, shorten
 
+_STALLED_SHARE = 0.9
+
 log = logging.getLogger(__name__)
 
 
@@ -75,7 +77,6 @@ class WrkProducer:
         )
         self._duration_s = math.inf if duration_s is None else duration_s
         self._trouble = TroubleLog(self._command)
-        self._accountant = Accountant(self._command)
 
     async def check(self) -> None:
         """Check the settings, then try the workload for a second on one connection."""
@@ -95,6 +96,19 @@ class WrkProducer:
             log.warning("%s took a connection but did not answer within a second", command.target)
         elif report.non_2xx == report.requests:
             log.warning("%s answered every trial request with a status of 400 or more", command.target)
+        if report.requests and command.rate:
+            await self._fit_connections()
+
+    async def _fit_connections(self) -> None:
+        """Open only one if the target serves few at a time, as gunicorn's default workers do.
+
+        Such a server closes each connection after its answer. wrk2 connects again and stays silent until
+        the next request is due, and meanwhile a worker waits on that connection.
+        """
+        single = dataclasses.replace(self._command, connections=1)
+        if await _share_answered(self._command) < _STALLED_SHARE and await _share_answered(single) >= 1:
+            log.warning("%s stalls on open but silent connections, so each slice opens one", single.target)
+            self._command = single
 
     def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
         return sliced_events(run, self.source, grid, self._duration_s, self._slices)
@@ -106,11 +120,12 @@ class WrkProducer:
         """
         started: asyncio.Queue[asyncio.Task[list[Slice]] | None] = asyncio.Queue()
         running: set[asyncio.Task[object]] = set()
+        accountant = Accountant(self._command)
 
         async def start_each() -> None:
             for start, end in shorten(plan, self._command.slice_s):
                 await sleep_until(start)
-                task = asyncio.create_task(self._fill(start, end))
+                task = asyncio.create_task(self._fill(start, end, accountant))
                 running.add(task)
                 task.add_done_callback(running.discard)
                 started.put_nowait(task)
@@ -127,7 +142,7 @@ class WrkProducer:
                 task.cancel()
             await asyncio.wait(running)
 
-    async def _fill(self, start: int, end: int) -> list[Slice]:
+    async def _fill(self, start: int, end: int, accountant: Accountant) -> list[Slice]:
         """Load the target over one span. While it is unreachable, try again once a second."""
         slices = []
         # A late start, as after a suspend, shortens the slice and leaves its end on the grid.
@@ -137,12 +152,22 @@ class WrkProducer:
             except UnreachableError as error:
                 self._trouble.note(f"{self._command.target}: cannot be reached: {error}")
                 retry = min(end, max(start + 1, round(time.time())))
-                slices.append(self._accountant.unreachable(start, retry))
+                slices.append(accountant.unreachable(start, retry))
                 await sleep_until(start := retry)
             except InputError as error:
                 self._trouble.note(str(error))
                 await sleep_until(end)
             else:
                 self._trouble.note(None)
-                return [*slices, self._accountant.reported(start, end, report)]
+                return [*slices, accountant.reported(start, end, report)]
         return [*slices, Slice(end, end)]
+
+
+async def _share_answered(command: WrkCommand) -> float:
+    """Of one second at the rate."""
+    assert command.rate
+    try:
+        report = await run_slice(dataclasses.replace(command, timeout_s=1), 1)
+    except UnreachableError:
+        return 0
+    return report.printed.requests / command.rate

@@ -223,7 +223,8 @@ async def test_answers_that_are_slower_than_a_slice_are_waited_for_over_tls_too(
     assert frame.values[3] >= 1500
 
 
-async def test_a_server_that_takes_one_connection_at_a_time_is_not_blocked():
+@pytest.mark.parametrize("rate", [None, 40])
+async def test_a_server_that_takes_one_connection_at_a_time_is_not_blocked(rated, rate):
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             time.sleep(0.005)
@@ -235,7 +236,11 @@ async def test_a_server_that_takes_one_connection_at_a_time_is_not_blocked():
         server.socket.listen(128)
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
-            frames = await first_frames(WrkProducer(f"127.0.0.1:{server.server_port}"))
+            producer = WrkProducer(
+                f"127.0.0.1:{server.server_port}", program=rated if rate else "wrk", rate=rate
+            )
+            await producer.check()
+            frames = await first_frames(producer)
         finally:
             server.shutdown()
     assert [frame.values[2] for frame in frames] == [0, 0]
