@@ -1,4 +1,4 @@
-"""Pinning a process to one core, and setting it free again. Only Linux can."""
+"""Pinning a process tree to one core, and setting it free again. Only Linux can."""
 
 import contextlib
 import os
@@ -9,6 +9,11 @@ from typing import Self
 import psutil
 from msgspec import Struct
 
+from faultstream.injectors.local.tree import Tree
+
+_PASSES = 2
+"""The second finds the threads and children that were born during the first."""
+
 
 class Pinning(Struct, frozen=True):
     core: int
@@ -17,19 +22,21 @@ class Pinning(Struct, frozen=True):
 
     @classmethod
     def plan(cls, process: psutil.Process) -> Self | None:
-        before = dict(_affinities(process, *process.children(recursive=True)))
+        before = dict(_affinities(*Tree([process]).members()))
         # The last core, as the first tends to serve the interrupts.
         return cls(max(before[process.pid]), before) if process.pid in before else None
 
-    def apply(self, process: psutil.Process) -> None:
-        for thread, _ in _affinities(process):
-            _set_affinity(thread, [self.core])
+    def apply(self, tree: Tree) -> None:
+        for _ in range(_PASSES):
+            for thread, _cores in _affinities(*tree.members()):
+                _set_affinity(thread, [self.core])
 
-    def restore(self, process: psutil.Process) -> None:
+    def restore(self, tree: Tree, main_thread: int) -> None:
         """Threads and children born meanwhile inherited the pin, and get the main thread's cores."""
-        for thread, cores in _affinities(process, *process.children(recursive=True)):
-            if cores == [self.core]:
-                _set_affinity(thread, self.before.get(thread, self.before[process.pid]))
+        for _ in range(_PASSES):
+            for thread, cores in _affinities(*tree.members()):
+                if cores == [self.core]:
+                    _set_affinity(thread, self.before.get(thread, self.before[main_thread]))
 
 
 def _affinities(*processes: psutil.Process) -> Iterator[tuple[int, list[int]]]:

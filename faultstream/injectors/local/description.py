@@ -9,10 +9,11 @@ def steps(plan: plans.Plan) -> list[str]:
     if isinstance(plan, plans.ProxyPlan):
         return [f"on 127.0.0.1:{plan.listen}, {_effect(plan.effect)}", wait, "pass all traffic again"]
     process = f"process {plan.process.pid}"
+    tree = f"{process} and its descendants (now {len(plan.descendants)})" if plan.descendants else process
     if isinstance(plan, plans.KillPlan):
-        return [f"send SIGKILL to {process}", wait]
+        return [f"send SIGKILL to {tree}", wait]
     if isinstance(plan, plans.PausePlan):
-        return [f"send SIGSTOP to {process}", wait, f"send SIGCONT to {process}"]
+        return [f"send SIGSTOP to {tree}", wait, f"send SIGCONT to {tree}"]
     where = f"in the group of {process}" if plan.group else f"beside {process}"
     if isinstance(plan, plans.MemoryPlan):
         return [f"start a worker that holds {plan.size_mb} MB, {where}", wait, "end the worker"]
@@ -21,8 +22,8 @@ def steps(plan: plans.Plan) -> list[str]:
     pressure = [start, wait, f"end the {workers}"]
     if plan.pinning is None:
         return pressure
-    pin = f"pin {process} and the {workers} to core {plan.pinning.core}"
-    return [pin, *pressure, f"give {process} its cores back"]
+    pin = f"pin {tree} and the {workers} to core {plan.pinning.core}"
+    return [pin, *pressure, f"give {tree} the earlier cores back"]
 
 
 def _effect(effect: plans.Effect) -> str:

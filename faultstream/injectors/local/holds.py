@@ -10,7 +10,8 @@ import psutil
 from faultstream.injectors.local import pressure
 from faultstream.injectors.local.headroom import MB, spare_mb
 from faultstream.injectors.local.plans import LANDING_S, CpuPlan, MemoryPlan, PausePlan
-from faultstream.injectors.local.undo import restore_target
+from faultstream.injectors.local.tree import Tree
+from faultstream.injectors.local.undo import restore
 
 
 class Lost(Exception):
@@ -30,28 +31,28 @@ class Hold(Protocol):
 
 
 class PauseHold:
-    def __init__(self, plan: PausePlan, target: psutil.Process) -> None:
+    def __init__(self, plan: PausePlan) -> None:
         self._plan = plan
-        self._target = target
+        self._tree = plan.tree()
 
     def apply(self) -> None:
-        self._target.suspend()
+        self._tree.stop_more()
 
     def has_landed(self) -> bool:
-        return self._target.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+        return self._tree.stop_more()
 
     def check(self) -> None:
-        if not self.has_landed():
-            raise Lost(f"something else resumed process {self._target.pid}")
+        if resumed := self._tree.resumed():
+            raise Lost(f"something else resumed process {resumed[0].pid}")
 
     def release(self) -> None:
-        restore_target(self._plan)
+        restore(self._plan, self._tree)
 
 
 class PressureHold:
-    def __init__(self, plan: CpuPlan | MemoryPlan, target: psutil.Process) -> None:
+    def __init__(self, plan: CpuPlan | MemoryPlan) -> None:
         self._plan = plan
-        self._target = target
+        self._tree = plan.tree()
         self._workers: list[subprocess.Popen[bytes]] = []
 
     def apply(self) -> None:
@@ -64,8 +65,8 @@ class PressureHold:
         for _ in range(plan.workers):
             self._start_worker("cpu", plan.percent)
         if plan.pinning:
-            for process in (self._target, *(psutil.Process(worker.pid) for worker in self._workers)):
-                plan.pinning.apply(process)
+            plan.pinning.apply(self._tree)
+            plan.pinning.apply(Tree(psutil.Process(worker.pid) for worker in self._workers))
 
     def has_landed(self) -> bool:
         pipes = [worker.stdout for worker in self._workers if worker.stdout]
@@ -81,13 +82,15 @@ class PressureHold:
         for worker in self._workers:
             if worker.poll() is not None:
                 raise Lost(f"worker {worker.pid} ended with status {worker.returncode}")
+        if isinstance(self._plan, CpuPlan):
+            self._tree.members()  # A new child inherits the pin, and must be known before its parent dies.
 
     def release(self) -> None:
         for worker in self._workers:
             worker.kill()
         for worker in self._workers:
             worker.communicate()
-        restore_target(self._plan)
+        restore(self._plan, self._tree)
 
     def _start_worker(self, resource: str, amount: float) -> None:
         lifetime_s = LANDING_S + self._plan.duration_s

@@ -1,6 +1,8 @@
 """Telling a process from a later one that was given the same id."""
 
+import contextlib
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -23,6 +25,18 @@ class Identity(Struct, frozen=True):
             return process if _created(process) == self.created and is_alive(process) else None
         except psutil.NoSuchProcess:
             return None
+
+
+def find_all(identities: Iterable[Identity]) -> list[psutil.Process]:
+    return [process for identity in identities if (process := identity.find())]
+
+
+def identify_all(processes: Iterable[psutil.Process]) -> tuple[Identity, ...]:
+    identities = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            identities.append(Identity.of(process))
+    return tuple(identities)
 
 
 def is_alive(process: psutil.Process) -> bool:

@@ -91,7 +91,7 @@ async def remove(injection: Injection) -> None:
         ) from error
     if isinstance(plan, ProxyPlan):
         await withdraw(plan)
-    elif not isinstance(plan, KillPlan):
+    else:
         await asyncio.to_thread(undo, plan)
 
 

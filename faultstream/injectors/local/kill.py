@@ -1,19 +1,24 @@
-"""The one fault that needs no holder, since there is nothing to undo."""
+"""The one fault that needs no holder, since it is over in a moment."""
 
 import asyncio
+import contextlib
 import time
+from collections.abc import Callable
 
 import psutil
 
 from faultstream.injectors.base import Report
-from faultstream.injectors.local.identity import is_alive
 from faultstream.injectors.local.plans import LANDING_S, KillPlan
+from faultstream.injectors.local.undo import restore
 from faultstream.tasks import first_of
+
+STOPPING_S = 1.0
+"""How long the tree gets to stop before it is killed, so that no member can start another meanwhile."""
 
 
 async def kill(plan: KillPlan, stop: asyncio.Event, report: Report) -> None:
-    if problem := await _end_process(plan):
-        report("failed", time.time(), f"process {plan.process.pid} {problem}")
+    if problem := await _end_tree(plan):
+        report("failed", time.time(), problem)
         return
     report("active", time.time(), "")
     try:
@@ -22,20 +27,28 @@ async def kill(plan: KillPlan, stop: asyncio.Event, report: Report) -> None:
         report("cleared", time.time(), "")
 
 
-async def _end_process(plan: KillPlan) -> str | None:
-    process = plan.process.find()
-    if process is None:
-        return "had ended"
+async def _end_tree(plan: KillPlan) -> str | None:
+    if plan.process.find() is None:
+        return f"process {plan.process.pid} had ended"
+    tree = plan.tree()
     try:
-        process.kill()
-    except psutil.NoSuchProcess:
-        return "had ended"
-    except psutil.AccessDenied:
-        return "may not be signalled"
-    deadline = time.monotonic() + LANDING_S
+        await _until(tree.stop_more, STOPPING_S)
+        for member in tree.members():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()
+    except psutil.AccessDenied as error:
+        return f"process {error.pid} may not be signalled"
+    finally:
+        with contextlib.suppress(psutil.AccessDenied):
+            restore(plan, tree)
     # Not psutil's wait(), which would reap a child of ours behind its supervisor's back.
-    while is_alive(process):
-        if time.monotonic() > deadline:
-            return f"is still there {LANDING_S:g} s after SIGKILL"
-        await asyncio.sleep(0.005)
+    await _until(lambda: not tree.members(), LANDING_S)
+    if left := tree.members():
+        return f"process {left[0].pid} is still there {LANDING_S:g} s after SIGKILL"
     return None
+
+
+async def _until(condition: Callable[[], bool], patience_s: float) -> None:
+    deadline = time.monotonic() + patience_s
+    while not condition() and time.monotonic() < deadline:
+        await asyncio.sleep(0.005)

@@ -10,9 +10,10 @@ from faultstream.injectors import faults
 from faultstream.injectors.local import plans
 from faultstream.injectors.local.affinity import Pinning
 from faultstream.injectors.local.headroom import spare_mb
-from faultstream.injectors.local.identity import Identity
+from faultstream.injectors.local.identity import Identity, identify_all
 from faultstream.injectors.local.process import Process
-from faultstream.injectors.local.targets import find_process, joinable_group
+from faultstream.injectors.local.targets import find_descendants, find_process, joinable_group
+from faultstream.injectors.local.tree import is_stopped
 
 ProcessFault = faults.Kill | faults.Pause | faults.Cpu | faults.Memory
 TrafficFault = faults.Latency | faults.Loss | faults.Partition | faults.HttpError
@@ -50,21 +51,29 @@ async def make_plan(fault: faults.Fault, entry: Process, control: str | None) ->
 
 def _process_plan(fault: ProcessFault, process: psutil.Process, place: str, mark: str) -> plans.Plan:
     identity, group, duration_s = Identity.of(process), joinable_group(process), fault.duration_s
+    # Memory is taken beside the tree, which is not touched.
+    below = [] if isinstance(fault, faults.Memory) else find_descendants(process, place)
+    descendants, stopped = identify_all(below), identify_all(filter(is_stopped, [process, *below]))
     match fault:
         case faults.Kill():
-            return plans.KillPlan(mark=mark, duration_s=duration_s, process=identity)
+            return plans.KillPlan(
+                mark=mark, duration_s=duration_s, process=identity, descendants=descendants, stopped=stopped
+            )
         case faults.Pause():
             if process.status() == psutil.STATUS_STOPPED:
                 raise InputError(
                     f"{place}: process {process.pid} is stopped already; "
                     f"run faultstream cleanup, or kill -CONT {process.pid}"
                 )
-            return plans.PausePlan(mark=mark, duration_s=duration_s, process=identity)
+            return plans.PausePlan(
+                mark=mark, duration_s=duration_s, process=identity, descendants=descendants, stopped=stopped
+            )
         case faults.Cpu():
             return plans.CpuPlan(
                 mark=mark,
                 duration_s=duration_s,
                 process=identity,
+                descendants=descendants,
                 group=group,
                 workers=fault.workers,
                 percent=fault.percent,

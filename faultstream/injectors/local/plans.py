@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from faultstream.injectors.base import Injection
 from faultstream.injectors.local.affinity import Pinning
-from faultstream.injectors.local.identity import Identity
+from faultstream.injectors.local.identity import Identity, find_all
+from faultstream.injectors.local.tree import Tree
 
 LANDING_S = 30.0
 """How long a signal or pressure may take to show its effect."""
@@ -19,16 +20,29 @@ class BasePlan(Struct, frozen=True, kw_only=True, tag_field="action"):
     duration_s: float
 
 
-class KillPlan(BasePlan, frozen=True, kw_only=True, tag="kill"):
+class ProcessPlan(BasePlan, frozen=True, kw_only=True):
     process: Identity
+    descendants: tuple[Identity, ...] = ()
+    """As they were when planned, so they are found even if the process dies. Later ones count too."""
+
+    def tree(self) -> Tree:
+        return Tree(find_all([self.process, *self.descendants]))
 
 
-class PausePlan(BasePlan, frozen=True, kw_only=True, tag="pause"):
-    process: Identity
+class SignalPlan(ProcessPlan, frozen=True, kw_only=True):
+    stopped: tuple[Identity, ...] = ()
+    """Those that something else had stopped. They are not resumed."""
 
 
-class PressurePlan(BasePlan, frozen=True, kw_only=True):
-    process: Identity
+class KillPlan(SignalPlan, frozen=True, kw_only=True, tag="kill"):
+    pass
+
+
+class PausePlan(SignalPlan, frozen=True, kw_only=True, tag="pause"):
+    pass
+
+
+class PressurePlan(ProcessPlan, frozen=True, kw_only=True):
     group: int | None
     """The process group for the workers to join."""
 

@@ -9,6 +9,7 @@ from faultstream.documents import read_text
 from faultstream.errors import InputError
 from faultstream.injectors.local.identity import is_alive
 from faultstream.injectors.local.process import Process
+from faultstream.injectors.local.tree import Tree
 
 _MAX_PID = 2**31 - 1
 
@@ -27,6 +28,21 @@ def find_process(entry: Process, place: str) -> psutil.Process:
     except (psutil.AccessDenied, PermissionError):
         raise InputError(f"{place}: may not signal process {pid}; run as the user who owns it") from None
     return process
+
+
+def find_descendants(process: psutil.Process, place: str) -> list[psutil.Process]:
+    descendants = Tree([process]).members()[1:]
+    for descendant in descendants:
+        try:
+            os.kill(descendant.pid, 0)
+        except ProcessLookupError:
+            pass
+        except PermissionError:
+            raise InputError(
+                f"{place}: may not signal process {descendant.pid}, which process {process.pid} started; "
+                "run as the user who owns it"
+            ) from None
+    return descendants
 
 
 def joinable_group(process: psutil.Process) -> int | None:

@@ -1,4 +1,4 @@
-"""Undoing a pause or pressure from its plan alone, whatever is left of it."""
+"""Undoing a fault on a process tree from its plan alone, whatever is left of it."""
 
 import contextlib
 import os
@@ -8,17 +8,18 @@ from collections.abc import Iterator
 import psutil
 
 from faultstream.injectors.base import NotRemoved
-from faultstream.injectors.local.identity import is_alive
-from faultstream.injectors.local.plans import CpuPlan, PausePlan, WatchedPlan
+from faultstream.injectors.local.identity import find_all, is_alive
+from faultstream.injectors.local.plans import CpuPlan, ProcessPlan, SignalPlan
+from faultstream.injectors.local.tree import Tree
 
 PATIENCE_S = 10.0
 
 
-def undo(plan: WatchedPlan) -> None:
+def undo(plan: ProcessPlan) -> None:
     """End the fault's processes first, so that none can put back what is undone after."""
     try:
         _end_marked(plan.mark)
-        restore_target(plan)
+        restore(plan, plan.tree())
     except (psutil.Error, OSError) as error:
         raise NotRemoved(
             f"process {plan.process.pid} may still be paused or under pressure ({error}); "
@@ -26,13 +27,12 @@ def undo(plan: WatchedPlan) -> None:
         ) from error
 
 
-def restore_target(plan: WatchedPlan) -> None:
-    if process := plan.process.find():
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if isinstance(plan, PausePlan):
-                process.resume()
-            elif isinstance(plan, CpuPlan) and plan.pinning:
-                plan.pinning.restore(process)
+def restore(plan: ProcessPlan, tree: Tree) -> None:
+    """A kill too stops the tree first, and may have got no further."""
+    if isinstance(plan, SignalPlan):
+        tree.resume(but=find_all(plan.stopped))
+    elif isinstance(plan, CpuPlan) and plan.pinning:
+        plan.pinning.restore(tree, plan.process.pid)
 
 
 def _end_marked(mark: str) -> None:

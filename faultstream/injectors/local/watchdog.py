@@ -41,7 +41,7 @@ def watch(plan: WatchedPlan, leash: Leash) -> News:
     target = plan.process.find()
     if target is None:
         return News("failed", time.time(), f"process {plan.process.pid} had ended")
-    hold = PauseHold(plan, target) if isinstance(plan, PausePlan) else PressureHold(plan, target)
+    hold = PauseHold(plan) if isinstance(plan, PausePlan) else PressureHold(plan)
     landed, detail = False, ""
     try:
         _land(hold, leash)

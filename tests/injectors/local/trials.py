@@ -39,9 +39,9 @@ class Trial:
 
 
 @contextlib.asynccontextmanager
-async def injecting(injector, fault):
+async def injecting(injector, fault, prepared=None):
     """Inject a fault, and stop it at the end of the block."""
-    trial = Trial(await injector.prepare(fault, "trial"))
+    trial = Trial(prepared or await injector.prepare(fault, "trial"))
     trial.task = asyncio.create_task(
         injector.inject(trial.injection, trial.stop, lambda *report: trial.reports.append(report))
     )
