@@ -3,7 +3,7 @@
 name: held-out
 target: sandbox
 telemetry: {step: 0.5s}
-load: {rate: 40}
+load: {rate: 40, timeout: 2s}
 phases: {warmup: 2s, baseline: 7s, fault: 4s, recovery: 4s}
 budget: 10
 

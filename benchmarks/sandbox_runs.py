@@ -38,7 +38,8 @@ def record(folder: Path, at_once: int) -> None:
 
     def run(name: str) -> None:
         path = folder / f"{name}.yaml"
-        path.write_text(yaml.safe_dump({"target": "sandbox", "phases": _PHASES, "faults": experiments[name]}))
+        setting = {"target": "sandbox", "load": {"timeout": "2s"}, "phases": _PHASES}
+        path.write_text(yaml.safe_dump(setting | {"faults": experiments[name]}))
         command = [sys.executable, "-m", "faultstream", "run", str(path), "--out", str(folder / name)]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         print(f"{name}: {(done.stdout or done.stderr).splitlines()[0]}", file=sys.stderr)

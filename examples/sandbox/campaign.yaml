@@ -2,6 +2,7 @@
 name: sandbox
 target: sandbox
 telemetry: {step: 0.5s}
+load: {timeout: 2s}  # Shorter than a fault, so that a paused gateway costs errors.
 phases: {warmup: 2s, baseline: 7s, fault: 4s, recovery: 4s}
 budget: 10
 
