@@ -28,7 +28,7 @@ class AgentFeed:
             ended.extend(frames.before(time_of(record)))
             frames.add(record)
 
-        with self._engine.observed(on_finish=count), self._engine.reporting_to(count):
+        with self._engine.observed(on_finish=count, on_begin=count), self._engine.reporting_to(count):
             while True:
                 await sleep_until(frames.tick)
                 ended.extend(frames.before(time.time()))

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from faultstream.events import Frame, Source
-from faultstream.injectors.agent.records import CallRecord, DecisionRecord
+from faultstream.injectors.agent.records import Arrival, CallRecord, DecisionRecord
 from faultstream.producers import confidence, tool_calls
 from faultstream.producers.base import Grid
 
-AgentRecord = CallRecord | DecisionRecord
+AgentRecord = Arrival | CallRecord | DecisionRecord
 
 
 def time_of(record: AgentRecord) -> float:
@@ -30,9 +32,10 @@ class AgentFrames:
     def add(self, record: AgentRecord) -> None:
         """Count a record, if it is this source's. First take the frames that come before its time."""
         match self._meter, record:
+            case tool_calls.CallMeter() as calls, Arrival() as arrival:
+                calls.begin(arrival.call, arrival.service, arrival.ts)
             case tool_calls.CallMeter() as calls, CallRecord() as call:
-                failed = call.status is None or call.status >= 400
-                calls.add(call.service, failed=failed, latency_s=call.latency_s)
+                calls.end(call.call, call.service, status=call.status, latency_s=call.latency_s)
             case confidence.ConfidenceMeter() as decisions, DecisionRecord() as decision:
                 decisions.add([(stage.name, stage.confidence) for stage in decision.stages], decision.correct)
 
@@ -45,7 +48,20 @@ class AgentFrames:
         return self._end_step()
 
     def _end_step(self) -> Iterator[Frame]:
-        values = self._meter.take(self._step_s if self._seen_whole else None)
-        frames = Frame.split(self._run, self._source.name, self.tick, list(values), list(values.values()))
+        end, step_s = self.tick, self._step_s if self._seen_whole else None
         self.tick, self._seen_whole = next(self._ticks), True
-        return frames
+        if isinstance(self._meter, tool_calls.CallMeter):
+            step = self._meter.take(end, step_s)
+        else:
+            step = tool_calls.Step(self._meter.take(step_s))
+        frames = Frame.split(self._run, self._source.name, end, list(step.values), list(step.values.values()))
+        return (
+            structs.replace(
+                frame,
+                at_least=tuple(name for name in step.at_least if name in frame.series),
+                pending=tuple(step.pending),
+                waiting_since=step.waiting_since,
+                ranges_s=step.ranges_s,
+            )
+            for frame in frames
+        )

@@ -156,9 +156,11 @@ def made_up_runs():
 def agent_frames():
     calls, decisions = tool_calls.CallMeter(), confidence.ConfidenceMeter()
     for step in range(130):
-        calls.add("stock", failed=False, latency_s=0.1)
+        calls.end(step, "stock", status=200, latency_s=0.1)
         decisions.add([("read", 0.5), ("route", 0.75)], correct=True)
-        for source, values in zip(AGENT_SOURCES, (calls.take(1), decisions.take(1)), strict=True):
+        for source, values in zip(
+            AGENT_SOURCES, (calls.take(step, 1).values, decisions.take(1)), strict=True
+        ):
             yield runs.frame(step, values.values(), values, source.name, "agent")
 
 

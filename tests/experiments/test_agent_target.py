@@ -21,6 +21,7 @@ from faultstream.experiments.series import dry_run
 from faultstream.injectors.agent.log import read_log
 from faultstream.injectors.agent.rules import RULE_TYPES
 from faultstream.offline.readers.search import find_recordings
+from tests.producers.servers import replying, serving
 from tests.support.command import faultstream, result_files
 from tests.support.services import ROOT, free_port, get, listening, running, until, wait_for
 
@@ -116,6 +117,23 @@ def test_a_fault_that_changes_nothing_never_lands(load):
         return [state for state, *_ in reports]
 
     assert asyncio.run(scenario()) == ["failed"]
+
+
+async def test_calls_that_hang_break_a_check_on_latency(load, tmp_path):
+    async with serving(replying("ok")) as url:
+        agent = {"upstreams": {"shop": url}, "port": free_port()}
+        plan = load(
+            {"kind": "hang", "percent": 30},
+            agent=agent,
+            telemetry={"step": "250ms"},
+            load={"url": f"http://127.0.0.1:{agent['port']}/", "rate": 40},
+            phases={"warmup": 1, "baseline": 3, "fault": 3, "recovery": 0},
+            checks=[{"series": 'tool_latency_ms{quantile="0.99"}', "below": 500, "during": "fault"}],
+        )
+        env = os.environ | {"FAULTSTREAM_JOURNAL": str(tmp_path / "journal")}
+        await asyncio.to_thread(faultstream, "run", plan.path, "--out", tmp_path / "out", exits=1, env=env)
+    [check] = json.loads((tmp_path / "out/verdict.json").read_text())["checks"]
+    assert check["value"] > 500
 
 
 def test_the_example_alerts_live_aborts_and_replays_to_the_same_result(tmp_path):

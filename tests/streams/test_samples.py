@@ -121,10 +121,10 @@ def test_an_agents_series_are_shown_while_they_have_a_value():
     pipeline = start(sources=(tool_calls.SOURCE, confidence.SOURCE))
 
     def page_after(step):
-        steps = {tool_calls.SOURCE: calls.take(1), confidence.SOURCE: decisions.take(1)}
+        steps = {tool_calls.SOURCE: calls.take(step, 1).values, confidence.SOURCE: decisions.take(1)}
         return push(pipeline, [runs.frame(step, v.values(), v, source.name) for source, v in steps.items()])
 
-    calls.add("stock", failed=True, latency_s=0.001)
+    calls.end(1, "stock", status=500, latency_s=0.001)
     decisions.add([("read", 0.5), ("route", 0.75)], correct=True)
     page = page_after(0)
     assert page["tool_latency_seconds"] == {("stock", "50"): 0.001, ("stock", "99"): 0.001}

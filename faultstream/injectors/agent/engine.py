@@ -12,7 +12,7 @@ from faultstream.injectors.agent.calls import Call, sealed
 from faultstream.injectors.agent.config import Config
 from faultstream.injectors.agent.decisions import DecisionReader
 from faultstream.injectors.agent.history import History
-from faultstream.injectors.agent.records import CallRecord, DecisionRecord, FaultMark
+from faultstream.injectors.agent.records import Arrival, CallRecord, DecisionRecord, FaultMark
 from faultstream.injectors.agent.rules import Rule
 from faultstream.injectors.agent.triggers import Episode, Trigger
 
@@ -70,6 +70,7 @@ class Engine:
         self._triggers: dict[str, Trigger] = {}
         self._applied: dict[str, bool] = {}
         self._in_progress: dict[int, Exchange] = {}
+        self._on_begin: list[Callable[[Arrival], None]] = []
         self._on_finish: list[Observer] = []
         self._on_hit: list[Observer] = []
         self._on_decision: list[Callable[[DecisionRecord], None]] = []
@@ -99,9 +100,17 @@ class Engine:
                     exchange.injection.lifted.set_result(None)
 
     @contextlib.contextmanager
-    def observed(self, on_finish: Observer | None = None, on_hit: Observer | None = None) -> Iterator[None]:
-        """Tell of each call once it is over, and of each fault as it takes effect. Neither may block."""
+    def observed(
+        self,
+        on_finish: Observer | None = None,
+        on_hit: Observer | None = None,
+        on_begin: Callable[[Arrival], None] | None = None,
+    ) -> Iterator[None]:
+        """Tell of each call as it begins and ends, and of each fault as it takes effect. None may block."""
         with contextlib.ExitStack() as stack:
+            if on_begin:
+                self._on_begin.append(on_begin)
+                stack.callback(self._on_begin.remove, on_begin)
             for observers, observer in ((self._on_finish, on_finish), (self._on_hit, on_hit)):
                 if observer:
                     observers.append(observer)
@@ -128,6 +137,8 @@ class Engine:
         with self._lock:
             self.calls += 1
             exchange = self._in_progress[self.calls] = Exchange(self.calls, ts, call, self._decide(call))
+            for observer in tuple(self._on_begin):
+                observer(Arrival(exchange.number, call.service, ts))
             return exchange
 
     def hit(self, exchange: Exchange, changed: Sequence[str] = (), retry_after_s: int | None = None) -> None:

@@ -78,3 +78,11 @@ class EndRecord(_Record, frozen=True, kw_only=True, tag="end"):
 
 
 Record = StartRecord | CallRecord | HeldRecord | DecisionRecord | EndRecord
+
+
+class Arrival(Struct, frozen=True):
+    """A call as it begins. The log has no line for it, as the call's own line says the same."""
+
+    call: int
+    service: str
+    ts: float

@@ -12,6 +12,7 @@ from msgspec import structs
 from faultstream.errors import InputError
 from faultstream.events import FaultEvent, Frame, Progress, RunStarted, Settings, Source, SourceEvent
 from faultstream.injectors.agent.log import Log, read_log
+from faultstream.injectors.agent.records import Arrival
 from faultstream.offline.readers.limits import MAX_AGENT_STEPS, check_shape
 from faultstream.offline.readers.steps import ROUND_STEPS_S
 from faultstream.offline.readers.wording import counted, quoted
@@ -56,6 +57,7 @@ class AgentLog:
             raise InputError(f"{path}: holds no call and no decision; did the agent use the proxy's URL?")
         if not all(0 <= time_of(record) < _LATEST_S for record in records):
             raise InputError(f'{path}: holds a time that is not in Unix seconds; check each "ts"')
+        self._arrivals = sorted((Arrival(c.call, c.service, c.ts) for c in log.calls), key=time_of)
         start, end = time_of(self._records[0]), time_of(self._records[-1])
         step_s = step_s or _step_for(end - start, min(filter(None, map(len, (log.calls, log.decisions)))))
         _check_size(path, log, (end - start) / step_s)
@@ -91,7 +93,7 @@ class AgentLog:
 
     def _frames(self, source: Source) -> Iterator[Frame]:
         frames = AgentFrames(self.started.run, source, Grid(self.started.start, self.started.step_s))
-        for record in self._records:
+        for record in heapq.merge(self._arrivals, self._records, key=time_of):
             yield from frames.before(time_of(record))
             frames.add(record)
         yield from frames.cut_off()
