@@ -35,7 +35,7 @@ def study(
     all_slots: bool,
     detectors: tuple[str, ...],
     broker: Broker | None,
-) -> None:
+) -> int:
     """Recompute a published study's statistics, as published and corrected.
 
     An ARCHIVE is one of its zips, an unpacked folder or an s3:// address. Or give folders of faultstream's
@@ -65,6 +65,7 @@ def study(
         )
     print_study(headlines, analysis.findings, analysis.damaged, analysis.notes)
     print_report_path(out)
+    return 3 if analysis.failed_detectors else 0
 
 
 def _download(folder: Path, api: str | None) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ import gzip
 import json
 import shutil
 import statistics
+import zipfile
 
 import pytest
 import yaml
@@ -12,6 +13,7 @@ import yaml
 from faultstream.offline.study.detection_published import SCORERS, RunAucs, published_files
 from faultstream.offline.study.output.tables import published_tables
 from faultstream.offline.study.records import Findings, Identity
+from tests.support import slow_detector
 from tests.support.command import faultstream, fresh_prefix, refusal
 
 # These depend on PyTorch's initialisation and on the processor, and the tests' p values on all four.
@@ -122,6 +124,20 @@ def test_one_zip_under_any_name_gives_the_components_that_it_can(shared, tmp_pat
     shutil.copyfile(shared / "study/stand-in/ml.zip", tmp_path / "download (1)")
     faultstream("study", tmp_path / "download (1)", "--out", tmp_path / "out", "--components", "1,3,5")
     assert {path.name[:10] for path in (tmp_path / "out/published").iterdir()} == {"component3"}
+
+
+def test_a_detector_that_raises_is_named_and_left_out(shared, tmp_path):
+    with zipfile.ZipFile(shared / "study/stand-in/bench-a.zip") as archive:
+        archive.extractall(tmp_path / "in", [n for n in archive.namelist() if "-fault/run-1." in n])
+    env = slow_detector.install(tmp_path) | {"SLOW_FIT_FOLDER": str(tmp_path / "absent")}
+    flags = ("--components", 5, "--detector", "slow,ewma", "--out", tmp_path / "out")
+    done = faultstream("study", tmp_path / "in", *flags, exits=3, env=env)
+    assert "The detector slow is left out" in done.stdout
+    rows = content(tmp_path / "out/corrected/component5_by_scenario.csv")
+    assert [(row["scenario"], row["detector"]) for row in rows] == [
+        ("overhead-fault", "ewma"),
+        ("overhead-fault", "clock"),
+    ]
 
 
 def test_our_own_runs_are_compared_tool_against_tool(shop, tmp_path):

@@ -35,6 +35,7 @@ class Analysis:
     findings: dict[int, Findings] = field(default_factory=dict)
     damaged: list[Damaged] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    failed_detectors: set[str] = field(default_factory=set)
     _mild: set[str] | None = None
 
     async def run(self, places: Sequence[str], runner: Runner, show: Show) -> None:
@@ -119,7 +120,17 @@ class Analysis:
         results = [each async for each in score_causally(own, self.detectors, runner)]
         self.damaged += [each for each in results if isinstance(each, Damaged)]
         scored = [each for each in results if isinstance(each, Scored)]
+        self._note_failures(scored)
+        # What a detector never scored is no miss, and its other runs would be a sample of their own.
+        scored = [each.without(self.failed_detectors) for each in scored]
         return dict(corrected_tables(scored)) if scored else {}
+
+    def _note_failures(self, scored: Iterable[Scored]) -> None:
+        for run in scored:
+            for name in sorted(run.failures.keys() - self.failed_detectors):
+                self.failed_detectors.add(name)
+                place, cause = run.identity.path, run.failures[name]
+                self.notes.append(f"The detector {name} is left out, as it failed on {place}: {cause}")
 
 
 def _archive_notes(archive: Archive) -> Iterator[str]:

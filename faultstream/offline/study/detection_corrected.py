@@ -4,7 +4,7 @@ import dataclasses
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -37,6 +37,12 @@ _BYSTANDER = re.compile(
 class Scored:
     identity: Identity
     detectors: dict[str, Evaluation]
+    failures: dict[str, str]
+    """The cause for each detector that raised."""
+
+    def without(self, names: Container[str]) -> "Scored":
+        kept = {name: each for name, each in self.detectors.items() if name not in names}
+        return dataclasses.replace(self, detectors=kept)
 
 
 def score_causally(
@@ -105,7 +111,7 @@ async def _score(run: StudyRun, detectors: tuple[str, ...], runner: Runner) -> S
         return Damaged(run.identity.path, str(error))
     if np.isnan(result.scores[CLOCK]).all():
         return Damaged(run.identity.path, f"its telemetry cannot be scored: {'; '.join(verdict.reasons[:1])}")
-    return Scored(run.identity, evaluate(result))
+    return Scored(run.identity, evaluate(result), verdict.failed_detectors)
 
 
 def _application_only(playable: Playable) -> Iterator[SourceEvent]:
