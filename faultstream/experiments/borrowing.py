@@ -13,7 +13,7 @@ from msgspec import Struct, field
 
 from faultstream.errors import InputError
 from faultstream.experiments.plan import locate
-from faultstream.redaction import Secrets, secrets_in, secrets_in_command
+from faultstream.redaction import Secrets, secrets_in_command, secrets_in_flags
 
 Document = dict[str, Any]
 
@@ -28,12 +28,12 @@ _CONFIDENTIAL = (
 )
 _SECRET_KEYS = ("token", "password")
 # Each is a way down a document, in which * stands for every entry.
-_ACCESS_FILES = ("token_file", "ca_file", "cert_file", "key_file")
 _PATHS = (
     "target.kubeconfig",
     "target.processes.*.pid_file",
     "telemetry.queries",
-    *(f"telemetry.{at}.{key}" for at in ("access", "scrape.*", "scrape.*.access") for key in _ACCESS_FILES),
+    "telemetry.scrape.*.token_file",
+    *(f"telemetry.access.{key}" for key in ("token_file", "ca_file", "cert_file", "key_file")),
     "load.script",
     "faults.*.file",
 )
@@ -80,25 +80,6 @@ def borrow(document: Document, loan: Loan, path: Path, read: Callable[[Path], Do
     return document
 
 
-def without_secrets(document: Document) -> Document:
-    """For a digest, against which a guess at a password could otherwise be tried."""
-    document = copy.deepcopy(document)
-    for key, value in _confidential(document):
-        section, _, name = key.partition(".")
-        if key == "phases.reset":
-            document[section][name] = list(
-                map(Secrets(secrets_in_command(_words(value))).mask, _words(value))
-            )
-        elif key == "load.env" and isinstance(value, dict):
-            document[section][name] = {
-                variable: Secrets(secrets_in_command(["", f"{variable}={text}", str(text)])).mask(str(text))
-                for variable, text in value.items()
-            }
-        else:
-            document[section][name] = _masked(value, secrets_in)
-    return document
-
-
 def _confidential(document: Document) -> Iterator[tuple[str, Any]]:
     for key in _CONFIDENTIAL:
         section, _, name = key.partition(".")
@@ -120,18 +101,25 @@ def _may_hold_a_secret(key: str, value: Any) -> bool:
     return isinstance(value, str) and bool(re.search(r"[@?#;]|/[\w:-]{20}", value))
 
 
-def _masked(value: Any, find: Callable[[str], Iterator[str]]) -> Any:
-    if isinstance(value, dict):
-        return {name: None if name in _SECRET_KEYS else _masked(each, find) for name, each in value.items()}
-    if isinstance(value, list):
-        return [_masked(each, find) for each in value]
-    return Secrets(find(value)).mask(value) if isinstance(value, str) else value
-
-
 def _digest(document: Document) -> str:
-    """It covers every address, so that a borrowed token never goes to one that it was not given for."""
-    values = dict(_confidential(without_secrets(document)))
+    """It covers every address, so that a borrowed token never goes to one that it was not given for.
+
+    It leaves the secrets out, so that they may change, and no guess at one can be tried against it.
+    """
+    values = {key: _without_secrets(key, value) for key, value in _confidential(document)}
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def _without_secrets(key: str, value: Any) -> Any:
+    if key == "phases.reset":
+        return list(map(Secrets(secrets_in_command(words := _words(value))).mask, words))
+    if key == "load.env" and isinstance(value, dict):
+        return {name: _without_secrets(key, f"{name}={text}") for name, text in value.items()}
+    if isinstance(value, dict):
+        return {name: _without_secrets(key, each) for name, each in value.items() if name not in _SECRET_KEYS}
+    if isinstance(value, list):
+        return [_without_secrets(key, each) for each in value]
+    return Secrets(secrets_in_flags([value])).mask(value) if isinstance(value, str) else value
 
 
 def _words(hook: Any) -> list[str]:
