@@ -15,7 +15,7 @@ from faultstream.streams.kafka.broker import Broker
 if TYPE_CHECKING:
     from faultstream.offline.readers.search import Found
     from faultstream.offline.replay import Overrides
-    from faultstream.offline.results import RunResult
+    from faultstream.offline.results import RunResult, Unscored
     from faultstream.offline.upload import Destination
 
 
@@ -45,29 +45,33 @@ def replay(
     from faultstream.offline.readers.search import find_recordings
     from faultstream.offline.replay import make_room
     from faultstream.offline.summary import write_summary
+    from faultstream.streams.engine import scoring_failed
 
     recordings = find_recordings(paths)
     with claim_out(out, "a live run") as claim:
         make_room(claim, recordings)
-        results = asyncio.run(_replay(recordings, out, overrides, broker))
+        results, unscored = asyncio.run(_replay(recordings, out, overrides, broker))
         if not results:
             return 2
         with uploaded(destination, out, "replay", [out / result.name for result in results]) as sending:
-            tables.print_summary(write_summary(out, results))
+            tables.print_summary(write_summary(out, results, unscored))
             print_report_path(out)
-    return sending.exit_code(0 if len(results) == len(recordings) else 2)
+    failed = any(scoring_failed(result.verdict) for result in results)
+    return sending.exit_code(2 if unscored else 3 if failed else 0)
 
 
 async def _replay(
     recordings: list[Found], out: Path, overrides: Overrides, broker: Broker | None
-) -> list[RunResult]:
+) -> tuple[list[RunResult], list[Unscored]]:
     from faultstream.cli.logs import print_error
     from faultstream.cli.progress import progress_bars
     from faultstream.cli.terminal import err, plain
     from faultstream.offline.replay import replay_all
+    from faultstream.offline.results import Unscored
+    from faultstream.redaction import Secrets, secrets_in_environment
     from faultstream.streams.runners import open_runner
 
-    results, done = [], 0
+    results, unscored, done = [], [], 0
     async with open_runner(broker) as runner:
         with progress_bars() as show:
             show("Replaying", done, len(recordings))
@@ -76,8 +80,10 @@ async def _replay(
                     err.print(plain(f"{replayed.found.name}: {note}", "dim"), soft_wrap=True)
                 if isinstance(replayed.result, InputError):
                     print_error(str(replayed.result))
+                    reason = Secrets(secrets_in_environment()).hide(str(replayed.result))
+                    unscored.append(Unscored(replayed.found.name, reason))
                 else:
                     results.append(replayed.result)
                 done += 1
                 show("Replaying", done, len(recordings))
-    return results
+    return results, unscored

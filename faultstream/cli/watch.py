@@ -108,6 +108,7 @@ async def _watch(
     from faultstream.cli.signals import stop_signal
     from faultstream.cli.tables import print_verdict
     from faultstream.offline.out_folder import LIVE_RUNS
+    from faultstream.streams.engine import scoring_failed
 
     await plan.check()
     with claimed(out, plan.name, *LIVE_RUNS) as claim:
@@ -120,7 +121,7 @@ async def _watch(
             ):
                 asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, plan.accept_new_normal, live)
                 with stop_signal() as stop:
-                    await plan.follow(live, stop)
+                    scored = await plan.follow(live, stop)
     print_verdict(live.result.verdict, live.result.pagings)
     print_report_path(claim.path)
-    return sending.exit_code(0)
+    return sending.exit_code(0 if scored and not scoring_failed(live.result.verdict) else 3)

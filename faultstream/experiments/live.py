@@ -44,6 +44,10 @@ Observer = Callable[[Input | Output], None]
 log = logging.getLogger(__name__)
 
 
+class EndedEarly(InputError):
+    """A run's verdict came while its sources were still going."""
+
+
 @dataclass
 class _Voice:
     passed: float
@@ -232,9 +236,10 @@ class LiveRun:
             self._log_path.parent.rmdir()
 
     def _can_resume(self, saved: Checkpoint) -> bool:
-        """After a power cut, a file may hold less than the checkpoint counted on."""
+        """A power cut may have left a file short, and a detector that raised may have been mended since."""
         return (
             self._runner.can_resume(saved.bookmark)
+            and not (saved.bookmark.pipeline and saved.bookmark.pipeline.failed_detectors)
             and self._log_path.exists()
             and self._log_path.stat().st_size >= saved.logged_bytes
             and Recording(self._folder).reaches(saved.recorded)
@@ -287,7 +292,7 @@ class LiveRun:
 
     async def _mind_runner(self) -> None:
         verdict = await asyncio.shield(self._verdict)
-        raise InputError(f"the run ended early: {'; '.join(verdict.reasons)}")
+        raise EndedEarly(f"the run ended early: {'; '.join(verdict.reasons)}")
 
 
 def _time_passed(event: SourceEvent) -> float | None:

@@ -12,7 +12,7 @@ from faultstream.durations import format_duration
 from faultstream.errors import InputError
 from faultstream.events import Rebaseline, RunStarted, Settings
 from faultstream.experiments import checkpoint
-from faultstream.experiments.live import CONTROL, LiveRun
+from faultstream.experiments.live import CONTROL, EndedEarly, LiveRun
 from faultstream.experiments.schedule import earlier_runs
 from faultstream.offline.own_files import LIVE_RUN
 from faultstream.offline.recording import Recording, is_recording
@@ -91,14 +91,22 @@ class Watch:
             settings=self.overrides.applied_to(settings, start),
         )
 
-    async def follow(self, live: LiveRun, stop: asyncio.Event) -> None:
-        """Feed the run until its time is up. If `stop` or an error comes first, the run can be resumed."""
+    async def follow(self, live: LiveRun, stop: asyncio.Event) -> bool:
+        """Feed the run until its time is up, and return whether it was scored for as long.
+
+        If `stop` or an error comes first, the run can be resumed.
+        """
         live.open_ended = True
-        async with live.fed_by(self.producers):
-            jobs = [stop.wait(), self._keep_checkpoints(live)]
-            if self.duration_s is not None:
-                jobs.append(self._end_at(live.started.start + self.since_s + self.duration_s, live))
-            await first_of(*jobs)
+        try:
+            async with live.fed_by(self.producers):
+                jobs = [stop.wait(), self._keep_checkpoints(live)]
+                if self.duration_s is not None:
+                    jobs.append(self._end_at(live.started.start + self.since_s + self.duration_s, live))
+                await first_of(*jobs)
+        except EndedEarly as error:
+            log.error("%s", error)
+            return False
+        return True
 
     async def _end_at(self, moment: float, live: LiveRun) -> None:
         await live.reach(moment)

@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +42,12 @@ class Evaluation:
     top_1: int | None
     """How many faults had their target as the first suspect. Only a run's first detector ranks them."""
     top_3: int | None
+    failure: str | None = None
+    """Why there are no measures, if the detector raised. What it never scored is neither a miss nor calm."""
+
+    @classmethod
+    def failed(cls, cause: str) -> Self:
+        return cls(0, (), 0, 0, 0, None, None, None, None, cause)
 
     @property
     def detected(self) -> int:
@@ -82,6 +89,9 @@ def evaluate(result: RunResult) -> dict[str, Evaluation]:
     landed = [fault for fault in result.verdict.faults if fault.landed]
     evaluations = {}
     for place, (detector, scores) in enumerate(result.scores.items()):
+        if cause := result.verdict.failed_detectors.get(detector):
+            evaluations[detector] = Evaluation.failed(cause)
+            continue
         openings = np.array([alert.opened for alert in result.alerts if alert.detector == detector])
         scored = np.isfinite(scores)
         false = truth.quiet(openings)
@@ -100,7 +110,12 @@ def evaluate(result: RunResult) -> dict[str, Evaluation]:
 
 
 def total(evaluations: Sequence[Evaluation]) -> Evaluation:
-    """Combine one detector's runs: counts add, delays are pooled, and AUCs are averaged where defined."""
+    """Combine one detector's runs: counts add, delays are pooled, and AUCs are averaged where defined.
+
+    One that failed on any run has no total, which would leave out just the runs that it finds hardest.
+    """
+    if cause := next((each.failure for each in evaluations if each.failure), None):
+        return Evaluation.failed(cause)
     return Evaluation(
         faults=sum(each.faults for each in evaluations),
         delays_s=tuple(delay for each in evaluations for delay in each.delays_s),

@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from faultstream.events import Outcome, Verdict
 from faultstream.offline.report import wording
-from faultstream.offline.results import RunResult
+from faultstream.offline.results import RunResult, Unscored
 
 # What XML 1.0 cannot hold, even as a character reference.
 _FORBIDDEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -24,8 +24,9 @@ class _Case:
     message: str
 
 
-def junit(results: Sequence[RunResult]) -> bytes:
-    suites = [_suite(result) for result in results]
+def junit(results: Sequence[RunResult], unscored: Sequence[Unscored] = ()) -> bytes:
+    suites = [_suite(r.name, list(_cases(r.verdict)), r.duration_s, r.started.labels) for r in results]
+    suites += [_suite(each.name, [_Case("outcome", "inconclusive", each.reason)], 0, {}) for each in unscored]
     totals = {key: sum(int(suite.attrib[key]) for suite in suites) for key in ("tests", "failures", "errors")}
     root = Element("testsuites", {key: str(total) for key, total in totals.items()}, name="faultstream")
     root.extend(suites)
@@ -34,18 +35,17 @@ def junit(results: Sequence[RunResult]) -> bytes:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'.encode()
 
 
-def _suite(result: RunResult) -> Element:
-    cases = list(_cases(result.verdict))
+def _suite(run: str, cases: Sequence[_Case], duration_s: float, labels: Mapping[str, str]) -> Element:
     outcomes = Counter(case.outcome for case in cases)
     suite = Element(
         "testsuite",
-        name=result.name,
+        name=run,
         tests=str(len(cases)),
         failures=str(outcomes["fail"]),
         errors=str(outcomes["inconclusive"]),
-        time=f"{result.duration_s:.3f}",
+        time=f"{duration_s:.3f}",
     )
-    if labels := result.started.labels:
+    if labels:
         properties = SubElement(suite, "properties")
         properties.extend([Element("property", name=name, value=value) for name, value in labels.items()])
     seen: Counter[str] = Counter()
@@ -53,7 +53,7 @@ def _suite(result: RunResult) -> Element:
         # Of cases that share a name, some CI systems keep only one.
         seen[case.name] += 1
         name = case.name if seen[case.name] == 1 else f"{case.name} #{seen[case.name]}"
-        element = SubElement(suite, "testcase", classname=result.name, name=name)
+        element = SubElement(suite, "testcase", classname=run, name=name)
         attributes = {} if case.outcome == "pass" else {"type": case.outcome, "message": case.message}
         SubElement(element, _ELEMENTS[case.outcome], attributes).text = case.message
     return suite

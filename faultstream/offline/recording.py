@@ -60,6 +60,11 @@ def is_recording(folder: Path) -> bool:
     return True
 
 
+def has_segments(folder: Path) -> bool:
+    """A recording whose manifest is lost or damaged can still be told by these."""
+    return any(folder.glob(_SEGMENTS))
+
+
 class Recorder:
     """Appends a run's events to its recording. A full disk ends the recording, not the run."""
 

@@ -31,6 +31,7 @@ from faultstream.offline.recording import Recording
 from faultstream.offline.results import Results, RunResult
 from faultstream.offline.traces import with_traces
 from faultstream.streams.runner import Runner, endings, new_run_id
+from faultstream.streams.scoring import cause_of
 
 CONTROL = "clock"
 _RUNS_AT_ONCE = 3  # Enough for one run's fit, or its trip through the broker, to overlap another's reading.
@@ -107,6 +108,8 @@ async def replay_all(
                 )
             except InputError as error:
                 return Replayed(found, error)
+            except Exception as error:  # A defect that one recording meets must not cost the others' results.
+                return Replayed(found, InputError(f"{found.path}: cannot be replayed: {cause_of(error)}"))
 
     tasks = [asyncio.create_task(replay(found)) for found in recordings]
     try:

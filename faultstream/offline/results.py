@@ -73,6 +73,14 @@ class RunResult:
         return [(phase.name, (phase.time, end)) for phase, end in zip(phases, ends, strict=False)]
 
 
+@dataclass(frozen=True)
+class Unscored:
+    """A recording that has no result."""
+
+    name: str
+    reason: str
+
+
 class Results:
     """Keeps a run's three files current, in memory that does not grow with its windows, alerts or faults.
 

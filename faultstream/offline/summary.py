@@ -8,12 +8,12 @@ from faultstream.offline.evaluation import Evaluation, Summary, summarise
 from faultstream.offline.junit import junit
 from faultstream.offline.out_folder import write_report
 from faultstream.offline.report.page import render
-from faultstream.offline.results import RESULTS_VERSION, RunResult, json_bytes
+from faultstream.offline.results import RESULTS_VERSION, RunResult, Unscored, json_bytes
 
 __all__ = ["Summary", "write_summary"]
 
 
-def write_summary(out: Path, results: Sequence[RunResult]) -> Summary:
+def write_summary(out: Path, results: Sequence[RunResult], unscored: Sequence[Unscored] = ()) -> Summary:
     summary = summarise(results)
     document = {
         "version": RESULTS_VERSION,
@@ -29,15 +29,18 @@ def write_summary(out: Path, results: Sequence[RunResult]) -> Summary:
             }
             for run in summary.runs
         ],
+        "unscored": [asdict(each) for each in unscored],
     }
     write_report(out / "summary.json", json_bytes(document))
-    write_report(out / "junit.xml", junit(results))
+    write_report(out / "junit.xml", junit(results, unscored))
     write_report(out / "report.html", render(summary).encode(errors="replace"))
     return summary
 
 
 def _measures(detectors: Mapping[str, Evaluation]) -> dict[str, dict[str, object]]:
-    return {
-        detector: {"detected": each.detected, "median_delay_s": each.median_delay_s, **asdict(each)}
-        for detector, each in detectors.items()
-    }
+    return {detector: _of_detector(each) for detector, each in detectors.items()}
+
+
+def _of_detector(each: Evaluation) -> dict[str, object]:
+    measures = {"detected": each.detected, "median_delay_s": each.median_delay_s, **asdict(each)}
+    return dict.fromkeys(measures) | {"failure": each.failure} if each.failure else measures

@@ -8,7 +8,17 @@ from functools import partial
 from msgspec import Struct
 
 from faultstream.errors import InputError
-from faultstream.events import WORKERS, Frame, Hindsight, Input, Output, RunStarted, SourceEvent, Stopped
+from faultstream.events import (
+    WORKERS,
+    Frame,
+    Hindsight,
+    Input,
+    Output,
+    RunStarted,
+    SourceEvent,
+    Stopped,
+    Verdict,
+)
 from faultstream.streams.exporter import Exporter
 from faultstream.streams.hindsight.job import HindsightJob
 from faultstream.streams.pipeline import Pipeline
@@ -16,6 +26,7 @@ from faultstream.streams.scoring import FitJob, Model
 
 MAX_EARLY_VALUES = 2_000_000
 _REMEMBERED_RUNS = 1000
+_SCORING_FAILED = "scoring failed"
 
 log = logging.getLogger(__name__)
 
@@ -85,12 +96,15 @@ class Engine:
             self._exporter.count_dropped("unknown_run")
 
     def _step(self, pipeline: Pipeline, step: Callable[[], list[Output]]) -> None:
-        run = pipeline.started.run
+        run, failed_before = pipeline.started.run, set(pipeline.failed_detectors)
         try:
             outputs = step()
-        except Exception as error:  # One run's broken detector must not stop the others.
+        except Exception as error:  # One run's failure must not stop the others.
             log.error("run %s is abandoned: %s", run, error, exc_info=not isinstance(error, InputError))
-            outputs = pipeline.abandon(f"scoring failed: {error}")
+            outputs = pipeline.abandon(f"{_SCORING_FAILED}: {error}")
+        for name, cause in pipeline.failed_detectors.items():
+            if name not in failed_before:
+                log.error("run %s: the detector %s failed, and scores no more: %s", run, name, cause)
         for output in outputs:
             self._emit(output)
 
@@ -108,6 +122,11 @@ class Engine:
         del self._fits[pipeline.started.run]
         if pipeline.verdict is None:
             self._step(pipeline, lambda: pipeline.resume(fit.result()))
+
+
+def scoring_failed(verdict: Verdict) -> bool:
+    """Whether a detector or a stage raised, so that the run's results are not all that was asked for."""
+    return bool(verdict.failed_detectors) or any(each.startswith(_SCORING_FAILED) for each in verdict.reasons)
 
 
 def _weight(event: SourceEvent) -> int:

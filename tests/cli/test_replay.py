@@ -7,7 +7,7 @@ import sysconfig
 
 import pytest
 
-from tests.support import runs
+from tests.support import runs, slow_detector
 from tests.support.command import faultstream, fresh_prefix, refusal, result_files
 from tests.support.services import ROOT, free_port
 
@@ -68,6 +68,32 @@ def test_one_bad_recording_is_named_and_the_others_are_scored(tmp_path):
     done = faultstream("replay", tmp_path / "in", "--out", tmp_path / "out", exits=2)
     assert f"error: {bad}: line 2" in done.stderr
     assert json.loads((tmp_path / "out/good/verdict.json").read_text())["outcome"] == "pass"
+
+
+def test_damaged_recordings_are_not_passed_over_in_a_search(tmp_path):
+    runs.write_folder(tmp_path / "in/good")
+    (runs.write_recording(tmp_path / "in/live") / "recording/manifest.json").write_text("")
+    (tmp_path / "in/cut.csv.gz").write_bytes(gzip.compress(b"time,cpu\n1,2\n")[:-9])
+    faultstream("replay", tmp_path / "in", "--out", tmp_path / "out", exits=2)
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    assert [each["name"] for each in summary["recordings"]] == ["good"]
+    assert [each["name"] for each in summary["unscored"]] == ["cut", "live"]
+    assert (tmp_path / "out/junit.xml").read_text().count("<error") == 2
+
+
+@pytest.mark.parametrize("order", [("default", "brittle"), ("brittle", "default")])
+def test_a_detector_that_raises_is_named_and_the_others_are_measured(tmp_path, order):
+    flags = [f"--detector={name}" for name in order]
+    shop, env = runs.write_folder(tmp_path / "shop"), slow_detector.install(tmp_path)
+    done = faultstream("replay", shop, "--out", tmp_path / "out", *flags, exits=3, env=env)
+    assert "the detector brittle failed: RuntimeError: out of cheese" in done.stdout
+    total = json.loads((tmp_path / "out/summary.json").read_text())["total"]
+    assert (total["default"]["detected"], total["default"]["auc"]) == (1, 1)
+    assert "out of cheese" in total["brittle"].pop("failure")
+    assert set(total["brittle"].values()) == {None}
+    [row] = [line for line in done.stdout.splitlines() if line.startswith("brittle")]
+    assert row.split()[1] == "failed"
+    assert "No fault landed" not in (tmp_path / "out/report.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,12 @@ import re
 import signal
 import time
 
+import pytest
+
 from faultstream.events import Gap, Rebaseline
 from faultstream.offline.recording import Recording
 from faultstream.streams.kafka.broker import Broker
+from tests.support import slow_detector
 from tests.support.command import FAULTSTREAM, faultstream, fresh_prefix, refusal, result_files
 from tests.support.runs import only
 from tests.support.services import (
@@ -126,6 +129,18 @@ def test_a_folder_used_twice_keeps_both_runs(shop, tmp_path):
     assert "report.html" in faultstream(*watch, "--out", tmp_path / "out").stdout
     [earlier] = (tmp_path / "out/earlier").iterdir()
     assert result_files(earlier) == first
+
+
+@pytest.mark.parametrize("others", [["--detector=default"], []])
+def test_a_detector_that_raises_is_logged_once_and_is_no_success(shop, tmp_path, others):
+    flags = ["--scrape", f"shop={shop.address}", "--step=100ms", "--baseline=1500ms", "--duration=4s"]
+    flags += [*others, "--detector=brittle", "--out", tmp_path / "out"]
+    done = faultstream("watch", *flags, exits=3, env=slow_detector.install(tmp_path))
+    assert done.stderr.count("the detector brittle failed, and scores no more") == 1
+    assert "the detector brittle failed: RuntimeError: out of cheese" in done.stdout
+    if others:
+        _, default, brittle = (tmp_path / "out/scores.csv").read_text().splitlines()[-1].split(",")
+        assert (bool(default), brittle) == (True, "")
 
 
 def test_bad_sources_get_one_line_and_leave_nothing_behind(tmp_path):

@@ -1,4 +1,4 @@
-"""A plug-in detector whose fit keeps the interpreter busy until a test lets it go."""
+"""Plug-in detectors that misbehave: one whose fit keeps the interpreter busy, and one that raises."""
 
 import os
 import time
@@ -17,11 +17,23 @@ class Slow(Clock):
         super().fit(baseline)
 
 
+class Brittle(Clock):
+    windows = 0
+
+    def assess(self, window):
+        self.windows += 1
+        if self.windows > 15:
+            raise RuntimeError("out of cheese")
+        return super().assess(window)
+
+
 def install(folder):
-    """Return an environment with the detector `slow`, which fits until `folder / "enough"` exists."""
+    """Return an environment with `brittle`, and with `slow`, which fits until `folder / "enough"` exists."""
     metadata = folder / "slow-1.dist-info"
     metadata.mkdir()
     (metadata / "METADATA").write_text("Name: slow\nVersion: 1\n")
-    (metadata / "entry_points.txt").write_text(f"[{PLUGIN_GROUP}]\nslow = {__name__}:Slow\n")
+    (metadata / "entry_points.txt").write_text(
+        f"[{PLUGIN_GROUP}]\nslow = {__name__}:Slow\nbrittle = {__name__}:Brittle\n"
+    )
     paths = os.pathsep.join(map(str, (folder, Path(__file__).parents[2])))
     return os.environ | {"PYTHONPATH": paths, "SLOW_FIT_FOLDER": str(folder)}

@@ -18,7 +18,7 @@ from faultstream.offline.readers.limits import MAX_FOLDER_DEPTH
 from faultstream.offline.readers.metrics_csv import read_metrics_csv
 from faultstream.offline.readers.naming import unique_names
 from faultstream.offline.readers.prometheus import looks_like_json, looks_like_matrix, read_prometheus
-from faultstream.offline.recording import is_recording
+from faultstream.offline.recording import has_segments, is_recording
 
 if TYPE_CHECKING:
     from faultstream.offline.replay import Playable
@@ -167,7 +167,7 @@ def _walk(path: Path, top: Path, seen: set[Path], depth: int) -> Iterator[_Hit]:
     if depth < 0:
         raise InputError(f"{path}: is over the limit of {MAX_FOLDER_DEPTH} folders deep; name it directly")
     folder = Folder(path)
-    if is_recording(path):
+    if is_recording(path) or has_segments(path):
         yield _Hit(path, "live")
         return
     own = _folder_recording(folder)
@@ -204,8 +204,8 @@ def _lone_recording(path: Path) -> _Hit | None:
         return None
     try:
         opening = read_opening(path)
-    except InputError:
-        return None
+    except InputError:  # A table that cannot be opened may be a recording, and reading it names the cause.
+        return _Hit(path, "csv") if name.endswith(".csv") else None
     if name.endswith(".jsonl"):
         is_recorded = is_recording(path.parent / "recording")  # A live run's log repeats its recording.
         return _Hit(path, "agent") if looks_like_agent_log(opening) and not is_recorded else None
