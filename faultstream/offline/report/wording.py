@@ -86,6 +86,8 @@ def moment(time: float, pattern: str = "%H:%M:%S") -> str:
 
 def measures(evaluation: Evaluation) -> tuple[str, ...]:
     """Return a cell for each of `MEASURES`."""
+    if evaluation.failure:
+        return ("failed", *[UNDEFINED] * (len(MEASURES) - 1))
     delay_s = evaluation.median_delay_s
     return (
         share(evaluation.detected, evaluation.faults),
