@@ -18,8 +18,13 @@ _BYTES_A_VALUE = 32
 Positive = Annotated[float, Meta(gt=0)]
 InputTopic = Literal["runs", "metrics", "load", "faults"]
 Outcome = Literal["pass", "fail", "inconclusive"]
+Objection = tuple[Outcome, str]
+"""What keeps a run from passing, in words, and the outcome that it calls for."""
+Reach = Literal["requests", "connections"]
 ScoreState = Literal["ready", "not_ready", "no_data"]
 PhaseName = Literal["warmup", "baseline", "fault", "recovery", "cooldown"]
+
+SEVERITY: dict[Outcome, int] = {"pass": 0, "inconclusive": 1, "fail": 2}
 
 
 class Record(Struct, frozen=True, kw_only=True, tag_field="type"):
@@ -39,6 +44,8 @@ class Source(Struct, frozen=True):
 
 ALERT_RULES = Source("alert-rules", "faults")
 """The user's own alerts. Like an injector, it is heard by the verdict and never by a detector."""
+INJECTOR = Source("injector", "faults")
+"""An experiment's own. A run without it is a watch, or was read from a file."""
 WORKERS = "workers"
 """The source of the `Stopped` with which standing workers end a run whose command has died."""
 
@@ -64,6 +71,10 @@ class Expectations(Struct, frozen=True, kw_only=True):
     recovered_within_s: float | None = None
     paged_within_s: float | None = None
     """This one goes by the user's own alerting rules."""
+    paged_by: tuple[str, ...] = ()
+    """Rules that count as a page, whichever service they are about."""
+    paging_severities: tuple[str, ...] = ()
+    """In place of the usual ones."""
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -100,6 +111,8 @@ class RunStarted(Record, frozen=True, kw_only=True, tag="run"):
     settings: Settings
     labels: dict[str, str] = {}
     """What sets the run apart in a series of runs, such as its injector and repetition."""
+    setup: dict[str, str] = {}
+    """An experiment's faults, load, queries and abort conditions, in words and without secrets."""
 
     @property
     def window_step_s(self) -> float:
@@ -128,6 +141,8 @@ class Frame(Record, frozen=True, kw_only=True, tag="frame"):
     """The sign of each series that is infinite. JSON cannot say so, and its value is None."""
     ranges_s: dict[str, float] = {}
     """By metric, how far before `time` its values reach, if over a step: 60 for `rate(...[1m])`."""
+    optional: tuple[str, ...] = ()
+    """The metrics whose series exist only while they have something to count, and are otherwise zero."""
     waiting_since: float | None = None
     """When the oldest request that is still waiting was due. A later frame will say what became of it."""
 
@@ -139,10 +154,16 @@ class Frame(Record, frozen=True, kw_only=True, tag="frame"):
 
     @classmethod
     def split(
-        cls, run: str, source: str, time: float, series: Sequence[str], values: Sequence[float | None]
+        cls,
+        run: str,
+        source: str,
+        time: float,
+        series: Sequence[str],
+        values: Sequence[float | None],
+        names_each: int = 1,
     ) -> Iterator[Self]:
-        """Yield a step's values in as many parts as the broker's message limit calls for."""
-        longest = max(map(len, series), default=0)
+        """Yield a step's values in parts that fit a broker's message, with each name `names_each` times."""
+        longest = names_each * max(map(len, series), default=0)
         size = max(1, FRAME_BYTES // (longest + _BYTES_A_VALUE))
         starts = range(0, len(series) or 1, size)
         for part, start in enumerate(starts):
@@ -214,6 +235,8 @@ class FaultEvent(Record, frozen=True, kw_only=True, tag="fault"):
     """For one step of a ramp, what sets it apart: "percent 20"."""
     duration_s: float | None = None
     """How long it is meant to last, if that is known."""
+    reach: Reach | None = None
+    """What its injector knows to have come to the target: requests, or at least connections."""
 
 
 class Firing(Struct, frozen=True, kw_only=True):
@@ -297,6 +320,12 @@ class FaultVerdict(Record, frozen=True, kw_only=True, tag="fault_verdict"):
     """Whether the system returned to its baseline. None if too little was seen after the fault to say."""
     recovery_s: float | None = None
     """From the fault's end to that return."""
+    recovery_range_s: float = 0.0
+    """How much sooner the return may have been, since a query's range keeps the harm in view."""
+    exercised: bool | None = None
+    """Whether any request met it. None if the run has no way to tell."""
+    exercise: str = ""
+    """What shows that, or what is missing."""
 
 
 class Page(Struct, frozen=True, kw_only=True):
@@ -307,6 +336,8 @@ class Page(Struct, frozen=True, kw_only=True):
     delay_s: float
     during: Literal["fault", "recovery"]
     for_s: float | None = None
+    objection: str = ""
+    """Why it does not count as a page, if it does not."""
 
 
 class Paging(Record, frozen=True, kw_only=True, tag="paging"):
@@ -317,6 +348,7 @@ class Paging(Record, frozen=True, kw_only=True, tag="paging"):
     outcome: Literal["paged", "nobody", "unknown"]
     pages: tuple[Page, ...] = ()
     """The earliest first."""
+    not_counted: tuple[Page, ...] = ()
     already_firing: tuple[str, ...] = ()
     watched_s: float
     """From the fault's start."""
@@ -339,6 +371,16 @@ class CheckResult(Struct, frozen=True, kw_only=True):
     bound: float | None = None
 
 
+class Incident(Struct, frozen=True):
+    """Windows of a baseline that were not learned from, and the series that told."""
+
+    start: float
+    end: float
+    series: str
+    usual: float
+    value: float
+
+
 class Verdict(Record, frozen=True, kw_only=True, tag="verdict"):
     """A run's last output."""
 
@@ -352,6 +394,9 @@ class Verdict(Record, frozen=True, kw_only=True, tag="verdict"):
     checks: tuple[CheckResult, ...] = ()
     failed_detectors: dict[str, str] = {}
     """The cause for each detector that raised. It scored nothing from then on."""
+    baseline_incidents: tuple[Incident, ...] = ()
+    setup: dict[str, str] = {}
+    """The run's, with the terms of its checks. Runs that differ in it are of different experiments."""
 
 
 class Pooled(Struct, frozen=True, kw_only=True):

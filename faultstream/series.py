@@ -15,6 +15,9 @@ _SERVICE_LABELS = (
 )
 # A series with one of these measures the service that is called, as its caller sees it.
 _CALLEE_LABELS = ("callee", "destination_service_name", "peer_service")
+WORKLOAD_LABELS = ("statefulset", "daemonset")
+"""On an alert from kube-state-metrics, these name the service, and `pod` names the exporter's own."""
+NAMING_LABELS = (*_SERVICE_LABELS, *_CALLEE_LABELS, *WORKLOAD_LABELS)
 # On these jobs' series, the Prometheus Operator sets `service` to the exporter's own.
 _EXPORTER_JOBS = ("kubelet", "kube-state-metrics")
 # What differs between the replicas of one service.

@@ -25,10 +25,19 @@ def lines(sample):
     return (sample / "records.jsonl").read_bytes().splitlines()
 
 
+def holds(new, old):
+    """A record may gain fields at any depth, and must keep all that it had."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
 def test_topic_records_read_whole(sample):
     assert {type(decode(line)) for line in lines(sample)} == set(get_args(Event))
     for line in lines(sample):
-        assert json.loads(line).items() <= json.loads(encode(decode(line))).items()
+        assert holds(json.loads(encode(decode(line))), json.loads(line))
 
 
 def test_a_recording_replays(sample, tmp_path):

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from faultstream.events import CheckResult, Outcome, Verdict
-
-SEVERITY: dict[Outcome, int] = {"pass": 0, "inconclusive": 1, "fail": 2}
+from faultstream.events import SEVERITY, CheckResult, Outcome, Verdict
 
 
 @dataclass(frozen=True)

@@ -3,18 +3,23 @@
 import bisect
 import math
 from collections import Counter
+from collections.abc import Iterator
 
 from msgspec import Struct, field
 
 from faultstream.detectors.base import Columns
-from faultstream.events import FaultEvent, FaultVerdict, PhaseName, ScoreState
+from faultstream.events import FaultEvent, FaultVerdict, PhaseName, Reach, ScoreState
 from faultstream.streams.blame import Blame, Finding
-from faultstream.streams.checks import Judge, Reading
+from faultstream.streams.checks import CALM, Judge
+from faultstream.streams.exercise import Exposure
+from faultstream.streams.readings import Marks, Reading
+from faultstream.streams.vitals import Seen, Usual, Vitals
 
 RECOVERED_WINDOWS = 3
 """How many calm windows in a row, after a fault, make a recovery."""
 MAX_LISTED = 200
 """How many faults, reasons and gaps a verdict lists, so that it fits in one message."""
+_ROUNDING_S = 1e-6
 
 
 class Moment(Struct, frozen=True, kw_only=True):
@@ -25,6 +30,12 @@ class Moment(Struct, frozen=True, kw_only=True):
     phase: PhaseName | None
     readings: list[Reading]
     """One for each check."""
+    marks: Marks = Marks()
+    phase_began: float = -math.inf
+    in_incident: bool = False
+    """Whether it lies in the baseline, and was not learned from."""
+    usual: Usual | None = None
+    """In the first window after a baseline."""
     finding: Finding | None = None
     alarming: bool = False
     alert_opened: bool = False
@@ -45,12 +56,17 @@ class Case(Struct):
     calm_since: float | None = None
     calm_after: int = 0
     windows_after: int = 0
+    range_s: float = 0.0
+    """How far past a step the series reach that last kept it from being calm."""
+    reach: Reach | None = None
+    exposure: Exposure = field(default_factory=Exposure)
 
     def apply(self, event: FaultEvent) -> None:
         if event.state in self.states:
             return
         self.states.append(event.state)
         self.detail = event.detail or self.detail
+        self.reach = event.reach or self.reach
         if event.state == "active":
             self.start = event.time
         elif event.state != "requested" and self.end is None:
@@ -59,7 +75,7 @@ class Case(Struct):
     def lasts_at(self, time: float) -> bool:
         return self.start is not None and self.start < time and (self.end is None or time <= self.end)
 
-    def observe(self, moment: Moment) -> None:
+    def observe(self, moment: Moment, vitals: Vitals | None) -> None:
         if self.start is None or moment.finding is None:
             return
         if moment.alert_opened and self.delay_s is None:
@@ -67,15 +83,18 @@ class Case(Struct):
         # A fault shorter than a step shows in the first window after it.
         if self.lasts_at(moment.time) or (moment.time > self.start and not self.blame.windows):
             self.blame.add(moment.finding)
+            if vitals:
+                self.exposure.add(moment.finding.values, vitals)
 
-    def follow_recovery(self, time: float, calm: bool) -> None:
+    def follow_recovery(self, time: float, ranges_s: list[float]) -> None:
+        """Take the range past a step of each thing that is amiss in a window. With none, it is calm."""
         if self.calm_after >= RECOVERED_WINDOWS:
             return
-        if not calm:
-            self.calm_since, self.calm_after = None, 0
+        if not (calm := not ranges_s):
+            self.calm_since, self.calm_after, self.range_s = None, 0, min(ranges_s)
         elif self.calm_since is None:
             self.calm_since = time
-        if self.end is not None and time > self.end:
+        if self.end is not None and time - min(ranges_s, default=0) > self.end:
             self.windows_after += 1
             self.calm_after += calm
 
@@ -85,6 +104,9 @@ class Case(Struct):
             recovered, recovery_s = True, round(max(0.0, self.calm_since - self.end), 6)
         elif self.windows_after >= RECOVERED_WINDOWS and not self.calm_after:
             recovered = False
+        exercised, exercise = None, ""
+        if self.exposure.windows:
+            exercised, exercise = self.exposure.sign(self.first.target, self.reach, columns)
         return FaultVerdict(
             run=self.first.run,
             id=f"{self.first.run}/fault/{self.first.fault}",
@@ -103,6 +125,9 @@ class Case(Struct):
             detail=self.detail,
             recovered=recovered,
             recovery_s=recovery_s,
+            recovery_range_s=round(min(self.range_s, recovery_s or 0.0), 3),
+            exercised=exercised,
+            exercise=exercise,
         )
 
 
@@ -123,6 +148,11 @@ class Faults(Struct):
     """How long each fault that has not ended was meant to last, where that is known."""
     reached: float = -math.inf
     """The latest window that every injector has passed."""
+    injecting: bool = False
+    """Whether the run is an experiment, whose faults must be exercised."""
+    vitals: Vitals | None = None
+    last_cleared: tuple[str, float] | None = None
+    """Of the faults that landed, the latest to end, and when it did."""
 
     def add_event(self, event: FaultEvent) -> None:
         bisect.insort(self.events, event, key=lambda other: (other.time, other.source))
@@ -133,7 +163,7 @@ class Faults(Struct):
             moment = self.moments.pop(0)
             self.reached = moment.time
             self._apply_events(moment.time)
-            settled += [self._settle(case, columns) for case in self._observe(moment)]
+            settled += [self._settle(case, columns) for case in self._observe(moment, columns)]
         return settled
 
     def finish(self, columns: Columns) -> list[FaultVerdict]:
@@ -151,18 +181,27 @@ class Faults(Struct):
                 case.apply(event)
                 if case.end is not None:
                     self.durations_s.pop(event.fault, None)
+                    if case.start is not None and case.end == event.time:
+                        self.last_cleared = event.fault, case.end
                 elif event.duration_s is not None:
                     self.durations_s[event.fault] = event.duration_s
 
-    def _observe(self, moment: Moment) -> list[Case]:
+    def _observe(self, moment: Moment, columns: Columns) -> list[Case]:
         """Show a window to the checks and the cases, and return the cases that it closes."""
         lasting = [key for key, case in self.cases.items() if case.lasts_at(moment.time)]
-        spans = [*map(span_of, lasting), *filter(None, [moment.phase])]
-        calm = not moment.alarming
+        current = [*map(span_of, lasting), *filter(None, [moment.phase])]
+        amiss = []
+        if moment.alarming and moment.finding:
+            amiss.append(columns.series[moment.finding.evidence.argmax()].partition("{")[0])
         for judge, reading in zip(self.judges, moment.readings, strict=True):
-            for span in spans:
-                judge.add(span, reading)
-            calm &= "recovery" not in judge.check.during or judge.holds(reading)
+            for span, whole in self._spans(moment, judge.selector.metric, lasting):
+                judge.add(span, reading, moment.marks, whole=whole)
+            judge.follow_waiting(moment.time, current, reading, moment.marks)
+            if "recovery" in judge.check.during and not judge.holds(reading, moment.marks):
+                amiss.append(judge.selector.metric)
+        ranges_s = [self._range_s(moment, metric) - self.step_s for metric in amiss]
+        if moment.usual:
+            self.vitals = Vitals(moment.usual)
 
         closed = []
         for key, case in self.cases.items():
@@ -170,14 +209,33 @@ class Faults(Struct):
             overtaken = bool(set(lasting) - {key})
             # What happens under a ramp's next step is that step's doing.
             if not case.decided and not (case.first.step and overtaken and key not in lasting):
-                case.observe(moment)
+                case.observe(moment, self.vitals if self.injecting else None)
             # Under the next fault, or against a new normal, a recovery from this one cannot be told.
             hidden = case.start is None or moment.state == "not_ready" or overtaken
             if moment.state == "ready" and not hidden:
-                case.follow_recovery(moment.time, calm)
+                case.follow_recovery(moment.time, ranges_s)
             if case.decided and (hidden or case.calm_after >= RECOVERED_WINDOWS):
                 closed.append(case)
+        if self.vitals and moment.finding:
+            self.vitals.add(Seen(moment.time, moment.finding.values, moment.marks.ranges_s))
         return closed
+
+    def _range_s(self, moment: Moment, metric: str) -> float:
+        return max(self.step_s, moment.marks.ranges_s.get(metric, 0))
+
+    def _spans(self, moment: Moment, metric: str, lasting: list[str]) -> Iterator[tuple[str, bool]]:
+        """Yield each fault and phase that a value tells of, and whether it tells of nothing else."""
+        since = moment.time - self._range_s(moment, metric) + _ROUNDING_S
+        # Nothing begins on a tick, so the first step of a span is let in although it begins before it.
+        for key in lasting:
+            yield span_of(key), since + self.step_s > (self.cases[key].start or -math.inf)
+        if not lasting and self.last_cleared and since < self.last_cleared[1]:
+            yield span_of(self.last_cleared[0]), False
+        elif moment.phase:
+            whole = since + self.step_s > moment.phase_began
+            yield moment.phase, whole
+            if moment.phase == "baseline" and not moment.in_incident:
+                yield CALM, whole
 
     def _settle(self, case: Case, columns: Columns) -> FaultVerdict:
         del self.cases[case.first.fault]

@@ -17,12 +17,17 @@ _REMEMBERED_STEPS = 256
 
 
 class Row(Struct, frozen=True):
-    """All of one source's values for one step."""
+    """All of one source's values for one step. See `Frame` for what it says about them."""
 
     source: str
     time: float
     series: tuple[str, ...]
     values: Floats
+    at_least: tuple[str, ...] = ()
+    ranges_s: dict[str, float] = {}
+    optional: tuple[str, ...] = ()
+    pending: tuple[str, ...] = ()
+    waiting_since: float | None = None
 
 
 class Cursor(Struct):
@@ -72,12 +77,17 @@ class Cursor(Struct):
         self.passed = gap.end
 
     def _complete_row(self) -> None:
-        first, *others = sorted(self.parts, key=lambda frame: frame.part)
+        first, *others = frames = sorted(self.parts, key=lambda frame: frame.part)
         series = tuple(chain(first.series, *(frame.series for frame in others))) if others else first.series
-        values = np.concatenate([np.fromiter(frame.values, np.float64) for frame in (first, *others)])
+        values = np.concatenate([np.fromiter(frame.values, np.float64) for frame in frames])
+        if infinite := {name: sign for frame in frames for name, sign in frame.infinite.items()}:
+            signs = np.array([infinite.get(name, 0) for name in series])
+            values[signs != 0] = signs[signs != 0] * math.inf
+        at_least = tuple(name for frame in frames for name in frame.at_least)
         if self.rows and self.rows[-1].series == series:
             series = self.rows[-1].series  # A backlog then holds the names once.
-        self.rows.append(Row(first.source, float(first.time), series, values))
+        marks = at_least, first.ranges_s, first.optional, first.pending, first.waiting_since
+        self.rows.append(Row(first.source, float(first.time), series, values, *marks))
         self.parts = []
         self.passed = first.time
         if np.isfinite(values).any():

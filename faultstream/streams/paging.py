@@ -6,11 +6,13 @@ from typing import Self
 
 from msgspec import Struct, structs
 
-from faultstream.events import ALERT_RULES, FaultEvent, Page, Paging, RuleReading, RunStarted
+from faultstream.events import ALERT_RULES, Expectations, FaultEvent, Page, Paging, RuleReading, RunStarted
+from faultstream.streams.relevance import Relevance
 
 LINGER_S = 300.0
 """How long after a fault an alert is still put down to it, since a rule's `for` can outlast the fault."""
 MAX_RULES = 200
+_MAX_NOT_COUNTED = 20
 _REMEMBERED_FAULTS = 200
 
 
@@ -20,6 +22,7 @@ class Spell(Struct):
     start: float
     end: float = math.inf
     settled: bool = False
+    target: str = ""
 
 
 class Pager(Struct):
@@ -32,18 +35,22 @@ class Pager(Struct):
     """Those that a fault may still need, with each quiet stretch joined into one."""
     pagings: dict[str, Paging] = {}
     """By fault, kept only for the expectation."""
+    relevance: Relevance = Relevance()
 
     @classmethod
     def of(cls, started: RunStarted) -> Self | None:
         """A run that does not read the user's rules has none."""
         if ALERT_RULES not in started.sources:
             return None
-        expect = started.settings.expect
-        return cls(started.run, started.step_s, expect.paged_within_s if expect else None)
+        settings, expect = started.settings, started.settings.expect or Expectations()
+        relevance = Relevance(
+            settings.calls, settings.service_label, expect.paged_by, expect.paging_severities
+        )
+        return cls(started.run, started.step_s, expect.paged_within_s, relevance=relevance)
 
     def add_event(self, event: FaultEvent) -> None:
         if event.state == "active":
-            self.spells.setdefault(event.fault, Spell(event.time))
+            self.spells.setdefault(event.fault, Spell(event.time, target=event.target))
         elif event.state != "requested" and (spell := self.spells.get(event.fault)):
             spell.end = min(spell.end, event.time)
 
@@ -82,18 +89,21 @@ class Pager(Struct):
         spell.settled = True
         readings = [each for each in self.readings if each.time > spell.start and each.after < until]
         pages: dict[str, Page] = {}
+        others: dict[str, Page] = {}
         earlier = set(readings[0].firing if readings and readings[0].after <= spell.start else ())
         for firing in (firing for reading in readings for firing in reading.fired):
             if firing.time <= spell.start:
                 earlier.add(firing.rule)
-            elif firing.time <= until and firing.rule not in pages:
-                pages[firing.rule] = Page(
+            elif firing.time <= until:
+                page = Page(
                     rule=firing.rule,
                     labels=firing.labels,
                     delay_s=round(firing.time - spell.start, 3),
                     during="fault" if firing.time <= spell.end else "recovery",
                     for_s=firing.for_s,
+                    objection=self.relevance.objection(firing, spell.target),
                 )
+                (others if page.objection else pages).setdefault(page.rule, page)
         unknown = next(self._blind_spots(spell, readings, until), "")
         paging = Paging(
             run=self.run,
@@ -101,6 +111,7 @@ class Pager(Struct):
             fault=fault,
             outcome="paged" if pages else "unknown" if unknown else "nobody",
             pages=tuple(pages.values())[:MAX_RULES],
+            not_counted=tuple(page for page in others.values() if page.rule not in pages)[:_MAX_NOT_COUNTED],
             already_firing=tuple(sorted(earlier - pages.keys()))[:MAX_RULES],
             watched_s=round(max(0.0, until - spell.start), 3),
             unknown=unknown,

@@ -13,11 +13,14 @@ from msgspec import Struct, structs
 from faultstream.detectors.base import Window
 from faultstream.events import (
     ALERT_RULES,
+    INJECTOR,
     Alert,
     FaultEvent,
     Frame,
     Gap,
     Hindsight,
+    Incident,
+    Objection,
     Output,
     Phase,
     Progress,
@@ -39,17 +42,20 @@ from faultstream.streams.fold import Fold
 from faultstream.streams.hindsight.job import HindsightJob
 from faultstream.streams.intake import Cursor, Dropped, Row, horizon
 from faultstream.streams.paging import Pager
+from faultstream.streams.readings import Marks
 from faultstream.streams.scoring import FitJob, Learning, Model, cause_of
 from faultstream.streams.summary import summarise
 from faultstream.streams.verdict import (
-    Objection,
     broken,
     doubts_about,
     failures,
     judge_checks,
     judge_expectations,
     judge_paging,
+    not_restored,
     outcome_of,
+    setup_of,
+    unexercised,
     unnoticed,
 )
 from faultstream.streams.windows import GridWindows, RowWindows
@@ -82,6 +88,7 @@ class Pipeline(Struct, kw_only=True):
     """The last window of the first baseline."""
     dropped: dict[Dropped, int] = {}
     failed_detectors: dict[str, str] = {}
+    incidents: list[Incident] = []
     verdict: Verdict | None = None
 
     @classmethod
@@ -101,6 +108,7 @@ class Pipeline(Struct, kw_only=True):
                 started.window_step_s,
                 [Judge(check, settings.service_label) for check in settings.checks],
                 expecting=settings.expect is not None,
+                injecting=INJECTOR in started.sources,
             ),
             pager=Pager.of(started),
         )
@@ -124,6 +132,12 @@ class Pipeline(Struct, kw_only=True):
             return [result, *self._finish()]
         self.model, self.learning = result, Learning(self.learning.until)
         self.failed_detectors = result.failures | self.failed_detectors
+        self.incidents = [*self.incidents, *result.incidents][-MAX_LISTED:]
+        if self._holds_baseline:
+            left_out = set(result.left_out)
+            self.faults.moments = [
+                structs.replace(m, in_incident=m.time in left_out) for m in self.faults.moments
+            ]
         return self._advance()
 
     def abandon(self, reason: str) -> list[Output]:
@@ -177,13 +191,19 @@ class Pipeline(Struct, kw_only=True):
             c.source: c.passed for c in self.cursors.values() if c.source.topic == "faults" and not c.done
         }
         injectors = [passed for source, passed in told.items() if source != ALERT_RULES]
-        outputs += self.faults.advance(min(injectors, default=math.inf), self.fold.columns)
+        if not self._holds_baseline:
+            outputs += self.faults.advance(min(injectors, default=math.inf), self.fold.columns)
         if self.pager:
             read_until = self.cursors[ALERT_RULES.name].passed
             outputs += self.pager.advance(min(told.values(), default=math.inf), read_until)
         if end is None and self._sources_done() and not self._awaits_hindsight():
             outputs += self._finish()
         return outputs
+
+    @property
+    def _holds_baseline(self) -> bool:
+        """Checks see the baseline only once the fit has said which part of it was calm."""
+        return bool(self.faults.judges) and not self.scored
 
     def _finish(self) -> list[Output]:
         outputs: list[Output] = [*self.faults.finish(self.fold.columns)]
@@ -232,11 +252,15 @@ class Pipeline(Struct, kw_only=True):
         self.load = {row.source: row for row in rows if self.cursors[row.source].source.topic == "load"}
         self.agent = {row.source: row for row in rows if self.cursors[row.source].source in _AGENT_SOURCES}
         window = self.fold.window(end, rows)
+        phase = next((phase for phase in reversed(self.phases) if phase.time < end), None)
+        selectors = [judge.selector for judge in self.faults.judges]
         moment = Moment(
             time=end,
             state="no_data" if window is None else "not_ready",
-            phase=next((phase.name for phase in reversed(self.phases) if phase.time < end), None),
-            readings=[judge.selector.read(rows) for judge in self.faults.judges],
+            phase=phase.name if phase else None,
+            phase_began=phase.time if phase else -math.inf,
+            readings=[selector.read(rows) for selector in selectors],
+            marks=Marks.of(rows, self.fold.service_label, [selector.metric for selector in selectors]),
         )
         if window and self.model:
             return outputs + self._score(window, self.model, moment)
@@ -245,12 +269,17 @@ class Pipeline(Struct, kw_only=True):
             self.learning.add(window)
             if not self.scored:
                 self.learned_until = end
-        self.faults.moments.append(moment)
+        self._hand_on(moment)
         return outputs + [self._record(end, name, moment.state) for name in self.alerts]
 
     def _score(self, window: Window, model: Model, moment: Moment) -> list[Output]:
         outputs: list[Output] = []
         self.scored += 1
+        if model.usual:
+            moment, self.model = (
+                structs.replace(moment, usual=model.usual),
+                structs.replace(model, usual=None, left_out=()),
+            )
         for name, policy in self.alerts.items():
             if (found := self._find(window, model, policy)) is None:
                 outputs.append(self._record(window.time, name, "not_ready"))
@@ -265,8 +294,14 @@ class Pipeline(Struct, kw_only=True):
                     alarming=finding.score > threshold,
                     alert_opened=any(alert.closed is None for alert in alerts),
                 )
-        self.faults.moments.append(moment)
+        self._hand_on(moment)
         return outputs
+
+    def _hand_on(self, moment: Moment) -> None:
+        """An experiment ends with its slowest source. What the others add is no evidence against that one."""
+        is_past_end = any(cursor.done and cursor.passed < moment.time for cursor in self._telemetry())
+        if not (self.faults.injecting and is_past_end):
+            self.faults.moments.append(moment)
 
     def _find(self, window: Window, model: Model, policy: AlertPolicy) -> tuple[Finding, list[Alert]] | None:
         """None for a detector that has raised. Its open alerts stay open, since nothing saw them end."""
@@ -309,6 +344,9 @@ class Pipeline(Struct, kw_only=True):
         checks += judge_expectations(settings.expect, faults) if settings.expect and detecting else ()
         checks += judge_paging(self.pager, faults) if self.pager else ()
         objections = [*doubts_about(faults, self.scored), *broken(checks)]
+        objections += unexercised(faults, self.pager.pagings if self.pager else {})
+        if not settings.checks:
+            objections += not_restored(self.faults, self.fold.columns)
         if not checks and detecting:
             alerts = self.alerts[settings.detectors[0]].opened_total
             objections += unnoticed(faults, alerts, self.learned_until)
@@ -327,5 +365,7 @@ class Pipeline(Struct, kw_only=True):
             phases=tuple(self.phases),
             checks=tuple(checks),
             failed_detectors=self.failed_detectors,
+            baseline_incidents=tuple(self.incidents),
+            setup=setup_of(self.started),
         )
         return self.verdict

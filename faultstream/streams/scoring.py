@@ -11,8 +11,10 @@ from msgspec import Struct
 from faultstream.detectors import registry
 from faultstream.detectors.base import Baseline, Columns, Detector, Floats, Window
 from faultstream.detectors.robust_z import RobustScale
-from faultstream.events import Settings
+from faultstream.events import Incident, Settings
 from faultstream.streams.blame import Finding, widen
+from faultstream.streams.incidents import find_incidents
+from faultstream.streams.vitals import Usual
 
 MIN_BASELINE_WINDOWS = 10
 HELD_OUT_SHARE = 0.3
@@ -42,6 +44,11 @@ class Model(Struct, frozen=True):
     scorers: dict[str, Scorer]
     failures: dict[str, str] = {}
     """The cause for each detector that could not be fitted."""
+    usual: Usual | None = None
+    """Held only until the first window is scored, with which it goes on to the verdict's stage."""
+    incidents: tuple[Incident, ...] = ()
+    left_out: tuple[float, ...] = ()
+    """The windows of those incidents."""
 
     def find(self, name: str, window: Window, in_alert: bool) -> Finding:
         """Score a window, then let the detector learn from it."""
@@ -69,21 +76,27 @@ class FitJob:
 
     def run(self) -> Model:
         values = np.array([widen(row, len(self.columns.series), np.nan) for row in self.rows])
+        calm, incidents = find_incidents(self.times, values, self.columns.series, MIN_BASELINE_WINDOWS)
+        times, left_out = np.array(self.times)[calm], np.array(self.times)[~calm]
+        values = values[calm] if incidents else values
         scorers, failures = {}, {}
         for name in self.settings.detectors:
             try:
-                scorers[name] = self._calibrate(Fitted(name), values)
+                scorers[name] = self._calibrate(Fitted(name), times, values)
             except Exception as error:  # A plug-in may raise anything, and the others must go on.
                 failures[name] = cause_of(error)
-        return Model(RobustScale.fit(values), scorers, failures)
+        scale = RobustScale.fit(values)
+        return Model(
+            scale, scorers, failures, Usual.of(values, scale.median), incidents, tuple(left_out.tolist())
+        )
 
-    def _calibrate(self, fitted: Fitted, values: Floats) -> Scorer:
+    def _calibrate(self, fitted: Fitted, times: Floats, values: Floats) -> Scorer:
         """Fit on the early baseline, and set the threshold on the rest, scored as if it were live."""
         cut = len(values) - math.ceil(HELD_OUT_SHARE * len(values))
         detector, settings = fitted.detector, self.settings
         detector.fit(
             Baseline(
-                np.array(self.times[:cut]),
+                times[:cut],
                 values[:cut],
                 self.columns,
                 settings.calls,
@@ -92,7 +105,7 @@ class FitJob:
             )
         )
         scores = []
-        for time, row in zip(self.times[cut:], values[cut:], strict=True):
+        for time, row in zip(times[cut:].tolist(), values[cut:], strict=True):
             window = Window(time, row, self.columns)
             scores.append(_finite(detector.assess(window).score))
             detector.learn(window, False)

@@ -1,16 +1,18 @@
 """The last stage: a run's outcome, and the reasons for it in words."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
+from msgspec import structs
+
+from faultstream.detectors.base import Columns
 from faultstream.durations import format_duration
-from faultstream.events import CheckResult, Expectations, FaultVerdict, Outcome, Paging
+from faultstream.events import CheckResult, Expectations, FaultVerdict, Objection, Outcome, Paging, RunStarted
 from faultstream.streams.checks import Judge
-from faultstream.streams.faults import span_of
+from faultstream.streams.faults import Faults, span_of
 from faultstream.streams.paging import Pager
 from faultstream.streams.scoring import MIN_BASELINE_WINDOWS
-
-Objection = tuple[Outcome, str]
 
 
 def outcome_of(objections: Sequence[Objection]) -> Outcome:
@@ -38,12 +40,37 @@ def doubts_about(faults: Sequence[FaultVerdict], scored: int) -> Iterator[Object
             yield "inconclusive", f"no window was scored during {_name(fault)}"
 
 
+def unexercised(faults: Sequence[FaultVerdict], pagings: Mapping[str, Paging]) -> Iterator[Objection]:
+    """Where a run has no way to see requests, any effect of the fault has to do."""
+    for steps in _episodes(faults):
+        had_effect = any(s.detected or (s.fault in pagings and pagings[s.fault].pages) for s in steps)
+        for fault in steps:
+            if fault.exercise and not (had_effect if fault.exercised is None else fault.exercised):
+                yield "inconclusive", f"nothing shows that {_name(fault)} met a request: {fault.exercise}"
+
+
+def not_restored(faults: Faults, columns: Columns) -> Iterator[Objection]:
+    """Hold a run without checks to this: after its last fault, the system was back."""
+    if faults.vitals is None or faults.last_cleared is None:
+        return
+    key, cleared = faults.last_cleared
+    recovered = (last := faults.verdicts.get(key)) and last.recovered
+    # A watch goes on, and what is down at its end may have nothing to do with a fault.
+    if faults.injecting or recovered is False:
+        yield from faults.vitals.objections(columns, cleared)
+    if faults.injecting and not recovered and not faults.vitals.can_tell(columns, cleared):
+        yield (
+            "inconclusive",
+            "nothing shows that the system came back; lengthen the recovery, or add `load` or a check",
+        )
+
+
 def unnoticed(faults: Sequence[FaultVerdict], alerts: int, learned_until: float) -> Iterator[Objection]:
     """Hold a run without checks to this: every fault was noticed, or there was none and all was quiet."""
     if alerts and not faults:
         yield "inconclusive", "an alert opened, and no fault is on record to explain it"
     for fault in map(_telling_step, _episodes(faults)):
-        if fault.start is None or not fault.windows or fault.detected:
+        if fault.start is None or not fault.windows or fault.detected or fault.exercised is False:
             continue
         if fault.start < learned_until:
             yield "inconclusive", f"{_name(fault)} began in the baseline, and was learned as normal"
@@ -63,7 +90,9 @@ def judge_checks(judges: Sequence[Judge], faults: Sequence[FaultVerdict]) -> Ite
     for judge in judges:
         for phase in judge.check.during:
             if phase == "fault" and faults:
-                yield from (judge.result(span_of(fault.fault), _name(fault)) for fault in faults)
+                yield from (
+                    judge.result(span_of(fault.fault), _name(fault), with_edges=True) for fault in faults
+                )
             else:
                 yield judge.result(phase, phase)
 
@@ -84,7 +113,13 @@ def judge_expectations(expect: Expectations, faults: Sequence[FaultVerdict]) -> 
             )
         if (bound_s := expect.recovered_within_s) is not None:
             missed = "the system never returned to its baseline" if last.recovered is False else None
-            yield _in_time("recovered", last, last.recovery_s, bound_s, missed)
+            result = _in_time("recovered", last, last.recovery_s, bound_s, missed)
+            if last.recovery_s and last.recovery_s - last.recovery_range_s <= bound_s < last.recovery_s:
+                sooner = (
+                    f", or up to {format_duration(last.recovery_range_s)} sooner; shorten the queries' ranges"
+                )
+                result = structs.replace(result, outcome="inconclusive", detail=result.detail + sooner)
+            yield result
 
 
 def judge_paging(pager: Pager, faults: Sequence[FaultVerdict]) -> Iterator[CheckResult]:
@@ -121,7 +156,24 @@ def _paged_in_time(
         return "inconclusive", unknown or "too little was seen to say"
     if (watched_s := sum(paging.watched_s for paging in pagings)) + step_s < bound_s:
         return "inconclusive", f"no rule fired in {format_duration(watched_s)}; lengthen the recovery phase"
-    return "fail", "it paged nobody"
+    other = next((page for paging in pagings for page in paging.not_counted), None)
+    return "fail", "it paged nobody" + (f"; {other.rule} fired, but {other.objection}" if other else "")
+
+
+def setup_of(started: RunStarted) -> dict[str, str]:
+    """All that must be the same in two runs for them to be of one experiment, in words."""
+    settings, terms = started.settings, defaultdict(list)
+    for check in settings.checks:
+        bound = f"{check.bound:g}{'x' * check.relative}"
+        words = f"{check.statistic} {check.series} {check.side} {bound} in {', '.join(check.during)}"
+        terms[f'the check "{check.name}"'].append(words)
+    expect = settings.expect or Expectations()
+    terms["the rules that page"] += expect.paged_by
+    terms["the severities that page"] += expect.paging_severities
+    terms["the detector"].append(settings.detectors[0])
+    terms["the window"].append(format_duration(started.window_step_s))
+    terms["the false alerts an hour"].append(f"{settings.false_alerts_per_hour:g}")
+    return started.setup | {what: "; ".join(words) for what, words in terms.items() if words}
 
 
 def _in_time(

@@ -17,9 +17,10 @@ from tests.support import runs
 from tests.support.runs import START, by_kind, fault_event, only, outputs_of, progress, verdict_of
 
 FAULT = (fault_event("active", 55), fault_event("cleared", 65))
+ABOUT_CARTS = {"service": "carts"}
 
 
-def readings(fired=(), firing=(), unknown=(), steps=range(80)):
+def readings(fired=(), firing=(), unknown=(), steps=range(80), labels=ABOUT_CARTS):
     """`fired` has the time at which each rule began to fire, and `unknown` the steps that failed."""
     for step in steps:
         yield RuleReading(
@@ -29,15 +30,18 @@ def readings(fired=(), firing=(), unknown=(), steps=range(80)):
             time=START + step,
             firing=tuple(firing),
             fired=tuple(
-                Firing(rule=rule, labels={}, time=START + at) for rule, at in fired if step - 1 < at <= step
+                Firing(rule=rule, labels=labels, time=START + at)
+                for rule, at in fired
+                if step - 1 < at <= step
             ),
             unknown="it is down" if step in unknown else "",
         )
 
 
-def run(rules, faults=FAULT, within_s=None):
-    expect = Expectations(paged_within_s=within_s) if within_s else None
-    started = runs.started(sources=(*runs.SOURCES, ALERT_RULES), expect=expect)
+def run(rules, faults=FAULT, within_s=None, **terms):
+    expect = Expectations(paged_within_s=within_s, **terms) if within_s else None
+    calls = ("edge", "api"), ("api", "carts"), ("carts", "db")
+    started = runs.started(sources=(*runs.SOURCES, ALERT_RULES), expect=expect, calls=calls)
     telemetry = [event for event in runs.events() if not isinstance(event, FaultEvent)]
     stream = [*faults, *telemetry, *rules, progress(ALERT_RULES.name, 79, done=True)]
     return started, sorted(stream, key=lambda event: event.end if isinstance(event, Gap) else event.time)
@@ -54,6 +58,32 @@ def test_each_rule_is_listed_once_with_its_delay_and_phase():
         ("Down", 2.5, "fault"),
         ("Slow", 15, "recovery"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("rule", "labels", "terms", "objection"),
+    [
+        ("Down", {"pod": "carts-6c9d7f5b8-x2k4q", "severity": "Critical"}, {}, ""),
+        ("Down", {"job": "carts", "instance": "10.0.0.1:80"}, {}, ""),
+        ("Down", {"statefulset": "carts", "pod": "exporter-0", "job": "kube-state-metrics"}, {}, ""),
+        ("Slow", {"service": "edge"}, {}, ""),
+        ("Slow", {"service": "carts", "callee": "db"}, {}, ""),
+        ("CartsDown", {"job": "blackbox"}, {}, ""),
+        ("Burn", {}, {"paged_by": ("Burn",)}, ""),
+        ("Down", {"app": "carts", "severity": "ticket"}, {"paging_severities": ("ticket",)}, ""),
+        ("Burn", {}, {}, "it names no service, and is not in `expect.paged_by`"),
+        ("Down", {"service": "db"}, {}, "it is about db"),
+        ("CartsDown", {"service": "carts-db", "namespace": "carts"}, {}, "it is about carts-db"),
+        ("Down", {"service": "carts", "severity": "info"}, {}, "its severity is info"),
+        ("Burn", {"severity": "warning"}, {"paged_by": ("Burn",)}, "its severity is warning"),
+    ],
+)
+def test_only_an_alert_about_the_fault_at_a_paging_severity_is_a_page(rule, labels, terms, objection):
+    outputs = outputs_of(*run(readings([(rule, 57)], labels=labels), within_s=5, **terms))
+    [paging], [result] = only(Paging, outputs), verdict_of(outputs).checks
+    assert [page.objection for page in paging.pages + paging.not_counted] == [objection]
+    assert result.outcome == ("fail" if objection else "pass")
+    assert result.detail.endswith(objection)
 
 
 def test_what_fired_before_the_fault_earns_nothing_even_within_its_first_step():

@@ -1,0 +1,61 @@
+"""What a series measures, as far as the usual ways of naming it tell."""
+
+import re
+from functools import lru_cache
+from typing import Literal
+
+from faultstream.series import parse_series
+
+THROUGHPUT, ERROR_RATIO = "load_requests_per_s", "load_error_ratio"
+
+Measure = Literal["up", "errors", "latency", "requests", "work"]
+"""`work` is any other count a second that is not the runtime's own, such as orders or jobs."""
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z0-9])({pattern})(?![a-z0-9])")
+
+
+_UP = re.compile(r"(^|[_:.-])(up|ready|healthy)$|^probe_success$")
+_RUNTIME = re.compile(r"(process|python|go|jvm|nodejs|dotnet|node|container|kube|promhttp|scrape)_")
+_RESOURCE = _words("cpu|mem|memory|gc|disk|bytes|size|max|limit|in_?flight|progress|active|pending|queued?")
+_ERRORS = _words("err(or)?s?|fail(s|ed|ures?)?|5xx|timeouts|exceptions?")
+_LATENCY = _words(r"latency|latencies|duration|delay|response_time|p\d{2,3}")
+_TIME = _words("seconds|milliseconds|ms|time")
+_REQUESTS = _words(
+    "req(uest)?s?|responses|[rqt]ps|traffic|throughput|workload|calls|queries|commands|transactions|ops|served"
+)
+_RATE = re.compile(r"[:_](rate\w*|per_s(ec(ond)?)?)$")
+_RUNNING_TOTAL = re.compile(r"_(total|count|sum)$")
+_STATUS_LABEL = re.compile(r"(.*_)?(code|status|outcome|result)")
+_BAD_STATUS = re.compile(r"5[\dx]{2}|(server_)?error|fail(ed|ure)?")
+_PROBE_PATH = re.compile(r"/(-/|actuator/)?(metrics|prometheus|health[yz]?|readyz?|livez?|ping)/?")
+
+
+@lru_cache(maxsize=2**16)
+def measure_of(series: str) -> Measure | None:
+    """
+    >>> [measure_of(name) for name in ("redis_up", 'http_requests:rate{code="503"}', "checkout_p99")]
+    ['up', 'errors', 'latency']
+    >>> [measure_of(name) for name in ("request_seconds_count:rate", "orders:rate", "cpu_seconds:rate")]
+    ['requests', 'work', None]
+    >>> measure_of('http_requests:rate{path="/healthz"}') is None
+    True
+    """
+    metric, labels = parse_series(series.lower())
+    if _UP.search(metric):
+        return "up"
+    if _RUNTIME.match(metric) or _RESOURCE.search(metric) or _RUNNING_TOTAL.search(metric):
+        return None
+    if any(map(_PROBE_PATH.fullmatch, labels.values())):
+        return None
+    counts = metric.endswith("_count:rate")
+    is_distribution = "quantile" in labels or metric.endswith(":mean")
+    if not counts and (_LATENCY.search(metric) or (is_distribution and _TIME.search(metric))):
+        return "latency"
+    failing = any(_STATUS_LABEL.fullmatch(key) and _BAD_STATUS.fullmatch(v) for key, v in labels.items())
+    if failing or _ERRORS.search(metric):
+        return "errors"
+    if is_distribution or (_TIME.search(metric) and not counts):
+        return None
+    return "requests" if _REQUESTS.search(metric) else "work" if _RATE.search(metric) else None

@@ -1,0 +1,116 @@
+"""An incident inside a baseline, which must not be learned as normal."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultstream.detectors.base import Floats
+from faultstream.events import Incident
+from faultstream.streams.conventions import Measure, measure_of
+
+Mask = NDArray[np.bool_]
+
+_FACTOR = 3.0
+"""How many times its calm level a series must reach."""
+_FEWEST_WINDOWS = 5
+_LEAST_SHARE = 0.05
+"""Anything shorter is a burst, which is part of what normal looks like."""
+_MOST_EPISODES = 2
+"""Anything that comes more often is a cycle."""
+_LONGEST_LULL = 2
+_LEAST_ERRORS = 0.05
+"""As a share or a second. Under `rate(...[1m])`, one stray error alone lasts many windows."""
+_LEAST_UP = 0.75
+
+
+@dataclass(frozen=True)
+class _Suspicion:
+    series: str
+    windows: Mask
+    usual: float
+    value: float
+
+
+def find_incidents(
+    times: list[float], values: Floats, series: tuple[str, ...], keep: int
+) -> tuple[Mask, tuple[Incident, ...]]:
+    """Return which windows are calm, of which there are at least `keep`, and what spoils the others."""
+    calm = np.ones(len(times), np.bool_)
+    incidents = []
+    for found in sorted(_suspicions(values, series, keep), key=lambda each: -each.windows.sum()):
+        if (calm & ~found.windows).sum() < keep:
+            continue
+        for start, end in _episodes(found.windows):
+            if calm[start:end].all():
+                incidents.append(
+                    Incident(times[start], times[end - 1], found.series, found.usual, found.value)
+                )
+        calm &= ~found.windows
+    return calm, tuple(sorted(incidents, key=lambda incident: incident.start))
+
+
+def _suspicions(values: Floats, series: tuple[str, ...], keep: int) -> Iterator[_Suspicion]:
+    symptoms = ("up", "errors", "latency")
+    lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+    is_named = any(measure_of(name) in symptoms for name in series)
+    for column in np.flatnonzero((lowest >= 0) & (lowest < _LEAST_UP * highest)):
+        measure = measure_of(series[column])
+        if measure in symptoms or not is_named:
+            known = values[:, column]
+            if (windows := _spoiled(known, measure if is_named else None, keep)) is not None:
+                usual, value = (float(np.nanmedian(known[part])) for part in (~windows, windows))
+                yield _Suspicion(series[column], windows, usual, value)
+
+
+def _spoiled(values: Floats, measure: Measure | None, keep: int) -> Mask | None:
+    """Where a name tells which way is bad, an incident may fill most of the baseline. Otherwise not half."""
+    known = np.sort(values[np.isfinite(values)])
+    if len(known) < keep + _FEWEST_WINDOWS:
+        return None
+    match measure:
+        case "up":
+            windows = values < _LEAST_UP * known[-keep]
+        case None:
+            usual = np.median(known)
+            windows = (values > _FACTOR * usual) | (values < usual / _FACTOR)
+        case _:
+            windows = values > _FACTOR * known[keep - 1]
+
+    episodes = list(_episodes(windows))
+    shortest = max(_FEWEST_WINDOWS, math.ceil(_LEAST_SHARE * len(values)))
+    lasting = [(start, end) for start, end in episodes if windows[start:end].sum() >= shortest]
+    if not 0 < len(lasting) <= _MOST_EPISODES:
+        return None
+    spoiled = np.zeros_like(windows)
+    for start, end in lasting:
+        spoiled[start:end] = True
+    return spoiled if _stands_apart(values[spoiled], values[~spoiled], measure) else None
+
+
+def _stands_apart(during: Floats, outside: Floats, measure: Measure | None) -> bool:
+    level, outside = np.nanmedian(during), outside[np.isfinite(outside)]
+    if not outside.size:
+        return False
+    low, high = np.quantile(outside, [0.1, 0.9])
+    match measure:
+        case "up":
+            return bool(level < _LEAST_UP * low)
+        case "errors":
+            return bool(level > _FACTOR * high and (low > 0 or level >= _LEAST_ERRORS))
+        case "latency":
+            return bool(level > _FACTOR * high > 0)
+    return bool(level > _FACTOR * high > 0 or level < low / _FACTOR)
+
+
+def _episodes(windows: Mask) -> Iterator[tuple[int, int]]:
+    """
+    >>> list(_episodes(np.array([0, 1, 0, 1, 0, 0, 0, 1], bool)))
+    [(1, 4), (7, 8)]
+    """
+    places = np.flatnonzero(windows)
+    for episode in np.split(places, np.flatnonzero(np.diff(places) > _LONGEST_LULL + 1) + 1):
+        if episode.size:
+            yield int(episode[0]), int(episode[-1]) + 1
