@@ -62,11 +62,9 @@ def _print(compared: Comparison) -> None:
     out.print(table, "")
     for run in compared.before, compared.after:
         if not run.recorded:
-            print_line(
-                f"{run.folder} has no recording, so its load and its checks' terms are unknown.", "dim"
-            )
+            print_line(f"{run.folder} has no recording, so its load's figures are unknown.", "dim")
     if compared.differences:
-        print_line("These runs are not of the same experiment:", "yellow")
+        print_line("These runs cannot be taken for the same experiment:", "yellow")
     for difference in compared.differences:
         print_line(f"  {difference}")
     print_line(compared.answer, _STYLES.get(compared.fixed, "bold yellow"))

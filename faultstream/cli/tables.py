@@ -54,6 +54,8 @@ def print_verdict(verdict: Verdict, pagings: Mapping[str, Paging] | None = None)
         print_line("Checks:", "bold")
     for check in by_check(verdict):
         _print_check(check)
+    for incident in verdict.baseline_incidents:
+        print_line(wording.incident(incident), "yellow")
     for gap in verdict.gaps:
         print_line(f"Gap: {wording.silence(gap)}", "yellow")
 

@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from faultstream.durations import format_duration
 from faultstream.events import CheckResult, FaultVerdict, Outcome
+from faultstream.offline.differences import differences_between
 from faultstream.offline.figures import LOAD_FIGURES
 from faultstream.offline.finished import FinishedRun
 from faultstream.offline.report import wording
@@ -51,62 +51,34 @@ class Comparison:
 
 
 def compare(before: FinishedRun, after: FinishedRun) -> Comparison:
-    differences = tuple(_differences(before, after))
+    differences = tuple(differences_between(before, after))
     sections = {
         "run": [_row("outcome", _outcome(before.verdict.outcome), _outcome(after.verdict.outcome))],
         "checks": list(_checks(before, after)),
         "faults": list(_faults(before, after)),
         "load": list(_load(before, after)),
     }
-    fixed, answer = _answer(before.verdict.outcome, after.verdict.outcome, alike=not differences)
+    fixed, answer = _answer(before.verdict.outcome, after.verdict.outcome, differences)
     filled = {title: rows for title, rows in sections.items() if rows}
     return Comparison(before, after, fixed, answer, differences, filled)
 
 
-def _answer(before: Outcome, after: Outcome, alike: bool) -> tuple[Literal["yes", "no", "unknown"], str]:
+def _answer(
+    before: Outcome, after: Outcome, differences: Sequence[str]
+) -> tuple[Literal["yes", "no", "unknown"], str]:
     if after == "inconclusive":
         return "unknown", "There is no telling whether the fix worked: the run after it is inconclusive."
     if after == "fail":
         if before == "pass":
             return "no", "It got worse: the run passed before, and fails now."
         return "no", f"The fix did not work: the run {'still fails' if before == 'fail' else 'fails'}."
-    if not alike:
-        return "unknown", "The run passes now, but it is not the same experiment, so that proves no fix."
+    if differences:
+        return "unknown", f"The run passes now, but that proves no fix: {differences[0]}."
     if before == "fail":
         return "yes", "The fix worked: the run failed before, and passes now."
     if before == "pass":
         return "unknown", "Both runs pass, so this experiment shows nothing to fix."
     return "unknown", "The run passes now, but the one before was inconclusive and showed nothing to fix."
-
-
-def _differences(before: FinishedRun, after: FinishedRun) -> Iterator[str]:
-    runs = before, after
-    faults = [[wording.subject(fault) for fault in run.verdict.faults] for run in runs]
-    short, long = sorted(zip(faults, runs, strict=True), key=lambda each: len(each[0]))
-    # A run that was stopped never reached its later faults.
-    cut_short = short[1].verdict.outcome != "pass" and short[0] == long[0][: len(short[0])]
-    if not cut_short:
-        yield from _unlike("the faults", *(", ".join(names) for names in faults))
-    yield from _unlike("the injector", *(run.labels.get("injector", "") for run in runs))
-    planned = [{phase.name: phase.planned_s for phase in run.verdict.phases} for run in runs]
-    for name in filter(planned[1].__contains__, planned[0]):
-        yield from _unlike(f"the {name} phase", *(format_duration(each[name]) for each in planned))
-
-    checks = [{check.name for check in run.verdict.checks} for run in runs]
-    yield from (f'the check "{name}" is gone' for name in sorted(checks[0] - checks[1]))
-    yield from (f'the check "{name}" is new' for name in sorted(checks[1] - checks[0]))
-    if before.recorded and after.recorded:
-        earlier, later = before.recorded.started.settings, after.recorded.started.settings
-        yield from _unlike("the detector", earlier.detectors[0], later.detectors[0])
-        for check in later.checks:
-            if check.name in checks[0] and check not in earlier.checks:
-                yield f'the check "{check.name}" has other terms'
-
-
-def _unlike(what: str, *sides: str) -> Iterator[str]:
-    before, after = sides
-    if before != after:
-        yield f"{what}: {before or 'none'} before, {after or 'none'} after"
 
 
 def _checks(before: FinishedRun, after: FinishedRun) -> Iterator[Row]:

@@ -10,18 +10,26 @@ from faultstream.events import Check, Frame
 from faultstream.offline.figures import P99
 from faultstream.offline.recording import Recorder
 from faultstream.offline.results import Results
+from faultstream.streams.verdict import setup_of
+from tests.support.command import faultstream
 from tests.support.outputs import checked, fault, phase, ramp, started, verdict
 
 SLOW = {"outcome": "fail", "checks": (checked("fail", value=250),), "p99": 250}
+SETUP = {"fault 1": "workers 4", "the load": "rate 50"}
+TERMS = f"mean {P99.series} below N in baseline, fault, recovery"
 
 
-def write_run(folder, *faults, p99=40, bound=100, recorded=True, **fields):
+def write_run(folder, *faults, p99=40, bound=100, recorded=True, setup=SETUP, **fields):
     """A run whose p99 is 20 ms, but for the fault from 500 to 600."""
     run = started()
     check = Check(name="fast", series=P99.series, side="below", bound=bound)
-    run = structs.replace(run, settings=structs.replace(run.settings, checks=(check,)))
+    run = structs.replace(run, setup=setup, settings=structs.replace(run.settings, checks=(check,)))
     results = Results(folder, run)
-    fields = {"checks": (checked(),), "phases": (phase("baseline", 0),)} | fields
+    fields = {
+        "checks": (checked(),),
+        "phases": (phase("baseline", 0),),
+        "setup": setup and setup_of(run),
+    } | fields
     results.add(verdict(*faults or [fault(500, 600)], **fields))
     results.close()
     if recorded:
@@ -85,7 +93,14 @@ def test_the_answer_and_the_exit_code(tmp_path, before, after, code, answer):
     ("faults", "changes", "difference"),
     [
         ([fault(500, 600, target="db")], {}, "the faults: cpu on carts before, cpu on db after"),
-        ([], {"bound": 300}, 'the check "fast" has other terms'),
+        (
+            [],
+            {"bound": 300},
+            f'the check "fast": {TERMS.replace("N", "100")} before, {TERMS.replace("N", "300")} after',
+        ),
+        ([], {"setup": SETUP | {"fault 1": "workers 1"}}, "fault 1: workers 4 before, workers 1 after"),
+        ([], {"setup": SETUP | {"the load": "rate 5"}}, "the load: rate 50 before, rate 5 after"),
+        ([], {"setup": {}}, "the cpu fault on carts: its strength is not on record for both runs"),
         ([], {"checks": ()}, 'the check "fast" is gone'),
         ([], {"phases": (phase("baseline", 0, 5),)}, "the baseline phase: 1m40s before, 5s after"),
     ],
@@ -101,6 +116,17 @@ def test_only_a_run_that_did_not_pass_may_lack_later_steps(tmp_path, before, aft
     runs = write_run(tmp_path / "a", *ramp()[:before], **SLOW), write_run(tmp_path / "b", *ramp()[:after])
 
     assert as_json(*runs)["fixed"] == fixed
+
+
+def test_a_fault_that_only_got_weaker_is_no_fix(shared, tmp_path):
+    faultstream("replay", shared / "game-day/errs-before", shared / "game-day/errs-after", "--out", tmp_path)
+
+    document = as_json(tmp_path / "errs-before", tmp_path / "errs-after")
+
+    assert document["fixed"] == "unknown"
+    assert document["differences"] == [
+        "the http-error fault on catalog: hit 51% of requests before, 1% after"
+    ]
 
 
 def test_a_replays_folder_is_compared_without_its_load(tmp_path):

@@ -148,13 +148,20 @@ def _recovered(faults: Sequence[FaultVerdict]) -> Answer:
     if lost:
         return Answer("No", "it never returned to its baseline", "bad")
     text = f"Yes, in {format_duration(back[0])}" if back[0] else "Yes, at once"
-    return Answer(text, "after the fault ended", "good")
+    blur = (
+        f"; a query's range may account for {format_duration(range_s)}"
+        if (range_s := landed[0].recovery_range_s)
+        else ""
+    )
+    return Answer(text, f"after the fault ended{blur}", "good")
 
 
 def _landed(faults: Sequence[FaultVerdict]) -> Answer:
     landed = sum(fault.landed for fault in faults)
     if len(faults) == 1:
         [fault] = faults
+        if fault.exercised is False:
+            return Answer("Yes, but idle", "nothing shows that it met a request", "warn")
         if fault.landed:
             return Answer("Yes", wording.when(fault), "good")
         return Answer("No", fault.detail or "it never took effect", "warn")

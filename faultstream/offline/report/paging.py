@@ -34,7 +34,12 @@ def remarks(paging: Paging) -> list[str]:
     """Return all there is to say besides the pages themselves."""
     said = []
     if paging.outcome == "nobody":
-        said.append(f"No rule began to fire in the {format_duration(paging.watched_s)} from its start.")
+        said.append(
+            f"No rule that counts began to fire in the {format_duration(paging.watched_s)} from its start."
+        )
+    said += (
+        f"Not counted, since {page.objection}: {alert(page)}." for page in paging.not_counted[:_RULES_NAMED]
+    )
     if paging.unknown:
         said.append(("Others may have fired: " if paging.pages else "") + f"{paging.unknown}.")
     if rules := paging.already_firing:

@@ -13,6 +13,7 @@ from faultstream.events import (
     FaultEvent,
     FaultVerdict,
     Gap,
+    Incident,
     Outcome,
     PhaseName,
     Verdict,
@@ -224,7 +225,9 @@ def recovery(fault: FaultVerdict) -> str:
     """Say how the system came back from a fault, or nothing if that is unknown."""
     if not fault.recovered:
         return "" if fault.recovered is None else "never recovered"
-    return f"recovered in {format_duration(fault.recovery_s)}" if fault.recovery_s else "recovered at once"
+    if not fault.recovery_s:
+        return "recovered at once"
+    return f"recovered in {format_duration(fault.recovery_s)}{' or less' * bool(fault.recovery_range_s)}"
 
 
 def aftermath(fault: FaultVerdict) -> str:
@@ -297,6 +300,12 @@ def movement(evidence: Evidence) -> str:
     """
     usual = "absent" if evidence.usual is None else number(evidence.usual)
     return f"{usual} → {'gone' if evidence.value is None else number(evidence.value)}"
+
+
+def incident(found: Incident) -> str:
+    span = f"from {moment(found.start)} to {moment(found.end)}"
+    change = f"{found.series} {number(found.usual)} → {number(found.value)}"
+    return f"The baseline held an incident {span} ({change}), so only its calm part was learned."
 
 
 def silence(gap: Gap) -> str:
