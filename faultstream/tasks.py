@@ -21,14 +21,14 @@ async def first_of(*jobs: Awaitable[object]) -> None:
         await asyncio.wait(tasks)
 
 
-async def all_of(jobs: Iterable[Awaitable[object]]) -> None:
+async def all_of(jobs: Iterable[Awaitable[T]]) -> list[T]:
     """Wait for every job. If one raises, cancel the others, and wait for them to clean up.
 
     Left to the end of `asyncio.run`, a job that is starting a process could never end.
     """
     tasks = [asyncio.ensure_future(job) for job in jobs]
     try:
-        await asyncio.gather(*tasks)
+        return await asyncio.gather(*tasks)
     finally:
         for task in tasks:
             task.cancel()

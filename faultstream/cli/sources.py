@@ -22,6 +22,7 @@ def _telemetry(
     queries: Path | None,
     namespaces: tuple[str, ...],
     scrapes: tuple[str, ...],
+    scrape_tokens: tuple[str, ...],
     observe: bool,
     kubeconfig: str | None,
     context: str | None,
@@ -31,7 +32,7 @@ def _telemetry(
     from faultstream.producers.http import HttpAccess
     from faultstream.producers.prometheus import PrometheusProducer
     from faultstream.producers.queries import kubernetes_queries, load_queries
-    from faultstream.producers.scrape import ScrapeProducer
+    from faultstream.producers.scrape import ScrapeProducer, access_by_target
 
     access = HttpAccess(**credentials)
     producers: list[Producer] = []
@@ -42,11 +43,14 @@ def _telemetry(
         producers.append(PrometheusProducer(prometheus, asked, access))
     elif queries or (namespaces and not observe):
         raise InputError("--queries and --namespace need --prometheus URL")
-    if scrapes:
-        targets = dict(map(_scrape_target, scrapes))
-        if len(targets) < len(scrapes):
-            raise InputError("--scrape: two endpoints have the same name; write each as NAME=URL")
-        producers.append(ScrapeProducer(targets, access))
+    targets = dict(map(_scrape_target, scrapes))
+    if len(targets) < len(scrapes):
+        raise InputError("--scrape: two endpoints have the same name; write each as NAME=URL")
+    token_files = dict(text.partition("=")[::2] for text in scrape_tokens)
+    if not all(token_files.values()) or not token_files.keys() <= targets.keys():
+        raise InputError("--scrape-token-file: write NAME=FILE, with the name of a --scrape endpoint")
+    if targets:
+        producers.append(ScrapeProducer(targets, access_by_target(targets, access, prometheus, token_files)))
     if observe:
         from faultstream.injectors.chaos.observer import ChaosObserver
         from faultstream.kube.cluster import Cluster
@@ -87,9 +91,16 @@ telemetry_options = bundle(
     option("--queries", type=FILE, help="Your PromQL queries, in YAML.  [default: the Kubernetes set]"),
     option("--namespace", "namespaces", multiple=True, help="Look only at this Kubernetes namespace."),
     option("--scrape", "scrapes", metavar="NAME=URL", multiple=True, help="Scrape a service's /metrics."),
+    option(
+        "--scrape-token-file",
+        "scrape_tokens",
+        metavar="NAME=FILE",
+        multiple=True,
+        help="One endpoint's own token.",
+    ),
     option("--observe", is_flag=True, help="Record the Chaos Mesh and Litmus faults that others create."),
     cluster_options,
-    option("--token", help="A bearer token; better set as FAULTSTREAM_TOKEN."),
+    option("--token", help="Prometheus' bearer token; better set as FAULTSTREAM_TOKEN."),
     option("--token-file", type=_FILE_NAME, help="A file that holds the token."),
     option("--username", help="For basic auth."),
     option("--password", help="Better set as FAULTSTREAM_PASSWORD."),

@@ -17,6 +17,7 @@ AnyFault = Fault | AnyAgentFault
 Count = Annotated[int, Meta(ge=1)]
 Namespace = Annotated[str, Meta(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\Z")]
 
+DEFAULT_RATE = 30
 _DEFAULTS = Settings(baseline_until=0)
 
 
@@ -45,6 +46,13 @@ class Target(_Section, frozen=True, kw_only=True):
     agent: Agent | None = None
 
 
+class ScrapeTarget(_Section, frozen=True, kw_only=True):
+    """An endpoint with a token of its own."""
+
+    url: str
+    token_file: str | None = None
+
+
 class Telemetry(_Section, frozen=True, kw_only=True):
     """Where the metrics come from. In URLs and queries, $namespace stands for the run's own."""
 
@@ -52,11 +60,18 @@ class Telemetry(_Section, frozen=True, kw_only=True):
     prometheus: str | None = None
     queries: str | dict[str, Any] | None = None
     kubernetes: bool | None = None
-    scrape: dict[str, str] = {}
+    scrape: dict[str, str | ScrapeTarget] = {}
     access: HttpAccess = field(default_factory=HttpAccess)
     grace: Duration | None = None
     service_label: str | None = None
     calls: dict[str, list[str]] = {}
+
+    @property
+    def scrape_targets(self) -> dict[str, ScrapeTarget]:
+        return {
+            name: ScrapeTarget(url=each) if isinstance(each, str) else each
+            for name, each in self.scrape.items()
+        }
 
     @property
     def call_pairs(self) -> list[tuple[str, str]]:
@@ -117,6 +132,8 @@ class Expect(_Section, frozen=True, kw_only=True):
     blamed: bool = False
     recovered_within: Duration | None = None
     paged_within: Duration | None = None
+    paged_by: str | list[str] = []
+    paging_severities: str | list[str] = []
 
 
 class Experiment(_Section, frozen=True, kw_only=True):

@@ -162,4 +162,10 @@ def _expectations(expect: Expect) -> Expectations:
         blamed=expect.blamed,
         recovered_within_s=None if recovered is None else float(recovered),
         paged_within_s=None if paged is None else float(paged),
+        paged_by=_listed(expect.paged_by),
+        paging_severities=_listed(expect.paging_severities),
     )
+
+
+def _listed(names: str | list[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)

@@ -65,7 +65,7 @@ def mistakes_in(plan: Plan) -> Iterator[str]:
     yield from _load_mistakes(plan)
     yield from _selector_mistakes(plan)
     if len(plan.namespaces) > 1:
-        texts = [query.promql for query in plan.queries] + list(telemetry.scrape.values())
+        texts = [query.promql for query in plan.queries] + [t.url for t in telemetry.scrape_targets.values()]
         if texts and not any("$namespace" in text for text in (*texts, telemetry.prometheus or "")):
             yield "telemetry: with several namespaces, write $namespace in it, or they would share one's data"
 

@@ -3,22 +3,33 @@
 import asyncio
 import logging
 import time
+from collections.abc import Coroutine
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from faultstream.errors import InputError
-from faultstream.events import FaultEvent, Phase, PhaseName, Progress, RunStarted, Settings, Source, Stopped
+from faultstream.events import (
+    INJECTOR,
+    FaultEvent,
+    Phase,
+    PhaseName,
+    Progress,
+    RunStarted,
+    Settings,
+    Stopped,
+)
+from faultstream.experiments.file import Load
 from faultstream.experiments.guard import Alarm, Guard
 from faultstream.experiments.journal import journalled
 from faultstream.experiments.live import CONTROL, LiveRun
 from faultstream.experiments.plan import Step
 from faultstream.experiments.rig import Rig
-from faultstream.injectors.base import NotRemoved
-from faultstream.producers.base import sleep_until
+from faultstream.experiments.setup import setup_of
+from faultstream.injectors.base import Injection, NotRemoved
+from faultstream.producers.base import Grid, sleep_until
 from faultstream.streams.runner import new_run_id
 from faultstream.tasks import first_of
 
-_INJECTOR = Source("injector", "faults")
 _GUARD_INTERVAL_S = 0.1
 _INTERRUPTED: Alarm = ("inconclusive", "the run was interrupted")
 
@@ -36,7 +47,7 @@ class Protocol:
             name=name,
             start=start,
             step_s=plan.step_s,
-            sources=(CONTROL, _INJECTOR, *(producer.source for producer in rig.producers)),
+            sources=(CONTROL, INJECTOR, *(producer.source for producer in rig.producers)),
             settings=Settings(
                 baseline_from=start + phases.warmup,
                 baseline_until=start + phases.warmup + phases.baseline,
@@ -50,6 +61,7 @@ class Protocol:
                 expect=plan.expect,
             ),
             labels=labels,
+            setup=setup_of(plan),
         )
         self.guard = Guard(self.started, plan.experiment.abort, plan.grace_s)
         self.stopped = False
@@ -79,7 +91,27 @@ class Protocol:
             else:
                 await self._spend("fault", phases.fault)
             await self._spend("recovery", phases.recovery)
+            self._heed_aborts()
         await self._spend("cooldown", phases.cooldown)
+        if not self.stopped:
+            await self._interruptibly(self._await_answers())
+        self._heed_aborts()
+        if not self.stopped and not self._rig.plan.checks:
+            async for sign in self._rig.still_dead():
+                self._stop(("fail", f"what was up is not up again: {sign}"))
+
+    def _heed_aborts(self) -> None:
+        """A condition that is met only after the fault, as under a long range, still fails the run."""
+        if self.guard.tripped and not self.stopped:
+            self._stop(self.guard.tripped)
+
+    async def _await_answers(self) -> None:
+        """What the load asked for within the phases belongs to them, however late it ends."""
+        end, load = self._live.reached, self._rig.plan.experiment.load or Load()
+        deadline = end + load.timeout + self._rig.plan.grace_s
+        while self.guard.overdue_since <= end and time.time() < deadline:
+            await asyncio.sleep(_GUARD_INTERVAL_S)
+        await self._live.reach(self.guard.load_passed)
 
     def _enter(self, name: PhaseName, planned_s: float) -> float:
         run, now = self.started.run, self._live.now()
@@ -91,9 +123,14 @@ class Protocol:
     async def _spend(self, name: PhaseName, duration_s: float, until: float | None = None) -> None:
         if duration_s and self.may_go_on:
             entered = self._enter(name, duration_s)
-            await first_of(self._see_through(until or entered + duration_s), self._interrupt.wait())
-            if self._interrupt.is_set():
-                self._stop(_INTERRUPTED)
+            # To a whole tick, so that a phase as long as a query's range has a window of its own.
+            end = until or next(Grid(entered + duration_s, self.started.step_s).ticks())
+            await self._interruptibly(self._see_through(end))
+
+    async def _interruptibly(self, waiting: Coroutine[Any, Any, None]) -> None:
+        await first_of(waiting, self._interrupt.wait())
+        if self._interrupt.is_set():
+            self._stop(_INTERRUPTED)
 
     async def _see_through(self, end: float) -> None:
         await sleep_until(end)
@@ -109,11 +146,12 @@ class Protocol:
     async def _inject(self, step: Step) -> bool:
         """Return once the fault is gone, and say whether it landed."""
         states: list[str] = []
-        report = partial(self._report, step, states)
+        report = partial(self._report, step, states, None)
         report("requested", time.time(), "")
         remove = asyncio.Event()
         try:
             injection = await self._rig.prepare(step)
+            report = partial(self._report, step, states, injection)
             if alarm := self._alarm():
                 self._stop(alarm)
                 report("failed", time.time(), "the run stopped first")
@@ -144,6 +182,7 @@ class Protocol:
         self,
         step: Step,
         states: list[str],
+        injection: Injection | None,
         state: Literal["requested", "active", "cleared", "failed"],
         moment: float,
         detail: str,
@@ -152,7 +191,7 @@ class Protocol:
         self._live.publish(
             FaultEvent(
                 run=self.started.run,
-                source=_INJECTOR.name,
+                source=INJECTOR.name,
                 fault=step.id,
                 state=state,
                 time=moment,
@@ -161,6 +200,7 @@ class Protocol:
                 detail=detail,
                 step=step.label,
                 duration_s=step.fault.duration_s,
+                reach=self._rig.reach(injection) if injection else None,
             )
         )
 
@@ -168,4 +208,4 @@ class Protocol:
         while True:
             await asyncio.sleep(self.started.step_s)
             known_until = time.time() - self._rig.injector.lag_s
-            self._live.publish(Progress(run=self.started.run, source=_INJECTOR.name, time=known_until))
+            self._live.publish(Progress(run=self.started.run, source=INJECTOR.name, time=known_until))

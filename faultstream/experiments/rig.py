@@ -5,18 +5,21 @@ import os
 import time
 import uuid
 from collections.abc import AsyncIterator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
 from faultstream.errors import InputError
+from faultstream.events import Reach
 from faultstream.experiments import load_job
 from faultstream.experiments.agent_rig import open_agent
-from faultstream.experiments.file import InjectorName, Load, Target
+from faultstream.experiments.file import DEFAULT_RATE, InjectorName, Load, Target
+from faultstream.experiments.foresight import check_selectors
 from faultstream.experiments.journal import journalled
 from faultstream.experiments.plan import Plan, Step
+from faultstream.experiments.reach import Sockets, gets_requests
 from faultstream.injectors.agent.engine import Engine
 from faultstream.injectors.agent.injector import AgentInjector
 from faultstream.injectors.agent.log import write_log
@@ -26,18 +29,17 @@ from faultstream.injectors.local.injector import open_local_injector
 from faultstream.injectors.local.process import Process, Proxy
 from faultstream.kube.cluster import Cluster
 from faultstream.producers.alert_rules import AlertRulesProducer
-from faultstream.producers.base import Producer
+from faultstream.producers.base import Producer, Sample
 from faultstream.producers.generator import LoadGenerator
 from faultstream.producers.http import HttpAccess
 from faultstream.producers.prometheus import PrometheusProducer
 from faultstream.producers.queries import kubernetes_queries
-from faultstream.producers.scrape import ScrapeProducer
+from faultstream.producers.scrape import ScrapeProducer, access_by_target
 from faultstream.producers.wrk import WrkProducer
 from faultstream.producers.wrk_job import WrkJobProducer
 from faultstream.sandbox import Sandbox, SandboxError, open_sandbox
 from faultstream.tasks import all_of
 
-DEFAULT_RATE = 30
 # A Job's own deadline must outlast a run whose faults land and leave slowly.
 _JOB_SLACK_S = 600
 
@@ -51,6 +53,9 @@ class Rig:
     calls: tuple[tuple[str, str], ...]
     engine: Engine | None = None
     """Of a run on an agent."""
+    load_urls: Sequence[str] = field(default=(), repr=False)
+    sockets: dict[str, Sockets] = field(default_factory=dict)
+    """By target, from `check`."""
 
     @contextlib.contextmanager
     def logging_calls(self, folder: Path) -> Iterator[None]:
@@ -68,11 +73,41 @@ class Rig:
 
     async def check(self) -> list[str]:
         """Check the faults, the queries, the clocks and the load, and return what would be done, as YAML."""
-        manifests = [
-            self.injector.describe(await self.prepare(s)) for steps in self.plan.faults for s in steps
-        ]
-        await all_of(producer.check() for producer in self.producers)
-        return manifests + [job.describe() for job in self.producers if isinstance(job, WrkJobProducer)]
+        injections = [await self.prepare(step) for steps in self.plan.faults for step in steps]
+        telemetry = [each for each in self.producers if isinstance(each, PrometheusProducer | ScrapeProducer)]
+        # The load goes first, since many a series is born with the first request.
+        await all_of(producer.check() for producer in self.producers if producer not in telemetry)
+        check_selectors(self.plan, Sample.of(await all_of(each.preview() for each in telemetry)))
+        self.sockets.update(
+            {each.target: sockets for each in injections if (sockets := Sockets.of(each)).ports}
+        )
+        jobs = [job.describe() for job in self.producers if isinstance(job, WrkJobProducer)]
+        return [*map(self.injector.describe, injections), *jobs]
+
+    def reach(self, injection: Injection) -> Reach | None:
+        """Ask as a fault begins and as it ends. The kernel forgets a closed connection after a minute."""
+        target, sockets = self.plan.experiment.target, self.sockets.get(injection.target, Sockets())
+        process = target.processes.get(injection.target) if isinstance(target, Target) else None
+        if gets_requests(injection, sockets, process, self.load_urls):
+            return "requests"
+        return "connections" if sockets.has_had_clients() else None
+
+    async def still_dead(self) -> AsyncIterator[str]:
+        """Say of each local process that was killed what shows that nothing took its place."""
+        target = self.plan.experiment.target
+        kills = {s.fault.target: s for steps in self.plan.faults for s in steps if s.fault.kind == "kill"}
+        for name, process in target.processes.items() if isinstance(target, Target) else ():
+            if name not in kills or await self._can_prepare(kills[name]):
+                continue
+            if (sockets := self.sockets.get(name)) and sockets.is_shut():
+                yield f"nothing listens on port {min(sockets.ports)}, as {name} did"
+            elif not sockets and process.pid_file:
+                yield f"the pid file of {name} names no running process"
+
+    async def _can_prepare(self, step: Step) -> bool:
+        with contextlib.suppress(InputError):
+            return bool(await self.prepare(step))
+        return False
 
 
 @contextlib.asynccontextmanager
@@ -105,7 +140,7 @@ async def open_rig(plan: Plan, injector: InjectorName, namespace: str | None) ->
                 injector, cluster, namespace, label=target.label, service_account=target.service_account
             )
         producers = [*feeds, *_telemetry(plan, namespace, sandbox), *_load(plan, namespace, sandbox, cluster)]
-        yield Rig(plan, producers, chosen, tuple(calls), engine)
+        yield Rig(plan, producers, chosen, tuple(calls), engine, _load_urls(plan, namespace, sandbox))
 
 
 def _processes_of(sandbox: Sandbox) -> dict[str, Process]:
@@ -126,12 +161,23 @@ def _telemetry(plan: Plan, namespace: str | None, sandbox: Sandbox | None) -> It
         url = _fill(telemetry.prometheus, namespace)
         yield PrometheusProducer(url, queries, access, strict=True)
         if plan.faults:
-            yield AlertRulesProducer(url, access, [other for other in plan.namespaces if other != namespace])
-    targets = {name: _fill(url, namespace) for name, url in telemetry.scrape.items()}
-    if sandbox:
-        targets |= {name: service.metrics_url for name, service in sandbox.services.items()}
-    if targets:
-        yield ScrapeProducer(targets, access)
+            others = [other for other in plan.namespaces if other != namespace]
+            yield AlertRulesProducer(url, access, others, telemetry.service_label)
+    own = sandbox.services if sandbox else {}
+    targets = {name: each for name, each in telemetry.scrape_targets.items() if name not in own}
+    urls = {name: _fill(target.url, namespace) for name, target in targets.items()}
+    tokens = {name: str(plan.locate(each.token_file)) for name, each in targets.items() if each.token_file}
+    accesses = access_by_target(
+        urls, access, telemetry.prometheus and _fill(telemetry.prometheus, namespace), tokens
+    )
+    if urls := urls | {name: service.metrics_url for name, service in own.items()}:
+        yield ScrapeProducer(urls, accesses)
+
+
+def _load_urls(plan: Plan, namespace: str | None, sandbox: Sandbox | None) -> list[str]:
+    url = plan.experiment.load.url if plan.experiment.load else None
+    written = [url] if isinstance(url, str) else url or (sandbox.urls if sandbox else [])
+    return [_fill(url, namespace) for url in written]
 
 
 def _load(
@@ -140,8 +186,7 @@ def _load(
     load = plan.experiment.load or (Load() if sandbox else None)
     if load is None:
         return
-    written = [load.url] if isinstance(load.url, str) else load.url or (sandbox.urls if sandbox else [])
-    urls = [_fill(url, namespace) for url in written]
+    urls = _load_urls(plan, namespace, sandbox)
     script = plan.locate(load.script) if load.script else None
     if load.generator == "builtin":
         yield LoadGenerator(urls, load.rate or DEFAULT_RATE, timeout_s=load.timeout)

@@ -13,9 +13,9 @@ from faultstream.events import ALERT_RULES, Firing, RuleReading, SourceEvent
 from faultstream.producers.base import Grid, sleep_until
 from faultstream.producers.http import ANONYMOUS, Endpoint, HttpAccess, Unavailable
 from faultstream.producers.prometheus import CHECK_TIMEOUT_S, SETTLE_S
-from faultstream.producers.prometheus_api import AlertingRule, PrometheusApi, QueryError, Row
+from faultstream.producers.prometheus_api import PrometheusApi, QueryError, Row, Rule
 from faultstream.producers.queries import Query
-from faultstream.series import parse_series
+from faultstream.series import NAMING_LABELS, WORKLOAD_LABELS, fold_series, parse_series
 
 OWN_PREFIX = "Faultstream"
 """Of the rules that faultstream ships, which say nothing of the user's paging."""
@@ -35,13 +35,18 @@ class AlertRulesProducer:
     source = ALERT_RULES
 
     def __init__(
-        self, url: str, access: HttpAccess = ANONYMOUS, other_namespaces: Sequence[str] = ()
+        self,
+        url: str,
+        access: HttpAccess = ANONYMOUS,
+        other_namespaces: Sequence[str] = (),
+        service_label: str | None = None,
     ) -> None:
         """Alerts about `other_namespaces` belong to the runs that go on beside this one."""
         self._endpoint = Endpoint(url, access)
         others = f',namespace!~"{"|".join(other_namespaces)}"' if other_namespaces else ""
         self._selector = f'ALERTS{{alertstate="firing",alertname!~"{OWN_PREFIX}.*"{others}}}'
-        self._rules: list[AlertingRule] = []
+        self._service_label = service_label
+        self._rules: list[Rule] = []
         self._listed_at = -math.inf
 
     async def check(self) -> None:
@@ -91,35 +96,47 @@ class AlertRulesProducer:
         self, api: PrometheusApi, query: Query, ticks: Sequence[float], step_s: float
     ) -> list[Row]:
         if time.monotonic() - self._listed_at > _RULES_EVERY_S:
-            rules = await api.alerting_rules()
+            rules = await api.rules("alert")
             self._rules = [r for r in rules if r.health != "err" and not r.name.startswith(OWN_PREFIX)]
             self._listed_at = time.monotonic()
         return await api.rows(query, ticks, step_s)
 
     def _reading(self, run: str, after: float, tick: float, before: Row, row: Row) -> RuleReading:
         firing = sorted({_rule_of(alert) for alert in before})
+        fired = list(itertools.islice(self._fired(before, row), _MAX_ALERTS + 1))
+        too_many = f"over {_MAX_ALERTS} alerts began at once" * (len(fired) > _MAX_ALERTS)
         return RuleReading(
             run=run,
             source=self.source.name,
             after=after,
             time=tick,
             firing=tuple(firing[:_MAX_ALERTS]),
-            fired=tuple(itertools.islice(self._fired(tick, before, row), _MAX_ALERTS)),
-            unknown="" if self._rules else NO_RULES,
+            fired=tuple(fired[:_MAX_ALERTS]),
+            unknown=too_many if self._rules else NO_RULES,
         )
 
-    def _fired(self, tick: float, before: Row, row: Row) -> Iterator[Firing]:
-        """One for each rule and evaluation, though a rule may fire for a thousand pods at once."""
-        new = sorted((row[alert] or tick, _rule_of(alert), alert) for alert in row if alert not in before)
-        for (moment, rule), alerts in itertools.groupby(new, lambda each: each[:2]):
-            labels = parse_series(next(alerts)[2])[1]
-            shown = [(key, value) for key, value in labels.items() if key not in ("alertname", "alertstate")]
+    def _fired(self, before: Row, row: Row) -> Iterator[Firing]:
+        """One for each rule, service and evaluation, though a rule may fire for a thousand pods at once."""
+        new = sorted((row[alert], self._subject(alert), alert) for alert in row if alert not in before)
+        for (moment, _), alerts in itertools.groupby(new, lambda each: each[:2]):
+            alert = next(alerts)[2]
+            labels = parse_series(alert)[1]
+            telling = ("severity", self._service_label, *NAMING_LABELS)
+            keys = sorted(
+                labels.keys() - {"alertname", "alertstate"}, key=lambda key: (key not in telling, key)
+            )
             yield Firing(
-                rule=rule,
-                labels={key[:_MAX_TEXT]: value[:_MAX_TEXT] for key, value in shown[:_MAX_LABELS]},
+                rule=_rule_of(alert),
+                labels={key[:_MAX_TEXT]: labels[key][:_MAX_TEXT] for key in sorted(keys[:_MAX_LABELS])},
                 time=moment,
                 for_s=self._for_s(labels),
             )
+
+    def _subject(self, alert: str) -> list[str]:
+        labels = parse_series(fold_series(alert, self._service_label)[0])[1]
+        return [
+            labels.get(key, "") for key in ("alertname", "severity", "service", "caller", *WORKLOAD_LABELS)
+        ]
 
     def _for_s(self, labels: Mapping[str, str]) -> float | None:
         """Rules may share a name, as a warning and a critical one do, and then differ in their labels."""

@@ -4,11 +4,13 @@ import asyncio
 import itertools
 import math
 import time
-from collections.abc import AsyncGenerator, Iterator
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Protocol, Self
 
-from faultstream.events import Source, SourceEvent
+from msgspec import structs
+
+from faultstream.events import Frame, Source, SourceEvent
 
 MAX_SERIES = 500_000
 """Of one source, be it a server or a file."""
@@ -40,6 +42,48 @@ class Grid:
 
     def _tick(self, index: int) -> float:
         return round(float(index * self.step_s), 6)
+
+
+class AtLeast(float):
+    """A value that is only a lower bound."""
+
+
+@dataclass
+class Sample:
+    """What a source knows of one tick. See `Frame` for the fields."""
+
+    values: dict[str, float] = field(default_factory=dict)
+    ranges_s: dict[str, float] = field(default_factory=dict)
+    optional: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, parts: Iterable["Sample"]) -> Self:
+        whole = cls()
+        for part in parts:
+            whole.values |= part.values
+            whole.optional += part.optional
+            for metric, range_s in part.ranges_s.items():
+                whole.ranges_s[metric] = max(range_s, whole.ranges_s.get(metric, 0))
+        return whole
+
+    def frames(self, run: str, source: str, time: float) -> Iterator[Frame]:
+        """
+        >>> [frame] = Sample({"a": math.inf, "b": AtLeast(2), "c": math.nan}).frames("run", "scrape", 5)
+        >>> frame.values, frame.infinite, frame.at_least
+        ([None, 2.0, None], {'a': 1}, ('b',))
+        """
+        known, series = self.values, sorted(self.values)
+        marked = {name for name, value in known.items() if math.isinf(value) or isinstance(value, AtLeast)}
+        values = [float(value) if math.isfinite(value) else None for value in map(known.__getitem__, series)]
+        for frame in Frame.split(run, source, time, series, values, names_each=2 if marked else 1):
+            own = sorted(marked.intersection(frame.series))
+            yield structs.replace(
+                frame,
+                at_least=tuple(name for name in own if math.isfinite(known[name])),
+                infinite={name: 1 if known[name] > 0 else -1 for name in own if math.isinf(known[name])},
+                ranges_s={} if frame.part else self.ranges_s,
+                optional=() if frame.part else tuple(self.optional),
+            )
 
 
 class Producer(Protocol):

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from prometheus_client import Metric, parser
 from prometheus_client.openmetrics import parser as openmetrics_parser
 
-from faultstream.producers.base import MAX_NAME
+from faultstream.producers.base import MAX_NAME, Sample
 from faultstream.producers.rates import Ledger, Tally
 from faultstream.series import format_series
 
@@ -105,36 +105,29 @@ def _add_distributions(page: Page, family: Metric) -> None:
 class ServiceSeries:
     """Turns each of a service's pages into its values for the step since the page before.
 
-    >>> carts = ServiceSeries("carts")
-    >>> carts.read(parse_page(b"orders_total 10\\nqueue 3\\n", "text/plain"), now=0)
+    >>> carts = ServiceSeries("carts", step_s=5)
+    >>> carts.read(parse_page(b"orders_total 10\\nqueue 3\\n", "text/plain"), now=0).values
     {'queue{service="carts"}': 3.0}
-    >>> carts.read(parse_page(b"orders_total 30\\nqueue 4\\n", "text/plain"), now=5)
+    >>> carts.read(parse_page(b"orders_total 30\\nqueue 4\\n", "text/plain"), now=5).values
     {'queue{service="carts"}': 4.0, 'orders:rate{service="carts"}': 4.0}
     """
 
-    def __init__(self, service: str) -> None:
+    def __init__(self, service: str, step_s: float) -> None:
         self._service = service
+        self._step_s = step_s
         self._ledger: Ledger[_Key] = Ledger()
         self._process_start: float | None = None
 
-    def read(self, page: Page, now: float) -> dict[str, float | None]:
-        return {
-            format_series(metric, self._own(labels)): value if math.isfinite(value) else None
-            for metric, labels, value in (*page.gauges, *self._gains(page, now))
-        }
-
-    def _gains(self, page: Page, now: float) -> Iterator[tuple[str, Mapping[str, str], float]]:
+    def read(self, page: Page, now: float) -> Sample:
+        found = list(page.gauges)
+        ranges_s: dict[str, float] = {}
         gains = self._ledger.advance(now, page.tallies, restarted=self._note_restart(page))
-        for (kind, metric, pairs), (gain, elapsed_s) in gains.items():
-            labels = dict(pairs)
-            if kind == "counter":
-                yield f"{metric}:rate", labels, gain.count / elapsed_s
-                continue
-            yield f"{metric}_count:rate", labels, gain.count / elapsed_s
-            yield f"{metric}:mean", labels, gain.mean()
-            if kind == "histogram":
-                for q in QUANTILES:
-                    yield metric, labels | {"quantile": str(q)}, gain.quantile(q)
+        for key, (gain, elapsed_s) in gains.items():
+            found += (derived := list(_derived(key, gain, elapsed_s)))
+            if elapsed_s > 1.5 * self._step_s:  # The first page after an outage tells of all of it.
+                ranges_s |= {metric: round(elapsed_s, 3) for metric, _, _ in derived}
+        values = {format_series(metric, self._own(labels)): value for metric, labels, value in found}
+        return Sample(values, ranges_s)
 
     def _note_restart(self, page: Page) -> bool:
         """A busy counter can pass its old value between two scrapes, and so hide that it was reset."""
@@ -152,3 +145,15 @@ class ServiceSeries:
                 exported = f"exported_{exported}"
             owned[exported] = owned["service"]
         return owned | {"service": self._service}
+
+
+def _derived(key: _Key, gain: Tally, elapsed_s: float) -> Iterator[tuple[str, Mapping[str, str], float]]:
+    metric, labels = key.metric, dict(key.labels)
+    if key.kind == "counter":
+        yield f"{metric}:rate", labels, gain.count / elapsed_s
+        return
+    yield f"{metric}_count:rate", labels, gain.count / elapsed_s
+    yield f"{metric}:mean", labels, gain.mean()
+    if key.kind == "histogram":
+        for q in QUANTILES:
+            yield metric, labels | {"quantile": str(q)}, gain.quantile(q)

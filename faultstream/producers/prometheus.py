@@ -15,10 +15,11 @@ import tenacity
 
 from faultstream.durations import format_duration
 from faultstream.errors import InputError
-from faultstream.events import Frame, Source, SourceEvent
-from faultstream.producers.base import MAX_SERIES, Grid, sleep_until
+from faultstream.events import Gap, Source, SourceEvent
+from faultstream.producers.base import MAX_SERIES, Grid, Sample, sleep_until
 from faultstream.producers.http import ANONYMOUS, Endpoint, HttpAccess, Unavailable
-from faultstream.producers.prometheus_api import MAX_POINTS, PrometheusApi, QueryError, Row
+from faultstream.producers.prometheus_api import MAX_POINTS, PartialAnswer, PrometheusApi, QueryError, Row
+from faultstream.producers.prometheus_reader import Answers, Reader, Stale
 from faultstream.producers.queries import Query
 
 log = logging.getLogger(__name__)
@@ -55,32 +56,53 @@ class PrometheusProducer:
             raise InputError(f'{self._endpoint}: two queries are named "{repeated[0]}"')
 
     async def check(self) -> None:
+        await self.preview()
+
+    async def preview(self) -> Sample:
+        """What the queries give now."""
         async with aiohttp.ClientSession() as session:
             api = PrometheusApi(self._endpoint, session, CHECK_TIMEOUT_S)
             try:
                 self._check_clock(await api.skew_s())
             except (Unavailable, QueryError) as error:
                 raise InputError(f"{self._endpoint}: {error}") from error
-            answers = await _ask(api, self._queries, [time.time()], step_s=1)
+            found = await asyncio.gather(*(self._try(api, query) for query in self._queries))
+            reader = await Reader.open(api, self._queries, mark_bounds=False)
+        answers = dict(zip(self._queries, found, strict=True))
         if bad := [f'query "{q.name}": {a}' for q, a in answers.items() if isinstance(a, Exception)]:
             raise InputError(f"{self._endpoint}: {'; '.join(bad)}")
-        self._check_width({query: len(rows[0]) for query, rows in answers.items() if isinstance(rows, list)})
-        self._check_matches([query for query, rows in answers.items() if rows == [{}]])
+        rows = {query: row for query, row in answers.items() if isinstance(row, dict)}
+        self._check_width({query: len(row) for query, row in rows.items()})
+        self._check_matches([query for query, row in rows.items() if not row])
+        return Sample.of(reader.sample(query, row) for query, row in rows.items())
 
     async def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
         if round(grid.step_s, 3) != round(grid.step_s, 9):
             raise InputError(f"{self._endpoint}: a step of {grid.step_s} s is not in whole milliseconds")
         async with aiohttp.ClientSession() as session:
             api = PrometheusApi(self._endpoint, session, QUERY_TIMEOUT_S)
+            # Bounds matter only to checks, and cost a second query.
+            reader = await Reader.open(api, self._queries, mark_bounds=self._strict)
             batch = _Batch(grid)
             while True:
                 await sleep_until(batch.start + SETTLE_S)
-                rows = await self._read_patiently(api, batch)
-                for tick, row in rows.items():
-                    series = sorted(row)
-                    for frame in Frame.split(run, self.source.name, tick, series, [row[s] for s in series]):
+                answers, width = await self._read_patiently(api, reader, batch), 0
+                for index, tick in enumerate(answers.ticks):
+                    if (sample := self._merge(reader.at(answers, index))) is None:
+                        before = grid.floor(tick - grid.step_s / 2)
+                        yield Gap(run=run, source=self.source.name, start=before, end=tick)
+                        continue
+                    width = max(width, len(sample.values))
+                    for frame in sample.frames(run, self.source.name, tick):
                         yield frame
-                batch.advance(len(rows), width=max(map(len, rows.values())))
+                batch.advance(len(answers.ticks), width)
+
+    async def _try(self, api: PrometheusApi, query: Query) -> Row | Exception | None:
+        """None for a partial answer, which need not keep a watch from starting."""
+        try:
+            return (await api.rows(query, [time.time()], step_s=1))[0]
+        except (QueryError, Unavailable) as error:
+            return None if isinstance(error, PartialAnswer) and not self._strict else error
 
     def _check_clock(self, skew_s: float) -> None:
         direction = "ahead of" if skew_s > 0 else "behind"
@@ -110,7 +132,7 @@ class PrometheusProducer:
         for query in required:
             self._warn_once(query, "matches nothing")
 
-    async def _read_patiently(self, api: PrometheusApi, batch: "_Batch") -> dict[float, Row]:
+    async def _read_patiently(self, api: PrometheusApi, reader: Reader, batch: "_Batch") -> Answers:
         def note_outage(state: tenacity.RetryCallState) -> None:
             batch.shrink()  # Its size may be what the server choked on.
             if state.attempt_number == 1 and state.outcome:
@@ -121,57 +143,37 @@ class PrometheusProducer:
             wait=tenacity.wait_random_exponential(multiplier=0.25, min=0.1, max=5),
             before_sleep=note_outage,
         )
-        rows: dict[float, Row] = await retrying(self._read, api, batch)
+        answers: Answers = await retrying(self._read, api, reader, batch)
         if retrying.statistics["attempt_number"] > 1:
             log.info("%s: is back", self._endpoint)
-        return rows
+        return answers
 
-    async def _read(self, api: PrometheusApi, batch: "_Batch") -> dict[float, Row]:
+    async def _read(self, api: PrometheusApi, reader: Reader, batch: "_Batch") -> Answers:
         while True:
-            ticks = batch.due(time.time() - SETTLE_S)
-            answers = await _ask(api, self._queries, ticks, batch.step_s)
-            for answer in answers.values():
-                if isinstance(answer, Unavailable):
-                    raise answer
+            answers = await reader.ask(api, batch.due(time.time() - SETTLE_S), batch.step_s)
             # A query is refused whole when the range is too large, or when it fails at any one tick.
             # Narrowing the range loses only the ticks that polling would have lost.
-            if len(ticks) == 1 or not any(isinstance(answer, QueryError) for answer in answers.values()):
-                return self._merge(ticks, answers)
+            if len(answers.ticks) == 1 or not any(isinstance(r, QueryError) for r in answers.rows.values()):
+                return answers
             batch.shrink()
 
-    def _merge(self, ticks: Sequence[float], answers: "_Answers") -> dict[float, Row]:
-        rows: dict[float, Row] = {tick: {} for tick in ticks}
-        for query, answer in answers.items():
-            if isinstance(answer, Exception):
-                self._warn_once(query, "is left out where it fails", f": {answer}")
-                continue
-            if not query.optional and not all(answer):
+    def _merge(self, parts: dict[Query, Sample | QueryError | Stale]) -> Sample | None:
+        """None if the server has nothing whole and fresh to say."""
+        for query, part in parts.items():
+            if isinstance(part, Stale):
+                self._warn_once(query, "is left out where its samples are stale")
+            elif isinstance(part, QueryError):
+                self._warn_once(query, "is left out where it fails", f": {part}")
+            elif not part.values and not query.optional:
                 self._warn_once(query, "matches nothing")
-            for row, part in zip(rows.values(), answer, strict=True):
-                row.update(part)
-        return rows
+        sample = Sample.of(part for part in parts.values() if isinstance(part, Sample))
+        is_lost = not sample.values and any(isinstance(p, Stale | PartialAnswer) for p in parts.values())
+        return None if is_lost else sample
 
     def _warn_once(self, query: Query, problem: str, detail: str = "") -> None:
         if (query.name, problem) not in self._warned:
             self._warned.add((query.name, problem))
             log.warning('%s: query "%s" %s%s', self._endpoint, query.name, problem, detail)
-
-
-_Answers = dict[Query, list[Row] | QueryError | Unavailable]
-
-
-async def _ask(
-    api: PrometheusApi, queries: Sequence[Query], ticks: Sequence[float], step_s: float
-) -> _Answers:
-    """Ask all queries at once. A failure is an answer too, so that it leaves no request behind."""
-
-    async def answer(query: Query) -> list[Row] | QueryError | Unavailable:
-        try:
-            return await api.rows(query, ticks, step_s)
-        except (QueryError, Unavailable) as error:
-            return error
-
-    return dict(zip(queries, await asyncio.gather(*map(answer, queries)), strict=True))
 
 
 class _Batch:

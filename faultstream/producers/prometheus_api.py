@@ -1,13 +1,12 @@
 """The part of Prometheus' HTTP API that the producers need."""
 
-import math
 import time
 from collections.abc import Mapping, Sequence
 from typing import Generic, Literal, TypeVar
 
 import aiohttp
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from faultstream.producers.base import MAX_NAME, MAX_SERIES, NAME_TOO_LONG
 from faultstream.producers.http import Endpoint, ReplyTooLarge, Unavailable
@@ -21,12 +20,19 @@ MAX_POINTS = 11_000
 MAX_REPLY_BYTES = 128 * 2**20
 """Room for 100,000 series that keep a kilobyte of labels each, as cAdvisor's can."""
 
-Row = dict[str, float | None]
-"""The series that exist at one tick. NaN and infinity are None, as they would be after JSON."""
+Row = dict[str, float]
+"""The series that exist at one tick."""
+
+# Prometheus' remarks on how a query is written. Any other warning says that data were left out.
+_REMARKS = ("PromQL info:", "PromQL warning:")
 
 
 class QueryError(Exception):
     """The server is well, but this query cannot be answered for these ticks."""
+
+
+class PartialAnswer(QueryError):
+    """Some of the stores behind the server did not answer, so a sum over the rest would look calm."""
 
 
 class _Point(Struct, array_like=True, gc=False):
@@ -47,9 +53,10 @@ class _Scalar(Struct):
     result: tuple[float, str]
 
 
-class AlertingRule(Struct):
+class Rule(Struct):
     name: str
     type: str = "alerting"
+    query: str = ""
     duration: float = 0.0
     """Its `for`, in seconds."""
     labels: dict[str, str] = {}
@@ -57,7 +64,7 @@ class AlertingRule(Struct):
 
 
 class _RuleGroup(Struct):
-    rules: list[AlertingRule] | None = None
+    rules: list[Rule] | None = None
 
 
 class _RuleGroups(Struct):
@@ -68,6 +75,14 @@ class _Envelope(Struct, Generic[T]):
     status: Literal["success", "error"]
     data: T | None = None
     error: str = ""
+    warnings: list[str] | None = None
+    is_partial: bool = field(default=False, name="isPartial")
+    """VictoriaMetrics' way to say so."""
+
+    @property
+    def omissions(self) -> list[str]:
+        warnings = [warning for warning in self.warnings or () if not warning.startswith(_REMARKS)]
+        return warnings or ["a storage node did not answer"] * self.is_partial
 
 
 class PrometheusApi:
@@ -80,12 +95,14 @@ class PrometheusApi:
     async def skew_s(self) -> float:
         """How far the server's clock is ahead of ours, beyond what the round trip can explain."""
         sent = time.time()
-        theirs, _ = (await self._call("query", {"query": "time()"}, _Envelope[_Scalar])).result
+        scalar, _ = await self._call("query", {"query": "time()"}, _Envelope[_Scalar])
+        theirs, _ = scalar.result
         return theirs - min(max(theirs, sent), time.time())
 
-    async def alerting_rules(self) -> list[AlertingRule]:
-        found = await self._call("rules", {"type": "alert", "exclude_alerts": "true"}, _Envelope[_RuleGroups])
-        return [rule for group in found.groups or () for rule in group.rules or () if rule.type == "alerting"]
+    async def rules(self, kind: Literal["alert", "record"]) -> list[Rule]:
+        found, _ = await self._call("rules", {"type": kind, "exclude_alerts": "true"}, _Envelope[_RuleGroups])
+        rules = (rule for group in found.groups or () for rule in group.rules or ())
+        return [rule for rule in rules if rule.type.startswith(kind)]
 
     async def rows(self, query: Query, ticks: Sequence[float], step_s: float) -> list[Row]:
         """Evaluate a query at consecutive ticks."""
@@ -97,9 +114,11 @@ class PrometheusApi:
             "step": f"{round(step_s * 1000)}ms",
         }
         try:
-            matrix = await self._call("query_range", params, _Envelope[_Matrix])
+            matrix, omissions = await self._call("query_range", params, _Envelope[_Matrix])
         except ReplyTooLarge as error:
             raise QueryError(f"{error}; aggregate it or narrow its selector") from error
+        if omissions:
+            raise PartialAnswer(f"the answer is partial: {' '.join(omissions[0].split())[:200]}")
 
         result = matrix.result or []
         if len(result) > MAX_SERIES:
@@ -116,7 +135,7 @@ class PrometheusApi:
                     continue  # A caching front end may widen the range.
                 if name in rows[index]:
                     raise QueryError(f"several metrics would be named {name}; give each a query of its own")
-                rows[index][name] = _finite(point.value)
+                rows[index][name] = _number(point.value)
         return rows
 
     def _name_all(self, query: Query, result: Sequence[_Series]) -> list[str]:
@@ -129,7 +148,10 @@ class PrometheusApi:
         self._names[query] = current
         return names
 
-    async def _call(self, method: str, params: Mapping[str, str], schema: type[_Envelope[T]]) -> T:
+    async def _call(
+        self, method: str, params: Mapping[str, str], schema: type[_Envelope[T]]
+    ) -> tuple[T, list[str]]:
+        """Return the data, and what the server says that it left out."""
         reply = await self._endpoint.request(
             self._session,
             path=f"/api/v1/{method}",
@@ -148,7 +170,7 @@ class PrometheusApi:
                 "give the server's base URL"
             ) from None
         if envelope.status == "success" and envelope.data is not None:
-            return envelope.data
+            return envelope.data, envelope.omissions
         reason = " ".join(envelope.error.split()) or f"no data in its reply (HTTP {reply.status})"
         raise QueryError(reason) if reply.status in (400, 422) else Unavailable(reason)
 
@@ -164,9 +186,8 @@ def _name(query: Query, written: bytes) -> str:
     return name
 
 
-def _finite(text: str) -> float | None:
+def _number(text: str) -> float:
     try:
-        value = float(text)
+        return float(text)
     except ValueError:
         raise QueryError(f"its value {text[:40]!r} is not a number") from None
-    return value if math.isfinite(value) else None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -23,6 +24,8 @@ class Query(Struct, frozen=True, forbid_unknown_fields=True):
     promql: str
     optional: bool = False
     """Whether it may match nothing, as a count of errors does while all is well."""
+    may_be_unmeasured: bool = False
+    """Whether no match can also mean that its exporter is not installed, and so is not a zero."""
 
 
 class _Entry(Struct, forbid_unknown_fields=True):
@@ -79,15 +82,16 @@ def kubernetes_queries(namespaces: Sequence[str]) -> tuple[Query, ...]:
     ready = f'max by (namespace, pod) (kube_pod_status_ready{{{pods},condition="true"}})'
     node_cpu = '1 - avg by (instance) (irate(node_cpu_seconds_total{mode="idle"}[5m]))'
     node_memory = "max by (instance) (1 - node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes)"
+    where_measured = partial(Query, optional=True, may_be_unmeasured=True)
     return (
         Query("cpu_cores", _by_pod(cpu, "container")),
         Query("memory_bytes", _by_pod(f"{memory} and {_living(memory)}", "container")),
-        Query("network_receive_bytes_per_s", _by_pod(received, "interface"), optional=True),
-        Query("network_transmit_bytes_per_s", _by_pod(sent, "interface"), optional=True),
-        Query("recent_restarts", _by_pod(recent_restarts, "container"), optional=True),
-        Query("ready", ready, optional=True),
-        Query("node_cpu_utilization", node_cpu, optional=True),
-        Query("node_memory_utilization", node_memory, optional=True),
+        where_measured("network_receive_bytes_per_s", _by_pod(received, "interface")),
+        where_measured("network_transmit_bytes_per_s", _by_pod(sent, "interface")),
+        where_measured("recent_restarts", _by_pod(recent_restarts, "container")),
+        where_measured("ready", ready),
+        where_measured("node_cpu_utilization", node_cpu),
+        where_measured("node_memory_utilization", node_memory),
     )
 
 

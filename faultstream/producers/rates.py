@@ -5,6 +5,8 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from faultstream.producers.base import AtLeast
+
 K = TypeVar("K", bound=Hashable)
 
 REMEMBER_S = 300.0
@@ -51,7 +53,7 @@ class Tally:
                 start = min(0.0, upper) if math.isnan(lower) else lower
                 return start + (upper - start) * (rank - below) / (count - below)
             lower, below = upper, count
-        return lower  # It lies above the last finite bound, which is all that is known of it.
+        return AtLeast(lower)  # It lies above the last finite bound, which is all that is known of it.
 
 
 class Ledger(Generic[K]):

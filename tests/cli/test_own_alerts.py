@@ -17,6 +17,8 @@ from tests.support.services import get, prometheus_server, wait_for
 DOWN = "max_over_time(shop_paused[10m]) == 1"
 RULES = [
     {"alert": "ShopDown", "expr": DOWN, "labels": {"team": "<b>web</b>"}},
+    {"alert": "BillingDown", "expr": DOWN, "labels": {"service": "billing", "severity": "page"}},
+    {"alert": "ShopNote", "expr": DOWN, "labels": {"severity": "info"}},
     # The pause stays in the range, so this one is pending when the fault ends, and fires afterwards.
     {"alert": "ShopWasDown", "expr": DOWN, "for": "6s"},
     {"alert": "OnlyPending", "expr": DOWN, "for": "1h"},
@@ -65,9 +67,14 @@ def test_a_run_tells_which_rules_fired_and_replays_to_the_same(shop, exporter, t
     pages = {page["rule"]: page for page in fault["paging"]["pages"]}
     assert (list(pages), fault["paging"]["already_firing"]) == (["ShopDown", "ShopWasDown"], ["Watchdog"])
     assert (pages["ShopWasDown"]["during"], pages["ShopWasDown"]["for_s"]) == ("recovery", 6)
+    assert {page["rule"]: page["objection"] for page in fault["paging"]["not_counted"]} == {
+        "BillingDown": "it is about billing",
+        "ShopNote": "its severity is info",
+    }
     report = (out / "report.html").read_text()
     for shown in (done.stdout, report):
         assert "in recovery (for: 6s)" in shown
+        assert "Not counted, since its severity is info: ShopNote" in shown
         assert "Already firing, so not counted: Watchdog." in shown
     assert "&lt;b&gt;web" in report
 

@@ -26,8 +26,9 @@ async def test_the_past_is_read_to_the_evaluation_and_not_to_the_step(tmp_path):
     history = {
         alert("Watchdog"): -20,
         alert("Slow", "pending", severity="page"): 3,
-        alert("Slow", severity="page", pod="a"): 13,
-        alert("Slow", severity="page", pod="b"): 13,
+        alert("Slow", severity="page", pod="carts-0"): 13,
+        alert("Slow", severity="page", pod="carts-1"): 13,
+        alert("Slow", severity="page", pod="db-0"): 13,
         alert("Beside", namespace="other"): 13,
         alert("FaultstreamImpact"): 13,
     }
@@ -48,9 +49,9 @@ async def test_the_past_is_read_to_the_evaluation_and_not_to_the_step(tmp_path):
         (10, 20, ("Watchdog",), ""),
         (20, 30, ("Slow", "Watchdog"), ""),
     ]
-    [fired] = [fired for each in readings for fired in each.fired]
+    [fired, other] = [fired for each in readings for fired in each.fired]
     assert (fired.rule, fired.time - start, fired.for_s) == ("Slow", 13, 10)
-    assert fired.labels == {"pod": "a", "severity": "page"}
+    assert (fired.labels, other.labels["pod"]) == ({"pod": "carts-0", "severity": "page"}, "db-0")
 
 
 async def test_our_own_rules_and_recording_rules_are_no_rules(tmp_path):

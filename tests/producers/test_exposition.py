@@ -7,13 +7,37 @@ from hypothesis import strategies as st
 from prometheus_client.openmetrics import exposition as openmetrics
 
 from faultstream.producers.exposition import PageError, ServiceSeries, parse_page
+from tests.producers.servers import row
 
 FORMATS = {"text/plain": client.generate_latest, "application/openmetrics-text": openmetrics.generate_latest}
 
 
-def read(*pages):
-    series = ServiceSeries("s")
+def values_of(sample):
+    [frame] = sample.frames("run", "scrape", 0)
+    return row(frame)
+
+
+def sample_of(*pages):
+    series = ServiceSeries("s", step_s=1)
     return [series.read(parse_page(page.encode(), "text/plain"), now) for now, page in enumerate(pages)][-1]
+
+
+def read(*pages):
+    return values_of(sample_of(*pages))
+
+
+def test_a_quantile_past_the_last_bucket_is_a_lower_bound_and_infinity_is_kept():
+    page = '# TYPE t histogram\nt_bucket{{le="1"}} {}\nt_bucket{{le="+Inf"}} {}\nratio +Inf\n'
+    [frame] = sample_of(page.format(0, 0), page.format(95, 100)).frames("run", "scrape", 0)
+    assert (frame.at_least, frame.infinite) == (
+        ('t{quantile="0.99",service="s"}',),
+        {'ratio{service="s"}': 1},
+    )
+
+
+def test_the_first_rates_after_an_outage_say_how_far_back_they_reach():
+    series, page = ServiceSeries("s", step_s=1), parse_page(b"jobs_total 1\nqueue 2\n", "text/plain")
+    assert [series.read(page, now).ranges_s for now in (0, 1, 9, 10)] == [{}, {}, {"jobs:rate": 8}, {}]
 
 
 @pytest.mark.parametrize("content_type", FORMATS)
@@ -26,10 +50,10 @@ def test_each_type_of_metric(content_type):
     client.Gauge("queue", "", registry=registry).set(3)
     client.Gauge("process_start_time_seconds", "", registry=registry).set(1e9)
     client.Info("build", "", registry=registry).info({"version": "1"})
-    series = ServiceSeries("s")
+    series = ServiceSeries("s", step_s=1)
 
     def scrape(now):
-        return series.read(parse_page(FORMATS[content_type](registry), content_type), now)
+        return values_of(series.read(parse_page(FORMATS[content_type](registry), content_type), now))
 
     jobs.labels("200").inc(1000)
     latency.observe(0.1)
@@ -95,7 +119,7 @@ WORDS = ["# TYPE a histogram\n", "a_bucket", "a", "{", "}", 'le="1"', '"', "=", 
 
 @given(st.lists(st.sampled_from(WORDS)).map("".join), st.sampled_from(list(FORMATS)))
 def test_any_text_is_read_or_refused(text, content_type):
-    series = ServiceSeries("s")
+    series = ServiceSeries("s", step_s=1)
     with contextlib.suppress(PageError):
         page = parse_page(text.encode(), content_type)
-        assert series.read(page, 0).keys() <= series.read(page, 1).keys()
+        assert series.read(page, 0).values.keys() <= series.read(page, 1).values.keys()

@@ -41,7 +41,10 @@ async def test_a_target_goes_down_and_comes_back(caplog):
         assert (request.path, request.headers["Authorization"]) == ("/metrics", "Bearer s3cret")
         return web.Response(text=f"hits_total {next(hits)}\nqueue 3\nup 7\n", status=status)
 
-    async with serving(page) as url, scraping({"carts": url}, access=HttpAccess(token="s3cret")) as next_row:
+    async with (
+        serving(page) as url,
+        scraping({"carts": url}, access={"carts": HttpAccess(token="s3cret")}) as next_row,
+    ):
         assert await next_row() == {UP: 1, 'queue{service="carts"}': 3}
         status = 500
         caplog.clear()

@@ -1,0 +1,88 @@
+"""What an experiment does to its system, in words, so that two runs can be told to be of the same one."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import msgspec
+
+from faultstream.experiments.file import DEFAULT_RATE, Load
+from faultstream.experiments.plan import Plan
+from faultstream.injectors.faults import Manifest
+from faultstream.series import parse_series
+
+_MAX_TEXT = 300
+_SHORT_PATH = 20  # A longer part of a path may be a token.
+
+
+def setup_of(plan: Plan) -> dict[str, str]:
+    return {
+        what: text if len(text) <= _MAX_TEXT else f"{text[:_MAX_TEXT]}... {_digest(text.encode())}"
+        for what, text in _parts(plan)
+    }
+
+
+def _parts(plan: Plan) -> Iterator[tuple[str, str]]:
+    experiment = plan.experiment
+    for step in (step for steps in plan.faults for step in steps):
+        keys = msgspec.to_builtins(step.fault, enc_hook=float) | {"kind": None, "target": None}
+        if isinstance(step.fault, Manifest):
+            keys["file"] = _file_digest(Path(step.fault.file))
+        yield f"fault {step.id}", f"{step.fault.kind} on {step.fault.target}, {_words(keys)}"
+    load = experiment.load or (Load() if experiment.target == "sandbox" else None)
+    yield "the load", _load(plan, load) if load else "none"
+    for abort in experiment.abort:
+        yield (
+            f"the abort on {abort.series.strip()}",
+            _words(msgspec.to_builtins(abort, enc_hook=float) | {"series": None}),
+        )
+    selectors = [check.series for check in plan.checks] + [abort.series for abort in experiment.abort]
+    judged = {parse_series(selector.strip())[0] for selector in selectors}
+    for query in plan.queries:
+        if query.name in judged:
+            yield f"the query {query.name}", " ".join(query.promql.split()) + " (optional)" * query.optional
+
+
+def _load(plan: Plan, load: Load) -> str:
+    """The host is left out, since a fix is often tried on another."""
+    urls = [load.url] if isinstance(load.url, str) else load.url or []
+    is_builtin = load.generator == "builtin"
+    return _words(
+        {
+            "generator": load.generator,
+            "rate": load.rate or (DEFAULT_RATE if is_builtin else None),
+            "timeout": float(load.timeout),
+            "connections": None if is_builtin else load.connections,
+            "script": load.script and _file_digest(plan.locate(load.script)),
+            "paths": " ".join(map(_path, urls)),
+        }
+    )
+
+
+def _path(url: str) -> str:
+    """
+    >>> _path("ada:hunter2@shop/hooks/0123456789abcdefghijklmn/run?key=s3cret&size=9")
+    '/hooks/*/run?key&size'
+    """
+    parts = urlsplit(url if "//" in url else f"//{url}")
+    path = "/".join(
+        part if len(part) < _SHORT_PATH else "*" for part in parts.path.partition(";")[0].split("/")
+    )
+    names = "&".join(pair.partition("=")[0] for pair in parts.query.split("&") if "=" in pair)
+    return (path or "/") + f"?{names}" * bool(names)
+
+
+def _words(keys: Mapping[str, object]) -> str:
+    given = {key: value for key, value in keys.items() if value not in (None, "", {}, [], ())}
+    return ", ".join(
+        f"{key} {value:g}" if isinstance(value, float) else f"{key} {value}" for key, value in given.items()
+    )
+
+
+def _file_digest(path: Path) -> str:
+    return _digest(path.read_bytes())
+
+
+def _digest(data: bytes) -> str:
+    return f"sha256:{hashlib.sha256(data).hexdigest()[:12]}"

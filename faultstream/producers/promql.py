@@ -1,0 +1,156 @@
+"""What a PromQL query's text says about its values: how far back they reach, and where they come from.
+
+It reads tokens and not a grammar, so that it also follows the dialects of Thanos and VictoriaMetrics.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+OVERFLOW = 1e15
+"""A result of `with_open_buckets` beyond this comes from a quantile past the last bucket."""
+
+_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
+_TOKEN = re.compile(
+    rf"{_STRING}|#.*|\{{(?:{_STRING}|[^}}])*\}}|\[[^\]]*\]|[A-Za-z_:][\w:.]*|[\d.]+[eE][-+]\d+|[\d.][\w.]*|[=!<>]=|\S"
+)
+_UNITS_S = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "y": 31_536_000}
+_LABEL_LISTS = {"by", "without", "on", "ignoring", "group_left", "group_right"}
+_KEYWORDS = {"and", "or", "unless", "atan2", "bool", "offset", "inf", "nan", *_LABEL_LISTS}
+# Their range is only how far to search for the newest samples.
+_OF_THE_NEWEST = {"irate", "idelta", "last_over_time"}
+# An hour back or more is a reference, like last week's traffic, which no phase of a run can colour.
+_REFERENCE_S = 3600
+
+
+@dataclass(frozen=True)
+class _Group:
+    """A pair of parentheses, with the name of the function or modifier before it."""
+
+    name: str
+    items: Sequence["str | _Group"]
+
+
+_Items = Sequence[str | _Group]
+
+
+def range_s(promql: str, recorded: Mapping[str, str] = {}) -> float:
+    """How far before its time a value reaches. `recorded` holds the queries of the recording rules.
+
+    >>> range_s('sum(rate(errors{path="[5m]"}[1m30s])) / sum(irate(requests[5m]))')
+    90.0
+    >>> range_s("max_over_time(job:errors[2m:10s]) / job:errors offset 1w", {"job:errors": "rate(e[1m])"})
+    180.0
+    """
+    return _range_s(_parse(promql), recorded)
+
+
+def spans_two_samples(promql: str) -> bool:
+    """Whether its values reach back to the sample before the newest."""
+    return not {"irate", "idelta"}.isdisjoint(_tokens(promql))
+
+
+def first_selector(promql: str) -> str | None:
+    """
+    >>> first_selector('sum by (job) (rate(errors {code=~"5.."}[1m])) / 2'), first_selector("time()")
+    ('errors{code=~"5.."}', None)
+    """
+    return next(_selectors(_parse(promql)), None)
+
+
+def with_open_buckets(promql: str) -> str | None:
+    """The same query, but enormous wherever a quantile lies past the last bucket. None if it takes none.
+
+    Prometheus gives such a quantile as the last finite bound, which looks like any other value.
+    """
+    items = _parse(promql)
+    opened = _text(items, open_buckets=True)
+    return opened if opened != _text(items) else None
+
+
+def _tokens(promql: str) -> Iterator[str]:
+    return (token for token in _TOKEN.findall(promql) if not token.startswith("#"))
+
+
+def _parse(promql: str) -> _Items:
+    """Nest the tokens by their parentheses, and join each metric's name to its labels."""
+    names: list[str] = []
+    levels: list[list[str | _Group]] = [[]]
+    for token in _tokens(promql):
+        items = levels[-1]
+        name = items[-1] if items and isinstance(items[-1], str) and _is_name(items[-1]) else ""
+        if token == "(":
+            is_call = name and name.lower() not in _KEYWORDS - _LABEL_LISTS
+            names.append(str(items.pop()) if is_call else "")
+            levels.append([])
+        elif token == ")" and names:
+            levels.pop()
+            levels[-1].append(_Group(names.pop(), items))
+        elif token.startswith("{") and name and name.lower() not in _KEYWORDS:
+            items[-1] = name + token
+        else:
+            items.append(token)
+    return levels[0]
+
+
+def _is_name(token: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z_:][\w:.]*", token))
+
+
+def _operands(items: _Items) -> Iterator[tuple[str | _Group, _Items]]:
+    """Yield each selector and each group that holds a query, with the items that follow it."""
+    for index, (item, following) in enumerate(pairwise([*items, ""])):
+        if isinstance(item, _Group):
+            is_operand = item.name.lower() not in _LABEL_LISTS
+        else:
+            is_aggregation = isinstance(following, _Group) and following.name.lower() in ("by", "without")
+            is_name = _is_name(item) and item.lower() not in _KEYWORDS and not is_aggregation
+            is_operand = is_name or item.endswith("}")
+        if is_operand:
+            yield item, items[index + 1 : index + 4]
+
+
+def _selectors(items: _Items) -> Iterator[str]:
+    for operand, after in _operands(items):
+        if "offset" not in after[:2] and "@" not in after[:2]:
+            yield from _selectors(operand.items) if isinstance(operand, _Group) else [operand]
+
+
+def _range_s(items: _Items, recorded: Mapping[str, str], function: str = "") -> float:
+    longest_s = 0.0
+    for operand, after in _operands(items):
+        words = [word if isinstance(word, str) else "" for word in after] + ["", ""]
+        if isinstance(operand, _Group):
+            total_s = _range_s(operand.items, recorded, operand.name)
+        else:
+            others = dict(recorded)  # A rule may use itself.
+            rule = others.pop(operand.partition("{")[0], "")
+            total_s = range_s(rule, others) if rule else 0.0
+        if words[0].startswith("["):
+            written = words.pop(0)[1:].partition(":")[0]
+            total_s += 0 if function in _OF_THE_NEWEST else _seconds(written)
+        offset_s = _seconds(words[1]) if words[0] == "offset" else 0
+        if offset_s < _REFERENCE_S:
+            longest_s = max(longest_s, total_s + offset_s)
+    return longest_s
+
+
+def _seconds(duration: str) -> float:
+    parts = re.findall(r"(\d+(?:\.\d+)?)(ms|[smhdwy]?)", duration)
+    return sum(float(number) * _UNITS_S[unit] for number, unit in parts)
+
+
+def _text(items: _Items, open_buckets: bool = False) -> str:
+    def text(item: str | _Group) -> str:
+        if isinstance(item, str):
+            return item
+        if open_buckets and item.name == "histogram_quantile" and "," in item.items:
+            comma = item.items.index(",")
+            quantile, buckets = _text(item.items[:comma]), _text(item.items[comma + 1 :])
+            # One more bucket, with a huge but finite bound, that holds all that +Inf holds.
+            last = rf'label_replace(({buckets}), "le", "1e30", "le", "\\+?Inf")'
+            return f"histogram_quantile({quantile}, ({buckets}) or {last})"
+        return f"{item.name}({_text(item.items, open_buckets)})"
+
+    return " ".join(map(text, items))
