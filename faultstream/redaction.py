@@ -12,6 +12,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 HIDDEN = "***"
@@ -127,6 +128,28 @@ def secrets_in_environment() -> Iterator[str]:
             yield value.strip()
         elif "@" in value or "?" in value:
             yield from secrets_in(value)
+
+
+def without_secrets(document: Any, name: object = "") -> Any:
+    """Mask what a manifest marks as secret, as a field, a variable, a header or a part of a URL.
+
+    >>> without_secrets({"env": [{"name": "DB_PASSWORD", "value": "x"}], "headers": [["Cookie", "y"]]})
+    {'env': [{'name': 'DB_PASSWORD', 'value': '***'}], 'headers': [['Cookie', '***']]}
+    """
+    match document:
+        case {"name": variable, "value": str(value)}:
+            return document | {"value": without_secrets(value, variable)}
+        case dict():
+            return {key: without_secrets(value, key) for key, value in document.items()}
+        case [str(header), str(value)] if name == "headers":
+            return [header, without_secrets(value, header)]
+        case list():
+            return [without_secrets(value, name) for value in document]
+        case str() if name != "key" and names_a_secret(str(name)):  # A selector's `key` is a label's name.
+            return HIDDEN
+        case str():
+            return Secrets(secrets_in(document)).mask(document)
+    return document
 
 
 def program_name(word: str) -> str:

@@ -16,8 +16,11 @@ import msgspec
 from faultstream.errors import InputError
 from faultstream.experiments import load_job
 from faultstream.injectors.base import Injection, NotRemoved
+from faultstream.redaction import without_secrets
 
 JOURNAL_VERSION = 1
+
+_USERS_OWN = ("resource", "path")
 
 
 class _Versioned(msgspec.Struct):
@@ -43,6 +46,9 @@ def journal_folder() -> Path:
 @contextlib.contextmanager
 def journalled(injection: Injection) -> Iterator[None]:
     """Keep an entry for the length of a block, and beyond it if the block raises."""
+    # A user's manifest or rule may hold a secret, and no removal needs one.
+    given = {key: without_secrets(value) for key, value in injection.details.items() if key in _USERS_OWN}
+    injection = msgspec.structs.replace(injection, details=injection.details | given)
     folder = journal_folder()
     path, draft = folder / f"{injection.id}.json", folder / f"{injection.id}.part"
     with contextlib.ExitStack() as stack:

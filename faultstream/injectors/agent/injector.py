@@ -15,6 +15,7 @@ from faultstream.injectors.agent.faults import AgentFault
 from faultstream.injectors.agent.records import CallRecord
 from faultstream.injectors.agent.rules import Rule
 from faultstream.injectors.base import Injection, Report
+from faultstream.redaction import without_secrets
 
 
 class AgentInjector:
@@ -42,7 +43,9 @@ class AgentInjector:
 
     def describe(self, injection: Injection) -> str:
         rule = {key: value for key, value in injection.details.items() if value}
-        return yaml.safe_dump({"rule": rule, "duration_s": injection.duration_s}, sort_keys=False)
+        return yaml.safe_dump(
+            {"rule": without_secrets(rule), "duration_s": injection.duration_s}, sort_keys=False
+        )
 
     async def inject(self, injection: Injection, stop: asyncio.Event, report: Report) -> None:
         # The id seeds the rule's draws, so it must be the same in every run.

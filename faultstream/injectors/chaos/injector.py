@@ -15,6 +15,7 @@ from faultstream.injectors.chaos.stay import Stay
 from faultstream.injectors.chaos.tool import Scope, Tool, ToolName, created_at
 from faultstream.injectors.faults import Fault
 from faultstream.kube.cluster import Cluster, ClusterError, Resource
+from faultstream.redaction import without_secrets
 
 TOOLS: dict[str, Tool] = {chaos_mesh.NAME: chaos_mesh, litmus.NAME: litmus}
 PATIENCE = Patience()
@@ -47,7 +48,7 @@ class ChaosInjector:
 
     def describe(self, injection: Injection) -> str:
         comments = "".join(f"# Note: {' '.join(note.split())}\n" for note in injection.details["notes"])
-        return comments + yaml.safe_dump(injection.details["resource"], sort_keys=False)
+        return comments + yaml.safe_dump(without_secrets(injection.details["resource"]), sort_keys=False)
 
     async def inject(self, injection: Injection, stop: asyncio.Event, report: Report) -> None:
         await Stay(self._tool, self._cluster, injection, self._patience, report).run(stop)
