@@ -7,10 +7,12 @@ from msgspec import Struct, field
 
 from faultstream.detectors.base import Columns, Floats
 from faultstream.events import Evidence
+from faultstream.streams.conventions import lower_is_better
 
 MAX_SUSPECTS = 10
 _EXPLAINED_SUSPECTS = 3
 _SERIES_A_SUSPECT = 3
+_LEAST_SHARE = 0.01
 
 
 class Finding(Struct, frozen=True):
@@ -61,6 +63,18 @@ class Blame(Struct):
             for service in (*_strongest(self.by_service, _EXPLAINED_SUSPECTS), -1)
             for column in _strongest(np.where(owner == service, self.total, 0), _SERIES_A_SUSPECT)
         )
+
+
+def only_improved(finding: Finding, threshold: float, columns: Columns) -> bool:
+    """Whether a score would be under its threshold but for series that changed for the better."""
+    if finding.shares is None:
+        return False
+    width = len(finding.shares)
+    fallen = np.flatnonzero(
+        (finding.values[:width] < finding.usual[:width]) & (finding.shares > _LEAST_SHARE)
+    )
+    better = [column for column in fallen if lower_is_better(columns.series[column])]
+    return bool(better and finding.shares.sum() - finding.shares[better].sum() <= threshold)
 
 
 def widen(values: Floats, width: int, fill: float = 0.0) -> Floats:

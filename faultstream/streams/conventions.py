@@ -19,6 +19,7 @@ def _words(pattern: str) -> re.Pattern[str]:
 _UP = re.compile(r"(^|[_:.-])(up|ready|healthy)$|^probe_success$")
 _RUNTIME = re.compile(r"(process|python|go|jvm|nodejs|dotnet|node|container|kube|promhttp|scrape)_")
 _RESOURCE = _words("cpu|mem|memory|gc|disk|bytes|size|max|limit|in_?flight|progress|active|pending|queued?")
+_CPU = _words("cpu")
 _ERRORS = _words("err(or)?s?|fail(s|ed|ures?)?|5xx|timeouts|exceptions?")
 _LATENCY = _words(r"latency|latencies|duration|delay|response_time|p\d{2,3}")
 _TIME = _words("seconds|milliseconds|ms|time")
@@ -59,3 +60,7 @@ def measure_of(series: str) -> Measure | None:
     if is_distribution or (_TIME.search(metric) and not counts):
         return None
     return "requests" if _REQUESTS.search(metric) else "work" if _RATE.search(metric) else None
+
+
+def lower_is_better(series: str) -> bool:
+    return measure_of(series) in ("errors", "latency") or bool(_CPU.search(series.partition("{")[0].lower()))

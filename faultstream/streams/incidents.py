@@ -15,6 +15,8 @@ Mask = NDArray[np.bool_]
 
 _FACTOR = 3.0
 """How many times its calm level a series must reach."""
+_UNNAMED_FACTOR = 8.0
+"""The same for a series that is not known to be a symptom."""
 _FEWEST_WINDOWS = 5
 _LEAST_SHARE = 0.05
 """Anything shorter is a burst, which is part of what normal looks like."""
@@ -55,29 +57,30 @@ def find_incidents(
 def _suspicions(values: Floats, series: tuple[str, ...], keep: int) -> Iterator[_Suspicion]:
     symptoms = ("up", "errors", "latency")
     lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
-    is_named = any(measure_of(name) in symptoms for name in series)
+    is_named = any(measure_of(name) in ("errors", "latency") for name in series)
     for column in np.flatnonzero((lowest >= 0) & (lowest < _LEAST_UP * highest)):
         measure = measure_of(series[column])
         if measure in symptoms or not is_named:
             known = values[:, column]
-            if (windows := _spoiled(known, measure if is_named else None, keep)) is not None:
+            if (windows := _spoiled(known, measure, keep)) is not None:
                 usual, value = (float(np.nanmedian(known[part])) for part in (~windows, windows))
                 yield _Suspicion(series[column], windows, usual, value)
 
 
 def _spoiled(values: Floats, measure: Measure | None, keep: int) -> Mask | None:
-    """Where a name tells which way is bad, an incident may fill most of the baseline. Otherwise not half."""
+    """By a symptom, an incident may fill most of the baseline. By any other series, under half."""
     known = np.sort(values[np.isfinite(values)])
     if len(known) < keep + _FEWEST_WINDOWS:
         return None
     match measure:
         case "up":
             windows = values < _LEAST_UP * known[-keep]
-        case None:
-            usual = np.median(known)
-            windows = (values > _FACTOR * usual) | (values < usual / _FACTOR)
-        case _:
+        case "errors" | "latency":
             windows = values > _FACTOR * known[keep - 1]
+        case "requests" | "work":
+            windows = values < np.median(known) / _FACTOR
+        case None:
+            windows = values > _FACTOR * np.median(known)
 
     episodes = list(_episodes(windows))
     shortest = max(_FEWEST_WINDOWS, math.ceil(_LEAST_SHARE * len(values)))
@@ -102,7 +105,9 @@ def _stands_apart(during: Floats, outside: Floats, measure: Measure | None) -> b
             return bool(level > _FACTOR * high and (low > 0 or level >= _LEAST_ERRORS))
         case "latency":
             return bool(level > _FACTOR * high > 0)
-    return bool(level > _FACTOR * high > 0 or level < low / _FACTOR)
+        case "requests" | "work":
+            return bool(level < low / _UNNAMED_FACTOR)
+    return bool(level > _UNNAMED_FACTOR * high > 0)
 
 
 def _episodes(windows: Mask) -> Iterator[tuple[int, int]]:

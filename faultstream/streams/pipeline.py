@@ -35,7 +35,7 @@ from faultstream.events import (
 )
 from faultstream.producers import confidence, tool_calls
 from faultstream.streams.alerts import AlertPolicy
-from faultstream.streams.blame import Finding
+from faultstream.streams.blame import Finding, only_improved
 from faultstream.streams.checks import Judge
 from faultstream.streams.faults import MAX_LISTED, Faults, Moment
 from faultstream.streams.fold import Fold
@@ -48,6 +48,7 @@ from faultstream.streams.summary import summarise
 from faultstream.streams.verdict import (
     broken,
     doubts_about,
+    excused,
     failures,
     judge_checks,
     judge_expectations,
@@ -291,7 +292,8 @@ class Pipeline(Struct, kw_only=True):
                     moment,
                     state="ready",
                     finding=finding,
-                    alarming=finding.score > threshold,
+                    alarming=finding.score > threshold
+                    and not only_improved(finding, threshold, window.columns),
                     alert_opened=any(alert.closed is None for alert in alerts),
                 )
         self._hand_on(moment)
@@ -338,18 +340,20 @@ class Pipeline(Struct, kw_only=True):
     def _conclude(self) -> Verdict:
         run, settings = self.started.run, self.started.settings
         faults = [fault for fault in self.faults.verdicts.values() if fault]
+        idle = list(unexercised(faults, self.pager.pagings if self.pager else {}))
         checks = list(judge_checks(self.faults.judges, faults))
         # What a broken detector missed says nothing of the system.
         detecting = settings.detectors[0] not in self.failed_detectors
-        checks += judge_expectations(settings.expect, faults) if settings.expect and detecting else ()
-        checks += judge_paging(self.pager, faults) if self.pager else ()
-        objections = [*doubts_about(faults, self.scored), *broken(checks)]
-        objections += unexercised(faults, self.pager.pagings if self.pager else {})
+        if settings.expect and detecting:
+            checks += excused(judge_expectations(settings.expect, faults), idle)
+        if self.pager:
+            checks += excused(judge_paging(self.pager, faults), idle)
+        objections = [*doubts_about(faults, idle, self.scored), *broken(checks)]
         if not settings.checks:
             objections += not_restored(self.faults, self.fold.columns)
         if not checks and detecting:
             alerts = self.alerts[settings.detectors[0]].opened_total
-            objections += unnoticed(faults, alerts, self.learned_until)
+            objections += unnoticed(faults, idle, alerts, self.learned_until)
         # The checks of a run that was cut short are listed, but half an experiment decides nothing.
         objections = [*failures(self.failed_detectors), *(self.stops or objections)]
         gaps = sorted((gap for c in self.cursors.values() for gap in c.gaps), key=lambda gap: gap.start)

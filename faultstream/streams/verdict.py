@@ -1,7 +1,7 @@
 """The last stage: a run's outcome, and the reasons for it in words."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from msgspec import structs
@@ -26,7 +26,9 @@ def failures(detectors: Mapping[str, str]) -> Iterator[Objection]:
         yield "inconclusive", f"the detector {name} failed: {cause}"
 
 
-def doubts_about(faults: Sequence[FaultVerdict], scored: int) -> Iterator[Objection]:
+def doubts_about(
+    faults: Sequence[FaultVerdict], idle: Sequence[FaultVerdict], scored: int
+) -> Iterator[Objection]:
     """What keeps any run from passing, whatever it is held to."""
     if not scored:
         yield (
@@ -38,15 +40,25 @@ def doubts_about(faults: Sequence[FaultVerdict], scored: int) -> Iterator[Object
             yield "inconclusive", f"{_name(fault)} never took effect" + (fault.detail and f": {fault.detail}")
         elif not fault.windows:
             yield "inconclusive", f"no window was scored during {_name(fault)}"
+        elif fault in idle:
+            yield "inconclusive", f"nothing shows that {_name(fault)} met a request: {fault.exercise}"
 
 
-def unexercised(faults: Sequence[FaultVerdict], pagings: Mapping[str, Paging]) -> Iterator[Objection]:
+def unexercised(faults: Sequence[FaultVerdict], pagings: Mapping[str, Paging]) -> Iterator[FaultVerdict]:
     """Where a run has no way to see requests, any effect of the fault has to do."""
     for steps in _episodes(faults):
         had_effect = any(s.detected or (s.fault in pagings and pagings[s.fault].pages) for s in steps)
         for fault in steps:
             if fault.exercise and not (had_effect if fault.exercised is None else fault.exercised):
-                yield "inconclusive", f"nothing shows that {_name(fault)} met a request: {fault.exercise}"
+                yield fault
+
+
+def excused(expectations: Iterable[CheckResult], idle: Sequence[FaultVerdict]) -> Iterator[CheckResult]:
+    """A fault that met no request gave nobody anything to notice, blame or page for."""
+    names = set(map(_name, idle))
+    for result in expectations:
+        is_excused = result.outcome == "fail" and result.during in names
+        yield structs.replace(result, outcome="inconclusive") if is_excused else result
 
 
 def not_restored(faults: Faults, columns: Columns) -> Iterator[Objection]:
@@ -65,12 +77,14 @@ def not_restored(faults: Faults, columns: Columns) -> Iterator[Objection]:
         )
 
 
-def unnoticed(faults: Sequence[FaultVerdict], alerts: int, learned_until: float) -> Iterator[Objection]:
+def unnoticed(
+    faults: Sequence[FaultVerdict], idle: Sequence[FaultVerdict], alerts: int, learned_until: float
+) -> Iterator[Objection]:
     """Hold a run without checks to this: every fault was noticed, or there was none and all was quiet."""
     if alerts and not faults:
         yield "inconclusive", "an alert opened, and no fault is on record to explain it"
     for fault in map(_telling_step, _episodes(faults)):
-        if fault.start is None or not fault.windows or fault.detected or fault.exercised is False:
+        if fault.start is None or not fault.windows or fault.detected or fault in idle:
             continue
         if fault.start < learned_until:
             yield "inconclusive", f"{_name(fault)} began in the baseline, and was learned as normal"

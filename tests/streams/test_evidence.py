@@ -162,3 +162,17 @@ def test_an_idle_target_is_exercised_only_if_requests_elsewhere_felt_it(others, 
         return {RPS: 0, UP: 1, "queue": 1} | (others if 50 < step <= 60 else {})
 
     assert verdict_on(step_of, check("queue")).outcome == outcome
+
+
+def test_what_was_expected_of_a_fault_that_met_no_request_has_not_failed():
+    for expect in None, Expectations(noticed_within_s=5, blamed=True):
+        assert verdict_on(lambda _: {RPS: 0, UP: 1}, expect=expect).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize(("afterwards", "recovered"), [(3, True), (30, False)])
+def test_a_system_that_ends_faster_than_its_baseline_has_recovered(afterwards, recovered):
+    def step_of(step):
+        latency = (10 if step <= 50 else 100 if step <= 60 else afterwards) * (1 + step % 3 / 50)
+        return {f'latency{{service="{service}"}}': latency for service in runs.SERVICES}
+
+    assert verdict_on(step_of).faults[0].recovered is recovered

@@ -21,9 +21,10 @@ def test_a_symptom_that_is_bad_for_a_stretch_is_left_out(name, usual, value, spa
     assert left_out(name, (slice(*span), value), usual=usual) == [(span[0], span[1] - 1)]
 
 
-@pytest.mark.parametrize("value", [0.1, 100])
-def test_a_series_without_a_telling_name_is_judged_by_its_majority(value):
-    assert left_out("value", (slice(60, 90), value)) == [(60, 89)]
+@pytest.mark.parametrize(("name", "value"), [("traffic", 0.1), ("value", 200)])
+def test_a_series_that_is_no_symptom_is_judged_by_its_majority(name, value):
+    assert left_out(name, (slice(60, 90), value)) == [(60, 89)]
+    assert not left_out(name, (slice(30, 90), value))
 
 
 def test_a_burst_a_cycle_a_stray_error_and_a_mild_rise_are_normal():

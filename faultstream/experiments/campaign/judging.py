@@ -109,5 +109,8 @@ def _readings(verdict: Verdict, course: Course) -> Iterator[tuple[str, str, str]
             yield signal, check.outcome, check.detail
         else:
             yield signal, check.outcome, ": ".join(filter(None, (check.series, check.detail)))
+    for fault in verdict.faults:
+        if fault.exercised is False:
+            yield "exercised", "inconclusive", fault.exercise
     if stop := course.stop:
         yield ABORT if stop.outcome == "fail" else "stopped", stop.outcome, stop.reason
