@@ -68,6 +68,16 @@ def test_baselines_pass_where_only_they_are_asked_for(tmp_path):
     assert "no fault took effect" in faultstream("agent", "report", tmp_path, exits=3).stderr
 
 
+def test_runs_from_before_an_edit_of_the_agent_do_not_count(tmp_path):
+    script, out = tmp_path / "agent.sh", tmp_path / "out"
+    bench = (*BENCH, "--task", "refunds", "--fault", "none", "--command", f"sh {script}", "--out", out)
+    script.write_text("echo failure")
+    faultstream(*bench)
+    script.write_text("echo success")
+    assert "2 runs: 2 silent_failure" in faultstream(*bench, "--task", "stock", exits=1).stdout
+    assert len(runs_in(out / "earlier")) == 1
+
+
 def test_a_folder_of_the_first_format_is_resumed_and_takes_a_second_agent(tmp_path):
     out = shutil.copytree(ROOT / "tests/formats/v1/bench", tmp_path / "bench")
     before = runs_in(out)

@@ -154,7 +154,7 @@ def bench(
         pass
     with claimed(out, "bench", "a bench") as claim:
         folder = Folder(claim.path)
-        folder.begin(name, bench.identity, list(grid), again=again)
+        folder.begin(name, bench.identity, agent.source, list(grid), again=again)
         try:
             runs = asyncio.run(_run(bench, grid, folder, parallel))
         finally:

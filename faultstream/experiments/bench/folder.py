@@ -30,6 +30,8 @@ class _Entrant(msgspec.Struct):
     digest: str
     """Of the agent and the settings, since a command line may hold a key."""
     order: int
+    source: str | None = None
+    """A digest of the file that the agent ran."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,8 @@ class Folder:
     def add(self, trial: Trial, run: Run) -> None:
         write_record(self.of(run.agent, trial) / "run.json", run)
 
-    def begin(self, name: str, identity: str, trials: Sequence[Trial], *, again: bool) -> None:
-        """Begin or resume an agent's runs. If the folder has them all, they are made again."""
+    def begin(self, name: str, identity: str, source: bytes, trials: Sequence[Trial], *, again: bool) -> None:
+        """Begin or resume an agent's runs. If all are there, or it was edited, they are made again."""
         claim, entrants, own = self._claim, self._entrants(), self.path / slug(name)
         held = entrants.get(own)
         digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()
@@ -66,6 +68,8 @@ class Folder:
                 f'{self.path}: holds runs of "{held.name}" with another agent, --delay or --timeout; '
                 "give another --name to compare them, or --again to set them aside"
             )
+        edition = hashlib.sha256(source).hexdigest()
+        again = again or bool(held and held.source not in (None, edition))
         folders = [self.of(name, trial) for trial in trials]
         missing = [folder for folder in folders if not claim.ours(self._names([folder], ["run.json"]))]
         resuming = held and missing and not again
@@ -74,7 +78,8 @@ class Folder:
             earlier = claim.ours(self._names(own.glob("*/*/") if again else folders))
             claim.set_aside([*earlier, *latest_results(claim)] if earlier or not entrants else [])
         write_record(
-            own / "agent.json", _Entrant(VERSION, name, digest, held.order if held else len(entrants))
+            own / "agent.json",
+            _Entrant(VERSION, name, digest, held.order if held else len(entrants), edition),
         )
 
     def write_report(self) -> Summary:

@@ -64,5 +64,9 @@ class Agent(Protocol):
     def identity(self) -> str:
         """What tells it from another agent. Only a digest of this is kept."""
 
+    @property
+    def source(self) -> bytes:
+        """The file that it runs, if any. Runs from before an edit of that file do not count after it."""
+
     async def work(self, assignment: Assignment) -> Word:
         """Cancelled when its time is up."""

@@ -39,13 +39,23 @@ class Command:
 
     @property
     def name(self) -> str:
-        """The script that it runs, or else its program."""
-        script = self.words[1:2] if self.words[1:] and os.path.isfile(self.words[1]) else ()  # noqa: PTH113
-        return Path((script or self.words)[0]).stem
+        return self._file.stem
 
     @property
     def identity(self) -> str:
         return shlex.join(self.words)
+
+    @property
+    def source(self) -> bytes:
+        with contextlib.suppress(OSError):
+            return self._file.read_bytes()
+        return b""
+
+    @property
+    def _file(self) -> Path:
+        """The script that it runs, or else its program."""
+        script = self.words[1:2] if self.words[1:] and os.path.isfile(self.words[1]) else ()  # noqa: PTH113
+        return Path(script[0] if script else shutil.which(self.words[0]) or self.words[0])
 
     async def work(self, assignment: Assignment) -> Word:
         secrets = Secrets([*secrets_in_command(self.words), *secrets_in_environment()])

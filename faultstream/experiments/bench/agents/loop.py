@@ -56,6 +56,10 @@ class ModelLoop:
     def identity(self) -> str:
         return f"{self.name}\n{self.max_tokens}\n{self.system}"
 
+    @property
+    def source(self) -> bytes:
+        return b""
+
     async def work(self, assignment: Assignment) -> Word:
         model = replace(self.model, transcript=Transcript(assignment.folder / "transcript.jsonl"))
         messages: list[Message] = [Prompt(assignment.prompt)]

@@ -147,6 +147,10 @@ class Scripted:
     def identity(self) -> str:
         return self.name
 
+    @property
+    def source(self) -> bytes:
+        return b""
+
     async def work(self, assignment: Assignment) -> Word:
         async with open_caller(assignment) as caller:
             try:
