@@ -50,9 +50,10 @@ class Report:
 
     @property
     def conclusive(self) -> bool:
-        """Whether the budget is spent, and to some purpose: faults that never landed prove nothing."""
-        landed = any(each.outcome.state == "judged" for each in self.injections)
-        return landed and len(self.injections) == self.heading.budget
+        """Whether the budget is spent, and to some purpose: a run with only doubts proves nothing."""
+        outcomes = (each.outcome for each in self.injections if each.outcome.state == "judged")
+        told = any(outcome.weaknesses or not outcome.doubts for outcome in outcomes)
+        return told and len(self.injections) == self.heading.budget
 
     @property
     def headline(self) -> str:

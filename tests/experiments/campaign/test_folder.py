@@ -36,6 +36,13 @@ def test_a_weakness_counts_once_and_names_the_experiment_that_first_showed_it(fo
     assert not write_report(folder, heading(budget=4)).conclusive
 
 
+def test_a_campaign_with_nothing_but_doubts_is_inconclusive(tmp_path):
+    folder = Folder(tmp_path / "out")
+    folder.begin(heading(budget=1))
+    add_injection(folder, 1, space_in(tmp_path).candidates[0], doubts=("errors: no data",))
+    assert not write_report(folder, heading(budget=1)).conclusive
+
+
 def test_the_page_stands_by_itself_and_shows_text_as_text(folder):
     write_report(folder, heading())
     page = (folder.path / "report.html").read_text()
