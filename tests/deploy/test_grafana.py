@@ -63,10 +63,11 @@ def test_grafanas_rules_are_prometheus_rules_on_the_provisioned_data_source():
         assert "$" not in json.dumps(ours), "Grafana may take it for an environment variable"
 
 
-def test_the_policy_leads_to_a_contact_point_that_loads_without_its_variable():
+def test_each_rule_leads_to_a_contact_point_that_loads_without_its_variable():
     notifications = read(PROVISIONING / "alerting/notifications.yaml")
-    [contact], [policy] = notifications["contactPoints"], notifications["policies"]
-    assert policy["receiver"] == contact["name"]
+    [contact], [group] = notifications["contactPoints"], read(PROVISIONING / "alerting/rules.yaml")["groups"]
+    assert {rule["notification_settings"]["receiver"] for rule in group["rules"]} == {contact["name"]}
+    assert "policies" not in notifications, "they would replace the user's own"
     assert re.sub(r"\$\{?\w+}?", "", contact["receivers"][0]["settings"]["url"])
 
 

@@ -41,20 +41,20 @@ def notifications() -> dict[str, object]:
     # Grafana refuses to start with an empty URL. A fragment keeps it from being empty, and is never sent.
     url = "${FAULTSTREAM_WEBHOOK_URL}#faultstream"
     webhook = alerting.ContactPoint().uid(_NAME).type("webhook").settings({"url": url})
+    return {"apiVersion": 1, "contactPoints": [{"orgId": 1, "name": _NAME, "receivers": [webhook.build()]}]}
+
+
+def _routing() -> alerting.NotificationSettings:
+    """On each rule, since a provisioned policy would replace the organisation's whole tree."""
     # Grafana's own waits, of 30 s and 5 min, would tell of a fault's second suspect after its end.
-    policy = (
-        alerting.NotificationPolicy()
+    return (
+        alerting.NotificationSettings()
         .receiver(_NAME)
-        .group_by(["alertname", "run"])
+        .group_by(["alertname", "grafana_folder", "run"])
         .group_wait("5s")
         .group_interval("10s")
         .repeat_interval("4h")
     )
-    return {
-        "apiVersion": 1,
-        "contactPoints": [{"orgId": 1, "name": _NAME, "receivers": [webhook.build()]}],
-        "policies": [{"orgId": 1, **policy.build().to_json()}],
-    }
 
 
 def _alert_rule(rule: Rule) -> dict[str, object]:
@@ -74,6 +74,7 @@ def _alert_rule(rule: Rule) -> dict[str, object]:
         .exec_err_state("Error")
         .labels(rule.labels)
         .annotations(rule.annotations)
+        .notification_settings(_routing())
         .build()
     )
     # The SDK builds a rule for the HTTP API, which a file's differs from only by these.

@@ -57,6 +57,15 @@ groups:
       description: In run {{ .Labels.run }}, an alert opened while a fault was in effect.
     labels:
       severity: warning
+    notification_settings:
+      receiver: faultstream
+      group_by:
+      - alertname
+      - grafana_folder
+      - run
+      group_interval: 10s
+      group_wait: 5s
+      repeat_interval: 4h
     uid: faultstream-impactdetected
   - condition: firing
     data:
@@ -109,6 +118,15 @@ groups:
       description: In run {{ .Labels.run }}, no fault on record explains it. It may be a real incident.
     labels:
       severity: critical
+    notification_settings:
+      receiver: faultstream
+      group_by:
+      - alertname
+      - grafana_folder
+      - run
+      group_interval: 10s
+      group_wait: 5s
+      repeat_interval: 4h
     uid: faultstream-anomalywithoutfault
   - condition: firing
     data:
@@ -162,6 +180,15 @@ groups:
       description: In run {{ .Labels.run }}, either it did no harm or the telemetry does not show it.
     labels:
       severity: warning
+    notification_settings:
+      receiver: faultstream
+      group_by:
+      - alertname
+      - grafana_folder
+      - run
+      group_interval: 10s
+      group_wait: 5s
+      repeat_interval: 4h
     uid: faultstream-faultunnoticed
   - condition: firing
     data:
@@ -208,6 +235,15 @@ groups:
       description: In run {{ .Labels.run }}, it is still in effect. Remove it, or run faultstream cleanup.
     labels:
       severity: critical
+    notification_settings:
+      receiver: faultstream
+      group_by:
+      - alertname
+      - grafana_folder
+      - run
+      group_interval: 10s
+      group_wait: 5s
+      repeat_interval: 4h
     uid: faultstream-faultoverdue
   - condition: firing
     data:
@@ -255,6 +291,15 @@ groups:
       description: In run {{ .Labels.run }}, the fault is gone but the system is not back at its baseline.
     labels:
       severity: critical
+    notification_settings:
+      receiver: faultstream
+      group_by:
+      - alertname
+      - grafana_folder
+      - run
+      group_interval: 10s
+      group_wait: 5s
+      repeat_interval: 4h
     uid: faultstream-norecovery
   - condition: firing
     data:
@@ -302,6 +347,15 @@ groups:
       description: Run {{ .Labels.run }} gets no values from it. Check the source, the command and Kafka.
     labels:
       severity: critical
+    notification_settings:
+      receiver: faultstream
+      group_by:
+      - alertname
+      - grafana_folder
+      - run
+      group_interval: 10s
+      group_wait: 5s
+      repeat_interval: 4h
     uid: faultstream-telemetrysilent
   - condition: firing
     data:
@@ -357,4 +411,13 @@ groups:
       description: Its runs are scored late or not at all, and so are their alerts.
     labels:
       severity: critical
+    notification_settings:
+      receiver: faultstream
+      group_by:
+      - alertname
+      - grafana_folder
+      - run
+      group_interval: 10s
+      group_wait: 5s
+      repeat_interval: 4h
     uid: faultstream-workerunhealthy
