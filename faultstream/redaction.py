@@ -21,6 +21,7 @@ _SHORTEST = 4
 """A shorter value would match ordinary words and numbers."""
 _SHORTEST_GUESS = 6
 """The same, for a value that nothing marks as a secret."""
+_SHORTEST_KEY = 16
 
 _NAME = re.compile(
     r"(?i)(token|secret|passw(or)?d|passphrase|credentials?|signature|authorization|cookie|(api|access)key"
@@ -150,6 +151,16 @@ def without_secrets(document: Any, name: object = "") -> Any:
         case str():
             return Secrets(secrets_in(document)).mask(document)
     return document
+
+
+def without_keys(path: str) -> str:
+    """Some services, webhooks above all, take their key as a long segment of a URL's path.
+
+    >>> without_keys("/v1/hooks/9f86d081884c7d659a2f/send")
+    '/v1/hooks/***/send'
+    """
+    parts = path.split("/")
+    return "/".join(HIDDEN if len(part) >= _SHORTEST_KEY and looks_random(part) else part for part in parts)
 
 
 def program_name(word: str) -> str:

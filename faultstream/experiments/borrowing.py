@@ -98,7 +98,7 @@ def _may_hold_a_secret(key: str, value: Any) -> bool:
         )
     if isinstance(value, list):
         return any(_may_hold_a_secret(key, each) for each in value)
-    return isinstance(value, str) and bool(re.search(r"[@?#;]|/[\w:-]{20}", value))
+    return isinstance(value, str) and bool(re.search(r"[@?#;]|(?<!/)/[\w:-]{16}", value))
 
 
 def _digest(document: Document) -> str:

@@ -20,7 +20,7 @@ from yarl import URL
 from faultstream.documents import read_text
 from faultstream.durations import format_duration
 from faultstream.errors import InputError
-from faultstream.redaction import Secrets, repeats_query, secrets_in
+from faultstream.redaction import Secrets, repeats_query, secrets_in, without_keys
 
 _MAX_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -77,12 +77,14 @@ class Reply:
 
 
 class Endpoint:
-    """A URL and the way in. It prints without the URL's user, password and query string.
+    """A URL and the way in. It prints without the URL's user, password, query or any key in its path.
 
     Its credentials, client certificate, query and cookies go only to the URL's own scheme, host and port.
 
     >>> print(Endpoint("ada:hunter2@localhost:8000?key=s3cret", default_path="/metrics"))
     http://localhost:8000/metrics
+    >>> print(Endpoint("localhost:8000/9f86d081884c7d659a2f/metrics"))
+    http://localhost:8000/***/metrics
     """
 
     def __init__(self, url: str, access: HttpAccess = ANONYMOUS, default_path: str = "") -> None:
@@ -100,7 +102,7 @@ class Endpoint:
         self._cookies = SimpleCookie()
 
     def __str__(self) -> str:
-        return self._url._replace(query="", fragment="").geturl()
+        return self._url._replace(path=without_keys(self._url.path), query="", fragment="").geturl()
 
     async def request(
         self,

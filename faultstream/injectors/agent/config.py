@@ -12,11 +12,10 @@ from faultstream.documents import convert, parse_json, read_text
 from faultstream.errors import InputError
 from faultstream.injectors.agent.calls import kind_of
 from faultstream.injectors.agent.rules import RULE_TYPES, Count, Name, PartialWrite, Rule
-from faultstream.redaction import HIDDEN, Secrets, looks_random, secrets_in
+from faultstream.redaction import Secrets, secrets_in, without_keys
 
 LONE_UPSTREAM = "upstream"
 """The service's name where the file has `upstream` in place of `upstreams`."""
-_KEY_LENGTH = 16
 
 
 class _Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -121,10 +120,7 @@ def _upstreams(file: _File, origin: str) -> dict[str, str]:
 
 
 def _public_url(url: str) -> str:
-    """Some services, webhooks above all, take their key as a long segment of the path."""
-    segments = URL(url).raw_path.rstrip("/").split("/")
-    shown = (HIDDEN if len(part) >= _KEY_LENGTH and looks_random(part) else part for part in segments)
-    return str(URL(url).origin()) + "/".join(shown)
+    return str(URL(url).origin()) + without_keys(URL(url).raw_path.rstrip("/"))
 
 
 def _base_url(text: object, place: str) -> str:
