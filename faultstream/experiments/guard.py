@@ -97,9 +97,11 @@ class Guard:
         for wire in self._tripwires:
             reading, marks = self._read(wire.selector, [row])
             # Safety cannot wait for a generous timeout to say that a load which gets no answer is failing.
-            if ERROR_RATIO in reading and row.time - self._answered_at >= self._grace_s:
+            stalled_s = row.time - self._answered_at
+            if is_stalled := ERROR_RATIO in reading and stalled_s >= self._grace_s:
                 reading[ERROR_RATIO] = 1.0
             if words := wire.tripped_by(row.time, reading, marks):
+                words += f", as no request was answered in {format_duration(stalled_s)}" * is_stalled
                 self.tripped = self.tripped or ("fail", f"aborted: {words}")
         if row.time <= self._settings.baseline_until:
             looks = self._baseline.setdefault(row.time, [({}, Marks()) for _ in self._judges])

@@ -189,7 +189,7 @@ def _load(
     urls = _load_urls(plan, namespace, sandbox)
     script = plan.locate(load.script) if load.script else None
     if load.generator == "builtin":
-        yield LoadGenerator(urls, load.rate or DEFAULT_RATE, timeout_s=load.timeout)
+        yield LoadGenerator(urls, load.rate or DEFAULT_RATE, timeout_s=float(load.timeout))
     elif load.generator == "wrk-job" and cluster and namespace and load.image:
         yield WrkJobProducer(
             cluster,
@@ -199,7 +199,7 @@ def _load(
             duration_s=plan.duration_s + _JOB_SLACK_S,
             program=load.program,
             rate=load.rate,
-            timeout_s=load.timeout,
+            timeout_s=float(load.timeout),
             connections=load.connections,
             threads=load.threads,
             script=script,
@@ -211,7 +211,7 @@ def _load(
             urls[0],
             program=load.program,
             rate=load.rate,
-            timeout_s=load.timeout,
+            timeout_s=float(load.timeout),
             connections=load.connections,
             threads=load.threads,
             script=script,

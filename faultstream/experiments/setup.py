@@ -26,17 +26,16 @@ def setup_of(plan: Plan) -> dict[str, str]:
 def _parts(plan: Plan) -> Iterator[tuple[str, str]]:
     experiment = plan.experiment
     for step in (step for steps in plan.faults for step in steps):
-        keys = msgspec.to_builtins(step.fault, enc_hook=float) | {"kind": None, "target": None}
+        keys = msgspec.to_builtins(step.fault, enc_hook=float)
         if isinstance(step.fault, Manifest):
-            keys["file"] = _file_digest(Path(step.fault.file))
-        yield f"fault {step.id}", f"{step.fault.kind} on {step.fault.target}, {_words(keys)}"
+            keys["file"] = _digest(Path(step.fault.file).read_bytes())
+        yield from _keys(f"fault {step.id}", keys)
     load = experiment.load or (Load() if experiment.target == "sandbox" else None)
-    yield "the load", _load(plan, load) if load else "none"
-    for abort in experiment.abort:
-        yield (
-            f"the abort on {abort.series.strip()}",
-            _words(msgspec.to_builtins(abort, enc_hook=float) | {"series": None}),
-        )
+    yield "the load", load.generator if load else "none"
+    if load:
+        yield from _keys("the load", _terms(plan, load))
+    for number, abort in enumerate(experiment.abort, 1):
+        yield from _keys(f"abort condition {number}", msgspec.to_builtins(abort, enc_hook=float))
     selectors = [check.series for check in plan.checks] + [abort.series for abort in experiment.abort]
     judged = {parse_series(selector.strip())[0] for selector in selectors}
     for query in plan.queries:
@@ -44,20 +43,17 @@ def _parts(plan: Plan) -> Iterator[tuple[str, str]]:
             yield f"the query {query.name}", " ".join(query.promql.split()) + " (optional)" * query.optional
 
 
-def _load(plan: Plan, load: Load) -> str:
+def _terms(plan: Plan, load: Load) -> dict[str, object]:
     """The host is left out, since a fix is often tried on another."""
     urls = [load.url] if isinstance(load.url, str) else load.url or []
     is_builtin = load.generator == "builtin"
-    return _words(
-        {
-            "generator": load.generator,
-            "rate": load.rate or (DEFAULT_RATE if is_builtin else None),
-            "timeout": float(load.timeout),
-            "connections": None if is_builtin else load.connections,
-            "script": load.script and _file_digest(plan.locate(load.script)),
-            "paths": " ".join(map(_path, urls)),
-        }
-    )
+    return {
+        "rate": load.rate or (DEFAULT_RATE if is_builtin else None),
+        "timeout": float(load.timeout),
+        "connections": None if is_builtin else load.connections,
+        "script": load.script and _digest(plan.locate(load.script).read_bytes()),
+        "paths": " ".join(map(_path, urls)),
+    }
 
 
 def _path(url: str) -> str:
@@ -73,15 +69,10 @@ def _path(url: str) -> str:
     return (path or "/") + f"?{names}" * bool(names)
 
 
-def _words(keys: Mapping[str, object]) -> str:
-    given = {key: value for key, value in keys.items() if value not in (None, "", {}, [], ())}
-    return ", ".join(
-        f"{key} {value:g}" if isinstance(value, float) else f"{key} {value}" for key, value in given.items()
-    )
-
-
-def _file_digest(path: Path) -> str:
-    return _digest(path.read_bytes())
+def _keys(owner: str, keys: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    for key, value in keys.items():
+        if value not in (None, "", {}, [], ()):
+            yield f"`{key}` of {owner}", f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def _digest(data: bytes) -> str:

@@ -217,7 +217,8 @@ class Faults(Struct):
             if case.decided and (hidden or case.calm_after >= RECOVERED_WINDOWS):
                 closed.append(case)
         if self.vitals and moment.finding:
-            self.vitals.add(Seen(moment.time, moment.finding.values, moment.marks.ranges_s))
+            cleared = self.last_cleared[1] if self.last_cleared else -math.inf
+            self.vitals.add(Seen(moment.time, moment.finding.values, moment.marks.ranges_s), cleared)
         return closed
 
     def _range_s(self, moment: Moment, metric: str) -> float:

@@ -7,6 +7,7 @@ from copy import copy
 
 from msgspec import Struct, field
 
+from faultstream.streams.conventions import measure_of
 from faultstream.streams.readings import Marks, Reading
 
 
@@ -20,8 +21,11 @@ class Tally(Struct):
     hole: int = 0
     longest_hole: int = 0
     """The most windows in a row without a value."""
+    growing: int = 0
+    growing_total: float = 0.0
+    """Of the values that were the age of requests still waiting."""
 
-    def add(self, value: float | None, at_least: bool = False) -> None:
+    def add(self, value: float | None, at_least: bool = False, growing: bool = False) -> None:
         if value is None:
             self.hole += 1
             self.longest_hole = max(self.longest_hole, self.hole)
@@ -31,10 +35,16 @@ class Tally(Struct):
         self.lowest, self.highest = min(self.lowest, value), max(self.highest, value)
         self.at_least |= at_least
         self.hole = 0
+        if growing:
+            self.growing, self.growing_total = self.growing + 1, self.growing_total + value
 
     @property
     def mean(self) -> float:
-        return self.total / self.count
+        """An age can raise a mean latency, but the first second of a long wait must not lower it."""
+        mean = self.total / self.count
+        if 0 < self.growing < self.count:
+            return max(mean, (self.total - self.growing_total) / (self.count - self.growing))
+        return mean
 
 
 class Span(Struct):
@@ -53,11 +63,12 @@ class Span(Struct):
             replicas[fold(name)].append(value)
         means = {service: sum(values) / len(values) for service, values in replicas.items()}
         bounded = {name for name in marks.at_least if name in reading}
+        ages = {name for name in marks.pending if measure_of(name) == "latency"}
         for tallies, values, at_least in (
             (self.series, reading, bounded),
             (self.services, means, set(map(fold, bounded))),
         ):
             tallies |= {name: copy(self.unseen) for name in values if name not in tallies}
             for name, tally in tallies.items():
-                tally.add(values.get(name, absent), name in at_least)
+                tally.add(values.get(name, absent), name in at_least, name in ages)
         self.unseen.add(absent)

@@ -43,8 +43,11 @@ class Vitals(Struct):
     usual: Usual
     latest: list[Seen] = []
 
-    def add(self, seen: Seen) -> None:
-        self.latest = [*self.latest, seen][-_KEPT_WINDOWS:]
+    def add(self, seen: Seen, cleared: float) -> None:
+        """Requests that a fault left waiting can time out long after it, and say nothing of the time since."""
+        is_late_news = seen.time - seen.ranges_s.get(ERROR_RATIO, 0) < cleared
+        if not is_late_news or sum(each.time > cleared for each in self.latest) < _KEPT_WINDOWS:
+            self.latest = [*self.latest, seen][-_KEPT_WINDOWS:]
 
     def recent_highs(self, width: int) -> Floats:
         recent = [seen.values for seen in self.latest[-LAST_WINDOWS:]]
@@ -70,7 +73,9 @@ class Vitals(Struct):
                 continue
             if trouble := self._trouble(column, name, last):
                 metric = name.partition("{")[0]
-                reaches_back = any(seen.time - seen.ranges_s.get(metric, 0) < cleared for seen in after)
+                reaches_back = any(
+                    seen.time - seen.ranges_s.get(metric, 0) < cleared for seen in after[-LAST_WINDOWS:]
+                )
                 if reaches_back or len(last) < LAST_WINDOWS:
                     yield "inconclusive", f"{trouble}, but the run ended too soon to say that it stays so"
                 else:

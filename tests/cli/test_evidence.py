@@ -130,7 +130,7 @@ def test_an_optional_query_that_matches_nothing_is_zero_for_checks_and_aborts(ex
     verdict = verdict_of(path, exits=0)
 
     assert [result["value"] for result in verdict["checks"]] == [0, 0, 0]
-    assert verdict["setup"]["fault 1"] == "pause on carts, duration 3"
+    assert verdict["setup"]["`duration` of fault 1"] == "3"
 
 
 def test_infinity_trips_an_abort(experiment):

@@ -46,7 +46,7 @@ def serve(tmp_path, request):
         server.__enter__()
         request.addfinalizer(lambda: server.__exit__(None, None, None))
         wait_for(lambda: listening(port), "the server")
-        return {"url": f"http://127.0.0.1:{port}/", "rate": 20}
+        return {"url": f"http://127.0.0.1:{port}/", "rate": 20, "timeout": "5s"}
 
     return start
 

@@ -176,3 +176,21 @@ def test_a_system_that_ends_faster_than_its_baseline_has_recovered(afterwards, r
         return {f'latency{{service="{service}"}}': latency for service in runs.SERVICES}
 
     assert verdict_on(step_of).faults[0].recovered is recovered
+
+
+def test_the_first_seconds_of_long_waits_do_not_lower_a_mean_latency():
+    def step_of(step):
+        if 50 < step <= 54:
+            return {"latency": step - 50, "at_least": ("latency",), "pending": ("latency",)}
+        return {"latency": 5 if 54 < step <= 60 else 0.1}
+
+    [result] = verdict_on(step_of, check(bound=4.5, during=("fault",))).checks
+    assert (result.outcome, result.value) == ("fail", 5)
+
+
+def test_requests_of_the_fault_that_time_out_at_the_end_do_not_say_that_it_is_still_down():
+    def step_of(step):
+        late = {"load_error_ratio": 0.5, "ranges_s": {"load_error_ratio": 31}} if step > 80 else {}
+        return {UP: int(not 50 < step <= 60), "load_error_ratio": 0} | late
+
+    assert verdict_on(step_of).outcome == "pass"
