@@ -44,7 +44,7 @@ class Vitals(Struct):
     latest: list[Seen] = []
 
     def add(self, seen: Seen, cleared: float) -> None:
-        """Requests that a fault left waiting can time out long after it, and say nothing of the time since."""
+        """Requests that a fault left waiting time out long after it, and say nothing of the time since."""
         is_late_news = seen.time - seen.ranges_s.get(ERROR_RATIO, 0) < cleared
         if not is_late_news or sum(each.time > cleared for each in self.latest) < _KEPT_WINDOWS:
             self.latest = [*self.latest, seen][-_KEPT_WINDOWS:]
