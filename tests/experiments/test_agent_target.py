@@ -127,8 +127,8 @@ async def test_calls_that_hang_break_a_check_on_latency(load, tmp_path):
             agent=agent,
             telemetry={"step": "250ms"},
             load={"url": f"http://127.0.0.1:{agent['port']}/", "rate": 40},
-            phases={"warmup": 1, "baseline": 3, "fault": 3, "recovery": 0},
-            checks=[{"series": 'tool_latency_ms{quantile="0.99"}', "below": 500, "during": "fault"}],
+            phases={"warmup": 1, "baseline": 3, "fault": 1.75, "recovery": 0},
+            checks=[{"series": "tool_latency_ms", "below": 500, "statistic": "worst", "during": "fault"}],
         )
         env = os.environ | {"FAULTSTREAM_JOURNAL": str(tmp_path / "journal")}
         await asyncio.to_thread(faultstream, "run", plan.path, "--out", tmp_path / "out", exits=1, env=env)
