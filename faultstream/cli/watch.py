@@ -110,14 +110,12 @@ async def _watch(
     from faultstream.offline.out_folder import LIVE_RUNS
     from faultstream.streams.engine import scoring_failed
 
-    await plan.check()
     with claimed(out, plan.name, *LIVE_RUNS) as claim:
         async with session.open():
-            unfinished = await plan.make_room(claim, session.runner, resume=resume)
-            started = unfinished or plan.start()
+            started, resumed = await plan.prepare(claim, session.runner, resume=resume)
             async with (
                 uploaded_as_it_goes(destination, claim.path, started) as sending,
-                session.live(started, claim.path, grace_s, resume=bool(unfinished)) as live,
+                session.live(started, claim.path, grace_s, resume=resumed) as live,
             ):
                 asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, plan.accept_new_normal, live)
                 with stop_signal() as stop:

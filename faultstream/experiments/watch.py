@@ -21,6 +21,8 @@ from faultstream.producers.base import Producer
 from faultstream.streams.runner import Runner, new_run_id
 from faultstream.tasks import all_of, first_of
 
+_RECHECK_PATIENCE_S = 10
+
 log = logging.getLogger(__name__)
 
 
@@ -36,23 +38,19 @@ class Watch:
     checkpoint_interval_s: float = 60.0
     overrides: Overrides
 
-    async def check(self) -> None:
-        await all_of(producer.check() for producer in self.producers)
-
-    def start(self) -> RunStarted:
-        return self._starting_at(round(time.time() - self.since_s, 3))
-
-    async def make_room(self, claim: Claim, runner: Runner, *, resume: bool) -> RunStarted | None:
-        """Return the run in a folder that is to go on, if there is one. Otherwise set its results aside."""
+    async def prepare(self, claim: Claim, runner: Runner, *, resume: bool) -> tuple[RunStarted, bool]:
+        """Check the sources and make room in the folder. Return the run, and whether it is being resumed."""
         claim.require(LIVE_RUN)
         if not (resume and (recording := self._unfinished_in(claim.path))):
+            await all_of(producer.check() for producer in self.producers)
             claim.set_aside(earlier_runs(claim))
-            return None
+            return self._starting_at(round(time.time() - self.since_s, 3)), False
+        await first_of(all_of(map(_check_again, self.producers)), asyncio.sleep(_RECHECK_PATIENCE_S))
         if await runner.has_given_up(recording.started.run):
             log.warning("%s: the workers have given its run up, so it goes on under a new id", claim.path)
             checkpoint.state_path(claim.path).unlink(missing_ok=True)
             recording.rename(new_run_id(recording.started.name))
-        return recording.started
+        return recording.started, True
 
     def _unfinished_in(self, out: Path) -> Recording | None:
         if not is_recording(out / "recording"):
@@ -122,3 +120,11 @@ class Watch:
         live.publish(
             Rebaseline(run=live.started.run, source=CONTROL.name, time=now, until=now + self.baseline_s)
         )
+
+
+async def _check_again(producer: Producer) -> None:
+    """A source that worked when the run began may be down now, in the very outage that is being watched."""
+    try:
+        await producer.check()
+    except InputError as error:
+        log.warning("%s; the run goes on", error)

@@ -189,6 +189,21 @@ async def test_a_watch_stopped_in_an_outage_keeps_its_alert(
         assert await records(broker, "verdicts") == []
 
 
+async def test_a_watch_resumes_though_its_target_is_the_one_that_is_down(shop, out, tmp_path):
+    command = [*FAULTSTREAM, "watch", f"--scrape=shop={shop.address}", "--step=200ms", "--baseline=3s"]
+    command += ["--out", out, "--resume"]
+    with running(command, tmp_path / "stopped.log") as stopped:
+        await until(lambda: any(score for _, score in rows(out)), "a score")
+        shop.kill()
+        before = await until(lambda: alerts(out), "the alert")
+        await stop(stopped)
+    with running(command, tmp_path / "resumed.log") as resumed:
+        moment = time.time()
+        await until(lambda: sum(float(end) > moment for end, score in rows(out) if score) > 5, "scores", 30)
+        await stop(resumed)
+    assert alerts(out) == before == [(before[0][0], None)]
+
+
 async def test_a_run_that_the_workers_gave_up_keeps_its_baseline(watch, prometheus, out, tmp_path, request):
     (tmp_path / "queries.yaml").write_text(OUTAGE.format(harmed=time.time() - 20))
     with contextlib.ExitStack() as stack:
