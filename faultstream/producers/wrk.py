@@ -18,9 +18,8 @@ from faultstream.producers.wrk_account import Accountant
 from faultstream.producers.wrk_command import WrkCommand
 from faultstream.producers.wrk_outcome import TroubleLog, UnreachableError
 from faultstream.producers.wrk_process import check_program, run_slice
+from faultstream.producers.wrk_silence import stalls_on_silence
 from faultstream.producers.wrk_slices import Framer, Slice, plan_slices, shorten
-
-_STALLED_SHARE = 0.9
 
 log = logging.getLogger(__name__)
 
@@ -96,19 +95,9 @@ class WrkProducer:
             log.warning("%s took a connection but did not answer within a second", command.target)
         elif report.non_2xx == report.requests:
             log.warning("%s answered every trial request with a status of 400 or more", command.target)
-        if report.requests and command.rate:
-            await self._fit_connections()
-
-    async def _fit_connections(self) -> None:
-        """Open only one if the target serves few at a time, as gunicorn's default workers do.
-
-        Such a server closes each connection after its answer. wrk2 connects again and stays silent until
-        the next request is due, and meanwhile a worker waits on that connection.
-        """
-        single = dataclasses.replace(self._command, connections=1)
-        if await _share_answered(self._command) < _STALLED_SHARE and await _share_answered(single) >= 1:
-            log.warning("%s stalls on open but silent connections, so each slice opens one", single.target)
-            self._command = single
+        if report.requests and command.rate and await stalls_on_silence(command):
+            log.warning("%s stalls on open but silent connections, so each slice opens one", command.target)
+            self._command = dataclasses.replace(command, connections=1)
 
     def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
         return sliced_events(run, self.source, grid, self._duration_s, self._slices)
@@ -152,7 +141,7 @@ class WrkProducer:
             except UnreachableError as error:
                 self._trouble.note(f"{self._command.target}: cannot be reached: {error}")
                 retry = min(end, max(start + 1, round(time.time())))
-                slices.append(accountant.unreachable(start, retry))
+                slices.append(accountant.unreachable(start, retry, error.waited_s))
                 await sleep_until(start := retry)
             except InputError as error:
                 self._trouble.note(str(error))
@@ -161,13 +150,3 @@ class WrkProducer:
                 self._trouble.note(None)
                 return [*slices, accountant.reported(start, end, report)]
         return [*slices, Slice(end, end)]
-
-
-async def _share_answered(command: WrkCommand) -> float:
-    """Of one second at the rate."""
-    assert command.rate
-    try:
-        report = await run_slice(dataclasses.replace(command, timeout_s=1), 1)
-    except UnreachableError:
-        return 0
-    return report.printed.requests / command.rate

@@ -24,10 +24,11 @@ class Accountant:
         """DeathStarBench's fork waits one interval before a connection's first request."""
         self._keeps_rate = True
 
-    def unreachable(self, start: int, end: int) -> Slice:
+    def unreachable(self, start: int, end: int, waited_s: float) -> Slice:
         command = self._command
         due = command.rate * (end - start) if command.rate else command.open_connections
-        return self._slice(start, end, Load(duration_s=end - start, unanswered=due), [])
+        waits = [Wait(1000 * waited_s, due, cut_off=True)] if waited_s else []
+        return self._slice(start, end, Load(duration_s=end - start, unanswered=due), waits)
 
     def reported(self, start: int, end: int, report: Report) -> Slice:
         command, printed, tally = self._command, report.printed, report.tally

@@ -36,7 +36,7 @@ class WrkCommand:
     """
     >>> command = WrkCommand(url="http://me:secret@shop/cart?key=secret", program="wrk2", rate=200)
     >>> " ".join(command.arguments(1, slice_script="slice.lua"))
-    'wrk2 -t2 -c200 -d8s -R200 --timeout 19s --latency -s slice.lua http://shop/cart'
+    'wrk2 -t1 -c200 -d8s -R200 --timeout 19s --latency -s slice.lua http://shop/cart'
     """
 
     url: str = field(repr=False)
@@ -91,9 +91,11 @@ class WrkCommand:
     @property
     def _threads(self) -> int:
         most = min(self.threads, self._connections)
-        if self._connections == self.rate:  # Rounding down would leave a request without its connection.
-            return next(count for count in range(most, 0, -1) if self._connections % count == 0)
-        return most
+        if self._connections != self.rate:
+            return most
+        # Fewer threads spread the requests further over their second. An uneven split would lose connections.
+        most = min(most, math.ceil(self._connections * _STAGGER_S))
+        return next(count for count in range(most, 0, -1) if self._connections % count == 0)
 
     def validate(self) -> None:
         target = self.target

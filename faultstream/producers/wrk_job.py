@@ -217,7 +217,7 @@ class _Job:
             self._trouble.note(None)
         except UnreachableError as error:
             self._trouble.note(f"{command.target}: cannot be reached: {error}")
-            piece = self._accountant.unreachable(start, end)
+            piece = self._accountant.unreachable(start, end, error.waited_s)
         except InputError as error:
             # The first slice is the trial that `check` could not make.
             if not self._has_worked:

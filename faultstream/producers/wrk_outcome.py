@@ -13,6 +13,8 @@ from faultstream.producers.wrk_report import WrkReport, parse_reports
 _UNREACHABLE = re.compile(r"^unable to (?:connect to|resolve) \S+ (.*)", re.MULTILINE)
 _TALLY = re.compile(r"^faultstream: sent (\d+) in ([\d.]+) s, latencies((?: \d+:\d+)*)$", re.MULTILINE)
 _FORK_HEADING = re.compile(r"Thread Stats +Avg +Stdev +99%")
+_CONNECT_S = 2
+"""After so long, wrk_slice.lua has SIGALRM end a wrk that is still connecting."""
 # As Python and a shell say it.
 _ALARMED = (-signal.SIGALRM, 128 + signal.SIGALRM)
 
@@ -21,6 +23,10 @@ log = logging.getLogger(__name__)
 
 class UnreachableError(Exception):
     """wrk could not open a connection to the target."""
+
+    def __init__(self, cause: str, waited_s: float = 0) -> None:
+        super().__init__(cause)
+        self.waited_s = waited_s
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +55,7 @@ def read_outcome(command: WrkCommand, status: int, output: str, complaints: str)
         printed = parse_reports(output, f"the output of {command.program}")[0]
         return Report(printed=printed, tally=_tally(output), is_fork=bool(_FORK_HEADING.search(output)))
     if status in _ALARMED:
-        raise UnreachableError("it accepts no connection")
+        raise UnreachableError("it accepts no connection", waited_s=_CONNECT_S)
     if unreachable := _UNREACHABLE.search(complaints):
         raise UnreachableError(unreachable[1])
     cause = command.secrets.hide(complaints).strip().partition("\n")[0] or "it ended without a report"

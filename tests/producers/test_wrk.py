@@ -389,10 +389,16 @@ async def test_check_notices_a_port_that_does_not_speak_http():
             await WrkProducer(f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}").check()
 
 
-async def test_check_gives_up_on_a_target_that_never_accepts():
+async def test_a_target_that_never_accepts_fails_the_check_and_has_a_latency_of_at_least_the_wait():
     with socket.create_server(("127.0.0.1", 0), backlog=0) as server, contextlib.ExitStack() as stack:
         for client in [socket.socket() for _ in range(3)]:
             stack.enter_context(client).setblocking(False)
             client.connect_ex(server.getsockname())
-        with pytest.raises(InputError, match="cannot be reached: it accepts no connection"):
-            await WrkProducer(f"http://127.0.0.1:{server.getsockname()[1]}").check()
+        producer = WrkProducer(f"http://127.0.0.1:{server.getsockname()[1]}")
+        refusal, [frame] = await asyncio.gather(
+            producer.check(), first_frames(producer, 1), return_exceptions=True
+        )
+    assert isinstance(refusal, InputError)
+    assert "cannot be reached: it accepts no connection" in str(refusal)
+    assert frame.values == (0, 10, 1, 2000, 2000, 2000)
+    assert P99 in frame.at_least

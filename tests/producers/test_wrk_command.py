@@ -10,10 +10,10 @@ from faultstream.producers.wrk_command import WrkCommand
         ({}, "-t2 -c10 -d11s --timeout"),
         ({"connections": 1, "timeout_s": 1.5}, "-t1 -c1 -d6s --timeout"),
         ({"threads": 4}, "-t4 -c8 -d11s --timeout"),
-        ({"rate": 120.0}, "-t2 -c120 -d11s -R120 --timeout"),
-        ({"rate": 25}, "-t1 -c25 -d11s -R25 --timeout"),
+        ({"rate": 120.0}, "-t1 -c120 -d11s -R120 --timeout"),
+        ({"rate": 301}, "-t1 -c301 -d11s -R301 --timeout"),
         ({"rate": 5000}, "-t2 -c400 -d11s -R5000 --timeout"),
-        ({"rate": 4, "connections": 10}, "-t2 -c4 -d11s -R4 --timeout"),
+        ({"rate": 4, "connections": 10}, "-t1 -c4 -d11s -R4 --timeout"),
     ],
 )
 def test_threads_and_connections_fit_each_other_and_the_rate(settings, flags):
