@@ -441,7 +441,9 @@ class Hindsight(Record, frozen=True, kw_only=True, tag="hindsight"):
     features: dict[str, list[float]] = {}
     """Unscaled, under the study's column names. One that the run lacks is left out."""
     aucs: dict[str, float | None] = {}
-    """By scorer. None where its score never varies."""
+    """By scorer. None where its score never varies, or it failed."""
+    failed_scorers: dict[str, str] = {}
+    """The cause for each scorer that raised."""
 
 
 # A worker's own records

@@ -65,7 +65,7 @@ def study(
         )
     print_study(headlines, analysis.findings, analysis.damaged, analysis.notes)
     print_report_path(out)
-    return 3 if analysis.failed_detectors else 0
+    return 3 if analysis.failed_detectors or analysis.failed_scorers else 0
 
 
 def _download(folder: Path, api: str | None) -> tuple[str, ...]:

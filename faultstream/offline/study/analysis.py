@@ -36,6 +36,8 @@ class Analysis:
     damaged: list[Damaged] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     failed_detectors: set[str] = field(default_factory=set)
+    failed_scorers: set[str] = field(default_factory=set)
+    """Of Component 5 as published."""
     _mild: set[str] | None = None
 
     async def run(self, places: Sequence[str], runner: Runner, show: Show) -> None:
@@ -103,6 +105,11 @@ class Analysis:
             if isinstance(result, Hindsight) and not result.skipped:
                 scored.append(RunAucs(identity, result.aucs))
                 features += feature_rows(identity, result)
+                for name, cause in result.failed_scorers.items():
+                    self.failed_scorers.add(name)
+                    self.notes.append(
+                        f"The scorer {name} has no AUC for {identity.path}, as it failed: {cause}"
+                    )
                 continue
             skipped += 1
             reason = (

@@ -1,6 +1,6 @@
 """From a finished run's rows to each scorer's AUC."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from faultstream.streams.hindsight.networks import autoencoder, deep_svdd
 from faultstream.streams.hindsight.rules import ewma, static_threshold
 from faultstream.streams.hindsight.trees import isolation_forest
 from faultstream.streams.intake import Row
+from faultstream.streams.scoring import cause_of
 
 _FLAT_FEATURE, _FLAT_SCORE = 1e-8, 1e-12
 
@@ -30,6 +31,13 @@ class HindsightJob:
             table = tabulate(self.rows, self.phases)
         except UnscorableError as reason:
             return Hindsight(run=self.run_id, id=identity, skipped=str(reason))
+        aucs: dict[str, float | None] = {}
+        failures = {}
+        for name, scorer in _scorers(table).items():
+            try:
+                aucs[name] = _auc(table, scorer())
+            except Exception as error:  # The others' scores stand.
+                aucs[name], failures[name] = None, cause_of(error)
         return Hindsight(
             run=self.run_id,
             id=identity,
@@ -37,22 +45,23 @@ class HindsightJob:
             training=table.training.tolist(),
             faulty=table.faulty.tolist(),
             features={name: values.tolist() for name, values in table.features.items()},
-            aucs={name: _auc(table, scores) for name, scores in _scores(table).items()},
+            aucs=aucs,
+            failed_scorers=failures,
         )
 
 
-def _scores(table: Table) -> dict[str, Floats]:
+def _scorers(table: Table) -> dict[str, Callable[[], Floats]]:
     values = np.column_stack(list(table.features.values()))
     mean, deviation = values[table.training].mean(axis=0), values[table.training].std(axis=0)
     rows = (values - mean) / np.where(deviation < _FLAT_FEATURE, 1, deviation)
     training = rows[table.training]
     return {
-        "ewma": ewma(training, rows),
-        "isolation_forest": isolation_forest(training, rows),
-        "autoencoder": autoencoder(training, rows),
-        "deep_svdd": deep_svdd(training, rows),
-        "static_threshold": static_threshold(table),
-        "clock": table.times - table.times[0],
+        "ewma": lambda: ewma(training, rows),
+        "isolation_forest": lambda: isolation_forest(training, rows),
+        "autoencoder": lambda: autoencoder(training, rows),
+        "deep_svdd": lambda: deep_svdd(training, rows),
+        "static_threshold": lambda: static_threshold(table),
+        "clock": lambda: table.times - table.times[0],
     }
 
 

@@ -53,6 +53,14 @@ def test_the_grid_covers_the_phases_and_is_labelled_by_them():
     assert decode(encode(found)) == found
 
 
+def test_a_scorer_that_raises_takes_no_other_with_it(monkeypatch):
+    whole = hindsight_of(stream())
+    monkeypatch.setattr("faultstream.streams.hindsight.job.autoencoder", lambda *_: 1 / 0)
+    found = hindsight_of(stream())
+    assert found.aucs == whole.aucs | {"autoencoder": None}
+    assert found.failed_scorers["autoencoder"].startswith("ZeroDivisionError")
+
+
 def test_without_a_recovery_the_grid_ends_with_the_fault():
     assert hindsight_of(stream(spans={"baseline": (1, 61), "fault": (70, 90)})).times[-1] == START + 90
 
