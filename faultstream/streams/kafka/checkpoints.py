@@ -41,7 +41,12 @@ async def save(checkpoint: Checkpoint, partition: int, outputs: Sender, store: S
     A checkpoint can be tens of megabytes, so it has a sender of its own and no alert queues behind it.
     """
     checkpoint.serial += 1
-    serial, packed = checkpoint.serial, pack(checkpoint)
+    try:
+        serial, packed = checkpoint.serial, pack(checkpoint)
+    except Exception as error:  # A plug-in's snapshot may fail, which must not end every run on this worker.
+        checkpoint.serial -= 1
+        log.warning("no checkpoint can be made of partition %d, so its last one stands: %s", partition, error)
+        return
     await outputs.flush()
     for part in await asyncio.to_thread(_slice, packed, serial):
         # Two keys in turn: compaction cannot take the last whole checkpoint while the next is half written.

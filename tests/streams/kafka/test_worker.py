@@ -125,6 +125,17 @@ async def test_frames_and_checkpoints_above_the_brokers_limit_go_in_parts(broker
     assert len(await records(broker, "checkpoints")) > 3
 
 
+async def test_a_state_that_cannot_be_packed_leaves_the_last_checkpoint(broker, caplog):
+    await ensure_topics(broker)
+    state = checkpoints.Checkpoint(offsets={"topic": 7})
+    async with open_sender(broker) as sender, open_reader(broker) as reader:
+        await checkpoints.save(state, 0, sender, sender)
+        state.runs.pipelines["run"] = object()
+        await checkpoints.save(state, 0, sender, sender)
+        assert await checkpoints.load(0, reader) == checkpoints.Checkpoint(serial=1, offsets={"topic": 7})
+    assert "no checkpoint can be made" in caplog.text
+
+
 async def test_topics_of_unequal_sizes_are_refused(broker):
     admin = AIOKafkaAdminClient(**broker.client_options)
     await admin.start()
