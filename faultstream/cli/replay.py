@@ -45,7 +45,6 @@ def replay(
     from faultstream.offline.readers.search import find_recordings
     from faultstream.offline.replay import make_room
     from faultstream.offline.summary import write_summary
-    from faultstream.streams.engine import scoring_failed
 
     recordings = find_recordings(paths)
     with claim_out(out, "a live run") as claim:
@@ -56,8 +55,7 @@ def replay(
         with uploaded(destination, out, "replay", [out / result.name for result in results]) as sending:
             tables.print_summary(write_summary(out, results, unscored))
             print_report_path(out)
-    failed = any(scoring_failed(result.verdict) for result in results)
-    return sending.exit_code(2 if unscored else 3 if failed else 0)
+    return sending.exit_code(2 if unscored else 0 if all(result.is_whole for result in results) else 3)
 
 
 async def _replay(

@@ -9,6 +9,7 @@ from pathlib import Path
 from faultstream.claim import Claim
 from faultstream.cli import terminal
 from faultstream.cli.live_view import LiveView
+from faultstream.errors import InputError
 from faultstream.events import Input, Output, RunStarted, Score
 from faultstream.experiments.call_check import CallCheck
 from faultstream.experiments.grafana import Annotator
@@ -82,6 +83,8 @@ class Session:
                 self._runs.remove(live)
                 await live.finish()
                 await asyncio.to_thread(write_summary, out, [live.result])
+            if not live.is_recorded:
+                raise InputError(f"{out}: the results are there, but the recording is not whole; make room")
 
     def _trouble(self) -> str | None:
         return next(filter(None, (live.trouble() for live in self._runs)), None)

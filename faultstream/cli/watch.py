@@ -108,7 +108,6 @@ async def _watch(
     from faultstream.cli.signals import stop_signal
     from faultstream.cli.tables import print_verdict
     from faultstream.offline.out_folder import LIVE_RUNS
-    from faultstream.streams.engine import scoring_failed
 
     with claimed(out, plan.name, *LIVE_RUNS) as claim:
         async with session.open():
@@ -122,4 +121,4 @@ async def _watch(
                     scored = await plan.follow(live, stop)
     print_verdict(live.result.verdict, live.result.pagings)
     print_report_path(claim.path)
-    return sending.exit_code(0 if scored and not scoring_failed(live.result.verdict) else 3)
+    return sending.exit_code(0 if scored and live.result.is_whole else 3)

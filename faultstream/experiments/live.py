@@ -146,6 +146,11 @@ class LiveRun:
         """The time that all telemetry has passed, or has been given up for."""
         return min(self._voices[name].passed for name in self._telemetry)
 
+    @property
+    def is_recorded(self) -> bool:
+        """Whether the recording has taken every event."""
+        return self._recorder.place is not None
+
     def now(self) -> float:
         """The time for an event of the run's own, which must not fall behind what it has promised."""
         return max(time.time(), self._voices[CONTROL.name].passed)

@@ -19,6 +19,7 @@ import numpy as np
 from faultstream.detectors.base import Floats
 from faultstream.errors import InputError
 from faultstream.events import Alert, FaultVerdict, Output, Paging, PhaseName, RunStarted, Score, Verdict
+from faultstream.streams.engine import scoring_failed
 from faultstream.streams.faults import MAX_LISTED
 from faultstream.writing import replace_file
 
@@ -27,6 +28,7 @@ T = TypeVar("T")
 RESULTS_VERSION = 1
 """Of verdict.json, summary.json and the files beside them. Adding a field does not raise it."""
 
+_UNFINISHED = "/unfinished"
 _ENVELOPE = ("type", "run", "v", "id")
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -60,6 +62,11 @@ class RunResult:
     @property
     def duration_s(self) -> float:
         return float(self.times.max(initial=self.started.start)) - self.started.start
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every detector scored the run to its end, whatever the verdict says of the system."""
+        return not (self.verdict.id.endswith(_UNFINISHED) or scoring_failed(self.verdict))
 
     @property
     def judging_alerts(self) -> list[Alert]:
@@ -146,7 +153,7 @@ class Results:
     def _verdict_with(self, settled: Iterable[FaultVerdict]) -> Verdict:
         verdict = self._verdict or Verdict(
             run=self._started.run,
-            id=f"{self._started.run}/unfinished",
+            id=f"{self._started.run}{_UNFINISHED}",
             outcome="inconclusive",
             reasons=("the run did not reach its end",),
         )

@@ -12,6 +12,7 @@ import time
 import pytest
 
 from faultstream.cli.session import Session
+from faultstream.errors import InputError
 from faultstream.events import Alert, Frame, Gap, Progress, Score
 from faultstream.experiments import checkpoint, live
 from faultstream.offline.recording import Recording
@@ -320,6 +321,19 @@ def test_a_full_disk_ends_the_files_but_not_the_alerts(watch, out, tmp_path):
     assert "the recording ends here" in "".join(lines)
     assert "Traceback" not in "".join(lines)
     assert_replays_up_to_the_cut(out)
+
+
+async def test_a_recording_that_a_full_disk_cut_short_is_no_success(out):
+    session, started = Session(None, None), runs.started(sources=(live.CONTROL, runs.SOURCES[0]))
+
+    async def record():
+        async with session.open(), session.live(started, out, grace_s=0) as run:
+            (out / "recording/events-000001.jsonl.zst").touch()  # No segment can be begun, as on a full disk.
+            run.publish(runs.frame(0, [1.0] * 6))
+
+    with pytest.raises(InputError, match="the recording is not whole"):
+        await record()
+    assert (out / "report.html").exists()
 
 
 async def test_a_run_is_healthy_only_while_windows_close(out, monkeypatch):
