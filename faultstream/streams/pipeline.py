@@ -340,7 +340,7 @@ class Pipeline(Struct, kw_only=True):
     def _conclude(self) -> Verdict:
         run, settings = self.started.run, self.started.settings
         faults = [fault for fault in self.faults.verdicts.values() if fault]
-        idle = list(unexercised(faults, self.pager.pagings if self.pager else {}))
+        idle = list(unexercised(faults, self.pager.pagings if self.pager else {}, self.started))
         checks = list(judge_checks(self.faults.judges, faults))
         # What a broken detector missed says nothing of the system.
         detecting = settings.detectors[0] not in self.failed_detectors

@@ -10,6 +10,7 @@ from faultstream.detectors.base import Columns
 from faultstream.durations import format_duration
 from faultstream.events import CheckResult, Expectations, FaultVerdict, Objection, Outcome, Paging, RunStarted
 from faultstream.streams.checks import Judge
+from faultstream.streams.conventions import measure_of
 from faultstream.streams.faults import Faults, span_of
 from faultstream.streams.paging import Pager
 from faultstream.streams.scoring import MIN_BASELINE_WINDOWS
@@ -44,12 +45,17 @@ def doubts_about(
             yield "inconclusive", f"nothing shows that {_name(fault)} met a request: {fault.exercise}"
 
 
-def unexercised(faults: Sequence[FaultVerdict], pagings: Mapping[str, Paging]) -> Iterator[FaultVerdict]:
-    """Where a run has no way to see requests, any effect of the fault has to do."""
+def unexercised(
+    faults: Sequence[FaultVerdict], pagings: Mapping[str, Paging], started: RunStarted
+) -> Iterator[FaultVerdict]:
+    """Any effect of a fault will do in a run that cannot see requests, or claims nothing about them."""
+    has_load = any(source.topic == "load" for source in started.sources)
+    needs_requests = has_load or any(measure_of(check.series) != "up" for check in started.settings.checks)
     for steps in _episodes(faults):
         had_effect = any(s.detected or (s.fault in pagings and pagings[s.fault].pages) for s in steps)
         for fault in steps:
-            if fault.exercise and not (had_effect if fault.exercised is None else fault.exercised):
+            is_excused = had_effect and (fault.exercised is None or not needs_requests)
+            if fault.exercise and not fault.exercised and not is_excused:
                 yield fault
 
 

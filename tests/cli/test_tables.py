@@ -59,7 +59,7 @@ def test_the_verdict_tells_each_fault_and_gap(capsys):
 def test_checks_and_recovery_are_told_once(capsys):
     faults = [fault(500, 600, evidence=(), recovered=False), fault(None, None, target="db")]
     checks = (checked(name="sound"), checked(during="baseline"), checked("fail", value=250))
-    reasons = ("interrupted", *(reason for _, reason in (*doubts_about(faults, 1), *broken(checks))))
+    reasons = ("interrupted", *(reason for _, reason in (*doubts_about(faults, (), 1), *broken(checks))))
 
     print_verdict(verdict(*faults, outcome="fail", checks=checks, reasons=reasons))
 

@@ -194,3 +194,7 @@ def test_requests_of_the_fault_that_time_out_at_the_end_do_not_say_that_it_is_st
         return {UP: int(not 50 < step <= 60), "load_error_ratio": 0} | late
 
     assert verdict_on(step_of).outcome == "pass"
+
+
+def test_an_idle_service_that_was_seen_to_go_down_answers_a_question_about_that_alone():
+    assert verdict_on(lambda step: {RPS: 0, UP: int(not 50 < step <= 60)}).outcome == "pass"
