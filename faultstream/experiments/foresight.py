@@ -22,6 +22,11 @@ def check_selectors(plan: Plan, now: Sample) -> None:
     label = plan.experiment.telemetry.service_label
     names = [*now.values, *load.SERIES, *_agent_series(plan)]
     services = {fold_series(name, label)[1] for name in now.values}
+    names += (
+        format_series(metric, {"service": s})
+        for metric in now.optional
+        for s in sorted(filter(None, services))
+    )
 
     def mismatch(text: str) -> str:
         selector = Selector(text.strip(), label)

@@ -147,7 +147,7 @@ def test_a_multiple_of_a_zero_baseline_is_no_bound(experiment):
     ("selector", "hint"),
     [
         ('traffic{service="crats"}', 'the closest is traffic{service="carts"}'),
-        ('errors{service="crats"}', "could never trip"),
+        ('errors{service="crats"}', 'the closest is errors{service="carts"}'),
         ('requests:rate{cod="429"}', 'the closest is requests:rate{code="429",service="carts"}'),
     ],
 )
