@@ -28,12 +28,12 @@ _REQUESTS = _words(
 )
 _RATE = re.compile(r"[:_](rate\w*|per_s(ec(ond)?)?)$")
 _RUNNING_TOTAL = re.compile(r"_(total|count|sum)$")
+_TELLING_LABEL = re.compile(r'(?i)(quantile|code|status|outcome|result)=|="/')
 _STATUS_LABEL = re.compile(r"(.*_)?(code|status|outcome|result)")
 _BAD_STATUS = re.compile(r"5[\dx]{2}|(server_)?error|fail(ed|ure)?")
 _PROBE_PATH = re.compile(r"/(-/|actuator/)?(metrics|prometheus|health[yz]?|readyz?|livez?|ping)/?")
 
 
-@lru_cache(maxsize=2**16)
 def measure_of(series: str) -> Measure | None:
     """
     >>> [measure_of(name) for name in ("redis_up", 'http_requests:rate{code="503"}', "checkout_p99")]
@@ -43,6 +43,12 @@ def measure_of(series: str) -> Measure | None:
     >>> measure_of('http_requests:rate{path="/healthz"}') is None
     True
     """
+    # Most labels tell nothing, and without them many series share one answer.
+    return _measure(series if _TELLING_LABEL.search(series) else series.partition("{")[0])
+
+
+@lru_cache(maxsize=2**14)
+def _measure(series: str) -> Measure | None:
     metric, labels = parse_series(series.lower())
     if _UP.search(metric):
         return "up"

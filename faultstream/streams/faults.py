@@ -154,6 +154,10 @@ class Faults(Struct):
     last_cleared: tuple[str, float] | None = None
     """Of the faults that landed, the latest to end, and when it did."""
 
+    @property
+    def settled(self) -> list[FaultVerdict]:
+        return [fault for fault in self.verdicts.values() if fault]
+
     def add_event(self, event: FaultEvent) -> None:
         bisect.insort(self.events, event, key=lambda other: (other.time, other.source))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from faultstream.detectors.base import Floats
@@ -26,6 +27,7 @@ _LONGEST_LULL = 2
 _LEAST_ERRORS = 0.05
 """As a share or a second. Under `rate(...[1m])`, one stray error alone lasts many windows."""
 _LEAST_UP = 0.75
+_COLUMNS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -56,15 +58,29 @@ def find_incidents(
 
 def _suspicions(values: Floats, series: tuple[str, ...], keep: int) -> Iterator[_Suspicion]:
     symptoms = ("up", "errors", "latency")
-    lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+    if len(values) < keep + _FEWEST_WINDOWS:
+        return
     is_named = any(measure_of(name) in ("errors", "latency") for name in series)
-    for column in np.flatnonzero((lowest >= 0) & (lowest < _LEAST_UP * highest)):
+    for column, has_risen in _candidates(values, keep):
         measure = measure_of(series[column])
-        if measure in symptoms or not is_named:
+        may_be_bad = has_risen or measure in ("up", "requests", "work")
+        if may_be_bad and (measure in symptoms or not is_named):
             known = values[:, column]
             if (windows := _spoiled(known, measure, keep)) is not None:
                 usual, value = (float(np.nanmedian(known[part])) for part in (~windows, windows))
                 yield _Suspicion(series[column], windows, usual, value)
+
+
+def _candidates(values: Floats, keep: int) -> Iterator[tuple[int, bool]]:
+    """A quick first look: the columns that stay far up or down for a few windows, and whether it is up."""
+    for start in range(0, values.shape[1], _COLUMNS_AT_ONCE):
+        block = values[:, start : start + _COLUMNS_AT_ONCE]
+        stretches = sliding_window_view(block, _FEWEST_WINDOWS - 1, axis=0)
+        ordered = np.sort(block, axis=0)
+        risen = np.fmax.reduce(np.fmin.reduce(stretches, axis=-1)) > _FACTOR * ordered[keep - 1]
+        fallen = np.fmin.reduce(np.fmax.reduce(stretches, axis=-1)) < _LEAST_UP * np.fmax.reduce(block)
+        for column in np.flatnonzero((ordered[0] >= 0) & (risen | fallen)).tolist():
+            yield start + column, bool(risen[column])
 
 
 def _spoiled(values: Floats, measure: Measure | None, keep: int) -> Mask | None:

@@ -45,20 +45,7 @@ from faultstream.streams.paging import Pager
 from faultstream.streams.readings import Marks
 from faultstream.streams.scoring import FitJob, Learning, Model, cause_of
 from faultstream.streams.summary import summarise
-from faultstream.streams.verdict import (
-    broken,
-    doubts_about,
-    excused,
-    failures,
-    judge_checks,
-    judge_expectations,
-    judge_paging,
-    not_restored,
-    outcome_of,
-    setup_of,
-    unexercised,
-    unnoticed,
-)
+from faultstream.streams.verdict import Detection, failures, judge_run, outcome_of, setup_of
 from faultstream.streams.windows import GridWindows, RowWindows
 
 _AGENT_SOURCES = (tool_calls.SOURCE, confidence.SOURCE)
@@ -277,10 +264,8 @@ class Pipeline(Struct, kw_only=True):
         outputs: list[Output] = []
         self.scored += 1
         if model.usual:
-            moment, self.model = (
-                structs.replace(moment, usual=model.usual),
-                structs.replace(model, usual=None, left_out=()),
-            )
+            moment = structs.replace(moment, usual=model.usual)
+            self.model = structs.replace(model, usual=None, left_out=())
         for name, policy in self.alerts.items():
             if (found := self._find(window, model, policy)) is None:
                 outputs.append(self._record(window.time, name, "not_ready"))
@@ -288,12 +273,12 @@ class Pipeline(Struct, kw_only=True):
             (finding, alerts), threshold = found, model.scorers[name].threshold
             outputs += [self._record(window.time, name, "ready", finding.score, threshold), *alerts]
             if name == self.started.settings.detectors[0]:
+                is_high = finding.score > threshold
                 moment = structs.replace(
                     moment,
                     state="ready",
                     finding=finding,
-                    alarming=finding.score > threshold
-                    and not only_improved(finding, threshold, window.columns),
+                    alarming=is_high and not only_improved(finding, threshold, window.columns),
                     alert_opened=any(alert.closed is None for alert in alerts),
                 )
         self._hand_on(moment)
@@ -338,22 +323,15 @@ class Pipeline(Struct, kw_only=True):
         return score
 
     def _conclude(self) -> Verdict:
-        run, settings = self.started.run, self.started.settings
-        faults = [fault for fault in self.faults.verdicts.values() if fault]
-        idle = list(unexercised(faults, self.pager.pagings if self.pager else {}, self.started))
-        checks = list(judge_checks(self.faults.judges, faults))
-        # What a broken detector missed says nothing of the system.
-        detecting = settings.detectors[0] not in self.failed_detectors
-        if settings.expect and detecting:
-            checks += excused(judge_expectations(settings.expect, faults), idle)
-        if self.pager:
-            checks += excused(judge_paging(self.pager, faults), idle)
-        objections = [*doubts_about(faults, idle, self.scored), *broken(checks)]
-        if not settings.checks:
-            objections += not_restored(self.faults, self.fold.columns)
-        if not checks and detecting:
-            alerts = self.alerts[settings.detectors[0]].opened_total
-            objections += unnoticed(faults, idle, alerts, self.learned_until)
+        run, first = self.started.run, self.started.settings.detectors[0]
+        detection = Detection(
+            scored=self.scored,
+            alerts=self.alerts[first].opened_total,
+            learned_until=self.learned_until,
+            failed=first in self.failed_detectors,
+        )
+        faults = self.faults.settled
+        checks, objections = judge_run(self.started, self.faults, self.pager, detection, self.fold.columns)
         # The checks of a run that was cut short are listed, but half an experiment decides nothing.
         objections = [*failures(self.failed_detectors), *(self.stops or objections)]
         gaps = sorted((gap for c in self.cursors.values() for gap in c.gaps), key=lambda gap: gap.start)
