@@ -11,6 +11,7 @@ from msgspec import structs
 from faultstream.claim import Claim
 from faultstream.errors import InputError
 from faultstream.events import (
+    INJECTOR,
     FaultEvent,
     Frame,
     Output,
@@ -19,6 +20,7 @@ from faultstream.events import (
     Settings,
     Source,
     SourceEvent,
+    Stopped,
     Verdict,
 )
 from faultstream.offline.out_folder import latest_results, refuse_measurements, under
@@ -168,9 +170,19 @@ def from_dataset(dataset: Dataset, name: str) -> Playable:
 
 def from_recording(recording: Recording, name: str) -> Playable:
     run = new_run_id(name)
+    is_cut_short = INJECTOR in recording.started.sources and not recording.has_ended()
 
     def events() -> Iterator[SourceEvent]:
-        return (structs.replace(e, run=run) for e in recording.events() if not isinstance(e, RunStarted))
+        yield from (structs.replace(e, run=run) for e in recording.events() if not isinstance(e, RunStarted))
+        if is_cut_short:
+            reason = "the recording ends before the experiment did"
+            yield Stopped(
+                run=run,
+                source=INJECTOR.name,
+                time=recording.started.start,
+                outcome="inconclusive",
+                reason=reason,
+            )
 
     return Playable(structs.replace(recording.started, run=run, name=name), events)
 

@@ -7,6 +7,7 @@ import sysconfig
 
 import pytest
 
+from faultstream.offline.recording import Recorder, Recording
 from tests.support import runs, slow_detector
 from tests.support.command import faultstream, fresh_prefix, refusal, result_files
 from tests.support.services import ROOT, free_port
@@ -140,3 +141,18 @@ def test_the_wheel_replays_outside_the_checkout(tmp_path):
     run("env/bin/faultstream", "replay", runs.write_folder(tmp_path / "shop"), "--out", "out")
     assert json.loads((tmp_path / "out/shop/verdict.json").read_text())["faults"][0]["suspects"][0] == "carts"
     assert "carts" in (tmp_path / "out/report.html").read_text()
+
+
+def test_an_experiment_whose_recording_was_cut_off_cannot_pass(shared, tmp_path):
+    whole = Recording(shared / "game-day/errs-after/recording")
+    recorder = Recorder(tmp_path / "cut/recording", whole.started)
+    for event in list(whole.events())[1:-20]:
+        recorder.write(event)
+    recorder.close()
+
+    faultstream("replay", tmp_path / "cut", whole.folder.parent, "--out", tmp_path / "out")
+
+    verdicts = [
+        json.loads((tmp_path / "out" / name / "verdict.json").read_text()) for name in ("errs-after", "cut")
+    ]
+    assert [verdict["outcome"] for verdict in verdicts] == ["pass", "inconclusive"]

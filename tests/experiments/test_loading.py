@@ -9,6 +9,9 @@ import yaml
 from faultstream.errors import InputError
 from faultstream.experiments.loading import experiment_schema, load_plan
 from faultstream.experiments.schedule import VERSION, Ledger, lanes_of
+from faultstream.offline.out_folder import claim_out
+from faultstream.offline.recording import Recorder
+from tests.support.runs import started
 from tests.support.services import ROOT
 
 CLUSTER = {
@@ -120,27 +123,40 @@ def test_an_abort_condition_that_could_never_be_met_is_refused(load):
         load(abort=[{"series": "load_error_ratio", "above": float("nan")}])
 
 
+def ledger_of(plan, out):
+    with claim_out(out, "a series") as claim:
+        return Ledger(plan, claim, lanes_of(plan, out)[0])
+
+
+def finish(plan, out, trial):
+    ledger = ledger_of(plan, out)
+    Recorder(trial.folder / "recording", started()).close()
+    ledger.add(trial)
+
+
 def test_a_series_resumes_with_more_repetitions_but_not_with_other_faults(load, tmp_path):
     plan = load(repetitions=2)
     [[first, second]] = lanes_of(plan, tmp_path)
-    Ledger(plan, tmp_path).add(first)
-    resumed = Ledger(load(repetitions=3), tmp_path)
+    finish(plan, tmp_path, first)
+    resumed = ledger_of(load(repetitions=3), tmp_path)
     assert (first in resumed, second in resumed) == (True, False)
     with pytest.raises(InputError, match="holds runs of another version"):
-        Ledger(load(repetitions=2, faults=[{"kind": "kill", "target": "carts"}]), tmp_path)
+        ledger_of(load(repetitions=2, faults=[{"kind": "kill", "target": "carts"}]), tmp_path)
 
 
 def test_a_series_resumes_with_its_keys_reordered_and_a_new_token(tmp_path):
     def plan_with(fault, token_file):
         telemetry = CLUSTER["telemetry"] | {"access": {"token_file": token_file}}
-        text = yaml.safe_dump(CLUSTER | {"telemetry": telemetry, "faults": [fault]}, sort_keys=False)
+        text = yaml.safe_dump(
+            CLUSTER | {"telemetry": telemetry, "faults": [fault], "repetitions": 2}, sort_keys=False
+        )
         (tmp_path / "e.yaml").write_text(text)
         return load_plan(tmp_path / "e.yaml")
 
     plan = plan_with({"kind": "loss", "target": "carts"}, "old")
-    [[trial]] = lanes_of(plan, tmp_path)
-    Ledger(plan, tmp_path).add(trial)
-    assert trial in Ledger(plan_with({"target": "carts", "kind": "loss"}, "new"), tmp_path)
+    [[trial, _]] = lanes_of(plan, tmp_path)
+    finish(plan, tmp_path, trial)
+    assert trial in ledger_of(plan_with({"target": "carts", "kind": "loss"}, "new"), tmp_path)
 
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
@@ -149,11 +165,15 @@ def test_a_series_that_a_release_began_resumes(version, tmp_path):
     shutil.copy(sample / "progress.json", tmp_path)
     plan = load_plan(sample / "experiment.yaml")
     [trials] = lanes_of(plan, tmp_path)
-    ledger = Ledger(plan, tmp_path)
+    for trial in trials[:2]:
+        Recorder(trial.folder / "recording", started()).close()
+    ledger = ledger_of(plan, tmp_path)
     assert [trial in ledger for trial in trials] == [True, True, False, False]
 
 
 def test_a_series_of_a_later_release_is_refused(load, tmp_path):
-    (tmp_path / "progress.json").write_text(json.dumps({"version": VERSION + 1}))
+    (tmp_path / "progress.json").write_text(
+        json.dumps({"version": VERSION + 1, "experiment": "", "finished": []})
+    )
     with pytest.raises(InputError, match=r"progress\.json: .* upgrade faultstream"):
-        Ledger(load(repetitions=2), tmp_path)
+        ledger_of(load(repetitions=2), tmp_path)
