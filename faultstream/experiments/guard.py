@@ -107,7 +107,7 @@ class Guard:
             looks = self._baseline.setdefault(row.time, [({}, Marks()) for _ in self._judges])
             for number, judge in enumerate(self._judges):
                 reading, marks = self._read(judge.selector, [row])
-                if reading or marks.reporting:
+                if reading or marks.optional:
                     looks[number] = looks[number][0] | reading, marks
 
     def _read(self, selector: Selector, rows: Sequence[Row]) -> tuple[Reading, Marks]:

@@ -10,9 +10,9 @@ from faultstream.experiments.file import Abort, CheckEntry, Experiment, Injector
 from faultstream.experiments.plan import Plan
 from faultstream.injectors.agent.faults import AgentFault
 from faultstream.injectors.agent.rules import RULE_TYPES
-from faultstream.producers import confidence, load, tool_calls
+from faultstream.producers import confidence, load, promql, tool_calls
 from faultstream.producers.queries import kubernetes_queries
-from faultstream.series import parse_series
+from faultstream.series import fold_series, format_series, parse_series
 from faultstream.streams.scoring import MIN_BASELINE_WINDOWS
 
 
@@ -119,7 +119,19 @@ def _selector_mistakes(plan: Plan) -> Iterator[str]:
                 yield f'{key}[{number}].series: write a name and exact labels, like cpu{{service="carts"}}'
             elif plan.agent and metric in confidence.METRICS and metric not in known and not scraped:
                 yield f"{key}[{number}].series: {metric} needs `target.agent.decisions_port`"
+            elif absent := _impossible_labels(plan, entry.series.strip()):
+                yield f'{key}[{number}].series: the query "{metric}" gives no label "{absent[0]}"'
             elif metric not in known and (not scraped or metric.startswith("load_")):
                 close = difflib.get_close_matches(metric, known, n=1)
                 hint = f'did you mean "{close[0]}"?' if close else f"there are {', '.join(sorted(known))}"
                 yield f'{key}[{number}].series: the run has no metric "{metric}"; {hint}'
+
+
+def _impossible_labels(plan: Plan, selector: str) -> list[str]:
+    metric, wanted = parse_series(selector)
+    text = next((query.promql for query in plan.queries if query.name == metric), None)
+    if text is None or plan.experiment.telemetry.scrape or (keys := promql.possible_labels(text)) is None:
+        return []
+    example = format_series(metric, dict.fromkeys(keys, "any"))
+    keys |= parse_series(fold_series(example, plan.experiment.telemetry.service_label)[0])[1].keys()
+    return sorted(wanted.keys() - keys)

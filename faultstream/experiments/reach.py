@@ -1,7 +1,7 @@
 """What comes to a fault's target, as far as this machine can see without telemetry."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -24,22 +24,24 @@ class Sockets:
 
     ports: frozenset[int] = frozenset()
     earlier: set[_Connection] = field(default_factory=set)
-    """Connections that were closed before the run, which the kernel lists for another minute."""
+    """Those from before the run, which may be an idle pool's. The kernel lists a closed one for a minute."""
+    scraped: frozenset[int] = frozenset()
+    """Ports on which a connection may be only a scrape."""
 
     @classmethod
-    def of(cls, injection: Injection) -> "Sockets":
+    def of(cls, injection: Injection, scraped: Iterable[int]) -> "Sockets":
         plan = _local_plan(injection)
         process = None if plan is None or isinstance(plan, ProxyPlan) else plan.process.find()
         ports = set()
         with contextlib.suppress(psutil.Error):
             for each in [process, *process.children(recursive=True)] if process else ():
                 ports |= {c.laddr.port for c in each.net_connections("tcp") if c.status == psutil.CONN_LISTEN}
-        sockets = cls(frozenset(ports))
-        sockets.earlier = {key for key, status in sockets._connections() if status != psutil.CONN_ESTABLISHED}
+        sockets = cls(frozenset(ports), scraped=frozenset(scraped))
+        sockets.earlier = sockets._connections()
         return sockets
 
     def has_had_clients(self) -> bool:
-        return any(key not in self.earlier for key, _ in self._connections())
+        return any(port not in self.scraped for port, _ in self._connections() - self.earlier)
 
     def is_shut(self) -> bool:
         with contextlib.suppress(psutil.AccessDenied):
@@ -47,10 +49,10 @@ class Sockets:
             return self.ports.isdisjoint(each.laddr.port for each in listening if each.laddr)
         return False
 
-    def _connections(self) -> list[tuple[_Connection, str]]:
+    def _connections(self) -> set[_Connection]:
         with contextlib.suppress(psutil.AccessDenied):  # As on macOS, for anyone but root.
-            return [
-                ((server.port, client.port), connection.status)
+            return {
+                (server.port, client.port)
                 for connection in (psutil.net_connections("tcp") if self.ports else ())
                 if connection.laddr and connection.raddr
                 for server, client in (
@@ -58,8 +60,8 @@ class Sockets:
                     (connection.raddr, connection.laddr),
                 )
                 if server.port in self.ports
-            ]
-        return []
+            }
+        return set()
 
 
 def gets_requests(

@@ -78,8 +78,11 @@ class Rig:
         # The load goes first, since many a series is born with the first request.
         await all_of(producer.check() for producer in self.producers if producer not in telemetry)
         check_selectors(self.plan, Sample.of(await all_of(each.preview() for each in telemetry)))
+        scraped = {
+            port for ports in await all_of(each.scraped_ports() for each in telemetry) for port in ports
+        }
         self.sockets.update(
-            {each.target: sockets for each in injections if (sockets := Sockets.of(each)).ports}
+            {each.target: sockets for each in injections if (sockets := Sockets.of(each, scraped)).ports}
         )
         jobs = [job.describe() for job in self.producers if isinstance(job, WrkJobProducer)]
         return [*map(self.injector.describe, injections), *jobs]

@@ -1,6 +1,7 @@
 """What an experiment does to its system, in words, so that two runs can be told to be of the same one."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -10,6 +11,7 @@ import msgspec
 from faultstream.experiments.file import DEFAULT_RATE, Load
 from faultstream.experiments.plan import Plan
 from faultstream.injectors.faults import Manifest
+from faultstream.redaction import names_a_secret
 from faultstream.series import parse_series
 
 _MAX_TEXT = 300
@@ -38,8 +40,11 @@ def _parts(plan: Plan) -> Iterator[tuple[str, str]]:
         yield from _keys(f"abort condition {number}", msgspec.to_builtins(abort, enc_hook=float))
     selectors = [check.series for check in plan.checks] + [abort.series for abort in experiment.abort]
     judged = {parse_series(selector.strip())[0] for selector in selectors}
+    is_detected = bool(plan.expect or not plan.checks)  # Then every series has a say.
+    if is_detected:
+        yield "the scraped services", ", ".join(sorted(experiment.telemetry.scrape))
     for query in plan.queries:
-        if query.name in judged:
+        if query.name in judged or is_detected:
             yield f"the query {query.name}", " ".join(query.promql.split()) + " (optional)" * query.optional
 
 
@@ -52,6 +57,8 @@ def _terms(plan: Plan, load: Load) -> dict[str, object]:
         "timeout": float(load.timeout),
         "connections": None if is_builtin else load.connections,
         "script": load.script and _digest(plan.locate(load.script).read_bytes()),
+        "program": None if is_builtin else Path(load.program).name,
+        "env": " ".join(_setting(*pair) for pair in sorted(load.env.items())),
         "paths": " ".join(map(_path, urls)),
     }
 
@@ -59,14 +66,19 @@ def _terms(plan: Plan, load: Load) -> dict[str, object]:
 def _path(url: str) -> str:
     """
     >>> _path("ada:hunter2@shop/hooks/0123456789abcdefghijklmn/run?key=s3cret&size=9")
-    '/hooks/*/run?key&size'
+    '/hooks/*/run?key&size=9'
     """
     parts = urlsplit(url if "//" in url else f"//{url}")
     path = "/".join(
         part if len(part) < _SHORT_PATH else "*" for part in parts.path.partition(";")[0].split("/")
     )
-    names = "&".join(pair.partition("=")[0] for pair in parts.query.split("&") if "=" in pair)
+    names = "&".join(_setting(*pair.split("=", 1)) for pair in parts.query.split("&") if "=" in pair)
     return (path or "/") + f"?{names}" * bool(names)
+
+
+def _setting(name: str, value: str) -> str:
+    """Any value may be a secret, but a small number under a plain name is a size or a count."""
+    return f"{name}={value}" if re.fullmatch(r"\d{1,5}", value) and not names_a_secret(name) else name
 
 
 def _keys(owner: str, keys: Mapping[str, object]) -> Iterator[tuple[str, str]]:

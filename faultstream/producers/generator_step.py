@@ -20,6 +20,12 @@ class Step:
     >>> load = Step().load(end=100, duration_s=1, rate=10, ages_s=ages_s)
     >>> load.latency_ms, load.overdue, load.waiting_since
     ({0.5: 1500.0, 0.9: 2700.0, 0.99: 3000.0}, True, 97.0)
+
+    Four in ten of an earlier step's requests time out among this one's answers:
+
+    >>> late = Step(responses=10, unanswered=4, waits=[Wait(30_000, cut_off=True)] * 4)
+    >>> late.load(end=100, duration_s=1, rate=10, ages_s=[]).frame("run", "load", 100).values[2]
+    0.4
     """
 
     responses: int = 0
@@ -56,6 +62,7 @@ class Step:
             responses=self.responses,
             error_responses=self.error_responses,
             unanswered=self.unanswered,
+            least_error_ratio=min(1, sum(wait.cut_off for wait in self.waits) / max(1, rate * duration_s)),
             latency_ms=latency_ms,
             lower_bounds=cut_off | pending,
             pending=pending - cut_off,

@@ -63,6 +63,8 @@ class Load:
     """The responses with a status of 400 or more."""
     unanswered: float = 0
     """Requests that were due and were refused, reset, cut off or never sent."""
+    least_error_ratio: float = 0
+    """The share of an earlier step's requests that timed out in this one, which its own would water down."""
     latency_ms: Mapping[float, float] = field(default_factory=dict)
     """By quantile."""
     lower_bounds: Collection[float] = ()
@@ -81,7 +83,7 @@ class Load:
         values = (
             self.responses / self.duration_s,
             errors / self.duration_s,
-            errors / attempts if attempts else 0.0 if self.overdue else None,
+            max(errors / attempts, self.least_error_ratio) if attempts else 0.0 if self.overdue else None,
             *(
                 self.latency_ms.get(q) if self.responses or q in self.lower_bounds else None
                 for q in QUANTILES

@@ -7,6 +7,7 @@ yet sent. That is one tick when all is well, and many at the start or after an o
 import asyncio
 import itertools
 import logging
+import re
 import time
 from collections.abc import AsyncGenerator, Iterator, Sequence
 
@@ -75,6 +76,13 @@ class PrometheusProducer:
         self._check_width({query: len(row) for query, row in rows.items()})
         self._check_matches([query for query, row in rows.items() if not row])
         return Sample.of(reader.sample(query, row) for query, row in rows.items())
+
+    async def scraped_ports(self) -> list[int]:
+        async with aiohttp.ClientSession() as session:
+            api = PrometheusApi(self._endpoint, session, CHECK_TIMEOUT_S)
+            found = await self._try(api, Query("up", "group by (instance) (up)"))
+        names = found if isinstance(found, dict) else ()
+        return [int(port) for name in names for port in re.findall(r":(\d+)\b", name)]
 
     async def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
         if round(grid.step_s, 3) != round(grid.step_s, 9):

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -10,8 +11,9 @@ from faultstream.producers import promql
 from faultstream.producers.base import AtLeast, Sample
 from faultstream.producers.freshness import Age, Pulse
 from faultstream.producers.http import Unavailable
-from faultstream.producers.prometheus_api import PrometheusApi, QueryError, Row
+from faultstream.producers.prometheus_api import PrometheusApi, QueryError, Row, Rule
 from faultstream.producers.queries import Query
+from faultstream.series import quote
 from faultstream.tasks import all_of
 
 _SCRAPES = "up"
@@ -35,17 +37,22 @@ class Reader:
         self._ranges_s = {query: promql.range_s(query.promql, recorded) for query in queries}
         self._selectors = {query: promql.first_selector(query.promql) for query in queries}
         self._two_samples = {query for query in queries if promql.spans_two_samples(query.promql)}
-        self._opened = {query: mark_bounds and promql.with_open_buckets(query.promql) for query in queries}
+        self._asked = {query: Query(query.name, promql.of_living_series(query.promql)) for query in queries}
+        self._opened = {
+            query: mark_bounds and promql.with_open_buckets(self._asked[query].promql, recorded)
+            for query in queries
+        }
         self._pulses = {selector: Pulse(selector) for selector in filter(None, self._selectors.values())}
         if self._pulses:
             self._pulses[_SCRAPES] = Pulse(_SCRAPES, permanent=True)
 
     @classmethod
     async def open(cls, api: PrometheusApi, queries: Sequence[Query], mark_bounds: bool) -> Self:
-        recorded = {}
+        recorded = defaultdict(list)
         with contextlib.suppress(QueryError, Unavailable):  # Not every store evaluates rules.
-            recorded = {rule.name: rule.query for rule in await api.rules("record")}
-        return cls(queries, recorded, mark_bounds)
+            for rule in await api.rules("record"):
+                recorded[rule.name].append(_with_labels(rule))
+        return cls(queries, {name: " or ".join(texts) for name, texts in recorded.items()}, mark_bounds)
 
     async def ask(self, api: PrometheusApi, ticks: Sequence[float], step_s: float) -> Answers:
         # The ages come first: a sample that is stored in between can only make the values fresher.
@@ -78,7 +85,10 @@ class Reader:
     def sample(self, query: Query, row: Row, age: Age | None = None, step_s: float = 0) -> Sample:
         range_s = self._ranges_s[query]
         if age:
-            range_s = max(range_s, age.seconds + (age.interval_s or 0) * (query in self._two_samples))
+            interval_s = age.interval_s or 0
+            # A sample that several ticks repeat stands for the step before it, as a fresh one does.
+            before_s = interval_s if query in self._two_samples else step_s * (interval_s > 1.5 * step_s)
+            range_s = max(range_s, age.seconds + before_s)
         return Sample(
             row,
             ranges_s={query.name: round(range_s, 3)} if range_s > step_s else {},
@@ -89,7 +99,7 @@ class Reader:
         self, api: PrometheusApi, query: Query, ticks: Sequence[float], step_s: float
     ) -> list[Row] | QueryError:
         try:
-            rows = await api.rows(query, ticks, step_s)
+            rows = await api.rows(self._asked[query], ticks, step_s)
             if opened := self._opened[query]:
                 for row, other in zip(
                     rows, await api.rows(Query(query.name, opened), ticks, step_s), strict=True
@@ -98,6 +108,14 @@ class Reader:
         except QueryError as error:
             return error
         return rows
+
+
+def _with_labels(rule: Rule) -> str:
+    """Rules of one name, as for several quantiles, differ in the labels that they add."""
+    text = f"({rule.query})"
+    for key, value in rule.labels.items():
+        text = f'label_replace({text}, {quote(key)}, {quote(value)}, "", "")'
+    return text
 
 
 def _lower_bounds(row: Row, opened: Row) -> Row:

@@ -4,7 +4,7 @@ It reads tokens and not a grammar, so that it also follows the dialects of Thano
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -17,9 +17,10 @@ _TOKEN = re.compile(
 )
 _UNITS_S = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "y": 31_536_000}
 _LABEL_LISTS = {"by", "without", "on", "ignoring", "group_left", "group_right"}
+_AGGREGATIONS = {"sum", "avg", "min", "max", "count", "group", "stddev", "stdvar", "quantile"}
 _KEYWORDS = {"and", "or", "unless", "atan2", "bool", "offset", "inf", "nan", *_LABEL_LISTS}
 # Their range is only how far to search for the newest samples.
-_OF_THE_NEWEST = {"irate", "idelta", "last_over_time"}
+_OF_THE_NEWEST = {"irate", "idelta"}
 # An hour back or more is a reference, like last week's traffic, which no phase of a run can colour.
 _REFERENCE_S = 3600
 
@@ -33,6 +34,8 @@ class _Group:
 
 
 _Items = Sequence[str | _Group]
+_Replace = Callable[[str | _Group, str], str | None]
+"""Takes an item and the token after it, and returns the text to put in its place, if any."""
 
 
 def range_s(promql: str, recorded: Mapping[str, str] = {}) -> float:
@@ -48,7 +51,7 @@ def range_s(promql: str, recorded: Mapping[str, str] = {}) -> float:
 
 def spans_two_samples(promql: str) -> bool:
     """Whether its values reach back to the sample before the newest."""
-    return not {"irate", "idelta"}.isdisjoint(_tokens(promql))
+    return not _OF_THE_NEWEST.isdisjoint(_tokens(promql))
 
 
 def first_selector(promql: str) -> str | None:
@@ -59,14 +62,59 @@ def first_selector(promql: str) -> str | None:
     return next(_selectors(_parse(promql)), None)
 
 
-def with_open_buckets(promql: str) -> str | None:
+def possible_labels(promql: str) -> set[str] | None:
+    """The only labels that its series can have, or None if it can pass others through.
+
+    >>> possible_labels("sum by (job) (rate(a[1m])) / sum(b) by (job)"), possible_labels("sum(a) * b")
+    ({'job'}, None)
+    """
+    tokens = " ".join(_tokens(promql))
+    if re.search(
+        r"(?i)\b(without|group_left|group_right|topk|bottomk|limit\w+|label_\w+|count_values|absent\w*)\b",
+        tokens,
+    ):
+        return None
+    lists = re.findall(r"(?i)\bby \((.*?)\)", tokens)
+    return set(re.findall(r"[\w.]+", " ".join(lists))) if _is_aggregated(_parse(promql)) else None
+
+
+def of_living_series(promql: str) -> str:
+    """The same query, without the rates that irate() goes on repeating for a series that has ended.
+
+    >>> of_living_series("sum(irate(a[5m])) / irate(b[5m] offset 1w)")
+    'sum((irate(a[5m]) and a)) / irate(b [5m] offset 1w)'
+    """
+
+    def living(item: str | _Group, _: str) -> str | None:
+        if isinstance(item, _Group) and item.name in _OF_THE_NEWEST and len(item.items) == 2:
+            selector, span = item.items
+            if isinstance(selector, str) and isinstance(span, str):
+                return f"({item.name}({selector}{span}) and {selector})"
+        return None
+
+    return _rewritten(promql, living) or promql
+
+
+def with_open_buckets(promql: str, recorded: Mapping[str, str] = {}) -> str | None:
     """The same query, but enormous wherever a quantile lies past the last bucket. None if it takes none.
 
     Prometheus gives such a quantile as the last finite bound, which looks like any other value.
     """
-    items = _parse(promql)
-    opened = _text(items, open_buckets=True)
-    return opened if opened != _text(items) else None
+
+    def opened(item: str | _Group, following: str) -> str | None:
+        if isinstance(item, str):
+            rule, others = _rule_of(item, recorded)
+            source = rule and following not in ("offset", "@") and with_open_buckets(rule, others)
+            return f"({item} + (({source}) > {OVERFLOW}) or {item})" if source else None
+        if item.name != "histogram_quantile" or "," not in item.items:
+            return None
+        comma = item.items.index(",")
+        quantile, buckets = _text(item.items[:comma]), _text(item.items[comma + 1 :])
+        # One more bucket, with a huge but finite bound, that holds all that +Inf holds.
+        last = rf'label_replace(({buckets}), "le", "1e30", "le", "\\+?Inf")'
+        return f"histogram_quantile({quantile}, ({buckets}) or {last})"
+
+    return _rewritten(promql, opened)
 
 
 def _tokens(promql: str) -> Iterator[str]:
@@ -124,8 +172,7 @@ def _range_s(items: _Items, recorded: Mapping[str, str], function: str = "") -> 
         if isinstance(operand, _Group):
             total_s = _range_s(operand.items, recorded, operand.name)
         else:
-            others = dict(recorded)  # A rule may use itself.
-            rule = others.pop(operand.partition("{")[0], "")
+            rule, others = _rule_of(operand, recorded)
             total_s = range_s(rule, others) if rule else 0.0
         if words[0].startswith("["):
             written = words.pop(0)[1:].partition(":")[0]
@@ -141,16 +188,36 @@ def _seconds(duration: str) -> float:
     return sum(float(number) * _UNITS_S[unit] for number, unit in parts)
 
 
-def _text(items: _Items, open_buckets: bool = False) -> str:
-    def text(item: str | _Group) -> str:
-        if isinstance(item, str):
-            return item
-        if open_buckets and item.name == "histogram_quantile" and "," in item.items:
-            comma = item.items.index(",")
-            quantile, buckets = _text(item.items[:comma]), _text(item.items[comma + 1 :])
-            # One more bucket, with a huge but finite bound, that holds all that +Inf holds.
-            last = rf'label_replace(({buckets}), "le", "1e30", "le", "\\+?Inf")'
-            return f"histogram_quantile({quantile}, ({buckets}) or {last})"
-        return f"{item.name}({_text(item.items, open_buckets)})"
+def _rule_of(selector: str, recorded: Mapping[str, str]) -> tuple[str, Mapping[str, str]]:
+    """The query that records a selector's metric, if any, and the other rules, since one may use itself."""
+    others = dict(recorded)
+    return others.pop(selector.partition("{")[0], ""), others
 
-    return " ".join(map(text, items))
+
+def _is_aggregated(items: _Items) -> bool:
+    for before, item in pairwise(["", *items]):
+        if isinstance(item, _Group):
+            follows_by = isinstance(before, _Group) and before.name.lower() == "by" and not item.name
+            is_sealed = follows_by or item.name.lower() in _AGGREGATIONS | _LABEL_LISTS
+            if not is_sealed and not _is_aggregated(item.items):
+                return False
+    return not any(isinstance(operand, str) for operand, _ in _operands(items))
+
+
+def _rewritten(promql: str, replace: _Replace) -> str | None:
+    """None if nothing is replaced."""
+    items = _parse(promql)
+    text = _text(items, replace)
+    return text if text != _text(items) else None
+
+
+def _text(items: _Items, replace: _Replace = lambda *_: None) -> str:
+    words: list[str] = []
+    is_replaced = False
+    for item, following in pairwise([*items, ""]):
+        if is_replaced and isinstance(item, str) and re.fullmatch(r"\[[^:]*\]", item):
+            item = f"{item[:-1]}:]"  # What was a selector is now an expression, and needs a subquery.
+        new = replace(item, following if isinstance(following, str) else "")
+        is_replaced = new is not None
+        words.append(new or (item if isinstance(item, str) else f"{item.name}({_text(item.items, replace)})"))
+    return " ".join(words)

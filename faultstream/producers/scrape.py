@@ -54,6 +54,9 @@ class ScrapeProducer:
             raise InputError("; ".join(problems))
         return Sample.of(answer for answer in answers if isinstance(answer, Sample))
 
+    async def scraped_ports(self) -> list[int]:
+        return [port for each in self._endpoints.values() if (port := urlsplit(str(each)).port)]
+
     async def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
         targets = self._targets(grid.step_s)
         timeout_s = min(0.8 * grid.step_s, MAX_TIMEOUT_S)

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from faultstream.durations import format_duration
 from faultstream.events import SEVERITY, Check, CheckResult, Outcome
 from faultstream.series import fold_series
-from faultstream.streams.readings import Marks, Reading, Selector
+from faultstream.streams.readings import Marks, Reading, Selector, Silence
 from faultstream.streams.tallies import Span, Tally
 
 MIN_COVERAGE = 0.8
@@ -73,6 +73,7 @@ class Judge(Struct, dict=True):
     """With those too that reach out of it. They can show a break, but not that there was none."""
     range_s: float = 0.0
     usual_services: tuple[str, ...] = ()
+    misspelt: bool = False
     open_since: dict[str, float] = {}
     """The last window of each span that left requests waiting, until all of those have ended."""
     ended_badly: list[str] = []
@@ -84,7 +85,10 @@ class Judge(Struct, dict=True):
 
     def add(self, key: str, reading: Reading, marks: Marks, *, whole: bool = True) -> None:
         self.range_s = max(self.range_s, marks.ranges_s.get(self.selector.metric, 0))
-        self.usual_services = self.usual_services or marks.reporting.get(self.selector.metric, ())
+        self.usual_services = (
+            self.usual_services or marks.optional.get(self.selector.metric, Silence()).running
+        )
+        self.misspelt |= self.selector.is_misspelt(marks)
         for spans in (self.spans, self.touched) if whole else (self.touched,):
             spans.setdefault(key, Span()).add(reading, marks, self._absent(marks), self._folded)
 
@@ -102,6 +106,14 @@ class Judge(Struct, dict=True):
             self.open_since.pop(key, None)
             if not reading.keys().isdisjoint(marks.pending):
                 self.open_since[key] = time
+
+    @property
+    def services(self) -> list[str]:
+        """Those that the check watched in the baseline."""
+        seen = self.usual_services or (
+            fold_series(name, self.service_label)[1] for name in self._usual.services
+        )
+        return sorted(set(filter(None, seen)))
 
     def holds(self, reading: Reading, marks: Marks) -> bool:
         """Whether a single window keeps the bound."""
@@ -123,6 +135,8 @@ class Judge(Struct, dict=True):
         return result
 
     def _doubt_from_outside(self, key: str) -> str:
+        if self.misspelt:
+            return f"the series of {self.selector.metric} lack a label that {self.check.series} asks for"
         if self.check.relative and not self._baseline(self.spans):
             return self._too_short("the baseline")
         if key in self.ended_badly:
@@ -192,11 +206,11 @@ class Judge(Struct, dict=True):
         if not check.relative:
             return _Comparison(check, name, value, check.bound, at_least, False)
         usual = self._usual.services.get(self._folded(name), self._usual.unseen)
-        if not usual.count or not math.isfinite(usual.mean) or (check.side == "above" and not usual.mean):
+        if not usual.count or usual.infinite or (check.side == "above" and not usual.mean):
             return None
         return _Comparison(check, name, value, check.bound * usual.mean, at_least, usual.at_least)
 
     def _statistic(self, tally: Tally) -> float:
-        if self.check.statistic == "mean" and not math.isnan(tally.mean):  # It is, with both infinities.
-            return tally.mean
-        return tally.highest if self.check.side == "below" else tally.lowest
+        """An infinity on the wrong side decides a mean. One on the right side excuses no other window."""
+        worst = tally.highest if self.check.side == "below" else tally.lowest
+        return tally.mean if self.check.statistic == "mean" and math.isfinite(worst) else worst

@@ -56,6 +56,16 @@ def find_incidents(
     return calm, tuple(sorted(incidents, key=lambda incident: incident.start))
 
 
+def with_errors_from_zero(values: Floats, series: tuple[str, ...]) -> Floats:
+    """A series of errors is often born with the first error, so where it is missing there were none."""
+    holed = np.flatnonzero(np.isnan(values).any(axis=0))
+    if not (errors := [column for column in holed if measure_of(series[column]) == "errors"]):
+        return values
+    filled = values.copy()
+    filled[:, errors] = np.nan_to_num(values[:, errors])
+    return filled
+
+
 def _suspicions(values: Floats, series: tuple[str, ...], keep: int) -> Iterator[_Suspicion]:
     symptoms = ("up", "errors", "latency")
     if len(values) < keep + _FEWEST_WINDOWS:

@@ -44,7 +44,11 @@ class Pager(Struct):
             return None
         settings, expect = started.settings, started.settings.expect or Expectations()
         relevance = Relevance(
-            settings.calls, settings.service_label, expect.paged_by, expect.paging_severities
+            settings.calls,
+            settings.service_label,
+            expect.paged_by,
+            expect.paging_severities,
+            started.labels.get("namespace", ""),
         )
         return cls(started.run, started.step_s, expect.paged_within_s, relevance=relevance)
 

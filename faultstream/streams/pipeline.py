@@ -348,6 +348,6 @@ class Pipeline(Struct, kw_only=True):
             checks=tuple(checks),
             failed_detectors=self.failed_detectors,
             baseline_incidents=tuple(self.incidents),
-            setup=setup_of(self.started),
+            setup=setup_of(self.started, self.faults.judges),
         )
         return self.verdict

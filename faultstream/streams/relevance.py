@@ -1,12 +1,13 @@
 """Which of the user's alerts count as a page for a fault."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
+from itertools import chain
 
 from msgspec import Struct
 
 from faultstream.events import Firing
-from faultstream.series import WORKLOAD_LABELS, fold_series, format_series, parse_series
+from faultstream.series import NAMING_LABELS, WORKLOAD_LABELS, fold_series, format_series, parse_series
 
 PAGING_SEVERITIES = (
     *("page", "paging", "pager", "critical", "crit", "error", "high", "major", "emergency", "fatal"),
@@ -22,6 +23,7 @@ class Relevance(Struct, frozen=True):
     rules: tuple[str, ...] = ()
     """Those that count whatever they are about."""
     severities: tuple[str, ...] = ()
+    namespace: str = ""
 
     def objection(self, firing: Firing, target: str) -> str:
         """Why an alert is no page for a fault on the target, if it is none.
@@ -35,18 +37,21 @@ class Relevance(Struct, frozen=True):
             return f"its severity is {severity}"
         if firing.rule in self.rules:
             return ""
-        affected = {_spelling(service) for service in self._with_callers(target)}
-        named = self._services(firing.labels.items())
-        strong = self._services(
-            pair
-            for pair in firing.labels.items()
-            if pair[0] not in _WEAK_LABELS or pair[0] == self.service_label
-        )
-        if affected & set(map(_spelling, named)):
+        labels = firing.labels
+        namespaces = {labels[key] for key in ("namespace", "exported_namespace") if key in labels}
+        named, weakly_named = self._services(labels)
+        if self.namespace and namespaces and self.namespace not in namespaces and target in named:
+            return f"it is about the namespace {min(namespaces)}"
+        affected = set(map(_spelling, self._with_callers(target)))
+        known = {*affected, *map(_spelling, (*weakly_named, *chain.from_iterable(self.calls)))}
+        if affected & set(map(_spelling, named or weakly_named)):
             return ""
-        if not strong and any(f"-{service}-" in f"-{_spelling(firing.rule)}-" for service in affected):
+        # The longest service that the rule's name begins with, so that UserTimelineDown is not about user.
+        begun = [service for service in known if f"{_spelling(firing.rule)}-".startswith(f"{service}-")]
+        if not named and max(begun, key=len, default="") in affected:
             return ""
-        return f"it is about {named[0]}" if named else "it names no service, and is not in `expect.paged_by`"
+        about = named or weakly_named
+        return f"it is about {about[0]}" if about else "it names no service, and is not in `expect.paged_by`"
 
     def _with_callers(self, target: str) -> set[str]:
         found = {target}
@@ -54,10 +59,16 @@ class Relevance(Struct, frozen=True):
             found |= callers
         return found
 
-    def _services(self, pairs: Iterable[tuple[str, str]]) -> list[str]:
-        folded, service = fold_series(format_series("alert", dict(pairs)), self.service_label)
-        labels = parse_series(folded)[1]
-        return [name for name in (*map(labels.get, WORKLOAD_LABELS), service, labels.get("caller")) if name]
+    def _services(self, labels: Mapping[str, str]) -> tuple[list[str], list[str]]:
+        """Those that the labels name for certain, and those that they may name."""
+        weak = {key: labels[key] for key in _WEAK_LABELS if key in labels and key != self.service_label}
+        # The job stays in, since it tells whether `service` names an exporter.
+        kept = {key: value for key, value in labels.items() if key not in weak or key == "job"}
+        folded, service = fold_series(format_series("alert", kept), self.service_label)
+        named = [*map(labels.get, WORKLOAD_LABELS), service, parse_series(folded)[1].get("caller")]
+        hosts = [re.sub(r"^\w+://|[:/].*|\.[A-Za-z].*", "", value) for value in weak.values()]
+        is_labelled = any(key in NAMING_LABELS or key == self.service_label for key in labels.keys() - weak)
+        return [name for name in named if name and is_labelled], hosts
 
 
 def _spelling(name: str) -> str:

@@ -13,7 +13,7 @@ from faultstream.detectors.base import Baseline, Columns, Detector, Floats, Wind
 from faultstream.detectors.robust_z import RobustScale
 from faultstream.events import Incident, Settings
 from faultstream.streams.blame import Finding, widen
-from faultstream.streams.incidents import find_incidents
+from faultstream.streams.incidents import find_incidents, with_errors_from_zero
 from faultstream.streams.vitals import Usual
 
 MIN_BASELINE_WINDOWS = 10
@@ -76,9 +76,10 @@ class FitJob:
 
     def run(self) -> Model:
         values = np.array([widen(row, len(self.columns.series), np.nan) for row in self.rows])
-        calm, incidents = find_incidents(self.times, values, self.columns.series, MIN_BASELINE_WINDOWS)
+        filled = with_errors_from_zero(values, self.columns.series)
+        calm, incidents = find_incidents(self.times, filled, self.columns.series, MIN_BASELINE_WINDOWS)
         times, left_out = np.array(self.times)[calm], np.array(self.times)[~calm]
-        values = values[calm] if incidents else values
+        values = filled[calm] if incidents else values
         scorers, failures = {}, {}
         for name in self.settings.detectors:
             try:

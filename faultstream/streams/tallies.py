@@ -21,6 +21,8 @@ class Tally(Struct):
     hole: int = 0
     longest_hole: int = 0
     """The most windows in a row without a value."""
+    infinite: int = 0
+    """How many of the values are, and so are left out of the total and the mean."""
     growing: int = 0
     growing_total: float = 0.0
     """Of the values that were the age of requests still waiting."""
@@ -31,7 +33,10 @@ class Tally(Struct):
             self.longest_hole = max(self.longest_hole, self.hole)
             return
         self.count += 1
-        self.total += value
+        if math.isinf(value):
+            self.infinite += 1
+        else:
+            self.total += value
         self.lowest, self.highest = min(self.lowest, value), max(self.highest, value)
         self.at_least |= at_least
         self.hole = 0
@@ -41,7 +46,7 @@ class Tally(Struct):
     @property
     def mean(self) -> float:
         """An age can raise a mean latency, but the first second of a long wait must not lower it."""
-        mean = self.total / self.count
+        mean = self.total / (self.count - self.infinite)
         if 0 < self.growing < self.count:
             return max(mean, (self.total - self.growing_total) / (self.count - self.growing))
         return mean

@@ -17,7 +17,7 @@ from faultstream.streams.expectations import (
     name_of,
     telling_step,
 )
-from faultstream.streams.faults import Faults, span_of
+from faultstream.streams.faults import MAX_LISTED, Faults, span_of
 from faultstream.streams.paging import Pager
 from faultstream.streams.scoring import MIN_BASELINE_WINDOWS
 
@@ -148,14 +148,18 @@ def judge_checks(judges: Sequence[Judge], faults: Sequence[FaultVerdict]) -> Ite
                 yield judge.result(phase, phase)
 
 
-def setup_of(started: RunStarted) -> dict[str, str]:
+def setup_of(started: RunStarted, judges: Sequence[Judge] = ()) -> dict[str, str]:
     """All that must be the same in two runs for them to be of one experiment, in words."""
     settings, terms = started.settings, defaultdict(list)
     for check in settings.checks:
         bound = f"{check.bound:g}{'x' * check.relative}"
         words = f"{check.statistic} {check.series} {check.side} {bound} in {', '.join(check.during)}"
         terms[f'the check "{check.name}"'].append(words)
+    for judge in judges:
+        terms[f'the check "{judge.check.name}" watched'] = judge.services[:MAX_LISTED]
     expect = settings.expect or Expectations()
+    if expect.blamed or expect.paged_within_s is not None:
+        terms["the call graph"] += sorted(f"{caller} calls {callee}" for caller, callee in settings.calls)
     terms["the rules that page"] += expect.paged_by
     terms["the severities that page"] += expect.paging_severities
     terms["the detector"].append(settings.detectors[0])

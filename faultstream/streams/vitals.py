@@ -66,12 +66,13 @@ class Vitals(Struct):
 
     def objections(self, columns: Columns, cleared: float) -> Iterator[Objection]:
         """What is amiss in the last windows, which came after the last fault was `cleared`."""
+        has_load = THROUGHPUT in columns.series
         after = [seen for seen in self.latest if seen.time > cleared]
         for column, name in enumerate(columns.series):
             values = [float(seen.values[column]) for seen in after if column < len(seen.values)]
             if not (last := [value for value in values if np.isfinite(value)][-LAST_WINDOWS:]):
                 continue
-            if trouble := self._trouble(column, name, last):
+            if trouble := self._trouble(column, name, last, has_load):
                 metric = name.partition("{")[0]
                 reaches_back = any(
                     seen.time - seen.ranges_s.get(metric, 0) < cleared for seen in after[-LAST_WINDOWS:]
@@ -81,7 +82,7 @@ class Vitals(Struct):
                 else:
                     yield "fail", trouble
 
-    def _trouble(self, column: int, name: str, last: list[float]) -> str | None:
+    def _trouble(self, column: int, name: str, last: list[float], has_load: bool) -> str | None:
         usual = self.usual
         low, median, high = (
             float(np.nan_to_num(each[column])) if column < len(each) else 0.0
@@ -92,7 +93,8 @@ class Vitals(Struct):
         if name in (THROUGHPUT, ERROR_RATIO):
             is_amiss = now < _LEAST_THROUGHPUT * median if name == THROUGHPUT else now > median + _MORE_ERRORS
             return f"the load is not served again: {change}" if is_amiss else None
-        if name.startswith("load_"):
+        # A count of past failures stays where the fault left it, and the load tells whether any more come.
+        if name.startswith("load_") or (has_load and measure == "errors" and min(last) == max(last) > 1):
             return None
         if (measure == "up" and max(last) < median) or (
             name.startswith("instances{") and max(last) == 0 < low

@@ -55,8 +55,18 @@ def carts(tmp_path_factory):
     with running(["sleep", "600"], folder / "log") as process, exporter(process.pid) as address:
         targets = [{"targets": [address], "labels": {"service": "carts"}}]
         job = {"job_name": "carts", "scrape_interval": "250ms", "static_configs": targets}
-        with prometheus_server(folder, [job]) as url:
-            wait_for(lambda: "carts" in get(f"{url}/api/v1/query?query=count_over_time(up[1m])>8"), "scrapes")
+        rules = [
+            {"record": "carts:seconds", "expr": P99.replace("0.99", q), "labels": {"q": q}}
+            for q in ("0.99", "0")
+        ]
+        (folder / "rules.yml").write_text(
+            yaml.safe_dump({"groups": [{"name": "carts", "interval": "250ms", "rules": rules}]})
+        )
+        with prometheus_server(folder, [job], config={"rule_files": ["rules.yml"]}) as url:
+            wait_for(
+                lambda: "0.99" in get(f"{url}/api/v1/query?query=count_over_time(carts:seconds[1m])>8"),
+                "scrapes",
+            )
             yield SimpleNamespace(pid=process.pid, address=address, prometheus=url)
 
 
@@ -90,6 +100,7 @@ def test_infinity_fails_a_bound_proves_only_what_it_can_and_a_range_is_allowed_f
     checks = {
         "infinite": {"series": "per_success", "below": 5, "statistic": "worst"},
         "past the bucket": {"series": "p99", "below": 2},
+        "past the recorded bucket": {"series": "recorded", "below": 2},
         "past the scraped bucket": {"series": scraped_p99, "below": 2},
         "broken by the bound": {"series": scraped_p99, "below": 0.995, "statistic": "worst"},
         "proved by the bound": {"series": "p99", "above": 0.5},
@@ -97,7 +108,12 @@ def test_infinity_fails_a_bound_proves_only_what_it_can_and_a_range_is_allowed_f
         "calm afterwards": {"series": "refusals", "below": 20, "during": "recovery"},
     }
     path = experiment(
-        {"per_success": "1 / successes", "p99": P99, "refusals": refusals},
+        {
+            "per_success": "1 / successes",
+            "p99": P99,
+            "recorded": 'max_over_time(carts:seconds{q="0.99"}[1s])',
+            "refusals": refusals,
+        },
         scraped=True,
         recovery="7s",
         checks=[{"name": name, "during": "fault"} | terms for name, terms in checks.items()],
@@ -108,6 +124,7 @@ def test_infinity_fails_a_bound_proves_only_what_it_can_and_a_range_is_allowed_f
     assert {name: result["outcome"] for name, result in results.items()} == {
         "infinite": "fail",
         "past the bucket": "inconclusive",
+        "past the recorded bucket": "inconclusive",
         "past the scraped bucket": "inconclusive",
         "broken by the bound": "fail",
         "proved by the bound": "pass",
@@ -115,6 +132,7 @@ def test_infinity_fails_a_bound_proves_only_what_it_can_and_a_range_is_allowed_f
         "calm afterwards": "pass",
     }
     assert "only a lower bound" in results["past the bucket"]["detail"]
+    assert "only a lower bound" in results["past the recorded bucket"]["detail"]
     assert "shorter than the 5s" in results["shorter than its range"]["detail"]
 
 
@@ -131,6 +149,14 @@ def test_an_optional_query_that_matches_nothing_is_zero_for_checks_and_aborts(ex
 
     assert [result["value"] for result in verdict["checks"]] == [0, 0, 0]
     assert verdict["setup"]["`duration` of fault 1"] == "3"
+
+
+def test_a_label_that_a_query_sums_away_is_refused(experiment):
+    errors = {"promql": "sum by (pod) (rate(failures_total[1m]))", "optional": True}
+    checks = [{"series": f'errors{{{label}="carts"}}', "below": 1} for label in ("service", "servce")]
+    assert 'checks[1].series: the query "errors" gives no label "servce"' in refusal(
+        "run", experiment({"errors": errors}, checks=checks), "--dry-run"
+    )
 
 
 def test_infinity_trips_an_abort(experiment):

@@ -200,3 +200,17 @@ async def test_settings_that_cannot_work_are_refused(url):
     assert 'two queries are named "clock"' in await refusal(url, [CLOCK, CLOCK])
     with pytest.raises(InputError, match="whole milliseconds"):
         await frames(url, [CLOCK], 1, step_s=1 / 3)
+
+
+async def test_irate_ends_with_its_series_and_a_repeated_sample_says_how_old_it_is(tmp_path):
+    history = {
+        f'hits{{pod="{pod}"}}': {START + t: t for t in range(0, end, 15)}
+        for pod, end in (("a", 600), ("b", 60))
+    }
+    store_history(tmp_path, history)
+    with prometheus_server(tmp_path, []) as url:
+        [frame] = await frames(
+            url, [Query("rate", "irate(hits[10m])"), Query("raw", "hits")], 1, START + 392, 2
+        )
+    assert row(frame) == {'rate{pod="a"}': 1, 'raw{pod="a"}': 390}
+    assert frame.ranges_s["raw"] == 4

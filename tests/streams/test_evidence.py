@@ -122,6 +122,48 @@ def test_an_absent_optional_series_is_zero_only_while_its_service_reports(during
     assert (result.outcome, result.value) == (outcome, value)
 
 
+@pytest.mark.parametrize(
+    ("selector", "during_fault"),
+    [
+        ('errors{servce="carts"}', {ERRORS: 4}),
+        (ERRORS, {"errors": 4}),
+        ("errors", {RPS: None, "up": 0}),
+    ],
+)
+def test_absence_is_no_zero_under_a_misspelt_label_or_a_sum_that_is_down(selector, during_fault):
+    def step_of(step):
+        return {"optional": ("errors",), "up": 1, "traffic": 5} | (during_fault if 55 < step <= 60 else {})
+
+    assert outcomes(verdict_on(step_of, check(selector, 1, during=("fault",)))) == ["inconclusive"]
+
+
+def test_errors_that_are_born_in_the_baseline_are_an_incident_and_are_noticed():
+    def step_of(step):
+        return {"optional": ("errors",)} | ({ERRORS: 9 + step % 2} if step > 15 else {})
+
+    verdict = verdict_on(step_of, check("errors", 2, relative=True, during=("fault",)), fault=(39, 60))
+    assert [incident.start - START for incident in verdict.baseline_incidents] == [16]
+    assert (outcomes(verdict), verdict.faults[0].detected) == (["fail"], True)
+
+
+def test_one_infinite_window_does_not_lift_a_mean():
+    def step_of(step):
+        return {"good": math.nan, "infinite": {"good": 1}} if step == 55 else {"good": 0}
+
+    assert outcomes(verdict_on(step_of, check("good", 0.9, side="above", during=("fault",)))) == ["fail"]
+
+
+def test_a_count_of_past_failures_does_not_say_that_the_system_is_down():
+    def step_of(step):
+        return {UP: int(not 50 < step <= 60), "load_requests_per_s": 30, "failed_jobs": 100 * (step > 50)}
+
+    assert verdict_on(step_of).outcome == "pass"
+
+
+def test_the_setup_names_the_services_that_a_check_watched():
+    assert verdict_on(lambda _: {}, check("rps")).setup['the check "check" watched'] == "carts"
+
+
 def test_a_relative_bound_goes_by_the_calm_part_of_the_baseline():
     def step_of(step):
         return {"latency": 100 if 10 < step < 30 or 50 < step <= 60 else 1}

@@ -42,6 +42,7 @@ def run(rules, faults=FAULT, within_s=None, **terms):
     expect = Expectations(paged_within_s=within_s, **terms) if within_s else None
     calls = ("edge", "api"), ("api", "carts"), ("carts", "db")
     started = runs.started(sources=(*runs.SOURCES, ALERT_RULES), expect=expect, calls=calls)
+    started = structs.replace(started, labels={"namespace": "shop"})
     telemetry = [event for event in runs.events() if not isinstance(event, FaultEvent)]
     stream = [*faults, *telemetry, *rules, progress(ALERT_RULES.name, 79, done=True)]
     return started, sorted(stream, key=lambda event: event.end if isinstance(event, Gap) else event.time)
@@ -72,6 +73,10 @@ def test_each_rule_is_listed_once_with_its_delay_and_phase():
         ("Burn", {}, {"paged_by": ("Burn",)}, ""),
         ("Down", {"app": "carts", "severity": "ticket"}, {"paging_severities": ("ticket",)}, ""),
         ("Burn", {}, {}, "it names no service, and is not in `expect.paged_by`"),
+        ("Down", {"job": "blackbox", "instance": "http://carts.shop.svc:8080/health"}, {}, ""),
+        ("KubeAPIDown", {"job": "apiserver"}, {}, "it is about apiserver"),
+        ("CartsDbDown", {"job": "carts-db"}, {}, "it is about carts-db"),
+        ("Down", {"service": "carts", "namespace": "other"}, {}, "it is about the namespace other"),
         ("Down", {"service": "db"}, {}, "it is about db"),
         ("CartsDown", {"service": "carts-db", "namespace": "carts"}, {}, "it is about carts-db"),
         ("Down", {"service": "carts", "severity": "info"}, {}, "its severity is info"),
