@@ -11,11 +11,10 @@ import msgspec
 from faultstream.experiments.file import DEFAULT_RATE, Load
 from faultstream.experiments.plan import Plan
 from faultstream.injectors.faults import Manifest
-from faultstream.redaction import names_a_secret
+from faultstream.redaction import names_a_secret, without_keys
 from faultstream.series import parse_series
 
 _MAX_TEXT = 300
-_SHORT_PATH = 20  # A longer part of a path may be a token.
 
 
 def setup_of(plan: Plan) -> dict[str, str]:
@@ -66,12 +65,10 @@ def _terms(plan: Plan, load: Load) -> dict[str, object]:
 def _path(url: str) -> str:
     """
     >>> _path("ada:hunter2@shop/hooks/0123456789abcdefghijklmn/run?key=s3cret&size=9")
-    '/hooks/*/run?key&size=9'
+    '/hooks/***/run?key&size=9'
     """
     parts = urlsplit(url if "//" in url else f"//{url}")
-    path = "/".join(
-        part if len(part) < _SHORT_PATH else "*" for part in parts.path.partition(";")[0].split("/")
-    )
+    path = without_keys(parts.path.partition(";")[0])
     names = "&".join(_setting(*pair.split("=", 1)) for pair in parts.query.split("&") if "=" in pair)
     return (path or "/") + f"?{names}" * bool(names)
 

@@ -142,10 +142,10 @@ def test_a_live_campaign_loses_nothing_to_its_model(brief, tmp_path, monkeypatch
         command = ("campaign", brief.space.path, "--strategy", "llm", "--model", server.model, "--out", out)
         assert "needs a key" in faultstream(*command, exits=2).stderr.splitlines()[-1]
         first = (out / "01/outcome.json").read_bytes()
-        assert "fell back on chance for 1 of 1" in faultstream(*command, "--budget", 1).stdout
+        assert "fell back on chance for 2 of 2" in faultstream(*command).stdout
 
     summary = json.loads((out / "summary.json").read_text())
-    assert (summary["strategy"], summary["fallbacks"]) == ("llm-tiny", 1)
+    assert (summary["strategy"], summary["fallbacks"]) == ("llm-tiny", 2)
     assert summary["candidates"] == [line["candidate"] for line in transcript(out) if "candidate" in line]
     assert (out / "01/outcome.json").read_bytes() == first
     assert sum(line["event"] == "call" for line in transcript(out)) == len(server.requests) == 5
