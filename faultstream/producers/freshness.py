@@ -53,6 +53,10 @@ class Pulse:
             self._interval_s = await self._count(api, time.time()) or await self._count(api, ticks[-1])
         return times
 
+    async def width(self, api: PrometheusApi) -> float:
+        """How many series it matches now. NaN for none."""
+        return (await self._values(api, f"count({self._selector})", [time.time()], 1))[0]
+
     def age(self, tick: float, newest: float | None) -> Age | None:
         if newest is not None and self._newest is not None and newest > self._newest:
             self._note_gap(newest - self._newest, reached_s=self._tick - self._newest)

@@ -91,6 +91,7 @@ class PrometheusProducer:
             api = PrometheusApi(self._endpoint, session, QUERY_TIMEOUT_S)
             # Bounds matter only to checks, and cost a second query.
             reader = await Reader.open(api, self._queries, mark_bounds=self._strict)
+            await reader.spare_wide_selectors(api)
             batch = _Batch(grid)
             while True:
                 await sleep_until(batch.start + SETTLE_S)

@@ -17,6 +17,7 @@ from faultstream.series import quote
 from faultstream.tasks import all_of
 
 _SCRAPES = "up"
+_WIDEST_DATED = 10_000
 
 
 class Stale(Exception):
@@ -54,6 +55,16 @@ class Reader:
                 recorded[rule.name].append(_with_labels(rule))
         return cls(queries, {name: " or ".join(texts) for name, texts in recorded.items()}, mark_bounds)
 
+    async def spare_wide_selectors(self, api: PrometheusApi) -> None:
+        """Dating a selector's samples costs the server more than the query does. The scrapes will do then."""
+        with contextlib.suppress(Unavailable):
+            widths = dict(
+                zip(self._pulses, await all_of(p.width(api) for p in self._pulses.values()), strict=True)
+            )
+            for selector, width in widths.items():
+                if width > _WIDEST_DATED and widths[_SCRAPES] > 0 and selector != _SCRAPES:
+                    del self._pulses[selector]
+
     async def ask(self, api: PrometheusApi, ticks: Sequence[float], step_s: float) -> Answers:
         # The ages come first: a sample that is stored in between can only make the values fresher.
         newest = await all_of(pulse.ask(api, ticks, step_s) for pulse in self._pulses.values())
@@ -73,7 +84,7 @@ class Reader:
         for query, rows in answers.rows.items():
             selector = self._selectors[query]
             # A range can outlast its series, and an optional query may have none. The scrapes tell then.
-            age = ages[selector] or ages[_SCRAPES] if selector else None
+            age = ages.get(selector) or ages[_SCRAPES] if selector else None
             if isinstance(rows, QueryError):
                 parts[query] = rows
             elif age and age.is_stale:

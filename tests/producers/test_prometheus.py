@@ -6,7 +6,8 @@ import time
 import pytest
 
 from faultstream.errors import InputError
-from faultstream.producers import prometheus, prometheus_api
+from faultstream.events import Frame, Gap
+from faultstream.producers import prometheus, prometheus_api, prometheus_reader
 from faultstream.producers.base import Grid
 from faultstream.producers.prometheus import PrometheusProducer
 from faultstream.producers.prometheus_api import PrometheusApi
@@ -214,3 +215,15 @@ async def test_irate_ends_with_its_series_and_a_repeated_sample_says_how_old_it_
         )
     assert row(frame) == {'rate{pod="a"}': 1, 'raw{pod="a"}': 390}
     assert frame.ranges_s["raw"] == 4
+
+
+async def test_a_wide_query_is_stale_when_the_scrapes_are(tmp_path, monkeypatch):
+    monkeypatch.setattr(prometheus_reader, "_WIDEST_DATED", 0)
+    now = int(time.time())
+    store_history(
+        tmp_path,
+        {"up": {now - t: 1 for t in range(200, 100, -1)}, "wide": {now - t: 1 for t in range(200, 0, -1)}},
+    )
+    with prometheus_server(tmp_path, []) as url:
+        events = await frames(url, [Query("w", "wide")], 20, now - 110)
+    assert (type(events[0]), type(events[-1])) == (Frame, Gap)

@@ -148,4 +148,4 @@ def test_a_live_campaign_loses_nothing_to_its_model(brief, tmp_path, monkeypatch
     assert (summary["strategy"], summary["fallbacks"]) == ("llm-tiny", 2)
     assert summary["candidates"] == [line["candidate"] for line in transcript(out) if "candidate" in line]
     assert (out / "01/outcome.json").read_bytes() == first
-    assert sum(line["event"] == "call" for line in transcript(out)) == len(server.requests) == 5
+    assert sum(line["event"] == "call" for line in transcript(out)) == len(server.requests) == 8
