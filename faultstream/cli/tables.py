@@ -13,6 +13,7 @@ from faultstream.offline.report import paging as paging_words
 from faultstream.offline.report import wording
 from faultstream.offline.report.answers import brief
 from faultstream.offline.results import RunResult
+from faultstream.streams.expectations import name_of
 
 _OUTCOME_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 _PAGING_STYLES = {"paged": "green", "nobody": "red", "unknown": "yellow"}
@@ -111,7 +112,7 @@ def _print_pagings(results: Sequence[RunResult]) -> None:
         for fault in result.verdict.faults:
             if paging := result.pagings.get(fault.fault):
                 rules = f" ({', '.join(page.rule for page in paging.pages)})" if paging.pages else ""
-                line = f"  {result.name}, {wording.subject(fault)}: {paging_words.headline(paging)}{rules}"
+                line = f"  {result.name}, {name_of(fault)}: {paging_words.headline(paging)}{rules}"
                 print_line(line, _PAGING_STYLES[paging.outcome])
 
 

@@ -11,6 +11,7 @@ from faultstream.offline.differences import differences_between
 from faultstream.offline.figures import LOAD_FIGURES
 from faultstream.offline.finished import FinishedRun
 from faultstream.offline.report import wording
+from faultstream.streams.expectations import name_of
 
 T = TypeVar("T")
 Change = Literal["better", "worse", "same", "unknown"]
@@ -93,7 +94,7 @@ def _faults(before: FinishedRun, after: FinishedRun) -> Iterator[Row]:
     # Times are known only to the window.
     step_s = after.recorded.started.window_step_s if after.recorded else _USUAL_STEP_S
     aspects = ("detection", _detection, step_s), ("suspect", _suspect, 0), ("recovery", _recovery, step_s)
-    for title, faults in _paired(before.verdict.faults, after.verdict.faults, wording.subject):
+    for title, faults in _paired(before.verdict.faults, after.verdict.faults, name_of):
         for aspect, side, noise in aspects:
             earlier, later = (side(fault) if fault else Side() for fault in faults)
             # A fault that the system now shrugs off leaves nothing to detect, which is no loss.

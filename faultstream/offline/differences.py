@@ -9,6 +9,7 @@ from faultstream.events import FaultVerdict
 from faultstream.offline.figures import THROUGHPUT
 from faultstream.offline.finished import FinishedRun
 from faultstream.offline.report import wording
+from faultstream.streams.expectations import name_of
 from faultstream.streams.verdict import setup_of
 
 _ALL_OR_NOTHING = ("kill", "container-kill", "pause", "partition")
@@ -20,7 +21,7 @@ _CLEAR_SHARE = 0.25
 
 def differences_between(before: FinishedRun, after: FinishedRun) -> Iterator[str]:
     runs = before, after
-    faults = [[wording.subject(fault) for fault in run.verdict.faults] for run in runs]
+    faults = [[name_of(fault) for fault in run.verdict.faults] for run in runs]
     short, long = sorted(zip(faults, runs, strict=True), key=lambda each: len(each[0]))
     # A run that was stopped never reached its later faults.
     cut_short = short[1].verdict.outcome != "pass" and short[0] == long[0][: len(short[0])]
@@ -50,7 +51,7 @@ def _setup(run: FinishedRun) -> dict[str, str]:
 def _measured(before: FinishedRun, after: FinishedRun) -> Iterator[str]:
     """For runs that do not say what was asked of their faults and load, go by what they show."""
     for earlier, later in zip(before.verdict.faults, after.verdict.faults, strict=False):
-        if wording.subject(earlier) == wording.subject(later):
+        if name_of(earlier) == name_of(later):
             yield from _strengths(earlier, later)
     rates = [run.recorded and run.recorded.means.get((THROUGHPUT, "baseline")) for run in (before, after)]
     if rates[0] and rates[1] and not math.isclose(rates[0], rates[1], rel_tol=_CLEAR_SHARE):

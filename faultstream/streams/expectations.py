@@ -74,6 +74,7 @@ def telling_step(steps: list[FaultVerdict]) -> FaultVerdict:
 
 
 def name_of(fault: FaultVerdict) -> str:
+    """How reasons and checks name a fault. Reports match them to their faults by it."""
     return f"{fault.kind} on {fault.target}" + (fault.step and f" ({fault.step})")
 
 

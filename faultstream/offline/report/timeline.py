@@ -8,9 +8,10 @@ import numpy as np
 
 from faultstream.detectors.base import Floats
 from faultstream.offline.evaluation import fault_span
-from faultstream.offline.report import curves, wording
+from faultstream.offline.report import curves
 from faultstream.offline.report.axis import HEIGHT, Axis, Label, Span
 from faultstream.offline.results import RunResult
+from faultstream.streams.expectations import name_of
 
 TOP_Y = 4
 THRESHOLD_Y = 58
@@ -126,7 +127,7 @@ def _fault_label(result: RunResult, number: int, span: Span, axis: Axis) -> Labe
     """Name a fault above its band, or give only its number where the name has no room."""
     fault = result.verdict.faults[number - 1]
     left, right = axis.x(span[0]), axis.x(span[1])
-    name = fault.step or wording.subject(fault)
+    name = fault.step or name_of(fault)
     fits = bool(fault.kind) and _LETTER_WIDTH * len(name) <= right - left
     return Label((left + right) / 2, name if fits else str(number), right - left if fits else 0)
 

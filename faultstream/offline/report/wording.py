@@ -22,6 +22,7 @@ from faultstream.offline.checks import by_check
 from faultstream.offline.evaluation import Evaluation
 from faultstream.offline.figures import ERRORS, P99, THROUGHPUT
 from faultstream.series import format_series, parse_series
+from faultstream.streams.expectations import name_of
 
 UNDEFINED = "-"
 MEASURES = ("detected", "median delay", "false alerts", "stray alerts", "AUC", "AUC between", "top-1")
@@ -159,7 +160,7 @@ def during(what: str) -> str:
 def occasions(verdict: Verdict) -> list[str]:
     """Return the phases and the faults that checks cover, in the order they came."""
     covered = dict.fromkeys(check.during for check in verdict.checks)
-    order = ["warmup", "baseline", *map(subject, verdict.faults), "fault", "recovery", "cooldown"]
+    order = ["warmup", "baseline", *map(name_of, verdict.faults), "fault", "recovery", "cooldown"]
     return sorted(covered, key=lambda what: order.index(what if what in order else "fault"))
 
 
@@ -172,12 +173,12 @@ def earliest_break(verdict: Verdict) -> str:
 def telling_step(verdict: Verdict) -> FaultVerdict:
     """Return the step of a ramp at which a check first broke, or else the last."""
     broken = {check.during for check in verdict.checks if check.outcome == "fail"}
-    return next((fault for fault in verdict.faults if subject(fault) in broken), verdict.faults[-1])
+    return next((fault for fault in verdict.faults if name_of(fault) in broken), verdict.faults[-1])
 
 
 def occasion(what: str, faults: Sequence[FaultVerdict]) -> str:
     """Shorten what a check was held during to a ramp's step, where the run has only that ramp."""
-    steps = {subject(fault): fault.step for fault in faults} if is_ramp(faults) else {}
+    steps = {name_of(fault): fault.step for fault in faults} if is_ramp(faults) else {}
     return steps.get(what, what)
 
 
@@ -192,13 +193,8 @@ def tally(verdicts: Sequence[Verdict]) -> str:
 def further_reasons(verdict: Verdict) -> list[str]:
     """Return the reasons that are not already told by a list of the checks and the faults."""
     checks = [f'"{check.name}"' for check in verdict.checks if check.outcome != "pass"]
-    missed = [subject(fault) for fault in verdict.faults if not fault.detected]
+    missed = [name_of(fault) for fault in verdict.faults if not fault.detected]
     return [reason for reason in verdict.reasons if not reason.startswith((*checks, *missed))]
-
-
-def subject(fault: FaultVerdict) -> str:
-    """Name a fault as a verdict's reasons and checks do."""
-    return f"{fault.kind} on {fault.target}{_step(fault)}"
 
 
 def fault_name(fault: FaultVerdict | FaultEvent) -> str:
