@@ -80,3 +80,8 @@ def _check_version(version: int) -> None:
             f"it has format version {version} and this release reads up to {FORMAT_VERSION}; "
             "upgrade faultstream"
         )
+
+
+def json_bytes(document: object) -> bytes:
+    """Indented, for a file that people read too."""
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"

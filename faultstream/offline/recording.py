@@ -17,7 +17,7 @@ from typing import BinaryIO, Literal, NamedTuple
 import msgspec
 import zstandard
 
-from faultstream.codec import DecodeError, decode, encode
+from faultstream.codec import DecodeError, decode, encode, json_bytes
 from faultstream.errors import InputError
 from faultstream.events import Input, Progress, RunStarted, SourceEvent
 from faultstream.writing import replace_file, sync, writing
@@ -189,8 +189,7 @@ def _event(segment: Path, number: int, line: bytes) -> SourceEvent:
 def _write_manifest(folder: Path, started: RunStarted, libraries: dict[str, str]) -> None:
     manifest = _Manifest("faultstream-recording", RECORDING_VERSION, started, libraries)
     folder.mkdir(parents=True, exist_ok=True)
-    content = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
-    replace_file(folder / _MANIFEST, content, durable=True)
+    replace_file(folder / _MANIFEST, json_bytes(manifest), durable=True)
 
 
 def _lock(folder: Path) -> BinaryIO:

@@ -16,6 +16,7 @@ from typing import Generic, TypeVar
 import msgspec
 import numpy as np
 
+from faultstream.codec import json_bytes
 from faultstream.detectors.base import Floats
 from faultstream.errors import InputError
 from faultstream.events import Alert, FaultVerdict, Output, Paging, PhaseName, RunStarted, Score, Verdict
@@ -177,10 +178,6 @@ class Results:
             "labels": self._started.labels,
         }
         replace_file(self._verdict_path, json_bytes(document))
-
-
-def json_bytes(document: object) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
 
 
 class _ScoreTable:

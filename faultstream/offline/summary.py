@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from faultstream.codec import json_bytes
 from faultstream.offline.evaluation import Evaluation, Summary, summarise
 from faultstream.offline.junit import junit
 from faultstream.offline.out_folder import write_report
 from faultstream.offline.report.page import render
-from faultstream.offline.results import RESULTS_VERSION, RunResult, Unscored, json_bytes
+from faultstream.offline.results import RESULTS_VERSION, RunResult, Unscored
 
 __all__ = ["Summary", "write_summary"]
 

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import msgspec
 
+from faultstream.codec import json_bytes
 from faultstream.errors import InputError
-from faultstream.offline.results import json_bytes
 from faultstream.writing import replace_file, writing
 
 T = TypeVar("T")

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from faultstream.claim import Claim
+from faultstream.codec import json_bytes
 from faultstream.errors import InputError
 from faultstream.experiments.bench.grid import Trial
 from faultstream.experiments.bench.page import render
@@ -15,7 +16,6 @@ from faultstream.offline.agent.rates import Summary, summarise
 from faultstream.offline.agent.records import VERSION, Run
 from faultstream.offline.out_folder import latest_results, under, write_report
 from faultstream.offline.own_files import AGENT_LOG, is_ours
-from faultstream.offline.results import json_bytes
 from faultstream.offline.versioned import read_record, write_record
 from faultstream.streams.runner import slug
 from faultstream.writing import writing

@@ -6,11 +6,11 @@ An injection's files come in this order, each in one step: choice.json, the run'
 from pathlib import Path
 
 from faultstream.claim import Claim
+from faultstream.codec import json_bytes
 from faultstream.errors import InputError
 from faultstream.experiments.campaign.records import VERSION, Choice, Heading, Outcome
 from faultstream.offline.out_folder import latest_results, under, write_report
 from faultstream.offline.own_files import AGENT_LOG, LIVE_RUN, is_ours, run_files
-from faultstream.offline.results import json_bytes
 from faultstream.offline.versioned import read_record, write_record
 from faultstream.writing import replace_file, writing
 
