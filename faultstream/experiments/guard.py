@@ -95,7 +95,7 @@ class Guard:
         if row.time <= (self._settings.baseline_from or 0):
             return
         for wire in self._tripwires:
-            reading, marks = self._read(wire.selector, [row])
+            reading, marks = self._read(wire.selector, row)
             # Safety cannot wait for a generous timeout to say that a load which gets no answer is failing.
             stalled_s = row.time - self._answered_at
             if is_stalled := ERROR_RATIO in reading and stalled_s >= self._grace_s:
@@ -106,12 +106,12 @@ class Guard:
         if row.time <= self._settings.baseline_until:
             looks = self._baseline.setdefault(row.time, [({}, Marks()) for _ in self._judges])
             for number, judge in enumerate(self._judges):
-                reading, marks = self._read(judge.selector, [row])
+                reading, marks = self._read(judge.selector, row)
                 if reading or marks.optional:
                     looks[number] = looks[number][0] | reading, marks
 
-    def _read(self, selector: Selector, rows: Sequence[Row]) -> tuple[Reading, Marks]:
-        return selector.read(rows), Marks.of(rows, self._settings.service_label, [selector.metric])
+    def _read(self, selector: Selector, row: Row) -> tuple[Reading, Marks]:
+        return selector.read([row]), Marks.of([row], self._settings.service_label, [selector.metric])
 
     def _objections(self) -> Iterator[str]:
         if self.tripped:

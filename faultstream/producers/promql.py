@@ -190,8 +190,11 @@ def _seconds(duration: str) -> float:
 
 def _rule_of(selector: str, recorded: Mapping[str, str]) -> tuple[str, Mapping[str, str]]:
     """The query that records a selector's metric, if any, and the other rules, since one may use itself."""
+    metric = selector.partition("{")[0]
+    if metric not in recorded:
+        return "", recorded
     others = dict(recorded)
-    return others.pop(selector.partition("{")[0], ""), others
+    return others.pop(metric), others
 
 
 def _is_aggregated(items: _Items) -> bool:

@@ -89,14 +89,13 @@ def access_by_target(
     {'carts': HttpAccess(insecure=True), 'itself': HttpAccess(token='***', insecure=True)}
     """
     tls = structs.replace(access, token=None, token_file=None, username=None, password=None)
-    return {
-        name: structs.replace(tls, token_file=token_files[name])
-        if name in token_files
-        else access
-        if prometheus is None or _origin(url) == _origin(prometheus)
-        else tls
-        for name, url in urls.items()
-    }
+
+    def access_of(name: str, url: str) -> HttpAccess:
+        if name in token_files:
+            return structs.replace(tls, token_file=token_files[name])
+        return access if prometheus is None or _origin(url) == _origin(prometheus) else tls
+
+    return {name: access_of(name, url) for name, url in urls.items()}
 
 
 def _origin(url: str) -> tuple[str, str]:

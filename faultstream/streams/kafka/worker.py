@@ -216,9 +216,8 @@ class Worker:
                 self._silence.hear(event.run)
                 partition.engine.push(event)
                 if isinstance(event, Stopped) and event.source == WORKERS:
-                    partition.saved_at = (
-                        -math.inf
-                    )  # A command that comes back looks for this in the checkpoint.
+                    # Save at once: a command that comes back looks for this in the checkpoint.
+                    partition.saved_at = -math.inf
             else:
                 self._dead_letter(message, f"a {type(event).__name__} is not an input")
         await self._sender.room()
