@@ -1,7 +1,6 @@
-"""What a release wrote must open in every later one. Add a folder for each version; never edit one."""
+"""The records of topics and recordings that a release wrote."""
 
 import json
-from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -12,32 +11,39 @@ from faultstream.events import FORMAT_VERSION, CheckpointPart, Event, RunStarted
 from faultstream.offline.recording import Recording
 from faultstream.streams.kafka.checkpoints import Checkpoint
 from faultstream.streams.state import unpack
+from tests.formats.samples import FORMATS, as_json, lost, name_of, samples
 from tests.support.command import faultstream
 from tests.support.runs import verdict_of
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def sample(request):
-    return Path(__file__).parent / f"formats/v{request.param}"
+    return FORMATS / f"v{request.param}"
 
 
 def lines(sample):
     return (sample / "records.jsonl").read_bytes().splitlines()
 
 
-def holds(new, old):
-    """A record may gain fields at any depth, and must keep all that it had."""
-    if isinstance(old, dict):
-        return all(key in new and holds(new[key], value) for key, value in old.items())
-    if isinstance(old, list):
-        return len(new) == len(old) and all(map(holds, new, old))
-    return new == old
-
-
 def test_topic_records_read_whole(sample):
     assert {type(decode(line)) for line in lines(sample)} == set(get_args(Event))
     for line in lines(sample):
-        assert holds(json.loads(encode(decode(line))), json.loads(line))
+        assert lost(json.loads(encode(decode(line))), json.loads(line)) == []
+
+
+@pytest.mark.parametrize("folder", samples("recording", "run/recording", "watch/recording"), ids=name_of)
+def test_a_recording_reads_whole(folder):
+    [segment] = folder.glob("events-*")
+    text = zstandard.ZstdDecompressor().decompressobj().decompress(segment.read_bytes())
+    events = [event for event in Recording(folder).events() if not isinstance(event, RunStarted)]
+    assert events
+    assert lost(as_json(events), list(map(json.loads, text.splitlines()))) == []
+
+
+@pytest.mark.parametrize("path", samples("watch/checkpoint/outputs.jsonl"), ids=name_of)
+def test_a_watchs_log_of_outputs_reads_whole(path):
+    for line in path.read_bytes().splitlines():
+        assert lost(as_json(decode(line)), json.loads(line)) == []
 
 
 def test_a_recording_replays(sample, tmp_path):

@@ -1,0 +1,102 @@
+"""Unpacking drops a key that it does not know and takes a default, so a renamed field would fail silently.
+
+The samples named `added-fields` hold what version 1 gained after its first release.
+"""
+
+import math
+
+import msgspec
+import pytest
+import zstandard
+
+from faultstream.codec import decode
+from faultstream.detectors.registry import available
+from faultstream.events import CheckpointPart
+from faultstream.experiments.checkpoint import Checkpoint as WatchCheckpoint
+from faultstream.streams.kafka.checkpoints import Checkpoint as KafkaCheckpoint
+from faultstream.streams.state import pack, unpack
+from tests.formats.samples import FORMATS, lost, name_of, samples
+from tests.support import runs
+
+DETECTORS = FORMATS / "v1/checkpoints/kafka-detectors.msgpack.zst"
+SAMPLES = samples("checkpoints/*.msgpack.zst", "watch/checkpoint/state.msgpack", "records.jsonl")
+
+
+def packed(path):
+    data = path.read_bytes()
+    if path.suffix == ".jsonl":
+        [data] = [part.data for part in map(decode, data.splitlines()) if isinstance(part, CheckpointPart)]
+    return data if path.suffix == ".msgpack" else zstandard.decompress(data)
+
+
+def opened(path):
+    if path == DETECTORS and "autoencoder" not in available():
+        pytest.skip("two of its detectors need PyTorch")
+    return unpack(packed(path), WatchCheckpoint if "watch" in name_of(path) else KafkaCheckpoint)
+
+
+def plain(data):
+    """With no type to go by, so that every key, tag, position and array stands as it was stored."""
+    document = msgspec.msgpack.decode(data)
+    if "bookmark" in document:
+        document["bookmark"]["seen"].sort()  # A set.
+    return document
+
+
+def types_in(value):
+    if isinstance(value, msgspec.Struct):
+        inner = msgspec.structs.astuple(value)
+    elif isinstance(value, dict):
+        inner = value.values()
+    else:
+        inner = value if isinstance(value, list | tuple) else ()
+    return {type(value)}.union(*map(types_in, inner))
+
+
+def records_under(info, found):
+    if isinstance(info, tuple):
+        for each in info:
+            records_under(each, found)
+    elif isinstance(info, msgspec.inspect.Type | msgspec.inspect.Field):
+        if hasattr(info, "fields"):
+            if info.cls in found:
+                return found
+            found.add(info.cls)
+        records_under(msgspec.structs.astuple(info), found)
+    return found
+
+
+@pytest.mark.parametrize("path", SAMPLES, ids=name_of)
+def test_every_key_and_value_survives(path):
+    assert lost(plain(pack(opened(path))), plain(packed(path))) == []
+
+
+def test_the_samples_hold_every_kind_of_record():
+    """A record that is new to the checkpoint needs a new sample."""
+    possible = records_under(msgspec.inspect.multi_type_info([KafkaCheckpoint, WatchCheckpoint]), set())
+    assert possible - types_in([opened(path) for path in SAMPLES if path != DETECTORS]) == set()
+
+
+def test_positional_records_keep_their_order():
+    """A round trip would not show that two positions have changed places."""
+    saved = opened(FORMATS / "v1/checkpoints/watch-on-kafka.msgpack.zst")
+    assert (saved.recorded.segment, saved.recorded.lines) == (2, 57)
+    assert saved.bookmark.offsets == [("scores", 1, 80), ("alerts", 1, 3)]
+
+
+def test_every_detector_scores_on_from_its_snapshot():
+    [pipeline] = opened(DETECTORS).runs.pipelines.values()
+    pipeline.push(runs.frame(48, [100.0, 100.0], runs.SERIES[2:4], run="detectors"))
+    pipeline.push(runs.frame(48, [100.0], ["load_requests_per_s"], "load", "detectors"))
+    assert len(pipeline.latest) == 9
+    assert not pipeline.failed_detectors
+    for score in pipeline.latest.values():
+        assert (score.time, math.isfinite(score.value)) == (runs.START + 48, True)
+
+
+@pytest.mark.parametrize("run", ["rows", "grid"])
+def test_a_run_in_its_second_fault_goes_on_to_its_verdict(run):
+    pipeline = opened(FORMATS / "v1/checkpoints/kafka.msgpack.zst").runs.pipelines[run]
+    ends = [runs.progress(source.name, 90, True, run) for source in pipeline.started.sources]
+    verdict = runs.verdict_of([output for end in ends for output in pipeline.push(end)])
+    assert [(fault.target, fault.detected) for fault in verdict.faults] == [("carts", True), ("db", True)]

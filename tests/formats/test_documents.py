@@ -1,0 +1,77 @@
+"""Every key of the JSON and YAML files that a release wrote or read keeps its name and its value."""
+
+import json
+import re
+
+import msgspec
+import pytest
+
+from faultstream.documents import convert
+from faultstream.experiments.bench.folder import _Entrant
+from faultstream.experiments.campaign.records import Choice, Outcome
+from faultstream.experiments.campaign.records import Heading as CampaignHeading
+from faultstream.experiments.campaign.space import _CampaignFile
+from faultstream.experiments.file import Experiment
+from faultstream.experiments.journal import _Entry
+from faultstream.experiments.loading import read_document
+from faultstream.experiments.schedule import _Progress
+from faultstream.injectors.agent.config import load_config
+from faultstream.injectors.agent.records import Record
+from faultstream.offline.agent.records import Run
+from faultstream.offline.recording import _Manifest
+from faultstream.offline.study.own_predictions import Heading as HypothesesHeading
+from faultstream.offline.study.own_predictions import Hypothesis
+from tests.formats.samples import as_json, lost, name_of, samples
+
+RECORDS = {
+    "bench/*/agent.json": _Entrant,
+    "bench/**/run.json": Run,
+    "campaign/campaign.json": CampaignHeading,
+    "campaign/*/choice.json": Choice,
+    "campaign/*/outcome.json": Outcome,
+    "hypotheses/hypotheses.json": HypothesesHeading,
+    "hypotheses/predictions/*/*.json": Hypothesis,
+    "journal/*.json": _Entry,
+    "progress.json": _Progress,
+    "**/recording/manifest.json": _Manifest,
+}
+YAML_FILES = {"experiment.yaml": Experiment, "campaign/campaign.yaml": _CampaignFile}
+
+
+def cases(kinds):
+    return [pytest.param(path, kinds[each], id=name_of(path)) for each in kinds for path in samples(each)]
+
+
+@pytest.mark.parametrize(("path", "kind"), cases(RECORDS))
+def test_a_record_reads_whole(path, kind):
+    data = path.read_bytes()
+    assert lost(as_json(msgspec.json.decode(data, type=kind)), json.loads(data)) == []
+
+
+@pytest.mark.parametrize("path", samples("faults.jsonl"), ids=name_of)
+def test_an_agents_log_reads_whole(path):
+    for document in map(json.loads, path.read_bytes().splitlines()):
+        assert lost(as_json(convert(document, Record, path.name)), document) == []
+
+
+@pytest.mark.parametrize("path", samples("faults.json"), ids=name_of)
+def test_an_agents_faults_read_whole(path):
+    assert lost(as_json(load_config(path)), json.loads(path.read_bytes())) == []
+
+
+def in_seconds(document):
+    """A duration is read with its unit, and encoded as a number."""
+    if isinstance(document, dict):
+        return {key: in_seconds(value) for key, value in document.items()}
+    if isinstance(document, list):
+        return list(map(in_seconds, document))
+    if isinstance(document, str) and (match := re.fullmatch(r"([\d.]+)(ms|s|m)", document)):
+        return pytest.approx(float(match[1]) * {"ms": 0.001, "s": 1, "m": 60}[match[2]])
+    return document
+
+
+@pytest.mark.parametrize(("path", "kind"), cases(YAML_FILES))
+def test_an_experiment_file_reads_whole(path, kind):
+    document = read_document(path)
+    read = msgspec.json.encode(convert(document, kind, path.name), enc_hook=float)
+    assert lost(in_seconds(json.loads(read)), in_seconds(document)) == []

@@ -1,0 +1,52 @@
+"""A watch that a release left, killed in the middle of an incident."""
+
+import csv
+import json
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.formats.samples import name_of, samples
+from tests.support.command import faultstream
+
+
+class Carts(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/plain")
+        self.end_headers()
+        self.wfile.write(b"# TYPE queue_length gauge\nqueue_length 100\n")
+
+
+@pytest.fixture
+def carts():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Carts) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/metrics"
+        server.shutdown()
+
+
+def alerts(folder):
+    found = map(json.loads, (folder / "alerts.jsonl").read_text().splitlines())
+    return [(alert["opened"], alert["closed"], alert["suspects"]) for alert in found]
+
+
+def scores(folder):
+    with (folder / "scores.csv").open() as file:
+        return {row["time"]: float(row["default"]) for row in csv.DictReader(file) if row["default"]}
+
+
+@pytest.mark.parametrize("sample", samples("watch"), ids=name_of)
+def test_it_resumes_from_its_checkpoint_and_keeps_its_alert(sample, carts, tmp_path):
+    out = shutil.copytree(sample, tmp_path / "watch")
+    # Its duration is already over, so it ends once it has caught up, whatever today's date is.
+    flags = ("--step=500ms", "--baseline=10s", "--duration=1s", "--resume")
+    done = faultstream("watch", f"--scrape=carts={carts}", "--out", out, *flags, timeout=60)
+
+    assert "warning" not in done.stderr, "a checkpoint that does not fit is passed over with one"
+    [(opened, *_)] = alerts(sample)
+    assert alerts(out) == [(opened, None, ["carts"])]
+    assert {time: scores(out).get(time) for time in scores(sample)} == pytest.approx(scores(sample))
+    assert not (out / "checkpoint").exists()
