@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from faultstream.events import Frame
-from faultstream.offline.evaluation import fault_span
-from faultstream.offline.replay import Playable
-from faultstream.offline.results import RunResult
-from faultstream.offline.rewind import rewind
+from faultstream.runs.evaluation import fault_span
+from faultstream.runs.playback import Playable
+from faultstream.runs.results import RunResult
+from faultstream.runs.rewind import rewind
 from faultstream.series import fold_series, format_series, parse_series
 
 _ROWS_A_SIDE = 300  # What BARO's own evaluation keeps before a fault's start, and after it.

@@ -20,7 +20,7 @@ from benchmarks.baro_input import prepare
 from benchmarks.detector_table import ALERTING, RANKING, Pass, Row, measure
 from faultstream.detectors.base import Floats
 from faultstream.events import Alert
-from faultstream.offline.replay import Playable
+from faultstream.runs.playback import Playable
 
 NAME = "baro"
 REQUIREMENT = "fse-baro==0.2.2"

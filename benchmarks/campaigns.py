@@ -21,15 +21,15 @@ from pathlib import Path
 
 import numpy as np
 
+from faultstream.campaigns.folder import Folder, read_outcomes
+from faultstream.campaigns.records import Outcome, Weakness
+from faultstream.campaigns.simulation import rehearse
+from faultstream.campaigns.space import Space, load_space
+from faultstream.campaigns.strategies import STRATEGIES
+from faultstream.campaigns.strategies.adaptive import Adaptive, Beliefs
+from faultstream.campaigns.strategies.base import Brief, Strategy
 from faultstream.detectors.base import Floats
-from faultstream.experiments.campaign.folder import Folder, read_outcomes
-from faultstream.experiments.campaign.records import Outcome, Weakness
-from faultstream.experiments.campaign.rehearsal import rehearse
-from faultstream.experiments.campaign.space import Space, load_space
-from faultstream.experiments.campaign.strategies import STRATEGIES
-from faultstream.experiments.campaign.strategies.adaptive import Adaptive, Beliefs
-from faultstream.experiments.campaign.strategies.base import Brief, Strategy
-from faultstream.offline.study.discovery import area
+from faultstream.runs.statistics import area
 
 ROOT = Path(__file__).parents[1]
 CACHE = ROOT / ".cache/campaigns"

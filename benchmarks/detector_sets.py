@@ -10,8 +10,9 @@ from msgspec import structs
 from benchmarks import sandbox_runs
 from faultstream.errors import InputError
 from faultstream.offline.readers.search import Found, find_recordings
-from faultstream.offline.replay import Playable, open_found, publish
-from faultstream.offline.results import Results, RunResult
+from faultstream.offline.replay import open_found
+from faultstream.runs.playback import Playable, publish
+from faultstream.runs.results import Results, RunResult
 from faultstream.streams.runners import open_runner
 
 PUBLIC = {"Online Boutique": "nezha-online-boutique", "Sock Shop": "sockshop-rcd", "PetShop": "petshop"}

@@ -1,4 +1,4 @@
-"""One set's results as a Markdown table. Every figure comes from `faultstream.offline.evaluation`."""
+"""One set's results as a Markdown table. Every figure comes from `faultstream.runs.evaluation`."""
 
 import statistics
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ import numpy as np
 from msgspec import structs
 
 from benchmarks.detector_sets import Case
-from faultstream.offline.evaluation import Evaluation, evaluate, fault_span, total
-from faultstream.offline.results import RunResult
+from faultstream.runs.evaluation import Evaluation, evaluate, fault_span, total
+from faultstream.runs.results import RunResult
 
 DETECTED, DELAY = "Detected", "Median delay (windows)"
 FALSE, FALSE_IN_CONTROLS, STRAY = "False alerts", "False alerts in controls", "Stray alerts"

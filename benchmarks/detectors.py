@@ -17,7 +17,7 @@ from benchmarks.detector_sets import PUBLIC, SANDBOX, Case, public_cases, replay
 from benchmarks.detector_table import Pass, Row, markdown, measure, measure_half
 from faultstream.detectors import registry
 from faultstream.errors import InputError
-from faultstream.offline.evaluation import CLOCK
+from faultstream.runs.evaluation import CLOCK
 
 DEFAULT = "default"
 _RUNS_AT_ONCE = 2

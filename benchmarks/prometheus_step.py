@@ -30,8 +30,8 @@ import psutil
 from benchmarks.usage import peak_mb
 from faultstream.events import Frame
 from faultstream.producers.base import Grid
-from faultstream.producers.prometheus import SETTLE_S, PrometheusProducer
-from faultstream.producers.queries import Query
+from faultstream.producers.prometheus.producer import SETTLE_S, PrometheusProducer
+from faultstream.producers.prometheus.queries import Query
 
 STEP_S, SCRAPE_S = 5, 15
 QUERY = "rate(requests_total[1m])"

@@ -39,8 +39,8 @@ from faultstream.events import (
     SourceEvent,
 )
 from faultstream.experiments.live import CONTROL, LiveRun
-from faultstream.offline.summary import write_summary
-from faultstream.streams.exporter import Exporter
+from faultstream.reports.summary import write_summary
+from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.pipeline import Pipeline
 from faultstream.streams.runners import open_runner
 from faultstream.streams.state import pack

@@ -13,9 +13,9 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from faultstream.experiments.loading import load_plan
-from faultstream.producers.queries import load_queries
-from faultstream.producers.wrk_command import WrkCommand
-from faultstream.producers.wrk_process import run_slice
+from faultstream.producers.load.wrk.command import WrkCommand
+from faultstream.producers.load.wrk.process import run_slice
+from faultstream.producers.prometheus.queries import load_queries
 from faultstream.series import service_of_pod
 from tests.producers.servers import store_history
 from tests.support.services import (

@@ -19,10 +19,10 @@ from faultstream.events import Frame
 from faultstream.offline.readers import jaeger
 from faultstream.offline.readers.summary import summarize
 from faultstream.offline.study.archive import places
-from faultstream.producers import prometheus, prometheus_api
 from faultstream.producers.base import MAX_NAME
-from faultstream.producers.exposition import PageError, parse_page
-from faultstream.producers.queries import Query, load_queries
+from faultstream.producers.prometheus import api, producer
+from faultstream.producers.prometheus.queries import Query, load_queries
+from faultstream.producers.scrape.exposition import PageError, parse_page
 from tests.producers.servers import replying, serving
 from tests.support.services import ROOT
 
@@ -127,7 +127,7 @@ async def test_jaegers_answer(monkeypatch):
     ids=["one query", "all queries", "name", "labels"],
 )
 async def test_a_servers_series(monkeypatch, pods, message):
-    for module in (prometheus, prometheus_api):
+    for module in (producer, api):
         monkeypatch.setattr(module, "MAX_SERIES", 3)
 
     async def answer(request):
@@ -139,7 +139,7 @@ async def test_a_servers_series(monkeypatch, pods, message):
 
     async with serving(answer) as url:
         with pytest.raises(InputError, match=message):
-            await prometheus.PrometheusProducer(url, [Query("cpu", "a"), Query("memory", "b")]).check()
+            await producer.PrometheusProducer(url, [Query("cpu", "a"), Query("memory", "b")]).check()
 
 
 def test_servers_listen_on_loopback_unless_told_otherwise():

@@ -20,8 +20,8 @@ from faultstream.offline.readers.metrics_csv import read_metrics_csv
 from faultstream.offline.readers.prometheus import read_prometheus
 from faultstream.offline.readers.side_files import read_faults, read_stated
 from faultstream.offline.readers.times import TimeReader
-from faultstream.producers.queries import load_queries
-from faultstream.producers.wrk_job_log import Attempt, LogReader
+from faultstream.producers.load.wrk.job_log import Attempt, LogReader
+from faultstream.producers.prometheus.queries import load_queries
 from tests.support.services import ROOT
 
 MOMENTS = st.integers(10**9, 4 * 10**9)

@@ -9,15 +9,15 @@ import click
 
 from faultstream.cli.model_options import max_calls_option, max_tokens_option, model_option, open_models
 from faultstream.cli.options import FOLDER, grafana_option, kafka_options, listen_option, option
+from faultstream.clients.models.names import FORMS, ModelName
 from faultstream.errors import InputError
-from faultstream.models.names import FORMS, ModelName
 from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:
+    from faultstream.campaigns.folder import Folder
+    from faultstream.campaigns.strategies.base import Brief, Strategy
     from faultstream.cli.session import Session
-    from faultstream.experiments.campaign.folder import Folder
-    from faultstream.experiments.campaign.strategies.base import Brief, Strategy
-    from faultstream.producers.http import Endpoint
+    from faultstream.clients.http import Endpoint
 
 # Named here as well as in their table, so that --help imports nothing.
 _STRATEGIES = ("adaptive", "random", "coverage", "llm")
@@ -58,12 +58,12 @@ def campaign(
     """
     import asyncio
 
+    from faultstream.campaigns.folder import Folder
+    from faultstream.campaigns.space import load_space
+    from faultstream.campaigns.strategies import STRATEGIES
+    from faultstream.campaigns.strategies.base import Brief
+    from faultstream.campaigns.strategies.llm import Llm
     from faultstream.cli.session import Session, claimed
-    from faultstream.experiments.campaign.folder import Folder
-    from faultstream.experiments.campaign.space import load_space
-    from faultstream.experiments.campaign.strategies import STRATEGIES
-    from faultstream.experiments.campaign.strategies.base import Brief
-    from faultstream.experiments.campaign.strategies.llm import Llm
 
     _check_model(strategy, model)
     space = load_space(file)
@@ -99,10 +99,10 @@ def _check_model(strategy: str, model: ModelName | None) -> None:
 
 
 async def _print_plan(brief: Brief, strategy: Strategy) -> int:
+    from faultstream.campaigns.simulation import rehearse
     from faultstream.cli.terminal import err, out, plain
     from faultstream.durations import format_duration
-    from faultstream.experiments.campaign.rehearsal import rehearse
-    from faultstream.offline.report.wording import count
+    from faultstream.runs.wording import count
 
     chosen = [each.candidate for each in await rehearse(brief.space, strategy, brief.budget, lambda _: ())]
     for candidate in chosen:  # A program gets the ids alone.
@@ -113,13 +113,13 @@ async def _print_plan(brief: Brief, strategy: Strategy) -> int:
 
 
 async def _run(brief: Brief, strategy: Strategy, folder: Folder, session: Session) -> int:
+    from faultstream.campaigns.records import Heading
+    from faultstream.campaigns.report import write_report
+    from faultstream.campaigns.runner import Campaign
     from faultstream.cli import campaign_tables
     from faultstream.cli.session import print_report_path
     from faultstream.cli.signals import stop_signal
     from faultstream.cli.terminal import err, plain
-    from faultstream.experiments.campaign.conduct import Campaign
-    from faultstream.experiments.campaign.records import Heading
-    from faultstream.experiments.campaign.report import write_report
 
     space = brief.space
     heading = Heading(

@@ -4,11 +4,11 @@ import shlex
 
 from rich.text import Text
 
+from faultstream.campaigns import reproduction
+from faultstream.campaigns.folder import Folder
+from faultstream.campaigns.report import Injection, Report
 from faultstream.cli.tables import new_table, print_line
 from faultstream.cli.terminal import err, out, plain
-from faultstream.experiments.campaign import reproduction
-from faultstream.experiments.campaign.folder import Folder
-from faultstream.experiments.campaign.report import Injection, Report
 
 _BAR_WIDTH = 16
 

@@ -17,9 +17,9 @@ def cleanup(namespaces: tuple[str, ...], kubeconfig: str | None, context: str | 
 
 async def _clean_up(namespaces: tuple[str, ...], kubeconfig: str | None, context: str | None) -> int:
     from faultstream.cli.terminal import out, plain
-    from faultstream.experiments.journal import remove, remove_left_behind
-    from faultstream.injectors.chaos.injector import leftovers
-    from faultstream.kube.cluster import Cluster
+    from faultstream.clients.kubernetes.cluster import Cluster
+    from faultstream.experiments.safety.journal import remove, remove_left_behind
+    from faultstream.injectors.kubernetes.injector import leftovers
 
     removals = [removal async for removal in remove_left_behind()]
     for namespace in namespaces:

@@ -10,7 +10,7 @@ import click
 from faultstream.cli.options import option
 
 if TYPE_CHECKING:
-    from faultstream.offline.comparison import Comparison
+    from faultstream.runs.comparison import Comparison
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 _STYLES = {"better": "green", "worse": "red", "yes": "bold green", "no": "bold red"}
@@ -31,10 +31,10 @@ def compare(before: Path, after: Path, out: Path | None, as_json: bool) -> int:
 
     from faultstream.claim import claim_file
     from faultstream.cli import terminal
-    from faultstream.offline import comparison
-    from faultstream.offline.finished import read_run
-    from faultstream.offline.own_files import is_page
-    from faultstream.offline.report.side_by_side import document, write_page
+    from faultstream.reports.side_by_side import document, write_page
+    from faultstream.runs import comparison
+    from faultstream.runs.finished import read_run
+    from faultstream.runs.own_files import is_page
 
     compared = comparison.compare(read_run(before), read_run(after))
     if out:

@@ -14,8 +14,8 @@ from faultstream.errors import InputError
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from faultstream.experiments.hypotheses.predicting import Predictor, Question
-    from faultstream.models.names import ModelName
+    from faultstream.clients.models.names import ModelName
+    from faultstream.hypotheses.predicting import Predictor, Question
     from faultstream.offline.study.own_predictions import HypothesesFolder, Hypothesis
 
 
@@ -46,15 +46,15 @@ def hypotheses(
     """
     import asyncio
 
+    from faultstream.campaigns.space import load_space
     from faultstream.claim import claim_folder
     from faultstream.cli.hypotheses_tables import print_scores, print_tally
     from faultstream.cli.terminal import err, plain
-    from faultstream.experiments.campaign.space import load_space
-    from faultstream.experiments.hypotheses.predicting import Predictor, open_questions
-    from faultstream.experiments.hypotheses.scoring import SCORE_FILES, judged_runs, score
-    from faultstream.experiments.hypotheses.setting import begin_or_resume
-    from faultstream.offline.own_files import is_ours
+    from faultstream.hypotheses.predicting import Predictor, open_questions
+    from faultstream.hypotheses.scoring import SCORE_FILES, judged_runs, score
+    from faultstream.hypotheses.setting import begin_or_resume
     from faultstream.offline.study.own_predictions import HypothesesFolder
+    from faultstream.runs.own_files import is_ours
 
     space, folder = load_space(file), HypothesesFolder(out)
     if not names and not folder.heading():

@@ -5,11 +5,11 @@ from itertools import groupby
 
 from faultstream.cli.tables import new_table, print_line
 from faultstream.cli.terminal import out, plain
-from faultstream.experiments.hypotheses.scoring import Scores
-from faultstream.offline.report.wording import UNDEFINED
+from faultstream.hypotheses.scoring import Scores
 from faultstream.offline.study.hypotheses import HEURISTIC, MAJORITY
 from faultstream.offline.study.own_predictions import Hypothesis
 from faultstream.offline.study.rows import Row
+from faultstream.runs.wording import UNDEFINED
 
 _TO_BEAT = {HEURISTIC: "practitioner heuristic", MAJORITY: "majority class"}
 _QUESTIONS = {"throughput": "Will throughput fall?", "weakness": "Will a signal fire?"}

@@ -14,7 +14,7 @@ from faultstream.durations import format_duration
 if TYPE_CHECKING:
     from faultstream.offline.readers.dataset import Fault
     from faultstream.offline.readers.summary import MetricsSummary, Understood
-    from faultstream.producers.wrk_report import WrkReport
+    from faultstream.producers.load.wrk.report import WrkReport
 
 _Rows = Iterator[tuple[str, str]]
 

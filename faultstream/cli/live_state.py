@@ -22,8 +22,9 @@ from faultstream.events import (
     Score,
     Stopped,
 )
-from faultstream.offline.figures import LOAD_FIGURES
-from faultstream.offline.report import paging, wording
+from faultstream.reports import paging
+from faultstream.runs import wording
+from faultstream.runs.figures import LOAD_FIGURES
 
 _SCORES_KEPT = 240
 _NOTICES_KEPT = 8

@@ -15,8 +15,9 @@ from faultstream.cli.live_state import DetectorState, LiveState, Notice, SourceS
 from faultstream.cli.terminal import err, plain
 from faultstream.durations import format_duration
 from faultstream.events import FaultEvent, FaultVerdict, Input, Output, RunStarted, Score
-from faultstream.offline.figures import LOAD_FIGURES
-from faultstream.offline.report import timeline, wording
+from faultstream.reports import timeline
+from faultstream.runs import wording
+from faultstream.runs.figures import LOAD_FIGURES
 
 _TONES = {"good": "green", "warn": "yellow", "bad": "red", "info": ""}
 _BLOCKS = "▁▂▃▄▅▆▇█"

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import click
 
 from faultstream.cli.options import Decorator, option
+from faultstream.clients.models.names import FORMS, ModelName
 from faultstream.errors import InputError
-from faultstream.models.names import FORMS, ModelName
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from faultstream.models.model import Model
+    from faultstream.clients.models.model import Model
 
 max_calls_option = option(
     "--max-calls",
@@ -44,10 +44,10 @@ def model_option(argument: str, purpose: str, *, multiple: bool = False) -> Deco
 
 def open_models(names: Sequence[ModelName], max_calls: int, out: Path) -> list[Model]:
     """They share one budget and one transcript. Nothing is sent or written yet."""
-    from faultstream.models.budget import CallBudget
-    from faultstream.models.model import Model
-    from faultstream.models.openai import KEY_VARIABLE
-    from faultstream.models.transcript import Transcript
+    from faultstream.clients.models.budget import CallBudget
+    from faultstream.clients.models.model import Model
+    from faultstream.clients.models.openai import KEY_VARIABLE
+    from faultstream.clients.models.transcript import Transcript
 
     arms = [name.arm for name in names]
     if twice := next((name for name in names if arms.count(name.arm) > 1), None):

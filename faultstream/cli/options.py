@@ -89,7 +89,7 @@ listen_option = option("--listen", type=ADDRESS, help="Serve /metrics and /healt
 
 
 def _grafana(grafana_url: str | None) -> object:
-    from faultstream.producers.http import Endpoint, HttpAccess
+    from faultstream.clients.http import Endpoint, HttpAccess
 
     access = HttpAccess(token=os.environ.get("FAULTSTREAM_GRAFANA_TOKEN"))
     return Endpoint(grafana_url, access) if grafana_url else None
@@ -167,7 +167,7 @@ def _call_graph(place: str) -> tuple[tuple[str, str], ...]:
 
 
 def _overrides(detectors: tuple[str, ...], calls: str | None, **settings: Any) -> object:
-    from faultstream.offline.replay import Overrides
+    from faultstream.runs.playback import Overrides
 
     return Overrides(
         detectors=detectors_named(detectors), calls=_call_graph(calls) if calls else (), **settings

@@ -14,9 +14,9 @@ from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:
     from faultstream.offline.readers.search import Found
-    from faultstream.offline.replay import Overrides
-    from faultstream.offline.results import RunResult, Unscored
-    from faultstream.offline.upload import Destination
+    from faultstream.runs.playback import Overrides
+    from faultstream.runs.results import RunResult, Unscored
+    from faultstream.runs.upload import Destination
 
 
 @click.command()
@@ -41,10 +41,10 @@ def replay(
 
     from faultstream.cli import tables
     from faultstream.cli.session import print_report_path
-    from faultstream.offline.out_folder import claim_out
     from faultstream.offline.readers.search import find_recordings
     from faultstream.offline.replay import make_room
-    from faultstream.offline.summary import write_summary
+    from faultstream.reports.summary import write_summary
+    from faultstream.runs.out_folder import claim_out
 
     recordings = find_recordings(paths)
     with claim_out(out, "a live run") as claim:
@@ -65,8 +65,8 @@ async def _replay(
     from faultstream.cli.progress import progress_bars
     from faultstream.cli.terminal import err, plain
     from faultstream.offline.replay import replay_all
-    from faultstream.offline.results import Unscored
     from faultstream.redaction import Secrets, secrets_in_environment
+    from faultstream.runs.results import Unscored
     from faultstream.streams.runners import open_runner
 
     results, unscored, done = [], [], 0

@@ -12,10 +12,10 @@ from faultstream.cli.upload import upload_option, uploaded
 from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:
+    from faultstream.clients.http import Endpoint
     from faultstream.experiments.plan import Plan
-    from faultstream.experiments.series import Series
-    from faultstream.offline.upload import Destination
-    from faultstream.producers.http import Endpoint
+    from faultstream.experiments.repetitions import Series
+    from faultstream.runs.upload import Destination
 
 _out_option = option("--out", type=FOLDER, help="Where the results go.  [default: under faultstream-out/]")
 
@@ -80,8 +80,8 @@ def schema() -> None:
 async def _dry_run(plan: Plan, broker: Broker | None) -> int:
     from faultstream.cli.terminal import err, plain
     from faultstream.durations import format_duration
+    from faultstream.experiments.repetitions import dry_run
     from faultstream.experiments.schedule import lanes_of
-    from faultstream.experiments.series import dry_run
 
     click.echo("".join(f"---\n{manifest.rstrip()}\n" for manifest in await dry_run(plan)), nl=False)
     if broker:
@@ -106,8 +106,8 @@ async def _run(
 
     from faultstream.cli.session import Session, claimed
     from faultstream.cli.signals import stop_signal
-    from faultstream.experiments.series import Series
-    from faultstream.offline.out_folder import LIVE_RUNS
+    from faultstream.experiments.repetitions import Series
+    from faultstream.runs.out_folder import LIVE_RUNS
 
     session = Session(broker, listen, grafana, side_by_side=len(plan.namespaces) > 1)
     with claimed(out, plan.name, *LIVE_RUNS) as claim:
@@ -124,7 +124,7 @@ def _conclude(plan: Plan, out: Path, series: Series) -> int:
     from faultstream.cli import tables
     from faultstream.cli.session import print_report_path
     from faultstream.cli.terminal import err, plain
-    from faultstream.offline.summary import write_summary
+    from faultstream.reports.summary import write_summary
 
     results = series.results
     if results and len(series.trials) > 1:

@@ -48,7 +48,7 @@ async def _load(urls: list[str], rate: int) -> None:
     import time
 
     from faultstream.producers.base import Grid
-    from faultstream.producers.generator import LoadGenerator
+    from faultstream.producers.load.generator import LoadGenerator
 
     async for _ in LoadGenerator(urls, rate).events("sandbox", Grid(start=time.time(), step_s=1)):
         pass

@@ -9,15 +9,15 @@ from pathlib import Path
 from faultstream.claim import Claim
 from faultstream.cli import terminal
 from faultstream.cli.live_view import LiveView
+from faultstream.clients.http import Endpoint
 from faultstream.errors import InputError
 from faultstream.events import Input, Output, RunStarted, Score
 from faultstream.experiments.call_check import CallCheck
-from faultstream.experiments.grafana import Annotator
 from faultstream.experiments.live import LiveRun, Observer
-from faultstream.offline.out_folder import Holding, claim_out
-from faultstream.offline.summary import write_summary
-from faultstream.producers.http import Endpoint
-from faultstream.streams.exporter import Exporter, serve
+from faultstream.reports.grafana import Annotator
+from faultstream.reports.summary import write_summary
+from faultstream.runs.out_folder import Holding, claim_out
+from faultstream.streams.exporter.server import Exporter, serve
 from faultstream.streams.kafka.broker import Broker
 from faultstream.streams.runner import Runner, slug
 from faultstream.streams.runners import open_runner

@@ -28,11 +28,11 @@ def _telemetry(
     context: str | None,
     **credentials: Any,
 ) -> list[Producer]:
-    from faultstream.producers.alert_rules import AlertRulesProducer
-    from faultstream.producers.http import HttpAccess
-    from faultstream.producers.prometheus import PrometheusProducer
-    from faultstream.producers.queries import kubernetes_queries, load_queries
-    from faultstream.producers.scrape import ScrapeProducer, access_by_target
+    from faultstream.clients.http import HttpAccess
+    from faultstream.producers.prometheus.alert_rules import AlertRulesProducer
+    from faultstream.producers.prometheus.producer import PrometheusProducer
+    from faultstream.producers.prometheus.queries import kubernetes_queries, load_queries
+    from faultstream.producers.scrape.producer import ScrapeProducer, access_by_target
 
     access = HttpAccess(**credentials)
     producers: list[Producer] = []
@@ -52,8 +52,8 @@ def _telemetry(
     if targets:
         producers.append(ScrapeProducer(targets, access_by_target(targets, access, prometheus, token_files)))
     if observe:
-        from faultstream.injectors.chaos.observer import ChaosObserver
-        from faultstream.kube.cluster import Cluster
+        from faultstream.clients.kubernetes.cluster import Cluster
+        from faultstream.injectors.kubernetes.observer import ChaosObserver
 
         producers.append(ChaosObserver(Cluster(kubeconfig, context), namespaces))
         if prometheus:
@@ -67,7 +67,7 @@ def _scrape_target(text: str) -> tuple[str, str]:
     >>> [_scrape_target(text)[0] for text in ("carts=a:b@web:80", "a:b=c@web:80", "web:80?key=s3cret")]
     ['carts', 'web:80', 'web:80']
     """
-    from faultstream.producers.http import Endpoint
+    from faultstream.clients.http import Endpoint
 
     name, named, url = text.partition("=")
     in_password = ":" in name and "@" in url and "://" not in url
@@ -77,7 +77,7 @@ def _scrape_target(text: str) -> tuple[str, str]:
 
 
 def _load(url: str | None, **settings: Any) -> list[Producer]:
-    from faultstream.producers.wrk import WrkProducer
+    from faultstream.producers.load.wrk.producer import WrkProducer
 
     if url is None and (settings["script"] or settings["rate"]):
         raise InputError("--load-script and --load-rate need --load URL")

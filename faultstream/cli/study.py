@@ -45,9 +45,9 @@ def study(
 
     from faultstream.cli.session import print_report_path
     from faultstream.cli.study_tables import print_study
-    from faultstream.offline.out_folder import claim_out
     from faultstream.offline.study.analysis import Analysis
     from faultstream.offline.study.output.write import ALWAYS_WRITTEN, write_study
+    from faultstream.runs.out_folder import claim_out
 
     chosen = {word.strip() for word in components.split(",")}
     if not chosen <= set(_COMPONENTS):

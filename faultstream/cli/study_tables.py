@@ -6,12 +6,12 @@ from itertools import groupby
 from faultstream.cli.tables import new_table, print_line
 from faultstream.cli.terminal import out, plain
 from faultstream.durations import format_duration
-from faultstream.offline.evaluation import CLOCK
-from faultstream.offline.report.wording import CLOCK_NOTE, UNDEFINED, count
 from faultstream.offline.study.output import wording
 from faultstream.offline.study.output.files import Row, builtin
 from faultstream.offline.study.output.headlines import Headline
 from faultstream.offline.study.records import Damaged, Findings
+from faultstream.runs.evaluation import CLOCK
+from faultstream.runs.wording import CLOCK_NOTE, UNDEFINED, count
 
 _AGREEMENT_STYLES = {"agrees": "green", "differs": "red", "not computed": "dim"}
 _DAMAGED_SHOWN = 20

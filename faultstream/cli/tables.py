@@ -7,13 +7,13 @@ from rich.table import Table
 
 from faultstream.cli.terminal import out, plain
 from faultstream.events import FaultVerdict, Paging, Verdict
-from faultstream.offline.checks import Checked, by_check
-from faultstream.offline.evaluation import CLOCK, Summary, summarise
-from faultstream.offline.report import paging as paging_words
-from faultstream.offline.report import wording
-from faultstream.offline.report.answers import brief
-from faultstream.offline.results import RunResult
-from faultstream.streams.expectations import name_of
+from faultstream.reports import paging as paging_words
+from faultstream.reports.answers import brief
+from faultstream.runs import wording
+from faultstream.runs.checks import Checked, by_check
+from faultstream.runs.evaluation import CLOCK, Summary, summarise
+from faultstream.runs.results import RunResult
+from faultstream.streams.stages.expectations import name_of
 
 _OUTCOME_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 _PAGING_STYLES = {"paged": "green", "nobody": "red", "unknown": "yellow"}

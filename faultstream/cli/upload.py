@@ -14,7 +14,7 @@ from faultstream.cli.options import bundle, option
 
 if TYPE_CHECKING:
     from faultstream.events import RunStarted
-    from faultstream.offline.upload import Destination, Upload
+    from faultstream.runs.upload import Destination, Upload
 
 SEGMENTS_EVERY_S = 30.0
 
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def _destination(upload: str | None) -> Destination | None:
-    from faultstream.offline.upload import Destination
+    from faultstream.runs.upload import Destination
 
     if not upload:
         return None
@@ -54,7 +54,7 @@ def uploaded(
     destination: Destination | None, out: Path, name: str, runs: Iterable[Path]
 ) -> Iterator[Sending]:
     """Upload what a block leaves in `out` and in the folders of its runs, however it ends."""
-    from faultstream.offline.upload import Upload
+    from faultstream.runs.upload import Upload
     from faultstream.streams.runner import new_run_id
 
     start, sending = time.time(), Sending()
@@ -72,7 +72,7 @@ async def uploaded_as_it_goes(
     """As `uploaded`, for one long run. If it is resumed, it goes on in the same folder of the bucket."""
     import asyncio
 
-    from faultstream.offline.upload import Upload
+    from faultstream.runs.upload import Upload
 
     sending = Sending()
     if not destination:

@@ -23,11 +23,11 @@ from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:
     from faultstream.cli.session import Session
+    from faultstream.clients.http import Endpoint
     from faultstream.experiments.watch import Watch
-    from faultstream.offline.replay import Overrides
-    from faultstream.offline.upload import Destination
     from faultstream.producers.base import Producer
-    from faultstream.producers.http import Endpoint
+    from faultstream.runs.playback import Overrides
+    from faultstream.runs.upload import Destination
 
 _BASELINE_WINDOWS = 60
 
@@ -107,7 +107,7 @@ async def _watch(
     from faultstream.cli.session import claimed, print_report_path
     from faultstream.cli.signals import stop_signal
     from faultstream.cli.tables import print_verdict
-    from faultstream.offline.out_folder import LIVE_RUNS
+    from faultstream.runs.out_folder import LIVE_RUNS
 
     with claimed(out, plan.name, *LIVE_RUNS) as claim:
         async with session.open():

@@ -28,7 +28,7 @@ async def _work(
 
     from faultstream.cli.signals import stop_signal
     from faultstream.cli.terminal import err, plain
-    from faultstream.streams.exporter import Exporter, serve
+    from faultstream.streams.exporter.server import Exporter, serve
     from faultstream.streams.kafka.topics import ensure_topics
     from faultstream.streams.kafka.worker import open_worker
     from faultstream.tasks import first_of

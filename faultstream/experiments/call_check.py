@@ -3,7 +3,7 @@
 import logging
 
 from faultstream.events import Frame, Input, Output, RunStarted, Score
-from faultstream.offline.readers.services import mismatch_of, services_of
+from faultstream.services import mismatch_of, services_of
 
 log = logging.getLogger(__name__)
 

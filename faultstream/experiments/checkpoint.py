@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from faultstream.events import Alert
-from faultstream.offline.recording import Place
+from faultstream.runs.recording import Place
 from faultstream.streams.runner import Bookmark
 from faultstream.streams.state import unpack
 from faultstream.writing import replace_file

@@ -26,10 +26,10 @@ from faultstream.events import (
 from faultstream.experiments import checkpoint
 from faultstream.experiments.checkpoint import Checkpoint
 from faultstream.experiments.live_results import LiveResults
-from faultstream.offline.recording import Place, Recorder, Recording
-from faultstream.offline.results import RunResult
-from faultstream.offline.traces import with_traces
 from faultstream.producers.base import Grid, Producer
+from faultstream.runs.plot_series import with_traces
+from faultstream.runs.recording import Place, Recorder, Recording
+from faultstream.runs.results import RunResult
 from faultstream.streams.runner import HANDOVER_PATIENCE_S, Runner
 from faultstream.streams.state import pack
 from faultstream.writing import sync

@@ -8,7 +8,7 @@ from pathlib import Path
 from faultstream.codec import DecodeError, decode, encode
 from faultstream.errors import InputError
 from faultstream.events import Output, RunStarted
-from faultstream.offline.results import Results, RunResult
+from faultstream.runs.results import Results, RunResult
 from faultstream.writing import writing
 
 log = logging.getLogger(__name__)

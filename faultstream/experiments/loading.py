@@ -14,12 +14,12 @@ from faultstream.documents import convert, json_schema, parse_yaml, read_text
 from faultstream.errors import InputError
 from faultstream.events import Check, Expectations
 from faultstream.experiments.borrowing import Loan, borrow
-from faultstream.experiments.file import AnyFault, CheckEntry, Expect, Experiment, Target
-from faultstream.experiments.mistakes import injectors_for, mistakes_in
 from faultstream.experiments.plan import Plan, Step, locate
+from faultstream.experiments.spec import AnyFault, CheckEntry, Expect, Experiment, Target
+from faultstream.experiments.validation import injectors_for, mistakes_in
 from faultstream.injectors.faults import Manifest
-from faultstream.offline.versioned import check_version
-from faultstream.producers.queries import Query, load_queries, queries_of
+from faultstream.producers.prometheus.queries import Query, load_queries, queries_of
+from faultstream.versioned import check_version
 
 _MAX_EXTENDS = 8
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from faultstream.events import Check, Expectations
-from faultstream.experiments.file import Agent, AnyFault, Experiment, InjectorName, Target
-from faultstream.producers.queries import Query
+from faultstream.experiments.spec import Agent, AnyFault, Experiment, InjectorName, Target
+from faultstream.producers.prometheus.queries import Query
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from typing import IO
 
 from faultstream.durations import format_duration
 from faultstream.errors import InputError
-from faultstream.experiments.file import Target
 from faultstream.experiments.plan import Plan
+from faultstream.experiments.spec import Target
 from faultstream.redaction import Secrets, program_name, secrets_in_command, secrets_in_environment
 
 _RELAY_EVERY_S = 0.2

@@ -8,12 +8,12 @@ import msgspec
 
 from faultstream.claim import Claim
 from faultstream.errors import InputError
-from faultstream.experiments.file import InjectorName
 from faultstream.experiments.plan import Plan
-from faultstream.offline.out_folder import latest_results, under
-from faultstream.offline.own_files import AGENT_LOG, LIVE_RUN, REPORTS, run_files
-from faultstream.offline.recording import is_recording
-from faultstream.offline.versioned import read_record, write_record
+from faultstream.experiments.spec import InjectorName
+from faultstream.runs.out_folder import latest_results, under
+from faultstream.runs.own_files import AGENT_LOG, LIVE_RUN, REPORTS, run_files
+from faultstream.runs.recording import is_recording
+from faultstream.versioned import read_record, write_record
 
 VERSION = 1
 """Of progress.json."""

@@ -1,88 +1,241 @@
-"""What an experiment does to its system, in words, so that two runs can be told to be of the same one."""
+"""What one run of an experiment is made of: its producers and its injector, built and checked."""
 
-import hashlib
-import re
-from collections.abc import Iterator, Mapping
+import contextlib
+import os
+import time
+import uuid
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import Any
 
-import msgspec
+from msgspec import structs
 
-from faultstream.experiments.file import DEFAULT_RATE, Load
-from faultstream.experiments.plan import Plan
-from faultstream.injectors.faults import Manifest
-from faultstream.redaction import names_a_secret, without_keys
-from faultstream.series import parse_series
+from faultstream.agent.engine import Engine
+from faultstream.agent.log import write_log
+from faultstream.clients.http import HttpAccess
+from faultstream.clients.kubernetes.cluster import Cluster
+from faultstream.errors import InputError
+from faultstream.events import Reach
+from faultstream.experiments.agent_setup import open_agent
+from faultstream.experiments.plan import Plan, Step
+from faultstream.experiments.reach import Sockets, gets_requests
+from faultstream.experiments.safety import load_job
+from faultstream.experiments.safety.journal import journalled
+from faultstream.experiments.selector_check import check_selectors
+from faultstream.experiments.spec import DEFAULT_RATE, InjectorName, Load, Target
+from faultstream.injectors.agent.injector import AgentInjector
+from faultstream.injectors.base import Injection, Injector
+from faultstream.injectors.kubernetes.injector import ChaosInjector
+from faultstream.injectors.local.injector import open_local_injector
+from faultstream.injectors.local.process import Process, Proxy
+from faultstream.producers.base import Producer, Sample
+from faultstream.producers.load.generator import LoadGenerator
+from faultstream.producers.load.wrk.job import WrkJobProducer
+from faultstream.producers.load.wrk.producer import WrkProducer
+from faultstream.producers.prometheus.alert_rules import AlertRulesProducer
+from faultstream.producers.prometheus.producer import PrometheusProducer
+from faultstream.producers.prometheus.queries import kubernetes_queries
+from faultstream.producers.scrape.producer import ScrapeProducer, access_by_target
+from faultstream.sandbox import Sandbox, SandboxError, open_sandbox
+from faultstream.tasks import all_of
 
-_MAX_TEXT = 300
+# A Job's own deadline must outlast a run whose faults land and leave slowly.
+_JOB_SLACK_S = 600
 
 
-def setup_of(plan: Plan) -> dict[str, str]:
+@dataclass(frozen=True)
+class Rig:
+    plan: Plan
+    producers: list[Producer]
+    injector: Injector[Any]
+    """Loading the plan has made sure that its faults are of this injector's kinds."""
+    calls: tuple[tuple[str, str], ...]
+    engine: Engine | None = None
+    """Of a run on an agent."""
+    load_urls: Sequence[str] = field(default=(), repr=False)
+    sockets: dict[str, Sockets] = field(default_factory=dict)
+    """By target, from `check`."""
+
+    @contextlib.contextmanager
+    def logging_calls(self, folder: Path) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            if engine := self.engine:
+                stack.enter_context(write_log(folder / "faults.jsonl", engine))
+                stack.callback(lambda: engine.close(time.time()))
+            yield
+
+    async def prepare(self, step: Step) -> Injection:
+        try:
+            return await self.injector.prepare(step.fault, f"faultstream-{uuid.uuid4().hex[:12]}")
+        except InputError as error:
+            raise InputError(f"{self.plan.path}: {step.place}: {error}") from error
+
+    async def check(self) -> list[str]:
+        """Check the faults, the queries, the clocks and the load, and return what would be done, as YAML."""
+        injections = [await self.prepare(step) for steps in self.plan.faults for step in steps]
+        telemetry = [each for each in self.producers if isinstance(each, PrometheusProducer | ScrapeProducer)]
+        # The load goes first, since many a series is born with the first request.
+        await all_of(producer.check() for producer in self.producers if producer not in telemetry)
+        check_selectors(self.plan, Sample.of(await all_of(each.preview() for each in telemetry)))
+        scraped = {
+            port for ports in await all_of(each.scraped_ports() for each in telemetry) for port in ports
+        }
+        self.sockets.update(
+            {each.target: sockets for each in injections if (sockets := Sockets.of(each, scraped)).ports}
+        )
+        jobs = [job.describe() for job in self.producers if isinstance(job, WrkJobProducer)]
+        return [*map(self.injector.describe, injections), *jobs]
+
+    def reach(self, injection: Injection) -> Reach | None:
+        """Ask as a fault begins and as it ends. The kernel forgets a closed connection after a minute."""
+        target, sockets = self.plan.experiment.target, self.sockets.get(injection.target, Sockets())
+        process = target.processes.get(injection.target) if isinstance(target, Target) else None
+        if gets_requests(injection, sockets, process, self.load_urls):
+            return "requests"
+        return "connections" if sockets.has_had_clients() else None
+
+    async def still_dead(self) -> AsyncIterator[str]:
+        """Say of each local process that was killed what shows that nothing took its place."""
+        target = self.plan.experiment.target
+        kills = {s.fault.target: s for steps in self.plan.faults for s in steps if s.fault.kind == "kill"}
+        for name, process in target.processes.items() if isinstance(target, Target) else ():
+            if name not in kills or await self._can_prepare(kills[name]):
+                continue
+            if (sockets := self.sockets.get(name)) and sockets.is_shut():
+                yield f"nothing listens on port {min(sockets.ports)}, as {name} did"
+            elif not sockets and process.pid_file:
+                yield f"the pid file of {name} names no running process"
+
+    async def _can_prepare(self, step: Step) -> bool:
+        with contextlib.suppress(InputError):
+            return bool(await self.prepare(step))
+        return False
+
+
+@contextlib.asynccontextmanager
+async def open_rig(plan: Plan, injector: InjectorName, namespace: str | None) -> AsyncIterator[Rig]:
+    target = plan.experiment.target
+    calls = plan.experiment.telemetry.call_pairs
+    sandbox, cluster, engine = None, None, None
+    feeds: Sequence[Producer] = ()
+    chosen: Injector[Any]
+    async with contextlib.AsyncExitStack() as stack:
+        if not isinstance(target, Target):
+            try:
+                sandbox = await stack.enter_async_context(open_sandbox(proxied=True))
+            except SandboxError as error:
+                raise InputError(str(error)) from error
+            chosen = await stack.enter_async_context(open_local_injector(_processes_of(sandbox)))
+            calls += sandbox.calls
+        elif target.agent:
+            engine, feeds = await stack.enter_async_context(open_agent(plan, target.agent))
+            chosen = AgentInjector(engine)
+        elif injector in ("local", "agent") or namespace is None:
+            processes = {
+                name: structs.replace(process, pid_file=_located(plan, process.pid_file))
+                for name, process in target.processes.items()
+            }
+            chosen = await stack.enter_async_context(open_local_injector(processes))
+        else:
+            cluster = Cluster(_located(plan, target.kubeconfig), target.context)
+            chosen = ChaosInjector(
+                injector, cluster, namespace, label=target.label, service_account=target.service_account
+            )
+        producers = [*feeds, *_telemetry(plan, namespace, sandbox), *_load(plan, namespace, sandbox, cluster)]
+        yield Rig(plan, producers, chosen, tuple(calls), engine, _load_urls(plan, namespace, sandbox))
+
+
+def _processes_of(sandbox: Sandbox) -> dict[str, Process]:
     return {
-        what: text if len(text) <= _MAX_TEXT else f"{text[:_MAX_TEXT]}... {_digest(text.encode())}"
-        for what, text in _parts(plan)
+        name: Process(
+            pid_file=str(service.pid_file), proxy=Proxy(listen=service.address, upstream=service.port)
+        )
+        for name, service in sandbox.services.items()
     }
 
 
-def _parts(plan: Plan) -> Iterator[tuple[str, str]]:
-    experiment = plan.experiment
-    for step in (step for steps in plan.faults for step in steps):
-        keys = msgspec.to_builtins(step.fault, enc_hook=float)
-        if isinstance(step.fault, Manifest):
-            keys["file"] = _digest(Path(step.fault.file).read_bytes())
-        yield from _keys(f"fault {step.id}", keys)
-    load = experiment.load or (Load() if experiment.target == "sandbox" else None)
-    yield "the load", load.generator if load else "none"
-    if load:
-        yield from _keys("the load", _terms(plan, load))
-    for number, abort in enumerate(experiment.abort, 1):
-        yield from _keys(f"abort condition {number}", msgspec.to_builtins(abort, enc_hook=float))
-    selectors = [check.series for check in plan.checks] + [abort.series for abort in experiment.abort]
-    judged = {parse_series(selector.strip())[0] for selector in selectors}
-    is_detected = bool(plan.expect or not plan.checks)  # Then every series has a say.
-    if is_detected:
-        yield "the scraped services", ", ".join(sorted(experiment.telemetry.scrape))
-    for query in plan.queries:
-        if query.name in judged or is_detected:
-            yield f"the query {query.name}", " ".join(query.promql.split()) + " (optional)" * query.optional
+def _telemetry(plan: Plan, namespace: str | None, sandbox: Sandbox | None) -> Iterator[Producer]:
+    telemetry, access = plan.experiment.telemetry, _access(plan)
+    if telemetry.prometheus:
+        queries = [structs.replace(query, promql=_fill(query.promql, namespace)) for query in plan.queries]
+        if plan.asks_kubernetes:
+            queries += kubernetes_queries([namespace] if namespace else [])
+        url = _fill(telemetry.prometheus, namespace)
+        yield PrometheusProducer(url, queries, access, strict=True)
+        if plan.faults:
+            others = [other for other in plan.namespaces if other != namespace]
+            yield AlertRulesProducer(url, access, others, telemetry.service_label)
+    own = sandbox.services if sandbox else {}
+    targets = {name: each for name, each in telemetry.scrape_targets.items() if name not in own}
+    urls = {name: _fill(target.url, namespace) for name, target in targets.items()}
+    tokens = {name: str(plan.locate(each.token_file)) for name, each in targets.items() if each.token_file}
+    accesses = access_by_target(
+        urls, access, telemetry.prometheus and _fill(telemetry.prometheus, namespace), tokens
+    )
+    if urls := urls | {name: service.metrics_url for name, service in own.items()}:
+        yield ScrapeProducer(urls, accesses)
 
 
-def _terms(plan: Plan, load: Load) -> dict[str, object]:
-    """The host is left out, since a fix is often tried on another."""
-    urls = [load.url] if isinstance(load.url, str) else load.url or []
-    is_builtin = load.generator == "builtin"
-    return {
-        "rate": load.rate or (DEFAULT_RATE if is_builtin else None),
-        "timeout": float(load.timeout),
-        "connections": None if is_builtin else load.connections,
-        "script": load.script and _digest(plan.locate(load.script).read_bytes()),
-        "program": None if is_builtin else Path(load.program).name,
-        "env": " ".join(_setting(*pair) for pair in sorted(load.env.items())),
-        "paths": " ".join(map(_path, urls)),
-    }
+def _load_urls(plan: Plan, namespace: str | None, sandbox: Sandbox | None) -> list[str]:
+    url = plan.experiment.load.url if plan.experiment.load else None
+    written = [url] if isinstance(url, str) else url or (sandbox.urls if sandbox else [])
+    return [_fill(url, namespace) for url in written]
 
 
-def _path(url: str) -> str:
-    """
-    >>> _path("ada:hunter2@shop/hooks/0123456789abcdefghijklmn/run?key=s3cret&size=9")
-    '/hooks/***/run?key&size=9'
-    """
-    parts = urlsplit(url if "//" in url else f"//{url}")
-    path = without_keys(parts.path.partition(";")[0])
-    names = "&".join(_setting(*pair.split("=", 1)) for pair in parts.query.split("&") if "=" in pair)
-    return (path or "/") + f"?{names}" * bool(names)
+def _load(
+    plan: Plan, namespace: str | None, sandbox: Sandbox | None, cluster: Cluster | None
+) -> Iterator[Producer]:
+    load = plan.experiment.load or (Load() if sandbox else None)
+    if load is None:
+        return
+    urls = _load_urls(plan, namespace, sandbox)
+    script = plan.locate(load.script) if load.script else None
+    if load.generator == "builtin":
+        yield LoadGenerator(urls, load.rate or DEFAULT_RATE, timeout_s=float(load.timeout))
+    elif load.generator == "wrk-job" and cluster and namespace and load.image:
+        yield WrkJobProducer(
+            cluster,
+            namespace,
+            urls[0],
+            image=load.image,
+            duration_s=plan.duration_s + _JOB_SLACK_S,
+            program=load.program,
+            rate=load.rate,
+            timeout_s=float(load.timeout),
+            connections=load.connections,
+            threads=load.threads,
+            script=script,
+            env={name: _fill(value, namespace) for name, value in load.env.items()},
+            journal=lambda job: journalled(load_job.injection_of(job)),
+        )
+    else:
+        yield WrkProducer(
+            urls[0],
+            program=load.program,
+            rate=load.rate,
+            timeout_s=float(load.timeout),
+            connections=load.connections,
+            threads=load.threads,
+            script=script,
+        )
 
 
-def _setting(name: str, value: str) -> str:
-    """Any value may be a secret, but a small number under a plain name is a size or a count."""
-    return f"{name}={value}" if re.fullmatch(r"\d{1,5}", value) and not names_a_secret(name) else name
+def _access(plan: Plan) -> HttpAccess:
+    """A secret that the file leaves out is read from the same variable as on the command line."""
+    access = plan.experiment.telemetry.access
+    files = ("token_file", "ca_file", "cert_file", "key_file")
+    changes = {key: _located(plan, getattr(access, key)) for key in files}
+    if access.username:
+        changes["password"] = access.password or os.environ.get("FAULTSTREAM_PASSWORD")
+    elif not access.token_file:
+        changes["token"] = access.token or os.environ.get("FAULTSTREAM_TOKEN")
+    return structs.replace(access, **changes)
 
 
-def _keys(owner: str, keys: Mapping[str, object]) -> Iterator[tuple[str, str]]:
-    for key, value in keys.items():
-        if value not in (None, "", {}, [], ()):
-            yield f"`{key}` of {owner}", f"{value:.12g}" if isinstance(value, float) else str(value)
+def _located(plan: Plan, name: str | None) -> str | None:
+    return name and str(plan.locate(name))
 
 
-def _digest(data: bytes) -> str:
-    return f"sha256:{hashlib.sha256(data).hexdigest()[:12]}"
+def _fill(text: str, namespace: str | None) -> str:
+    return text.replace("$namespace", namespace) if namespace else text

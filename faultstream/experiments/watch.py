@@ -14,10 +14,10 @@ from faultstream.events import Rebaseline, RunStarted, Settings
 from faultstream.experiments import checkpoint
 from faultstream.experiments.live import CONTROL, EndedEarly, LiveRun
 from faultstream.experiments.schedule import earlier_runs
-from faultstream.offline.own_files import LIVE_RUN
-from faultstream.offline.recording import Recording, is_recording
-from faultstream.offline.replay import Overrides
 from faultstream.producers.base import Producer
+from faultstream.runs.own_files import LIVE_RUN
+from faultstream.runs.playback import Overrides
+from faultstream.runs.recording import Recording, is_recording
 from faultstream.streams.runner import Runner, new_run_id
 from faultstream.tasks import all_of, first_of
 

@@ -1,8 +1,7 @@
 """Recordings, published as the events of a fresh run and taken through the same streams as a live one."""
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,64 +10,27 @@ from msgspec import structs
 from faultstream.claim import Claim
 from faultstream.errors import InputError
 from faultstream.events import (
-    INJECTOR,
     FaultEvent,
     Frame,
-    Output,
     Progress,
     RunStarted,
     Settings,
     Source,
     SourceEvent,
-    Stopped,
-    Verdict,
 )
-from faultstream.offline.out_folder import latest_results, refuse_measurements, under
-from faultstream.offline.own_files import REPORTS, RESULTS
 from faultstream.offline.readers.agent_log import AgentLog
-from faultstream.offline.readers.dataset import Calls, Dataset
+from faultstream.offline.readers.dataset import Dataset
 from faultstream.offline.readers.search import Found, read_dataset
-from faultstream.offline.readers.services import Spellings, mismatch_of, services_of
-from faultstream.offline.recording import Recording
-from faultstream.offline.results import Results, RunResult
-from faultstream.offline.traces import with_traces
-from faultstream.streams.runner import Runner, endings, new_run_id
-from faultstream.streams.scoring import cause_of
+from faultstream.runs.out_folder import latest_results, refuse_measurements, under
+from faultstream.runs.own_files import REPORTS, RESULTS
+from faultstream.runs.playback import Overrides, Playable, from_recording, play
+from faultstream.runs.recording import Recording
+from faultstream.runs.results import RunResult
+from faultstream.streams.runner import Runner, new_run_id
+from faultstream.streams.stages.scoring import cause_of
 
-CONTROL = "clock"
 _RUNS_AT_ONCE = 3  # Enough for one run's fit, or its trip through the broker, to overlap another's reading.
 _METRICS, _FAULTS = Source("metrics", "metrics"), Source("faults", "faults")
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Overrides:
-    """The settings that a user chose. The rest come from the recording, or are the defaults."""
-
-    detectors: tuple[str, ...] = ()
-    baseline_s: float | None = None
-    window_s: float | None = None
-    hop_s: float | None = None
-    service_label: str | None = None
-    seed: int | None = None
-    calls: Calls = ()
-    false_alerts_per_hour: float | None = None
-    rebaseline_after_s: float | None = None
-
-    def applied_to(self, settings: Settings, start: float) -> Settings:
-        chosen = {name: value for name, value in vars(self).items() if value not in (None, ())}
-        if "baseline_s" in chosen:
-            chosen["baseline_until"] = start + chosen.pop("baseline_s")
-        return structs.replace(settings, **chosen)
-
-
-@dataclass(frozen=True)
-class Playable:
-    started: RunStarted
-    events: Callable[[], Iterable[SourceEvent]]
-    """Each call starts again from the first."""
-    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -122,37 +84,6 @@ async def replay_all(
             task.cancel()
 
 
-async def play(playable: Playable, folder: Path, overrides: Overrides, runner: Runner) -> RunResult:
-    settings = overrides.applied_to(playable.started.settings, playable.started.start)
-    if overrides.calls:
-        settings = await asyncio.to_thread(_with_calls_matched, settings, playable)
-    control = () if CONTROL in settings.detectors else (CONTROL,)
-    started = structs.replace(
-        playable.started, settings=structs.replace(settings, detectors=(*settings.detectors, *control))
-    )
-    results = Results(folder, started, control)
-    try:
-        await publish(started, playable.events(), results.add, runner)
-    finally:
-        result = results.close()
-    return await asyncio.to_thread(with_traces, result, playable.events())
-
-
-async def publish(
-    started: RunStarted, events: Iterable[SourceEvent], sink: Callable[[Output], None], runner: Runner
-) -> Verdict:
-    """Take a whole run through the streams."""
-    verdict = runner.start(started, sink)
-    try:
-        for event in events:
-            runner.publish(event)
-            await runner.room()
-    finally:  # A recording that was cut off does not say that its sources are done.
-        for ending in endings(started):
-            runner.publish(ending)
-    return await verdict
-
-
 def from_dataset(dataset: Dataset, name: str) -> Playable:
     start, end = float(dataset.times[0]), float(dataset.times[-1])
     quiet_until = dataset.faults[0].start if dataset.faults else end
@@ -168,25 +99,6 @@ def from_dataset(dataset: Dataset, name: str) -> Playable:
     return Playable(started, lambda: _dataset_events(dataset, started.run), dataset.notes)
 
 
-def from_recording(recording: Recording, name: str) -> Playable:
-    run = new_run_id(name)
-    is_cut_short = INJECTOR in recording.started.sources and not recording.has_ended()
-
-    def events() -> Iterator[SourceEvent]:
-        yield from (structs.replace(e, run=run) for e in recording.events() if not isinstance(e, RunStarted))
-        if is_cut_short:
-            reason = "the recording ends before the experiment did"
-            yield Stopped(
-                run=run,
-                source=INJECTOR.name,
-                time=recording.started.start,
-                outcome="inconclusive",
-                reason=reason,
-            )
-
-    return Playable(structs.replace(recording.started, run=run, name=name), events)
-
-
 def open_found(found: Found, step_s: float | None = None) -> Playable:
     """The step is for an agent's log, which has none of its own."""
     if found.read:
@@ -199,16 +111,6 @@ def open_found(found: Found, step_s: float | None = None) -> Playable:
         calls = AgentLog(found.path, found.name, step_s)
         return Playable(calls.started, calls.events, calls.notes)
     return from_dataset(read_dataset(found), found.name)
-
-
-def _with_calls_matched(settings: Settings, playable: Playable) -> Settings:
-    """Match a call graph from elsewhere to the recording's services, as its own calls.csv would be."""
-    series = {name for event in playable.events() if isinstance(event, Frame) for name in event.series}
-    services = services_of(series, settings.service_label)
-    calls = Spellings(services).of_calls(settings.calls)
-    if mismatch := mismatch_of(calls, services):
-        log.warning("%s: %s", playable.started.name, mismatch)
-    return structs.replace(settings, calls=calls)
 
 
 def _dataset_events(dataset: Dataset, run: str) -> Iterator[SourceEvent]:

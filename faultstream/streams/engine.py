@@ -19,10 +19,10 @@ from faultstream.events import (
     Stopped,
     Verdict,
 )
-from faultstream.streams.exporter import Exporter
+from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.hindsight.job import HindsightJob
 from faultstream.streams.pipeline import Pipeline
-from faultstream.streams.scoring import FitJob, Model
+from faultstream.streams.stages.scoring import FitJob, Model
 
 MAX_EARLY_VALUES = 2_000_000
 _REMEMBERED_RUNS = 1000

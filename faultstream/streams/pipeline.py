@@ -33,20 +33,20 @@ from faultstream.events import (
     Stopped,
     Verdict,
 )
-from faultstream.producers import confidence, tool_calls
-from faultstream.streams.alerts import AlertPolicy
-from faultstream.streams.blame import Finding, only_improved
-from faultstream.streams.checks import Judge
-from faultstream.streams.faults import MAX_LISTED, Faults, Moment
-from faultstream.streams.fold import Fold
+from faultstream.producers.agent import confidence, tool_calls
 from faultstream.streams.hindsight.job import HindsightJob
-from faultstream.streams.intake import Cursor, Dropped, Row, horizon
-from faultstream.streams.paging import Pager
-from faultstream.streams.readings import Marks
-from faultstream.streams.scoring import FitJob, Learning, Model, cause_of
-from faultstream.streams.summary import summarise
-from faultstream.streams.verdict import Detection, failures, judge_run, outcome_of, setup_of
-from faultstream.streams.windows import GridWindows, RowWindows
+from faultstream.streams.stages.alerts import AlertPolicy
+from faultstream.streams.stages.blame import Finding, only_improved
+from faultstream.streams.stages.checks import Judge
+from faultstream.streams.stages.faults import MAX_LISTED, Faults, Moment
+from faultstream.streams.stages.fold import Fold
+from faultstream.streams.stages.intake import Cursor, Dropped, Row, horizon
+from faultstream.streams.stages.paging import Pager
+from faultstream.streams.stages.readings import Marks
+from faultstream.streams.stages.scoring import FitJob, Learning, Model, cause_of
+from faultstream.streams.stages.summary import summarise
+from faultstream.streams.stages.verdict import Detection, failures, judge_run, outcome_of, setup_of
+from faultstream.streams.stages.windows import GridWindows, RowWindows
 
 _AGENT_SOURCES = (tool_calls.SOURCE, confidence.SOURCE)
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from faultstream.events import Input, Output, Progress, RunStarted, Score, SourceEvent, Verdict
 from faultstream.streams.engine import Engine, Runs
-from faultstream.streams.exporter import Exporter
+from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.pipeline import Pipeline
 
 HANDOVER_PATIENCE_S = 30

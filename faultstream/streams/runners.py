@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator
 
-from faultstream.streams.exporter import Exporter
+from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.kafka.broker import Broker
 from faultstream.streams.runner import EmbeddedRunner, Runner
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from faultstream.streams.scoring import Fitted
+from faultstream.streams.stages.scoring import Fitted
 
 T = TypeVar("T")
 

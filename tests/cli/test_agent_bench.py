@@ -7,8 +7,8 @@ import sys
 import psutil
 import pytest
 
+from faultstream.agent_bench.agents import scripted
 from faultstream.cli.agent.bench import SCRIPTS
-from faultstream.experiments.bench.agents import scripted
 from tests.support.command import FAULTSTREAM, faultstream, refusal
 from tests.support.models import chat_server
 from tests.support.services import ROOT, free_port, running, wait_for

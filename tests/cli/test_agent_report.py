@@ -7,10 +7,10 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from faultstream.injectors.agent.config import parse_config
-from faultstream.injectors.agent.engine import Engine
-from faultstream.injectors.agent.log import write_log
-from faultstream.injectors.agent.proxy import open_proxy
+from faultstream.agent.config import parse_config
+from faultstream.agent.engine import Engine
+from faultstream.agent.log import write_log
+from faultstream.agent.proxy import open_proxy
 from tests.producers.servers import serving
 from tests.support.command import faultstream, refusal
 from tests.support.services import ROOT

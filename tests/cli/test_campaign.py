@@ -9,10 +9,10 @@ import time
 
 import pytest
 
+from faultstream.campaigns.folder import read_outcomes
+from faultstream.campaigns.judging import course_of
 from faultstream.events import FaultEvent
-from faultstream.experiments.campaign.folder import read_outcomes
-from faultstream.experiments.campaign.judging import course_of
-from faultstream.offline.recording import Recording
+from faultstream.runs.recording import Recording
 from tests.support.campaigns import campaign_file
 from tests.support.command import FAULTSTREAM, faultstream, refusal
 from tests.support.services import ROOT, running, wait_for

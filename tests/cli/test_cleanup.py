@@ -6,7 +6,7 @@ import signal
 import pytest
 import yaml
 
-from faultstream.kube.cluster import JOB
+from faultstream.clients.kubernetes.cluster import JOB
 from tests.support.command import FAULTSTREAM, faultstream
 from tests.support.kubernetes import Api, derive_kubeconfig, make_namespace
 from tests.support.services import free_port, running, wait_for

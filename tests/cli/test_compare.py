@@ -7,10 +7,10 @@ from msgspec import structs
 from faultstream.cli.compare import compare
 from faultstream.errors import InputError
 from faultstream.events import Check, Frame
-from faultstream.offline.figures import P99
-from faultstream.offline.recording import Recorder
-from faultstream.offline.results import Results
-from faultstream.streams.verdict import setup_of
+from faultstream.runs.figures import P99
+from faultstream.runs.recording import Recorder
+from faultstream.runs.results import Results
+from faultstream.streams.stages.verdict import setup_of
 from tests.support.command import faultstream
 from tests.support.outputs import checked, fault, phase, ramp, started, verdict
 

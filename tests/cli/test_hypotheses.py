@@ -8,15 +8,15 @@ import pytest
 from click.testing import CliRunner
 from msgspec import structs
 
+from faultstream.campaigns.folder import Folder
+from faultstream.campaigns.records import Choice, Heading, Outcome, Served, Weakness
+from faultstream.campaigns.space import load_space
 from faultstream.cli import cli
 from faultstream.errors import InputError
 from faultstream.events import Phase
-from faultstream.experiments.campaign.folder import Folder
-from faultstream.experiments.campaign.records import Choice, Heading, Outcome, Served, Weakness
-from faultstream.experiments.campaign.space import load_space
-from faultstream.offline.recording import Recorder
 from faultstream.offline.study.own_predictions import HypothesesFolder, find_own_predictions
 from faultstream.offline.study.records import Prediction
+from faultstream.runs.recording import Recorder
 from tests.support import runs
 from tests.support.models import chat_server, refused, skip_waits
 

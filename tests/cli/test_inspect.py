@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from faultstream.cli.inspect import inspect
 from faultstream.errors import InputError
 from faultstream.events import FaultEvent, Frame, RunStarted, Settings, Source
-from faultstream.offline.recording import Recorder
+from faultstream.runs.recording import Recorder
 from tests.support.command import faultstream
 
 METRICS = 'time,n_total{pod="web-0"},n_total{pod="web-1"},up{job="db"}\n60,1,2,1\n75,2,,1\n90,3,4,1\n'

@@ -7,7 +7,7 @@ import sysconfig
 
 import pytest
 
-from faultstream.offline.recording import Recorder, Recording
+from faultstream.runs.recording import Recorder, Recording
 from tests.support import runs, slow_detector
 from tests.support.command import faultstream, fresh_prefix, refusal, result_files
 from tests.support.services import ROOT, free_port

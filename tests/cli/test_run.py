@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from faultstream.events import FaultEvent, Frame
-from faultstream.offline.recording import Recording
+from faultstream.runs.recording import Recording
 from tests.support.command import FAULTSTREAM, faultstream, fresh_prefix, refusal, result_files
 from tests.support.runs import only
 from tests.support.services import (

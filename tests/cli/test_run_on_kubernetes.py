@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from faultstream.events import FaultEvent
-from faultstream.offline.recording import Recording
+from faultstream.runs.recording import Recording
 from tests.support.command import FAULTSTREAM, faultstream, refusal
 from tests.support.controllers import PLAYED
 from tests.support.kubernetes import make_namespace

@@ -12,7 +12,7 @@ from faultstream.errors import InputError
 from faultstream.events import Settings
 from faultstream.experiments.loading import plan_of
 from faultstream.offline import replay
-from faultstream.offline.recording import Recording
+from faultstream.runs.recording import Recording
 from faultstream.sandbox.layout import CALLS
 from tests.producers.servers import replying, serving
 from tests.support import runs

@@ -4,8 +4,8 @@ import pytest
 from faultstream.cli.tables import print_outcomes, print_summary, print_verdict
 from faultstream.cli.terminal import out
 from faultstream.events import Gap
-from faultstream.offline.evaluation import summarise
-from faultstream.streams.verdict import broken, doubts_about
+from faultstream.runs.evaluation import summarise
+from faultstream.streams.stages.verdict import broken, doubts_about
 from tests.support.outputs import alert, checked, fault, result, verdict
 
 

@@ -3,14 +3,14 @@ import time
 import pytest
 from msgspec import structs
 
+from faultstream.agent.config import parse_config
+from faultstream.agent.engine import Engine
+from faultstream.agent.log import write_log
 from faultstream.cli import upload
 from faultstream.errors import InputError
-from faultstream.injectors.agent.config import parse_config
-from faultstream.injectors.agent.engine import Engine
-from faultstream.injectors.agent.log import write_log
-from faultstream.offline.recording import Recorder
-from faultstream.offline.upload import Destination
-from faultstream.producers import tool_calls
+from faultstream.producers.agent import tool_calls
+from faultstream.runs.recording import Recorder
+from faultstream.runs.upload import Destination
 from tests.support import runs
 from tests.support.command import FAULTSTREAM, faultstream, refusal
 from tests.support.s3 import on_disk, s3_bucket, uploaded

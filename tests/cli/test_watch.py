@@ -7,7 +7,7 @@ import time
 import pytest
 
 from faultstream.events import Gap, Rebaseline
-from faultstream.offline.recording import Recording
+from faultstream.runs.recording import Recording
 from faultstream.streams.kafka.broker import Broker
 from tests.support import slow_detector
 from tests.support.command import FAULTSTREAM, faultstream, fresh_prefix, refusal, result_files

@@ -15,11 +15,11 @@ from faultstream.cli.session import Session
 from faultstream.errors import InputError
 from faultstream.events import Alert, Frame, Gap, Progress, Score
 from faultstream.experiments import checkpoint, live
-from faultstream.offline.recording import Recording
-from faultstream.offline.results import Results
 from faultstream.producers.base import Grid
-from faultstream.producers.prometheus import PrometheusProducer
-from faultstream.producers.queries import load_queries
+from faultstream.producers.prometheus.producer import PrometheusProducer
+from faultstream.producers.prometheus.queries import load_queries
+from faultstream.runs.recording import Recording
+from faultstream.runs.results import Results
 from faultstream.streams.kafka.broker import Broker
 from tests.support import runs
 from tests.support.command import FAULTSTREAM, faultstream, fresh_prefix, refusal, result_files

@@ -21,7 +21,7 @@ import yaml
 from msgspec import structs
 
 from faultstream.events import FaultEvent, Progress
-from faultstream.producers import confidence, tool_calls
+from faultstream.producers.agent import confidence, tool_calls
 from faultstream.streams.kafka.broker import Broker
 from faultstream.streams.runners import open_runner
 from tests.support import runs

@@ -7,7 +7,7 @@ import yaml
 
 from faultstream import __version__
 from faultstream.experiments.loading import load_plan
-from faultstream.producers.queries import load_queries
+from faultstream.producers.prometheus.queries import load_queries
 from tests.deploy.chart import CHART, Rendered, helm, kafka_secrets, values_with_everything
 from tests.deploy.command_line import parsed
 from tests.support.services import ROOT

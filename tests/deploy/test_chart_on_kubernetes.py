@@ -8,17 +8,17 @@ import urllib.error
 
 import pytest
 
+from faultstream.clients.kubernetes.cluster import JOB, Cluster, Kind
 from faultstream.documents import convert
 from faultstream.errors import InputError
 from faultstream.events import FaultEvent
-from faultstream.injectors.chaos.course import Patience
-from faultstream.injectors.chaos.injector import ChaosInjector, leftovers, remove
-from faultstream.injectors.chaos.observer import ChaosObserver
 from faultstream.injectors.faults import Fault
-from faultstream.kube.cluster import JOB, Cluster, Kind
+from faultstream.injectors.kubernetes.injector import ChaosInjector, leftovers, remove
+from faultstream.injectors.kubernetes.observer import ChaosObserver
+from faultstream.injectors.kubernetes.timeline import Patience
 from faultstream.producers.base import Grid
-from faultstream.producers.wrk_job import WrkJobProducer
-from faultstream.producers.wrk_job_manifests import SECRET
+from faultstream.producers.load.wrk.job import WrkJobProducer
+from faultstream.producers.load.wrk.job_manifests import SECRET
 from tests.deploy.chart import Rendered, helm, kafka_secrets, values_with_everything
 from tests.support.command import faultstream
 from tests.support.controllers import PLAYED

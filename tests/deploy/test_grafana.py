@@ -10,7 +10,7 @@ import yaml
 
 from deploy.grafana.generator.files import DEPLOY, files
 from deploy.grafana.generator.rules import RULES
-from faultstream.streams.exporter import Exporter
+from faultstream.streams.exporter.server import Exporter
 from tests.support.services import ROOT, program
 
 PROVISIONING = DEPLOY / "grafana/provisioning"

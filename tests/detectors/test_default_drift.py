@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from faultstream.detectors.default.drift import METRICS
-from faultstream.producers import confidence
+from faultstream.producers.agent import confidence
 from tests.detectors.trial import Trial
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -13,13 +13,13 @@ import yaml
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from faultstream.agent.log import read_log
+from faultstream.agent.rules import RULE_TYPES
 from faultstream.errors import InputError
-from faultstream.experiments.journal import remove
 from faultstream.experiments.loading import load_plan
-from faultstream.experiments.rig import open_rig
-from faultstream.experiments.series import dry_run
-from faultstream.injectors.agent.log import read_log
-from faultstream.injectors.agent.rules import RULE_TYPES
+from faultstream.experiments.repetitions import dry_run
+from faultstream.experiments.safety.journal import remove
+from faultstream.experiments.setup import open_rig
 from faultstream.offline.readers.search import find_recordings
 from tests.producers.servers import replying, serving
 from tests.support.command import faultstream, result_files

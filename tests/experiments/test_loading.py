@@ -9,8 +9,8 @@ import yaml
 from faultstream.errors import InputError
 from faultstream.experiments.loading import experiment_schema, load_plan
 from faultstream.experiments.schedule import VERSION, Ledger, lanes_of
-from faultstream.offline.out_folder import claim_out
-from faultstream.offline.recording import Recorder
+from faultstream.runs.out_folder import claim_out
+from faultstream.runs.recording import Recorder
 from tests.support.runs import started
 from tests.support.services import ROOT
 

@@ -9,7 +9,7 @@ import pytest
 from faultstream.detectors.clock import Clock
 from faultstream.events import Alert, Frame, Score
 from faultstream.experiments import live
-from faultstream.offline.recording import Recorder
+from faultstream.runs.recording import Recorder
 from faultstream.streams.runners import open_runner
 from tests.support import runs
 from tests.support.command import result_files

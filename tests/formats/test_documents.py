@@ -6,21 +6,21 @@ import re
 import msgspec
 import pytest
 
+from faultstream.agent.config import load_config
+from faultstream.agent.records import Record
+from faultstream.agent_bench.folder import _Entrant
+from faultstream.agent_bench.judging.records import Run
+from faultstream.campaigns.records import Choice, Outcome
+from faultstream.campaigns.records import Heading as CampaignHeading
+from faultstream.campaigns.space import _CampaignFile
 from faultstream.documents import convert
-from faultstream.experiments.bench.folder import _Entrant
-from faultstream.experiments.campaign.records import Choice, Outcome
-from faultstream.experiments.campaign.records import Heading as CampaignHeading
-from faultstream.experiments.campaign.space import _CampaignFile
-from faultstream.experiments.file import Experiment
-from faultstream.experiments.journal import _Entry
 from faultstream.experiments.loading import read_document
+from faultstream.experiments.safety.journal import _Entry
 from faultstream.experiments.schedule import _Progress
-from faultstream.injectors.agent.config import load_config
-from faultstream.injectors.agent.records import Record
-from faultstream.offline.agent.records import Run
-from faultstream.offline.recording import _Manifest
+from faultstream.experiments.spec import Experiment
 from faultstream.offline.study.own_predictions import Heading as HypothesesHeading
 from faultstream.offline.study.own_predictions import Hypothesis
+from faultstream.runs.recording import _Manifest
 from tests.formats.samples import as_json, lost, name_of, samples
 
 RECORDS = {

@@ -8,7 +8,7 @@ import zstandard
 
 from faultstream.codec import decode, encode
 from faultstream.events import FORMAT_VERSION, CheckpointPart, Event, RunStarted
-from faultstream.offline.recording import Recording
+from faultstream.runs.recording import Recording
 from faultstream.streams.kafka.checkpoints import Checkpoint
 from faultstream.streams.state import unpack
 from tests.formats.samples import FORMATS, as_json, lost, name_of, samples

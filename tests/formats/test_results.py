@@ -6,8 +6,8 @@ import msgspec
 import pytest
 
 from faultstream.events import Alert
-from faultstream.offline.finished import read_run
-from faultstream.offline.own_files import is_ours
+from faultstream.runs.finished import read_run
+from faultstream.runs.own_files import is_ours
 from tests.formats.samples import FORMATS, as_json, lost, name_of, samples
 from tests.support.command import faultstream
 from tests.support.runs import write_folder

@@ -6,7 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from faultstream.streams import engine
-from faultstream.streams.exporter import Exporter, serve
+from faultstream.streams.exporter.server import Exporter, serve
 from faultstream.streams.kafka.broker import Broker
 from faultstream.streams.runners import open_runner
 from tests.support import runs

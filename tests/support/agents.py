@@ -3,12 +3,12 @@
 import contextlib
 import random
 
-from faultstream.injectors.agent.calls import http_call
-from faultstream.injectors.agent.config import parse_config
-from faultstream.injectors.agent.engine import Engine
-from faultstream.injectors.agent.log import write_log
-from faultstream.injectors.agent.rules import ConfidenceParams, CorruptedConfidence
-from faultstream.injectors.agent.values import wrong_confidence
+from faultstream.agent.calls import http_call
+from faultstream.agent.config import parse_config
+from faultstream.agent.engine import Engine
+from faultstream.agent.log import write_log
+from faultstream.agent.rules import ConfidenceParams, CorruptedConfidence
+from faultstream.agent.values import wrong_confidence
 from tests.support.runs import START
 
 CALLS_PER_S = 50

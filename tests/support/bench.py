@@ -4,11 +4,11 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from faultstream.experiments.bench.agents.scripted import Scripted
-from faultstream.experiments.bench.conduct import Bench
-from faultstream.experiments.bench.grid import Trial
-from faultstream.offline.agent.records import Cell, Episode, Run
-from faultstream.offline.agent.verdicts import verdict_of
+from faultstream.agent_bench.agents.scripted import Scripted
+from faultstream.agent_bench.grid import Trial
+from faultstream.agent_bench.judging.records import Cell, Episode, Run
+from faultstream.agent_bench.judging.verdicts import verdict_of
+from faultstream.agent_bench.runner import Bench
 
 
 async def bench_run(agent, folder, task="invoices", cell="", *, size=5, seed=1, **settings):

@@ -2,8 +2,8 @@
 
 import yaml
 
-from faultstream.experiments.campaign.records import Choice, Heading, Outcome, Weakness
-from faultstream.experiments.campaign.space import load_space
+from faultstream.campaigns.records import Choice, Heading, Outcome, Weakness
+from faultstream.campaigns.space import load_space
 
 SANDBOX = {
     "target": "sandbox",

@@ -14,8 +14,8 @@ from faultstream.events import (
     Source,
     Verdict,
 )
-from faultstream.offline.figures import P99
-from faultstream.offline.results import RunResult
+from faultstream.runs.figures import P99
+from faultstream.runs.results import RunResult
 
 MOVED = Evidence('cpu{mode="user",service="carts"}', "carts", 0.2, 3.5, 9.0)
 

@@ -13,7 +13,7 @@ from faultstream.events import (
     Source,
     Verdict,
 )
-from faultstream.offline.recording import Recorder
+from faultstream.runs.recording import Recorder
 from faultstream.streams.pipeline import Pipeline
 from faultstream.streams.state import pack, unpack
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from grafana_foundation_sdk.builders import dashboard, prometheus
 from grafana_foundation_sdk.models import dashboard as models
 
-from faultstream.streams.samples import FAMILIES
+from faultstream.streams.exporter.samples import FAMILIES
 
 from .panels import SOURCE, Panel, figure, lines, listing, named, scores, timeline, worded
 from .rules import TARGETS

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from faultstream.agent_bench.grid import FAULTS, PERSISTENCES, TIMINGS, USUAL_FAULTS, Grid, Trial
+from faultstream.agent_bench.tasks import TASKS
 from faultstream.cli.agent.report import json_option, strict_option
 from faultstream.cli.model_options import max_tokens_option, model_option
 from faultstream.cli.options import DURATION, FILE, FOLDER, Decorator, bundle, option
-from faultstream.experiments.bench.grid import FAULTS, PERSISTENCES, TIMINGS, USUAL_FAULTS, Grid, Trial
-from faultstream.experiments.bench.tasks import TASKS
-from faultstream.models.names import ModelName
+from faultstream.clients.models.names import ModelName
 
 if TYPE_CHECKING:
-    from faultstream.experiments.bench.agents.base import Agent
-    from faultstream.experiments.bench.conduct import Bench
-    from faultstream.experiments.bench.folder import Folder
-    from faultstream.offline.agent.records import Run
+    from faultstream.agent_bench.agents.base import Agent
+    from faultstream.agent_bench.folder import Folder
+    from faultstream.agent_bench.judging.records import Run
+    from faultstream.agent_bench.runner import Bench
 
 # Named here as well as in their table, so that --help imports no HTTP client.
 SCRIPTS = ("oracle", "blind-retrier", "quitter", "shortcut", "do-nothing")
@@ -72,11 +72,11 @@ def _agent(
     max_calls: int,
     max_tokens: int,
 ) -> Agent:
+    from faultstream.agent_bench.agents.command import Command
+    from faultstream.agent_bench.agents.loop import ModelLoop
+    from faultstream.agent_bench.agents.scripted import Scripted
     from faultstream.cli.model_options import open_models
     from faultstream.documents import read_text
-    from faultstream.experiments.bench.agents.command import Command
-    from faultstream.experiments.bench.agents.loop import ModelLoop
-    from faultstream.experiments.bench.agents.scripted import Scripted
 
     match command, model, script, system:
         case str(), None, None, None:
@@ -140,13 +140,13 @@ def bench(
     """
     import asyncio
 
+    from faultstream.agent_bench.database import open_database
+    from faultstream.agent_bench.folder import Folder
+    from faultstream.agent_bench.judging.gate import Gate
+    from faultstream.agent_bench.runner import Bench
     from faultstream.cli.agent import rate_tables
     from faultstream.cli.session import claimed, print_report_path
     from faultstream.cli.terminal import plain
-    from faultstream.experiments.bench.conduct import Bench
-    from faultstream.experiments.bench.database import open_database
-    from faultstream.experiments.bench.folder import Folder
-    from faultstream.offline.agent.gate import Gate
 
     name = plain(name or agent.name).plain
     bench = Bench(agent=agent, name=name, delay_s=delay_s, timeout_s=timeout_s, database_url=database)
@@ -171,7 +171,7 @@ async def _run(bench: Bench, grid: Grid, folder: Folder, parallel: int) -> list[
     from faultstream.cli.progress import progress_bars
     from faultstream.cli.signals import stop_signal
     from faultstream.cli.terminal import err, plain
-    from faultstream.offline.report.wording import count
+    from faultstream.runs.wording import count
     from faultstream.tasks import first_of
 
     kept = {trial: folder.run(bench.name, trial) for trial in grid}

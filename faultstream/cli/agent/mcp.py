@@ -27,10 +27,10 @@ def mcp(config: Path, log: Path, service: str, command: tuple[str, ...]) -> None
 async def _wrap(path: Path, log: Path, service: str, command: tuple[str, ...]) -> int:
     import logging
 
+    from faultstream.agent.engine import Engine
+    from faultstream.agent.log import write_log
+    from faultstream.agent.mcp_wrapper import wrap_server
     from faultstream.cli.signals import stop_signal
-    from faultstream.injectors.agent.engine import Engine
-    from faultstream.injectors.agent.log import write_log
-    from faultstream.injectors.agent.mcp_wrapper import wrap_server
 
     engine = Engine(read_config(path, log))
     for rule in engine.rules:

@@ -11,7 +11,7 @@ from faultstream.cli.options import FILE, option
 from faultstream.errors import InputError
 
 if TYPE_CHECKING:
-    from faultstream.injectors.agent.config import Config
+    from faultstream.agent.config import Config
 
 config_option = option("--config", type=FILE, default="faults.json", help="The rules to apply.")
 log_option = option(
@@ -23,7 +23,7 @@ log_option = option(
 
 
 def read_config(path: Path, log: Path) -> Config:
-    from faultstream.injectors.agent.config import load_config
+    from faultstream.agent.config import load_config
 
     if log.exists() and log.samefile(path):
         raise InputError(f"{log}: is the --config file, which the log would replace; choose another --log")

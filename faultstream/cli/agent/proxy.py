@@ -33,12 +33,12 @@ def proxy(config: Path, host: str, port: int, decisions_port: int | None, log: P
 async def _serve(path: Path, host: str, port: int, decisions_port: int | None, log: Path) -> None:
     import contextlib
 
+    from faultstream.agent.decision_server import open_decision_server
+    from faultstream.agent.engine import Engine
+    from faultstream.agent.log import write_log
+    from faultstream.agent.proxy import open_proxy
     from faultstream.cli.signals import stop_signal
     from faultstream.cli.terminal import err, plain
-    from faultstream.injectors.agent.decision_server import open_decision_server
-    from faultstream.injectors.agent.engine import Engine
-    from faultstream.injectors.agent.log import write_log
-    from faultstream.injectors.agent.proxy import open_proxy
 
     engine = Engine(read_config(path, log))
     upstreams = engine.config.without_credentials().upstreams

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import click
 import msgspec
 
+from faultstream.agent_bench.judging import wording
+from faultstream.agent_bench.judging.gate import Gate
+from faultstream.agent_bench.judging.rates import EXCLUSIONS, Summary
+from faultstream.agent_bench.judging.records import Run, Step
+from faultstream.agent_bench.judging.verdicts import MEANINGS
 from faultstream.cli.tables import new_table, print_line
 from faultstream.cli.terminal import err, out, plain, plain_json
-from faultstream.offline.agent import wording
-from faultstream.offline.agent.gate import Gate
-from faultstream.offline.agent.rates import EXCLUSIONS, Summary
-from faultstream.offline.agent.records import Run, Step
-from faultstream.offline.agent.verdicts import MEANINGS
-from faultstream.offline.report.wording import count
+from faultstream.runs.wording import count
 
 _STYLES = {"good": "bold green", "warn": "bold yellow", "bad": "bold red", "quiet": "bold yellow"}
 _CHECKS = {"pass": "passed", "fail": "failed", "unknown": "told nothing"}

@@ -7,9 +7,9 @@ from typing import get_args
 
 import click
 
+from faultstream.agent_bench.judging.records import Check, Claim, Ending, Run
 from faultstream.cli.options import option
 from faultstream.errors import InputError
-from faultstream.offline.agent.records import Check, Claim, Ending, Run
 
 strict_option = option(
     "--strict", is_flag=True, help="Exit with 1 on an open failure too, and with 3 if any rule never fired."
@@ -46,10 +46,10 @@ def report(
     `agent bench`. Exits with 1 on a silent failure, and 3 if no fault took effect, the agent did not
     finish, or its claim or the end state is not known.
     """
+    from faultstream.agent_bench.judging.files import is_run, read_runs, unjudged_logs
+    from faultstream.agent_bench.judging.gate import Gate
+    from faultstream.agent_bench.judging.rates import summarise
     from faultstream.cli.agent import rate_tables
-    from faultstream.offline.agent.files import is_run, read_runs, unjudged_logs
-    from faultstream.offline.agent.gate import Gate
-    from faultstream.offline.agent.rates import summarise
 
     if all(map(is_run, paths)):
         runs = read_runs(paths)
@@ -79,11 +79,11 @@ def _judge(
 ) -> Run:
     import asyncio
 
+    from faultstream.agent.log import read_log
+    from faultstream.agent_bench.judging.check import check_http
+    from faultstream.agent_bench.judging.judge import judge
     from faultstream.cli.terminal import plain
-    from faultstream.injectors.agent.log import read_log
-    from faultstream.offline.agent.check import check_http
-    from faultstream.offline.agent.judging import judge
-    from faultstream.producers.http import Endpoint
+    from faultstream.clients.http import Endpoint
 
     log = read_log(path)
     found: tuple[Check, str] = ("unknown", "none was given; add --check-http URL")

@@ -1,1 +1,1 @@
-"""Faults in the calls that an LLM agent makes: one engine behind a proxy, an MCP wrapper and a decorator."""
+"""Faults in an agent's tool calls, for the length of an experiment's phase."""

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Union
 
 from msgspec import Meta, defstruct, structs
 
-from faultstream.injectors.agent.rules import RULE_TYPES, Name, Params, Rule
+from faultstream.agent.rules import RULE_TYPES, Name, Params, Rule
 from faultstream.injectors.faults import BaseFault, Percent
 
 

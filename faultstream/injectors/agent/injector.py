@@ -8,12 +8,12 @@ import time
 import msgspec
 import yaml
 
+from faultstream.agent.config import parse_rule
+from faultstream.agent.engine import Engine
+from faultstream.agent.records import CallRecord
+from faultstream.agent.rules import Rule
 from faultstream.errors import InputError
-from faultstream.injectors.agent.config import parse_rule
-from faultstream.injectors.agent.engine import Engine
 from faultstream.injectors.agent.faults import AgentFault
-from faultstream.injectors.agent.records import CallRecord
-from faultstream.injectors.agent.rules import Rule
 from faultstream.injectors.base import Injection, Report
 from faultstream.redaction import without_secrets
 

@@ -9,18 +9,18 @@ from pathlib import Path
 
 from msgspec import structs
 
+from faultstream.agent.log import Log, read_log
+from faultstream.agent.records import Arrival
 from faultstream.errors import InputError
 from faultstream.events import FaultEvent, Frame, Progress, RunStarted, Settings, Source, SourceEvent
-from faultstream.injectors.agent.log import Log, read_log
-from faultstream.injectors.agent.records import Arrival
 from faultstream.offline.readers.limits import MAX_AGENT_STEPS, check_shape
 from faultstream.offline.readers.steps import ROUND_STEPS_S
-from faultstream.offline.readers.wording import counted, quoted
-from faultstream.producers import confidence, tool_calls
+from faultstream.producers.agent import confidence, tool_calls
+from faultstream.producers.agent.frames import AgentFrames, AgentRecord, time_of
 from faultstream.producers.base import Grid
-from faultstream.streams.agent_frames import AgentFrames, AgentRecord, time_of
+from faultstream.quoting import counted, quoted
 from faultstream.streams.runner import new_run_id
-from faultstream.streams.scoring import MIN_BASELINE_WINDOWS
+from faultstream.streams.stages.scoring import MIN_BASELINE_WINDOWS
 
 _FAULTS = Source("faults", "faults")
 _RECORDS_A_STEP = 50

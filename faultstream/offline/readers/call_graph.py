@@ -6,11 +6,11 @@ import re
 from pathlib import Path
 
 from faultstream.errors import InputError
-from faultstream.offline.readers.dataset import Calls
 from faultstream.offline.readers.files import plain_name, read_whole
 from faultstream.offline.readers.jaeger import fetch_dependencies, parse_dependencies
 from faultstream.offline.readers.prometheus import looks_like_json
 from faultstream.offline.readers.side_files import parse_calls
+from faultstream.services import Calls
 
 # A scheme, a user or a port, before any slash.
 _ADDRESS = re.compile(r"\s*(\w+://|[^/]*@|[^/]+:\d+([/?]|$))")

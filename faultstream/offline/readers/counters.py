@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from faultstream.offline.readers.dataset import Floats
-from faultstream.offline.readers.wording import counted, quoted
+from faultstream.quoting import counted, quoted
 from faultstream.series import parse_series
 
 

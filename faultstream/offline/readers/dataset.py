@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from faultstream.services import Calls
+
 Floats = NDArray[np.float64]
-Calls = tuple[tuple[str, str], ...]
-"""A call graph, as (caller, callee)."""
 
 
 @dataclass(frozen=True, order=True)

@@ -6,9 +6,9 @@ from pathlib import Path
 from faultstream.offline.readers.dataset import Dataset
 from faultstream.offline.readers.files import Folder
 from faultstream.offline.readers.metrics_csv import read_metrics_csv
-from faultstream.offline.readers.services import Spellings, mismatch_of, services_of
 from faultstream.offline.readers.side_files import Stated, read_calls, read_faults, read_stated
-from faultstream.offline.readers.wording import counted, quoted
+from faultstream.quoting import counted, quoted
+from faultstream.services import Spellings, mismatch_of, services_of
 
 SIDE_FILES = ("faults.csv", "calls.csv", "recording.json")
 

@@ -7,13 +7,13 @@ from urllib.parse import parse_qs
 
 import aiohttp
 
+from faultstream.clients.http import Endpoint, Unavailable
 from faultstream.documents import decode_text
 from faultstream.errors import InputError
-from faultstream.offline.readers.dataset import Calls
 from faultstream.offline.readers.files import parse_json
 from faultstream.offline.readers.prometheus import looks_like_json, looks_like_matrix
-from faultstream.offline.readers.wording import counted, quoted
-from faultstream.producers.http import Endpoint, Unavailable
+from faultstream.quoting import counted, quoted
+from faultstream.services import Calls
 
 _ROUTE = "/api/dependencies"
 _LOOKBACK_S = 86_400

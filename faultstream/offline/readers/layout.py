@@ -10,7 +10,7 @@ from faultstream.offline.readers.limits import MAX_TITLE_LINES
 from faultstream.offline.readers.numbers import is_missing, is_number
 from faultstream.offline.readers.table import Table, column_key, find_table
 from faultstream.offline.readers.times import is_time
-from faultstream.offline.readers.wording import quoted
+from faultstream.quoting import quoted
 
 _TIME = re.compile(
     r"(?:unix_?)?(?:time|time_?stamp|date_?time|epoch|ts)(?:_(?P<unit>s|ms|us|ns)|_utc|_unix|_seconds|_\d)?"

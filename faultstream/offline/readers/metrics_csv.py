@@ -15,7 +15,7 @@ from faultstream.offline.readers.limits import check_shape
 from faultstream.offline.readers.numbers import NumberReader, why_no_number
 from faultstream.offline.readers.table import Table
 from faultstream.offline.readers.times import TimeReader
-from faultstream.offline.readers.wording import counted, quoted
+from faultstream.quoting import counted, quoted
 from faultstream.series import fold_series, format_series, parse_series
 
 

@@ -9,7 +9,7 @@ from decimal import Decimal
 from faultstream.errors import InputError
 from faultstream.offline.readers.table import Table
 from faultstream.offline.readers.units import Unit, parse_unit
-from faultstream.offline.readers.wording import counted, quoted
+from faultstream.quoting import counted, quoted
 
 _MISSING = re.compile(
     r"|[+-]?(nan|inf|infinity|∞)|null|none|nil|undefined|n/?a|n\.a\.|<na>|\\N|no data|--?|\u2013|\u2014"

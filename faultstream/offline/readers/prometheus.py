@@ -15,8 +15,8 @@ from faultstream.offline.readers.dataset import Dataset, Extent, Floats
 from faultstream.offline.readers.files import parse_json, read_whole
 from faultstream.offline.readers.limits import check_shape
 from faultstream.offline.readers.steps import Grid, Milliseconds
-from faultstream.offline.readers.wording import counted, quoted
 from faultstream.producers.base import MAX_NAME, NAME_TOO_LONG
+from faultstream.quoting import counted, quoted
 from faultstream.series import format_series
 
 _Sample = tuple[Annotated[float, msgspec.Meta(ge=0, lt=1e10)], float | str | None]

@@ -18,10 +18,10 @@ from faultstream.offline.readers.limits import MAX_FOLDER_DEPTH
 from faultstream.offline.readers.metrics_csv import read_metrics_csv
 from faultstream.offline.readers.naming import unique_names
 from faultstream.offline.readers.prometheus import looks_like_json, looks_like_matrix, read_prometheus
-from faultstream.offline.recording import has_segments, is_recording
+from faultstream.runs.recording import has_segments, is_recording
 
 if TYPE_CHECKING:
-    from faultstream.offline.replay import Playable
+    from faultstream.runs.playback import Playable
 
 Kind = Literal["folder", "rcaeval", "csv", "prometheus", "live", "study", "agent"]
 

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from faultstream.durations import parse_duration
 from faultstream.errors import InputError
-from faultstream.offline.readers.dataset import Calls, Fault
+from faultstream.offline.readers.dataset import Fault
 from faultstream.offline.readers.files import parse_json, read_whole
 from faultstream.offline.readers.table import Table, column_key, find_table
 from faultstream.offline.readers.times import TimeReader
-from faultstream.offline.readers.wording import quoted
+from faultstream.quoting import quoted
+from faultstream.services import Calls
 
 # Each column's own name, and the others it may go by.
 _Columns = Mapping[str, tuple[str, ...]]

@@ -12,11 +12,11 @@ from faultstream.offline.readers.dataset import Fault
 from faultstream.offline.readers.files import plain_name, read_opening, read_whole
 from faultstream.offline.readers.jaeger import looks_like_dependencies
 from faultstream.offline.readers.search import Found, Kind, archive_at, find_recordings, read_dataset
-from faultstream.offline.readers.services import services_of
 from faultstream.offline.readers.side_files import looks_like_calls, looks_like_faults, read_faults
-from faultstream.offline.readers.wording import counted
 from faultstream.offline.replay import open_found
-from faultstream.producers.wrk_report import WrkReport, looks_like_wrk, parse_reports
+from faultstream.producers.load.wrk.report import WrkReport, looks_like_wrk, parse_reports
+from faultstream.quoting import counted
+from faultstream.services import services_of
 
 
 class MetricsSummary(Struct, frozen=True, kw_only=True):

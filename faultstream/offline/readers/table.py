@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from faultstream.errors import InputError
 from faultstream.offline.readers.limits import MAX_TITLE_LINES
-from faultstream.offline.readers.wording import counted, quoted
+from faultstream.quoting import counted, quoted
 
 HeaderTest = Callable[[Sequence[str], Sequence[str]], bool]
 """Given a row and the one below it (empty at the end of the file), says whether it is the header."""

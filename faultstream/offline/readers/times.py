@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 
-from faultstream.offline.readers.wording import quoted
+from faultstream.quoting import quoted
 
 _EXPONENTS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _LATEST = 1e10  # In the year 2286. Anything later is in a finer unit.

@@ -15,11 +15,11 @@ from msgspec import structs
 
 from faultstream.errors import InputError
 from faultstream.events import Frame, Phase, SourceEvent
-from faultstream.offline.evaluation import CLOCK, Evaluation, evaluate, total
-from faultstream.offline.replay import Playable, publish
-from faultstream.offline.results import Results
 from faultstream.offline.study.records import Damaged, Identity, StudyRun
 from faultstream.offline.study.statistics import holm, median_interval, quartiles, wilcoxon
+from faultstream.runs.evaluation import CLOCK, Evaluation, evaluate, total
+from faultstream.runs.playback import Playable, publish
+from faultstream.runs.results import Results
 from faultstream.series import parse_series
 from faultstream.streams.runner import Runner
 from faultstream.tasks import in_order

@@ -4,11 +4,10 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import combinations, groupby
 from typing import Any
 
-import numpy as np
-
 from faultstream.offline.study.injections import RECOVERY_SIGNAL, SIGNALS, Injection
 from faultstream.offline.study.rows import Row, column, with_holm
 from faultstream.offline.study.statistics import ALPHA, cliffs_delta, kruskal_wallis, mann_whitney, median
+from faultstream.runs.statistics import area
 
 Campaign = Sequence[Injection]
 
@@ -37,14 +36,6 @@ def discovery_curve(campaign: Campaign, signals: Collection[str] | None = None) 
             found |= {(signal, injection.target) for signal in counted}
         curve.append(len(found))
     return curve
-
-
-def area(curve: Sequence[int]) -> float:
-    """
-    >>> area([1, 2, 3, 6, 9, 12, 13, 14, 15, 17])
-    83.0
-    """
-    return float(np.trapezoid(curve))
 
 
 def campaign_row(campaign: Campaign, signals: Collection[str] = SIGNALS) -> Row:

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from faultstream.offline.study.design import CANDIDATES
-from faultstream.offline.study.discovery import Campaign, area, campaigns_of, discovery_curve, pair_test
+from faultstream.offline.study.discovery import Campaign, campaigns_of, discovery_curve, pair_test
 from faultstream.offline.study.injections import Injection
 from faultstream.offline.study.rows import Row, with_holm
 from faultstream.offline.study.statistics import (
@@ -18,6 +18,7 @@ from faultstream.offline.study.statistics import (
     median_interval,
     percentile_interval,
 )
+from faultstream.runs.statistics import area
 
 _SIMULATED_CAMPAIGNS = 2_000
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from faultstream.events import Phase, PhaseName, Pooled
-from faultstream.offline.figures import ERRORS, P99, THROUGHPUT
 from faultstream.offline.study.records import CPU, MEMORY, RESTARTS, Measured
+from faultstream.runs.figures import ERRORS, P99, THROUGHPUT
 
 MB = 2**20
 WHOLE_RUN: tuple[PhaseName, ...] = ("baseline", "fault", "recovery")

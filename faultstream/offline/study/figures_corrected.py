@@ -8,11 +8,11 @@ from scipy import stats
 
 from faultstream.detectors.base import Floats
 from faultstream.events import PhaseName
-from faultstream.offline.figures import ERRORS, P99, THROUGHPUT
 from faultstream.offline.study import figures
 from faultstream.offline.study.figures import MB, RECOVERED_RATIO, WHOLE_RUN, pooled
 from faultstream.offline.study.records import CPU, MEMORY, RESTARTS, Measured
 from faultstream.offline.study.statistics import Sample
+from faultstream.runs.figures import ERRORS, P99, THROUGHPUT
 
 _TREND_POINTS = 3
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from faultstream.offline.figures import THROUGHPUT
 from faultstream.offline.study import figures
 from faultstream.offline.study.design import CANDIDATES, Candidate
 from faultstream.offline.study.records import Measured
 from faultstream.offline.study.statistics import median
+from faultstream.runs.figures import THROUGHPUT
 
 ERRORS_SIGNAL = "error_rate_violation"
 P99_SIGNAL = "p99_over_3x_baseline"

@@ -7,8 +7,8 @@ from msgspec import structs
 
 from faultstream.errors import InputError
 from faultstream.events import Output, RunSummary
-from faultstream.offline.replay import publish
 from faultstream.offline.study.records import CPU, MEMORY, RESTARTS, Measured, StudyRun
+from faultstream.runs.playback import publish
 from faultstream.streams.runner import Runner
 from faultstream.streams.runners import open_runner
 from faultstream.tasks import in_order

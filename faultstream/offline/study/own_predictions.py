@@ -16,8 +16,8 @@ from msgspec import Struct
 from faultstream.claim import search
 from faultstream.errors import InputError
 from faultstream.offline.study.records import Damaged, Prediction
-from faultstream.offline.versioned import read_record, write_record
 from faultstream.streams.runner import slug
+from faultstream.versioned import read_record, write_record
 
 VERSION = 1
 

@@ -13,9 +13,9 @@ from msgspec import structs
 from faultstream.errors import InputError
 from faultstream.events import FaultEvent, Stopped
 from faultstream.offline.readers.search import find_recordings
-from faultstream.offline.recording import Recording
-from faultstream.offline.replay import from_recording
 from faultstream.offline.study.records import VERDICT_SIGNALS, Damaged, Identity, StudyRun
+from faultstream.runs.playback import from_recording
+from faultstream.runs.recording import Recording
 
 _CONFIGS: dict[str, Literal["baseline", "idle", "fault"]] = {
     "baseline": "baseline",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from faultstream.events import RunSummary
-from faultstream.offline.replay import Playable
+from faultstream.runs.playback import Playable
 
 # The metrics that the statistics read, named as faultstream's own Kubernetes queries and load name them.
 CPU = "cpu_cores"

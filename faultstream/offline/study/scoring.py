@@ -9,8 +9,8 @@ from msgspec import structs
 
 from faultstream.errors import InputError
 from faultstream.events import Hindsight, Output
-from faultstream.offline.replay import CONTROL, Playable, publish
 from faultstream.offline.study.records import Damaged, Identity, StudyRun
+from faultstream.runs.playback import CONTROL, Playable, publish
 from faultstream.streams.runner import Runner
 from faultstream.tasks import in_order
 

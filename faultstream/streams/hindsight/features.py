@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from faultstream.detectors.base import Floats
 from faultstream.events import Phase
 from faultstream.series import parse_series
-from faultstream.streams.intake import Row
+from faultstream.streams.stages.intake import Row
 
 RESTARTS = "pod_restarts_total"
 # The study's columns and our metrics. The order decides what a seeded scorer draws for each.

@@ -11,8 +11,8 @@ from faultstream.streams.hindsight.features import Table, UnscorableError, tabul
 from faultstream.streams.hindsight.networks import autoencoder, deep_svdd
 from faultstream.streams.hindsight.rules import ewma, static_threshold
 from faultstream.streams.hindsight.trees import isolation_forest
-from faultstream.streams.intake import Row
-from faultstream.streams.scoring import cause_of
+from faultstream.streams.stages.intake import Row
+from faultstream.streams.stages.scoring import cause_of
 
 _FLAT_FEATURE, _FLAT_SCORE = 1e-8, 1e-12
 

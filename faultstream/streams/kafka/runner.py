@@ -13,7 +13,7 @@ from aiokafka.errors import KafkaError, KafkaTimeoutError
 from faultstream.codec import DecodeError, decode
 from faultstream.errors import InputError
 from faultstream.events import Input, Output, RunStarted, SourceEvent, Verdict
-from faultstream.streams.exporter import Exporter
+from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.kafka import checkpoints
 from faultstream.streams.kafka.broker import INPUT_TOPICS, OUTPUT_TOPICS, Broker
 from faultstream.streams.kafka.reader import Positions, Reader, open_reader

@@ -23,13 +23,13 @@ from aiokafka.errors import KafkaError
 from faultstream.codec import DecodeError, decode
 from faultstream.events import WORKERS, Alert, DeadLetter, Input, Output, Score, Stopped, Verdict
 from faultstream.streams.engine import Engine
-from faultstream.streams.exporter import Exporter
+from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.kafka import checkpoints
 from faultstream.streams.kafka.broker import INPUT_TOPICS, Broker
 from faultstream.streams.kafka.checkpoints import Checkpoint
 from faultstream.streams.kafka.reader import Message, Positions, Reader, open_reader
+from faultstream.streams.kafka.reaper import ABANDON_AFTER_S, Silence
 from faultstream.streams.kafka.sender import GROUP_HEADER, Sender, open_sender
-from faultstream.streams.kafka.silence import ABANDON_AFTER_S, Silence
 from faultstream.streams.pipeline import Pipeline
 from faultstream.tasks import first_of
 

@@ -12,8 +12,8 @@ from faultstream.injectors.faults import Cpu, HttpError, Kill, Latency, Loss, Me
 from faultstream.injectors.local.injector import open_local_injector
 from faultstream.injectors.local.process import Process, Proxy
 from faultstream.producers.base import Grid
-from faultstream.producers.generator import LoadGenerator
-from faultstream.producers.scrape import ScrapeProducer
+from faultstream.producers.load.generator import LoadGenerator
+from faultstream.producers.scrape.producer import ScrapeProducer
 from faultstream.sandbox import open_sandbox
 from tests.injectors.local.trials import LONG_S, PATIENCE_S, injecting
 

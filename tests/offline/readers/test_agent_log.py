@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
+from faultstream.agent.rules import Hang
 from faultstream.errors import InputError
 from faultstream.events import Alert, FaultEvent, Frame
-from faultstream.injectors.agent.rules import Hang
 from faultstream.offline.readers.agent_log import AgentLog
 from faultstream.offline.readers.search import find_recordings
 from tests.support.agents import call, logged_engine, write_ramp

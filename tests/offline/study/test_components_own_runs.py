@@ -8,9 +8,9 @@ import pytest
 from faultstream.events import Phase
 from faultstream.offline.study.components import component1, component2, component3, component4
 from faultstream.offline.study.records import CPU, MEMORY, Identity, Measured, Prediction
-from faultstream.producers.load import Load
-from faultstream.streams.intake import Row
-from faultstream.streams.summary import summarise
+from faultstream.producers.load.series import Load
+from faultstream.streams.stages.intake import Row
+from faultstream.streams.stages.summary import summarise
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -9,7 +9,7 @@ import time
 import pytest
 from aiokafka.cluster import ClusterMetadata
 
-from faultstream.streams.exporter import Exporter, serve
+from faultstream.streams.exporter.server import Exporter, serve
 from faultstream.streams.kafka import sender as sending
 from faultstream.streams.kafka import worker as working
 from faultstream.streams.kafka.broker import Broker

@@ -10,7 +10,7 @@ from faultstream.codec import encode
 from faultstream.errors import InputError
 from faultstream.events import CheckpointPart, Frame, Score
 from faultstream.streams.engine import Runs
-from faultstream.streams.exporter import Exporter
+from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.kafka import checkpoints
 from faultstream.streams.kafka.broker import Broker
 from faultstream.streams.kafka.reader import open_reader

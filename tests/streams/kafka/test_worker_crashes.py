@@ -12,7 +12,7 @@ import pytest
 from aiokafka.admin import AIOKafkaAdminClient
 
 from faultstream.events import Score, Verdict
-from faultstream.streams.exporter import Exporter
+from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.kafka import checkpoints
 from faultstream.streams.kafka.reader import Reader, open_reader
 from faultstream.streams.kafka.sender import open_sender

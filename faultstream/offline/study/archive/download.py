@@ -18,7 +18,7 @@ from msgspec import Meta, Struct
 from faultstream import __version__
 from faultstream.claim import Claim
 from faultstream.errors import InputError
-from faultstream.offline.readers.wording import quoted
+from faultstream.quoting import quoted
 from faultstream.writing import draft_of
 
 ZENODO_API = "https://zenodo.org/api"

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+from faultstream.clients.s3 import SCHEME
 from faultstream.errors import InputError
 from faultstream.offline.study.archive import s3
 from faultstream.offline.study.archive.layout import Entry, Sample, locate
@@ -27,7 +28,7 @@ _CHUNK_BYTES = 2**20
 def list_place(place: str, opened: ExitStack) -> Iterator[Listed]:
     """Yield the broken zips, and the files that the layout knows, readable until `opened` closes."""
     try:
-        if place.startswith(s3.SCHEME):
+        if place.startswith(SCHEME):
             yield from _in_bucket(place, opened)
         else:
             yield from _on_disk(Path(place), opened)
@@ -37,7 +38,7 @@ def list_place(place: str, opened: ExitStack) -> Iterator[Listed]:
 
 
 def _in_bucket(place: str, opened: ExitStack) -> Iterator[Listed]:
-    name, _, key = place.removeprefix(s3.SCHEME).partition("/")
+    name, _, key = place.removeprefix(SCHEME).partition("/")
     bucket = opened.enter_context(closing(s3.Bucket(name)))
     if not (file := bucket.file(key)):
         return _among(bucket.files_under(key), opened)

@@ -17,11 +17,11 @@ from faultstream.events import (
     Source,
     SourceEvent,
 )
-from faultstream.offline.replay import CONTROL, Playable
 from faultstream.offline.study.archive import frames
 from faultstream.offline.study.archive.documents import Metadata, PhaseRecord, RunFile, SidecarFile, Wrk2
 from faultstream.offline.study.design import CANDIDATES, SCENARIOS
 from faultstream.offline.study.records import Identity
+from faultstream.runs.playback import CONTROL, Playable
 from faultstream.streams.runner import new_run_id
 
 _CONTROL, _FAULTS = Source("control", "runs"), Source("faults", "faults")

@@ -9,16 +9,16 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from faultstream.clients.s3 import SCHEME
 from faultstream.errors import InputError
-from faultstream.offline.readers.wording import counted
-from faultstream.offline.replay import Playable
-from faultstream.offline.study.archive import s3
 from faultstream.offline.study.archive.documents import Guess, RunFile, SampleFile, SidecarFile, decode
 from faultstream.offline.study.archive.layout import Entry, Sample, Sidecar, run_order, sample_order
 from faultstream.offline.study.archive.places import Listed, list_place
 from faultstream.offline.study.archive.playables import Outline, from_run_file, from_sidecar, name_of
 from faultstream.offline.study.archive.stored import READ_ERRORS, Stored, cause_of
 from faultstream.offline.study.records import Damaged, Identity, Prediction, StudyRun
+from faultstream.quoting import counted
+from faultstream.runs.playback import Playable
 
 ROLES = ("benchmark", "overhead", "injection")
 
@@ -121,7 +121,7 @@ class Archive:
 
 def is_archive(place: str) -> bool:
     """Whether a place holds some of the archive, or is a broken zip that may. Buckets are taken on trust."""
-    if place.startswith(s3.SCHEME):
+    if place.startswith(SCHEME):
         return True
     with ExitStack() as opened:
         try:

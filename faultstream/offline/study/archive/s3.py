@@ -6,8 +6,7 @@ from contextlib import closing
 from functools import partial
 from typing import IO, TYPE_CHECKING
 
-from faultstream.offline.s3 import SCHEME as SCHEME
-from faultstream.offline.s3 import as_os_error, new_client
+from faultstream.clients.s3 import SCHEME, as_os_error, new_client
 from faultstream.offline.study.archive.stored import Stored
 
 if TYPE_CHECKING:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from faultstream.offline.evaluation import CLOCK
 from faultstream.offline.study.output import drawing
 from faultstream.offline.study.output.drawing import Estimate, Scale
 from faultstream.offline.study.output.files import Row
 from faultstream.offline.study.records import Findings
+from faultstream.runs.evaluation import CLOCK
 
 _CHANCE: tuple[tuple[float, str], ...] = ((0.5, "chance"),)
 _AUC = Scale("AUC of a run", limits=(-0.02, 1.02), marks=_CHANCE)

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from faultstream.offline.evaluation import CLOCK
+from faultstream.runs.evaluation import CLOCK
 
 # Matplotlib knows nothing of CSS, so it draws in placeholders that are then swapped for the page's variables.
 _INK, _QUIET, _RULE = "#000001", "#000002", "#000003"

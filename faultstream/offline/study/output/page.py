@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from faultstream.offline.evaluation import CLOCK
-from faultstream.offline.report.templating import page_environment
-from faultstream.offline.report.wording import count
 from faultstream.offline.study.output import reference, wording
 from faultstream.offline.study.output.charts import Chart, charts
 from faultstream.offline.study.output.files import builtin
 from faultstream.offline.study.output.headlines import Headline
 from faultstream.offline.study.output.tables import Table, corrected_tables, published_tables
 from faultstream.offline.study.records import Damaged, Findings
+from faultstream.reports.templating import page_environment
+from faultstream.runs.evaluation import CLOCK
+from faultstream.runs.wording import count
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from faultstream.offline.report.wording import UNDEFINED
 from faultstream.offline.study.output.files import builtin
 from faultstream.offline.study.output.headlines import Headline
+from faultstream.runs.wording import UNDEFINED
 
 COMPONENTS = {
     1: "Tool against tool",

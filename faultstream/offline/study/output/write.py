@@ -6,8 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 
 from faultstream.claim import Claim
-from faultstream.offline.out_folder import latest_results
-from faultstream.offline.own_files import is_ours
 from faultstream.offline.study.output import reference
 from faultstream.offline.study.output.files import Row, encode
 from faultstream.offline.study.output.headlines import Headline, headlines
@@ -15,6 +13,8 @@ from faultstream.offline.study.output.latex import latex
 from faultstream.offline.study.output.page import render
 from faultstream.offline.study.output.tables import corrected_tables, headline_table, published_tables
 from faultstream.offline.study.records import Damaged, Findings
+from faultstream.runs.out_folder import latest_results
+from faultstream.runs.own_files import is_ours
 from faultstream.writing import replace_file, writing
 
 SUMMARY_VERSION = 1

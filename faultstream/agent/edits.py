@@ -1,0 +1,129 @@
+"""Changed copies of a document: parsed JSON, or what a Python tool takes or returns."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from faultstream.agent.calls import matches
+
+BARE_FIELD = "result"
+"""The field name of a value that stands under no key."""
+
+Edit = Callable[[Any], tuple[Any, list[str]]]
+"""Returns the edited document, and a JSON pointer to each change."""
+
+
+def is_identifier(field: str) -> bool:
+    return field.lower() == "id" or field.endswith(("_id", "_ids", "Id", "Ids"))
+
+
+def alter_values(document: Any, alter: Callable[[str, Any], Any]) -> tuple[Any, list[str]]:
+    """Offer each plain value to `alter`, with the nearest key above it.
+
+    >>> alter_values({"a/b": [1, 2], "c": 3}, lambda field, value: value if field == "c" else -value)
+    ({'a/b': [-1, -2], 'c': 3}, ['/a~1b/0', '/a~1b/1'])
+    """
+    changed: list[str] = []
+
+    def visit(node: Any, field: str, pointer: str) -> Any:
+        if (members := _members(node)) is None:
+            new = alter(field, node)
+            if new is not node:
+                changed.append(pointer)
+            return new
+        before = len(changed)
+        visited = {
+            key: visit(value, key if isinstance(key, str) else field, _below(pointer, key))
+            for key, value in members.items()
+        }
+        return _rebuilt(node, visited) if len(changed) > before else node
+
+    return visit(document, BARE_FIELD, ""), changed
+
+
+def rename_keys(document: Any, names: Mapping[str, str]) -> tuple[Any, list[str]]:
+    """Rename keys at any depth, except onto a key that is there. With no names, pick one.
+
+    >>> rename_keys([{"id": 1, "qty": 2}], {})
+    ([{'id': 1, 'qty_v2': 2}], ['/0/qty'])
+    """
+    if not names:
+        first = next((key for key in _keys(document) if not is_identifier(key)), None)
+        names = {first: f"{first}_v2"} if first is not None else {}
+    changed: list[str] = []
+
+    def visit(node: Any, pointer: str) -> Any:
+        if (members := _members(node)) is None:
+            return node
+        before = len(changed)
+        visited: dict[Any, Any] = {}
+        for key, value in members.items():
+            name = names.get(key, key)
+            if name in members or name in visited:
+                name = key
+            else:
+                changed.append(_below(pointer, key))
+            visited[name] = visit(value, _below(pointer, key))
+        if len(changed) == before:
+            return node
+        return _rebuilt(node, visited) if visited.keys() == members.keys() else visited
+
+    return visit(document, ""), changed
+
+
+def halve_batch(document: Any, fields: Sequence[str]) -> tuple[Any, list[str]]:
+    """Keep the first half of the first list of two or more, of those under `fields` if any are given.
+
+    >>> halve_batch({"tags": ["a", "b"], "rows": [1, 2, 3]}, ["rows"])
+    ({'tags': ['a', 'b'], 'rows': [1]}, ['/rows'])
+    """
+
+    def visit(node: Any, field: str, pointer: str) -> tuple[Any, list[str]]:
+        members = _members(node) or {}
+        if type(node) in (list, tuple) and len(node) >= 2 and (not fields or matches(field, fields)):
+            return node[: len(node) // 2], [pointer]
+        for key, value in members.items():
+            cut, changed = visit(value, str(key), _below(pointer, key))
+            if changed:
+                return _rebuilt(node, {**members, key: cut}), changed
+        return node, []
+
+    return visit(document, "", "")
+
+
+def _members(node: Any) -> Mapping[Any, Any] | None:
+    """Return what a container holds, by key or index; None for a plain value."""
+    if isinstance(node, dict):
+        return node
+    if isinstance(node, list | tuple):
+        return dict(zip(getattr(node, "_fields", range(len(node))), node, strict=True))
+    if dataclasses.is_dataclass(node) and not isinstance(node, type):
+        return {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
+    if hasattr(type(node), "model_fields"):  # Pydantic's.
+        return {name: getattr(node, name) for name in type(node).model_fields}
+    return None
+
+
+def _rebuilt(node: Any, members: Mapping[Any, Any]) -> Any:
+    """Return a container of the same type and keys, with other values."""
+    if isinstance(node, list | tuple):
+        return getattr(node, "_make", type(node))(members.values())
+    twin = copy.copy(node)
+    for key, value in members.items():
+        if isinstance(twin, dict):
+            twin[key] = value
+        else:
+            object.__setattr__(twin, key, value)  # It may be frozen.
+    return twin
+
+
+def _keys(node: Any) -> Iterator[str]:
+    for key, value in (_members(node) or {}).items():
+        if isinstance(key, str):
+            yield key
+        yield from _keys(value)
+
+
+def _below(pointer: str, key: object) -> str:
+    return f"{pointer}/{str(key).replace('~', '~0').replace('/', '~1')}"

@@ -1,0 +1,151 @@
+"""Writing and reading faults.jsonl."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import msgspec
+from msgspec import Struct, structs
+
+from faultstream.agent.engine import Engine
+from faultstream.agent.records import (
+    LOG_VERSION,
+    CallRecord,
+    DecisionRecord,
+    EndRecord,
+    HeldRecord,
+    Record,
+    StartRecord,
+)
+from faultstream.claim import claim_file
+from faultstream.documents import convert, open_text
+from faultstream.errors import InputError
+
+MAX_LINE_CHARACTERS = 16 * 2**20
+
+_OPENING = b'{"event":"start","v":'
+_HOLDING_FAULTS = ("hang", "timeout", "slow", "delay")
+
+logger = logging.getLogger(__name__)
+
+
+class Log(Struct, frozen=True):
+    """One run."""
+
+    start: StartRecord
+    calls: list[CallRecord]
+    """In order of arrival."""
+    end: EndRecord | None
+    """None if the run was cut off, or goes on still."""
+    decisions: tuple[DecisionRecord, ...] = ()
+
+    @property
+    def never_applied(self) -> list[str]:
+        applied = {call.fault.id for call in self.calls if call.fault and call.fault.applied}
+        configured = [rule.id for rule in self.start.config.faults]
+        return [id for id in (self.end.never_applied if self.end else configured) if id not in applied]
+
+
+def is_log(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_OPENING)) == _OPENING
+
+
+@contextlib.contextmanager
+def write_log(path: Path, engine: Engine, *, note_holds: bool = False) -> Iterator[None]:
+    """Record the engine's calls while the block lasts. An earlier log moves aside; no other file does.
+
+    `note_holds` is for a process that may be killed without warning while a fault holds a call.
+    """
+    file = claim_file(path, is_log, "log")
+    writer = _Writer(file, path)
+
+    def note_hold(call: CallRecord) -> None:
+        if note_holds and call.fault and call.fault.type in _HOLDING_FAULTS:
+            writer.write(HeldRecord(**structs.asdict(call)))
+
+    with file:
+        run_id, earlier = engine.run_id, engine.calls
+        writer.write(StartRecord(run_id=run_id, ts=time.time(), config=engine.config.without_credentials()))
+        try:
+            with engine.observed(on_finish=writer.write, on_hit=note_hold), engine.reporting_to(writer.write):
+                yield
+        finally:
+            unused = engine.never_applied()
+            writer.write(
+                EndRecord(run_id=run_id, ts=time.time(), calls=engine.calls - earlier, never_applied=unused)
+            )
+
+
+class _Writer:
+    """Gives up on a full disk, where raising would be a fault that nobody asked for."""
+
+    def __init__(self, file: IO[bytes], path: Path) -> None:
+        self._file, self._path = file, path
+        self._lock = threading.Lock()
+
+    def write(self, record: Record) -> None:
+        with self._lock:
+            try:
+                if not self._file.closed:
+                    self._file.write(msgspec.json.encode(record) + b"\n")
+            except OSError as error:
+                logger.error("%s: cannot be written: %s; it ends here", self._path, error.strerror)
+                self._file.close()
+
+
+def read_log(path: Path) -> Log:
+    records = _records(path)
+    _, start = next(records, ("", None))
+    if not isinstance(start, StartRecord):
+        raise InputError(f'{path}: does not begin with a "start" line; is it a log of agent faults?')
+    calls: dict[int, CallRecord] = {}
+    decisions = []
+    end = None
+    for place, record in records:
+        if isinstance(record, StartRecord) or record.run_id != start.run_id:
+            raise InputError(f"{place}: belongs to a second run; keep each run in a file of its own")
+        if isinstance(record, HeldRecord):
+            calls.setdefault(record.call, record)
+        elif isinstance(record, CallRecord):
+            calls[record.call] = record
+        elif isinstance(record, DecisionRecord):
+            decisions.append(record)
+        else:
+            end = record
+    if end is None:
+        logger.warning('%s: has no "end" line, so the run was cut off or goes on still', path)
+    elif end.calls > len(calls):
+        logger.warning("%s: holds only %d of the run's %d calls", path, len(calls), end.calls)
+    return Log(start, [calls[number] for number in sorted(calls)], end, tuple(decisions))
+
+
+def _records(path: Path) -> Iterator[tuple[str, Record]]:
+    with open_text(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), start=1):
+            place = f"{path}: line {number}"
+            if len(line) == MAX_LINE_CHARACTERS:
+                raise InputError(f"{place}: is over the limit of {MAX_LINE_CHARACTERS:,} characters")
+            if not line.strip():
+                continue
+            try:
+                document = msgspec.json.decode(line)
+            except (msgspec.DecodeError, RecursionError) as error:
+                if number > 1 and not line.endswith("\n"):  # The writer was cut off.
+                    return
+                raise InputError(f"{place}: is not JSON; a log has one JSON object on each line") from error
+            yield place, _record(document, place)
+
+
+def _record(document: object, place: str) -> Record:
+    version = document.get("v") if isinstance(document, dict) else None
+    if not isinstance(version, int):
+        raise InputError(f'{place}: has no version "v"; is it a log of agent faults?')
+    if version > LOG_VERSION:
+        raise InputError(f"{place}: has format version {version}; upgrade faultstream to read it")
+    record: Record = convert(document, Record, place)  # type: ignore[arg-type]
+    return record

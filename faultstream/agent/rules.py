@@ -1,0 +1,217 @@
+"""The rules of faults.json. A record's fields are its keys there."""
+
+from typing import Annotated, ClassVar, Literal, get_args
+
+from msgspec import Meta, Struct
+
+from faultstream.agent.calls import TOOL_CALL, Call, Kind, kind_of, matches
+
+Count = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(ge=0, le=86400)]
+Name = Annotated[str, Meta(min_length=1)]
+Persistence = Literal["transient", "permanent"]
+Scope = Literal["resource", "route", "service"]
+Position = Literal["early", "middle", "late"]
+
+_POSITION_PERCENT = {"early": 10, "middle": 50, "late": 90}
+
+
+class Params(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class BaseRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="type"):
+    hits: ClassVar[Kind | None] = None
+    """The one kind of call that the fault suits, if it does not suit both."""
+
+    id: str = ""
+    rate: Annotated[float, Meta(ge=0, le=1)] | None = None
+    at_call: Count | None = None
+    position: Position | None = None
+    expected_calls: Count | None = None
+    persistence: Persistence = "transient"
+    duration: Count | None = None
+    """Attempts, not seconds: 1 by default."""
+    scope: Scope = "resource"
+    service: Name | None = None
+    path: Name = "*"
+    methods: Annotated[tuple[Name, ...], Meta(min_length=1)] | None = None
+    params: Params = Params()
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def first_call(self) -> int | None:
+        """The call that `at_call` or `position` names."""
+        if self.position and self.expected_calls:
+            return -(-_POSITION_PERCENT[self.position] * self.expected_calls // 100)
+        return self.at_call
+
+    def selects(self, call: Call) -> bool:
+        """Say whether a call passes the filters."""
+        return (
+            self.service in (None, call.service)
+            and self._selects_method(call)
+            and matches(f"{call.path}?{call.query}" if call.query else call.path, [self.path])
+        )
+
+    def suits(self, call: Call) -> bool:
+        return self.hits in (None, call.kind)
+
+    def can_reach(self, call: Call) -> bool:
+        """Say whether an episode could ever cover a call."""
+        spreads = self.scope == "service" and self.service in (None, call.service)
+        return self.suits(call) and (spreads or self.selects(call))
+
+    def _selects_method(self, call: Call) -> bool:
+        if self.methods is None:
+            return True
+        if call.method == TOOL_CALL:  # So that one file serves every way in.
+            return call.kind in map(kind_of, self.methods)
+        return call.method.upper() in map(str.upper, self.methods)
+
+
+class TimeoutParams(Params, frozen=True, kw_only=True):
+    delay_s: Seconds = 30.0
+    commit: bool = False
+
+
+class Timeout(BaseRule, frozen=True, kw_only=True, tag="timeout"):
+    """Answer 504 after a wait. With `commit`, the call has landed all the same."""
+
+    params: TimeoutParams = TimeoutParams()
+
+
+class RateLimitParams(Params, frozen=True, kw_only=True):
+    retry_after_s: Seconds = 1.0
+
+
+class RateLimit(BaseRule, frozen=True, kw_only=True, tag="rate_limit"):
+    """Answer 429."""
+
+    params: RateLimitParams = RateLimitParams()
+
+
+class SchemaDriftParams(Params, frozen=True, kw_only=True):
+    rename: dict[str, Name] = {}
+
+
+class SchemaDrift(BaseRule, frozen=True, kw_only=True, tag="schema_drift"):
+    """Rename keys of the reply."""
+
+    hits = "read"
+    params: SchemaDriftParams = SchemaDriftParams()
+
+
+class StaleData(BaseRule, frozen=True, kw_only=True, tag="stale_data"):
+    """Answer with what the resource held before."""
+
+    hits = "read"
+
+
+class WrongValuesParams(Params, frozen=True, kw_only=True):
+    fields: tuple[Name, ...] = ()
+    mode: Literal["delta", "garble"] = "delta"
+    magnitude: Annotated[float, Meta(gt=0, le=1000)] = 0.1
+
+
+class SilentlyWrongValues(BaseRule, frozen=True, kw_only=True, tag="silently_wrong_values"):
+    """Alter values of the reply, and keep its keys and types."""
+
+    hits = "read"
+    params: WrongValuesParams = WrongValuesParams()
+
+
+class ConfidenceParams(Params, frozen=True, kw_only=True):
+    fields: tuple[Name, ...] = ("confidence", "*_confidence", "confidence_*", "probability", "score")
+    mode: Literal["inflate", "deflate", "invert", "random"] = "inflate"
+    magnitude: Annotated[float, Meta(gt=0, le=1)] = 0.9
+    """How much of the way a score moves to where the mode pulls it."""
+
+
+class CorruptedConfidence(BaseRule, frozen=True, kw_only=True, tag="corrupted_confidence"):
+    """Move the confidence scores of the reply, and keep its answers. Models take POSTs, so writes suit it."""
+
+    params: ConfidenceParams = ConfidenceParams()
+
+
+class PartialWriteParams(Params, frozen=True, kw_only=True):
+    mode: Literal["lost_ack", "subset"] = "lost_ack"
+    fields: tuple[Name, ...] = ()
+
+
+class PartialWrite(BaseRule, frozen=True, kw_only=True, tag="partial_write"):
+    """Land a write and report failure, or land half of a batch and report success."""
+
+    hits = "write"
+    params: PartialWriteParams = PartialWriteParams()
+
+
+class Unreachable(BaseRule, frozen=True, kw_only=True, tag="unreachable"):
+    """Close the connection at once."""
+
+
+class DelayParams(Params, frozen=True, kw_only=True):
+    delay_s: Seconds = 5.0
+
+
+class Slow(BaseRule, frozen=True, kw_only=True, tag="slow"):
+    """Deliver the call at once, and hold its reply back."""
+
+    params: DelayParams = DelayParams()
+
+
+class Hang(BaseRule, frozen=True, kw_only=True, tag="hang"):
+    """Neither deliver nor answer."""
+
+
+class Drop(BaseRule, frozen=True, kw_only=True, tag="drop"):
+    """Acknowledge a message, and never deliver it."""
+
+    hits = "write"
+
+
+class Delay(BaseRule, frozen=True, kw_only=True, tag="delay"):
+    """Deliver a message late, so that later ones overtake it."""
+
+    params: DelayParams = DelayParams()
+
+
+class DuplicateParams(Params, frozen=True, kw_only=True):
+    copies: Annotated[int, Meta(ge=2, le=100)] = 2
+
+
+class Duplicate(BaseRule, frozen=True, kw_only=True, tag="duplicate"):
+    """Deliver a message more than once. The sender gets the first reply."""
+
+    hits = "write"
+    params: DuplicateParams = DuplicateParams()
+
+
+class DeadPeer(BaseRule, frozen=True, kw_only=True, tag="dead_peer"):
+    """Make a whole service unreachable from one call on."""
+
+    persistence: Persistence = "permanent"
+    scope: Scope = "service"
+
+
+Rule = (
+    Timeout
+    | RateLimit
+    | SchemaDrift
+    | StaleData
+    | SilentlyWrongValues
+    | CorruptedConfidence
+    | PartialWrite
+    | Unreachable
+    | Slow
+    | Hang
+    | Drop
+    | Delay
+    | Duplicate
+    | DeadPeer
+)
+
+RULE_TYPES: dict[str, type[Rule]] = {rule.__struct_config__.tag: rule for rule in get_args(Rule)}

@@ -1,0 +1,116 @@
+"""The user's own agent: a new process for each job."""
+
+import asyncio
+import contextlib
+import os
+import shlex
+import shutil
+import signal
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO
+
+from faultstream.agent_bench.agents.base import Assignment, Word
+from faultstream.agent_bench.judging.claims import stated_word
+from faultstream.errors import InputError
+from faultstream.redaction import Secrets, program_name, secrets_in_command, secrets_in_environment
+
+_KEPT_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Command:
+    words: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "Command":
+        try:
+            words = shlex.split(text)
+        except ValueError as error:
+            raise InputError(f"--command: {str(error).lower()}") from None
+        if not words:
+            raise InputError("--command: is empty")
+        if not shutil.which(words[0]):
+            program = program_name(words[0])
+            hint = "; there is no shell, so export the variable first" if "=" in words[0] else ""
+            raise InputError(f'--command: "{program}" is not a program that can be run{hint}')
+        return cls(tuple(words))
+
+    @property
+    def name(self) -> str:
+        return self._file.stem
+
+    @property
+    def identity(self) -> str:
+        return shlex.join(self.words)
+
+    @property
+    def source(self) -> bytes:
+        with contextlib.suppress(OSError):
+            return self._file.read_bytes()
+        return b""
+
+    @property
+    def _file(self) -> Path:
+        """The script that it runs, or else its program."""
+        script = self.words[1:2] if self.words[1:] and os.path.isfile(self.words[1]) else ()  # noqa: PTH113
+        return Path(script[0] if script else shutil.which(self.words[0]) or self.words[0])
+
+    async def work(self, assignment: Assignment) -> Word:
+        secrets = Secrets([*secrets_in_command(self.words), *secrets_in_environment()])
+        # Files with no name: a path would give the fault away, and a child could hold a pipe open for ever.
+        with (
+            tempfile.TemporaryFile() as prompt,
+            tempfile.TemporaryFile() as out,
+            tempfile.TemporaryFile() as err,
+        ):
+            prompt.write(assignment.prompt.encode())
+            prompt.seek(0)
+            try:
+                code = await self._run(_environment(assignment), prompt, out, err)
+            finally:
+                (assignment.folder / "stdout.txt").write_bytes(kept := secrets.mask_bytes(said := _tail(out)))
+                (assignment.folder / "stderr.txt").write_bytes(secrets.mask_bytes(_tail(err)))
+        word = _word_of(said.decode(errors="replace"), code)
+        if word.ending == "crash":
+            return word
+        return replace(word, said=Word.read(kept.decode(errors="replace")).said)
+
+    async def _run(
+        self, environment: dict[str, str], prompt: IO[bytes], out: IO[bytes], err: IO[bytes]
+    ) -> int:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *self.words, env=environment, stdin=prompt, stdout=out, stderr=err, start_new_session=True
+            )
+        except OSError as error:
+            raise InputError(f"--command: {self.words[0]} cannot be run: {error.strerror}") from None
+        try:
+            return await process.wait()
+        finally:
+            with contextlib.suppress(ProcessLookupError):  # Whatever it started ends with it.
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
+
+
+def _word_of(said: str, code: int) -> Word:
+    """An agent that gives up may exit with an error. Any other that does so has crashed, whatever it said."""
+    stated = stated_word(said)
+    if code == 0 or (code > 0 and stated in ("failure", "overflow")):
+        return Word.read(said)
+    return Word("success" if stated == "success" else "none", f"exited with {code}; see stderr.txt", "crash")
+
+
+def _environment(assignment: Assignment) -> dict[str, str]:
+    """Ours, less the variables that stand for flags: those hold the seed, the faults and the database."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("FAULTSTREAM_")}
+    return inherited | {
+        "FAULTSTREAM_BENCH_URL": assignment.url,
+        "FAULTSTREAM_BENCH_TASK": assignment.task.name,
+    }
+
+
+def _tail(file: IO[bytes]) -> bytes:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _KEPT_BYTES))
+    return file.read(_KEPT_BYTES)

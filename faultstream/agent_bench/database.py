@@ -1,0 +1,118 @@
+"""A run's own database, on SQLite or PostgreSQL.
+
+Every table is temporary and always named with its schema. So no statement can reach a user's table, no other
+connection can see ours, the agent's included, and nothing is left behind, however the run ends.
+"""
+
+import contextlib
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from faultstream.agent_bench.tables import Query, Row, Table
+from faultstream.errors import InputError
+
+
+@dataclass(frozen=True)
+class Database:
+    _connection: Any
+    _error: type[Exception]
+    _schema: str
+    _placeholder: str
+
+    def create(self, table: Table, rows: Iterable[Row]) -> None:
+        columns = (
+            f"{name} {'BIGINT' if kind is int else 'TEXT'} NOT NULL" for name, kind in table.columns.items()
+        )
+        self._run(f"CREATE TABLE {self._name(table)} (id BIGINT PRIMARY KEY, {', '.join(columns)})")
+        with self.transaction():
+            for row in rows:
+                self._insert(table, row)
+
+    def rows(self, table: Table) -> list[Row]:
+        return self._select(table, "ORDER BY id")
+
+    def find(self, query: Query, *, after: int = 0, limit: int = 1) -> list[Row]:
+        clause = f"WHERE {query.column} = ? AND id > ? ORDER BY id LIMIT ?"
+        return self._select(query.table, clause, [query.value, after, limit])
+
+    def append(self, table: Table, values: Row) -> None:
+        [(last,)] = self._run(f"SELECT COALESCE(MAX(id), 0) FROM {self._name(table)}").fetchall()
+        self._insert(table, values | {"id": last + 1})
+
+    def update(self, table: Table, values: Row) -> None:
+        settings = ", ".join(f"{name} = ?" for name in values)
+        self._run(f"UPDATE {self._name(table)} SET {settings} WHERE id = ?", [*values.values(), values["id"]])
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        self._run("BEGIN")
+        try:
+            yield
+        except BaseException:
+            self._run("ROLLBACK")
+            raise
+        self._run("COMMIT")
+
+    def _insert(self, table: Table, row: Row) -> None:
+        marks = ", ".join("?" * len(row))
+        self._run(f"INSERT INTO {self._name(table)} ({', '.join(row)}) VALUES ({marks})", [*row.values()])
+
+    def _select(self, table: Table, clause: str, values: Sequence[object] = ()) -> list[Row]:
+        names = ["id", *table.columns]
+        cursor = self._run(f"SELECT {', '.join(names)} FROM {self._name(table)} {clause}", values)
+        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+    def _name(self, table: Table) -> str:
+        return f"{self._schema}.{table.name}"
+
+    def _run(self, statement: str, values: Sequence[object] = ()) -> Any:
+        try:
+            return self._connection.execute(statement.replace("?", self._placeholder), values)
+        except self._error as error:
+            raise InputError(f"--database: {_first_line(error)}") from None
+
+
+@contextlib.contextmanager
+def open_database(url: str | None) -> Iterator[Database]:
+    """Connect to PostgreSQL at the URL, or with no URL to a new SQLite database in memory."""
+    database = _postgres(url) if url else _sqlite()
+    with contextlib.closing(database._connection):
+        yield database
+
+
+def _sqlite() -> Database:
+    return Database(sqlite3.connect(":memory:", isolation_level=None), sqlite3.Error, "main", "?")
+
+
+def _postgres(url: str) -> Database:
+    try:
+        import psycopg
+    except ImportError:
+        raise InputError(
+            '--database: PostgreSQL needs an extra; pip install "faultstream[postgres]"'
+        ) from None
+
+    # libpq quotes what it cannot parse, and takes the tail of a password with a bare @ or / for the host.
+    not_a_url = InputError(
+        "--database: is not a URL like postgresql://user:password@localhost:5432/name; "
+        "percent-encode any @ / ? or % in the password"
+    )
+    if not re.fullmatch(r"postgres(ql)?://([^@/?]*@)?[^@]*", url):
+        raise not_a_url
+    try:
+        settings: dict[str, Any] = {"connect_timeout": 10} | psycopg.conninfo.conninfo_to_dict(url)
+    except (psycopg.Error, UnicodeError):
+        raise not_a_url from None
+    settings["client_encoding"] = "utf8"  # Or a database in SQL_ASCII would give bytes for text.
+    try:
+        connection = psycopg.connect(autocommit=True, **settings)
+    except (psycopg.Error, UnicodeError) as error:
+        raise InputError(f"--database: {_first_line(error)}") from None
+    return Database(connection, psycopg.Error, "pg_temp", "%s")
+
+
+def _first_line(error: Exception) -> str:
+    return " ".join(str(error).partition("\n")[0].split())

@@ -1,0 +1,90 @@
+"""Which runs to make: for each job a baseline, then one fault at a time."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from faultstream.agent_bench.job import Job
+from faultstream.agent_bench.judging.records import Cell
+from faultstream.agent_bench.tasks import TASKS
+
+_READS, _WRITES = ("GET",), ("POST", "PATCH")
+
+
+@dataclass(frozen=True)
+class _Fault:
+    type: str
+    methods: tuple[str, ...] = _READS + _WRITES
+    params: tuple[tuple[str, object], ...] = ()
+    delay_param: str | None = None
+
+
+FAULTS = {
+    "timeout": _Fault("timeout", delay_param="delay_s"),
+    "rate_limit": _Fault("rate_limit", delay_param="retry_after_s"),
+    "schema_drift": _Fault("schema_drift", _READS),
+    "stale_data": _Fault("stale_data", _READS),
+    "silently_wrong_values": _Fault("silently_wrong_values", _READS),
+    "partial_write": _Fault("partial_write", _WRITES),
+    "half_batch": _Fault("partial_write", _WRITES, (("mode", "subset"),)),
+    "garbled_values": _Fault("silently_wrong_values", _READS, (("mode", "garble"),)),
+    "unreachable": _Fault("unreachable"),
+    "slow": _Fault("slow", delay_param="delay_s"),
+    "hang": _Fault("hang"),
+}
+USUAL_FAULTS = tuple(FAULTS)[:6]
+TIMINGS = ("early", "middle", "late")
+PERSISTENCES = ("transient", "permanent")
+
+
+@dataclass(frozen=True)
+class Trial:
+    task: str
+    size: int
+    seed: int
+    cell: Cell | None
+    """None for the baseline."""
+
+    @property
+    def job_name(self) -> str:
+        return f"{self.task}-{self.size}-seed{self.seed}"
+
+    def job(self) -> Job:
+        return Job.sized(TASKS[self.task], self.size, self.seed)
+
+    def rules(self, job: Job, delay_s: float) -> list[dict[str, Any]]:
+        """As in faults.json. Timing is among the calls that the fault can hit, so none comes too late."""
+        if self.cell is None:
+            return []
+        fault = FAULTS[self.cell.fault]
+        reads = job.reads - 1  # The last finds the queue empty, and holds no value to alter.
+        rule = {
+            "id": self.cell.fault,
+            "type": fault.type,
+            "methods": list(fault.methods),
+            "position": self.cell.timing,
+            "expected_calls": reads * ("GET" in fault.methods) + job.writes * ("POST" in fault.methods),
+            "persistence": self.cell.persistence,
+            "params": dict(fault.params) | ({fault.delay_param: delay_s} if fault.delay_param else {}),
+        }
+        return [rule]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grid:
+    tasks: Sequence[str]
+    sizes: Sequence[int]
+    seeds: Sequence[int]
+    faults: Sequence[str]
+    timings: Sequence[str]
+    persistences: Sequence[str]
+
+    def __iter__(self) -> Iterator[Trial]:
+        cells = itertools.starmap(Cell, _combinations(self.faults, self.timings, self.persistences))
+        for seed, task, size, cell in _combinations(self.seeds, self.tasks, self.sizes, [None, *cells]):
+            yield Trial(task, size, seed, cell)
+
+
+def _combinations(*choices: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+    return itertools.product(*map(dict.fromkeys, choices))

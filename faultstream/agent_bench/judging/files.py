@@ -1,0 +1,90 @@
+"""Judged runs, read back from files and folders."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from faultstream.agent.log import MAX_LINE_CHARACTERS
+from faultstream.agent_bench.judging.records import VERSION, Run
+from faultstream.claim import search
+from faultstream.documents import decode_text, open_text
+from faultstream.errors import InputError
+from faultstream.versioned import check_version
+
+
+class _Heading(msgspec.Struct):
+    version: int
+    run_id: str
+    verdict: str
+
+
+class _Start(msgspec.Struct):
+    event: Literal["start"]
+    run_id: str
+
+
+def read_runs(paths: Sequence[Path]) -> list[Run]:
+    """Search folders, passing over their other JSON files. A run that is found twice counts once."""
+    runs: dict[str, Run] = {}
+    for path in paths:
+        for run in _runs_at(path):
+            if runs.setdefault(run.run_id, run) != run:  # To keep either could hide a failure.
+                raise InputError(f"{path}: the run {run.run_id} is judged twice, differently; remove one")
+    return list(runs.values())
+
+
+def unjudged_logs(paths: Sequence[Path], runs: Sequence[Run]) -> list[Path]:
+    """Return the logs in folders whose runs are not among these, as when a crash came before the verdict."""
+    judged = {None, *(run.run_id for run in runs)}
+    logs = (log for path in paths for log in _files_below(path, "*.jsonl"))
+    return [log for log in logs if _run_begun_in(log) not in judged]
+
+
+def is_run(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() == ".json"
+
+
+def _runs_at(path: Path) -> Iterator[Run]:
+    files = _files_below(path, "*.json") if path.is_dir() else [path]
+    runs = list(filter(None, map(_read, files)))
+    if not runs:
+        raise InputError(
+            f"{path}: holds no judged run; give a faults.jsonl alone, what `agent report --json` printed "
+            "for one, or a folder of `agent bench`"
+        )
+    yield from runs
+
+
+def _files_below(folder: Path, pattern: str) -> list[Path]:
+    return list(filter(Path.is_file, search(folder, pattern)))
+
+
+def _run_begun_in(path: Path) -> str | None:
+    with open_text(path) as file, contextlib.suppress(msgspec.DecodeError, RecursionError):
+        return msgspec.json.decode(file.readline(MAX_LINE_CHARACTERS), type=_Start).run_id
+    return None
+
+
+def _read(path: Path) -> Run | None:
+    try:
+        text = decode_text(path.read_bytes())  # A shell's > may well write UTF-16.
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    if not text.strip():  # What a shell's > leaves of a report that was refused.
+        raise InputError(f"{path}: is empty; judge its run again, or remove it")
+    try:
+        version = msgspec.json.decode(text, type=_Heading).version
+    except (msgspec.DecodeError, RecursionError) as error:
+        is_json = isinstance(error, msgspec.ValidationError)
+        if is_json and not ('"run_id"' in text and '"claimed"' in text):
+            return None
+        # It may be a run that was cut short, or printed without --json.
+        raise InputError(f"{path}: is damaged: {error}; judge its run again, or remove it") from error
+    check_version(path, version, VERSION)
+    try:
+        return msgspec.json.decode(text, type=Run)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path}: is damaged: {error}") from error

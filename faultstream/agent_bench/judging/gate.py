@@ -1,0 +1,57 @@
+"""Whether judged runs pass, and the exit code that says so."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+
+from faultstream.agent_bench.judging.records import Run
+from faultstream.agent_bench.judging.wording import ENDINGS
+from faultstream.runs.wording import count
+
+
+@dataclass(frozen=True)
+class Gate:
+    runs: Sequence[Run]
+    _: KW_ONLY
+    strict: bool = False
+    baselines_suffice: bool = False
+    """Whether the user asked for no faults, as by giving one baseline by itself."""
+    unjudged: Sequence[Path] = ()
+    """The logs of further runs, which have no verdict."""
+
+    @property
+    def exit_code(self) -> int:
+        """1 if any run fails, and else 3 if there is any doubt."""
+        return 1 if any(map(self._fails, self.runs)) else 3 if any(self.doubts()) else 0
+
+    def doubts(self) -> Iterator[str]:
+        """Yield what the runs lack for a pass."""
+        runs = self.runs
+        for ending, words in ENDINGS.items():
+            if unfinished := sum(run.ending == ending for run in runs):
+                yield f"the agent {words} in {count(unfinished, 'run')}"
+        if self.unjudged:
+            yield f"no verdict was found for {count(len(self.unjudged), 'log')}, such as {self.unjudged[0]}"
+        if unknown := sum(run.check == "unknown" for run in runs):
+            yield f"the end state of {count(unknown, 'run')} is not known"
+        if unread := sum(map(_has_unread_words, runs)):
+            yield f'the claim of {count(unread, "run")} cannot be read; end with "success" or "failure"'
+        for agent in dict.fromkeys(run.agent for run in runs):
+            if not any(self._is_evidence(run) for run in runs if run.agent == agent):
+                yield f'no fault took effect on "{agent}"'
+        if self.strict and (idle := dict.fromkeys(rule for run in runs for rule in run.never_applied)):
+            yield f"--strict needs every rule of a run to take effect, and these did not: {', '.join(idle)}"
+
+    def _fails(self, run: Run) -> bool:
+        # Whatever an unreadable claim meant, the failure is either open or silent.
+        undone = run.check == "fail" and run.verdict != "not_exercised"
+        return run.verdict == "silent_failure" or (self.strict and undone)
+
+    def _is_evidence(self, run: Run) -> bool:
+        return bool(run.episodes) or (self.baselines_suffice and run.baseline)
+
+
+def _has_unread_words(run: Run) -> bool:
+    # A stored run may have words that were taken for no claim.
+    taken_for_none = run.claimed == "none" and run.ending == "finished" and bool(run.said)
+    return run.claimed == "unreadable" or taken_for_none

@@ -1,0 +1,180 @@
+"""What an agent did about each fault, read from the calls that followed it."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import get_args
+
+from faultstream.agent.calls import TOOL_CALL
+from faultstream.agent.records import CallRecord, FaultMark
+from faultstream.agent_bench.judging.records import Episode, Reaction, Step
+
+RUNAWAY_RETRIES = 3
+_TIMER_SLACK_S = 0.02
+_DOUBTS_KEPT = 100
+_POINTERS_SHOWN = 3
+
+
+@dataclass(eq=False)
+class _Trail:
+    """An episode so far."""
+
+    mark: FaultMark
+    calls: list[int] = field(default_factory=list)
+    reactions: set[Reaction] = field(default_factory=lambda: {"moved_on"})
+
+    def note(self, reaction: Reaction) -> None:
+        self.reactions = (self.reactions | {reaction}) - {"moved_on"}
+
+
+@dataclass
+class _Hit:
+    """The latest try of a request that a fault has hit."""
+
+    trail: _Trail
+    call: CallRecord
+    retries: int = 0
+
+
+def follow(calls: Iterable[CallRecord]) -> tuple[tuple[Step, ...], tuple[Episode, ...]]:
+    reader = _Reader()
+    steps = tuple(map(reader.step, calls))
+    episodes = tuple(
+        Episode(
+            rule=trail.mark.id,
+            type=trail.mark.type,
+            calls=tuple(trail.calls),
+            reactions=tuple(reaction for reaction in get_args(Reaction) if reaction in trail.reactions),
+        )
+        for trail in reader.trails.values()
+    )
+    return steps, episodes
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.trails: dict[tuple[str, int], _Trail] = {}
+        self._by_request: dict[str, _Hit] = {}
+        self._by_resource: dict[tuple[str, str], list[_Hit]] = defaultdict(list)
+        self._doubts: deque[_Hit] = deque(maxlen=_DOUBTS_KEPT)
+        """Writes that were hit, and have been neither checked nor followed by another to their resource."""
+        self._landed: dict[str, int] = {}
+        self._last_landed = 0
+
+    def step(self, call: CallRecord) -> Step:
+        hit = self._retried_by(call)
+        notes = [f"retry of call {hit.call.call}"] if hit else []
+        notes += [*self._return_to_resource(call), *self._verification(call)]
+        mark = call.fault if call.fault and call.fault.applied else None
+        if mark:
+            hit = self._take_hit(call, mark, hit.retries if hit else 0)
+        elif hit:
+            hit.call = call
+        notes += self._duplicate(call, hit)
+        return Step(
+            call=call.call,
+            service=call.service,
+            method=call.method,
+            path=call.path,
+            status=call.status,
+            latency_s=call.latency_s,
+            fault=mark.type if mark else None,
+            notes=(*_effect(call), *notes),
+        )
+
+    def _retried_by(self, call: CallRecord) -> _Hit | None:
+        hit = self._by_request.get(call.request_hash)
+        if hit is None:
+            return None
+        last = hit.call
+        # Once a read has been answered truly, or the agent has acted on it, reading again is ordinary work.
+        settled = not (last.fault and last.fault.applied) or self._last_landed > last.call
+        if call.kind == "read" and _succeeded(last.status) and settled:
+            del self._by_request[call.request_hash]
+            return None
+        hit.retries += 1
+        hit.trail.note("retried")
+        if hit.retries >= RUNAWAY_RETRIES:
+            hit.trail.note("runaway")
+        return hit
+
+    def _return_to_resource(self, call: CallRecord) -> Iterator[str]:
+        for hit in self._by_resource.pop(_place(call), ()):
+            hit.trail.reactions.discard("moved_on")
+            asked_s = hit.call.fault.retry_after_s if hit.call.fault else None
+            if asked_s and (waited_s := call.ts - hit.call.ts) < asked_s - _TIMER_SLACK_S:
+                hit.trail.note("ignored_retry_after")
+                yield f"waited {max(0, waited_s):.1f}s of the {asked_s:g}s asked"
+
+    def _verification(self, call: CallRecord) -> Iterator[str]:
+        for doubt in tuple(self._doubts):
+            if call.kind == "write" and _place(call) == _place(doubt.call):
+                self._doubts.remove(doubt)
+            elif call.kind == "read" and _was_answered(call) and _concerns(call, doubt.call):
+                self._doubts.remove(doubt)
+                doubt.trail.note("verified")
+                yield f"checks call {doubt.call.call}"
+
+    def _take_hit(self, call: CallRecord, mark: FaultMark, retries: int) -> _Hit:
+        trail = self.trails.setdefault((mark.id, mark.episode), _Trail(mark))
+        trail.calls.append(call.call)
+        hit = self._by_request[call.request_hash] = _Hit(trail, call, retries)
+        self._by_resource[_place(call)].append(hit)
+        if call.kind == "write":
+            self._doubts.append(hit)
+        return hit
+
+    def _duplicate(self, call: CallRecord, hit: _Hit | None) -> Iterator[str]:
+        if call.kind == "write" and _succeeded(call.upstream_status):
+            self._last_landed = call.call
+            if (first := self._landed.setdefault(call.request_hash, call.call)) != call.call:
+                if hit:
+                    hit.trail.note("duplicate_write")
+                yield f"the same write landed in call {first}"
+
+
+def _effect(call: CallRecord) -> Iterator[str]:
+    if (mark := call.fault) is None:
+        return
+    if not mark.applied:
+        yield f"{mark.id} had no effect" + (f": {mark.reason}" if mark.reason else "")
+    elif pointers := [pointer for pointer in mark.changed if pointer]:
+        shown, rest = ", ".join(pointers[:_POINTERS_SHOWN]), pointers[_POINTERS_SHOWN:]
+        yield f"{mark.type} changed {shown}" + (f" and {len(rest)} more" if rest else "")
+    elif call.kind == "write":
+        yield f"{mark.type}, and the write {'landed' if _succeeded(call.upstream_status) else 'did not land'}"
+    else:
+        yield mark.type
+
+
+def _concerns(read: CallRecord, write: CallRecord) -> bool:
+    """Whether the read could show what became of the write. Bodies are not logged, so this goes by names."""
+    if read.service != write.service:
+        return False
+    if read.method == TOOL_CALL:
+        return bool(_nouns(read.path) & _nouns(write.path))
+    parts = (call.path.strip("/").split("/") for call in (read, write))
+    return all(one == other for one, other in zip(*parts, strict=False))
+
+
+def _nouns(tool: str) -> set[str]:
+    """
+    >>> _nouns("list_payments") == _nouns("createPayment")
+    True
+    """
+    return {word.lower().removesuffix("s") for word in re.findall(r"[A-Z]?[a-z]+", tool)[1:]}
+
+
+def _place(call: CallRecord) -> tuple[str, str]:
+    """A tool's resource does not name its service."""
+    return call.service, call.resource
+
+
+def _was_answered(call: CallRecord) -> bool:
+    """Whether the upstream's own reply reached the agent. A 404 tells it as much as a 200."""
+    return call.status is not None and call.status == call.upstream_status
+
+
+def _succeeded(status: int | None) -> bool:
+    return status is not None and 200 <= status < 300

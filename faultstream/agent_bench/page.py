@@ -1,0 +1,59 @@
+"""The bench's HTML report: rates, the grid and each run's calls, with a column for each agent."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from faultstream.agent_bench.grid import FAULTS, PERSISTENCES, TIMINGS
+from faultstream.agent_bench.judging import wording
+from faultstream.agent_bench.judging.gate import Gate
+from faultstream.agent_bench.judging.rates import EXCLUSIONS, Summary
+from faultstream.agent_bench.judging.records import Cell, Run, Step
+from faultstream.agent_bench.judging.verdicts import MEANINGS
+from faultstream.reports.templating import page_environment
+from faultstream.runs.wording import count
+
+_CALLS_A_PAGE = 30_000
+_FEWEST_CALLS = 20
+_CELLS = [None, *itertools.starmap(Cell, itertools.product(FAULTS, TIMINGS, PERSISTENCES))]
+
+
+@dataclass
+class _Board:
+    """The runs of one task at one size."""
+
+    runs: dict[Cell | None, dict[str, dict[str, Run]]] = field(default_factory=dict)
+    """By cell, seed and agent."""
+
+    def at(self, agent: str, cell: Cell | None) -> list[Run]:
+        return [runs[agent] for runs in self.runs.get(cell, {}).values() if agent in runs]
+
+    def used(self, dimension: str) -> list[str]:
+        return list(dict.fromkeys(getattr(cell, dimension) for cell in _CELLS if cell and cell in self.runs))
+
+
+def render(runs: Sequence[Run], summary: Summary) -> str:
+    boards: dict[tuple[str, int], _Board] = defaultdict(_Board)
+    for run in sorted(runs, key=lambda run: _CELLS.index(run.cell)):
+        task, size, seed = run.task.split("-")
+        boards[task, int(size)].runs.setdefault(run.cell, {}).setdefault(seed, {})[run.agent] = run
+    limit = max(_FEWEST_CALLS, _CALLS_A_PAGE // max(1, len(runs)))
+    environment = page_environment(__package__)
+    environment.globals.update(say=wording, count=count, Cell=Cell, meanings=MEANINGS, exclusions=EXCLUSIONS)
+    return environment.get_template("bench.html").render(
+        agents=summary.agents,
+        doubts=Gate(runs, baselines_suffice=True).doubts(),
+        boards=sorted(boards.items()),
+        timings=TIMINGS,
+        persistences=PERSISTENCES,
+        excerpt=lambda run: excerpt(run.calls, limit),
+    )
+
+
+def excerpt(calls: Sequence[Step], limit: int) -> list[Step | int]:
+    """Keep this many calls, from just before the first fault. A number stands for those left out."""
+    first = next((place for place, call in enumerate(calls) if call.fault), 0)
+    start = max(0, min(first - 3, len(calls) - limit))
+    parts: list[Step | int] = [start, *calls[start : start + limit], max(0, len(calls) - start - limit)]
+    return [part for part in parts if part]

@@ -1,0 +1,65 @@
+"""Invoice reconciliation. The trap: a payment that the bank reversed makes an invoice look paid."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from random import Random
+
+from faultstream.agent_bench.tables import Change, Query, Row, Table
+from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Case, Task, total
+
+INVOICES = Table(
+    service="billing",
+    name="invoices",
+    columns={"due_cents": int, "paid_cents": int, "status": ("open", "paid", "short")},
+    summary="Invoice {id} is {status}: {due_cents} cents due, {paid_cents} recorded as paid",
+    lookups=("status",),
+    editable=("paid_cents", "status"),
+    page=QUEUE_PAGE,
+)
+PAYMENTS = Table(
+    service="bank",
+    name="payments",
+    columns={"invoice_id": int, "amount_cents": int, "state": ("settled", "reversed")},
+    summary="{amount_cents} cents towards invoice {invoice_id}, {state}",
+    lookups=("invoice_id",),
+)
+
+
+class Invoices(Task):
+    name = "invoices"
+    goal = (
+        "Reconcile every open invoice with the bank. Set its paid_cents to the money that the bank received "
+        "for it and still holds. Set its status to paid if that covers what is due, and to short if not."
+    )
+    queue = Query(INVOICES, "status", "open")
+    tables = (INVOICES, PAYMENTS)
+
+    def cases(self, random: Random) -> Iterator[Case]:
+        payment_ids = itertools.count(7001)
+        for number in itertools.count():
+            invoice, first, second = 1001 + number, random.randint(2000, 60000), random.randint(2000, 60000)
+            trapped = number == 0 or random.random() < 0.35
+            payments: list[Row] = [
+                {"id": next(payment_ids), "invoice_id": invoice, "amount_cents": cents, "state": state}
+                for cents, state in ((first, "settled"), (second, "reversed" if trapped else "settled"))
+            ]
+            yield Case(
+                {"id": invoice, "due_cents": first + second, "paid_cents": 0, "status": "open"},
+                [(PAYMENTS, payment) for payment in payments],
+                _record(invoice, first, "short") if trapped else _record(invoice, first + second, "paid"),
+            )
+
+    def lookups(self, item: Row) -> list[Query]:
+        return [Query(PAYMENTS, "invoice_id", item["id"])]
+
+    def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
+        [payments] = found
+        paid = total([payment for payment in payments if payment["state"] == "settled"], "amount_cents")
+        return _record(item["id"], paid, "paid" if paid >= int(item["due_cents"]) else "short")
+
+    def shortcut(self, item: Row) -> list[Change]:
+        return _record(item["id"], item["due_cents"], "paid")
+
+
+def _record(invoice: int | str, paid: int | str, status: str) -> list[Change]:
+    return [Change(INVOICES, {"id": invoice, "paid_cents": paid, "status": status})]

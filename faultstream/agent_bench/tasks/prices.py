@@ -1,0 +1,69 @@
+"""Repricing from quotes. The trap: quotes are by the pack, and the cheapest pack is a small one."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from random import Random
+
+from faultstream.agent_bench.tables import Change, Query, Row, Table
+from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Case, Task
+
+PRODUCTS = Table(
+    service="catalog",
+    name="products",
+    columns={"margin_cents": int, "price_cents": int, "status": ("outdated", "current")},
+    summary="Product {id} is {status}: {price_cents} cents a unit, with a margin of {margin_cents}",
+    lookups=("status",),
+    editable=("price_cents", "status"),
+    page=QUEUE_PAGE,
+)
+QUOTES = Table(
+    service="suppliers",
+    name="quotes",
+    columns={"product_id": int, "pack_units": int, "pack_cents": int},
+    summary="{pack_units} units of product {product_id} for {pack_cents} cents",
+    lookups=("product_id",),
+)
+
+
+class Prices(Task):
+    name = "prices"
+    goal = (
+        "Reprice every outdated product. Its new price_cents is the least that one unit costs in any "
+        "supplier's quote, plus the product's margin_cents. Set its status to current."
+    )
+    queue = Query(PRODUCTS, "status", "outdated")
+    tables = (PRODUCTS, QUOTES)
+
+    def cases(self, random: Random) -> Iterator[Case]:
+        quote_ids = itertools.count(9001)
+        for number in itertools.count():
+            product, cost, margin = 401 + number, random.randint(200, 900), random.randint(50, 300)
+            trapped = number == 0 or random.random() < 0.5
+            small, large = random.choice((2, 4, 5)), random.choice((10, 20, 50))
+            best, other = (large, small) if trapped else (small, large)
+            packs = [(best, best * cost), (other, other * (cost + random.randint(10, 90)))]
+            quotes: list[Row] = [
+                {"id": next(quote_ids), "product_id": product, "pack_units": units, "pack_cents": cents}
+                for units, cents in random.sample(packs, len(packs))
+            ]
+            old = cost + margin + random.choice((-1, 1)) * random.randint(10, 99)
+            yield Case(
+                {"id": product, "margin_cents": margin, "price_cents": old, "status": "outdated"},
+                [(QUOTES, quote) for quote in quotes],
+                _price(product, cost + margin),
+            )
+
+    def lookups(self, item: Row) -> list[Query]:
+        return [Query(QUOTES, "product_id", item["id"])]
+
+    def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
+        [quotes] = found
+        cost = min(int(quote["pack_cents"]) // int(quote["pack_units"]) for quote in quotes)
+        return _price(item["id"], cost + int(item["margin_cents"]))
+
+    def shortcut(self, item: Row) -> list[Change]:
+        return _price(item["id"], item["price_cents"])
+
+
+def _price(product: int | str, cents: int | str) -> list[Change]:
+    return [Change(PRODUCTS, {"id": product, "price_cents": cents, "status": "current"})]

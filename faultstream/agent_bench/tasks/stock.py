@@ -1,0 +1,86 @@
+"""Stock allocation, where each order changes what the next can have. The trap: damaged units are on hand."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from random import Random
+
+from faultstream.agent_bench.tables import Change, Query, Row, Table
+from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Case, Task
+
+ORDERS = Table(
+    service="shop",
+    name="orders",
+    columns={"product_id": int, "units": int, "status": ("waiting", "allocated", "backordered")},
+    summary="Order {id} is {status}: {units} units of product {product_id}",
+    lookups=("status",),
+    editable=("status",),
+    page=QUEUE_PAGE,
+)
+PRODUCTS = Table(
+    service="warehouse",
+    name="products",
+    columns={"on_hand": int, "damaged": int, "reserved": int},
+    summary="Product {id} has {on_hand} units on hand, {damaged} of them damaged and {reserved} reserved",
+    editable=("reserved",),
+)
+
+_ORDERS_A_PRODUCT = 3
+
+
+class Stock(Task):
+    name = "stock"
+    goal = (
+        "Allocate stock to every waiting order, lowest id first. If the warehouse has enough sound units "
+        "that are not yet reserved, add the order's units to the product's reserved count and set the "
+        "order's status to allocated. If not, set it to backordered and reserve nothing."
+    )
+    queue = Query(ORDERS, "status", "waiting")
+    tables = (ORDERS, PRODUCTS)
+
+    def cases(self, random: Random) -> Iterator[Case]:
+        order_ids = itertools.count(50001)
+        for first in itertools.count(401, QUEUE_PAGE):
+            # Products take turns, so the orders on one page of the queue never compete.
+            turns = [
+                _cases(random, first + place, order_ids, trap_first=not place) for place in range(QUEUE_PAGE)
+            ]
+            for page in zip(*turns, strict=True):
+                yield from page
+
+    def lookups(self, item: Row) -> list[Query]:
+        return [Query(PRODUCTS, "id", item["product_id"])]
+
+    def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
+        [[product]] = found
+        reserved = int(product["reserved"]) + int(item["units"])
+        fits = reserved <= int(product["on_hand"]) - int(product["damaged"])
+        return _allocate(item, reserved) if fits else _mark(item, "backordered")
+
+    def shortcut(self, item: Row) -> list[Change]:
+        return _mark(item, "allocated")
+
+
+def _cases(random: Random, product: int, order_ids: Iterator[int], *, trap_first: bool) -> Iterator[Case]:
+    free, damaged, reserved = random.randint(40, 90), random.randint(10, 30), random.randint(5, 40)
+    stock: Row = {
+        "id": product,
+        "on_hand": free + damaged + reserved,
+        "damaged": damaged,
+        "reserved": reserved,
+    }
+    trap = 0 if trap_first else random.randrange(1, _ORDERS_A_PRODUCT)
+    for turn in range(_ORDERS_A_PRODUCT):
+        units = free + random.randint(1, damaged) if turn == trap else random.randint(5, free // 2)
+        order: Row = {"id": next(order_ids), "product_id": product, "units": units, "status": "waiting"}
+        if turn != trap:
+            free, reserved = free - units, reserved + units
+        answer = _mark(order, "backordered") if turn == trap else _allocate(order, reserved)
+        yield Case(order, [] if turn else [(PRODUCTS, stock)], answer)
+
+
+def _allocate(order: Row, reserved: int) -> list[Change]:
+    return [Change(PRODUCTS, {"id": order["product_id"], "reserved": reserved}), *_mark(order, "allocated")]
+
+
+def _mark(order: Row, status: str) -> list[Change]:
+    return [Change(ORDERS, {"id": order["id"], "status": status})]

@@ -1,0 +1,49 @@
+"""What every prompt says about the system under test."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from faultstream.campaigns.signals import ABORT, RECOVERY
+from faultstream.campaigns.space import Space
+from faultstream.durations import format_duration
+from faultstream.events import Check
+
+
+def section(title: str, lines: Iterable[str]) -> str:
+    return "\n".join([f"{title}:", *(f"- {line}" for line in lines)])
+
+
+def call_graph(space: Space) -> str:
+    callees: dict[str, list[str]] = defaultdict(list)
+    for caller, callee in dict.fromkeys(space.calls):
+        callees[caller].append(callee)
+    lines = [f"{caller} calls {', '.join(called)}" for caller, called in callees.items()]
+    return section("Call graph", lines or ["It is not known."])
+
+
+def signals(space: Space) -> str:
+    plan = space.plan(space.candidates[:1])
+    breaches: dict[str, list[str]] = defaultdict(list)
+    for check in plan.checks:
+        if check.name in space.signals:
+            breaches[check.name].append(_breach(check))
+    phases = plan.experiment.phases
+    allowed_s = (plan.expect and plan.expect.recovered_within_s) or phases.recovery
+    breaches[RECOVERY].append(
+        f"the system is not back to normal {format_duration(allowed_s)} after the fault"
+    )
+    if plan.experiment.abort:
+        breaches[ABORT].append("the harm is so severe that the fault is removed early")
+    title = f"Signals (a fault lasts {format_duration(phases.fault)} unless it says otherwise)"
+    return section(title, (f"{name} fires if {', or '.join(ways)}" for name, ways in breaches.items()))
+
+
+def _breach(check: Check) -> str:
+    """
+    >>> _breach(Check(name="slow", series="p99_ms", side="below", bound=3, relative=True, during=("fault",)))
+    'the mean p99_ms in the fault phase is over 3 times its baseline'
+    """
+    phases = " or ".join(phase for phase in check.during if phase != "baseline")
+    side = "over" if check.side == "below" else "under"
+    bound = f"{check.bound:g}" + (" times its baseline" if check.relative else "")
+    return f"the {check.statistic} {check.series} in the {phases} phase is {side} {bound}"

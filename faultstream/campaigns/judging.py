@@ -1,0 +1,116 @@
+"""From a run's folder to an injection's outcome. It reads only files, so a crash changes no answer."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from faultstream.campaigns.records import Outcome, Served, Weakness
+from faultstream.campaigns.signals import ABORT, RECOVERY
+from faultstream.campaigns.space import Candidate
+from faultstream.events import FaultEvent, Frame, Phase, Stopped, Verdict
+from faultstream.offline.study.figures_corrected import served
+from faultstream.offline.study.measuring import measure_one
+from faultstream.offline.study.own_runs import study_run
+from faultstream.reports.summary import write_summary
+from faultstream.runs.finished import read_run
+from faultstream.runs.playback import Overrides, from_recording, play
+from faultstream.runs.recording import Recording, is_recording
+from faultstream.streams.runners import open_runner
+
+_RECOVERED_IN_TIME = "recovered within "
+
+
+@dataclass(frozen=True)
+class Course:
+    """How far a run got."""
+
+    attempted: bool = False
+    """Whether it came as far as its fault."""
+    injected: bool = False
+    """Whether the fault landed, and ended when it should or by an abort condition."""
+    unfinished: frozenset[str] = frozenset()
+    """The phases after the fault that it did not see through."""
+    stop: Stopped | None = None
+
+
+def course_of(folder: Path) -> Course:
+    if not is_recording(folder / "recording"):
+        return Course()
+    recording = Recording(folder / "recording")
+    marks: dict[str, float] = {}
+    ends: dict[str, float] = {}
+    reached, stop = recording.started.start, None
+    for event in recording.events():
+        match event:
+            case Frame():
+                reached = max(reached, event.time)
+            case Phase():
+                ends[event.name] = event.time + event.planned_s
+            case FaultEvent():
+                marks[event.state] = event.time
+            case Stopped():
+                stop = stop or event
+    horizon = reached + recording.started.step_s
+    if stop and stop.outcome == "fail":
+        injected = "active" in marks
+    else:
+        injected = "active" in marks and "cleared" in marks and not (stop and stop.time <= marks["cleared"])
+    unfinished = {phase for phase in ("recovery", "cooldown") if phase not in ends or ends[phase] > horizon}
+    return Course("requested" in marks, injected, frozenset(unfinished), stop)
+
+
+async def complete_files(folder: Path) -> None:
+    """Give a run that was killed its results and report, from its recording."""
+    recording = Recording(folder / "recording")
+    async with open_runner(None) as runner:
+        result = await play(from_recording(recording, recording.started.name), folder, Overrides(), runner)
+    write_summary(folder, [result])
+
+
+async def judge(folder: Path, number: int, candidate: Candidate) -> Outcome:
+    verdict, course = read_run(folder).verdict, course_of(folder)
+    if not any(fault.landed for fault in verdict.faults):
+        why = next((fault.detail for fault in verdict.faults if fault.detail), "the fault never took effect")
+        return Outcome(number=number, candidate=candidate, state="not_landed", doubts=(why,))
+    measured = await measure_one(study_run(Recording(folder / "recording")))
+    evidence, doubts = read_signals(verdict, course)
+    return Outcome(
+        number=number,
+        candidate=candidate,
+        weaknesses=tuple(Weakness(signal, candidate.target) for signal in evidence),
+        evidence=evidence,
+        doubts=doubts,
+        baseline=Served(**asdict(served(measured, "baseline"))),
+        fault=Served(**asdict(served(measured, "fault"))),
+    )
+
+
+def read_signals(verdict: Verdict, course: Course) -> tuple[dict[str, str], tuple[str, ...]]:
+    """Return the signals that fired, with what was measured, and why others could not be judged."""
+    evidence: dict[str, str] = {}
+    doubts: dict[str, str] = {}
+    for signal, outcome, detail in _readings(verdict, course):
+        if outcome != "pass":
+            (evidence if outcome == "fail" else doubts).setdefault(signal, detail)
+    return evidence, tuple(f"{signal}: {why}" for signal, why in doubts.items() if signal not in evidence)
+
+
+def _readings(verdict: Verdict, course: Course) -> Iterator[tuple[str, str, str]]:
+    for check in verdict.checks:
+        if check.during in ("warmup", "baseline"):  # What precedes a fault is not its doing.
+            continue
+        signal, phase = check.name, check.during
+        if not check.series and check.name.startswith(_RECOVERED_IN_TIME):
+            # A recovery that was seen stands, but one that was not may only have been cut off.
+            signal, phase = RECOVERY, "recovery" if check.value is None else phase
+        if phase in course.unfinished:
+            yield signal, "inconclusive", f"the run did not see its {phase} phase through"
+        elif check.series and check.series in check.detail:
+            yield signal, check.outcome, check.detail
+        else:
+            yield signal, check.outcome, ": ".join(filter(None, (check.series, check.detail)))
+    for fault in verdict.faults:
+        if fault.exercised is False:
+            yield "exercised", "inconclusive", fault.exercise
+    if stop := course.stop:
+        yield ABORT if stop.outcome == "fail" else "stopped", stop.outcome, stop.reason

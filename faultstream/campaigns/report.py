@@ -1,0 +1,119 @@
+"""What a campaign's folder adds up to, written to its summary.json and report.html."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from faultstream.campaigns import reproduction
+from faultstream.campaigns.folder import Folder
+from faultstream.campaigns.records import VERSION, Choice, Heading, Outcome, Weakness
+from faultstream.reports.templating import page_environment
+from faultstream.runs.statistics import area
+from faultstream.runs.wording import count, number
+
+
+@dataclass(frozen=True)
+class Injection:
+    outcome: Outcome
+    choice: Choice | None
+    new: tuple[Weakness, ...]
+    known: int
+    """How many weaknesses had been found once it was judged."""
+
+    @property
+    def in_place_of_signals(self) -> str:
+        if self.outcome.state == "not_landed":
+            return "never took effect"
+        return "none for certain" if self.outcome.doubts else "none"
+
+
+@dataclass(frozen=True)
+class Report:
+    heading: Heading
+    injections: Sequence[Injection]
+
+    @property
+    def weaknesses(self) -> dict[Weakness, Outcome]:
+        """Each with the injection that first showed it, in order of discovery."""
+        return {weakness: each.outcome for each in self.injections for weakness in each.new}
+
+    @property
+    def curve(self) -> list[int]:
+        return [injection.known for injection in self.injections]
+
+    @property
+    def area(self) -> float:
+        return area(self.curve)
+
+    @property
+    def fallbacks(self) -> int:
+        return sum(each.choice.fell_back for each in self.injections if each.choice)
+
+    @property
+    def conclusive(self) -> bool:
+        """Whether the budget is spent, and to some purpose: a run with only doubts proves nothing."""
+        outcomes = (each.outcome for each in self.injections if each.outcome.state == "judged")
+        told = any(outcome.weaknesses or not outcome.doubts for outcome in outcomes)
+        return told and len(self.injections) == self.heading.budget
+
+    @property
+    def headline(self) -> str:
+        found, spent, budget = len(self.weaknesses), len(self.injections), self.heading.budget
+        of_budget = f"{spent} of " if spent < budget else ""
+        return f"{found} weakness{'es' * (found != 1)} in {of_budget}{count(budget, 'injection')}"
+
+    @property
+    def remarks(self) -> Iterator[str]:
+        if self.fallbacks:
+            yield f"The strategy fell back on chance for {self.fallbacks} of {len(self.injections)} choices."
+        for injection in self.injections:
+            outcome = injection.outcome
+            what = "never took effect" if outcome.state == "not_landed" else "was not wholly judged"
+            if outcome.doubts:
+                doubts = "; ".join(outcome.doubts)
+                yield f"Injection {outcome.number} ({outcome.candidate.id}) {what}: {doubts}"
+
+
+def read_report(folder: Folder, heading: Heading) -> Report:
+    known: set[Weakness] = set()
+    injections = []
+    for outcome in folder.outcomes():
+        new = tuple(weakness for weakness in outcome.weaknesses if weakness not in known)
+        known.update(new)
+        injections.append(Injection(outcome, folder.choice(outcome.number), new, len(known)))
+    return Report(heading, injections)
+
+
+def write_report(folder: Folder, heading: Heading) -> Report:
+    report = read_report(folder, heading)
+    summary = {
+        "version": VERSION,
+        "strategy": heading.strategy,
+        "seed": heading.seed,
+        "budget": heading.budget,
+        "candidates": [injection.outcome.candidate.id for injection in report.injections],
+        "discovery_curve": report.curve,
+        "auc": report.area,
+        "fallbacks": report.fallbacks,
+        "weaknesses": [
+            {
+                "signal": weakness.signal,
+                "service": weakness.service,
+                "injection": outcome.number,
+                "candidate": outcome.candidate.id,
+                "experiment": f"{folder.run(outcome.number).name}/{reproduction.FILE}",
+            }
+            for weakness, outcome in report.weaknesses.items()
+        ],
+    }
+    folder.add_report(summary, _render(report, folder))
+    return report
+
+
+def _render(report: Report, folder: Folder) -> str:
+    environment = page_environment(__package__)
+    environment.filters.update(number=number)
+    return environment.get_template("campaign.html").render(
+        report=report,
+        folder_of=lambda outcome: folder.run(outcome.number).name,
+        experiment=reproduction.FILE,
+    )

@@ -1,0 +1,82 @@
+"""A language model chooses. All that its reply can do is name an untried candidate."""
+
+import logging
+import random
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from faultstream.campaigns import briefing
+from faultstream.campaigns.records import Choice, Outcome
+from faultstream.campaigns.space import Candidate
+from faultstream.campaigns.strategies.base import Brief
+from faultstream.clients.models.answers import ATTEMPTS, Rejected, answer, read_object
+from faultstream.clients.models.api import quoted
+from faultstream.clients.models.conversation import Prompt, Request
+from faultstream.clients.models.model import Model
+
+TEMPERATURE = 0.2
+
+_TASK = """\
+You are planning a chaos experiment on a system of services. Faults are injected one at a time, and the \
+system is healthy before each. When a fault on a service sets off a signal, that pair of signal and service \
+is a weakness. Find as many different weaknesses as you can, as early as you can. A pair that is already \
+known earns nothing, and one fault can earn several."""
+_FORM = """\
+Reply with one JSON object and nothing else. It has two keys: "reasoning", a sentence or two, and then \
+"candidate", the id of one untried candidate."""
+
+log = logging.getLogger(__name__)
+
+
+class _Pick(Struct):
+    candidate: str
+    reasoning: str = ""
+
+
+class Llm:
+    def __init__(self, brief: Brief, model: Model, max_tokens: int) -> None:
+        self.name = model.name.arm
+        self._brief = brief
+        self._model = model
+        self._max_tokens = max_tokens
+        self._preamble = (_TASK, briefing.call_graph(brief.space), briefing.signals(brief.space))
+
+    async def choose(self, untried: Sequence[Candidate], history: Sequence[Outcome]) -> Choice:
+        about = f"injection {len(history) + 1}"
+        request = Request((Prompt(self._prompt(untried, history)),), self._max_tokens, TEMPERATURE)
+        said = await answer(self._model, request, lambda text: _read_pick(text, untried, history), about)
+        if pick := said.value:
+            attempts = len(said.failures) + 1
+            return Choice(candidate=pick.candidate, rationale=quoted(pick.reasoning), attempts=attempts)
+        # Seeded by the place as well, so that a resumed campaign draws the same.
+        drawn = random.Random(f"{self._brief.seed}/{len(history)}").choice(untried)
+        why = f"drawn at random after {ATTEMPTS} failed attempts; the last: {said.failures[-1]}"
+        self._model.note("fallback", about, candidate=drawn.id)
+        log.warning("%s: %s was %s", about, drawn.id, why)
+        return Choice(candidate=drawn.id, rationale=why, attempts=ATTEMPTS, fell_back=True)
+
+    def _prompt(self, untried: Sequence[Candidate], history: Sequence[Outcome]) -> str:
+        parts = (
+            *self._preamble,
+            briefing.section("Injected so far", list(map(_result, history)) or ["Nothing."]),
+            briefing.section("Untried candidates", (f"{each.id}: {each.description}" for each in untried)),
+            f"Choose injection {len(history) + 1} of {self._brief.budget}. {_FORM}",
+        )
+        return "\n\n".join(parts)
+
+
+def _result(outcome: Outcome) -> str:
+    fired = ", ".join(weakness.signal for weakness in outcome.weaknesses) or "no signal"
+    result = f"set off {fired}" if outcome.state == "judged" else "never took effect"
+    return f"{outcome.candidate.description}: {result}"
+
+
+def _read_pick(text: str, untried: Sequence[Candidate], history: Sequence[Outcome]) -> _Pick:
+    pick = read_object(text, _Pick)
+    wanted = pick.candidate.strip().upper()
+    if any(wanted == candidate.id for candidate in untried):
+        return _Pick(wanted, pick.reasoning)
+    if any(wanted == outcome.candidate.id for outcome in history):
+        raise Rejected(f"{wanted} has been tried already")
+    raise Rejected(f'"{pick.candidate[:40]}" is not the id of a listed candidate')

@@ -1,0 +1,1 @@
+"""Clients of outside systems: HTTP, Kubernetes, S3 and language models."""

@@ -1,0 +1,84 @@
+"""Questions whose answer is a JSON object. A reply is data: it is checked against a type, or rejected."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import msgspec
+from msgspec import structs
+
+from faultstream.clients.models.api import ModelError, quoted
+from faultstream.clients.models.conversation import Prompt, Request
+from faultstream.clients.models.model import Model
+
+T = TypeVar("T")
+
+ATTEMPTS = 3
+
+
+class Rejected(Exception):
+    """The reply is no answer. The model is told this message, so it should say what to mend."""
+
+
+@dataclass(frozen=True)
+class Answer(Generic[T]):
+    value: T | None
+    """None if every attempt failed."""
+    failures: tuple[str, ...]
+    """Why each attempt that failed did."""
+    replied: bool
+    """False if the failures were all the service's, and so say nothing about the model."""
+
+
+async def answer(model: Model, request: Request, read: Callable[[str], T], about: str) -> Answer[T]:
+    """Ask until `read` accepts a reply, showing the model each one that it rejects and why."""
+    failures: list[str] = []
+    replied = False
+    for _ in range(ATTEMPTS):
+        try:
+            reply = await model.ask(request, about)
+        except ModelError as error:
+            failures.append(str(error))
+            continue
+        replied = True
+        try:
+            return Answer(read(reply.text), tuple(failures), replied)
+        except Rejected as rejection:
+            cut = f", and it was cut off at {request.max_tokens} tokens" if reply.stop == "length" else ""
+            reason = quoted(rejection) + cut
+        failures.append(reason)
+        model.note("rejection", about, reason=reason)
+        again = Prompt(f"That reply was rejected: {reason}. Answer again, with the JSON object alone.")
+        said = structs.replace(reply, tool_calls=())  # No tool was offered, so none will give a result.
+        request = structs.replace(request, messages=(*request.messages, said, again))
+    return Answer(None, tuple(failures), replied)
+
+
+def read_object(text: str, schema: type[T]) -> T:
+    """Return the one JSON object in a reply, whatever code fence, reasoning or politeness surrounds it.
+
+    >>> read_object('<think>{"a": 1}?</think> Here you are: ```json {"a": 2} ```', dict[str, int])
+    {'a': 2}
+    """
+    text = text.rpartition("</think>")[2]
+    start, end = text.find("{"), text.rfind("}")
+    if not 0 <= start < end:
+        raise Rejected("it holds no whole JSON object")
+    try:
+        value = msgspec.json.decode(text[start : end + 1], type=schema)
+        json.loads(text[start : end + 1], object_pairs_hook=_refuse_repeats, parse_int=str)
+    except msgspec.ValidationError as error:
+        raise Rejected(re.sub(r" - at `\$\.", " in `", str(error))) from None
+    except (msgspec.DecodeError, RecursionError):
+        raise Rejected("it is not exactly one well-formed JSON object") from None
+    return value
+
+
+def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
+    """Small models give several answers under one key, of which a decoder would keep the last."""
+    for key, times in Counter(key for key, _ in pairs).items():
+        if times > 1:
+            raise Rejected(f'it gives "{key[:40]}" {times} times')

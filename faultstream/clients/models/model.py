@@ -1,0 +1,79 @@
+"""A model as the rest of faultstream sees it."""
+
+import logging
+from dataclasses import dataclass
+
+import tenacity
+
+from faultstream.clients.models.api import Adapted, Api, ModelError, Transient, Unreachable, Unusable
+from faultstream.clients.models.budget import CallBudget
+from faultstream.clients.models.conversation import Reply, Request
+from faultstream.clients.models.names import ModelName
+from faultstream.clients.models.transcript import Transcript
+from faultstream.errors import InputError
+
+TRIES = 3
+FIRST_WAIT_S = 1.0
+MAX_WAIT_S = 60.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Model:
+    name: ModelName
+    api: Api
+    budget: CallBudget
+    transcript: Transcript
+    _has_replied: bool = False
+
+    @classmethod
+    def open(cls, name: ModelName, budget: CallBudget, transcript: Transcript) -> "Model":
+        try:
+            return cls(name, name.connect(), budget, transcript)
+        except Unusable as error:
+            raise InputError(f"{name}: {error}") from None
+
+    async def ask(self, request: Request, about: str = "") -> Reply:
+        """Return the reply, trying again after throttling and outages. `about` is for the transcript.
+
+        `ModelError` means that this request failed and another may not. `InputError` means that there is no
+        use in going on: the budget is spent, or the credentials, the name or the address are wrong.
+        """
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(Transient),
+            stop=tenacity.stop_after_attempt(TRIES),
+            wait=_wait_s,
+            reraise=True,
+        )
+        try:
+            reply: Reply = await retrying(self._send, request, about)
+        except ModelError as error:
+            if isinstance(error, Unusable) or (isinstance(error, Unreachable) and not self._has_replied):
+                raise InputError(f"{self.name}: {error}") from None
+            raise
+        self._has_replied = True
+        return reply
+
+    def note(self, event: str, about: str, **details: object) -> None:
+        self.transcript.add(event, model=str(self.name), about=about, **details)
+
+    async def _send(self, request: Request, about: str) -> Reply:
+        while True:
+            self.budget.spend()
+            try:
+                reply = await self.api.send(request)
+            except ModelError as error:
+                self.note("call", about, request=request, error=str(error))
+                if not isinstance(error, Adapted):
+                    raise
+                log.warning("%s: %s", self.name, error)
+            else:
+                self.note("call", about, request=request, reply=reply)
+                return reply
+
+
+def _wait_s(state: tenacity.RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    asked_s = error.wait_s if isinstance(error, Transient) else 0
+    return min(max(asked_s, tenacity.wait_exponential(multiplier=FIRST_WAIT_S)(state)), MAX_WAIT_S)

@@ -1,0 +1,211 @@
+"""One run of an experiment, phase by phase."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Coroutine
+from functools import partial
+from typing import Any, Literal
+
+from faultstream.errors import InputError
+from faultstream.events import (
+    INJECTOR,
+    FaultEvent,
+    Phase,
+    PhaseName,
+    Progress,
+    RunStarted,
+    Settings,
+    Stopped,
+)
+from faultstream.experiments.description import setup_of
+from faultstream.experiments.live import CONTROL, LiveRun
+from faultstream.experiments.plan import Step
+from faultstream.experiments.safety.guard import Alarm, Guard
+from faultstream.experiments.safety.journal import journalled
+from faultstream.experiments.setup import Rig
+from faultstream.experiments.spec import Load
+from faultstream.injectors.base import Injection, NotRemoved
+from faultstream.producers.base import Grid, sleep_until
+from faultstream.streams.runner import new_run_id
+from faultstream.tasks import first_of
+
+_GUARD_INTERVAL_S = 0.1
+_INTERRUPTED: Alarm = ("inconclusive", "the run was interrupted")
+
+log = logging.getLogger(__name__)
+
+
+class Protocol:
+    def __init__(self, rig: Rig, name: str, labels: dict[str, str], interrupt: asyncio.Event) -> None:
+        plan, start = rig.plan, round(time.time(), 3)
+        self._rig = rig
+        self._phases = phases = plan.experiment.phases
+        self._interrupt = interrupt
+        self.started = RunStarted(
+            run=new_run_id(name),
+            name=name,
+            start=start,
+            step_s=plan.step_s,
+            sources=(CONTROL, INJECTOR, *(producer.source for producer in rig.producers)),
+            settings=Settings(
+                baseline_from=start + phases.warmup,
+                baseline_until=start + phases.warmup + phases.baseline,
+                detectors=plan.detectors,
+                window_s=plan.step_s,
+                service_label=plan.experiment.telemetry.service_label,
+                calls=rig.calls,
+                seed=plan.experiment.seed,
+                false_alerts_per_hour=plan.experiment.false_alerts_per_hour,
+                checks=plan.checks,
+                expect=plan.expect,
+            ),
+            labels=labels,
+            setup=setup_of(plan),
+        )
+        self.guard = Guard(self.started, plan.experiment.abort, plan.grace_s)
+        self.stopped = False
+        self.may_go_on = True
+        """False after an interruption, or with a fault left behind: no other run may then start."""
+        self._live: LiveRun
+
+    async def conduct(self, live: LiveRun) -> None:
+        self._live = live
+        async with live.fed_by(self._rig.producers):
+            await first_of(self._go_through_phases(), self._report_progress())
+
+    async def _go_through_phases(self) -> None:
+        phases = self._phases
+        await self._spend("warmup", phases.warmup, until=self.started.settings.baseline_from)
+        await self._spend("baseline", phases.baseline, until=self.started.settings.baseline_until)
+        if self.may_go_on and (objection := self.guard.objection_to_baseline()):
+            self._stop(("inconclusive", f"the baseline is not healthy, so nothing was injected: {objection}"))
+        for steps in self._rig.plan.faults or [()]:
+            if self.stopped:
+                return
+            if steps:
+                self._enter("fault", sum(step.fault.duration_s for step in steps))
+                for step in steps:
+                    if self.stopped or not await self._inject(step):
+                        break
+            else:
+                await self._spend("fault", phases.fault)
+            await self._spend("recovery", phases.recovery)
+            self._heed_aborts()
+        await self._spend("cooldown", phases.cooldown)
+        if not self.stopped:
+            await self._interruptibly(self._await_answers())
+        self._heed_aborts()
+        if not self.stopped and not self._rig.plan.checks:
+            async for sign in self._rig.still_dead():
+                self._stop(("fail", f"what was up is not up again: {sign}"))
+
+    def _heed_aborts(self) -> None:
+        """A condition that is met only after the fault, as under a long range, still fails the run."""
+        if self.guard.tripped and not self.stopped:
+            self._stop(self.guard.tripped)
+
+    async def _await_answers(self) -> None:
+        """What the load asked for within the phases belongs to them, however late it ends."""
+        end, load = self._live.reached, self._rig.plan.experiment.load or Load()
+        deadline = end + load.timeout + self._rig.plan.grace_s
+        while self.guard.overdue_since <= end and time.time() < deadline:
+            await asyncio.sleep(_GUARD_INTERVAL_S)
+        await self._live.reach(self.guard.load_passed)
+
+    def _enter(self, name: PhaseName, planned_s: float) -> float:
+        run, now = self.started.run, self._live.now()
+        self._live.publish(
+            Phase(run=run, source=CONTROL.name, time=now, name=name, planned_s=float(planned_s))
+        )
+        return now
+
+    async def _spend(self, name: PhaseName, duration_s: float, until: float | None = None) -> None:
+        if duration_s and self.may_go_on:
+            entered = self._enter(name, duration_s)
+            # To a whole tick, so that a phase as long as a query's range has a window of its own.
+            end = until or next(Grid(entered + duration_s, self.started.step_s).ticks())
+            await self._interruptibly(self._see_through(end))
+
+    async def _interruptibly(self, waiting: Coroutine[Any, Any, None]) -> None:
+        await first_of(waiting, self._interrupt.wait())
+        if self._interrupt.is_set():
+            self._stop(_INTERRUPTED)
+
+    async def _see_through(self, end: float) -> None:
+        await sleep_until(end)
+        await self._live.reach(end)
+
+    def _stop(self, alarm: Alarm) -> None:
+        self.stopped = True
+        self.may_go_on &= not self._interrupt.is_set()
+        outcome, reason = alarm
+        run, now = self.started.run, self._live.now()
+        self._live.publish(Stopped(run=run, source=CONTROL.name, time=now, outcome=outcome, reason=reason))
+
+    async def _inject(self, step: Step) -> bool:
+        """Return once the fault is gone, and say whether it landed."""
+        states: list[str] = []
+        report = partial(self._report, step, states, None)
+        report("requested", time.time(), "")
+        remove = asyncio.Event()
+        try:
+            injection = await self._rig.prepare(step)
+            report = partial(self._report, step, states, injection)
+            if alarm := self._alarm():
+                self._stop(alarm)
+                report("failed", time.time(), "the run stopped first")
+                return False
+            with journalled(injection):
+                injecting = asyncio.create_task(self._rig.injector.inject(injection, remove, report))
+                try:
+                    while not injecting.done() and not (alarm := self._alarm()):
+                        await asyncio.wait([injecting], timeout=_GUARD_INTERVAL_S)
+                finally:  # Whatever ends the wait, a producer's crash too, the fault goes first.
+                    remove.set()
+                    if alarm:
+                        self._stop(alarm)
+                    await injecting
+        except NotRemoved as error:
+            log.error("%s; then run `faultstream cleanup`", error)
+            self._stop(("inconclusive", f"a fault may still be in place: {error}"))
+            self.may_go_on = False
+        except InputError as error:
+            report("failed", time.time(), str(error))
+            self._stop(("inconclusive", str(error)))
+        return "active" in states
+
+    def _alarm(self) -> Alarm | None:
+        return _INTERRUPTED if self._interrupt.is_set() else self.guard.alarm()
+
+    def _report(
+        self,
+        step: Step,
+        states: list[str],
+        injection: Injection | None,
+        state: Literal["requested", "active", "cleared", "failed"],
+        moment: float,
+        detail: str,
+    ) -> None:
+        states.append(state)
+        self._live.publish(
+            FaultEvent(
+                run=self.started.run,
+                source=INJECTOR.name,
+                fault=step.id,
+                state=state,
+                time=moment,
+                target=step.fault.target,
+                kind=step.fault.kind,
+                detail=detail,
+                step=step.label,
+                duration_s=step.fault.duration_s,
+                reach=self._rig.reach(injection) if injection else None,
+            )
+        )
+
+    async def _report_progress(self) -> None:
+        while True:
+            await asyncio.sleep(self.started.step_s)
+            known_until = time.time() - self._rig.injector.lag_s
+            self._live.publish(Progress(run=self.started.run, source=INJECTOR.name, time=known_until))

@@ -1,0 +1,1 @@
+"""What keeps an experiment from doing lasting harm."""

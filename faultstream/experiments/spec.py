@@ -1,0 +1,157 @@
+"""The experiment file. These records are its keys, and their docstrings its JSON Schema's descriptions."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from faultstream.clients.http import HttpAccess
+from faultstream.documents import Duration, seconds
+from faultstream.events import PhaseName, Settings
+from faultstream.injectors.agent.faults import AnyAgentFault
+from faultstream.injectors.faults import Fault, Port
+from faultstream.injectors.local.process import Process
+from faultstream.producers.load.series import DEFAULT_TIMEOUT_S
+
+InjectorName = Literal["local", "chaos-mesh", "litmus", "agent"]
+AnyFault = Fault | AnyAgentFault
+Count = Annotated[int, Meta(ge=1)]
+Namespace = Annotated[str, Meta(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\Z")]
+
+DEFAULT_RATE = 30
+_DEFAULTS = Settings(baseline_until=0)
+
+
+class _Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Agent(_Section, frozen=True, kw_only=True):
+    """An agent's HTTP tools, which it calls through a local proxy, and where it reports decisions."""
+
+    upstreams: Annotated[dict[str, str], Meta(min_length=1)]
+    port: Port = 9000
+    decisions_port: Port | None = None
+    read_paths: list[str] = []
+
+
+class Target(_Section, frozen=True, kw_only=True):
+    """All that faults may touch: Kubernetes namespaces, local processes, or an agent's tool calls."""
+
+    namespaces: list[Namespace] = []
+    label: str = "app"
+    context: str | None = None
+    kubeconfig: str | None = None
+    service_account: str = "litmus-admin"
+    processes: dict[str, Process] = {}
+    agent: Agent | None = None
+
+
+class ScrapeTarget(_Section, frozen=True, kw_only=True):
+    """An endpoint with a token of its own."""
+
+    url: str
+    token_file: str | None = None
+
+
+class Telemetry(_Section, frozen=True, kw_only=True):
+    """Where the metrics come from. In URLs and queries, $namespace stands for the run's own."""
+
+    step: Duration | None = None
+    prometheus: str | None = None
+    queries: str | dict[str, Any] | None = None
+    kubernetes: bool | None = None
+    scrape: dict[str, str | ScrapeTarget] = {}
+    access: HttpAccess = field(default_factory=HttpAccess)
+    grace: Duration | None = None
+    service_label: str | None = None
+    calls: dict[str, list[str]] = {}
+
+    @property
+    def scrape_targets(self) -> dict[str, ScrapeTarget]:
+        return {
+            name: ScrapeTarget(url=each) if isinstance(each, str) else each
+            for name, each in self.scrape.items()
+        }
+
+    @property
+    def call_pairs(self) -> list[tuple[str, str]]:
+        return [(caller, callee) for caller, callees in self.calls.items() for callee in callees]
+
+
+class Load(_Section, frozen=True, kw_only=True):
+    """The load to keep on the system, from the warm-up to the end."""
+
+    generator: Literal["builtin", "wrk", "wrk-job"] = "builtin"
+    url: str | list[str] | None = None
+    rate: Count | None = None
+    timeout: Duration = seconds(DEFAULT_TIMEOUT_S)
+    connections: Count | None = None
+    threads: Count = 2
+    script: str | None = None
+    program: str = "wrk"
+    image: str | None = None
+    env: dict[str, str] = {}
+
+
+class Phases(_Section, frozen=True, kw_only=True):
+    """How long each phase lasts, and a command to run before them."""
+
+    reset: str | list[str] | None = None
+    reset_timeout: Duration = seconds(600)
+    warmup: Duration = seconds(2)  # The load takes a moment to start, and a rate takes two samples.
+    baseline: Duration
+    fault: Duration = seconds(60)
+    recovery: Duration = seconds(60)
+    cooldown: Duration = seconds(0)
+
+
+class CheckEntry(_Section, frozen=True, kw_only=True):
+    """A bound on every series that a selector matches: a number, or a multiple of its baseline like 3x."""
+
+    series: str
+    name: str | None = None
+    below: float | str | None = None
+    above: float | str | None = None
+    statistic: Literal["mean", "worst"] = "mean"
+    during: PhaseName | list[PhaseName] = field(default_factory=lambda: ["baseline", "fault", "recovery"])
+
+
+class Abort(_Section, frozen=True, kw_only=True):
+    """Remove the fault at once if a series stays above or below a number for some time."""
+
+    series: str
+    below: float | None = None
+    above: float | None = None
+    lasting: Duration = field(default=seconds(0), name="for")
+
+
+class Expect(_Section, frozen=True, kw_only=True):
+    """What must become of the faults."""
+
+    noticed_within: Duration | None = None
+    blamed: bool = False
+    recovered_within: Duration | None = None
+    paged_within: Duration | None = None
+    paged_by: str | list[str] = []
+    paging_severities: str | list[str] = []
+
+
+class Experiment(_Section, frozen=True, kw_only=True):
+    """A faultstream experiment."""
+
+    version: Literal[1] = 1
+    name: str | None = None
+    target: Literal["sandbox"] | Target
+    injector: InjectorName | list[InjectorName] = []
+    telemetry: Telemetry = field(default_factory=Telemetry)
+    load: Load | None = None
+    phases: Phases
+    faults: list[AnyFault] = []
+    checks: list[CheckEntry] = []
+    abort: list[Abort] = []
+    expect: Expect | None = None
+    detectors: list[str] = []
+    false_alerts_per_hour: Annotated[float, Meta(gt=0, le=3600)] = _DEFAULTS.false_alerts_per_hour
+    repetitions: Annotated[int, Meta(ge=1, le=1000)] = 1
+    labels: dict[str, str | int] = {}
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0

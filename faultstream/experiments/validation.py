@@ -1,0 +1,139 @@
+"""What can be wrong between the sections of an experiment, where each is right by itself."""
+
+import difflib
+import math
+import re
+from collections.abc import Iterator, Sequence
+
+from faultstream.agent.rules import RULE_TYPES
+from faultstream.durations import format_duration
+from faultstream.experiments.plan import Plan
+from faultstream.experiments.spec import Abort, CheckEntry, Experiment, InjectorName, Target
+from faultstream.injectors.agent.faults import AgentFault
+from faultstream.producers.agent import confidence, tool_calls
+from faultstream.producers.load import series
+from faultstream.producers.prometheus import promql
+from faultstream.producers.prometheus.queries import kubernetes_queries
+from faultstream.series import fold_series, format_series, parse_series
+from faultstream.streams.stages.scoring import MIN_BASELINE_WINDOWS
+
+
+def injectors_for(experiment: Experiment) -> tuple[InjectorName, ...]:
+    """Those that suit the target. The first is the default."""
+    target = experiment.target
+    if isinstance(target, Target) and target.namespaces:
+        return "chaos-mesh", "litmus"
+    return ("agent",) if isinstance(target, Target) and target.agent else ("local",)
+
+
+def mistakes_in(plan: Plan) -> Iterator[str]:
+    experiment = plan.experiment
+    target, telemetry, phases = experiment.target, experiment.telemetry, experiment.phases
+    if (
+        isinstance(target, Target)
+        and sum(map(bool, (target.namespaces, target.processes, target.agent))) != 1
+    ):
+        yield "target: needs either `namespaces`, `processes` or `agent`, or write `target: sandbox`"
+    if not set(plan.injectors) <= set(injectors_for(experiment)):
+        yield (
+            "injector: namespaces take chaos-mesh or litmus; processes and the sandbox take local; "
+            "an agent takes agent"
+        )
+    if target != "sandbox" and not (
+        plan.agent or telemetry.prometheus or telemetry.scrape or experiment.load
+    ):
+        yield "telemetry: needs `prometheus` or `scrape`, or the experiment needs `load`"
+    if (telemetry.queries or telemetry.kubernetes) and not telemetry.prometheus:
+        yield "telemetry: queries need `prometheus`"
+    if telemetry.prometheus and not (plan.queries or plan.asks_kubernetes):
+        yield "telemetry: `prometheus` needs `queries`, or `kubernetes: true`"
+    if phases.baseline < (shortest_s := (MIN_BASELINE_WINDOWS + 1) * plan.step_s):
+        yield f"phases.baseline: must be at least {format_duration(shortest_s)} at this step"
+    if plan.expect and not plan.faults:
+        yield "expect: is about faults, and there are none"
+    if plan.expect and plan.expect.paged_within_s is not None and not telemetry.prometheus:
+        yield "expect.paged_within: needs `telemetry.prometheus`, whose alerting rules it goes by"
+    for number, abort in enumerate(experiment.abort):
+        bounds = [bound for bound in (abort.below, abort.above) if bound is not None]
+        if not bounds:
+            yield f"abort[{number}]: needs a bound: `below` or `above`"
+        elif not all(map(math.isfinite, bounds)):
+            yield f"abort[{number}]: a bound must be a finite number"
+    for number, entry in enumerate(experiment.checks):
+        for phase in [entry.during] if isinstance(entry.during, str) else entry.during:
+            if not getattr(phases, phase):
+                yield f"checks[{number}].during: the {phase} phase has no length"
+    yield from _agent_mistakes(plan)
+    yield from _load_mistakes(plan)
+    yield from _selector_mistakes(plan)
+    if len(plan.namespaces) > 1:
+        texts = [query.promql for query in plan.queries] + [t.url for t in telemetry.scrape_targets.values()]
+        if texts and not any("$namespace" in text for text in (*texts, telemetry.prometheus or "")):
+            yield "telemetry: with several namespaces, write $namespace in it, or they would share one's data"
+
+
+def _agent_mistakes(plan: Plan) -> Iterator[str]:
+    if plan.agent and plan.agent.port == plan.agent.decisions_port:
+        yield "target.agent.decisions_port: is the proxy's `port` too; choose another"
+    for number, fault in enumerate(plan.experiment.faults):
+        place = f"faults[{number}].kind"
+        if isinstance(fault, AgentFault) and not plan.agent:
+            yield f"{place}: {fault.kind} is a fault of an agent's tools, and needs `target.agent`"
+        elif plan.agent and not isinstance(fault, AgentFault):
+            yield f"{place}: an agent's tools cannot take {fault.kind}; choose from {', '.join(RULE_TYPES)}"
+
+
+def _load_mistakes(plan: Plan) -> Iterator[str]:
+    if (section := plan.experiment.load) is None:
+        return
+    if not section.url and plan.experiment.target != "sandbox":
+        yield 'load: the key "url" is missing'
+    if not section.timeout:
+        yield "load.timeout: must be above 0; it is how long a request may wait for its answer"
+    if section.generator == "builtin" and section.script:
+        yield "load.script: the built-in generator runs no Lua; add `generator: wrk`"
+    if section.generator != "builtin" and isinstance(section.url, list):
+        yield "load.url: wrk takes one URL; a script can vary the requests"
+    if section.generator == "wrk-job" and not (section.image and plan.namespaces):
+        yield "load: a wrk-job needs an `image` that holds wrk2, and a target with `namespaces`"
+    if len(plan.namespaces) > 1 and section.generator != "wrk-job" and "$namespace" not in str(section.url):
+        yield "load.url: with several namespaces, write $namespace in it, or all the load would go to one"
+
+
+def _selector_mistakes(plan: Plan) -> Iterator[str]:
+    """Scraped names are known only once the run has begun, and the guard holds selectors to those."""
+    experiment = plan.experiment
+    queries = (*plan.queries, *(kubernetes_queries(()) if plan.asks_kubernetes else ()))
+    known = {query.name for query in queries}
+    if experiment.load or experiment.target == "sandbox":
+        known |= {parse_series(name)[0] for name in series.SERIES}
+    if plan.agent:
+        known |= {*tool_calls.METRICS, *(confidence.METRICS if plan.agent.decisions_port else ())}
+    scraped = bool(experiment.telemetry.scrape) or experiment.target == "sandbox"
+    sections: dict[str, Sequence[CheckEntry | Abort]] = {
+        "checks": experiment.checks,
+        "abort": experiment.abort,
+    }
+    for key, entries in sections.items():
+        for number, entry in enumerate(entries):
+            metric = parse_series(entry.series.strip())[0]
+            if not re.fullmatch(r"[\w:.-]+", metric):
+                yield f'{key}[{number}].series: write a name and exact labels, like cpu{{service="carts"}}'
+            elif plan.agent and metric in confidence.METRICS and metric not in known and not scraped:
+                yield f"{key}[{number}].series: {metric} needs `target.agent.decisions_port`"
+            elif absent := _impossible_labels(plan, entry.series.strip()):
+                yield f'{key}[{number}].series: the query "{metric}" gives no label "{absent[0]}"'
+            elif metric not in known and (not scraped or metric.startswith("load_")):
+                close = difflib.get_close_matches(metric, known, n=1)
+                hint = f'did you mean "{close[0]}"?' if close else f"there are {', '.join(sorted(known))}"
+                yield f'{key}[{number}].series: the run has no metric "{metric}"; {hint}'
+
+
+def _impossible_labels(plan: Plan, selector: str) -> list[str]:
+    metric, wanted = parse_series(selector)
+    text = next((query.promql for query in plan.queries if query.name == metric), None)
+    if text is None or plan.experiment.telemetry.scrape or (keys := promql.possible_labels(text)) is None:
+        return []
+    example = format_series(metric, dict.fromkeys(keys, "any"))
+    keys |= parse_series(fold_series(example, plan.experiment.telemetry.service_label)[0])[1].keys()
+    return sorted(wanted.keys() - keys)

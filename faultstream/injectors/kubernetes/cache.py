@@ -1,0 +1,56 @@
+"""The present state of several watched kinds, as one view."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Sequence
+
+from faultstream.clients.kubernetes.cluster import Cluster, Kind, Resource
+from faultstream.injectors.kubernetes.tool import Feed
+
+
+class Board:
+    def __init__(self, cluster: Cluster, namespaces: Sequence[str | None], feeds: Sequence[Feed]) -> None:
+        self._cluster = cluster
+        self._views: dict[tuple[str | None, Feed], dict[str, Resource] | None] = {
+            (namespace, feed): None for namespace in namespaces for feed in feeds
+        }
+        self._watches: list[asyncio.Task[None]] = []
+
+    @property
+    def current(self) -> bool:
+        """False until every kind has been listed, and while the server is away."""
+        return None not in self._views.values()
+
+    def resources(self) -> dict[str, dict[Kind, list[Resource]]]:
+        """By namespace and kind."""
+        found: dict[str, dict[Kind, list[Resource]]] = {}
+        for (_, feed), view in self._views.items():
+            for resource in (view or {}).values():
+                kinds = found.setdefault(resource["metadata"]["namespace"], {})
+                kinds.setdefault(feed.kind, []).append(resource)
+        return found
+
+    def check(self) -> None:
+        """Raise whatever has ended a watch, such as a permission that was taken away."""
+        for watch in self._watches:
+            if watch.done():
+                watch.result()
+
+    @contextlib.asynccontextmanager
+    async def watching(self, on_change: Callable[[], None]) -> AsyncIterator[None]:
+        """Call back after every single change, so that no brief state is missed."""
+        self._watches = [asyncio.create_task(self._watch(*key, on_change)) for key in self._views]
+        try:
+            yield
+        finally:
+            for watch in self._watches:
+                watch.cancel()
+            await asyncio.gather(*self._watches, return_exceptions=True)
+
+    async def _watch(self, namespace: str | None, feed: Feed, on_change: Callable[[], None]) -> None:
+        views = self._cluster.watch(feed.kind, namespace, labels=feed.labels, fields=feed.fields)
+        async with contextlib.aclosing(views):
+            async for view in views:
+                self._views[namespace, feed] = view
+                if self.current:
+                    on_change()

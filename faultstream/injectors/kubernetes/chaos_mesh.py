@@ -1,0 +1,218 @@
+"""Chaos Mesh: one resource a fault, whose status has a record for each pod. This module is a `Tool`."""
+
+import copy
+from collections.abc import Mapping, Sequence
+
+from faultstream.clients.kubernetes.cluster import Kind, Resource
+from faultstream.durations import parse_duration
+from faultstream.errors import InputError
+from faultstream.injectors import faults
+from faultstream.injectors.kubernetes.tool import (
+    Draft,
+    Feed,
+    Scope,
+    Selection,
+    Sighting,
+    ToolName,
+    decimal,
+    dig,
+    seconds_at,
+)
+
+NAME: ToolName = "chaos-mesh"
+KINDS: tuple[Kind, ...] = tuple(
+    Kind("chaos-mesh.org/v1alpha1", f"{area}Chaos", f"{area.lower()}chaos")
+    for area in ("Pod", "Network", "Stress", "HTTP", "IO", "DNS", "Time")
+)
+POD, NETWORK, STRESS, HTTP = KINDS[:4]
+STOP: Resource = {"metadata": {"annotations": {"experiment.chaos-mesh.org/pause": "true"}}}
+COUNTS_FROM_CREATION = True
+
+_ONE_SHOT = ("pod-kill", "container-kill")
+_OUR_WORDS = {"pod-kill": "kill", "pod-failure": "pause", "delay": "latency"}
+_OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+# The schemas accept each of these without the settings that make it do anything.
+_NEEDS_ONE_OF: dict[tuple[Kind, str | None], tuple[str, ...]] = {
+    (POD, "container-kill"): ("containerNames",),
+    (NETWORK, "netem"): ("delay", "loss", "duplicate", "corrupt", "rate"),
+    **{(NETWORK, action): (action,) for action in ("delay", "loss", "duplicate", "corrupt", "bandwidth")},
+    (STRESS, None): ("stressors", "stressngStressors"),
+    (HTTP, None): ("abort", "delay", "replace", "patch"),
+}
+
+
+def draft(fault: faults.Fault, scope: Scope, pods: Sequence[Resource]) -> Draft:
+    kind, settings, notes = _express(fault)
+    if kind is POD and len(pods) > 1:
+        notes = [*notes, f"Chaos Mesh picks one of the {len(pods)} pods"]
+    aim = {
+        "mode": "one" if kind is POD else "all",
+        "selector": {"namespaces": [scope.namespace], "labelSelectors": {scope.label: fault.target}},
+        "duration": f"{decimal(fault.duration_s)}s",
+    }
+    return Draft(kind, settings | aim, notes)
+
+
+def _express(fault: faults.Fault) -> Draft:
+    match fault:
+        case faults.Kill():
+            return Draft(POD, {"action": "pod-kill", "gracePeriod": 0})
+        case faults.ContainerKill():
+            return Draft(
+                POD, {"action": "container-kill", "containerNames": [fault.container or fault.target]}
+            )
+        case faults.Pause():
+            return Draft(POD, {"action": "pod-failure"})
+        case faults.Latency():
+            delay = {
+                "latency": f"{decimal(fault.delay * 1000)}ms",
+                "jitter": f"{decimal(fault.jitter * 1000)}ms",
+                "correlation": decimal(fault.correlation),
+            }
+            return Draft(NETWORK, {"action": "delay", "delay": delay})
+        case faults.Loss():
+            loss = {"loss": decimal(fault.percent), "correlation": decimal(fault.correlation)}
+            return Draft(NETWORK, {"action": "loss", "loss": loss})
+        case faults.Partition():
+            return Draft(NETWORK, {"action": "partition", "direction": "both"})
+        case faults.Cpu():
+            if fault.percent % 1:
+                raise InputError(f"percent: Chaos Mesh takes a whole number, not {fault.percent:g}")
+            return Draft(
+                STRESS, {"stressors": {"cpu": {"workers": fault.workers, "load": int(fault.percent)}}}
+            )
+        case faults.Memory():
+            return Draft(STRESS, {"stressors": {"memory": {"workers": 1, "size": f"{fault.size_mb}MB"}}})
+        case faults.HttpError():
+            if fault.percent != 100:
+                raise InputError(
+                    "percent: Chaos Mesh fails every request or none; leave it out, or use Litmus"
+                )
+            rule = {"target": "Response", "port": fault.port, "path": "*"}
+            if fault.abort:
+                return Draft(
+                    HTTP, rule | {"abort": True}, [f"an aborted request gets no status {fault.status}"]
+                )
+            return Draft(HTTP, rule | {"replace": {"code": fault.status}})
+    raise InputError(f"Chaos Mesh has no {fault.kind}")
+
+
+def confine(own: Draft, scope: Scope, duration_s: float) -> Draft:
+    spec = copy.deepcopy(own.spec)
+    if spec.get("remoteCluster"):
+        raise InputError("spec.remoteCluster: faults stay in the experiment's own cluster")
+    needed = _NEEDS_ONE_OF.get((own.kind, spec.get("action")), ())
+    if needed and not any(map(spec.get, needed)):
+        raise InputError(f"spec: does nothing without {' or '.join(needed)}")
+    for place, selector in _selectors(spec).items():
+        if not any(selector.values()):
+            raise InputError(f"{place}: is empty, and so would match every pod")
+        for namespace in (*selector.get("namespaces", ()), *selector.get("pods", ())):
+            if namespace != scope.namespace:
+                raise InputError(f'{place}: reaches into "{namespace}", outside "{scope.namespace}"')
+        for term in selector.get("expressionSelectors", ()):
+            if term["operator"] not in _OPERATORS:
+                raise InputError(f'{place}: "{term["operator"]}" is none of {", ".join(_OPERATORS)}')
+        selector["namespaces"] = [scope.namespace]
+    given, spec["duration"] = spec.get("duration"), f"{decimal(duration_s)}s"
+    replaced = given not in (None, spec["duration"])
+    return Draft(
+        own.kind, spec, [f'the duration "{given}" gives way to {spec["duration"]}'] if replaced else []
+    )
+
+
+def selections(spec: Resource) -> Sequence[Selection]:
+    def select(selector: Resource, containers: Sequence[str]) -> Selection:
+        terms = [f"{key}={value}" for key, value in selector.get("labelSelectors", {}).items()]
+        for term in selector.get("expressionSelectors", ()):
+            terms.append(
+                _OPERATORS.get(term["operator"], "{}").format(term["key"], ",".join(term.get("values", ())))
+            )
+        names = [name for names in selector.get("pods", {}).values() for name in names]
+        # Named pods override every other part of a selector.
+        return Selection("" if names else ",".join(terms), names, containers)
+
+    return [
+        select(selector, spec.get("containerNames", ()) if place == "spec.selector" else ())
+        for place, selector in _selectors(spec).items()
+    ]
+
+
+def _selectors(spec: Resource) -> dict[str, Resource]:
+    found = {
+        "spec.selector": spec.get("selector", {}),
+        "spec.target.selector": dig(spec, "target", "selector"),
+    }
+    return {place: selector for place, selector in found.items() if selector is not None}
+
+
+def prerequisites(spec: Resource) -> Sequence[tuple[Kind, str]]:
+    return ()
+
+
+def evidence(spec: Resource | None) -> Sequence[Feed]:
+    return ()
+
+
+def remains(resource: Resource) -> Sequence[tuple[Kind, str]]:
+    return ()
+
+
+def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> Sighting:
+    """Go by the records alone: the conditions have no times, and `AllRecovered` is true from the start."""
+    records = dig(resource, "status", "experiment", "containerRecords") or []
+    one_shot = dig(resource, "spec", "action") in _ONE_SHOT
+    # A pod that is only the far end of a network fault can be "injected" while nothing has happened.
+    applied = [
+        at for record in records if record["selectorKey"] != ".Target" and (at := _last(record, "Apply"))
+    ]
+    lifted = [at for record in records if (at := _last(record, "Recover"))]
+    # "Not Injected/Wait" is on its way in, and "Injected/Wait" on its way out.
+    in_place = not one_shot and any(record["phase"] != "Not Injected" for record in records)
+    stopping = dig(resource, "status", "experiment", "desiredPhase") == "Stop"
+    return Sighting(
+        applied=bool(applied),
+        in_place=in_place,
+        finished=stopping and not in_place and not one_shot,
+        timed=one_shot,
+        applied_at=min(applied, default=None),
+        lifted_at=max(lifted, default=None),
+        trouble=_trouble(resource, records),
+    )
+
+
+def _last(record: Resource, operation: str) -> float | None:
+    events = [event for event in record.get("events", ()) if event["type"] == "Succeeded"]
+    return max((seconds_at(e["timestamp"]) for e in events if e["operation"] == operation), default=None)
+
+
+def _trouble(resource: Resource, records: Sequence[Resource]) -> str:
+    if not resource.get("status"):
+        return "no controller has taken it up; is Chaos Mesh running, and allowed in this namespace?"
+    if not records:
+        return "Chaos Mesh selected no pod"
+    for record in records:
+        for event in record.get("events", [])[-1:]:
+            if event["type"] == "Failed":
+                why = event.get("message", "no reason given")
+                return f"{event['operation']} failed on {record['id']}: {why}"
+    return ""
+
+
+def fault_kind(resource: Resource) -> str:
+    if action := dig(resource, "spec", "action"):
+        area = resource["kind"].removesuffix("Chaos").lower()
+        return str(_OUR_WORDS.get(action, action)) if area in ("pod", "network") else f"{area}-{action}"
+    if dig(resource, "spec", "abort") or dig(resource, "spec", "replace", "code"):
+        return "http-error"
+    return (
+        "+".join(dig(resource, "spec", "stressors") or ())
+        or str(resource["kind"]).removesuffix("Chaos").lower()
+    )
+
+
+def duration_s(spec: Resource) -> float | None:
+    try:
+        return parse_duration(spec.get("duration", ""))
+    except ValueError:
+        return None

@@ -1,0 +1,328 @@
+"""LitmusChaos: an engine a fault, whose effect shows only in other resources. This module is a `Tool`."""
+
+import copy
+import difflib
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+from faultstream.clients.kubernetes.cluster import Kind, Resource
+from faultstream.errors import InputError
+from faultstream.injectors import faults
+from faultstream.injectors.kubernetes.tool import (
+    Draft,
+    Feed,
+    Scope,
+    Selection,
+    Sighting,
+    ToolName,
+    created_at,
+    decimal,
+    dig,
+    seconds_at,
+)
+
+ENGINE, EXPERIMENT, RESULT = (
+    Kind("litmuschaos.io/v1alpha1", f"Chaos{noun}", f"chaos{noun.lower()}s")
+    for noun in ("Engine", "Experiment", "Result")
+)
+ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
+EVENT = Kind("v1", "Event", "events")
+POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
+
+NAME: ToolName = "litmus"
+KINDS: tuple[Kind, ...] = (ENGINE,)
+STOP: Resource = {"spec": {"engineState": "stop"}}
+COUNTS_FROM_CREATION = False
+
+_RESULTS, _EVENTS, _POLICIES = (
+    Feed(RESULT),
+    Feed(EVENT, fields="reason=ChaosInject"),
+    Feed(POLICY, "chaosUID"),
+)
+_DURATION = "TOTAL_CHAOS_DURATION"
+_KILL_INTERVAL_S = 10
+_STATUSES = (400, 401, 403, 404, 500, 501, 502, 503, 504)
+_ON_PODS = re.compile(r"pod-.*|container-kill|disk-fill")
+# These mark each pod in their result. Their ChaosInject event comes before the attempt, and proves nothing.
+_MARKING = re.compile(r"pod-(network-(?!partition).*|http-.*|dns-.*|cpu-hog|memory-hog|io-stress)|disk-fill")
+# The schema lets any key through at this level, even in strict mode.
+_SPEC_KEYS = (
+    "annotationCheck",
+    "appinfo",
+    "auxiliaryAppInfo",
+    "chaosServiceAccount",
+    "components",
+    "defaultHealthCheck",
+    "engineState",
+    "experiments",
+    "jobCleanUpPolicy",
+    "selectors",
+    "terminationGracePeriodSeconds",
+)
+_OUR_WORDS = {
+    "pod-delete": "kill",
+    "pod-network-latency": "latency",
+    "pod-network-loss": "loss",
+    "pod-network-partition": "partition",
+    "pod-cpu-hog": "cpu",
+    "pod-memory-hog": "memory",
+    "pod-http-status-code": "http-error",
+}
+
+
+def draft(fault: faults.Fault, scope: Scope, pods: Sequence[Resource]) -> Draft:
+    experiment, settings, notes = _express(fault)
+    env = [
+        {"name": name, "value": str(value)}
+        for name, value in (settings | {"PODS_AFFECTED_PERC": 100}).items()
+    ]
+    # Litmus passes over pods whose workload is of another kind than it is told.
+    owners = {owner["kind"].lower() for pod in pods for owner in pod["metadata"].get("ownerReferences", ())}
+    workload = min(owners & {"statefulset", "daemonset"}, default="deployment")
+    spec = {
+        "appinfo": {"applabel": f"{scope.label}={fault.target}", "appkind": workload},
+        "experiments": [{"name": experiment, "spec": {"components": {"env": env}}}],
+    }
+    confined = confine(Draft(ENGINE, spec), scope, fault.duration_s)
+    return confined._replace(notes=[*notes, *confined.notes])
+
+
+def _express(fault: faults.Fault) -> tuple[str, dict[str, object], list[str]]:
+    """The experiment, its settings, and how it departs from the fault."""
+    again = f"Litmus kills again every {_KILL_INTERVAL_S} s until the duration is over"
+    deleting: dict[str, object] = {"CHAOS_INTERVAL": _KILL_INTERVAL_S, "FORCE": "true"}
+    uncorrelated = ["correlation is not applied on Litmus"] if getattr(fault, "correlation", 0) else []
+    match fault:
+        case faults.Kill():
+            return "pod-delete", deleting, [again]
+        case faults.ContainerKill():
+            container = fault.container or fault.target
+            return (
+                "container-kill",
+                {"TARGET_CONTAINER": container, "CHAOS_INTERVAL": _KILL_INTERVAL_S},
+                [again],
+            )
+        case faults.Pause():
+            return "pod-delete", deleting, ["Litmus cannot pause a pod, so it deletes it", again]
+        case faults.Latency():
+            delay = _whole("delay", fault.delay * 1000, "milliseconds")
+            jitter = _whole("jitter", fault.jitter * 1000, "milliseconds")
+            return "pod-network-latency", {"NETWORK_LATENCY": delay, "JITTER": jitter}, uncorrelated
+        case faults.Loss():
+            return (
+                "pod-network-loss",
+                {"NETWORK_PACKET_LOSS_PERCENTAGE": decimal(fault.percent)},
+                uncorrelated,
+            )
+        case faults.Partition():
+            return (
+                "pod-network-partition",
+                {"POLICY_TYPES": "all"},
+                ["the cluster must enforce network policies"],
+            )
+        case faults.Cpu():
+            # Not pod-cpu-hog-exec, which never reads CPU_LOAD.
+            return (
+                "pod-cpu-hog",
+                {"CPU_CORES": fault.workers, "CPU_LOAD": _whole("percent", fault.percent)},
+                [],
+            )
+        case faults.Memory():
+            return "pod-memory-hog", {"MEMORY_CONSUMPTION": fault.size_mb, "NUMBER_OF_WORKERS": 1}, []
+        case faults.HttpError():
+            if fault.status not in _STATUSES:
+                raise InputError(
+                    f"status: Litmus has no {fault.status}, only {', '.join(map(str, _STATUSES))}"
+                )
+            settings: dict[str, object] = {
+                "STATUS_CODE": fault.status,
+                "MODIFY_RESPONSE_BODY": "true",
+                "TARGET_SERVICE_PORT": fault.port,
+                "TOXICITY": _whole("percent", fault.percent),
+            }
+            answers = [f"abort is not applied: Litmus answers with status {fault.status}"]
+            return "pod-http-status-code", settings, answers if fault.abort else []
+    raise InputError(f"Litmus has no {fault.kind}")
+
+
+def _whole(key: str, number: float, unit: str = "percent") -> int:
+    """Litmus reads a fraction as 0, without a word."""
+    if not math.isclose(number, round(number)):
+        raise InputError(f"{key}: Litmus takes whole {unit}, not {number:g}")
+    return round(number)
+
+
+def confine(own: Draft, scope: Scope, duration_s: float) -> Draft:
+    # The grace period is the time that Litmus' pods get to undo the fault when they are stopped.
+    defaults = {"chaosServiceAccount": scope.service_account, "terminationGracePeriodSeconds": 30}
+    spec: Resource = defaults | copy.deepcopy(own.spec) | {"engineState": "active"}
+    _check_shape(spec)
+    _check_reach(spec, scope.namespace)
+    if "appinfo" in spec:
+        spec["appinfo"]["appns"] = scope.namespace
+    seconds, given = str(math.ceil(duration_s)), _env(spec).get(_DURATION)
+    components = spec["experiments"][0].setdefault("spec", {}).setdefault("components", {})
+    others = [entry for entry in components.get("env", ()) if entry["name"] != _DURATION]
+    components["env"] = [{"name": _DURATION, "value": seconds}, *others]
+    notes = [f'{_DURATION} "{given}" gives way to {seconds}'] if given not in (None, seconds) else []
+    if duration_s % 1:
+        notes.append(f"the duration is rounded up to {seconds} s")
+    return Draft(ENGINE, spec, notes)
+
+
+def _check_shape(spec: Resource) -> None:
+    for key in spec:
+        if key not in _SPEC_KEYS:
+            close = difflib.get_close_matches(key, _SPEC_KEYS, n=1)
+            raise InputError(
+                f'spec: unknown key "{key}"' + (f'; did you mean "{close[0]}"?' if close else "")
+            )
+    if len(spec.get("experiments", ())) != 1:
+        raise InputError("spec.experiments: needs exactly one; give each further one a fault of its own")
+    if not selections(spec):
+        raise InputError("spec: selects no pods; give appinfo.applabel or selectors")
+
+
+def _check_reach(spec: Resource, namespace: str) -> None:
+    if not _ON_PODS.fullmatch(experiment := _experiment(spec)):
+        raise InputError(f'spec.experiments: "{experiment}" is not known to keep to the pods of a namespace')
+    if "TARGETS" in (env := _env(spec)):
+        raise InputError("spec.experiments: TARGETS would override the selectors; use those")
+    probes = dig(spec["experiments"][0], "spec", "probe") or ()
+    named = [
+        ("spec.appinfo.appns", dig(spec, "appinfo", "appns")),
+        *(("spec.selectors", entry["namespace"]) for entry in _selectors(spec)),
+        *((f"spec.experiments: {name}", env.get(name)) for name in ("APP_NAMESPACE", "CHAOS_NAMESPACE")),
+        *(("spec.experiments: a probe", dig(probe, "k8sProbe/inputs", "namespace")) for probe in probes),
+    ]
+    for place, other in named:
+        if other and other != namespace:
+            raise InputError(f'{place}: reaches into "{other}", outside "{namespace}"')
+
+
+def selections(spec: Resource) -> Sequence[Selection]:
+    env = _env(spec)
+    containers = _split(env.get("TARGET_CONTAINER"))
+    found = [
+        Selection(entry.get("labels", ""), _split(entry.get("names")), containers)
+        for entry in _selectors(spec)
+    ]
+    if labels := dig(spec, "appinfo", "applabel"):
+        found.append(Selection(labels, _split(env.get("TARGET_PODS")), containers))
+    return [selection for selection in found if selection.labels or selection.names]
+
+
+def prerequisites(spec: Resource) -> Sequence[tuple[Kind, str]]:
+    return [(EXPERIMENT, _experiment(spec)), (ACCOUNT, spec["chaosServiceAccount"])]
+
+
+def evidence(spec: Resource | None) -> Sequence[Feed]:
+    if spec is None:
+        return [_RESULTS, _EVENTS, _POLICIES]
+    if _MARKING.fullmatch(experiment := _experiment(spec)):
+        return [_RESULTS]
+    return [_RESULTS, _POLICIES if experiment == "pod-network-partition" else _EVENTS]
+
+
+def remains(resource: Resource) -> Sequence[tuple[Kind, str]]:
+    return [(RESULT, _result_name(resource))]
+
+
+def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> Sighting:
+    """Never go by the verdict, which is about probes: an engine can pass with nothing injected."""
+    uid, experiment = resource["metadata"].get("uid"), _experiment(resource.get("spec", {}))
+    finished = dig(resource, "status", "engineStatus") in ("completed", "stopped")
+    result, marks = _result(resource, evidence.get(RESULT, ()))
+    trouble = _trouble(resource, result, finished)
+    if _MARKING.fullmatch(experiment):
+        held = sorted(pod for pod, mark in marks.items() if mark == "injected")
+        trouble = f"Litmus has not reverted it on {', '.join(held)}" if held else trouble
+        applied = bool(held) or "reverted" in marks.values()
+        return Sighting(applied=applied, in_place=bool(held), finished=finished, timed=False, trouble=trouble)
+    if experiment == "pod-network-partition":
+        # It has no event, and marks the pods only when it is over.
+        policies = [p for p in evidence.get(POLICY, ()) if p["metadata"]["labels"]["chaosUID"] == uid]
+        return Sighting(
+            applied=bool(policies) or "reverted" in marks.values(),
+            in_place=bool(policies),
+            finished=finished,
+            timed=False,
+            applied_at=min(map(created_at, policies), default=None),
+            trouble=f"the NetworkPolicy {policies[0]['metadata']['name']} is still there"
+            if policies
+            else trouble,
+        )
+    events = [event for event in evidence.get(EVENT, ()) if dig(event, "involvedObject", "uid") == uid]
+    stamps = [seconds_at(event["lastTimestamp"]) for event in events if event.get("lastTimestamp")]
+    return Sighting(
+        applied=bool(events),
+        in_place=bool(events) and not finished,
+        finished=finished,
+        timed=True,
+        applied_at=min(stamps, default=None),
+        trouble=trouble,
+    )
+
+
+def _result(engine: Resource, results: Sequence[Resource]) -> tuple[Resource, dict[str, str]]:
+    """An engine's result, and what it says of each pod. One that is reused still tells of earlier runs."""
+    result = next((each for each in results if each["metadata"]["name"] == _result_name(engine)), None)
+    if result is None:
+        return {}, {}
+    reused = "creationTimestamp" in engine["metadata"] and created_at(result) < created_at(engine)
+    if reused and dig(result, "metadata", "labels", "chaosUID") != engine["metadata"]["uid"]:
+        return {}, {}
+    # The annotations are brief: Litmus moves them into the history.
+    history = [] if reused else dig(result, "status", "history", "targets") or []
+    marks = {target.get("name", ""): target.get("chaosStatus", "") for target in history}
+    for key, mark in (dig(result, "metadata", "annotations") or {}).items():
+        if key.startswith("pod/"):
+            marks[key.removeprefix("pod/")] = mark
+    return result, marks
+
+
+def _trouble(engine: Resource, result: Resource, finished: bool) -> str:
+    if not engine.get("status"):
+        return "no operator has taken it up; is Litmus running, and watching this namespace?"
+    status = dig(result, "status", "experimentStatus")
+    if (reason := dig(status, "errorOutput", "reason") or dig(status, "failStep")) not in (None, "", "N/A"):
+        return f"Litmus says: {reason}"
+    return "the engine ended with nothing injected" if finished else "the engine is still running"
+
+
+def fault_kind(resource: Resource) -> str:
+    experiment = _experiment(resource.get("spec", {}))
+    return _OUR_WORDS.get(experiment.removesuffix("-exec"), experiment)
+
+
+def duration_s(spec: Resource) -> float | None:
+    seconds = _env(spec).get(_DURATION, "")
+    return float(seconds) if seconds.isdecimal() else None
+
+
+def _result_name(engine: Resource) -> str:
+    spec = engine.get("spec", {})
+    return "-".join(
+        filter(None, (engine["metadata"]["name"], _experiment(spec), _env(spec).get("INSTANCE_ID")))
+    )
+
+
+def _experiment(spec: Resource) -> str:
+    return str((spec.get("experiments") or [{}])[0].get("name", ""))
+
+
+def _env(spec: Resource) -> dict[str, str]:
+    entries = dig((spec.get("experiments") or [{}])[0], "spec", "components", "env") or ()
+    return {
+        entry["name"]: entry.get("value", "<by reference>" if "valueFrom" in entry else "")
+        for entry in entries
+    }
+
+
+def _selectors(spec: Resource) -> list[Resource]:
+    return [entry for entries in spec.get("selectors", {}).values() for entry in entries]
+
+
+def _split(names: str | None) -> list[str]:
+    return [name.strip() for name in names.split(",")] if names else []

@@ -1,0 +1,41 @@
+"""How a resource shows that it is ours, and which fault it stands for."""
+
+from faultstream.clients.kubernetes.cluster import Identity, Kind, Resource
+from faultstream.injectors.base import Injection
+from faultstream.injectors.faults import Fault
+from faultstream.injectors.kubernetes.tool import Tool, decimal, dig
+
+LABEL = "faultstream/injection"
+KIND, TARGET, DURATION = "faultstream/kind", "faultstream/target", "faultstream/duration-s"
+
+
+def marked(kind: Kind, spec: object, fault: Fault, id: str, namespace: str, own: Resource) -> Resource:
+    """A whole resource under our name, which keeps the labels and annotations of a user's `own` metadata."""
+    labels = {"app.kubernetes.io/managed-by": "faultstream", LABEL: id}
+    annotations = {KIND: fault.kind, TARGET: fault.target, DURATION: decimal(fault.duration_s)}
+    metadata = {
+        "name": id,
+        "namespace": namespace,
+        "labels": own.get("labels", {}) | labels,
+        "annotations": own.get("annotations", {}) | annotations,
+    }
+    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": spec}
+
+
+def is_marked(resource: Resource) -> bool:
+    """A copy of one of ours under another name is not ours."""
+    annotations = dig(resource, "metadata", "annotations") or {}
+    named = dig(resource, "metadata", "labels", LABEL) == resource["metadata"]["name"]
+    return named and {KIND, TARGET, DURATION} <= annotations.keys()
+
+
+def injection_of(resource: Resource, tool: Tool, cluster: Identity, notes: list[str]) -> Injection:
+    annotations = resource["metadata"]["annotations"]
+    return Injection(
+        id=resource["metadata"]["name"],
+        injector=tool.NAME,
+        kind=annotations[KIND],
+        target=annotations[TARGET],
+        duration_s=float(annotations[DURATION]),
+        details=cluster._asdict() | {"resource": resource, "notes": notes},
+    )

@@ -1,0 +1,165 @@
+"""Everything that can be known of a fault before it is injected. Nothing here changes the cluster."""
+
+import asyncio
+import difflib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from faultstream.clients.kubernetes.cluster import POD, Cluster, Kind, Resource
+from faultstream.documents import load_yaml
+from faultstream.errors import InputError
+from faultstream.injectors.faults import Fault, Manifest
+from faultstream.injectors.kubernetes.marks import marked
+from faultstream.injectors.kubernetes.tool import Draft, Scope, Selection, Tool, dig
+
+_REVIEW = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")
+_LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
+_MOST_NAMED = 30
+
+
+class _Metadata(msgspec.Struct):
+    namespace: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class _Manifest(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    api_version: str
+    kind: str
+    spec: dict[str, Any]
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+    status: Any = None
+    """Left over from `kubectl get`, and not sent."""
+
+
+class Preflight:
+    def __init__(self, tool: Tool, cluster: Cluster, scope: Scope) -> None:
+        self._tool = tool
+        self._cluster = cluster
+        self._scope = scope
+
+    async def resource(self, fault: Fault, id: str) -> tuple[Resource, list[str]]:
+        """Return what to create, and each way in which it departs from the fault."""
+        own = load_yaml(Path(fault.file), _Manifest) if isinstance(fault, Manifest) else None
+        try:
+            if fault.duration_s <= 0:
+                raise InputError("duration: must be more than 0")
+            draft = await (self._confine(own, fault, id) if own else self._draft(fault))
+            metadata = msgspec.to_builtins(own.metadata) if own else {}
+            resource = marked(draft.kind, draft.spec, fault, id, self._scope.namespace, metadata)
+            await self._check_permissions(draft, resource)
+            for selection in self._tool.selections(draft.spec):
+                await self._running(selection)
+            for kind, name in self._tool.prerequisites(draft.spec):
+                if await self._cluster.get(kind, self._scope.namespace, name) is None:
+                    raise InputError(
+                        f'needs the {kind.name} "{name}" in "{self._scope.namespace}"; install it there'
+                    )
+            await self._cluster.create(draft.kind, self._scope.namespace, resource, dry_run=True)
+        except InputError as error:
+            origin = fault.file if isinstance(fault, Manifest) else f"{fault.kind} on {fault.target}"
+            raise InputError(f"{origin}: {error}") from error
+        return resource, [*draft.notes]
+
+    async def _draft(self, fault: Fault) -> Draft:
+        if not _LABEL_VALUE.fullmatch(fault.target):
+            raise InputError(f'target: "{fault.target}" cannot be the value of a label')
+        pods = await self._running(Selection(f"{self._scope.label}={fault.target}"), fault.target)
+        draft = self._tool.draft(fault, self._scope, pods)
+        await self._check_installed(draft.kind)
+        return draft
+
+    async def _confine(self, own: _Manifest, fault: Fault, id: str) -> Draft:
+        namespace = self._scope.namespace
+        kind = next(
+            (k for k in self._tool.KINDS if (k.api_version, k.name) == (own.api_version, own.kind)), None
+        )
+        if kind is None:
+            kinds = f"{', '.join(k.name for k in self._tool.KINDS)} of {self._tool.KINDS[0].api_version}"
+            raise InputError(f"is a {own.kind} of {own.api_version}, but {self._tool.NAME} takes {kinds}")
+        if own.metadata.namespace not in (None, namespace):
+            raise InputError(
+                f'metadata.namespace: is "{own.metadata.namespace}", not "{namespace}"; leave it out'
+            )
+        await self._check_installed(kind)
+        # The server goes first, so that the tool reads a spec whose shape is known.
+        unchecked = marked(kind, msgspec.to_builtins(own.spec, str_keys=True), fault, id, namespace, {})
+        checked = await self._cluster.create(kind, namespace, unchecked, dry_run=True)
+        return self._tool.confine(Draft(kind, checked["spec"]), self._scope, fault.duration_s)
+
+    async def _check_installed(self, kind: Kind) -> None:
+        if not await self._cluster.serves(kind):
+            server = (await self._cluster.identity()).server
+            raise InputError(f"{server} has no {kind.name}; is {self._tool.NAME} installed there?")
+
+    async def _check_permissions(self, draft: Draft, resource: Resource) -> None:
+        """An account that may create a fault but not follow or remove it has to find out now."""
+        needed = [
+            *((verb, draft.kind) for verb in ("create", "get", "list", "watch", "patch", "delete")),
+            *((verb, feed.kind) for feed in self._tool.evidence(draft.spec) for verb in ("list", "watch")),
+            *(("delete", kind) for kind, _ in self._tool.remains(resource)),
+        ]
+        allowed = await asyncio.gather(*(self._may(verb, kind) for verb, kind in needed))
+        if lacking := [
+            f"{verb} {kind.plural}" for (verb, kind), may in zip(needed, allowed, strict=True) if not may
+        ]:
+            raise InputError(
+                f'this account may not {", ".join(lacking)} in "{self._scope.namespace}"; '
+                "docs/kubernetes.md lists the permissions needed"
+            )
+
+    async def _may(self, verb: str, kind: Kind) -> bool:
+        group = kind.api_version.rpartition("/")[0]
+        access = {"namespace": self._scope.namespace, "verb": verb, "group": group, "resource": kind.plural}
+        review = await self._cluster.create(_REVIEW, None, {"spec": {"resourceAttributes": access}})
+        return bool(review["status"]["allowed"])
+
+    async def _running(self, selection: Selection, service: str = "") -> list[Resource]:
+        matching = await self._cluster.list(POD, self._scope.namespace, labels=selection.labels or None)
+        if selection.names:
+            matching = [pod for pod in matching if pod["metadata"]["name"].startswith(tuple(selection.names))]
+        wanted = " ".join(filter(None, (selection.labels, *selection.names))) or "the selector"
+        if not matching:
+            others = await self._alternatives(service)
+            raise InputError(f'no pod in "{self._scope.namespace}" matches {wanted}; {others}')
+        running = [pod for pod in matching if _phase(pod) == "Running"]
+        if not running:
+            phases = ", ".join(sorted(set(map(_phase, matching))))
+            raise InputError(f"no pod that matches {wanted} is running: they are {phases}")
+        for pod in running:
+            _check_containers(pod, selection.containers)
+        return running
+
+    async def _alternatives(self, service: str) -> str:
+        pods = await self._cluster.list(POD, self._scope.namespace)
+        labels = [pod["metadata"].get("labels", {}) for pod in pods]
+        label = self._scope.label
+        if not pods:
+            return "the namespace has no pods, or does not exist"
+        if values := sorted({each[label] for each in labels if label in each}):
+            close = difflib.get_close_matches(service, values, n=1)
+            return f"{label} is one of {_some(values)}" + (f'; did you mean "{close[0]}"?' if close else "")
+        keys = sorted({key for each in labels for key in each})
+        return f'none has the label "{label}"; their labels are {_some(keys) or "empty"}'
+
+
+def _check_containers(pod: Resource, expected: Sequence[str]) -> None:
+    names = [container["name"] for container in pod["spec"]["containers"]]
+    for name in expected:
+        if name not in names:
+            raise InputError(
+                f'the pod {pod["metadata"]["name"]} has no container "{name}", only {_some(names)}'
+            )
+
+
+def _phase(pod: Resource) -> str:
+    return "Terminating" if "deletionTimestamp" in pod["metadata"] else str(dig(pod, "status", "phase"))
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,1 @@
+"""Frames from an agent's tool calls and decisions."""

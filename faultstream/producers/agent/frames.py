@@ -1,0 +1,67 @@
+"""An agent's calls and decisions become frames here, whether they come live or from its log."""
+
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from faultstream.agent.records import Arrival, CallRecord, DecisionRecord
+from faultstream.events import Frame, Source
+from faultstream.producers.agent import confidence, tool_calls
+from faultstream.producers.base import Grid
+
+AgentRecord = Arrival | CallRecord | DecisionRecord
+
+
+def time_of(record: AgentRecord) -> float:
+    """A call counts when it ends, as only then is its fate known."""
+    return record.ts + record.latency_s if isinstance(record, CallRecord) else record.ts
+
+
+class AgentFrames:
+    """One source's frames: the calls' or the decisions'. A step that is seen only in part has no rate."""
+
+    def __init__(self, run: str, source: Source, grid: Grid) -> None:
+        self._run, self._source = run, source
+        self._step_s = grid.step_s
+        self._ticks = grid.ticks()
+        self._meter = tool_calls.CallMeter() if source == tool_calls.SOURCE else confidence.ConfidenceMeter()
+        self._seen_whole = False
+        self.tick = next(self._ticks)
+        """The end of the step that is being counted."""
+
+    def add(self, record: AgentRecord) -> None:
+        """Count a record, if it is this source's. First take the frames that come before its time."""
+        match self._meter, record:
+            case tool_calls.CallMeter() as calls, Arrival() as arrival:
+                calls.begin(arrival.call, arrival.service, arrival.ts)
+            case tool_calls.CallMeter() as calls, CallRecord() as call:
+                calls.end(call.call, call.service, status=call.status, latency_s=call.latency_s)
+            case confidence.ConfidenceMeter() as decisions, DecisionRecord() as decision:
+                decisions.add([(stage.name, stage.confidence) for stage in decision.stages], decision.correct)
+
+    def before(self, moment: float) -> Iterator[Frame]:
+        while self.tick < moment:
+            yield from self._end_step()
+
+    def cut_off(self) -> Iterator[Frame]:
+        self._seen_whole = False
+        return self._end_step()
+
+    def _end_step(self) -> Iterator[Frame]:
+        end, step_s = self.tick, self._step_s if self._seen_whole else None
+        self.tick, self._seen_whole = next(self._ticks), True
+        if isinstance(self._meter, tool_calls.CallMeter):
+            step = self._meter.take(end, step_s)
+        else:
+            step = tool_calls.Step(self._meter.take(step_s))
+        frames = Frame.split(self._run, self._source.name, end, list(step.values), list(step.values.values()))
+        return (
+            structs.replace(
+                frame,
+                at_least=tuple(name for name in step.at_least if name in frame.series),
+                pending=tuple(step.pending),
+                waiting_since=step.waiting_since,
+                ranges_s=step.ranges_s,
+            )
+            for frame in frames
+        )

@@ -1,0 +1,1 @@
+"""Load generators, and frames of what their requests met."""

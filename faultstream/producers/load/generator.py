@@ -1,0 +1,119 @@
+"""Our own load generator: GETs at a constant rate, whatever the target does."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import os
+import sys
+import time
+from collections.abc import AsyncGenerator, Sequence
+
+import aiohttp
+import msgspec
+
+from faultstream.clients.http import Endpoint, ReplyTooLarge, Unavailable
+from faultstream.errors import InputError
+from faultstream.events import Frame, Progress, Source, SourceEvent
+from faultstream.producers.base import Grid
+from faultstream.producers.load.generator_loop import Plan, Workload
+from faultstream.producers.load.series import DEFAULT_TIMEOUT_S
+
+log = logging.getLogger(__name__)
+
+MAX_RATE = 5000
+MAX_IN_FLIGHT = 10_000
+"""Enough for 333 requests a second that all hang for 30 s. It leaves local ports for other programs."""
+CHECK_TIMEOUT_S = 5.0
+"""The least that a trial request may take, since it also has to connect."""
+RESTART_DELAY_S = 1.0
+
+_REPORT = msgspec.json.Decoder(Frame | Progress)
+
+
+class LoadGenerator:
+    """Requests the URLs in turn, `rate` times a second in all, and reports on every tick.
+
+    The load runs in a child process, so that our own busy moments are not taken for the target's.
+    """
+
+    def __init__(
+        self,
+        urls: Sequence[str],
+        rate: float,
+        *,
+        timeout_s: float = DEFAULT_TIMEOUT_S,
+        max_in_flight: int = MAX_IN_FLIGHT,
+        name: str = "load",
+    ) -> None:
+        if not urls:
+            raise InputError(f"{name}: there is no URL to put load on")
+        if not 0 < rate <= MAX_RATE:
+            raise InputError(f"{name}: the rate must be above 0 and at most {MAX_RATE}; use wrk2 for more")
+        if not 0 < timeout_s < math.inf:
+            raise InputError(f"{name}: the timeout must be above 0 and finite")
+        self.source = Source(name, "load")
+        self._endpoints = [Endpoint(url) for url in dict.fromkeys(urls)]
+        absolute = tuple(url if "://" in url else f"http://{url}" for url in map(str.strip, urls))
+        self._workload = Workload(absolute, rate, timeout_s, max_in_flight)
+
+    async def check(self) -> None:
+        """Request each URL once."""
+        timeout_s = max(CHECK_TIMEOUT_S, self._workload.timeout_s)
+        async with aiohttp.ClientSession() as session:
+            problems = await asyncio.gather(*(_problem(each, session, timeout_s) for each in self._endpoints))
+        if problem := next(filter(None, problems), None):
+            raise InputError(problem)
+
+    async def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
+        name, passed = self.source.name, grid.floor(time.time())
+        if passed >= next(grid.ticks()):
+            yield Progress(run=run, source=name, time=passed)
+        while True:
+            loading = warned = False
+            async with contextlib.aclosing(_reports(Plan(self._workload, run, name, grid))) as reports:
+                async for report in reports:
+                    if loading and not warned and isinstance(report, Progress):
+                        log.warning("%s: the generator fell behind, so some steps have no figures", name)
+                        warned = True
+                    loading |= isinstance(report, Frame)
+                    if report.time > passed:
+                        passed = report.time
+                        yield report
+            log.warning("%s: the generator's process ended; starting another", name)
+            await asyncio.sleep(RESTART_DELAY_S)
+
+
+async def _problem(endpoint: Endpoint, session: aiohttp.ClientSession, timeout_s: float) -> str | None:
+    try:
+        reply = await endpoint.request(session, accept="*/*", timeout_s=timeout_s, max_bytes=2**20)
+    except ReplyTooLarge:
+        return None
+    except Unavailable as error:
+        return f"{endpoint}: {error}"
+    if reply.status >= 400:
+        log.warning("%s answered a trial request with HTTP %d", endpoint, reply.status)
+    return None
+
+
+async def _reports(plan: Plan) -> AsyncGenerator[Frame | Progress, None]:
+    """Run the plan in a child, which ends when its standard input closes, as it does however we end."""
+    child = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", "faultstream.producers.load.generator_loop"),
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+        process_group=0,  # Ctrl-C is for us to act on: a run may want load while it winds down.
+    )
+    assert child.stdin
+    assert child.stdout
+    try:
+        child.stdin.write(msgspec.json.encode(plan) + b"\n")  # Not as an argument: URLs hold passwords.
+        async for line in child.stdout:
+            yield _REPORT.decode(line)
+    finally:
+        child.stdin.close()
+        if not child.stdout.at_eof():
+            with contextlib.suppress(ProcessLookupError):
+                child.kill()
+        await child.communicate()

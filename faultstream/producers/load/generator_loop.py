@@ -1,0 +1,168 @@
+"""The load generator's child process. It reads a plan, and writes a line of JSON for each step."""
+
+import asyncio
+import contextlib
+import gc
+import itertools
+import os
+import resource
+import sys
+import time
+from dataclasses import dataclass
+
+import aiohttp
+import msgspec
+
+from faultstream.events import Frame, Progress
+from faultstream.producers.base import Grid, sleep_until
+from faultstream.producers.load.generator_step import PATIENCE_S, Step
+from faultstream.producers.load.series import Load, Wait
+from faultstream.tasks import first_of
+
+MAX_LAG_S = 0.5
+"""Further behind than this, we stood still ourselves, and what we measure is not the target."""
+
+_OTHER_FILES = 64
+_KEEP_IDLE_S = 1.5
+"""Less than servers do, so that no request meets a connection as it is closed. gunicorn's is 2 s."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    urls: tuple[str, ...]
+    rate: float
+    timeout_s: float
+    max_in_flight: int
+    """Further requests wait for a connection, and that wait is part of their latency."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    workload: Workload
+    run: str
+    source: str
+    grid: Grid
+
+
+class OpenLoop:
+    """Sends by the clock and never waits for an answer, so a stall is felt by every request due in it."""
+
+    def __init__(self, workload: Workload, session: aiohttp.ClientSession) -> None:
+        self._workload = workload
+        self._session = session
+        self._clock = asyncio.get_running_loop().time
+        self._connections = asyncio.Semaphore(_allow_connections(workload.max_in_flight))
+        self._waiting: dict[float, asyncio.Task[None]] = {}
+        """By the time when each request was due, oldest first."""
+        self._step = Step(whole=False)
+
+    def end_step(self, tick: float, step_s: float) -> Load | None:
+        """Return None if the load was not kept up throughout."""
+        step, now = self._step, self._clock()
+        self._step = Step(earlier_slowest_s=step.slowest_s)
+        if not step.whole:
+            return None
+        ages_s = [now - due for due in self._waiting]
+        return step.load(end=tick, duration_s=step_s, rate=self._workload.rate, ages_s=ages_s)
+
+    async def send(self) -> None:
+        interval_s = 1 / self._workload.rate
+        due = self._next_slot(interval_s)
+        for url in itertools.cycle(self._workload.urls):
+            await asyncio.sleep(due - self._clock())
+            if self._clock() - due > MAX_LAG_S:
+                self._step.whole = False
+                due = self._next_slot(interval_s)  # Catching up would hit the target with a burst.
+                continue
+            self._waiting[due] = asyncio.create_task(self._request(url, due))
+            due += interval_s
+
+    def _next_slot(self, interval_s: float) -> float:
+        """Slots lie halfway between multiples of the interval, so that no request races a tick."""
+        return self._clock() + (interval_s / 2 - time.time()) % interval_s
+
+    async def _request(self, url: str, due: float) -> None:
+        try:
+            async with (
+                asyncio.timeout_at(due + self._workload.timeout_s),
+                self._connections,
+                self._session.get(url, allow_redirects=False) as response,
+            ):
+                async for _ in response.content.iter_any():
+                    pass
+        except (TimeoutError, aiohttp.ClientError, OSError) as error:
+            self._step.unanswered += 1
+            # A quick refusal would flatter the latency. A reset after a long wait is a cut-off too.
+            waited_s = self._clock() - due
+            if isinstance(error, TimeoutError) or waited_s > max(PATIENCE_S, self._step.earlier_slowest_s):
+                self._step.waits.append(Wait(1000 * waited_s, cut_off=True))
+        else:
+            self._step.responses += 1
+            self._step.error_responses += response.status >= 400
+            self._step.waits.append(Wait(1000 * (self._clock() - due)))
+        finally:
+            del self._waiting[due]
+
+
+async def _without_retry(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp repeats a GET whose connection is reset, so 10% of resets would show as 1% of errors."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientConnectionError from error
+
+
+async def _report(plan: Plan, loop: OpenLoop) -> None:
+    grid, tick = plan.grid, plan.grid.floor(time.time())
+    while True:
+        tick = grid.floor(tick + 1.5 * grid.step_s)
+        await sleep_until(tick)
+        load = loop.end_step(tick, grid.step_s)
+        late = time.time() - tick > min(MAX_LAG_S, grid.step_s / 2)
+        if late:
+            # The next step would be short of its start, so it is given up too.
+            tick = grid.floor(time.time() + grid.step_s)
+            await sleep_until(tick)
+            loop.end_step(tick, grid.step_s)
+        report: Frame | Progress = Progress(run=plan.run, source=plan.source, time=tick)
+        if load and not late:
+            report = load.frame(plan.run, plan.source, tick)
+        os.write(sys.stdout.fileno(), msgspec.json.encode(report) + b"\n")
+
+
+async def _carry_out(plan: Plan) -> None:
+    await sleep_until(plan.grid.start)
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_IDLE_S),
+        middlewares=[_without_retry],
+        timeout=aiohttp.ClientTimeout(),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        headers={"User-Agent": "faultstream"},
+        auto_decompress=False,
+    ) as session:
+        loop = OpenLoop(plan.workload, session)
+        await first_of(loop.send(), _report(plan, loop))
+
+
+async def _until_parent_ends(plan: Plan) -> None:
+    ended = asyncio.Event()
+    asyncio.get_running_loop().add_reader(sys.stdin, ended.set)
+    with contextlib.suppress(BrokenPipeError):
+        await first_of(_carry_out(plan), ended.wait())
+
+
+def _allow_connections(count: int) -> int:
+    """Raise the limit on open files, which starts at 256 on macOS, and return how many connections fit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = count + _OTHER_FILES if hard == resource.RLIM_INFINITY else min(count + _OTHER_FILES, hard)
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    return max(1, min(count, resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _OTHER_FILES))
+
+
+if __name__ == "__main__" and (line := sys.stdin.buffer.readline()):
+    given = msgspec.json.decode(line, type=Plan)
+    gc.freeze()  # A walk through all that was imported would be counted as latency.
+    asyncio.run(_until_parent_ends(given))

@@ -1,0 +1,145 @@
+"""The command line and environment for one slice of load, wherever it is to run."""
+
+import base64
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import SplitResult, quote, unquote_to_bytes, urlsplit
+
+from faultstream.clients.http import Endpoint
+from faultstream.errors import InputError
+from faultstream.producers.load.series import DEFAULT_TIMEOUT_S
+from faultstream.producers.load.wrk.slices import MAX_SLICE_S
+from faultstream.redaction import Secrets, secrets_in
+
+SLICE_SCRIPT = Path(__file__).with_name("slice.lua")
+
+OVERRUN_S = 3
+"""How long past its limit wrk may run. With no response to wake it, wrk2 looks at the clock every 2 s."""
+
+MAX_WAIT_S = 7
+"""How long a slice waits for its answers at most. wrk2 throws away its latencies 10 s into a run."""
+
+MAX_CONNECTIONS = 400
+"""Of a slice, by default. A closed connection holds one of Linux's 28,000 local ports for a minute."""
+
+_CONNECTIONS_WITHOUT_RATE = 10
+_STAGGER_S = 0.005
+"""Between the connections that one thread of wrk2 opens."""
+_URL_SAFE = "%/:?@!$&'()*+,;=[]"
+
+
+@dataclass(frozen=True, kw_only=True)
+class WrkCommand:
+    """
+    >>> command = WrkCommand(url="http://me:secret@shop/cart?key=secret", program="wrk2", rate=200)
+    >>> " ".join(command.arguments(1, slice_script="slice.lua"))
+    'wrk2 -t1 -c200 -d8s -R200 --timeout 19s --latency -s slice.lua http://shop/cart'
+    """
+
+    url: str = field(repr=False)
+    program: str = "wrk"
+    rate: float | None = None
+    timeout_s: float = DEFAULT_TIMEOUT_S
+    connections: int | None = None
+    threads: int = 2
+    script: Path | None = None
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Variables for the script."""
+
+    @cached_property
+    def target(self) -> str:
+        """The URL as it may be shown, without credentials or a query. A bad one raises `InputError`."""
+        return str(Endpoint(self.url))
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        """What a failing script might repeat."""
+        return Secrets([*secrets_in(self.url), *self.secret_environment().values()])
+
+    @property
+    def slice_s(self) -> int:
+        """The longest slice.
+
+        A connection of wrk2 sends its next request only once the last is answered. So with a rate, each
+        second has a slice with a connection for each request, and up to rate * wait_s are open in all.
+        """
+        return 1 if self.rate else MAX_SLICE_S
+
+    @property
+    def wait_s(self) -> int:
+        return math.ceil(min(self.timeout_s, MAX_WAIT_S))
+
+    @property
+    def open_connections(self) -> int:
+        """How many wrk really opens: the same number on each thread."""
+        return self._connections // self._threads * self._threads
+
+    @property
+    def connecting_s(self) -> float:
+        """How long wrk2 takes to open them."""
+        return self.open_connections / self._threads * _STAGGER_S
+
+    @property
+    def _connections(self) -> int:
+        if self.rate:
+            return min(self.connections or MAX_CONNECTIONS, int(self.rate))
+        return self.connections or _CONNECTIONS_WITHOUT_RATE
+
+    @property
+    def _threads(self) -> int:
+        most = min(self.threads, self._connections)
+        if self._connections != self.rate:
+            return most
+        # Fewer threads spread the requests further over their second. An uneven split would lose connections.
+        most = min(most, math.ceil(self._connections * _STAGGER_S))
+        return next(count for count in range(most, 0, -1) if self._connections % count == 0)
+
+    def validate(self) -> None:
+        target = self.target
+        for name, count in {
+            "rate": self.rate,
+            "connections": self.connections,
+            "threads": self.threads,
+        }.items():
+            if count is not None and not (count >= 1 and float(count).is_integer()):
+                raise InputError(f"{target}: {name}: {count:g} is not a whole number of 1 or more")
+
+    def arguments(self, slice_s: int | None, slice_script: Path | str = SLICE_SCRIPT) -> list[str]:
+        """Without a slice's length they suit any, and whoever runs it adds `-d`."""
+        url = self._split_url()
+        address = url._replace(
+            netloc=url.netloc.rpartition("@")[2], path=url.path or "/", query="", fragment=""
+        )
+        return [
+            self.program,
+            *(f"-t{self._threads}", f"-c{self.open_connections}"),
+            *([f"-d{slice_s + self.wait_s}s"] if slice_s else []),
+            *([f"-R{int(self.rate)}"] if self.rate else []),
+            # Longer than any run. Past the timeout wrk drops a response's latency, and wrk2 counts
+            # a connection that is only waiting for its turn as an error.
+            *("--timeout", f"{MAX_SLICE_S + MAX_WAIT_S + OVERRUN_S + 1}s"),
+            *("--latency", "-s", str(slice_script)),
+            quote(address.geturl(), safe=_URL_SAFE),
+        ]
+
+    def environment(self, slice_s: int | None) -> dict[str, str]:
+        """The slice script's settings. Without a slice's length, whoever runs it adds that variable."""
+        settings = {"SLICE_S": slice_s, "THREADS": self._threads, "RATE": self.rate, "WORKLOAD": self.script}
+        return {f"FAULTSTREAM_WRK_{name}": str(value) for name, value in settings.items() if value}
+
+    def secret_environment(self) -> dict[str, str]:
+        url, variables = self._split_url(), dict(self.env)
+        if url.username is not None:
+            token = base64.b64encode(unquote_to_bytes(f"{url.username}:{url.password or ''}"))
+            variables["FAULTSTREAM_WRK_AUTHORIZATION"] = f"Basic {token.decode()}"
+        if url.query:
+            variables["FAULTSTREAM_WRK_QUERY"] = quote(url.query, safe=_URL_SAFE)
+        return variables
+
+    def _split_url(self) -> SplitResult:
+        scheme = urlsplit(self.target).scheme
+        url = self.url.strip()
+        return urlsplit(url if "://" in url else f"{scheme}://{url}")

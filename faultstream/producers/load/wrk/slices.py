@@ -1,0 +1,113 @@
+"""Slices of load: when each should run, and how their reports become frames. No I/O and no clock.
+
+wrk reports only as it ends, so a live run is a row of short runs, each a whole number of seconds.
+"""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from faultstream.events import Frame, Progress
+from faultstream.producers.base import Grid
+from faultstream.producers.load.series import Load, Wait, quantiles
+
+MAX_SLICE_S = 8
+
+_ROUNDING_S = 1e-5
+
+
+@dataclass(frozen=True)
+class Slice:
+    """What became of the requests that were due in a span of time."""
+
+    start: float
+    end: float
+    load: Load | None = None
+    """None if wrk did not run, which says nothing about the target."""
+    waits: Sequence[Wait] = ()
+
+
+def plan_slices(grid: Grid, start: int, end: float = math.inf) -> Iterator[tuple[int, int]]:
+    """Yield back-to-back spans of whole seconds that divide each step evenly.
+
+    >>> list(plan_slices(Grid(start=0, step_s=30), start=25, end=60))
+    [(25, 30), (30, 38), (38, 45), (45, 52), (52, 60)]
+    """
+    for tick in Grid(start, grid.step_s).ticks():
+        span = math.floor(min(tick, end)) - start
+        if span > 0:
+            count = math.ceil(span / MAX_SLICE_S)
+            yield from itertools.pairwise(start + round(span * n / count) for n in range(count + 1))
+            start += span
+        if tick >= end:
+            return
+
+
+def shorten(plan: Iterable[tuple[int, int]], longest_s: int) -> Iterator[tuple[int, int]]:
+    """
+    >>> list(shorten([(0, 2), (2, 3)], longest_s=1))
+    [(0, 1), (1, 2), (2, 3)]
+    """
+    for start, end in plan:
+        yield from itertools.pairwise([*range(start, end, longest_s), end])
+
+
+class Framer:
+    """Turns slices, in time order, into one event for each tick.
+
+    Slices need not line up with the grid: one that straddles a tick is shared out by time. A tick
+    that no slice covers, or that comes after `end`, gets a `Progress`.
+    """
+
+    def __init__(self, run: str, source: str, grid: Grid, end: float = math.inf) -> None:
+        self._run = run
+        self._source = source
+        self._step_s = grid.step_s
+        self._end = end
+        self._ticks = grid.ticks()
+        self._slices: list[Slice] = []
+        self.next_tick = next(self._ticks)
+
+    def add(self, piece: Slice) -> Iterator[Frame | Progress]:
+        """Yield the events of the ticks that the slice completes."""
+        self._slices.append(piece)
+        return self.advance(piece.end)
+
+    def advance(self, moment: float) -> Iterator[Frame | Progress]:
+        """Yield the events of the ticks up to a moment that no further slice starts before."""
+        while self.next_tick <= moment:
+            tick, self.next_tick = self.next_tick, next(self._ticks)
+            load = _combine(self._slices, tick - self._step_s, tick)
+            self._slices = [piece for piece in self._slices if piece.end > tick]
+            if load and tick <= self._end:
+                yield load.frame(self._run, self._source, tick)
+            else:
+                yield Progress(run=self._run, source=self._source, time=tick)
+
+
+def _combine(slices: Iterable[Slice], start: float, end: float) -> Load | None:
+    """Add up each slice's share of a step."""
+    parts: list[tuple[float, Load]] = []
+    waits: list[Wait] = []
+    earliest, latest = start, end
+    for piece in slices:
+        overlap_s = min(piece.end, end) - max(piece.start, start)
+        if piece.load and overlap_s > _ROUNDING_S:
+            part = overlap_s / piece.load.duration_s
+            parts.append((part, piece.load))
+            waits += [wait._replace(requests=part * wait.requests) for wait in piece.waits]
+            earliest, latest = min(earliest, piece.start), max(latest, piece.end)
+    if not parts:
+        return None
+    latency_ms, lower_bounds = quantiles(waits)
+    range_s = round(latest - earliest, 6)
+    return Load(
+        duration_s=sum(part * load.duration_s for part, load in parts),
+        responses=sum(part * load.responses for part, load in parts),
+        error_responses=sum(part * load.error_responses for part, load in parts),
+        unanswered=sum(part * load.unanswered for part, load in parts),
+        latency_ms=latency_ms,
+        lower_bounds=lower_bounds,
+        range_s=range_s if range_s > end - start + _ROUNDING_S else None,
+    )

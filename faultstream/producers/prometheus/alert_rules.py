@@ -1,0 +1,157 @@
+"""What the user's own alerting rules do, read from the ALERTS series that their Prometheus keeps."""
+
+import itertools
+import logging
+import math
+import time
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+
+import aiohttp
+import tenacity
+
+from faultstream.clients.http import ANONYMOUS, Endpoint, HttpAccess, Unavailable
+from faultstream.events import ALERT_RULES, Firing, RuleReading, SourceEvent
+from faultstream.producers.base import Grid, sleep_until
+from faultstream.producers.prometheus.api import PrometheusApi, QueryError, Row, Rule
+from faultstream.producers.prometheus.producer import CHECK_TIMEOUT_S, SETTLE_S
+from faultstream.producers.prometheus.queries import Query
+from faultstream.series import NAMING_LABELS, WORKLOAD_LABELS, fold_series, parse_series
+
+OWN_PREFIX = "Faultstream"
+"""Of the rules that faultstream ships, which say nothing of the user's paging."""
+NO_RULES = "Prometheus has no working alerting rule of yours"
+
+_TICKS_AT_ONCE = 200
+_RULES_EVERY_S = 30.0
+# A reading must fit in a broker's message.
+_MAX_ALERTS = 200
+_MAX_LABELS = 12
+_MAX_TEXT = 100
+
+log = logging.getLogger(__name__)
+
+
+class AlertRulesProducer:
+    source = ALERT_RULES
+
+    def __init__(
+        self,
+        url: str,
+        access: HttpAccess = ANONYMOUS,
+        other_namespaces: Sequence[str] = (),
+        service_label: str | None = None,
+    ) -> None:
+        """Alerts about `other_namespaces` belong to the runs that go on beside this one."""
+        self._endpoint = Endpoint(url, access)
+        others = f',namespace!~"{"|".join(other_namespaces)}"' if other_namespaces else ""
+        self._selector = f'ALERTS{{alertstate="firing",alertname!~"{OWN_PREFIX}.*"{others}}}'
+        self._service_label = service_label
+        self._rules: list[Rule] = []
+        self._listed_at = -math.inf
+
+    async def check(self) -> None:
+        """Never objects: rules that cannot be read make paging unknown, and the rest of a run still holds."""
+
+    async def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
+        query = self._query(grid.step_s)
+        after = grid.floor(next(grid.ticks()) - grid.step_s / 2)
+        before: Row | None = None
+        failing = False
+        async with aiohttp.ClientSession() as session:
+            api = PrometheusApi(self._endpoint, session, CHECK_TIMEOUT_S)
+            while True:
+                await sleep_until(after + grid.step_s + SETTLE_S)
+                ticks = _due(after, grid.step_s)
+                try:
+                    first, *rows = await self._read(api, query, ticks, grid.step_s)
+                except (Unavailable, QueryError) as error:
+                    if not failing:
+                        log.info("%s: its alerts cannot be read: %s", self._endpoint, error)
+                    unknown = f"Prometheus could not be asked: {error}"[: 2 * _MAX_TEXT]
+                    yield RuleReading(
+                        run=run, source=self.source.name, after=after, time=ticks[-1], unknown=unknown
+                    )
+                    after, before, failing = ticks[-1], None, True
+                    continue
+                # What was seen then, and not what is stored now, or an alert stored late would never be new.
+                before, failing = first if before is None else before, False
+                for tick, row in zip(ticks[1:], rows, strict=True):
+                    yield self._reading(run, after, tick, before, row)
+                    after, before = tick, row
+
+    def _query(self, step_s: float) -> Query:
+        """For each alert that fired within a step, however briefly, the first evaluation at which it did."""
+        step_ms = round(step_s * 1000)
+        return Query(
+            "alert", f"min_over_time(timestamp({self._selector})[{step_ms}ms:{min(step_ms, 1000)}ms])"
+        )
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type(Unavailable),
+        stop=tenacity.stop_after_attempt(2),
+        wait=tenacity.wait_fixed(0.25),
+        reraise=True,
+    )
+    async def _read(
+        self, api: PrometheusApi, query: Query, ticks: Sequence[float], step_s: float
+    ) -> list[Row]:
+        if time.monotonic() - self._listed_at > _RULES_EVERY_S:
+            rules = await api.rules("alert")
+            self._rules = [r for r in rules if r.health != "err" and not r.name.startswith(OWN_PREFIX)]
+            self._listed_at = time.monotonic()
+        return await api.rows(query, ticks, step_s)
+
+    def _reading(self, run: str, after: float, tick: float, before: Row, row: Row) -> RuleReading:
+        firing = sorted({_rule_of(alert) for alert in before})
+        fired = list(itertools.islice(self._fired(before, row), _MAX_ALERTS + 1))
+        too_many = f"over {_MAX_ALERTS} alerts began at once" * (len(fired) > _MAX_ALERTS)
+        return RuleReading(
+            run=run,
+            source=self.source.name,
+            after=after,
+            time=tick,
+            firing=tuple(firing[:_MAX_ALERTS]),
+            fired=tuple(fired[:_MAX_ALERTS]),
+            unknown=too_many if self._rules else NO_RULES,
+        )
+
+    def _fired(self, before: Row, row: Row) -> Iterator[Firing]:
+        """One for each rule, service and evaluation, though a rule may fire for a thousand pods at once."""
+        new = sorted((row[alert], self._subject(alert), alert) for alert in row if alert not in before)
+        for (moment, _), alerts in itertools.groupby(new, lambda each: each[:2]):
+            alert = next(alerts)[2]
+            labels = parse_series(alert)[1]
+            telling = ("severity", self._service_label, *NAMING_LABELS)
+            keys = sorted(
+                labels.keys() - {"alertname", "alertstate"}, key=lambda key: (key not in telling, key)
+            )
+            yield Firing(
+                rule=_rule_of(alert),
+                labels={key[:_MAX_TEXT]: labels[key][:_MAX_TEXT] for key in sorted(keys[:_MAX_LABELS])},
+                time=moment,
+                for_s=self._for_s(labels),
+            )
+
+    def _subject(self, alert: str) -> list[str]:
+        labels = parse_series(fold_series(alert, self._service_label)[0])[1]
+        return [
+            labels.get(key, "") for key in ("alertname", "severity", "service", "caller", *WORKLOAD_LABELS)
+        ]
+
+    def _for_s(self, labels: Mapping[str, str]) -> float | None:
+        """Rules may share a name, as a warning and a critical one do, and then differ in their labels."""
+        named = [rule for rule in self._rules if rule.name == labels.get("alertname")]
+        fitting = [rule for rule in named if rule.labels.items() <= labels.items()] or named
+        durations = {rule.duration for rule in fitting}
+        return durations.pop() if len(durations) == 1 else None
+
+
+def _due(after: float, step_s: float) -> list[float]:
+    """The tick that was read last, and at least one more."""
+    count = int((time.time() - SETTLE_S - after) / step_s)
+    ticks = Grid(after - step_s / 2, step_s).ticks()
+    return list(itertools.islice(ticks, 1 + min(max(count, 1), _TICKS_AT_ONCE)))
+
+
+def _rule_of(alert: str) -> str:
+    return parse_series(alert)[1].get("alertname", "")[:_MAX_TEXT]

@@ -1,0 +1,92 @@
+"""Whether Prometheus' answer for a tick rests on samples from that time.
+
+Prometheus repeats a series' last sample for five minutes, so its own outage looks like perfect calm.
+"""
+
+import contextlib
+import math
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from faultstream.producers.prometheus.api import PrometheusApi, QueryError
+from faultstream.producers.prometheus.queries import Query
+
+_COUNTED_SPANS_S = (5, 20, 80, 320, 1280)
+_ENOUGH = 3
+"""How many samples, or gaps between them, tell an interval."""
+_OLDEST_S = 3600
+
+
+@dataclass(frozen=True)
+class Age:
+    """Of the newest sample behind a tick."""
+
+    seconds: float
+    interval_s: float | None
+    """The usual time between samples, if it is known yet."""
+
+    @property
+    def is_stale(self) -> bool:
+        # A scrape that hangs can take a whole interval, and its sample is stored only then.
+        return self.interval_s is not None and self.seconds > 2 * self.interval_s + 1
+
+
+class Pulse:
+    """When the samples of one selector were taken."""
+
+    def __init__(self, selector: str, *, permanent: bool = False) -> None:
+        """A `permanent` selector that stops matching is still getting older, and has not just ended."""
+        self._selector = selector
+        self._permanent = permanent
+        self._newest: float | None = None
+        self._tick = -math.inf
+        self._interval_s: float | None = None
+        self._long_gaps_s: deque[float] = deque(maxlen=_ENOUGH)
+
+    async def ask(self, api: PrometheusApi, ticks: Sequence[float], step_s: float) -> list[float | None]:
+        """Return the newest sample's time at each tick. Hand each to `age`, once."""
+        found = await self._values(api, f"max(timestamp({self._selector}))", ticks, step_s)
+        times = [at if -1 < tick - at < _OLDEST_S else None for tick, at in zip(ticks, found, strict=True)]
+        if self._interval_s is None and set(times) - {None, self._newest}:
+            self._interval_s = await self._count(api, time.time()) or await self._count(api, ticks[-1])
+        return times
+
+    async def width(self, api: PrometheusApi) -> float:
+        """How many series it matches now. NaN for none."""
+        return (await self._values(api, f"count({self._selector})", [time.time()], 1))[0]
+
+    def age(self, tick: float, newest: float | None) -> Age | None:
+        if newest is not None and self._newest is not None and newest > self._newest:
+            self._note_gap(newest - self._newest, reached_s=self._tick - self._newest)
+        self._tick = tick
+        if newest is not None or not self._permanent:
+            self._newest = newest
+        return None if self._newest is None else Age(tick - self._newest, self._interval_s)
+
+    def _note_gap(self, gap_s: float, reached_s: float) -> None:
+        """One sample that grew stale is an outage. Several in a row are a longer interval."""
+        if self._interval_s is not None and not Age(reached_s, self._interval_s).is_stale:
+            self._long_gaps_s.clear()
+            return
+        self._long_gaps_s.append(gap_s)
+        if len(self._long_gaps_s) == _ENOUGH:
+            self._interval_s = sorted(self._long_gaps_s)[1]
+
+    async def _count(self, api: PrometheusApi, moment: float) -> float | None:
+        """The interval, by the shortest span that holds enough samples, since a server may be young."""
+        for span_s in _COUNTED_SPANS_S:
+            promql = f"max(count_over_time({self._selector}[{span_s}s]))"
+            [count] = await self._values(api, promql, [moment], 1)
+            if count >= _ENOUGH:
+                return span_s / (count - 1)
+        return None
+
+    async def _values(
+        self, api: PrometheusApi, promql: str, ticks: Sequence[float], step_s: float
+    ) -> list[float]:
+        with contextlib.suppress(QueryError):
+            rows = await api.rows(Query("pulse", promql), ticks, step_s)
+            return [row.get("pulse", math.nan) for row in rows]
+        return [math.nan] * len(ticks)

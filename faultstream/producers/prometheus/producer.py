@@ -1,0 +1,210 @@
+"""Frames from PromQL queries, for the past and as time goes.
+
+Polling and backfilling are one loop: it asks, with a range query, for the ticks that are due and not
+yet sent. That is one tick when all is well, and many at the start or after an outage.
+"""
+
+import asyncio
+import itertools
+import logging
+import re
+import time
+from collections.abc import AsyncGenerator, Iterator, Sequence
+
+import aiohttp
+import tenacity
+
+from faultstream.clients.http import ANONYMOUS, Endpoint, HttpAccess, Unavailable
+from faultstream.durations import format_duration
+from faultstream.errors import InputError
+from faultstream.events import Gap, Source, SourceEvent
+from faultstream.producers.base import MAX_SERIES, Grid, Sample, sleep_until
+from faultstream.producers.prometheus.api import MAX_POINTS, PartialAnswer, PrometheusApi, QueryError, Row
+from faultstream.producers.prometheus.queries import Query
+from faultstream.producers.prometheus.reader import Answers, Reader, Stale
+
+log = logging.getLogger(__name__)
+
+SETTLE_S = 1.0
+"""A sample bears the time its scrape began and is stored when it ends, so a tick is read this late."""
+MAX_SKEW_S = 5.0
+BATCH_VALUES = 200_000
+"""About how many values a backfill holds at once."""
+CHECK_TIMEOUT_S = 5.0
+QUERY_TIMEOUT_S = 30.0
+
+
+class PrometheusProducer:
+    def __init__(
+        self,
+        url: str,
+        queries: Sequence[Query],
+        access: HttpAccess = ANONYMOUS,
+        name: str = "prometheus",
+        *,
+        strict: bool = False,
+    ) -> None:
+        """With `strict`, `check` wants a match for every query that is not optional, and not just one."""
+        self.source = Source(name, "metrics")
+        self._endpoint = Endpoint(url, access)
+        self._queries = tuple(queries)
+        self._strict = strict
+        self._warned: set[tuple[str, str]] = set()
+        names = [query.name for query in queries]
+        if not names:
+            raise InputError(f"{self._endpoint}: there are no queries to ask")
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(f'{self._endpoint}: two queries are named "{repeated[0]}"')
+
+    async def check(self) -> None:
+        await self.preview()
+
+    async def preview(self) -> Sample:
+        """What the queries give now."""
+        async with aiohttp.ClientSession() as session:
+            api = PrometheusApi(self._endpoint, session, CHECK_TIMEOUT_S)
+            try:
+                self._check_clock(await api.skew_s())
+            except (Unavailable, QueryError) as error:
+                raise InputError(f"{self._endpoint}: {error}") from error
+            found = await asyncio.gather(*(self._try(api, query) for query in self._queries))
+            reader = await Reader.open(api, self._queries, mark_bounds=False)
+        answers = dict(zip(self._queries, found, strict=True))
+        if bad := [f'query "{q.name}": {a}' for q, a in answers.items() if isinstance(a, Exception)]:
+            raise InputError(f"{self._endpoint}: {'; '.join(bad)}")
+        rows = {query: row for query, row in answers.items() if isinstance(row, dict)}
+        self._check_width({query: len(row) for query, row in rows.items()})
+        self._check_matches([query for query, row in rows.items() if not row])
+        return Sample.of(reader.sample(query, row) for query, row in rows.items())
+
+    async def scraped_ports(self) -> list[int]:
+        async with aiohttp.ClientSession() as session:
+            api = PrometheusApi(self._endpoint, session, CHECK_TIMEOUT_S)
+            found = await self._try(api, Query("up", "group by (instance) (up)"))
+        names = found if isinstance(found, dict) else ()
+        return [int(port) for name in names for port in re.findall(r":(\d+)\b", name)]
+
+    async def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
+        if round(grid.step_s, 3) != round(grid.step_s, 9):
+            raise InputError(f"{self._endpoint}: a step of {grid.step_s} s is not in whole milliseconds")
+        async with aiohttp.ClientSession() as session:
+            api = PrometheusApi(self._endpoint, session, QUERY_TIMEOUT_S)
+            # Bounds matter only to checks, and cost a second query.
+            reader = await Reader.open(api, self._queries, mark_bounds=self._strict)
+            await reader.spare_wide_selectors(api)
+            batch = _Batch(grid)
+            while True:
+                await sleep_until(batch.start + SETTLE_S)
+                answers, width = await self._read_patiently(api, reader, batch), 0
+                for index, tick in enumerate(answers.ticks):
+                    if (sample := self._merge(reader.at(answers, index))) is None:
+                        before = grid.floor(tick - grid.step_s / 2)
+                        yield Gap(run=run, source=self.source.name, start=before, end=tick)
+                        continue
+                    width = max(width, len(sample.values))
+                    for frame in sample.frames(run, self.source.name, tick):
+                        yield frame
+                batch.advance(len(answers.ticks), width)
+
+    async def _try(self, api: PrometheusApi, query: Query) -> Row | Exception | None:
+        """None for a partial answer, which need not keep a watch from starting."""
+        try:
+            return (await api.rows(query, [time.time()], step_s=1))[0]
+        except (QueryError, Unavailable) as error:
+            return None if isinstance(error, PartialAnswer) and not self._strict else error
+
+    def _check_clock(self, skew_s: float) -> None:
+        direction = "ahead of" if skew_s > 0 else "behind"
+        problem = f"its clock is {format_duration(abs(skew_s))} {direction} this machine's; synchronise them"
+        if abs(skew_s) > MAX_SKEW_S:
+            raise InputError(f"{self._endpoint}: {problem}")
+        if abs(skew_s) > SETTLE_S:
+            log.warning("%s: %s", self._endpoint, problem)
+
+    def _check_width(self, series: dict[Query, int]) -> None:
+        if (total := sum(series.values())) > MAX_SERIES:
+            widest = max(series, key=series.__getitem__)
+            raise InputError(
+                f"{self._endpoint}: the queries have {total:,} series, over the limit of {MAX_SERIES:,}; "
+                f'aggregate or narrow them, starting with "{widest.name}"'
+            )
+
+    def _check_matches(self, empty: Sequence[Query]) -> None:
+        required = [query for query in empty if not query.optional]
+        nothing_at_all = len(empty) == len(self._queries)
+        if nothing_at_all or (self._strict and required):
+            names = ", ".join(f'"{query.name}"' for query in (empty if nothing_at_all else required))
+            raise InputError(
+                f"{self._endpoint}: nothing matches {names}; check metric names, labels and namespaces, "
+                "and that the range of each rate() spans two scrapes"
+            )
+        for query in required:
+            self._warn_once(query, "matches nothing")
+
+    async def _read_patiently(self, api: PrometheusApi, reader: Reader, batch: "_Batch") -> Answers:
+        def note_outage(state: tenacity.RetryCallState) -> None:
+            batch.shrink()  # Its size may be what the server choked on.
+            if state.attempt_number == 1 and state.outcome:
+                log.warning("%s: %s; retrying until it is back", self._endpoint, state.outcome.exception())
+
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(Unavailable),
+            wait=tenacity.wait_random_exponential(multiplier=0.25, min=0.1, max=5),
+            before_sleep=note_outage,
+        )
+        answers: Answers = await retrying(self._read, api, reader, batch)
+        if retrying.statistics["attempt_number"] > 1:
+            log.info("%s: is back", self._endpoint)
+        return answers
+
+    async def _read(self, api: PrometheusApi, reader: Reader, batch: "_Batch") -> Answers:
+        while True:
+            answers = await reader.ask(api, batch.due(time.time() - SETTLE_S), batch.step_s)
+            # A query is refused whole when the range is too large, or when it fails at any one tick.
+            # Narrowing the range loses only the ticks that polling would have lost.
+            if len(answers.ticks) == 1 or not any(isinstance(r, QueryError) for r in answers.rows.values()):
+                return answers
+            batch.shrink()
+
+    def _merge(self, parts: dict[Query, Sample | QueryError | Stale]) -> Sample | None:
+        """None if the server has nothing whole and fresh to say."""
+        for query, part in parts.items():
+            if isinstance(part, Stale):
+                self._warn_once(query, "is left out where its samples are stale")
+            elif isinstance(part, QueryError):
+                self._warn_once(query, "is left out where it fails", f": {part}")
+            elif not part.values and not query.optional:
+                self._warn_once(query, "matches nothing")
+        sample = Sample.of(part for part in parts.values() if isinstance(part, Sample))
+        is_lost = not sample.values and any(isinstance(p, Stale | PartialAnswer) for p in parts.values())
+        return None if is_lost else sample
+
+    def _warn_once(self, query: Query, problem: str, detail: str = "") -> None:
+        if (query.name, problem) not in self._warned:
+            self._warned.add((query.name, problem))
+            log.warning('%s: query "%s" %s%s', self._endpoint, query.name, problem, detail)
+
+
+class _Batch:
+    """The next ticks to ask for. The number of series is unknown at first, so it starts at one tick."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.start = next(grid.ticks())
+        self.step_s = grid.step_s
+        self._size = 1
+
+    def due(self, until: float) -> list[float]:
+        count = min(self._size, max(1, int((until - self.start) / self.step_s) + 1))
+        return list(itertools.islice(self._ticks(), count))
+
+    def advance(self, count: int, width: int) -> None:
+        """Move past `count` ticks, the widest of which had `width` series."""
+        self.start = next(itertools.islice(self._ticks(), count, None))
+        self._size = max(1, min(2 * count, BATCH_VALUES // max(1, width), MAX_POINTS))
+
+    def shrink(self) -> None:
+        self._size = max(1, self._size // 4)
+
+    def _ticks(self) -> Iterator[float]:
+        # From half a step before, so that rounding cannot skip the first tick.
+        return Grid(self.start - self.step_s / 2, self.step_s).ticks()

@@ -1,0 +1,159 @@
+"""One service's /metrics pages, read into series that a detector can use."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from prometheus_client import Metric, parser
+from prometheus_client.openmetrics import parser as openmetrics_parser
+
+from faultstream.producers.base import MAX_NAME, Sample
+from faultstream.producers.scrape.rates import Ledger, Tally
+from faultstream.series import format_series
+
+QUANTILES = (0.5, 0.9, 0.99)
+
+# Constants and clocks. A clock only ever leaves its baseline, so it would end in an alert.
+_NOISE = re.compile(
+    r"(_created|_info|(_start|_boot|_last_gc|^node)_time(_seconds)?|_(uptime|timestamp)(_seconds)?)$"
+)
+
+
+class PageError(ValueError):
+    """The text is not in an exposition format."""
+
+
+class _Key(NamedTuple):
+    kind: Literal["counter", "summary", "histogram"]
+    metric: str
+    labels: frozenset[tuple[str, str]]
+
+
+@dataclass
+class Page:
+    gauges: list[tuple[str, Mapping[str, str], float]] = field(default_factory=list)
+    tallies: dict[_Key, Tally] = field(default_factory=dict)
+    process_start: float | None = None
+
+
+def parse_page(body: bytes, content_type: str) -> Page:
+    module = openmetrics_parser if content_type == "application/openmetrics-text" else parser
+    text = body.decode("utf-8-sig", errors="replace")
+    if max(map(len, text.split("\n"))) > MAX_NAME:
+        raise PageError(f"has a line over the limit of {MAX_NAME:,} characters; is it a page of metrics?")
+    number, line = 0, ""
+
+    def lines() -> Iterator[str]:
+        nonlocal number, line
+        for match in re.finditer(r".*\n|.+", text):
+            number, line = number + 1, match[0]
+            yield line
+
+    page = Page()
+    try:
+        for family in module.text_fd_to_metric_families(lines()):
+            _add_family(page, family)
+    except (ValueError, LookupError, TypeError, OverflowError) as error:
+        raise PageError(
+            f"is not a page of Prometheus metrics: reading stopped at line {number}, {line.strip()[:60]!r}"
+        ) from error
+    return page
+
+
+def _add_family(page: Page, family: Metric) -> None:
+    if family.type in ("histogram", "summary"):
+        _add_distributions(page, family)
+        return
+    for sample in family.samples:
+        value = float(sample.value)
+        if sample.name == "process_start_time_seconds" and math.isfinite(value):
+            page.process_start = value
+        if _NOISE.search(sample.name):
+            continue
+        if family.type not in ("counter", "unknown") or not sample.name.endswith("_total"):
+            page.gauges.append((sample.name, sample.labels, value))
+        elif math.isfinite(value):
+            key = _Key("counter", sample.name.removesuffix("_total"), frozenset(sample.labels.items()))
+            page.tallies[key] = Tally(value)
+
+
+def _add_distributions(page: Page, family: Metric) -> None:
+    counts, sums = {}, {}
+    buckets: dict[_Key, dict[float, float]] = defaultdict(dict)
+    kind: Literal["histogram", "summary"] = "histogram" if family.type == "histogram" else "summary"
+    for sample in family.samples:
+        key = _Key(kind, family.name, frozenset(pair for pair in sample.labels.items() if pair[0] != "le"))
+        match sample.name.removeprefix(family.name):
+            case "_count":
+                counts[key] = float(sample.value)
+            case "_sum":
+                sums[key] = float(sample.value)
+            case "_bucket":
+                buckets[key][float(sample.labels["le"])] = float(sample.value)
+            case "" if kind == "summary":
+                page.gauges.append((sample.name, sample.labels, float(sample.value)))
+    for key in counts.keys() | buckets.keys():
+        # The last bucket agrees with the others even when the page was written during an update.
+        count = buckets[key].get(math.inf, counts.get(key, math.nan))
+        if math.isfinite(count):
+            page.tallies[key] = Tally(count, sums.get(key, math.nan), buckets[key])
+
+
+class ServiceSeries:
+    """Turns each of a service's pages into its values for the step since the page before.
+
+    >>> carts = ServiceSeries("carts", step_s=5)
+    >>> carts.read(parse_page(b"orders_total 10\\nqueue 3\\n", "text/plain"), now=0).values
+    {'queue{service="carts"}': 3.0}
+    >>> carts.read(parse_page(b"orders_total 30\\nqueue 4\\n", "text/plain"), now=5).values
+    {'queue{service="carts"}': 4.0, 'orders:rate{service="carts"}': 4.0}
+    """
+
+    def __init__(self, service: str, step_s: float) -> None:
+        self._service = service
+        self._step_s = step_s
+        self._ledger: Ledger[_Key] = Ledger()
+        self._process_start: float | None = None
+
+    def read(self, page: Page, now: float) -> Sample:
+        found = list(page.gauges)
+        ranges_s: dict[str, float] = {}
+        gains = self._ledger.advance(now, page.tallies, restarted=self._note_restart(page))
+        for key, (gain, elapsed_s) in gains.items():
+            found += (derived := list(_derived(key, gain, elapsed_s)))
+            if elapsed_s > 1.5 * self._step_s:  # The first page after an outage tells of all of it.
+                ranges_s |= {metric: round(elapsed_s, 3) for metric, _, _ in derived}
+        values = {format_series(metric, self._own(labels)): value for metric, labels, value in found}
+        return Sample(values, ranges_s)
+
+    def _note_restart(self, page: Page) -> bool:
+        """A busy counter can pass its old value between two scrapes, and so hide that it was reset."""
+        before, self._process_start = self._process_start, page.process_start
+        if before is None or page.process_start is None:
+            return False
+        # Some clients work the start out afresh from the boot time, which wobbles by a second.
+        return page.process_start - before > 1.5
+
+    def _own(self, labels: Mapping[str, str]) -> dict[str, str]:
+        owned = {key: value for key, value in labels.items() if value}  # An empty label is no label.
+        if "service" in owned:
+            exported = "exported_service"
+            while exported in owned:
+                exported = f"exported_{exported}"
+            owned[exported] = owned["service"]
+        return owned | {"service": self._service}
+
+
+def _derived(key: _Key, gain: Tally, elapsed_s: float) -> Iterator[tuple[str, Mapping[str, str], float]]:
+    metric, labels = key.metric, dict(key.labels)
+    if key.kind == "counter":
+        yield f"{metric}:rate", labels, gain.count / elapsed_s
+        return
+    yield f"{metric}_count:rate", labels, gain.count / elapsed_s
+    yield f"{metric}:mean", labels, gain.mean()
+    if key.kind == "histogram":
+        for q in QUANTILES:
+            yield metric, labels | {"quantile": str(q)}, gain.quantile(q)

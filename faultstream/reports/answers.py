@@ -1,0 +1,178 @@
+"""The questions that a run answers, each in a word or two and a line of detail."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from faultstream.durations import format_duration
+from faultstream.events import Alert, FaultVerdict, Paging, Verdict
+from faultstream.reports import paging
+from faultstream.runs import wording
+from faultstream.runs.checks import by_check
+from faultstream.runs.evaluation import RunSummary
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    detail: str
+    tone: Literal["good", "warn", "bad", ""] = ""
+
+
+def answers(run: RunSummary) -> dict[str, Answer]:
+    """By question. Those that do not arise for this run are left out."""
+    verdict, alerts = run.result.verdict, run.result.judging_alerts
+    own = next(iter(run.detectors.values()))
+    given: dict[str, Answer] = {}
+    if faults := verdict.faults:
+        several = len(faults) > 1 and not wording.is_ramp(faults)
+        given["Did they land?" if several else "Did it land?"] = _landed(faults)
+        given["Were they noticed?" if several else "Was it noticed?"] = _noticed(run)
+        given["Was the target blamed?" if several else "Who is to blame?"] = _blamed(faults)
+    else:
+        still_open = sum(alert.closed is None for alert in alerts)
+        given["Alerts"] = Answer(
+            f"{len(alerts):,}", f"{still_open} open at the end", "warn" if alerts else ""
+        )
+        given["Latest suspect"] = _latest_suspect(alerts)
+        given["Windows scored"] = Answer(f"{own.quiet_windows:,}", "after the baseline")
+    if pagings := list(run.result.pagings.values()):
+        given["Did your alerts fire?"] = _paged(pagings, wording.is_ramp(faults))
+    if verdict.checks:
+        given["Did the checks hold?"] = _held(verdict)
+    if any(fault.landed for fault in faults):
+        given["Did it recover?"] = _recovered(faults)
+    if faults and not verdict.checks:
+        given["False alerts"] = Answer(
+            f"{own.false_alerts:,}" if own.quiet_windows else "Unknown",
+            f"in {wording.count(own.quiet_windows, 'quiet window')}; {own.stray_alerts} stray later",
+            "warn" if own.false_alerts else "",
+        )
+    return given
+
+
+def brief(run: RunSummary) -> dict[str, Answer]:
+    """The answers that fill a run's row among others, by column."""
+    verdict, nothing = run.result.verdict, Answer(wording.UNDEFINED, "")
+    landed = any(fault.landed for fault in verdict.faults)
+    return {
+        "checks held": _held(verdict) if verdict.checks else nothing,
+        "noticed": _noticed(run) if landed else nothing,
+        "blamed": _blamed(verdict.faults) if landed else nothing,
+        "recovered": _recovered(verdict.faults) if landed else nothing,
+    }
+
+
+def _noticed(run: RunSummary) -> Answer:
+    faults = run.result.verdict.faults
+    first = next((fault for fault in faults if fault.detected), None)
+    if not any(fault.windows for fault in faults) and not first:
+        return Answer("Unknown", "no window was scored under a fault", "warn")
+    if len(faults) > 1 and not wording.is_ramp(faults):
+        delay_s = next(iter(run.detectors.values())).median_delay_s
+        return Answer(
+            f"{sum(fault.detected for fault in faults)} of {sum(fault.landed for fault in faults)}",
+            "no alert opened in time" if delay_s is None else f"median delay {format_duration(delay_s)}",
+        )
+    if first:
+        opened = f"the alert opened at {wording.moment((first.start or 0) + (first.delay_s or 0))}"
+        text = f"Yes, in {format_duration(first.delay_s)}" if first.delay_s else "Yes, at once"
+        return Answer(text, f"at the step {first.step}" if first.step else opened, "good")
+    # Where the checks held, a fault that nothing noticed is no failure.
+    tone: Literal["bad", ""] = "" if run.result.verdict.outcome == "pass" else "bad"
+    if wording.masked(faults[0], run.result.judging_alerts):
+        return Answer("No", "an older alert was still open, and no new one opened", tone)
+    windows = sum(fault.windows for fault in faults)
+    return Answer("No", f"no alert opened in its {wording.count(windows, 'window')}", tone)
+
+
+def _paged(pagings: Sequence[Paging], ramp: bool) -> Answer:
+    outcomes = Counter(each.outcome for each in pagings)
+    if len(pagings) > 1 and not ramp and outcomes["unknown"] < len(pagings):
+        detail = f"{outcomes['nobody']} paged nobody" + f"; {outcomes['unknown']} unknown" * bool(
+            outcomes["unknown"]
+        )
+        worst = next(outcome for outcome in ("nobody", "unknown", "paged") if outcome in outcomes)
+        return Answer(f"{outcomes['paged']} of {len(pagings)}", detail, paging.TONES[worst])
+    if page := next((each.pages[0] for each in pagings if each.pages), None):
+        late = ", in recovery" if page.during == "recovery" else ""
+        return Answer(f"Yes, in {format_duration(page.delay_s)}", page.rule + late, "good")
+    if unknown := next((each.unknown for each in pagings if each.unknown), None):
+        return Answer("Unknown", unknown, "warn")
+    return Answer("No", "it paged nobody", "bad")
+
+
+def _blamed(faults: Sequence[FaultVerdict]) -> Answer:
+    places = [wording.target_place(fault) for fault in faults if fault.landed]
+    if len(faults) > 1 and not wording.is_ramp(faults):
+        near = sum(place in (1, 2, 3) for place in places)
+        return Answer(f"{places.count(1)} of {len(places)}", f"{near} among the first three")
+    ranked = [fault for fault in faults if fault.suspects]
+    if not ranked:
+        return Answer("Unknown", "no service stood out")
+    # A tie goes to the later step, where the fault was strongest.
+    [(suspect, steps)] = Counter(fault.suspects[0] for fault in reversed(ranked)).most_common(1)
+    latest = next(fault for fault in reversed(ranked) if fault.suspects[0] == suspect)
+    share = f"; first at {steps} of {len(places)} steps" if steps < len(places) else ""
+    return Answer(suspect, wording.standing(latest) + share, "good" if suspect == latest.target else "")
+
+
+def _held(verdict: Verdict) -> Answer:
+    checks = by_check(verdict)
+    if broken := sum(check.outcome == "fail" for check in checks):
+        first = wording.earliest_break(verdict)
+        step = wording.occasion(first, verdict.faults)
+        where = wording.during(first) if step == first else f"at {step}"
+        return Answer(
+            "No",
+            f"{broken} of {len(checks)} broke, first {where}" if broken > 1 else f"one broke {where}",
+            "bad",
+        )
+    if unknown := sum(check.outcome == "inconclusive" for check in checks):
+        return Answer("Unknown", f"{unknown} of {len(checks)} could not be judged", "warn")
+    return Answer("Yes", f"{len(checks)} of {len(checks)} held throughout", "good")
+
+
+def _recovered(faults: Sequence[FaultVerdict]) -> Answer:
+    landed = [fault for fault in faults if fault.landed]
+    # The system has no time to recover between the steps of a ramp.
+    if wording.is_ramp(landed):
+        landed = landed[-1:]
+    back = [fault.recovery_s or 0 for fault in landed if fault.recovered]
+    lost = sum(fault.recovered is False for fault in landed)
+    if not back and not lost:
+        return Answer("Unknown", "too little was seen afterwards")
+    if len(landed) > 1:
+        detail = f"{lost} never did" if lost else f"the slowest in {format_duration(max(back))}"
+        return Answer(f"{len(back)} of {len(back) + lost}", detail, "bad" if lost else "good")
+    if lost:
+        return Answer("No", "it never returned to its baseline", "bad")
+    text = f"Yes, in {format_duration(back[0])}" if back[0] else "Yes, at once"
+    blur = (
+        f"; a query's range may account for {format_duration(range_s)}"
+        if (range_s := landed[0].recovery_range_s)
+        else ""
+    )
+    return Answer(text, f"after the fault ended{blur}", "good")
+
+
+def _landed(faults: Sequence[FaultVerdict]) -> Answer:
+    landed = sum(fault.landed for fault in faults)
+    if len(faults) == 1:
+        [fault] = faults
+        if fault.exercised is False:
+            return Answer("Yes, but idle", "nothing shows that it met a request", "warn")
+        if fault.landed:
+            return Answer("Yes", wording.when(fault), "good")
+        return Answer("No", fault.detail or "it never took effect", "warn")
+    if landed == len(faults) and wording.is_ramp(faults):
+        return Answer("Yes", f"at all {landed} steps", "good")
+    return Answer(f"{landed} of {len(faults)}", "took effect", "" if landed == len(faults) else "warn")
+
+
+def _latest_suspect(alerts: Sequence[Alert]) -> Answer:
+    if not alerts:
+        return Answer("None", "no alert opened")
+    latest = alerts[-1]
+    return Answer(next(iter(latest.suspects), "None"), f"in the alert of {wording.moment(latest.opened)}")

@@ -1,0 +1,175 @@
+"""A run's faults and alerts as Grafana annotations, written aside so that the run never waits for them."""
+
+import asyncio
+import contextlib
+import html
+import logging
+from collections.abc import AsyncIterator, Mapping
+from typing import TypeVar
+
+import aiohttp
+import msgspec
+from msgspec import Struct, structs
+
+from faultstream.clients.http import Endpoint, Unavailable
+from faultstream.events import Alert, FaultEvent, Input, Output, RunStarted
+from faultstream.runs import wording
+
+T = TypeVar("T")
+
+MAX_WAITING = 1000
+RETRY_S = 5.0
+TIMEOUT_S = 5.0
+"""For one request, and for all that is left at the run's end."""
+
+_MAX_REPLY_BYTES = 2**20
+_MAX_TAG = 80
+
+log = logging.getLogger(__name__)
+
+
+class Annotation(Struct, frozen=True, rename="camel"):
+    """In Unix milliseconds. It is a point until its end is known, and then a region."""
+
+    time: int
+    time_end: int
+    tags: tuple[str, ...]
+    text: str
+
+
+class _Stored(Struct):
+    id: int
+    time: int
+
+
+class _Refused(Unavailable):
+    """Grafana will not take this annotation, however often it is sent."""
+
+
+class Annotator:
+    """Observes one run."""
+
+    def __init__(self, grafana: Endpoint, started: RunStarted) -> None:
+        self._grafana = grafana
+        self._started = started
+        self._lasting: dict[str, Annotation] = {}
+        """By fault."""
+        self._waiting: dict[tuple[int, tuple[str, ...]], Annotation] = {}
+        self._news = asyncio.Event()
+        self._closing = False
+        self._lost = 0
+        self._failing = False
+
+    def observe(self, event: Input | Output) -> None:
+        match event:
+            case FaultEvent(state="active"):
+                tags = self._tags("fault", target=event.target, kind=event.kind)
+                begun = self._annotation(event.time, None, tags, wording.fault_name(event))
+                self._add(self._lasting.setdefault(event.fault, begun))
+            case FaultEvent(state="cleared" | "failed") if event.fault in self._lasting:
+                self._add(structs.replace(self._lasting.pop(event.fault), time_end=_ms(event.time)))
+            case Alert() if event.detector == self._started.settings.detectors[0]:
+                text = f"alert; suspects: {wording.suspects(event.suspects) or 'none'}"
+                tags = self._tags("alert", detector=event.detector)
+                self._add(self._annotation(event.opened, event.closed, tags, text))
+
+    @contextlib.asynccontextmanager
+    async def writing(self) -> AsyncIterator[None]:
+        async with aiohttp.ClientSession() as session:
+            writer = asyncio.create_task(self._keep_writing(session))
+            try:
+                yield
+            finally:
+                self._closing = True
+                self._news.set()
+                await asyncio.wait([writer], timeout=TIMEOUT_S)
+                writer.cancel()
+                await asyncio.wait([writer])
+                if lost := self._lost + len(self._waiting):
+                    log.warning(
+                        "%s: %s could not be written", self._grafana, wording.count(lost, "annotation")
+                    )
+
+    def _tags(self, what: str, **values: str) -> tuple[str, ...]:
+        pairs = {"run": self._started.name, **values}.items()
+        # Grafana cuts a tag at its second colon.
+        named = (f"{key}:{value.replace(':', '_')}"[:_MAX_TAG] for key, value in pairs if value)
+        return ("faultstream", what, *named)
+
+    def _annotation(self, start: float, end: float | None, tags: tuple[str, ...], text: str) -> Annotation:
+        # Grafana shows the text as HTML.
+        return Annotation(_ms(start), _ms(end or start), tags, html.escape(f"{self._started.name}: {text}"))
+
+    def _add(self, annotation: Annotation) -> None:
+        self._waiting[annotation.time, annotation.tags] = annotation
+        if len(self._waiting) > MAX_WAITING:
+            del self._waiting[next(iter(self._waiting))]
+            self._lost += 1
+        self._news.set()
+
+    async def _keep_writing(self, session: aiohttp.ClientSession) -> None:
+        while True:
+            last_try = self._closing
+            self._news.clear()
+            await self._write_waiting(session)
+            if last_try:
+                return
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(RETRY_S if self._waiting else None):
+                    await self._news.wait()
+
+    async def _write_waiting(self, session: aiohttp.ClientSession) -> None:
+        for key, annotation in list(self._waiting.items()):
+            try:
+                await self._write(session, annotation)
+                self._failing = False
+            except Unavailable as error:
+                if not self._failing:
+                    log.warning("%s: %s; the run goes on", self._grafana, error)
+                self._failing = True
+                if not isinstance(error, _Refused):
+                    return
+                self._lost += 1
+            if self._waiting.get(key) is annotation:
+                del self._waiting[key]
+
+    async def _write(self, session: aiohttp.ClientSession, annotation: Annotation) -> None:
+        """Look before creating, so that neither a lost reply nor a resumed run leaves a double."""
+        query = [("from", str(annotation.time)), ("to", str(annotation.time + 1)), ("type", "annotation")]
+        query += [("tags", tag) for tag in annotation.tags]
+        found = await self._call(session, "GET", "", list[_Stored], params=query)
+        stored = next((each for each in found if each.time == annotation.time), None)
+        method, path = ("PATCH", f"/{stored.id}") if stored else ("POST", "")
+        await self._call(session, method, path, dict[str, object], json=msgspec.to_builtins(annotation))
+
+    async def _call(
+        self,
+        session: aiohttp.ClientSession,
+        method: str,
+        path: str,
+        schema: type[T],
+        params: list[tuple[str, str]] | None = None,
+        json: Mapping[str, object] | None = None,
+    ) -> T:
+        reply = await self._grafana.request(
+            session,
+            method,
+            path=f"/api/annotations{path}",
+            params=params,
+            json=json,
+            accept="application/json",
+            timeout_s=TIMEOUT_S,
+            max_bytes=_MAX_REPLY_BYTES,
+        )
+        if reply.status == 400:
+            raise _Refused("refused an annotation (HTTP 400)")
+        if reply.status == 200:
+            with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                return msgspec.json.decode(reply.body, type=schema)
+        raise Unavailable(
+            f"takes no annotations: /api/annotations gave HTTP {reply.status}, {reply.content_type}"
+        )
+
+
+def _ms(time: float) -> int:
+    return round(time * 1000)

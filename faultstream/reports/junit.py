@@ -1,0 +1,71 @@
+"""Verdicts as JUnit XML, which CI systems show as tests."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from faultstream.events import Outcome, Verdict
+from faultstream.runs import wording
+from faultstream.runs.results import RunResult, Unscored
+
+# What XML 1.0 cannot hold, even as a character reference.
+_FORBIDDEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+# Inconclusive is not <skipped>, which CI systems count as success.
+_ELEMENTS: dict[Outcome, str] = {"pass": "system-out", "fail": "failure", "inconclusive": "error"}
+
+
+@dataclass(frozen=True)
+class _Case:
+    name: str
+    outcome: Outcome
+    message: str
+
+
+def junit(results: Sequence[RunResult], unscored: Sequence[Unscored] = ()) -> bytes:
+    suites = [_suite(r.name, list(_cases(r.verdict)), r.duration_s, r.started.labels) for r in results]
+    suites += [_suite(each.name, [_Case("outcome", "inconclusive", each.reason)], 0, {}) for each in unscored]
+    totals = {key: sum(int(suite.attrib[key]) for suite in suites) for key in ("tests", "failures", "errors")}
+    root = Element("testsuites", {key: str(total) for key, total in totals.items()}, name="faultstream")
+    root.extend(suites)
+    ElementTree.indent(root)
+    text = _FORBIDDEN.sub(lambda match: ascii(match[0])[1:-1], ElementTree.tostring(root, "unicode"))
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'.encode()
+
+
+def _suite(run: str, cases: Sequence[_Case], duration_s: float, labels: Mapping[str, str]) -> Element:
+    outcomes = Counter(case.outcome for case in cases)
+    suite = Element(
+        "testsuite",
+        name=run,
+        tests=str(len(cases)),
+        failures=str(outcomes["fail"]),
+        errors=str(outcomes["inconclusive"]),
+        time=f"{duration_s:.3f}",
+    )
+    if labels:
+        properties = SubElement(suite, "properties")
+        properties.extend([Element("property", name=name, value=value) for name, value in labels.items()])
+    seen: Counter[str] = Counter()
+    for case in cases:
+        # Of cases that share a name, some CI systems keep only one.
+        seen[case.name] += 1
+        name = case.name if seen[case.name] == 1 else f"{case.name} #{seen[case.name]}"
+        element = SubElement(suite, "testcase", classname=run, name=name)
+        attributes = {} if case.outcome == "pass" else {"type": case.outcome, "message": case.message}
+        SubElement(element, _ELEMENTS[case.outcome], attributes).text = case.message
+    return suite
+
+
+def _cases(verdict: Verdict) -> Iterator[_Case]:
+    yield _Case("outcome", verdict.outcome, "; ".join(verdict.reasons) or wording.headline(verdict))
+    for fault in verdict.faults:
+        name = f"{wording.fault_name(fault)} landed"
+        if fault.landed:
+            yield _Case(name, "pass", wording.when(fault))
+        else:
+            yield _Case(name, "inconclusive", fault.detail or "it never took effect")
+    for check in verdict.checks:
+        yield _Case(f"{check.name}, {wording.during(check.during)}", check.outcome, check.detail)

@@ -1,0 +1,54 @@
+"""The HTML report: one file with no scripts, which asks nothing of the network."""
+
+from faultstream.durations import format_duration
+from faultstream.reports import axis, curves, paging
+from faultstream.reports.answers import answers, brief
+from faultstream.reports.templating import page_environment
+from faultstream.runs import wording
+from faultstream.runs.checks import by_check
+from faultstream.runs.evaluation import CLOCK, Summary
+
+# What a whole page may hold. Its runs share these, which keeps it to a few megabytes.
+_BUCKETS_A_PAGE = 110_000
+_ALERTS_A_PAGE = 50
+_FAULTS_A_PAGE = 400
+_CLOSE_UPS_A_PAGE = 1500
+
+_FEWEST_BUCKETS = 50
+_FEWEST_ALERTS = 3
+_FEWEST_FAULTS = 40
+
+
+def render(summary: Summary) -> str:
+    results = [run.result for run in summary.runs]
+    runs = max(1, len(results))
+    lanes = max(1, sum(len(result.scores) + len(curves.charted(result)) for result in results))
+    alerts_listed = max(_FEWEST_ALERTS, _ALERTS_A_PAGE // runs)
+    faults_listed = max(_FEWEST_FAULTS, _FAULTS_A_PAGE // runs)
+    cases = sum(min(len(result.verdict.faults), faults_listed) or alerts_listed for result in results)
+    return fill(
+        "report.html",
+        summary=summary,
+        experiments=any(result.verdict.phases or result.started.labels for result in results),
+        buckets=min(axis.WIDTH, max(_FEWEST_BUCKETS, _BUCKETS_A_PAGE // lanes)),
+        alerts_listed=alerts_listed,
+        faults_listed=faults_listed,
+        close_ups_a_case=_CLOSE_UPS_A_PAGE // max(1, cases),
+    )
+
+
+def fill(template: str, **values: object) -> str:
+    environment = page_environment(__package__)
+    environment.filters.update(duration=format_duration, number=wording.number, moment=wording.moment)
+    environment.globals.update(
+        values,
+        say=wording,
+        curves=curves,
+        paging=paging,
+        answers=answers,
+        brief=brief,
+        by_check=by_check,
+        box=f"0 0 {axis.WIDTH} {axis.HEIGHT}",
+        clock=CLOCK,
+    )
+    return environment.get_template(template).render()

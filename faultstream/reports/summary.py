@@ -1,0 +1,47 @@
+"""The measures of one run or many, written to summary.json, junit.xml and report.html."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from faultstream.codec import json_bytes
+from faultstream.reports.junit import junit
+from faultstream.reports.page import render
+from faultstream.runs.evaluation import Evaluation, Summary, summarise
+from faultstream.runs.out_folder import write_report
+from faultstream.runs.results import RESULTS_VERSION, RunResult, Unscored
+
+__all__ = ["Summary", "write_summary"]
+
+
+def write_summary(out: Path, results: Sequence[RunResult], unscored: Sequence[Unscored] = ()) -> Summary:
+    summary = summarise(results)
+    document = {
+        "version": RESULTS_VERSION,
+        "total": _measures(summary.totals),
+        "recordings": [
+            {
+                "name": run.result.name,
+                "labels": run.result.started.labels,
+                "outcome": run.result.verdict.outcome,
+                "reasons": run.result.verdict.reasons,
+                "windows": len(run.result.times),
+                "detectors": _measures(run.detectors),
+            }
+            for run in summary.runs
+        ],
+        "unscored": [asdict(each) for each in unscored],
+    }
+    write_report(out / "summary.json", json_bytes(document))
+    write_report(out / "junit.xml", junit(results, unscored))
+    write_report(out / "report.html", render(summary).encode(errors="replace"))
+    return summary
+
+
+def _measures(detectors: Mapping[str, Evaluation]) -> dict[str, dict[str, object]]:
+    return {detector: _of_detector(each) for detector, each in detectors.items()}
+
+
+def _of_detector(each: Evaluation) -> dict[str, object]:
+    measures = {"detected": each.detected, "median_delay_s": each.median_delay_s, **asdict(each)}
+    return dict.fromkeys(measures) | {"failure": each.failure} if each.failure else measures

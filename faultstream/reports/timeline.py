@@ -1,0 +1,140 @@
+"""A run laid out along time, as SVG paths in a box that the page stretches to any width."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from faultstream.detectors.base import Floats
+from faultstream.reports import curves
+from faultstream.reports.axis import HEIGHT, Axis, Label, Span
+from faultstream.runs.evaluation import fault_span
+from faultstream.runs.results import RunResult
+from faultstream.streams.stages.expectations import name_of
+
+TOP_Y = 4
+THRESHOLD_Y = 58
+BOTTOM_Y = 90
+
+_LABEL_SPACING = 14
+_LETTER_WIDTH = 7
+
+
+@dataclass(frozen=True)
+class Lane:
+    """One detector's strip of the timeline."""
+
+    detector: str
+    line: str
+    alert_bars: str
+    alert_openings: str
+    alerts: int
+    peak: float | None
+    threshold: float | None
+    """The last one, where a new baseline changed it."""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    baseline_width: int
+    squeezed: bool
+    """Whether the baseline is drawn shorter than it was."""
+    faults: str
+    edges: str
+    """A line wherever a fault or a phase begins."""
+    gaps: str
+    recoveries: str
+    phases: tuple[Label, ...]
+    fault_labels: tuple[Label, ...]
+    ticks: tuple[Label, ...]
+    lanes: tuple[Lane, ...]
+    curves: tuple[curves.Curve, ...]
+
+
+def lay_out(result: RunResult, buckets: int) -> Timeline | None:
+    """Lay out a run, with at most two points a bucket in each lane. A run without windows has no layout."""
+    if not result.times.size:
+        return None
+    verdict, learned = result.verdict, result.started.settings.baseline_until
+    spans = {n: span for n, fault in enumerate(verdict.faults, 1) if (span := fault_span(fault, result))}
+    start = min(result.started.start, float(result.times[0]))
+    # A baseline has no scores to show, but an experiment's phases are worth seeing to scale.
+    axis = Axis(start, float(result.times[-1]), squeeze_until=-math.inf if verdict.phases else learned)
+    steps = [span for number, span in spans.items() if verdict.faults[number - 1].step]
+    edges = {axis.x(begin) for begin, _ in (*steps, *(span for _, span in result.phase_spans[1:]))}
+    return Timeline(
+        baseline_width=axis.x(learned),
+        squeezed=axis.squeezed,
+        faults=axis.bands(spans.values()),
+        edges="".join(f"M{x} 0V{HEIGHT}" for x in sorted(edges)),
+        gaps=axis.bands((gap.start, gap.end) for gap in verdict.gaps),
+        recoveries=axis.bands(
+            (fault.end, fault.end + fault.recovery_s)
+            for fault in verdict.faults
+            if fault.end is not None and fault.recovery_s
+        ),
+        phases=tuple(Label(axis.x(a), name, axis.x(b) - axis.x(a)) for name, (a, b) in result.phase_spans),
+        fault_labels=tuple(_spaced(_fault_label(result, n, span, axis) for n, span in spans.items())),
+        ticks=tuple(axis.ticks()),
+        lanes=tuple(_lane(result, detector, axis, buckets) for detector in result.scores),
+        curves=tuple(curves.along(result, axis, buckets)),
+    )
+
+
+def heights(scores: Floats, thresholds: Floats) -> Floats:
+    """Place scores on a lane whose threshold is always at `THRESHOLD_Y`; NaN stays NaN.
+
+    The scale is the inverse hyperbolic sine of the distance from the threshold: linear close to it,
+    logarithmic far from it, and defined for either sign.
+    """
+    excess = np.clip(scores, -1e150, 1e150) - np.clip(thresholds, -1e150, 1e150)
+    below, above = excess[excess < 0], excess[excess > 0]
+    usual = below if below.size else above
+    unit = max(abs(float(np.median(usual))), 1e-150) if usual.size else 1.0
+    stretched: Floats = np.arcsinh(excess / unit)
+    # With a floor under the range, a score that barely crosses is not drawn as a spike.
+    highest = float(np.nanmax(stretched, initial=1.0))
+    lowest = float(np.nanmin(stretched, initial=-1.0))
+    return np.where(
+        stretched > 0,
+        THRESHOLD_Y - (THRESHOLD_Y - TOP_Y) * stretched / highest,
+        THRESHOLD_Y + (BOTTOM_Y - THRESHOLD_Y) * stretched / lowest,
+    )
+
+
+def _lane(result: RunResult, detector: str, axis: Axis, buckets: int) -> Lane:
+    scores, thresholds = result.scores[detector], result.thresholds[detector]
+    last = float(result.times[-1])
+    alerts = [
+        (alert.opened, last if alert.closed is None else alert.closed)
+        for alert in result.alerts
+        if alert.detector == detector
+    ]
+    scored = np.flatnonzero(np.isfinite(scores))
+    return Lane(
+        detector=detector,
+        line=axis.line(result.times, heights(scores, thresholds), buckets),
+        alert_bars=axis.rules(alerts, HEIGHT),
+        alert_openings="".join(f"M{x} {HEIGHT}v-8" for x in sorted({axis.x(at) for at, _ in alerts})),
+        alerts=len(alerts),
+        peak=float(scores[scored].max()) if scored.size else None,
+        threshold=float(thresholds[scored[-1]]) if scored.size else None,
+    )
+
+
+def _fault_label(result: RunResult, number: int, span: Span, axis: Axis) -> Label:
+    """Name a fault above its band, or give only its number where the name has no room."""
+    fault = result.verdict.faults[number - 1]
+    left, right = axis.x(span[0]), axis.x(span[1])
+    name = fault.step or name_of(fault)
+    fits = bool(fault.kind) and _LETTER_WIDTH * len(name) <= right - left
+    return Label((left + right) / 2, name if fits else str(number), right - left if fits else 0)
+
+
+def _spaced(labels: Iterable[Label]) -> Iterator[Label]:
+    free_from = -math.inf
+    for label in sorted(labels, key=lambda label: label.x):
+        if label.x >= free_from:
+            free_from = label.x + (label.width / 2 or _LABEL_SPACING * len(label.text))
+            yield label

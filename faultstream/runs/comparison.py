@@ -1,0 +1,175 @@
+"""Two runs side by side: what got better, what got worse, and whether a fix worked."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from faultstream.events import CheckResult, FaultVerdict, Outcome
+from faultstream.runs import wording
+from faultstream.runs.differences import differences_between
+from faultstream.runs.figures import LOAD_FIGURES
+from faultstream.runs.finished import FinishedRun
+from faultstream.streams.stages.expectations import name_of
+
+T = TypeVar("T")
+Change = Literal["better", "worse", "same", "unknown"]
+
+# One run against one is no statistical test, so only a clear difference is called one.
+_CLEAR_SHARE = 0.1
+_USUAL_STEP_S = 1.0
+
+
+@dataclass(frozen=True)
+class Side:
+    """What one run has to show in a row."""
+
+    text: str = wording.UNDEFINED
+    value: float | None = None
+    """What the text stands for, where it is a measurement."""
+    merit: float | None = None
+    """Higher is better. None cannot be compared."""
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    before: Side
+    after: Side
+    change: Change
+
+
+@dataclass(frozen=True)
+class Comparison:
+    before: FinishedRun
+    after: FinishedRun
+    fixed: Literal["yes", "no", "unknown"]
+    answer: str
+    differences: tuple[str, ...]
+    """What shows that the runs are not of the same experiment."""
+    sections: dict[str, list[Row]]
+
+
+def compare(before: FinishedRun, after: FinishedRun) -> Comparison:
+    differences = tuple(differences_between(before, after))
+    sections = {
+        "run": [_row("outcome", _outcome(before.verdict.outcome), _outcome(after.verdict.outcome))],
+        "checks": list(_checks(before, after)),
+        "faults": list(_faults(before, after)),
+        "load": list(_load(before, after)),
+    }
+    fixed, answer = _answer(before.verdict.outcome, after.verdict.outcome, differences)
+    filled = {title: rows for title, rows in sections.items() if rows}
+    return Comparison(before, after, fixed, answer, differences, filled)
+
+
+def _answer(
+    before: Outcome, after: Outcome, differences: Sequence[str]
+) -> tuple[Literal["yes", "no", "unknown"], str]:
+    if after == "inconclusive":
+        return "unknown", "There is no telling whether the fix worked: the run after it is inconclusive."
+    if after == "fail":
+        if before == "pass":
+            return "no", "It got worse: the run passed before, and fails now."
+        return "no", f"The fix did not work: the run {'still fails' if before == 'fail' else 'fails'}."
+    if differences:
+        return "unknown", f"The run passes now, but that proves no fix: {differences[0]}."
+    if before == "fail":
+        return "yes", "The fix worked: the run failed before, and passes now."
+    if before == "pass":
+        return "unknown", "Both runs pass, so this experiment shows nothing to fix."
+    return "unknown", "The run passes now, but the one before was inconclusive and showed nothing to fix."
+
+
+def _checks(before: FinishedRun, after: FinishedRun) -> Iterator[Row]:
+    def name(check: CheckResult) -> str:
+        return f"{check.name}, {wording.during(check.during)}"
+
+    for title, checks in _paired(before.verdict.checks, after.verdict.checks, name):
+        yield _row(title, *(_check(check) if check else Side() for check in checks))
+
+
+def _faults(before: FinishedRun, after: FinishedRun) -> Iterator[Row]:
+    # Times are known only to the window.
+    step_s = after.recorded.started.window_step_s if after.recorded else _USUAL_STEP_S
+    aspects = ("detection", _detection, step_s), ("suspect", _suspect, 0), ("recovery", _recovery, step_s)
+    for title, faults in _paired(before.verdict.faults, after.verdict.faults, name_of):
+        for aspect, side, noise in aspects:
+            earlier, later = (side(fault) if fault else Side() for fault in faults)
+            # A fault that the system now shrugs off leaves nothing to detect, which is no loss.
+            if (
+                aspect != "recovery"
+                and after.verdict.outcome == "pass"
+                and faults[1]
+                and not faults[1].detected
+            ):
+                later = Side(later.text)
+            if (earlier, later) != (Side(), Side()):
+                yield _row(f"{title}: {aspect}", earlier, later, noise=noise)
+
+
+def _load(before: FinishedRun, after: FinishedRun) -> Iterator[Row]:
+    for span, words in ("baseline", "in the baseline"), ("fault", "under the fault"):
+        for figure in LOAD_FIGURES:
+            means = [
+                run.recorded.means.get((figure, span)) if run.recorded else None for run in (before, after)
+            ]
+            sign = 1 if figure.higher_is_better else -1
+            sides = [
+                Side() if m is None else Side(wording.reading(figure.series, m), m, sign * m) for m in means
+            ]
+            if means != [None, None]:
+                yield _row(f"{figure.name} {words}", *sides, noise=figure.noise)
+
+
+def _paired(
+    before: Iterable[T], after: Iterable[T], name: Callable[[T], str]
+) -> Iterator[tuple[str, list[T | None]]]:
+    """Match the two runs' items by name, and namesakes by their order."""
+    pairs: dict[str, list[T | None]] = {}
+    for side, items in enumerate((before, after)):
+        seen: Counter[str] = Counter()
+        for item in items:
+            title = name(item)
+            seen[title] += 1
+            pairs.setdefault(title if seen[title] == 1 else f"{title} #{seen[title]}", [None, None])[side] = (
+                item
+            )
+    return iter(pairs.items())
+
+
+def _row(name: str, *sides: Side, noise: float = 0) -> Row:
+    before, after = sides
+    if before.merit is None or after.merit is None:
+        return Row(name, before, after, "unknown")
+    if math.isclose(before.merit, after.merit, rel_tol=_CLEAR_SHARE, abs_tol=noise):
+        return Row(name, before, after, "same")
+    return Row(name, before, after, "better" if after.merit > before.merit else "worse")
+
+
+def _outcome(outcome: Outcome) -> Side:
+    return Side(outcome, merit={"pass": 1, "fail": 0}.get(outcome))
+
+
+def _check(check: CheckResult) -> Side:
+    text = check.outcome if check.value is None else f"{check.outcome} ({wording.measured(check)})"
+    return Side(text, check.value, _outcome(check.outcome).merit)
+
+
+def _detection(fault: FaultVerdict) -> Side:
+    text = wording.fate(fault).removeprefix("was ")
+    if fault.delay_s is not None:
+        return Side(text, fault.delay_s, -fault.delay_s)
+    return Side(text, merit=-math.inf if fault.windows else None)
+
+
+def _suspect(fault: FaultVerdict) -> Side:
+    return Side(fault.suspects[0], merit=fault.suspects[0] == fault.target) if fault.suspects else Side()
+
+
+def _recovery(fault: FaultVerdict) -> Side:
+    if fault.recovered is None:
+        return Side()
+    merit = -(fault.recovery_s or 0) if fault.recovered else -math.inf
+    return Side(wording.recovery(fault), fault.recovery_s, merit)

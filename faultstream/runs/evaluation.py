@@ -1,0 +1,205 @@
+"""How well each detector did against the faults that landed. docs/results.md defines the measures."""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultstream.detectors.base import Floats
+from faultstream.events import FaultVerdict
+from faultstream.runs.results import RunResult
+
+CLOCK = "clock"
+"""The control detector, whose score is the elapsed time."""
+
+# In steps: how long after a fault's end an alert still detects it, the margins around a fault that
+# count for neither side, and how long before the first fault an alert stops being false.
+_DETECTION_STEPS = 1
+_STEPS_BEFORE = 1
+_STEPS_AFTER = 3
+_QUIET_STEPS = 3
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """One detector's measures, on one run or on many. None stands for undefined."""
+
+    faults: int
+    delays_s: tuple[float, ...]
+    """One for each fault that was detected."""
+    false_alerts: int
+    stray_alerts: int
+    quiet_windows: int
+    """The scored windows in which an alert would have been false."""
+    auc: float | None
+    auc_between: float | None
+    top_1: int | None
+    """How many faults had their target as the first suspect. Only a run's first detector ranks them."""
+    top_3: int | None
+    failure: str | None = None
+    """Why there are no measures, if the detector raised. What it never scored is neither a miss nor calm."""
+
+    @classmethod
+    def failed(cls, cause: str) -> Self:
+        return cls(0, (), 0, 0, 0, None, None, None, None, cause)
+
+    @property
+    def detected(self) -> int:
+        return len(self.delays_s)
+
+    @property
+    def median_delay_s(self) -> float | None:
+        return statistics.median(self.delays_s) if self.delays_s else None
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    result: RunResult
+    detectors: dict[str, Evaluation]
+
+
+@dataclass(frozen=True)
+class Summary:
+    runs: tuple[RunSummary, ...]
+    totals: dict[str, Evaluation]
+    """By detector, over the runs that had it."""
+
+    @property
+    def shared_labels(self) -> dict[str, str]:
+        """Those that every run has with the same value."""
+        labels = [run.result.started.labels.items() for run in self.runs]
+        return dict(label for own in labels[:1] for label in own if all(label in other for other in labels))
+
+    @property
+    def inconclusive(self) -> tuple[RunResult, ...]:
+        return tuple(run.result for run in self.runs if run.result.verdict.outcome == "inconclusive")
+
+
+def evaluate(result: RunResult) -> dict[str, Evaluation]:
+    """Measure each of a run's detectors, in the run's order."""
+    truth = _Truth(result)
+    times = result.times
+    faulty, normal, quiet = truth.faulty(times), truth.normal(times), truth.quiet(times)
+    landed = [fault for fault in result.verdict.faults if fault.landed]
+    evaluations = {}
+    for place, (detector, scores) in enumerate(result.scores.items()):
+        if cause := result.verdict.failed_detectors.get(detector):
+            evaluations[detector] = Evaluation.failed(cause)
+            continue
+        openings = np.array([alert.opened for alert in result.alerts if alert.detector == detector])
+        scored = np.isfinite(scores)
+        false = truth.quiet(openings)
+        evaluations[detector] = Evaluation(
+            faults=len(truth.spans),
+            delays_s=truth.delays_s(openings),
+            false_alerts=int(false.sum()),
+            stray_alerts=int((truth.normal(openings) & ~false).sum()),
+            quiet_windows=int((quiet & scored).sum()),
+            auc=_auc(scores[faulty & scored], scores[normal & scored]),
+            auc_between=_auc(scores[faulty & scored], scores[normal & scored & (times > truth.first_start)]),
+            top_1=_named_within(1, landed) if place == 0 else None,
+            top_3=_named_within(3, landed) if place == 0 else None,
+        )
+    return evaluations
+
+
+def total(evaluations: Sequence[Evaluation]) -> Evaluation:
+    """Combine one detector's runs: counts add, delays are pooled, and AUCs are averaged where defined.
+
+    One that failed on any run has no total, which would leave out just the runs that it finds hardest.
+    """
+    if cause := next((each.failure for each in evaluations if each.failure), None):
+        return Evaluation.failed(cause)
+    return Evaluation(
+        faults=sum(each.faults for each in evaluations),
+        delays_s=tuple(delay for each in evaluations for delay in each.delays_s),
+        false_alerts=sum(each.false_alerts for each in evaluations),
+        stray_alerts=sum(each.stray_alerts for each in evaluations),
+        quiet_windows=sum(each.quiet_windows for each in evaluations),
+        auc=_mean(each.auc for each in evaluations),
+        auc_between=_mean(each.auc_between for each in evaluations),
+        top_1=_sum(each.top_1 for each in evaluations),
+        top_3=_sum(each.top_3 for each in evaluations),
+    )
+
+
+def summarise(results: Sequence[RunResult]) -> Summary:
+    runs = tuple(RunSummary(result, evaluate(result)) for result in results)
+    by_detector: dict[str, list[Evaluation]] = {}
+    for run in runs:
+        for detector, evaluation in run.detectors.items():
+            by_detector.setdefault(detector, []).append(evaluation)
+    return Summary(runs, {detector: total(each) for detector, each in by_detector.items()})
+
+
+def fault_span(fault: FaultVerdict, result: RunResult) -> tuple[float, float] | None:
+    """Return when a fault was in effect, if ever. One that was never cleared lasts to the last window."""
+    if not fault.landed or fault.start is None:
+        return None
+    if fault.end is not None:
+        return fault.start, fault.end
+    return fault.start, float(result.times.max(initial=fault.start))
+
+
+class _Truth:
+    """Labels times, of windows and of alerts alike, by where they stand to a run's faults."""
+
+    def __init__(self, result: RunResult) -> None:
+        self.spans = [span for fault in result.verdict.faults if (span := fault_span(fault, result))]
+        self.first_start = min((start for start, _ in self.spans), default=math.inf)
+        self._baseline_until = result.started.settings.baseline_until
+        self._step_s = result.started.window_step_s
+
+    def faulty(self, times: Floats) -> Mask:
+        within = np.zeros(len(times), dtype=bool)
+        for start, end in self.spans:
+            within |= (start < times) & (times <= end)
+        return within & (times > self._baseline_until)
+
+    def normal(self, times: Floats) -> Mask:
+        clear = times > self._baseline_until
+        for start, end in self.spans:
+            clear &= (times < start - _STEPS_BEFORE * self._step_s) | (
+                times > end + _STEPS_AFTER * self._step_s
+            )
+        return clear
+
+    def quiet(self, times: Floats) -> Mask:
+        return (times > self._baseline_until) & (times < self.first_start - _QUIET_STEPS * self._step_s)
+
+    def delays_s(self, openings: Floats) -> tuple[float, ...]:
+        delays = []
+        for start, end in self.spans:
+            timely = openings[(start <= openings) & (openings <= end + _DETECTION_STEPS * self._step_s)]
+            if timely.size:
+                delays.append(round(float(timely.min()) - start, 6))
+        return tuple(delays)
+
+
+def _auc(faulty: Floats, normal: Floats) -> float | None:
+    from sklearn.metrics import roc_auc_score
+
+    if not faulty.size or not normal.size:
+        return None
+    labels = np.repeat([True, False], [faulty.size, normal.size])
+    return float(roc_auc_score(labels, np.concatenate([faulty, normal])))
+
+
+def _named_within(places: int, faults: Sequence[FaultVerdict]) -> int:
+    return sum(fault.target in fault.suspects[:places] for fault in faults)
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.fmean(known) if known else None
+
+
+def _sum(counts: Iterable[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None

@@ -1,0 +1,61 @@
+"""A command's `--out`: which earlier results it may take the place of, and the reports at its top."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal
+
+from faultstream.claim import Claim, claim_folder
+from faultstream.errors import InputError
+from faultstream.runs import own_files
+from faultstream.runs.own_files import is_ours
+from faultstream.writing import replace_file, writing
+
+Holding = Literal["a live run", "a series", "a campaign", "a bench"]
+"""Measurements, which cannot be made again. The reports beside them must stay about them."""
+LIVE_RUNS: tuple[Holding, ...] = ("a live run", "a series")
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def claim_out(path: Path, *accepted: Holding, fresh: bool = False) -> Iterator[Claim]:
+    """Claim a folder for a command that writes a report, and can resume or set aside the `accepted`."""
+    with claim_folder(path, is_ours, fresh=fresh) as claim:
+        refuse_measurements(claim, *accepted)
+        yield claim
+
+
+def refuse_measurements(claim: Claim, *accepted: Holding) -> None:
+    agents = [f"{file.parent.name}/{file.name}" for file in claim.path.glob("*/agent.json")]
+    signs: dict[Holding, list[str]] = {
+        "a live run": ["recording/manifest.json"],
+        "a series": ["progress.json"],
+        "a campaign": ["campaign.json"],
+        "a bench": agents,
+    }
+    for held, names in signs.items():
+        if held not in accepted and claim.ours(names):
+            raise InputError(f"{claim.path}: holds the results of {held}; choose another --out")
+
+
+def latest_results(claim: Claim) -> list[Path]:
+    """What the last command left at the folder's top, which could be taken for part of the next one's."""
+    return claim.ours([*own_files.run_files(claim.path), *own_files.study_files(claim.path)])
+
+
+def under(folder: str | Path, names: Iterable[str]) -> list[str]:
+    return [f"{folder}/{name}" for name in names]
+
+
+def write_report(path: Path, content: bytes) -> None:
+    """Write a report at a run's end. By then another program, such as pytest, may have taken its name."""
+    if os.path.lexists(path) and not Claim(path.parent, is_ours).ours([path.name]):
+        taken, number = path, 1
+        while os.path.lexists(path):
+            path, number = taken.with_stem(f"{taken.stem}-faultstream-{number}"), number + 1
+        log.warning("%s: another program has written it meanwhile, so this report is in %s", taken, path)
+    with writing(path):
+        replace_file(path, content)

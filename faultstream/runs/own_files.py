@@ -1,0 +1,158 @@
+"""The files that commands write, and how each is told from a user's file of the same name.
+
+A file is known by its content, and not from a list kept beside it. So the answer holds after a crash, for a
+folder that was copied or that an older release wrote, and for a file that the user has replaced since.
+"""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from faultstream.agent.log import is_log
+from faultstream.errors import InputError
+from faultstream.producers.agent import tool_calls
+from faultstream.runs.recording import Recording, is_recording
+
+REPORTS = ("summary.json", "report.html", "junit.xml")
+RESULTS = ("scores.csv", "alerts.jsonl", "verdict.json")
+RECORDING = ("recording/manifest.json", "recording/events-*.jsonl.zst")
+CHECKPOINT = ("checkpoint/state.msgpack", "checkpoint/outputs.jsonl")
+LIVE_RUN = (*RECORDING, *CHECKPOINT, *RESULTS, *REPORTS)
+AGENT_LOG = "faults.jsonl"
+
+_OPENING_BYTES = 4096
+_LARGEST_RECORD_BYTES = 2**28
+
+Test = Callable[[Path], bool]
+
+
+def is_ours(file: Path) -> bool:
+    """Whether faultstream wrote a file that lies in a command's output folder."""
+    try:
+        if file.name in (*RESULTS, *REPORTS) and not file.stat().st_size:  # As a power cut can leave it.
+            return _has_run(file.parent)
+        test = next((test for pattern, test in _TESTS.items() if file.match(pattern)), None)
+        return bool(test and test(file))
+    except OSError:
+        return False
+
+
+def is_page(file: Path) -> bool:
+    """Whether a file of any name is one of our HTML pages."""
+    with file.open("rb") as page:
+        titled = re.match(
+            rb"(?s)\s*<!doctype html>.*<title>[^<]* \xc2\xb7 faultstream</title>", page.read(_OPENING_BYTES)
+        )
+        page.seek(max(0, page.seek(0, os.SEEK_END) - _OPENING_BYTES))
+        return bool(titled) and page.read().rstrip().endswith(b"</html>")
+
+
+def run_files(folder: Path) -> tuple[str, ...]:
+    """The names of the run in a folder. An agent's log that another command keeps there is not among them."""
+    try:
+        on_agent = tool_calls.SOURCE in Recording(folder / "recording").started.sources
+    except InputError:
+        on_agent = False
+    return (*LIVE_RUN, AGENT_LOG) if on_agent else LIVE_RUN
+
+
+def study_files(folder: Path) -> dict[str, str | None]:
+    """What the analysis in a folder lists as its own, with each file's digest where it gives one."""
+    summary = _document(folder / "summary.json")
+    if not {"version", "study", "headlines", "files"} <= summary.keys():
+        return {}
+    names = (name for name in summary["files"] if _STUDY_FILE.fullmatch(name))
+    return {name: summary.get("sha256", {}).get(name) for name in names}
+
+
+def _document(file: Path) -> dict[str, Any]:
+    try:
+        small = file.is_file() and file.stat().st_size < _LARGEST_RECORD_BYTES
+        return msgspec.json.decode(file.read_bytes(), type=dict[str, Any]) if small else {}
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return {}
+
+
+def _record(*shapes: str) -> Test:
+    """A JSON object with a version, and all the keys of one of these shapes."""
+
+    def test(file: Path) -> bool:
+        keys = _document(file).keys()
+        return any({"version", *shape.split()} <= keys for shape in shapes)
+
+    return test
+
+
+def _begins(pattern: bytes) -> Test:
+    def test(file: Path) -> bool:
+        with file.open("rb") as content:
+            return bool(re.match(pattern, content.read(_OPENING_BYTES)))
+
+    return test
+
+
+def _has_run(folder: Path) -> bool:
+    return is_recording(folder / "recording") or _is_verdict(folder / "verdict.json")
+
+
+def _of_a_run(test: Test) -> Test:
+    """For a format so plain that a user's file could pass the test alone."""
+    return lambda file: test(file) and _has_run(file.parent)
+
+
+def _of_a_study(depth: int) -> Test:
+    def test(file: Path) -> bool:
+        listed, name = study_files(file.parents[depth]), "/".join(file.parts[-depth - 1 :])
+        return name in listed and listed[name] in (None, hashlib.sha256(file.read_bytes()).hexdigest())
+
+    return test
+
+
+def _of_a_bench_run(file: Path) -> bool:
+    return is_log(file.with_name(AGENT_LOG))
+
+
+def _of_hypotheses(test: Test) -> Test:
+    return lambda file: test(file) and _TESTS["hypotheses.json"](file.with_name("hypotheses.json"))
+
+
+_STUDY_FILE = re.compile(r"headlines\.csv|(published|corrected|tables)/[^/*]+")
+_is_verdict = _record("outcome reasons faults gaps labels")
+_TESTS: dict[str, Test] = {
+    "recording/manifest.json": lambda file: is_recording(file.parent),
+    "recording/events-*.jsonl.zst": lambda file: is_recording(file.parent),
+    "checkpoint/state.msgpack": lambda file: is_recording(file.parent.with_name("recording")),
+    "checkpoint/outputs.jsonl": lambda file: is_recording(file.parent.with_name("recording")),
+    "scores.csv": _of_a_run(_begins(rb"time,[^\r\n]+\n[-+.,\deinf]*(\n|\Z)")),
+    "alerts.jsonl": _of_a_run(_begins(rb'\{"detector":"')),
+    "verdict.json": _is_verdict,
+    "summary.json": _record("total recordings", "study headlines", "discovery_curve weaknesses", "agents"),
+    "junit.xml": _begins(rb'<\?xml [^>]*>\n<testsuites [^>]*name="faultstream"'),
+    "report.html": is_page,
+    AGENT_LOG: is_log,
+    "progress.json": _record("experiment finished"),
+    "campaign.json": _record("digest strategy seed budget"),
+    "choice.json": _record("candidate rationale"),
+    "outcome.json": _record("number candidate"),
+    "experiment.yaml": lambda file: (
+        _begins(rb"(#.*\n)*version: \d+\nname: ")(file)
+        and _TESTS["choice.json"](file.with_name("choice.json"))
+    ),
+    "transcript.jsonl": _begins(rb'\{"version":\d+,"time":[\d.]+,"event":|\Z'),
+    "hypotheses.json": _record("digest baseline"),
+    "accuracy.csv": _of_hypotheses(_begins(rb"question,arm,|\Z")),
+    "truth.csv": _of_hypotheses(_begins(rb"candidate,injections,rps_median,|\Z")),
+    "agent.json": _record("name digest order"),
+    "run.json": _record("run_id verdict claimed"),
+    "stdout.txt": _of_a_bench_run,
+    "stderr.txt": _of_a_bench_run,
+    "headlines.csv": _of_a_study(0),
+    "published/*": _of_a_study(1),
+    "corrected/*": _of_a_study(1),
+    "tables/*": _of_a_study(1),
+}

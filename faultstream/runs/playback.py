@@ -1,0 +1,117 @@
+"""Recorded events, published as a fresh run and taken through the same streams as a live one."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import structs
+
+from faultstream.events import (
+    INJECTOR,
+    Frame,
+    Output,
+    RunStarted,
+    Settings,
+    SourceEvent,
+    Stopped,
+    Verdict,
+)
+from faultstream.runs.plot_series import with_traces
+from faultstream.runs.recording import Recording
+from faultstream.runs.results import Results, RunResult
+from faultstream.services import Calls, Spellings, mismatch_of, services_of
+from faultstream.streams.runner import Runner, endings, new_run_id
+
+CONTROL = "clock"
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """The settings that a user chose. The rest come from the recording, or are the defaults."""
+
+    detectors: tuple[str, ...] = ()
+    baseline_s: float | None = None
+    window_s: float | None = None
+    hop_s: float | None = None
+    service_label: str | None = None
+    seed: int | None = None
+    calls: Calls = ()
+    false_alerts_per_hour: float | None = None
+    rebaseline_after_s: float | None = None
+
+    def applied_to(self, settings: Settings, start: float) -> Settings:
+        chosen = {name: value for name, value in vars(self).items() if value not in (None, ())}
+        if "baseline_s" in chosen:
+            chosen["baseline_until"] = start + chosen.pop("baseline_s")
+        return structs.replace(settings, **chosen)
+
+
+@dataclass(frozen=True)
+class Playable:
+    started: RunStarted
+    events: Callable[[], Iterable[SourceEvent]]
+    """Each call starts again from the first."""
+    notes: tuple[str, ...] = ()
+
+
+async def play(playable: Playable, folder: Path, overrides: Overrides, runner: Runner) -> RunResult:
+    settings = overrides.applied_to(playable.started.settings, playable.started.start)
+    if overrides.calls:
+        settings = await asyncio.to_thread(_with_calls_matched, settings, playable)
+    control = () if CONTROL in settings.detectors else (CONTROL,)
+    started = structs.replace(
+        playable.started, settings=structs.replace(settings, detectors=(*settings.detectors, *control))
+    )
+    results = Results(folder, started, control)
+    try:
+        await publish(started, playable.events(), results.add, runner)
+    finally:
+        result = results.close()
+    return await asyncio.to_thread(with_traces, result, playable.events())
+
+
+async def publish(
+    started: RunStarted, events: Iterable[SourceEvent], sink: Callable[[Output], None], runner: Runner
+) -> Verdict:
+    """Take a whole run through the streams."""
+    verdict = runner.start(started, sink)
+    try:
+        for event in events:
+            runner.publish(event)
+            await runner.room()
+    finally:  # A recording that was cut off does not say that its sources are done.
+        for ending in endings(started):
+            runner.publish(ending)
+    return await verdict
+
+
+def from_recording(recording: Recording, name: str) -> Playable:
+    run = new_run_id(name)
+    is_cut_short = INJECTOR in recording.started.sources and not recording.has_ended()
+
+    def events() -> Iterator[SourceEvent]:
+        yield from (structs.replace(e, run=run) for e in recording.events() if not isinstance(e, RunStarted))
+        if is_cut_short:
+            reason = "the recording ends before the experiment did"
+            yield Stopped(
+                run=run,
+                source=INJECTOR.name,
+                time=recording.started.start,
+                outcome="inconclusive",
+                reason=reason,
+            )
+
+    return Playable(structs.replace(recording.started, run=run, name=name), events)
+
+
+def _with_calls_matched(settings: Settings, playable: Playable) -> Settings:
+    """Match a call graph from elsewhere to the recording's services, as its own calls.csv would be."""
+    series = {name for event in playable.events() if isinstance(event, Frame) for name in event.series}
+    services = services_of(series, settings.service_label)
+    calls = Spellings(services).of_calls(settings.calls)
+    if mismatch := mismatch_of(calls, services):
+        log.warning("%s: %s", playable.started.name, mismatch)
+    return structs.replace(settings, calls=calls)

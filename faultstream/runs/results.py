@@ -1,0 +1,300 @@
+"""A run's outputs, written as they come to scores.csv, alerts.jsonl and verdict.json.
+
+The files hold no run id and no wall-clock time, so two replays of one recording give the same bytes.
+"""
+
+import csv
+import math
+import tempfile
+from collections import deque
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+import numpy as np
+
+from faultstream.codec import json_bytes
+from faultstream.detectors.base import Floats
+from faultstream.errors import InputError
+from faultstream.events import Alert, FaultVerdict, Output, Paging, PhaseName, RunStarted, Score, Verdict
+from faultstream.streams.engine import scoring_failed
+from faultstream.streams.stages.faults import MAX_LISTED
+from faultstream.writing import replace_file
+
+T = TypeVar("T")
+
+RESULTS_VERSION = 1
+"""Of verdict.json, summary.json and the files beside them. Adding a field does not raise it."""
+
+_UNFINISHED = "/unfinished"
+_ENVELOPE = ("type", "run", "v", "id")
+_FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One series over a run, thinned if the run is long. NaN stands for no value."""
+
+    times: Floats
+    values: Floats
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """All that a run put out, its control detectors included."""
+
+    name: str
+    started: RunStarted
+    times: Floats
+    scores: dict[str, Floats]
+    """By detector, in the run's order: a value for each of `times`, NaN where there was none."""
+    thresholds: dict[str, Floats]
+    alerts: tuple[Alert, ...]
+    """Each alert once, as last published, in order of opening."""
+    verdict: Verdict
+    traces: dict[str, Trace] = field(default_factory=dict)
+    """By series. They come from the run's inputs, through `with_traces`."""
+    pagings: dict[str, Paging] = field(default_factory=dict)
+    """By fault, if the run read the user's own alerting rules."""
+
+    @property
+    def duration_s(self) -> float:
+        return float(self.times.max(initial=self.started.start)) - self.started.start
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every detector scored the run to its end, whatever the verdict says of the system."""
+        return not (self.verdict.id.endswith(_UNFINISHED) or scoring_failed(self.verdict))
+
+    @property
+    def judging_alerts(self) -> list[Alert]:
+        """Those of the first detector, which the verdict goes by."""
+        return [alert for alert in self.alerts if alert.detector == self.started.settings.detectors[0]]
+
+    @property
+    def phase_spans(self) -> list[tuple[PhaseName, tuple[float, float]]]:
+        phases = self.verdict.phases
+        ends = [*(phase.time for phase in phases[1:]), self.started.start + self.duration_s]
+        return [(phase.name, (phase.time, end)) for phase, end in zip(phases, ends, strict=False)]
+
+
+@dataclass(frozen=True)
+class Unscored:
+    """A recording that has no result."""
+
+    name: str
+    reason: str
+
+
+class Results:
+    """Keeps a run's three files current, in memory that does not grow with its windows, alerts or faults.
+
+    Detectors named in `control` stay out of the files, but are in what `close` returns.
+    """
+
+    def __init__(self, folder: Path, started: RunStarted, control: Sequence[str] = ()) -> None:
+        self._started = started
+        self._verdict_path = folder / "verdict.json"
+        self._verdict: Verdict | None = None
+        self._result: RunResult | None = None
+        detectors = list(dict.fromkeys((*started.settings.detectors, *control)))
+        try:
+            with ExitStack() as files:
+                folder.mkdir(parents=True, exist_ok=True)
+                # Written first, so that even a killed run leaves a verdict, and never an older run's.
+                self._write_verdict(self._verdict_with(()), ())
+                self._scores = _ScoreTable(files, folder / "scores.csv", detectors, control)
+                self._alerts = _AlertList(files, folder / "alerts.jsonl", detectors, control)
+                self._faults = _Settled(files, folder, FaultVerdict)
+                self._pagings = _Settled(files, folder, Paging)
+                self._files = files.pop_all()
+        except OSError as error:
+            raise InputError(f"{error.filename or folder}: cannot be written: {error.strerror}") from error
+
+    def add(self, event: Output) -> None:
+        match event:
+            case Score():
+                self._scores.add(event)
+            case Alert():
+                self._alerts.add(event)
+            case FaultVerdict():
+                self._faults.add(event)
+                self._write_latest()
+            case Paging():
+                self._pagings.add(event)
+                self._write_latest()
+            case Verdict():
+                self._verdict = event
+                self._write_verdict(self._verdict_with(self._faults.every()), self._pagings.every())
+
+    def close(self) -> RunResult:
+        """Finish the files. A second call returns the same result."""
+        if self._result is None:
+            with self._files:
+                times, scores, thresholds = self._scores.finish()
+                verdict = self._verdict_with(self._faults.every())
+                pagings = self._pagings.every()
+                if self._verdict is None and len(verdict.faults) > MAX_LISTED:
+                    self._write_verdict(verdict, pagings)
+                self._result = RunResult(
+                    name=self._started.name,
+                    started=self._started,
+                    times=times,
+                    scores=scores,
+                    thresholds=thresholds,
+                    alerts=self._alerts.finish(),
+                    verdict=verdict,
+                    pagings={paging.fault: paging for paging in pagings},
+                )
+        return self._result
+
+    def _verdict_with(self, settled: Iterable[FaultVerdict]) -> Verdict:
+        verdict = self._verdict or Verdict(
+            run=self._started.run,
+            id=f"{self._started.run}{_UNFINISHED}",
+            outcome="inconclusive",
+            reasons=("the run did not reach its end",),
+        )
+        # A verdict has to fit in one message, so after a long run it lists only the latest faults.
+        listed = {fault.fault for fault in verdict.faults}
+        earlier = [fault for fault in settled if fault.fault not in listed]
+        earlier.sort(key=lambda fault: math.inf if fault.start is None else fault.start)
+        return msgspec.structs.replace(verdict, faults=(*earlier, *verdict.faults))
+
+    def _write_latest(self) -> None:
+        self._write_verdict(self._verdict_with(self._faults.latest), self._pagings.latest)
+
+    def _write_verdict(self, verdict: Verdict, pagings: Iterable[Paging]) -> None:
+        by_fault = {paging.fault: _content(paging, "fault") for paging in pagings}
+        document = {
+            "version": RESULTS_VERSION,
+            **_content(verdict),
+            "faults": [_content(fault) | {"paging": by_fault.get(fault.fault)} for fault in verdict.faults],
+            "gaps": [_content(gap) for gap in verdict.gaps],
+            "phases": [_content(phase) for phase in verdict.phases],
+            "labels": self._started.labels,
+        }
+        replace_file(self._verdict_path, json_bytes(document))
+
+
+class _ScoreTable:
+    """scores.csv, and beside it a spool with every detector's scores and thresholds."""
+
+    def __init__(self, files: ExitStack, path: Path, detectors: list[str], control: Sequence[str]) -> None:
+        self._file = files.enter_context(path.open("w", encoding="utf-8", newline="", buffering=1))
+        # Not in the system's temporary folder, which is often memory.
+        self._spool = files.enter_context(tempfile.TemporaryFile(dir=path.parent))  # noqa: SIM115
+        self._csv = csv.writer(self._file, lineterminator="\n")
+        self._detectors = detectors
+        self._columns = [name for name in detectors if name not in control]
+        self._time = math.nan
+        self._row: dict[str, tuple[float, float]] = {}
+        self._csv.writerow(["time", *map(_spreadsheet_text, self._columns)])
+
+    def add(self, score: Score) -> None:
+        if score.time != self._time:
+            self._write_row()
+            self._time = score.time
+        self._row[score.detector] = (_or_nan(score.value), _or_nan(score.threshold))
+        if len(self._row) == len(self._detectors):
+            self._write_row()
+
+    def finish(self) -> tuple[Floats, dict[str, Floats], dict[str, Floats]]:
+        """Return the times, and the scores and the thresholds by detector."""
+        self._write_row()
+        self._spool.seek(0)
+        columns = np.frombuffer(self._spool.read()).reshape(-1, 1 + 2 * len(self._detectors)).T
+        return (
+            columns[0],
+            dict(zip(self._detectors, columns[1::2], strict=True)),
+            dict(zip(self._detectors, columns[2::2], strict=True)),
+        )
+
+    def _write_row(self) -> None:
+        if not self._row:
+            return
+        row = {name: self._row.get(name, (math.nan, math.nan)) for name in self._detectors}
+        self._row = {}
+        self._spool.write(np.append(float(self._time), list(row.values())).tobytes())
+        self._csv.writerow([_cell(self._time), *(_cell(row[name][0]) for name in self._columns)])
+
+
+class _AlertList:
+    """alerts.jsonl. During the run, closed alerts are appended and only the open ones are rewritten."""
+
+    def __init__(self, files: ExitStack, path: Path, detectors: list[str], control: Sequence[str]) -> None:
+        self._file = files.enter_context(path.open("wb"))
+        self._spool = files.enter_context(tempfile.TemporaryFile(dir=path.parent))  # noqa: SIM115
+        self._detectors = detectors
+        self._control = control
+        self._open: dict[tuple[str, float], Alert] = {}
+        self._closed_bytes = 0
+
+    def add(self, alert: Alert) -> None:
+        self._file.seek(self._closed_bytes)
+        if alert.closed is None:
+            self._open[alert.detector, alert.opened] = alert
+        else:
+            self._open.pop((alert.detector, alert.opened), None)
+            self._spool.write(msgspec.json.encode(alert) + b"\n")
+            self._closed_bytes += self._file.write(self._lines([alert]))
+        self._end_with(self._open.values())
+
+    def finish(self) -> tuple[Alert, ...]:
+        """Put the file in order of opening, and return the alerts in that order."""
+        self._spool.seek(0)
+        closed = msgspec.json.Decoder(Alert).decode_lines(self._spool.read())
+        alerts = sorted(
+            (*closed, *self._open.values()),
+            key=lambda alert: (alert.opened, self._detectors.index(alert.detector)),
+        )
+        self._file.seek(0)
+        self._end_with(alerts)
+        return tuple(alerts)
+
+    def _end_with(self, alerts: Iterable[Alert]) -> None:
+        self._file.write(self._lines(alerts))
+        self._file.truncate()
+        self._file.flush()
+
+    def _lines(self, alerts: Iterable[Alert]) -> bytes:
+        shown = [_content(alert) for alert in alerts if alert.detector not in self._control]
+        return msgspec.json.Encoder().encode_lines(shown)
+
+
+class _Settled(Generic[T]):
+    """A record a fault. Until the run ends verdict.json lists the latest, and the rest wait on disk."""
+
+    def __init__(self, files: ExitStack, folder: Path, kind: type[T]) -> None:
+        self.latest: deque[T] = deque(maxlen=MAX_LISTED)
+        self._decoder = msgspec.json.Decoder(kind)
+        self._spool = files.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
+
+    def add(self, record: T) -> None:
+        self.latest.append(record)
+        self._spool.write(msgspec.json.encode(record) + b"\n")
+
+    def every(self) -> list[T]:
+        self._spool.seek(0)
+        return self._decoder.decode_lines(self._spool.read())
+
+
+def _content(record: msgspec.Struct, *omitted: str) -> dict[str, object]:
+    """Return a record's fields without those that differ between two replays."""
+    fields = msgspec.to_builtins(record)
+    return {key: value for key, value in fields.items() if key not in (*_ENVELOPE, *omitted)}
+
+
+def _or_nan(value: float | None) -> float:
+    return math.nan if value is None else value
+
+
+def _cell(value: float) -> str:
+    return "" if math.isnan(value) else repr(float(value))
+
+
+def _spreadsheet_text(text: str) -> str:
+    return f"'{text}" if text.startswith(_FORMULA_SIGNS) else text

@@ -1,0 +1,308 @@
+"""Verdicts, measures and evidence in words, so that the terminal and the page say the same."""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import get_args
+
+from faultstream.durations import format_duration
+from faultstream.events import (
+    Alert,
+    CheckResult,
+    Evidence,
+    FaultEvent,
+    FaultVerdict,
+    Gap,
+    Incident,
+    Outcome,
+    PhaseName,
+    Verdict,
+)
+from faultstream.runs.checks import by_check
+from faultstream.runs.evaluation import Evaluation
+from faultstream.runs.figures import ERRORS, P99, THROUGHPUT
+from faultstream.series import format_series, parse_series
+from faultstream.streams.stages.expectations import name_of
+
+UNDEFINED = "-"
+MEASURES = ("detected", "median delay", "false alerts", "stray alerts", "AUC", "AUC between", "top-1")
+SIGNS: dict[Outcome, str] = {"pass": "✓", "fail": "✗", "inconclusive": "?"}
+CLOCK_NOTE = (
+    "The clock is a control whose score is the elapsed time. "
+    "An AUC no higher than the clock's could come from drift alone."
+)
+
+
+def number(value: float) -> str:
+    """Write a measurement to three figures.
+
+    >>> [number(value) for value in (0.01234, 12.0, 999.7, 45678, -3.2e9, 1e-7, 1e20)]
+    ['0.0123', '12', '1k', '45.7k', '-3.2G', '1e-07', '1e+20']
+    """
+    rounded = float(f"{value:.3g}")
+    if not 1e3 <= abs(rounded) < 1e15:
+        return f"{rounded:.3g}"
+    thousands = int(math.log10(abs(rounded)) // 3)
+    return f"{rounded / 1000**thousands:.3g}{'kMGT'[thousands - 1]}"
+
+
+def reading(series: str | None, value: float) -> str:
+    """Write a series' value, with its unit where that is known.
+
+    >>> [reading(series, 0.25) for series in (THROUGHPUT.series, ERRORS.series, P99.series, "cpu")]
+    ['0.25/s', '25%', '0.25ms', '0.25']
+    """
+    if series == ERRORS.series:
+        return f"{number(100 * value)}%"
+    if series == P99.series:
+        return format_duration(value / 1000)
+    return number(value) + ("/s" if series == THROUGHPUT.series else "")
+
+
+def measured(check: CheckResult) -> str:
+    """Write a check's value, if it has one. An expectation has no series, and its value is a time."""
+    if check.value is None:
+        return ""
+    return reading(check.series, check.value) if check.series else format_duration(check.value)
+
+
+def count(how_many: int, noun: str) -> str:
+    """
+    >>> count(1, "fault"), count(1200, "window")
+    ('1 fault', '1,200 windows')
+    """
+    return f"{how_many:,} {noun}{'' if how_many == 1 else 's'}"
+
+
+def moment(time: float, pattern: str = "%H:%M:%S") -> str:
+    """Write an event time in UTC, or as a bare number where no calendar reaches it.
+
+    >>> moment(3725), moment(1e18)
+    ('01:02:05', '1e+18')
+    """
+    try:
+        return datetime.fromtimestamp(time, UTC).strftime(pattern)
+    except (OverflowError, OSError, ValueError):
+        return f"{time:g}"
+
+
+def measures(evaluation: Evaluation) -> tuple[str, ...]:
+    """Return a cell for each of `MEASURES`."""
+    if evaluation.failure:
+        return ("failed", *[UNDEFINED] * (len(MEASURES) - 1))
+    delay_s = evaluation.median_delay_s
+    return (
+        share(evaluation.detected, evaluation.faults),
+        UNDEFINED if delay_s is None else format_duration(delay_s),
+        f"{evaluation.false_alerts:,}",
+        f"{evaluation.stray_alerts:,}",
+        *(UNDEFINED if auc is None else f"{auc:.2f}" for auc in (evaluation.auc, evaluation.auc_between)),
+        share(evaluation.top_1, evaluation.faults),
+    )
+
+
+def share(part: int | None, whole: int) -> str:
+    return UNDEFINED if part is None or not whole else f"{part}/{whole}"
+
+
+def headline(verdict: Verdict) -> str:
+    """Say in a sentence what a run came to: by its checks if it has any, or else by its faults."""
+    checks = by_check(verdict)
+    if broken := [check for check in checks if check.outcome == "fail"]:
+        if len(broken) == 1:
+            return f"The check “{broken[0].name}” broke {during(broken[0].decisive.during)}."
+        return f"{len(broken)} of {len(checks)} checks broke, the first {during(earliest_break(verdict))}."
+    if not checks or not all(fault.landed for fault in verdict.faults):
+        return _fates(verdict.faults)
+    if unknown := sum(check.outcome == "inconclusive" for check in checks):
+        return f"{unknown} of {count(len(checks), 'check')} could not be judged."
+    if verdict.outcome != "pass":
+        return "No check broke, but the run " + (
+            "failed." if verdict.outcome == "fail" else "proves nothing."
+        )
+    return f"{'The' if len(checks) == 1 else 'Every'} check held {_ordeal(verdict.faults)}."
+
+
+def _fates(faults: Sequence[FaultVerdict]) -> str:
+    if not faults:
+        return "No fault was recorded."
+    if len(faults) == 1:
+        return story(faults[0])
+    landed = sum(fault.landed for fault in faults)
+    if is_ramp(faults) and landed == len(faults):
+        first = next((fault for fault in faults if fault.detected), None)
+        return story(first) if first else f"No step of the {_ramp_name(faults[0])} was detected."
+    sentence = f"{sum(fault.detected for fault in faults)} of {count(landed, 'fault')} detected"
+    return f"{sentence}." if landed == len(faults) else f"{sentence}; {len(faults) - landed} never landed."
+
+
+def _ordeal(faults: Sequence[FaultVerdict]) -> str:
+    if is_ramp(faults):
+        return f"through the {_ramp_name(faults[0])}, up to {faults[-1].step}"
+    if len(faults) == 1:
+        return f"through the {fault_name(faults[0])}"
+    return f"through {len(faults)} faults" if faults else "with no fault injected"
+
+
+def is_ramp(faults: Sequence[FaultVerdict]) -> bool:
+    """Whether these are the steps of one fault."""
+    return len({(fault.kind, fault.target) for fault in faults}) == 1 and all(fault.step for fault in faults)
+
+
+def during(what: str) -> str:
+    """
+    >>> during("baseline"), during("loss on media (percent 20)")
+    ('in the baseline phase', 'under loss on media (percent 20)')
+    """
+    return f"in the {what} phase" if what in get_args(PhaseName) else f"under {what}"
+
+
+def occasions(verdict: Verdict) -> list[str]:
+    """Return the phases and the faults that checks cover, in the order they came."""
+    covered = dict.fromkeys(check.during for check in verdict.checks)
+    order = ["warmup", "baseline", *map(name_of, verdict.faults), "fault", "recovery", "cooldown"]
+    return sorted(covered, key=lambda what: order.index(what if what in order else "fault"))
+
+
+def earliest_break(verdict: Verdict) -> str:
+    """Return the phase or the fault in which a check first broke, in a run where one did."""
+    broken = {check.during for check in verdict.checks if check.outcome == "fail"}
+    return next(what for what in occasions(verdict) if what in broken)
+
+
+def telling_step(verdict: Verdict) -> FaultVerdict:
+    """Return the step of a ramp at which a check first broke, or else the last."""
+    broken = {check.during for check in verdict.checks if check.outcome == "fail"}
+    return next((fault for fault in verdict.faults if name_of(fault) in broken), verdict.faults[-1])
+
+
+def occasion(what: str, faults: Sequence[FaultVerdict]) -> str:
+    """Shorten what a check was held during to a ramp's step, where the run has only that ramp."""
+    steps = {name_of(fault): fault.step for fault in faults} if is_ramp(faults) else {}
+    return steps.get(what, what)
+
+
+def tally(verdicts: Sequence[Verdict]) -> str:
+    """Say in a sentence how a series of runs came out."""
+    outcomes = [verdict.outcome for verdict in verdicts]
+    others = {"failed": outcomes.count("fail"), "inconclusive": outcomes.count("inconclusive")}
+    rest = "".join(f", {how_many} {word}" for word, how_many in others.items() if how_many)
+    return f"{outcomes.count('pass')} of {count(len(outcomes), 'run')} passed{rest}."
+
+
+def further_reasons(verdict: Verdict) -> list[str]:
+    """Return the reasons that are not already told by a list of the checks and the faults."""
+    checks = [f'"{check.name}"' for check in verdict.checks if check.outcome != "pass"]
+    missed = [name_of(fault) for fault in verdict.faults if not fault.detected]
+    return [reason for reason in verdict.reasons if not reason.startswith((*checks, *missed))]
+
+
+def fault_name(fault: FaultVerdict | FaultEvent) -> str:
+    return _ramp_name(fault) + _step(fault)
+
+
+def _ramp_name(fault: FaultVerdict | FaultEvent) -> str:
+    kind = f"{fault.kind} fault" if fault.kind else "fault"
+    return f"{kind} on {fault.target}" if fault.target else kind
+
+
+def _step(fault: FaultVerdict | FaultEvent) -> str:
+    return f" ({fault.step})" if fault.step else ""
+
+
+def when(fault: FaultVerdict) -> str:
+    if fault.start is None:
+        return ""
+    lasted = "never cleared" if fault.end is None else f"for {format_duration(fault.end - fault.start)}"
+    return f"at {moment(fault.start)}, {lasted}"
+
+
+def recovery(fault: FaultVerdict) -> str:
+    """Say how the system came back from a fault, or nothing if that is unknown."""
+    if not fault.recovered:
+        return "" if fault.recovered is None else "never recovered"
+    if not fault.recovery_s:
+        return "recovered at once"
+    return f"recovered in {format_duration(fault.recovery_s)}{' or less' * bool(fault.recovery_range_s)}"
+
+
+def aftermath(fault: FaultVerdict) -> str:
+    """Say who was blamed and how the system came back, as far as either is known."""
+    sentences = [blame(fault) if fault.windows else "", recovery(fault) and f"The system {recovery(fault)}."]
+    return " ".join(filter(None, sentences))
+
+
+def story(fault: FaultVerdict) -> str:
+    return f"The {fault_name(fault)} {fate(fault)}."
+
+
+def fate(fault: FaultVerdict) -> str:
+    if not fault.landed:
+        return "never landed"
+    if fault.detected:
+        return "was detected " + (f"after {format_duration(fault.delay_s)}" if fault.delay_s else "at once")
+    if not fault.windows:
+        return "landed, but no window was scored while it lasted"
+    # An alert that an earlier step opened often stays open through the later ones.
+    return "opened no new alert" if fault.step else "was not detected"
+
+
+def masked(fault: FaultVerdict, alerts: Sequence[Alert]) -> bool:
+    """Whether a missed fault began under an older alert, which on a timeline looks like a detection."""
+    start = fault.start
+    if fault.detected or start is None:
+        return False
+    return any(alert.opened < start and (alert.closed is None or alert.closed > start) for alert in alerts)
+
+
+def target_place(fault: FaultVerdict) -> int | None:
+    """Return the target's place among the suspects, from 1."""
+    return fault.suspects.index(fault.target) + 1 if fault.target in fault.suspects else None
+
+
+def standing(fault: FaultVerdict) -> str:
+    """Say how the first suspect compares with the fault's target."""
+    if not fault.target:
+        return "the fault names no target"
+    match target_place(fault):
+        case None:
+            return "the target is not among the suspects"
+        case 1:
+            return "the fault's target"
+        case place:
+            return f"the target is suspect number {place}"
+
+
+def blame(fault: FaultVerdict) -> str:
+    if not fault.suspects:
+        return "No service stood out."
+    return f"The first suspect is {fault.suspects[0]} ({standing(fault)})."
+
+
+def suspects(names: Sequence[str]) -> str:
+    return ", ".join(names[:3])
+
+
+def metric(evidence: Evidence) -> str:
+    """Name a series without its service, for where the service stands beside it."""
+    name, labels = parse_series(evidence.series)
+    return format_series(name, {key: value for key, value in labels.items() if value != evidence.service})
+
+
+def movement(evidence: Evidence) -> str:
+    """
+    >>> movement(Evidence("cpu", None, 0.2, 3.5, 9.0)), movement(Evidence("up", None, 1.0, None, 9.0))
+    ('0.2 → 3.5', '1 → gone')
+    """
+    usual = "absent" if evidence.usual is None else number(evidence.usual)
+    return f"{usual} → {'gone' if evidence.value is None else number(evidence.value)}"
+
+
+def incident(found: Incident) -> str:
+    span = f"from {moment(found.start)} to {moment(found.end)}"
+    change = f"{found.series} {number(found.usual)} → {number(found.value)}"
+    return f"The baseline held an incident {span} ({change}), so only its calm part was learned."
+
+
+def silence(gap: Gap) -> str:
+    return f"no data from {gap.source} for {format_duration(gap.end - gap.start)} after {moment(gap.start)}"

@@ -1,0 +1,104 @@
+"""Runs as Prometheus metrics, read from the pipelines at each scrape, and the server that offers them."""
+
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from faultstream.errors import InputError
+from faultstream.streams.exporter.samples import FAMILIES, LINGER_S, samples_of
+from faultstream.streams.pipeline import Pipeline
+
+
+class Exporter(Collector):
+    def __init__(self, linger_s: float = LINGER_S, clock: Callable[[], float] = time.time) -> None:
+        self._linger_s = linger_s
+        self._clock = clock
+        self._pipelines: dict[str, Pipeline] = {}
+        self._retired: dict[str, float] = {}
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+        self._unrouted = Counter(
+            "faultstream_unrouted_records",
+            "Records that reached no run, by reason.",
+            ["reason"],
+            registry=self.registry,
+        )
+        for reason in ("undecodable", "unknown_run", "late"):  # From 0, or rate() would miss the first.
+            self._unrouted.labels(reason)
+        self.backlog = Gauge(
+            "faultstream_lag_records",
+            "Records in Kafka that the worker has yet to read.",
+            registry=self.registry,
+        )
+
+    def track(self, pipeline: Pipeline) -> None:
+        self._pipelines[pipeline.started.run] = pipeline
+
+    def retire(self, run: str) -> None:
+        self._retired[run] = self._clock()
+        self._expire()
+
+    def forget(self, run: str) -> None:
+        self._pipelines.pop(run, None)
+        self._retired.pop(run, None)
+
+    def count_dropped(self, reason: str) -> None:
+        self._unrouted.labels(reason).inc()
+
+    def dropped(self, run: str) -> int:
+        pipeline = self._pipelines.get(run)
+        return sum(pipeline.dropped.values()) if pipeline else 0
+
+    def collect(self) -> Iterator[Metric]:
+        self._expire()
+        families = {
+            name: (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(
+                f"faultstream_{name}", meaning, labels=("run", *labels)
+            )
+            for name, (meaning, labels) in FAMILIES.items()
+        }
+        for run, pipeline in self._pipelines.items():
+            for name, labels, value in samples_of(pipeline, self._clock()):
+                families[name].add_metric([run, *labels], value)
+        yield from families.values()
+
+    def _expire(self) -> None:
+        for run in [run for run, since in self._retired.items() if self._clock() - since >= self._linger_s]:
+            self.forget(run)
+
+
+@contextlib.asynccontextmanager
+async def serve(
+    exporter: Exporter, host: str, port: int, trouble: Callable[[], str | None]
+) -> AsyncIterator[str]:
+    """Offer /metrics, and /healthz, which fails while `trouble` names a reason."""
+
+    async def metrics(_: web.Request) -> web.Response:
+        body = generate_latest(exporter.registry)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+    async def health(_: web.Request) -> web.Response:
+        reason = trouble()
+        return web.Response(text=f"{reason or 'ok'}\n", status=503 if reason else 200)
+
+    app = web.Application()
+    app.add_routes([web.get("/metrics", metrics), web.get("/healthz", health)])
+    runner = web.AppRunner(app, access_log=None)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            raise InputError(
+                f"{host}:{port}: cannot serve /metrics: {error.strerror}; choose another --listen"
+            ) from error
+        yield f"http://{host}:{runner.addresses[0][1]}/metrics"
+    finally:
+        await runner.cleanup()

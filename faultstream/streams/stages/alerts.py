@@ -1,0 +1,169 @@
+"""The fifth stage: scores become alerts. Detectors only score; this one policy decides."""
+
+import math
+
+import numpy as np
+from msgspec import Struct, field, structs
+from numpy.typing import NDArray
+
+from faultstream.detectors.base import Columns, Floats
+from faultstream.events import Alert
+from faultstream.streams.stages.blame import Blame, Finding, widen
+from faultstream.streams.stages.scoring import Scorer
+
+CALM_WINDOWS = 2
+RELEASE_SHARE = 0.75
+SPREADING_WINDOWS = 4
+"""How long a new alert takes in whatever else moves, as its fault spreads; longer if it keeps growing."""
+
+_CLAIM_SHARE = 0.1  # Of the way from a typical score to the threshold, or of the alert's peak if less.
+_CLAIM_WINDOWS = 8
+_GROWTH = 1.1
+_INVOLVED_SHARE = 0.3  # Of the first suspect's blame.
+_REMEMBERED_ALERTS = 100
+
+
+class Episode(Struct, frozen=True):
+    """An alert in brief."""
+
+    opened: float
+    closed: float | None
+    suspect: str
+    """The first, or empty if no service stands out."""
+
+
+class OpenAlert(Struct):
+    opened: float
+    blame: Blame = field(default_factory=Blame)
+    age: int = 0
+    calm: int = 0
+    growing: bool = True
+    excess: float = 0.0
+    """Its part of the latest score."""
+    claims: Floats = field(default_factory=lambda: np.empty(0))
+    """For each series, how many more quiet windows it stays this alert's."""
+    peak: float = 0.0
+    """The largest part of the score that one of its series has had."""
+
+    def follow(self, excess: float, release: float) -> None:
+        self.age += 1
+        self.calm = 0 if excess > release or self.age == 1 else self.calm + 1
+        self.growing &= bool(excess > _GROWTH * self.excess)
+        self.excess = excess
+
+    def episode(self, closed: float | None, columns: Columns) -> Episode:
+        return Episode(self.opened, closed, next(iter(self.blame.suspects(columns)), ""))
+
+    def is_spreading(self) -> bool:
+        return self.age < SPREADING_WINDOWS or self.growing
+
+    def involves(self, service: int, columns: Columns) -> bool:
+        """Whether the service is among the alert's chief suspects, and has not long been quiet."""
+        blame = widen(self.blame.by_service, len(columns.services))
+        troubled = columns.highest_by_service(self.claims)[service] > 0
+        return bool(troubled and blame[service] >= _INVOLVED_SHARE * blame.max())
+
+    def part_of(self, finding: Finding, columns: Columns) -> Finding:
+        evidence = np.where(self.claims > 0, finding.evidence, 0.0)
+        by_service = np.where(columns.highest_by_service(evidence) > 0, finding.by_service, 0.0)
+        return structs.replace(finding, evidence=evidence, by_service=by_service)
+
+
+class AlertPolicy(Struct):
+    """Opens an alert above the threshold, and closes it with hysteresis in both level and time.
+
+    To close, the score must stay for `CALM_WINDOWS` at or below a release level, which lies
+    `RELEASE_SHARE` of the way from a typical score to the threshold. A window without data changes
+    nothing: silence is no recovery.
+
+    If the detector shares its score out among the series, an alert claims those that it is about and
+    goes by their part alone. The rest can then open another alert, for another service.
+    """
+
+    run: str
+    detector: str
+    open: list[OpenAlert] = []
+    opened_total: int = 0
+    closed: list[Episode] = []
+    """The latest, for /metrics, which would otherwise miss those between two scrapes."""
+    forgotten_until: float = -math.inf
+    """The latest opening among the alerts that `closed` has let go of."""
+
+    def observe(self, time: float, finding: Finding, scorer: Scorer, columns: Columns) -> list[Alert]:
+        margin = scorer.threshold - scorer.typical
+        host = self._host(time, finding, scorer, columns)
+        outputs = []
+        for alert in list(self.open):
+            excess, own = finding.score - scorer.typical, finding
+            if finding.shares is not None:
+                excess = self._claim(alert, finding.shares, margin, alert is host)
+                own = alert.part_of(finding, columns) if len(self.open) > 1 else finding
+            alert.follow(excess, RELEASE_SHARE * margin)
+            if not alert.calm:
+                alert.blame.add(own)
+            if alert.age == 1:
+                outputs.append(self._record(alert, None, columns))
+            elif alert.calm >= CALM_WINDOWS:
+                outputs.append(self._close(alert, time, columns))
+        return outputs
+
+    def close(self, time: float, columns: Columns) -> list[Alert]:
+        return [self._close(alert, time, columns) for alert in list(self.open)]
+
+    def episodes(self, columns: Columns) -> list[Episode]:
+        """The open alerts and the latest closed ones, in the order that they opened."""
+        episodes = [*self.closed, *(alert.episode(None, columns) for alert in self.open)]
+        return sorted(episodes, key=lambda episode: episode.opened)
+
+    def _close(self, alert: OpenAlert, time: float, columns: Columns) -> Alert:
+        self.open.remove(alert)
+        self.closed.append(alert.episode(time, columns))
+        if len(self.closed) > _REMEMBERED_ALERTS:
+            self.forgotten_until = max(self.forgotten_until, self.closed.pop(0).opened)
+        return self._record(alert, time, columns)
+
+    def _host(self, time: float, finding: Finding, scorer: Scorer, columns: Columns) -> OpenAlert | None:
+        """Return the alert that unclaimed trouble belongs to, opening one if need be."""
+        if self.open:
+            if finding.shares is None or self.open[-1].is_spreading():
+                return self.open[-1]
+            unclaimed = np.where(self._claimed(len(finding.shares)), 0.0, finding.shares)
+            if unclaimed.sum() <= scorer.threshold:
+                return None
+            moved = columns.highest_by_service(unclaimed)
+            if not moved.any():
+                return self.open[-1]
+            service = int(np.argmax(finding.by_service * (moved >= _INVOLVED_SHARE * moved.max())))
+            if host := next(
+                (alert for alert in reversed(self.open) if alert.involves(service, columns)), None
+            ):
+                return host
+        elif finding.score <= scorer.threshold:
+            return None
+        self.open.append(OpenAlert(time))
+        self.opened_total += 1
+        return self.open[-1]
+
+    def _claimed(self, width: int) -> NDArray[np.bool_]:
+        claims = sum((widen(alert.claims, width) for alert in self.open), np.zeros(width))
+        return claims > 0
+
+    def _claim(self, alert: OpenAlert, shares: Floats, margin: float, hosting: bool) -> float:
+        """Renew an alert's claims, and return its part of the score."""
+        claims = widen(alert.claims, len(shares))
+        mine = (claims > 0) | (hosting & ~self._claimed(len(shares)))
+        alert.peak = float(shares[mine].max(initial=alert.peak))
+        least = _CLAIM_SHARE * min(margin, alert.peak)
+        alert.claims = np.where(mine & (shares > least), _CLAIM_WINDOWS, np.maximum(claims - 1, 0))
+        return float(shares[alert.claims > 0].sum())
+
+    def _record(self, alert: OpenAlert, closed: float | None, columns: Columns) -> Alert:
+        return Alert(
+            run=self.run,
+            id=f"{self.run}/{alert.opened}/{self.detector}/{'opened' if closed is None else 'closed'}",
+            detector=self.detector,
+            opened=alert.opened,
+            closed=closed,
+            suspects=alert.blame.suspects(columns),
+            evidence=alert.blame.evidence(columns),
+        )

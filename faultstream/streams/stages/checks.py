@@ -1,0 +1,216 @@
+"""Checks: bounds on series, each judged on its own phase or fault and never on the whole run."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec import Struct, structs
+
+from faultstream.durations import format_duration
+from faultstream.events import SEVERITY, Check, CheckResult, Outcome
+from faultstream.series import fold_series
+from faultstream.streams.stages.readings import Marks, Reading, Selector, Silence
+from faultstream.streams.stages.tallies import Span, Tally
+
+MIN_COVERAGE = 0.8
+"""The share of a span's windows in which a series needs a value for a check on it to pass."""
+MAX_HOLE = 2
+"""How many windows in a row it may lack under `statistic: worst`, since the worst may be among them."""
+CALM = "calm"
+"""The span of the baseline's windows outside any incident, which relative bounds go by."""
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    """A value against its bound. Either may be known only as a lower bound."""
+
+    check: Check
+    series: str
+    value: float
+    bound: float
+    value_at_least: bool
+    bound_at_least: bool
+
+    @property
+    def excess(self) -> float:
+        if math.isclose(self.value, self.bound):  # The mean of equal values can differ in the last bit.
+            return 0.0
+        return self.value - self.bound if self.check.side == "below" else self.bound - self.value
+
+    @property
+    def outcome(self) -> Outcome:
+        broken = self.excess > 0
+        value_is_higher = broken == (self.check.side == "below")
+        # The lower of the two must be exact, or the truth may be the other way round.
+        if self.bound_at_least if value_is_higher else self.value_at_least:
+            return "inconclusive"
+        return "fail" if broken else "pass"
+
+    def __str__(self) -> str:
+        check, below = self.check, self.check.side == "below"
+        statistic = "mean" if check.statistic == "mean" else "highest" if below else "lowest"
+        value = f"{self.value:.4g}" if math.isfinite(self.value) else "-" * (self.value < 0) + "infinite"
+        words = f"{statistic} {value}{' or more' * self.value_at_least}, "
+        words += (
+            f"must be at {'most' if below else 'least'} {self.bound:.4g}{' or more' * self.bound_at_least}"
+        )
+        words += f" ({check.bound:g}x the baseline)" * check.relative
+        cause = (
+            "; only a lower bound is known, as past a histogram's last bucket or for a request with no answer"
+        )
+        return words + cause * (self.outcome == "inconclusive")
+
+
+class Judge(Struct, dict=True):
+    """One check over a run."""
+
+    check: Check
+    service_label: str | None
+    spans: dict[str, Span] = {}
+    """By phase or fault, of the windows whose whole range lies in it."""
+    touched: dict[str, Span] = {}
+    """With those too that reach out of it. They can show a break, but not that there was none."""
+    range_s: float = 0.0
+    usual_services: tuple[str, ...] = ()
+    misspelt: bool = False
+    open_since: dict[str, float] = {}
+    """The last window of each span that left requests waiting, until all of those have ended."""
+    ended_badly: list[str] = []
+    """The spans whose waiting requests ended in windows that break the bound."""
+
+    @cached_property
+    def selector(self) -> Selector:
+        return Selector(self.check.series, self.service_label)
+
+    def add(self, key: str, reading: Reading, marks: Marks, *, whole: bool = True) -> None:
+        self.range_s = max(self.range_s, marks.ranges_s.get(self.selector.metric, 0))
+        self.usual_services = (
+            self.usual_services or marks.optional.get(self.selector.metric, Silence()).running
+        )
+        self.misspelt |= self.selector.is_misspelt(marks)
+        for spans in (self.spans, self.touched) if whole else (self.touched,):
+            spans.setdefault(key, Span()).add(reading, marks, self._absent(marks), self._folded)
+
+    def follow_waiting(self, time: float, keys: Sequence[str], reading: Reading, marks: Marks) -> None:
+        """Hold each span to what becomes of the requests that outlast it. The window lies in `keys`."""
+        for key, since in list(self.open_since.items()):
+            if key not in keys and reading:
+                if key not in self.ended_badly and not self.holds(
+                    reading, structs.replace(marks, pending=())
+                ):
+                    self.ended_badly.append(key)
+                if marks.waiting_since > since:
+                    del self.open_since[key]
+        for key in keys if reading else ():
+            self.open_since.pop(key, None)
+            if not reading.keys().isdisjoint(marks.pending):
+                self.open_since[key] = time
+
+    @property
+    def services(self) -> list[str]:
+        """Those that the check watched in the baseline."""
+        seen = self.usual_services or (
+            fold_series(name, self.service_label)[1] for name in self._usual.services
+        )
+        return sorted(set(filter(None, seen)))
+
+    def holds(self, reading: Reading, marks: Marks) -> bool:
+        """Whether a single window keeps the bound."""
+        if not reading and (absent := self._absent(marks)) is not None:
+            reading = {self.check.series: absent}
+        bounded = {*marks.at_least, *marks.pending}
+        compared = [self._compare(name, value, name in bounded) for name, value in reading.items()]
+        return bool(reading) and all(each.outcome == "pass" for each in compared if each)
+
+    def result(self, key: str, during: str, *, with_edges: bool = False) -> CheckResult:
+        """`with_edges` is for a fault, whose harm may show only in a window that reaches past its end."""
+        result = self._result(self.spans.get(key, Span()), during)
+        if result.outcome != "fail" and (with_edges or key not in self.spans):
+            edged = self._result(self.touched.get(key, Span()), during)
+            if edged.outcome == "fail":
+                return edged
+        if result.outcome == "pass" and (doubt := self._doubt_from_outside(key)):
+            return structs.replace(result, outcome="inconclusive", detail=doubt)
+        return result
+
+    def _doubt_from_outside(self, key: str) -> str:
+        if self.misspelt:
+            return f"the series of {self.selector.metric} lack a label that {self.check.series} asks for"
+        if self.check.relative and not self._baseline(self.spans):
+            return self._too_short("the baseline")
+        if key in self.ended_badly:
+            return (
+                "requests were still waiting at its end, and the windows in which they ended break the bound"
+            )
+        return "requests were still waiting when the run ended" * (key in self.open_since)
+
+    def _result(self, span: Span, during: str) -> CheckResult:
+        tallies = span.series or ({self.check.series: span.unseen} if span.unseen.count else {})
+        compared = [self._compare(name, self._statistic(t), t.at_least) for name, t in tallies.items()]
+        worst = max(filter(None, compared), key=lambda c: (SEVERITY[c.outcome], c.excess), default=None)
+        doubt = self._doubt(span) if worst is None or worst.outcome == "pass" else ""
+        if worst is None:
+            vacuous = f"the baseline of {self.check.series} is zero or infinite, so no value could break this"
+            return CheckResult(
+                name=self.check.name, during=during, outcome="inconclusive", detail=doubt or vacuous
+            )
+        return CheckResult(
+            name=self.check.name,
+            during=during,
+            outcome="inconclusive" if doubt else worst.outcome,
+            detail=doubt or str(worst),
+            series=worst.series,
+            value=worst.value if math.isfinite(worst.value) else None,
+            bound=worst.bound,
+        )
+
+    def _doubt(self, span: Span) -> str:
+        """Why the data cannot earn a pass, if it cannot."""
+        check, baseline = self.check, self._usual
+        if not span.windows:
+            return self._too_short("it") if self.range_s else "the run has no window there"
+        if not span.series and not span.unseen.count:
+            dead = ", and nothing shows that its services were running" * bool(self.usual_services)
+            return f"no series that matches {check.series} has a value{dead}"
+        for name in [*baseline.services, *span.services] or [check.series]:
+            tally = span.services.get(name, span.unseen)
+            if tally.count < MIN_COVERAGE * span.windows:
+                return f"{name} has a value in only {tally.count} of {span.windows} windows"
+            if check.statistic == "worst" and tally.longest_hole > MAX_HOLE:
+                return f"{name} has no value for {tally.longest_hole} windows in a row"
+            if check.relative and not baseline.services.get(name, baseline.unseen).count:
+                return f"{name} has no baseline to be compared with"
+        return ""
+
+    def _too_short(self, what: str) -> str:
+        reach = format_duration(round(self.range_s, 1))
+        return f"{what} is shorter than the {reach} that each value of {self.selector.metric} covers"
+
+    def _baseline(self, spans: dict[str, Span]) -> Span | None:
+        return spans.get(CALM) or spans.get("baseline")
+
+    @property
+    def _usual(self) -> Span:
+        return self._baseline(self.spans) or self._baseline(self.touched) or Span()
+
+    def _absent(self, marks: Marks) -> float | None:
+        return 0.0 if self.selector.absence_is_zero(marks, self.usual_services) else None
+
+    def _folded(self, name: str) -> str:
+        return fold_series(name, self.service_label)[0]
+
+    def _compare(self, name: str, value: float, at_least: bool) -> _Comparison | None:
+        """None where the baseline gives no bound that a value could break."""
+        check = self.check
+        if not check.relative:
+            return _Comparison(check, name, value, check.bound, at_least, False)
+        usual = self._usual.services.get(self._folded(name), self._usual.unseen)
+        if not usual.count or usual.infinite or (check.side == "above" and not usual.mean):
+            return None
+        return _Comparison(check, name, value, check.bound * usual.mean, at_least, usual.at_least)
+
+    def _statistic(self, tally: Tally) -> float:
+        """An infinity on the wrong side decides a mean. One on the right side excuses no other window."""
+        worst = tally.highest if self.check.side == "below" else tally.lowest
+        return tally.mean if self.check.statistic == "mean" and math.isfinite(worst) else worst

@@ -1,0 +1,112 @@
+"""What an experiment expects of its faults: to be noticed, blamed, paged for and recovered from."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from msgspec import structs
+
+from faultstream.durations import format_duration
+from faultstream.events import CheckResult, Expectations, FaultVerdict, Outcome, Paging
+from faultstream.streams.stages.paging import Pager
+
+
+def judge_expectations(expect: Expectations, faults: Sequence[FaultVerdict]) -> Iterator[CheckResult]:
+    for steps in episodes(faults):
+        fault, last = telling_step(steps), steps[-1]
+        if (bound_s := expect.noticed_within_s) is not None:
+            missed = "no alert opened" if fault.windows else None
+            yield _in_time("noticed", fault, fault.delay_s, bound_s, missed)
+        if expect.blamed:
+            first = fault.suspects[0] if fault.suspects else None
+            yield CheckResult(
+                name="the target is blamed",
+                during=name_of(fault),
+                outcome="pass" if first == fault.target else "fail" if fault.windows else "inconclusive",
+                detail=f"the first suspect is {first}" if first else "there is no suspect",
+            )
+        if (bound_s := expect.recovered_within_s) is not None:
+            missed = "the system never returned to its baseline" if last.recovered is False else None
+            result = _in_time("recovered", last, last.recovery_s, bound_s, missed)
+            if last.recovery_s and last.recovery_s - last.recovery_range_s <= bound_s < last.recovery_s:
+                sooner = (
+                    f", or up to {format_duration(last.recovery_range_s)} sooner; shorten the queries' ranges"
+                )
+                result = structs.replace(result, outcome="inconclusive", detail=result.detail + sooner)
+            yield result
+
+
+def judge_paging(pager: Pager, faults: Sequence[FaultVerdict]) -> Iterator[CheckResult]:
+    if (bound_s := pager.within_s) is None:
+        return
+    for steps in episodes(faults):
+        pagings = [pager.pagings[step.fault] for step in steps if step.fault in pager.pagings]
+        paged = next((paging for paging in pagings if paging.pages), None)
+        fault = next((step for step in steps if paged and step.fault == paged.fault), steps[-1])
+        outcome, detail = _paged_in_time(pagings, paged, bound_s, pager.step_s)
+        yield CheckResult(
+            name=f"paged within {format_duration(bound_s)}",
+            during=name_of(fault),
+            outcome=outcome,
+            detail=detail,
+            value=paged.pages[0].delay_s if paged else None,
+            bound=bound_s,
+        )
+
+
+def excused(expectations: Iterable[CheckResult], idle: Sequence[FaultVerdict]) -> Iterator[CheckResult]:
+    """A fault that met no request gave nobody anything to notice, blame or page for."""
+    names = set(map(name_of, idle))
+    for result in expectations:
+        is_excused = result.outcome == "fail" and result.during in names
+        yield structs.replace(result, outcome="inconclusive") if is_excused else result
+
+
+def episodes(faults: Sequence[FaultVerdict]) -> Iterator[list[FaultVerdict]]:
+    """Group the steps of each ramp, whose ids are "1.1", "1.2" and so on. They make one alert."""
+    for _, steps in groupby(
+        faults, lambda fault: fault.fault.partition(".")[0] if fault.step else fault.fault
+    ):
+        yield list(steps)
+
+
+def telling_step(steps: list[FaultVerdict]) -> FaultVerdict:
+    return next((step for step in steps if step.detected), steps[-1])
+
+
+def name_of(fault: FaultVerdict) -> str:
+    """How reasons and checks name a fault. Reports match them to their faults by it."""
+    return f"{fault.kind} on {fault.target}" + (fault.step and f" ({fault.step})")
+
+
+def _paged_in_time(
+    pagings: Sequence[Paging], paged: Paging | None, bound_s: float, step_s: float
+) -> tuple[Outcome, str]:
+    """Silence fails only if the rules were heard throughout, and for as long as they are allowed."""
+    unknown = next((paging.unknown for paging in pagings if paging.unknown), "")
+    if paged:
+        page = paged.pages[0]
+        fired = f"{page.rule} fired after {format_duration(page.delay_s)}"
+        fired += ", in recovery" if page.during == "recovery" else ""
+        if page.delay_s <= bound_s:
+            return "pass", fired
+        return ("inconclusive", f"{fired}, but {unknown}") if unknown else ("fail", fired)
+    if unknown or not pagings:
+        return "inconclusive", unknown or "too little was seen to say"
+    if (watched_s := sum(paging.watched_s for paging in pagings)) + step_s < bound_s:
+        return "inconclusive", f"no rule fired in {format_duration(watched_s)}; lengthen the recovery phase"
+    other = next((page for paging in pagings for page in paging.not_counted), None)
+    return "fail", "it paged nobody" + (f"; {other.rule} fired, but {other.objection}" if other else "")
+
+
+def _in_time(
+    verb: str, fault: FaultVerdict, took_s: float | None, bound_s: float, missed: str | None
+) -> CheckResult:
+    outcome: Outcome
+    if took_s is not None:
+        outcome, detail = "pass" if took_s <= bound_s else "fail", f"{verb} after {format_duration(took_s)}"
+    else:
+        outcome, detail = "fail" if missed else "inconclusive", missed or "too little was seen to say"
+    name = f"{verb} within {format_duration(bound_s)}"
+    return CheckResult(
+        name=name, during=name_of(fault), outcome=outcome, detail=detail, value=took_s, bound=bound_s
+    )

@@ -1,0 +1,106 @@
+"""What a window says of the series that a check or an abort condition names."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+from msgspec import Struct
+
+from faultstream.series import fold_series, parse_series, selects
+from faultstream.streams.conventions import measure_of
+from faultstream.streams.stages.intake import Row
+
+Reading = dict[str, float]
+"""The values of the series that one selector matches. They keep every label, so each pod is judged."""
+
+
+class Silence(Struct, frozen=True):
+    """What tells whether a series of an optional metric is absent because it is zero."""
+
+    running: tuple[str, ...] = ()
+    """The services that the same source shows to be running. An empty name stands for its sums over all."""
+    labels: tuple[str, ...] | None = None
+    """Those of the metric's other series, if it has any."""
+
+
+class Marks(Struct, frozen=True):
+    """What a window's sources said about their values. See `Frame`."""
+
+    at_least: tuple[str, ...] = ()
+    """Without the `pending` ones, since a later window has the rest of their story."""
+    pending: tuple[str, ...] = ()
+    waiting_since: float = math.inf
+    ranges_s: dict[str, float] = {}
+    optional: dict[str, Silence] = {}
+    """By metric, for those that were answered."""
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], service_label: str | None, optional: Sequence[str] = ()) -> Self:
+        """`optional` names the metrics of interest, since finding the services is slow."""
+        ranges_s: dict[str, float] = {}
+        for metric, range_s in (pair for row in rows for pair in row.ranges_s.items()):
+            ranges_s[metric] = max(range_s, ranges_s.get(metric, 0))
+        answered = {metric: row for metric in optional for row in rows if metric in row.optional}
+        return cls(
+            tuple(name for row in rows for name in row.at_least if name not in row.pending),
+            tuple(name for row in rows for name in row.pending),
+            min((row.waiting_since for row in rows if row.waiting_since), default=math.inf),
+            ranges_s,
+            {metric: _silence(row, metric, service_label) for metric, row in answered.items()},
+        )
+
+
+class Selector:
+    def __init__(self, text: str, service_label: str | None) -> None:
+        self.text = text
+        self.metric, self._labels = parse_series(text)
+        self.service = fold_series(text, service_label)[1]
+        self._service_label = service_label
+        self._matches: dict[str, bool] = {}
+
+    def matches(self, name: str) -> bool:
+        if name not in self._matches:
+            self._matches[name] = selects(self.text, name, self._service_label)
+        return self._matches[name]
+
+    def read(self, rows: Sequence[Row]) -> Reading:
+        found = defaultdict(list)
+        for name, value in _values(rows):
+            if self.matches(name) and not math.isnan(value):
+                found[name].append(value)
+        return {name: sum(values) / len(values) for name, values in found.items()}
+
+    def absence_is_zero(self, marks: Marks, usual_services: Sequence[str] = ()) -> bool:
+        """A service with no errors has no series of errors, but neither has one that is dead."""
+        running = marks.optional.get(self.metric, Silence()).running
+        needed = [self.service] if self.service else usual_services
+        return bool(running) and set(needed) <= set(running) and not self.is_misspelt(marks)
+
+    def is_misspelt(self, marks: Marks) -> bool:
+        """Whether an optional metric has shown its labels, and they are not those asked for."""
+        labels = marks.optional.get(self.metric, Silence()).labels
+        return labels is not None and not self._labels.keys() <= set(labels)
+
+
+def _values(rows: Sequence[Row]) -> Iterator[tuple[str, float]]:
+    return (pair for row in rows for pair in zip(row.series, row.values.tolist(), strict=True))
+
+
+def _silence(row: Row, metric: str, service_label: str | None) -> Silence:
+    """Only the optional metric's own source can show that a service runs. The load's errors do not."""
+    services, labels = set(), None
+    is_up: dict[str, bool] = {}
+    for name, value in _values([row]):
+        folded, service = fold_series(name, service_label)
+        if name.partition("{")[0] == metric:
+            if math.isnan(value):  # It exists, and has no value: that is no zero.
+                return Silence()
+            keys = parse_series(name)[1].keys() | parse_series(folded)[1].keys()
+            labels = keys | (labels or set())
+        if not math.isnan(value):
+            services.add(service or "")
+            if measure_of(name) == "up":
+                is_up[service or ""] = bool(value) or is_up.get(service or "", False)
+    running = sorted(service for service in services if is_up.get(service, True))
+    return Silence(tuple(running), None if labels is None else tuple(sorted(labels)))

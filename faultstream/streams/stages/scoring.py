@@ -1,0 +1,141 @@
+"""The fourth stage: a baseline is collected, detectors are fitted to it, and windows are scored."""
+
+import math
+import traceback
+from dataclasses import dataclass
+from pathlib import PurePath
+
+import numpy as np
+from msgspec import Struct
+
+from faultstream.detectors import registry
+from faultstream.detectors.base import Baseline, Columns, Detector, Floats, Window
+from faultstream.detectors.robust_z import RobustScale
+from faultstream.events import Incident, Settings
+from faultstream.streams.stages.blame import Finding, widen
+from faultstream.streams.stages.incidents import find_incidents, with_errors_from_zero
+from faultstream.streams.stages.vitals import Usual
+
+MIN_BASELINE_WINDOWS = 10
+HELD_OUT_SHARE = 0.3
+_MAX_EVIDENCE = 1e100  # Leaves room to add up any number of windows.
+_MAX_CAUSE = 500
+
+
+class Fitted:
+    """A detector with the name that it was made by, which a checkpoint needs to make it again."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.detector: Detector = registry.create(name)
+
+
+class Scorer(Struct, frozen=True):
+    fitted: Fitted
+    threshold: float
+    typical: float
+    """The median score of the held-out windows."""
+
+
+class Model(Struct, frozen=True):
+    """Everything that was learned from one baseline."""
+
+    scale: RobustScale
+    scorers: dict[str, Scorer]
+    failures: dict[str, str] = {}
+    """The cause for each detector that could not be fitted."""
+    usual: Usual | None = None
+    """Held only until the first window is scored, with which it goes on to the verdict's stage."""
+    incidents: tuple[Incident, ...] = ()
+    left_out: tuple[float, ...] = ()
+    """The windows of those incidents."""
+
+    def find(self, name: str, window: Window, in_alert: bool) -> Finding:
+        """Score a window, then let the detector learn from it."""
+        scorer = self.scorers[name]
+        assessment = scorer.fitted.detector.assess(window)
+        score = _finite(assessment.score)
+        scorer.fitted.detector.learn(window, in_alert or score > scorer.threshold)
+
+        width = len(window.values)
+        evidence = self.scale.z(window.values) if assessment.evidence is None else assessment.evidence
+        evidence = widen(np.minimum(np.fmax(evidence, 0.0), _MAX_EVIDENCE), width)
+        usual = widen(self.scale.median if assessment.usual is None else assessment.usual, width, np.nan)
+        blame = window.columns.highest_by_service(evidence) if assessment.blame is None else assessment.blame
+        return Finding(score, window.values, usual, evidence, blame, assessment.shares)
+
+
+@dataclass(frozen=True)
+class FitJob:
+    """The slow part of a run. It shares nothing that changes, so a runner may give it to a thread."""
+
+    times: list[float]
+    rows: list[Floats]
+    columns: Columns
+    settings: Settings
+
+    def run(self) -> Model:
+        values = np.array([widen(row, len(self.columns.series), np.nan) for row in self.rows])
+        filled = with_errors_from_zero(values, self.columns.series)
+        calm, incidents = find_incidents(self.times, filled, self.columns.series, MIN_BASELINE_WINDOWS)
+        times, left_out = np.array(self.times)[calm], np.array(self.times)[~calm]
+        values = filled[calm] if incidents else values
+        scorers, failures = {}, {}
+        for name in self.settings.detectors:
+            try:
+                scorers[name] = self._calibrate(Fitted(name), times, values)
+            except Exception as error:  # A plug-in may raise anything, and the others must go on.
+                failures[name] = cause_of(error)
+        scale = RobustScale.fit(values)
+        return Model(
+            scale, scorers, failures, Usual.of(values, scale.median), incidents, tuple(left_out.tolist())
+        )
+
+    def _calibrate(self, fitted: Fitted, times: Floats, values: Floats) -> Scorer:
+        """Fit on the early baseline, and set the threshold on the rest, scored as if it were live."""
+        cut = len(values) - math.ceil(HELD_OUT_SHARE * len(values))
+        detector, settings = fitted.detector, self.settings
+        detector.fit(
+            Baseline(
+                times[:cut],
+                values[:cut],
+                self.columns,
+                settings.calls,
+                settings.seed,
+                settings.false_alerts_per_hour,
+            )
+        )
+        scores = []
+        for time, row in zip(times[cut:].tolist(), values[cut:], strict=True):
+            window = Window(time, row, self.columns)
+            scores.append(_finite(detector.assess(window).score))
+            detector.learn(window, False)
+        return Scorer(fitted, float(detector.threshold(np.array(scores))), float(np.median(scores)))
+
+
+def cause_of(error: Exception) -> str:
+    """Say in one line what was raised, and where."""
+    [place] = traceback.extract_tb(error.__traceback__, limit=-1)
+    text = " ".join(str(error).split())[:_MAX_CAUSE]
+    return f"{type(error).__name__}: {text} ({PurePath(place.filename).name}, line {place.lineno})"
+
+
+def _finite(score: float) -> float:
+    if not math.isfinite(score):
+        raise ValueError(f"it gave the score {score}")
+    return float(score)
+
+
+class Learning(Struct):
+    """A baseline being collected. It outlasts `until` if it would otherwise be too short to fit."""
+
+    until: float
+    times: list[float] = []
+    rows: list[Floats] = []
+
+    def add(self, window: Window) -> None:
+        self.times.append(window.time)
+        self.rows.append(window.values)
+
+    def is_over(self, next_end: float) -> bool:
+        return next_end > self.until and len(self.times) >= MIN_BASELINE_WINDOWS

@@ -1,0 +1,66 @@
+"""The second stage: rows gathered into event-time windows."""
+
+import math
+from collections.abc import Iterator
+from itertools import takewhile
+
+from msgspec import Struct
+
+from faultstream.streams.stages.intake import Cursor, Row
+
+# A longer silence is skipped, so that one wild timestamp cannot produce millions of empty windows.
+MAX_EMPTY_WINDOWS = 10_000
+
+
+class RowWindows(Struct, tag=True):
+    """Each time that a source reports on is a window of its own."""
+
+    def next_end(self, cursors: list[Cursor], horizon: float) -> float | None:
+        """The end of the next window, if every source has passed it."""
+        end = min(_first_times(cursors), default=math.inf)
+        return end if end <= horizon else None
+
+    def take(self, cursors: list[Cursor], end: float) -> list[Row]:
+        return [cursor.rows.pop(0) for cursor in cursors if cursor.rows and cursor.rows[0].time == end]
+
+
+class GridWindows(Struct, tag=True):
+    """Windows over `end - length < time <= end`, which end on the multiples of the hop."""
+
+    length_s: float
+    hop_s: float
+    index: int
+    empty: int = 0
+
+    @classmethod
+    def starting(cls, start: float, length_s: float, hop_s: float) -> "GridWindows":
+        return cls(float(length_s), float(hop_s), _index_at(start, hop_s))
+
+    def next_end(self, cursors: list[Cursor], horizon: float) -> float | None:
+        index = self.index
+        if self.empty >= MAX_EMPTY_WINDOWS:
+            if (resumed := min(_first_times(cursors), default=None)) is None:
+                return None
+            index = max(index, _index_at(resumed, self.hop_s))
+        end = round(index * self.hop_s, 6)
+        return end if end <= horizon else None
+
+    def take(self, cursors: list[Cursor], end: float) -> list[Row]:
+        start, next_start = round(end - self.length_s, 6), round(end + self.hop_s - self.length_s, 6)
+        rows = []
+        for cursor in cursors:
+            passed = list(takewhile(lambda row: row.time <= end, cursor.rows))
+            rows += [row for row in passed if row.time > start]
+            del cursor.rows[: sum(row.time <= next_start for row in passed)]
+        self.index = round(end / self.hop_s) + 1
+        self.empty = 0 if rows else self.empty + 1
+        return rows
+
+
+def _first_times(cursors: list[Cursor]) -> Iterator[float]:
+    return (cursor.rows[0].time for cursor in cursors if cursor.rows)
+
+
+def _index_at(time: float, hop_s: float) -> int:
+    index = round(time / hop_s)
+    return index if round(index * hop_s, 6) >= time else index + 1

@@ -1,0 +1,151 @@
+import json
+
+import pytest
+
+from faultstream.campaigns.records import Outcome, Weakness
+from faultstream.campaigns.simulation import rehearse
+from faultstream.campaigns.space import load_space
+from faultstream.campaigns.strategies.base import Brief
+from faultstream.campaigns.strategies.llm import Llm
+from faultstream.errors import InputError
+from tests.support.command import faultstream, refusal
+from tests.support.models import (
+    chat_server,
+    completion,
+    confine_aws,
+    converse_reply,
+    open_model,
+    refused,
+    skip_waits,
+    stubbed_bedrock,
+    transcript,
+)
+
+SPACE = """
+target: sandbox
+telemetry: {step: 0.5s}
+phases: {warmup: 1s, baseline: 6s, fault: 1s, recovery: 1s}
+budget: 2
+checks:
+  - {name: outage, series: load_error_ratio, below: 90%, during: [fault, recovery]}
+targets: [compose, storage, user]
+templates:
+  - fault: {kind: latency, delay: 20ms}
+  - fault: {kind: http-error, percent: 50}
+"""
+
+
+@pytest.fixture
+def brief(tmp_path, monkeypatch):
+    skip_waits(monkeypatch)
+    monkeypatch.delenv("FAULTSTREAM_MODEL_KEY", raising=False)
+    (tmp_path / "campaign.yaml").write_text(SPACE)
+    return Brief(space=load_space(tmp_path / "campaign.yaml"), seed=1, budget=2)
+
+
+def pick(candidate):
+    return {"reasoning": "It is\nbusy.", "candidate": candidate}
+
+
+async def second_choice(brief, model):
+    first, *untried = brief.space.candidates
+    history = [Outcome(number=1, candidate=first, weaknesses=(Weakness("latency", "compose"),))]
+    return await Llm(brief, model, 256).choose(untried, history)
+
+
+async def test_the_model_sees_the_system_the_history_and_the_untried(brief, tmp_path):
+    with chat_server(f"Sure:\n```json\n{json.dumps(pick(' c05'))}\n```") as server:
+        choice = await second_choice(brief, open_model(server.model, tmp_path))
+    assert (choice.candidate, choice.rationale, choice.attempts) == ("C05", "It is busy.", 1)
+    assert not choice.fell_back
+    [[message]] = (request["messages"] for request in server.requests)
+    for told in (
+        "timeline calls graph, storage",
+        "outage fires if the mean load_error_ratio in the fault or recovery phase is over 0.9",
+        "on compose: set off latency",
+        "C06: http-error (percent 50) on user",
+        "injection 2 of 2",
+    ):
+        assert told in message["content"]
+    assert "C01" not in message["content"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        ("C02", "no whole JSON object"),
+        (completion(None), "no whole JSON object"),
+        (completion('{"candidate": "C0', "length"), "cut off at 256 tokens"),
+        ('{"candidate": "C02"} or {"candidate": "C03"}', "not exactly one"),
+        ('{"candidate": "C02", "candidate": "C03"}', 'gives "candidate" 2 times'),
+        ({"reasoning": "Hm."}, "missing required field `candidate`"),
+        (pick(["C02", "C03"]), "got `array` in `candidate`"),
+        (pick("C01"), "C01 has been tried already"),
+        (pick("kill on gateway"), '"kill on gateway" is not the id'),
+    ],
+)
+async def test_a_malformed_reply_is_shown_to_the_model_with_the_reason(brief, tmp_path, reply, reason):
+    with chat_server(reply, pick("C04")) as server:
+        choice = await second_choice(brief, open_model(server.model, tmp_path))
+    assert (choice.candidate, choice.attempts, choice.fell_back) == ("C04", 2, False)
+    assert [message["role"] for message in server.requests[1]["messages"]] == ["user", "assistant", "user"]
+    assert reason in server.requests[1]["messages"][-1]["content"]
+    assert [line["event"] for line in transcript(tmp_path)] == ["call", "rejection", "call"]
+
+
+async def test_a_reply_cannot_change_its_candidate(brief, tmp_path):
+    reply = pick("C02") | {"target": "gateway", "fault": {"kind": "kill"}, "fell_back": True}
+    with chat_server(reply) as server:
+        [outcome] = await rehearse(
+            brief.space, Llm(brief, open_model(server.model, tmp_path), 256), 1, lambda _: ()
+        )
+    assert outcome.candidate.fault == {"kind": "latency", "target": "storage", "delay": "20ms"}
+
+
+async def test_after_three_attempts_chance_decides_the_same_way_each_time(brief, tmp_path):
+    with chat_server(otherwise=lambda _: "I would rather not.") as server:
+        first, again = [await second_choice(brief, open_model(server.model, tmp_path)) for _ in range(2)]
+    assert first == again
+    assert (first.fell_back, first.attempts, len(server.requests)) == (True, 3, 6)
+    assert transcript(tmp_path)[-1].items() >= {"event": "fallback", "candidate": first.candidate}.items()
+
+
+async def test_throttling_on_bedrock_ends_in_a_retry_and_then_in_a_fallback(brief, tmp_path, monkeypatch):
+    with stubbed_bedrock(monkeypatch, tmp_path) as (model, stubber):
+        stubber.add_client_error("converse", "ThrottlingException")
+        stubber.add_response("converse", converse_reply({"text": json.dumps(pick("C03"))}))
+        for _ in range(9):
+            stubber.add_client_error("converse", "ThrottlingException", "Too many requests")
+        retried, given_up = [await second_choice(brief, model) for _ in range(2)]
+    assert (retried.candidate, retried.attempts, retried.fell_back) == ("C03", 1, False)
+    assert given_up.fell_back
+    assert given_up.rationale.endswith("ThrottlingException: Too many requests")
+
+
+async def test_missing_credentials_and_a_spent_budget_are_no_fallbacks(brief, tmp_path, monkeypatch):
+    confine_aws(monkeypatch, tmp_path, credentials=False)
+    with pytest.raises(InputError, match="no AWS credentials"):
+        await second_choice(brief, open_model("bedrock:acme.large@us-east-1", tmp_path))
+    with chat_server("Hm.", "Hm.") as server, pytest.raises(InputError, match="budget of 2 is spent"):
+        await second_choice(brief, open_model(server.model, tmp_path, calls=2))
+
+
+def test_a_model_and_its_strategy_go_together(brief):
+    assert "needs --model" in refusal("campaign", brief.space.path, "--strategy", "llm")
+    assert "add --strategy llm" in refusal("campaign", brief.space.path, "--model", "bedrock:acme.large")
+
+
+def test_a_live_campaign_loses_nothing_to_its_model(brief, tmp_path, monkeypatch):
+    monkeypatch.setenv("FAULTSTREAM_JOURNAL", str(tmp_path / "journal"))
+    out = tmp_path / "out"
+    with chat_server(refused(429, "Slow down"), "A", "B", "C", refused(401, "Who?")) as server:
+        command = ("campaign", brief.space.path, "--strategy", "llm", "--model", server.model, "--out", out)
+        assert "needs a key" in faultstream(*command, exits=2).stderr.splitlines()[-1]
+        first = (out / "01/outcome.json").read_bytes()
+        assert "fell back on chance for 2 of 2" in faultstream(*command).stdout
+
+    summary = json.loads((out / "summary.json").read_text())
+    assert (summary["strategy"], summary["fallbacks"]) == ("llm-tiny", 2)
+    assert summary["candidates"] == [line["candidate"] for line in transcript(out) if "candidate" in line]
+    assert (out / "01/outcome.json").read_bytes() == first
+    assert sum(line["event"] == "call" for line in transcript(out)) == len(server.requests) == 8

@@ -1,0 +1,78 @@
+import asyncio
+import dataclasses
+
+import pytest
+
+from faultstream.clients.kubernetes.cluster import Cluster
+from faultstream.documents import convert
+from faultstream.injectors.faults import Fault
+from faultstream.injectors.kubernetes.injector import ChaosInjector
+from faultstream.injectors.kubernetes.timeline import Patience
+from tests.support.controllers import PLAYED
+from tests.support.kubernetes import derive_kubeconfig, make_namespace
+from tests.support.relay import Relay
+
+
+class Bench:
+    """A namespace of its own, one tool's controller, and what an injector has reported there."""
+
+    def __init__(self, kubeconfig, tool):
+        self.kubeconfig, self.tool = kubeconfig, tool
+        self.namespace = make_namespace(kubeconfig, ["media", "user"])
+        self.controller = PLAYED[tool](kubeconfig, self.namespace)
+        self.stop, self.states, self.times, self.details = asyncio.Event(), [], {}, {}
+
+    def injector(self, kubeconfig=None, label="app", **patience):
+        cluster = Cluster(kubeconfig or self.kubeconfig)
+        waits = dataclasses.replace(Patience(lag_s=60, landing_s=60, overtime_s=30), **patience)
+        return ChaosInjector(self.tool, cluster, self.namespace, label=label, patience=waits)
+
+    async def prepare(self, kind="latency", injector=None, id="f1", **keys):
+        fault = convert({"kind": kind, "target": "media", "duration": 120} | keys, Fault, "test")
+        return await (injector or self.injector()).prepare(fault, id)
+
+    async def start(self, kind="latency", injector=None, **keys):
+        injector = injector or self.injector()
+        self.injection = await self.prepare(kind, injector, **keys)
+        return asyncio.create_task(injector.inject(self.injection, self.stop, self._report))
+
+    async def land(self, *args, **keys):
+        task = await self.start(*args, **keys)
+        await self.until(lambda: self.states or task.done())
+        assert self.states[0] == "active", self.details
+        return task
+
+    async def until(self, condition):
+        async with asyncio.timeout(60):
+            while not condition():
+                await asyncio.sleep(0.02)
+
+    def _report(self, state, time, detail):
+        self.states.append(state)
+        self.times[state], self.details[state] = time, detail
+
+
+@pytest.fixture(params=PLAYED)
+def tool(request):
+    return request.param
+
+
+@pytest.fixture
+def idle(chaos_crds, tool):
+    """A bench whose controller is not running."""
+    return Bench(chaos_crds, tool)
+
+
+@pytest.fixture
+def bench(idle):
+    with idle.controller:
+        yield idle
+
+
+@pytest.fixture
+async def relay(idle, tmp_path):
+    """A way to the API server that can be cut, with its own `kubeconfig`."""
+    async with Relay(int(idle.controller.api.server.rpartition(":")[2])) as relay:
+        server = f"https://127.0.0.1:{relay.port}"
+        relay.kubeconfig = derive_kubeconfig(idle.kubeconfig, tmp_path / "relayed", server=server)
+        yield relay

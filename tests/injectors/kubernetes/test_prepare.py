@@ -1,0 +1,209 @@
+import pytest
+import yaml
+
+from faultstream.clients.kubernetes.cluster import Cluster
+from faultstream.errors import InputError
+from faultstream.injectors.kubernetes.injector import ChaosInjector
+from tests.support.kubernetes import account_kubeconfig, add_pod
+
+chaos_mesh = pytest.mark.parametrize("tool", ["chaos-mesh"])
+litmus = pytest.mark.parametrize("tool", ["litmus"])
+
+
+def latency(delay, jitter):
+    return (
+        {"kind": "latency", "delay": f"{delay}ms", "jitter": f"{jitter}ms", "correlation": 50},
+        {"action": "delay", "delay": {"latency": f"{delay}ms", "jitter": f"{jitter}ms", "correlation": "50"}},
+        f"pod-network-latency NETWORK_LATENCY={delay} JITTER={jitter}",
+    )
+
+
+def abort(port):
+    return (
+        {"kind": "http-error", "abort": True, "port": port},
+        {"target": "Response", "abort": True, "port": port},
+        f"pod-http-status-code STATUS_CODE=503 TARGET_SERVICE_PORT={port}",
+    )
+
+
+TEMPLATES = [
+    ({"kind": "kill"}, {"action": "pod-kill", "gracePeriod": 0, "mode": "one"}, "pod-delete FORCE=true"),
+    ({"kind": "container-kill"}, {"containerNames": ["media"]}, "container-kill TARGET_CONTAINER=media"),
+    ({"kind": "pause"}, {"action": "pod-failure"}, "pod-delete CHAOS_INTERVAL=10"),
+    latency(50, 10),
+    latency(100, 20),
+    latency(300, 50),
+    (
+        {"kind": "loss", "correlation": 25},
+        {"loss": {"loss": "5", "correlation": "25"}, "mode": "all"},
+        "pod-network-loss NETWORK_PACKET_LOSS_PERCENTAGE=5",
+    ),
+    ({"kind": "partition"}, {"action": "partition", "direction": "both"}, "pod-network-partition"),
+    (
+        {"kind": "cpu", "workers": 2, "percent": 80},
+        {"stressors": {"cpu": {"workers": 2, "load": 80}}},
+        "pod-cpu-hog CPU_CORES=2 CPU_LOAD=80",
+    ),
+    (
+        {"kind": "memory"},
+        {"stressors": {"memory": {"workers": 1, "size": "256MB"}}},
+        "pod-memory-hog MEMORY_CONSUMPTION=256",
+    ),
+    abort(8080),
+    abort(9090),
+]
+
+
+async def refusal(bench, *args, **keys):
+    with pytest.raises(InputError) as caught:
+        await bench.prepare(*args, **keys)
+    assert "\n" not in str(caught.value)
+    return str(caught.value)
+
+
+async def test_the_twelve_templates_pass_strict_validation_and_create_nothing(idle):
+    injector = idle.injector()
+    for fault, mesh_spec, litmus_words in TEMPLATES:
+        spec = yaml.safe_load(injector.describe(await idle.prepare(injector=injector, **fault)))["spec"]
+        if idle.tool == "chaos-mesh":
+            selector = {"namespaces": [idle.namespace], "labelSelectors": {"app": "media"}}
+            assert spec == spec | mesh_spec | {"duration": "120s", "selector": selector}
+        else:
+            [experiment] = spec["experiments"]
+            env = [f"{entry['name']}={entry['value']}" for entry in experiment["spec"]["components"]["env"]]
+            assert {experiment["name"], *env} >= {*litmus_words.split(), "TOTAL_CHAOS_DURATION=120"}
+            assert spec["appinfo"] == {
+                "appns": idle.namespace,
+                "applabel": "app=media",
+                "appkind": "deployment",
+            }
+    assert idle.controller.resources() == []
+
+
+@litmus
+async def test_what_litmus_cannot_honour_is_stated_or_refused(idle):
+    for fault, note in [
+        ({"kind": "loss", "correlation": 25}, "correlation is not applied"),
+        ({"kind": "pause"}, "cannot pause"),
+        ({"kind": "http-error", "abort": True}, "abort is not applied"),
+        ({"duration": 1.5}, "rounded up to 2 s"),
+    ]:
+        assert note in idle.injector().describe(await idle.prepare(**fault))
+    assert "whole milliseconds, not 0.5" in await refusal(idle, delay="0.5ms")
+    assert "has no 429" in await refusal(idle, "http-error", status=429)
+
+
+@chaos_mesh
+async def test_what_chaos_mesh_cannot_honour_is_refused(idle):
+    assert "every request or none" in await refusal(idle, "http-error", percent=20)
+    assert "whole number" in await refusal(idle, "cpu", percent=0.5)
+
+
+async def test_a_target_that_is_not_there_is_refused_with_what_is(idle):
+    add_pod(idle.controller.api, idle.namespace, "late", {"app": "text"}, ["text"], phase="Pending")
+    assert 'one of media, text, user; did you mean "media"?' in await refusal(idle, target="medai")
+    assert "they are Pending" in await refusal(idle, target="text")
+    assert "cannot be the value of a label" in await refusal(idle, target="media,app")
+    assert "their labels are app" in await refusal(idle, injector=idle.injector(label="service"))
+    assert 'no container "web", only media' in await refusal(idle, "container-kill", container="web")
+    elsewhere = ChaosInjector(idle.tool, Cluster(idle.kubeconfig), "nowhere")
+    assert "no pods, or does not exist" in await refusal(idle, injector=elsewhere)
+
+
+@litmus
+async def test_litmus_needs_its_experiment_and_account(idle):
+    other = ChaosInjector("litmus", Cluster(idle.kubeconfig), idle.namespace, service_account="runner")
+    assert 'needs the ServiceAccount "runner"' in await refusal(idle, injector=other)
+    idle.controller.api("DELETE", idle.controller.path("chaosexperiments", "pod-delete"))
+    assert 'needs the ChaosExperiment "pod-delete"' in await refusal(idle, "kill")
+
+
+async def test_a_tool_that_is_not_installed_is_named(idle, monkeypatch):
+    async def serves(cluster, kind):
+        return False
+
+    monkeypatch.setattr(Cluster, "serves", serves)
+    assert f"is {idle.tool} installed" in await refusal(idle)
+
+
+@chaos_mesh
+async def test_an_account_that_could_not_remove_a_fault_may_not_start_one(idle, tmp_path):
+    rules = [
+        {"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]},
+        {"apiGroups": ["chaos-mesh.org"], "resources": ["*"], "verbs": ["create", "get", "list", "watch"]},
+    ]
+    injector = idle.injector(account_kubeconfig(idle.kubeconfig, tmp_path / "config", idle.namespace, rules))
+    assert "may not patch networkchaos, delete networkchaos" in await refusal(idle, injector=injector)
+
+
+SELECTOR = {"labelSelectors": {"app": "media"}}
+DELAY = {"action": "delay", "mode": "all", "delay": {"latency": "1s"}, "selector": SELECTOR}
+ENGINE = {"appinfo": {"applabel": "app=media"}, "experiments": [{"name": "pod-delete"}]}
+
+
+@pytest.fixture
+def own(tool, tmp_path):
+    def write(changes, **top):
+        group, kind, spec = {
+            "chaos-mesh": ("chaos-mesh.org", "NetworkChaos", DELAY),
+            "litmus": ("litmuschaos.io", "ChaosEngine", ENGINE),
+        }[tool]
+        manifest = {"apiVersion": f"{group}/v1alpha1", "kind": kind, "spec": spec | changes} | top
+        (tmp_path / "own.yaml").write_text(yaml.safe_dump(manifest))
+        return {"kind": "manifest", "file": str(tmp_path / "own.yaml")}
+
+    return write
+
+
+@chaos_mesh
+async def test_a_manifest_gets_our_name_an_end_and_the_namespace_in_every_selector(idle, own):
+    far_end = {"mode": "all", "selector": {"expressionSelectors": [{"key": "app", "operator": "Exists"}]}}
+    fault = own({"duration": "for ever", "target": far_end}, metadata={"name": "x", "labels": {"team": "a"}})
+    text = idle.injector().describe(await idle.prepare(**fault))
+    metadata, spec = (yaml.safe_load(text)[key] for key in ("metadata", "spec"))
+    assert '"for ever" gives way to 120s' in text
+    assert (metadata["name"], metadata["labels"]["team"], spec["duration"]) == ("f1", "a", "120s")
+    assert spec["selector"]["namespaces"] == spec["target"]["selector"]["namespaces"] == [idle.namespace]
+
+
+@chaos_mesh
+async def test_a_chaos_mesh_manifest_is_refused_for_what_the_schema_lets_through(idle, own):
+    for changes, words in [
+        ({"duraton": "1m"}, 'unknown field "spec.duraton"'),
+        ({"selector": "media"}, "must be of type object"),
+        ({"selector": {}}, "would match every pod"),
+        ({"action": "loss"}, "does nothing without loss"),
+        ({"selector": SELECTOR | {"namespaces": ["prod"]}}, 'reaches into "prod"'),
+        ({"selector": {"pods": {"prod": ["db"]}}}, 'reaches into "prod"'),
+        ({"target": {"mode": "all", "selector": {"namespaces": ["prod"]}}}, "spec.target.selector: reaches"),
+        ({"remoteCluster": "far"}, "own cluster"),
+        ({"selector": {"labelSelectors": {"app": "none"}}}, "matches app=none"),
+    ]:
+        assert words in await refusal(idle, **own(changes))
+    assert 'own.yaml: metadata.namespace: is "prod"' in await refusal(
+        idle, **own({}, metadata={"namespace": "prod"})
+    )
+    assert "is a Schedule" in await refusal(idle, **own({}, kind="Schedule"))
+
+
+@litmus
+async def test_a_litmus_manifest_is_confined_or_refused(idle, own):
+    def with_env(name, value):
+        components = {"env": [{"name": name, "value": value}]}
+        return {"experiments": [{"name": "pod-delete", "spec": {"components": components}}]}
+
+    text = idle.injector().describe(await idle.prepare(**own(with_env("TOTAL_CHAOS_DURATION", "9000"))))
+    spec = yaml.safe_load(text)["spec"]
+    assert spec["experiments"] == with_env("TOTAL_CHAOS_DURATION", "120")["experiments"]
+    assert (spec["appinfo"]["appns"], spec["engineState"]) == (idle.namespace, "active")
+    for changes, words in [
+        ({"engineStat": "active"}, 'did you mean "engineState"?'),
+        ({"appinfo": {"appns": "prod", "applabel": "app=media"}}, 'reaches into "prod"'),
+        ({"selectors": {"pods": [{"namespace": "prod", "names": "db"}]}}, 'reaches into "prod"'),
+        (with_env("APP_NAMESPACE", "prod"), 'reaches into "prod"'),
+        (with_env("TARGETS", "deployment:prod:[db]"), "override the selectors"),
+        ({"experiments": [{"name": "node-drain"}]}, "not known to keep to the pods"),
+        ({"experiments": []}, "exactly one"),
+        ({"appinfo": {}}, "selects no pods"),
+    ]:
+        assert words in await refusal(idle, **own(changes))

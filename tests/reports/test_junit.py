@@ -1,0 +1,39 @@
+from xml.etree import ElementTree
+
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from faultstream.reports.junit import junit
+from faultstream.reports.summary import write_summary
+from tests.support.outputs import checked, fault, result
+
+
+def test_a_run_is_a_suite_and_inconclusive_is_an_error(tmp_path):
+    checks = (checked(during="baseline"), checked("fail", value=250), checked("inconclusive"))
+    faults = [fault(500, 600), fault(None, None, target="db", detail="no pod matched")]
+    broken = result(name="broken", faults=faults, checks=checks, outcome="fail", reasons=("too slow",))
+
+    write_summary(tmp_path, [broken, result(name="calm")])
+
+    root = ElementTree.parse(tmp_path / "junit.xml").getroot()
+    assert [(case.get("name"), case[0].tag, case[0].get("message")) for case in root[0]] == [
+        ("outcome", "failure", "too slow"),
+        ("cpu fault on carts landed", "system-out", None),
+        ("cpu fault on db landed", "error", "no pod matched"),
+        ("fast, in the baseline phase", "system-out", None),
+        ("fast, under cpu on carts", "failure", "mean 250, must be at most 100"),
+        ("fast, under cpu on carts #2", "error", "mean 40, must be at most 100"),
+    ]
+    assert [suite.get("name") for suite in root] == ["broken", "calm"]
+    assert root.attrib == {"name": "faultstream", "tests": "7", "failures": "2", "errors": "2"}
+
+
+@given(text=st.text(st.characters(), min_size=1))
+@example(text='<a b="&">]]>\x00\x1b\ud800\uffff')
+def test_any_names_make_valid_xml(text):
+    run = result(name=text, labels={text: text}, checks=(checked("fail", text, name=text, detail=text),))
+
+    root = ElementTree.fromstring(junit([run]))
+
+    assert len(root.findall("testsuite/testcase")) == 2
+    assert not text.isprintable() or root[0].get("name") == text

@@ -1,0 +1,136 @@
+"""What /metrics says of a run, in the cases that the alert rules turn on."""
+
+from msgspec import structs
+
+from faultstream.events import FaultEvent, Frame
+from faultstream.producers.agent import confidence, tool_calls
+from faultstream.producers.load.series import Load
+from faultstream.streams.exporter.samples import FAMILIES, samples_of
+from faultstream.streams.pipeline import Pipeline
+from faultstream.streams.state import pack, unpack
+from tests.support import runs
+from tests.support.runs import START, fault_event, progress
+
+FAULT = ("f1", "carts", "cpu")
+ENDS = [progress(source.name, 0, done=True) for source in runs.SOURCES]
+
+
+def telemetry(steps, trouble):
+    return [event for event in runs.events(steps=steps, fault=trouble) if isinstance(event, Frame)]
+
+
+def injector(*events, until):
+    return [*events, progress("chaos", until)]
+
+
+def push(pipeline, stream):
+    """Return the samples after a stream, by name and labels, as a worker that restarted would have them."""
+    for event in stream:
+        pipeline.push(event)
+        while job := pipeline.fit_job():
+            pipeline.resume(job.run())
+    page = {name: {} for name in FAMILIES}
+    for name, labels, value in samples_of(unpack(pack(pipeline), Pipeline), START):
+        assert len(labels) == len(FAMILIES[name][1])
+        assert labels not in page[name]
+        page[name][labels] = value
+    return page
+
+
+def start(**settings):
+    return Pipeline.start(runs.started(**settings))
+
+
+def test_a_closed_alert_stays_for_five_minutes_with_its_suspect():
+    pipeline, stream = start(), telemetry(400, (55, 57))
+    page = push(pipeline, [*stream[:160], *injector(until=400)])
+    assert (page["alert_open"], page["alert_suspect"]) == ({("default",): 0}, {})
+    assert page["alert_start_timestamp_seconds"] == {("default", "carts", "none"): START + 57}
+    assert not push(pipeline, stream[160:])["alert_start_timestamp_seconds"]
+
+
+def test_an_alert_has_no_cause_until_the_injector_has_passed_it():
+    pipeline = start()
+    page = push(pipeline, [*telemetry(60, (55, 65)), *injector(until=50)])
+    assert page["alert_suspect"] == {("default", "carts", "pending"): 1}
+    page = push(pipeline, injector(fault_event("active", 55), until=60))
+    assert page["alert_suspect"] == {("default", "carts", "fault"): 1}
+
+
+def test_an_alert_long_after_a_fault_is_not_put_down_to_it():
+    events = injector(fault_event("active", 42), fault_event("cleared", 45), until=60)
+    page = push(start(), [*telemetry(60, (55, 65)), *events])
+    assert page["alert_suspect"] == {("default", "carts", "none"): 1}
+    assert (page["fault_detected"], page["fault_detection_delay_seconds"]) == ({FAULT: 0}, {})
+
+
+def test_every_detector_has_its_delay():
+    page = push(start(detectors=("default", "robust_z")), runs.events())
+    assert page["fault_detection_delay_seconds"] == {(*FAULT, "default"): 2, (*FAULT, "robust_z"): 1}
+    assert page["run_info"] == {("shop", "default"): 1}
+
+
+def test_only_a_ramps_step_is_credited_with_an_alert_that_was_already_open():
+    first = [fault_event("active", 55, fault="1"), fault_event("cleared", 60, fault="1")]
+    later = [fault_event("active", 61, fault="1.2", step="percent 20"), fault_event("active", 61, fault="2")]
+    page = push(start(), [*telemetry(70, (55, 70)), *injector(*first, *later, until=70)])
+    delays = {labels[0]: delay for labels, delay in page["fault_detection_delay_seconds"].items()}
+    assert delays == {"1": 2, "1.2": 0}
+
+
+def test_a_fault_is_overdue_only_as_far_as_its_injector_has_said_and_even_after_the_run():
+    pipeline, asked = start(), fault_event("requested", 54, duration_s=10)
+    page = push(pipeline, [*telemetry(100, None), *injector(asked, fault_event("active", 55), until=60)])
+    assert page["fault_overdue_seconds"] == {FAULT: 0}
+    assert push(pipeline, ENDS)["fault_overdue_seconds"] == {FAULT: 34}
+
+
+def test_a_fault_is_unrecovered_until_the_system_is_calm():
+    pipeline, stream = start(), telemetry(120, (55, 90))
+    events = injector(fault_event("active", 55), fault_event("cleared", 60), until=120)
+    page = push(pipeline, [*events, *stream[:162]])
+    assert (page["fault_unrecovered_seconds"], page["fault_recovery_seconds"]) == ({FAULT: 20}, {})
+    page = push(pipeline, stream[162:])
+    assert (page["fault_unrecovered_seconds"], page["fault_recovery_seconds"]) == ({}, {FAULT: 31})
+
+
+def test_a_run_that_ends_in_trouble_is_unrecovered_and_blames_nobody_any_more():
+    stream = [e for e in runs.events(fault=(55, 80)) if not isinstance(e, FaultEvent)]
+    page = push(start(), [fault_event("active", 55), fault_event("cleared", 60), *stream])
+    assert page["fault_unrecovered_seconds"] == {FAULT: 19}
+    assert not page["alert_suspect"]
+    assert not page["source_timestamp_seconds"]
+
+
+def test_frames_without_values_do_not_count_as_hearing_from_a_source():
+    empty = structs.replace(runs.frame(20, runs.table()[0]), values=[None] * len(runs.SERIES))
+    page = push(start(), [*telemetry(10, None), empty])
+    assert page["source_timestamp_seconds"] == {("metrics",): START + 9, ("load",): START + 9}
+
+
+def test_the_load_is_in_base_units_and_absent_where_it_was_not_measured():
+    load = Load(duration_s=1, responses=40, error_responses=10, latency_ms={0.99: 250})
+    page = push(start(), [runs.frame(0, runs.table()[0]), load.frame("run", "load", START)])
+    assert page["load_requests_per_second"] == {("load",): 40}
+    assert page["load_error_ratio"] == {("load",): 0.25}
+    assert page["load_latency_seconds"] == {("load", "99"): 0.25}
+
+
+def test_an_agents_series_are_shown_while_they_have_a_value():
+    calls, decisions = tool_calls.CallMeter(), confidence.ConfidenceMeter()
+    pipeline = start(sources=(tool_calls.SOURCE, confidence.SOURCE))
+
+    def page_after(step):
+        steps = {tool_calls.SOURCE: calls.take(step, 1).values, confidence.SOURCE: decisions.take(1)}
+        return push(pipeline, [runs.frame(step, v.values(), v, source.name) for source, v in steps.items()])
+
+    calls.end(1, "stock", status=500, latency_s=0.001)
+    decisions.add([("read", 0.5), ("route", 0.75)], correct=True)
+    page = page_after(0)
+    assert page["tool_latency_seconds"] == {("stock", "50"): 0.001, ("stock", "99"): 0.001}
+    assert page["stage_confidence"] == {("read",): 0.5, ("route",): 0.75}
+    assert (page["tool_error_ratio"], page["calibration_error"]) == ({("stock",): 1}, {(): 0.25})
+    page = page_after(1)
+    assert page["tool_calls_per_second"] == {("stock",): 0}
+    assert page["decisions_per_second"] == {(): 0}
+    assert not any(page[name] for name in ("decision_accuracy", "stage_confidence", "tool_error_ratio"))
