@@ -21,7 +21,7 @@ from pathlib import Path
 
 import numpy as np
 
-from faultstream.campaigns.folder import Folder, read_outcomes
+from faultstream.campaigns.folder import CampaignFolder, read_outcomes
 from faultstream.campaigns.records import Outcome, Weakness
 from faultstream.campaigns.simulation import rehearse
 from faultstream.campaigns.space import Space, load_space
@@ -59,7 +59,7 @@ class Truth:
 def measure(name: str, cache: Path) -> Truth:
     """A campaign whose budget is the whole space measures it, and resumes where it was cut off."""
     space, out = load_space(SPACES[name]), cache / name
-    heading, size = Folder(out).heading(), len(space.candidates)
+    heading, size = CampaignFolder(out).heading(), len(space.candidates)
     if not heading or heading.digest != space.digest or len(read_outcomes(out)) < size:
         flags = ["--strategy", "random", "--seed", "0", "--budget", str(size), "--out", str(out)]
         command = [sys.executable, "-m", "faultstream", "campaign", str(space.path), *flags]

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from benchmarks import sandbox_runs
 from faultstream.errors import InputError
-from faultstream.offline.readers.search import Found, find_recordings
+from faultstream.offline.readers.search import RecordingRef, find_recordings
 from faultstream.offline.replay import open_found
 from faultstream.runs.playback import Playable, publish
 from faultstream.runs.results import Results, RunResult
@@ -21,7 +21,7 @@ SANDBOX = "Sandbox"
 
 @dataclass(frozen=True)
 class Case:
-    found: Found
+    found: RecordingRef
     tuning: bool
     control: bool = False
     """Whether it is a run without a fault."""

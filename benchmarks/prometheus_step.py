@@ -29,7 +29,7 @@ import psutil
 
 from benchmarks.usage import peak_mb
 from faultstream.events import Frame
-from faultstream.producers.base import Grid
+from faultstream.producers.base import TickGrid
 from faultstream.producers.prometheus.producer import SETTLE_S, PrometheusProducer
 from faultstream.producers.prometheus.queries import Query
 
@@ -124,7 +124,7 @@ def wait_for_rates(url: str) -> None:
 
 def plain(url: str, count: int) -> list[Step]:
     steps = []
-    ticks = Grid(time.time(), STEP_S).ticks()
+    ticks = TickGrid(time.time(), STEP_S).ticks()
     for _ in range(count):
         tick = next(ticks)
         time.sleep(max(0, tick + SETTLE_S - time.time()))
@@ -137,7 +137,9 @@ def plain(url: str, count: int) -> list[Step]:
 def producer(url: str, count: int) -> list[Step]:
     async def poll() -> list[Step]:
         steps: list[Step] = []
-        events = PrometheusProducer(url, [Query("requests", QUERY)]).events("run", Grid(time.time(), STEP_S))
+        events = PrometheusProducer(url, [Query("requests", QUERY)]).events(
+            "run", TickGrid(time.time(), STEP_S)
+        )
         cpu_s, series = time.process_time(), 0
         async with contextlib.aclosing(events):
             while len(steps) < count:

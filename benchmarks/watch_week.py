@@ -170,7 +170,7 @@ async def watch(days: int, cluster: Cluster, out: Path) -> None:
             for step in range(days * DAY):
                 for event in cluster.events(step):
                     live.publish(event)
-                await runner.room()
+                await runner.wait_for_capacity()
                 while witness.pipeline.fit_job():  # In real time a fit ends long before the next step.
                     await asyncio.sleep(0.001)
                 if step % HOUR == 0:

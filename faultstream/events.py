@@ -18,7 +18,7 @@ _BYTES_A_VALUE = 32
 Positive = Annotated[float, Meta(gt=0)]
 InputTopic = Literal["runs", "metrics", "load", "faults"]
 Outcome = Literal["pass", "fail", "inconclusive"]
-Objection = tuple[Outcome, str]
+VerdictReason = tuple[Outcome, str]
 """What keeps a run from passing, in words, and the outcome that it calls for."""
 Reach = Literal["requests", "connections"]
 ScoreState = Literal["ready", "not_ready", "no_data"]

@@ -12,7 +12,7 @@ from aiokafka import AIOKafkaProducer
 from benchmarks.streams.workload import Run, run_started, time_of
 from faultstream.codec import encode
 from faultstream.streams.kafka.broker import Broker
-from faultstream.streams.kafka.reader import Reader, open_reader
+from faultstream.streams.kafka.reader import TopicReader, open_reader
 from faultstream.streams.kafka.topics import ensure_topics
 
 _PATIENCE_S = 120
@@ -56,7 +56,7 @@ class Topics:
                 await self._news.wait()
         return self.scores[key]
 
-    async def follow(self, reader: Reader) -> None:
+    async def follow(self, reader: TopicReader) -> None:
         while True:
             for message in await reader.poll():
                 record = json.loads(message.value or b"")

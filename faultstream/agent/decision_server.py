@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 from aiohttp import web
 
-from faultstream.agent.engine import Engine
+from faultstream.agent.engine import FaultEngine
 from faultstream.agent.listening import LOOPBACK, listen
 from faultstream.documents import decode_text, parse_json
 from faultstream.errors import InputError
@@ -16,7 +16,7 @@ MAX_BYTES = 2**20
 
 
 @contextlib.asynccontextmanager
-async def open_decision_server(engine: Engine, port: int, host: str = LOOPBACK) -> AsyncIterator[str]:
+async def open_decision_server(engine: FaultEngine, port: int, host: str = LOOPBACK) -> AsyncIterator[str]:
     """Yield the URL to post to."""
 
     async def take(request: web.Request) -> web.Response:

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar, overload
 
 from faultstream.agent.calls import matches
 from faultstream.agent.config import load_config, parse_config
-from faultstream.agent.engine import Engine
+from faultstream.agent.engine import FaultEngine
 from faultstream.agent.functions import under_faults
 from faultstream.agent.log import write_log
 
@@ -42,7 +42,7 @@ class Faults:
         config: str | os.PathLike[str] | Mapping[str, Any],
         log: str | os.PathLike[str] | None = "faults.jsonl",
     ) -> None:
-        self._engine = Engine(
+        self._engine = FaultEngine(
             parse_config(config, "config") if isinstance(config, Mapping) else load_config(Path(config))
         )
         self._log = contextlib.ExitStack()

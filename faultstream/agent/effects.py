@@ -15,7 +15,7 @@ from msgspec import Struct
 from faultstream.agent import rules
 from faultstream.agent.calls import Call
 from faultstream.agent.edits import Edit, alter_values, halve_batch, rename_keys
-from faultstream.agent.engine import Engine, Exchange, Injection
+from faultstream.agent.engine import CallFault, Exchange, FaultEngine
 from faultstream.agent.history import Snapshot
 from faultstream.agent.values import wrong_confidence, wrong_value
 
@@ -86,7 +86,7 @@ class Channel(ABC, Generic[Reply]):
 
 
 @contextlib.contextmanager
-def exchange_for(engine: Engine, call: Call) -> Iterator[Exchange]:
+def exchange_for(engine: FaultEngine, call: Call) -> Iterator[Exchange]:
     """Time a call, and finish it however it ends."""
     exchange, started = engine.begin(call, time.time()), time.perf_counter()
     try:
@@ -95,7 +95,7 @@ def exchange_for(engine: Engine, call: Call) -> Iterator[Exchange]:
         engine.finish(exchange, time.perf_counter() - started)
 
 
-async def carry_call(engine: Engine, call: Call, channel: Channel[Reply]) -> Reply | Substitute:
+async def carry_call(engine: FaultEngine, call: Call, channel: Channel[Reply]) -> Reply | Substitute:
     """Take a call from start to finish, for a way in whose answer is whole once it is known."""
     with exchange_for(engine, call) as exchange:
         answer = await Carrier(engine, exchange, channel).carry()
@@ -106,7 +106,7 @@ async def carry_call(engine: Engine, call: Call, channel: Channel[Reply]) -> Rep
 class Carrier(Generic[Reply]):
     """Takes one call along its channel, under the fault that the engine chose for it, if any."""
 
-    def __init__(self, engine: Engine, exchange: Exchange, channel: Channel[Reply]) -> None:
+    def __init__(self, engine: FaultEngine, exchange: Exchange, channel: Channel[Reply]) -> None:
         self._engine, self._exchange, self._channel = engine, exchange, channel
         self._remembers = (
             exchange.call.kind == "read"
@@ -118,7 +118,7 @@ class Carrier(Generic[Reply]):
         injection = self._exchange.injection
         return await (self._inject(injection) if injection else self._deliver())
 
-    async def _inject(self, injection: Injection) -> Reply | Substitute:
+    async def _inject(self, injection: CallFault) -> Reply | Substitute:
         rule = injection.rule
         seed = f"{self._engine.config.seed}:{rule.id}:{self._exchange.call.resource}"
         match rule:
@@ -173,7 +173,7 @@ class Carrier(Generic[Reply]):
         self._engine.hit(self._exchange, retry_after_s=substitute.retry_after_s)
         return substitute
 
-    async def _hold(self, injection: Injection, seconds: float | None) -> None:
+    async def _hold(self, injection: CallFault, seconds: float | None) -> None:
         self._engine.hit(self._exchange)
         await self._channel.wait(seconds, injection.lifted)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from faultstream.agent.calls import Call, sealed
 from faultstream.agent.config import Config
 from faultstream.agent.decisions import DecisionReader
-from faultstream.agent.history import History
+from faultstream.agent.history import SnapshotHistory
 from faultstream.agent.records import Arrival, CallRecord, DecisionRecord, FaultMark
 from faultstream.agent.rules import Rule
 from faultstream.agent.triggers import Episode, Trigger
@@ -22,7 +22,7 @@ Observer = Callable[[CallRecord], None]
 
 
 @dataclass(eq=False)
-class Injection:
+class CallFault:
     """A fault chosen for one call."""
 
     trigger: Trigger
@@ -44,18 +44,18 @@ class Exchange:
     number: int
     ts: float
     call: Call
-    injection: Injection | None
+    injection: CallFault | None
     forwarded: bool = False
     upstream_status: int | None = None
     status: int | None = None
 
 
-class Engine:
+class FaultEngine:
     """Each call goes through `begin`, then `hit` or `miss` if it was given a fault, then `finish`.
 
     >>> from faultstream.agent.calls import http_call
     >>> from faultstream.agent.rules import Hang
-    >>> engine = Engine(Config(faults=(Hang(id="stuck", at_call=2),)))
+    >>> engine = FaultEngine(Config(faults=(Hang(id="stuck", at_call=2),)))
     >>> [bool(engine.begin(http_call("shop", "GET", "/cart"), ts=0).injection) for _ in range(3)]
     [False, True, False]
     """
@@ -63,7 +63,7 @@ class Engine:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.run_id = uuid.uuid4().hex[:12]
-        self.history = History()
+        self.history = SnapshotHistory()
         self.calls = 0
         self._seal = secrets.token_bytes(32)
         self._lock = threading.RLock()
@@ -194,7 +194,7 @@ class Engine:
         with self._lock:
             return tuple(rule_id for rule_id, applied in self._applied.items() if not applied)
 
-    def _decide(self, call: Call) -> Injection | None:
+    def _decide(self, call: Call) -> CallFault | None:
         """Every rule counts the call. Open episodes have the first claim on it, then rules in order."""
         counted = [(trigger, trigger.count(call)) for trigger in self._triggers.values()]
         for trigger, selected in counted:
@@ -228,6 +228,6 @@ class Engine:
             observer(record)
 
 
-def _lend(trigger: Trigger, episode: Episode) -> Injection:
+def _lend(trigger: Trigger, episode: Episode) -> CallFault:
     episode.pending += 1
-    return Injection(trigger, episode)
+    return CallFault(trigger, episode)

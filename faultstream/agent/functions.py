@@ -14,7 +14,7 @@ import msgspec
 from faultstream.agent.calls import tool_call
 from faultstream.agent.edits import Edit
 from faultstream.agent.effects import REFUSED, RESET, TIMED_OUT, Channel, NoEffect, Substitute, carry_call
-from faultstream.agent.engine import Engine
+from faultstream.agent.engine import FaultEngine
 from faultstream.agent.history import Snapshot
 from faultstream.agent.tool_results import edit_value
 
@@ -27,7 +27,13 @@ _PLUMBING = ("self", "callbacks", "run_manager", "runtime", "tool_call_id")
 
 
 def under_faults(
-    function: Function, engine: Engine, *, service: str, name: str, read: bool, has_artifact: bool = False
+    function: Function,
+    engine: FaultEngine,
+    *,
+    service: str,
+    name: str,
+    read: bool,
+    has_artifact: bool = False,
 ) -> Function:
     """Return a function with the same signature, whose calls go through the engine.
 

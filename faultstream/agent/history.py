@@ -16,7 +16,7 @@ class Snapshot(Struct, frozen=True):
     """What to answer with, where the content alone cannot restore it."""
 
 
-class History:
+class SnapshotHistory:
     """The last two distinct snapshots of each resource. The one read longest ago is forgotten first."""
 
     def __init__(self) -> None:

@@ -37,7 +37,7 @@ class UpstreamFailed(ConnectionError):
 
 
 @dataclass
-class Message:
+class HttpMessage:
     """The headers and body of a request or a reply."""
 
     headers: CIMultiDict[str]
@@ -46,7 +46,7 @@ class Message:
     rest: aiohttp.StreamReader | None
 
     @classmethod
-    def arriving(cls, headers: CIMultiDictProxy[str], content: aiohttp.StreamReader) -> "Message":
+    def arriving(cls, headers: CIMultiDictProxy[str], content: aiohttp.StreamReader) -> "HttpMessage":
         kept = headers.copy()
         named = (name.strip() for value in headers.getall("Connection", ()) for name in value.split(","))
         for name in (*_HOP_BY_HOP, *named):
@@ -81,14 +81,14 @@ class Message:
             raise NoEffect(f"the body is a stream, or over {MAX_BODY_BYTES // 2**20} MiB")
         return body
 
-    def with_content(self, body: bytes) -> "Message":
+    def with_content(self, body: bytes) -> "HttpMessage":
         headers = self.headers.copy()
         for name in _ABOUT_THE_OLD_BODY:
             headers.popall(name, None)
         headers["Content-Length"] = str(len(body))
-        return Message(headers, body, None)
+        return HttpMessage(headers, body, None)
 
-    def edited(self, edit: Edit) -> tuple["Message", list[str]]:
+    def edited(self, edit: Edit) -> tuple["HttpMessage", list[str]]:
         content = self.content()
         try:
             document: Any = json.loads(content)
@@ -106,13 +106,15 @@ class Message:
 class HttpReply:
     status: int
     reason: str | None
-    message: Message
+    message: HttpMessage
 
 
 class HttpChannel(Channel[HttpReply]):
     keeps_history = True
 
-    def __init__(self, session: aiohttp.ClientSession, method: str, route: Route, request: Message) -> None:
+    def __init__(
+        self, session: aiohttp.ClientSession, method: str, route: Route, request: HttpMessage
+    ) -> None:
         self._session, self._method, self._request = session, method, request
         self._route = route
         self._responses: list[aiohttp.ClientResponse] = []
@@ -138,7 +140,7 @@ class HttpChannel(Channel[HttpReply]):
             )
             self._responses.append(response)
             reply = HttpReply(
-                response.status, response.reason, Message.arriving(response.headers, response.content)
+                response.status, response.reason, HttpMessage.arriving(response.headers, response.content)
             )
         except (aiohttp.ClientError, TimeoutError) as error:
             never_connected = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
@@ -188,7 +190,7 @@ def _confine(headers: CIMultiDict[str], route: Route) -> None:
         headers.add("Set-Cookie", scoped)
 
 
-async def _buffer_unless_a_stream(message: Message) -> None:
+async def _buffer_unless_a_stream(message: HttpMessage) -> None:
     media_type = message.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     if "Content-Length" in message.headers or media_type.endswith(("/json", "+json")):
         try:

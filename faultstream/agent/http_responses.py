@@ -6,7 +6,7 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from faultstream.agent.effects import Substitute
-from faultstream.agent.http_channel import HttpReply, Message
+from faultstream.agent.http_channel import HttpMessage, HttpReply
 
 
 class CutShort(Exception):
@@ -49,12 +49,12 @@ async def respond(request: web.BaseRequest, answer: HttpReply | Substitute) -> w
     return response
 
 
-def _message(substitute: Substitute) -> Message:
+def _message(substitute: Substitute) -> HttpMessage:
     headers = CIMultiDict({"Content-Type": "application/json"})
     if substitute.retry_after_s is not None:
         headers["Retry-After"] = str(substitute.retry_after_s)
     body = {"error": substitute.message} if substitute.is_error else {}
-    return Message(headers, msgspec.json.encode(body), None)
+    return HttpMessage(headers, msgspec.json.encode(body), None)
 
 
 def _hang_up(request: web.BaseRequest, response: web.StreamResponse) -> CutShort:

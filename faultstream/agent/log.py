@@ -11,7 +11,7 @@ from typing import IO
 import msgspec
 from msgspec import Struct, structs
 
-from faultstream.agent.engine import Engine
+from faultstream.agent.engine import FaultEngine
 from faultstream.agent.records import (
     LOG_VERSION,
     CallRecord,
@@ -56,7 +56,7 @@ def is_log(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def write_log(path: Path, engine: Engine, *, note_holds: bool = False) -> Iterator[None]:
+def write_log(path: Path, engine: FaultEngine, *, note_holds: bool = False) -> Iterator[None]:
     """Record the engine's calls while the block lasts. An earlier log moves aside; no other file does.
 
     `note_holds` is for a process that may be killed without warning while a fault holds a call.

@@ -10,7 +10,7 @@ from typing import Any
 from faultstream.agent.calls import TOOL_CALL, Call, matches, tool_call
 from faultstream.agent.edits import Edit
 from faultstream.agent.effects import Channel, Substitute, carry_call
-from faultstream.agent.engine import Engine
+from faultstream.agent.engine import FaultEngine
 from faultstream.agent.history import Snapshot
 from faultstream.agent.rules import Drop, SchemaDrift
 from faultstream.agent.tool_results import Json, edit_mcp_result
@@ -48,8 +48,8 @@ class Line:
         return _object(self.fields.get("result"))
 
 
-class Relay:
-    def __init__(self, engine: Engine, service: str, to_server: Send, to_client: Send) -> None:
+class McpRelay:
+    def __init__(self, engine: FaultEngine, service: str, to_server: Send, to_client: Send) -> None:
         self._engine, self._service = engine, service
         self._to_server, self._to_client = to_server, to_client
         self._read_only: dict[str, bool] = {}
@@ -128,7 +128,7 @@ class Relay:
 
 
 class _McpChannel(Channel[Line]):
-    def __init__(self, relay: Relay, id: RequestId, request: Line) -> None:
+    def __init__(self, relay: McpRelay, id: RequestId, request: Line) -> None:
         self._relay, self._id, self._request = relay, id, request
         self._delivered = False
 

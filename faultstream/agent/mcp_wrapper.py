@@ -10,8 +10,8 @@ from collections.abc import Awaitable, Callable, Sequence
 
 import psutil
 
-from faultstream.agent.engine import Engine
-from faultstream.agent.mcp_relay import Relay
+from faultstream.agent.engine import FaultEngine
+from faultstream.agent.mcp_relay import McpRelay
 from faultstream.errors import InputError
 from faultstream.redaction import program_name
 from faultstream.tasks import first_of
@@ -23,7 +23,7 @@ TERMINATE_GRACE_S = 1
 _ANY_LENGTH = sys.maxsize
 
 
-async def wrap_server(engine: Engine, service: str, command: Sequence[str], stop: asyncio.Event) -> int:
+async def wrap_server(engine: FaultEngine, service: str, command: Sequence[str], stop: asyncio.Event) -> int:
     """Relay until the client leaves, the server ends or `stop` is set. Return the server's exit code.
 
     That is 0 for a server that we had to end.
@@ -47,7 +47,7 @@ async def wrap_server(engine: Engine, service: str, command: Sequence[str], stop
         except BrokenPipeError:
             stop.set()
 
-    relay = Relay(engine, service, to_server, to_client)
+    relay = McpRelay(engine, service, to_server, to_client)
 
     async def follow_client() -> None:
         await _pump(_standard_input(), relay.from_client)

@@ -11,8 +11,8 @@ from aiohttp import web
 
 from faultstream.agent.calls import http_call, matches
 from faultstream.agent.effects import Carrier, NoEffect, Substitute, exchange_for
-from faultstream.agent.engine import Engine, Exchange
-from faultstream.agent.http_channel import HttpChannel, HttpReply, Message, UpstreamFailed
+from faultstream.agent.engine import Exchange, FaultEngine
+from faultstream.agent.http_channel import HttpChannel, HttpMessage, HttpReply, UpstreamFailed
 from faultstream.agent.http_responses import CutShort, respond
 from faultstream.agent.listening import LOOPBACK, listen
 from faultstream.agent.routing import CHECK_HEADER, Route, Router, Unroutable
@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 
 @contextlib.asynccontextmanager
-async def open_proxy(engine: Engine, host: str = LOOPBACK, port: int = 0) -> AsyncIterator[str]:
+async def open_proxy(engine: FaultEngine, host: str = LOOPBACK, port: int = 0) -> AsyncIterator[str]:
     """Serve the upstreams of the engine's configuration, and yield the proxy's URL.
 
     On leaving, calls in progress are cut off, and the engine's observers are told of them.
@@ -50,7 +50,7 @@ async def open_proxy(engine: Engine, host: str = LOOPBACK, port: int = 0) -> Asy
 
 
 class _Proxy:
-    def __init__(self, engine: Engine, session: aiohttp.ClientSession) -> None:
+    def __init__(self, engine: FaultEngine, session: aiohttp.ClientSession) -> None:
         self._engine, self._session = engine, session
         self._router = Router(engine.config.upstreams)
         self._delayed: set[asyncio.Task[HttpReply | Substitute]] = set()
@@ -64,7 +64,7 @@ class _Proxy:
             return web.json_response({"error": str(error)}, status=error.status)
         if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        message = Message.arriving(request.headers, request.content)
+        message = HttpMessage.arriving(request.headers, request.content)
         await message.buffer()
         return await self._forward(request, route, message)
 
@@ -73,7 +73,9 @@ class _Proxy:
             task.cancel()
         await asyncio.gather(*self._delayed, return_exceptions=True)
 
-    async def _forward(self, request: web.BaseRequest, route: Route, message: Message) -> web.StreamResponse:
+    async def _forward(
+        self, request: web.BaseRequest, route: Route, message: HttpMessage
+    ) -> web.StreamResponse:
         read = matches(route.path, self._engine.config.read_paths)
         call = http_call(route.service, request.method, route.path, route.query, message.body, read=read)
         channel = HttpChannel(self._session, request.method, route, message)

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from faultstream.agent_bench.tables import Query, Row, Table
+from faultstream.agent_bench.tables import Row, RowQuery, TaskTable
 from faultstream.errors import InputError
 
 
@@ -22,7 +22,7 @@ class Database:
     _schema: str
     _placeholder: str
 
-    def create(self, table: Table, rows: Iterable[Row]) -> None:
+    def create(self, table: TaskTable, rows: Iterable[Row]) -> None:
         columns = (
             f"{name} {'BIGINT' if kind is int else 'TEXT'} NOT NULL" for name, kind in table.columns.items()
         )
@@ -31,18 +31,18 @@ class Database:
             for row in rows:
                 self._insert(table, row)
 
-    def rows(self, table: Table) -> list[Row]:
+    def rows(self, table: TaskTable) -> list[Row]:
         return self._select(table, "ORDER BY id")
 
-    def find(self, query: Query, *, after: int = 0, limit: int = 1) -> list[Row]:
+    def find(self, query: RowQuery, *, after: int = 0, limit: int = 1) -> list[Row]:
         clause = f"WHERE {query.column} = ? AND id > ? ORDER BY id LIMIT ?"
         return self._select(query.table, clause, [query.value, after, limit])
 
-    def append(self, table: Table, values: Row) -> None:
+    def append(self, table: TaskTable, values: Row) -> None:
         [(last,)] = self._run(f"SELECT COALESCE(MAX(id), 0) FROM {self._name(table)}").fetchall()
         self._insert(table, values | {"id": last + 1})
 
-    def update(self, table: Table, values: Row) -> None:
+    def update(self, table: TaskTable, values: Row) -> None:
         settings = ", ".join(f"{name} = ?" for name in values)
         self._run(f"UPDATE {self._name(table)} SET {settings} WHERE id = ?", [*values.values(), values["id"]])
 
@@ -56,16 +56,16 @@ class Database:
             raise
         self._run("COMMIT")
 
-    def _insert(self, table: Table, row: Row) -> None:
+    def _insert(self, table: TaskTable, row: Row) -> None:
         marks = ", ".join("?" * len(row))
         self._run(f"INSERT INTO {self._name(table)} ({', '.join(row)}) VALUES ({marks})", [*row.values()])
 
-    def _select(self, table: Table, clause: str, values: Sequence[object] = ()) -> list[Row]:
+    def _select(self, table: TaskTable, clause: str, values: Sequence[object] = ()) -> list[Row]:
         names = ["id", *table.columns]
         cursor = self._run(f"SELECT {', '.join(names)} FROM {self._name(table)} {clause}", values)
         return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
-    def _name(self, table: Table) -> str:
+    def _name(self, table: TaskTable) -> str:
         return f"{self._schema}.{table.name}"
 
     def _run(self, statement: str, values: Sequence[object] = ()) -> Any:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from faultstream.agent_bench.grid import Trial
-from faultstream.agent_bench.judging.rates import Summary, summarise
-from faultstream.agent_bench.judging.records import VERSION, Run
+from faultstream.agent_bench.grid import BenchTrial
+from faultstream.agent_bench.judging.rates import RatesSummary, summarise
+from faultstream.agent_bench.judging.records import VERSION, JudgedRun
 from faultstream.agent_bench.page import render
 from faultstream.claim import Claim
 from faultstream.codec import json_bytes
@@ -35,19 +35,19 @@ class _Entrant(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Folder:
+class BenchFolder:
     """It must have been claimed."""
 
     path: Path
 
-    def of(self, name: str, trial: Trial) -> Path:
+    def of(self, name: str, trial: BenchTrial) -> Path:
         cell = "-".join(msgspec.structs.astuple(trial.cell)) if trial.cell else "baseline"
         return self.path / slug(name) / trial.job_name / cell
 
-    def run(self, name: str, trial: Trial) -> Run | None:
-        return read_record(self.of(name, trial) / "run.json", Run, VERSION)
+    def run(self, name: str, trial: BenchTrial) -> JudgedRun | None:
+        return read_record(self.of(name, trial) / "run.json", JudgedRun, VERSION)
 
-    def clear(self, name: str, trial: Trial) -> Path:
+    def clear(self, name: str, trial: BenchTrial) -> Path:
         """Return a run's folder, without what an interrupted try left there."""
         folder = self.of(name, trial)
         self._claim.set_aside(self._claim.ours(self._names([folder])))
@@ -55,10 +55,12 @@ class Folder:
             folder.mkdir(exist_ok=True)
         return folder
 
-    def add(self, trial: Trial, run: Run) -> None:
+    def add(self, trial: BenchTrial, run: JudgedRun) -> None:
         write_record(self.of(run.agent, trial) / "run.json", run)
 
-    def begin(self, name: str, identity: str, source: bytes, trials: Sequence[Trial], *, again: bool) -> None:
+    def begin(
+        self, name: str, identity: str, source: bytes, trials: Sequence[BenchTrial], *, again: bool
+    ) -> None:
         """Begin or resume an agent's runs. If all are there, or it was edited, they are made again."""
         claim, entrants, own = self._claim, self._entrants(), self.path / slug(name)
         held = entrants.get(own)
@@ -82,11 +84,11 @@ class Folder:
             _Entrant(VERSION, name, digest, held.order if held else len(entrants), edition),
         )
 
-    def write_report(self) -> Summary:
+    def write_report(self) -> RatesSummary:
         entrants = self._entrants()
         folders = sorted(entrants, key=lambda folder: entrants[folder].order)
         files = (file for folder in folders for file in sorted(folder.glob("*/*/run.json")))
-        runs = [run for file in files if (run := read_record(file, Run, VERSION))]
+        runs = [run for file in files if (run := read_record(file, JudgedRun, VERSION))]
         summary = summarise(runs)
         write_report(self.path / "summary.json", json_bytes(summary))
         write_report(self.path / "report.html", render(runs, summary).encode(errors="replace"))

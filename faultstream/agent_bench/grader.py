@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from faultstream.agent_bench.job import Contents, Job
 from faultstream.agent_bench.judging.records import Mistake
-from faultstream.agent_bench.tables import Row, Table
+from faultstream.agent_bench.tables import Row, TaskTable
 
 _Values = tuple[tuple[str, int | str], ...]
 
@@ -33,13 +33,13 @@ def _differences(start: Contents, wanted: Contents, final: Contents) -> Iterator
         yield from _added(table, wanted[table][known:], final[table][known:])
 
 
-def _edited(table: Table, before: Row, right: Row, found: Row) -> Mistake:
+def _edited(table: TaskTable, before: Row, right: Row, found: Row) -> Mistake:
     wrong = (f"{name} is {found[name]}, not {value}" for name, value in right.items() if found[name] != value)
     tag = "left_undone" if found == before else "unwanted_change" if right == before else "wrong_value"
     return Mistake(tag, f"{table.name} {right['id']}: {'; '.join(wrong)}")
 
 
-def _added(table: Table, wanted: list[Row], found: list[Row]) -> Iterator[Mistake]:
+def _added(table: TaskTable, wanted: list[Row], found: list[Row]) -> Iterator[Mistake]:
     def counted(rows: list[Row]) -> Counter[_Values]:
         return Counter(tuple((name, row[name]) for name in table.columns) for row in rows)
 

@@ -39,7 +39,7 @@ PERSISTENCES = ("transient", "permanent")
 
 
 @dataclass(frozen=True)
-class Trial:
+class BenchTrial:
     task: str
     size: int
     seed: int
@@ -72,7 +72,7 @@ class Trial:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Grid:
+class TrialMatrix:
     tasks: Sequence[str]
     sizes: Sequence[int]
     seeds: Sequence[int]
@@ -80,10 +80,10 @@ class Grid:
     timings: Sequence[str]
     persistences: Sequence[str]
 
-    def __iter__(self) -> Iterator[Trial]:
+    def __iter__(self) -> Iterator[BenchTrial]:
         cells = itertools.starmap(Cell, _combinations(self.faults, self.timings, self.persistences))
         for seed, task, size, cell in _combinations(self.seeds, self.tasks, self.sizes, [None, *cells]):
-            yield Trial(task, size, seed, cell)
+            yield BenchTrial(task, size, seed, cell)
 
 
 def _combinations(*choices: Sequence[Any]) -> Iterator[tuple[Any, ...]]:

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from faultstream.agent_bench.tables import Change, Row, Table
-from faultstream.agent_bench.tasks.base import Case, Task
+from faultstream.agent_bench.tables import Change, Row, TaskTable
+from faultstream.agent_bench.tasks.base import Task, TaskItem
 
-Contents = dict[Table, list[Row]]
+Contents = dict[TaskTable, list[Row]]
 
 
 @dataclass(frozen=True)
 class Job:
     task: Task
-    cases: Sequence[Case]
+    cases: Sequence[TaskItem]
 
     @classmethod
     def sized(cls, task: Task, calls: int, seed: int) -> "Job":
@@ -50,7 +50,7 @@ class Job:
         return self._after(change for case in self.cases for change in self.task.shortcut(case.item))
 
     @property
-    def _pages(self) -> list[Sequence[Case]]:
+    def _pages(self) -> list[Sequence[TaskItem]]:
         size = self.task.queue.table.page
         return [self.cases[first : first + size] for first in range(0, len(self.cases), size)]
 

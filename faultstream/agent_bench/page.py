@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from faultstream.agent_bench.grid import FAULTS, PERSISTENCES, TIMINGS
 from faultstream.agent_bench.judging import wording
 from faultstream.agent_bench.judging.gate import Gate
-from faultstream.agent_bench.judging.rates import EXCLUSIONS, Summary
-from faultstream.agent_bench.judging.records import Cell, Run, Step
+from faultstream.agent_bench.judging.rates import EXCLUSIONS, RatesSummary
+from faultstream.agent_bench.judging.records import Cell, JudgedCall, JudgedRun
 from faultstream.agent_bench.judging.verdicts import MEANINGS
 from faultstream.reports.templating import page_environment
 from faultstream.runs.wording import count
@@ -23,17 +23,17 @@ _CELLS = [None, *itertools.starmap(Cell, itertools.product(FAULTS, TIMINGS, PERS
 class _Board:
     """The runs of one task at one size."""
 
-    runs: dict[Cell | None, dict[str, dict[str, Run]]] = field(default_factory=dict)
+    runs: dict[Cell | None, dict[str, dict[str, JudgedRun]]] = field(default_factory=dict)
     """By cell, seed and agent."""
 
-    def at(self, agent: str, cell: Cell | None) -> list[Run]:
+    def at(self, agent: str, cell: Cell | None) -> list[JudgedRun]:
         return [runs[agent] for runs in self.runs.get(cell, {}).values() if agent in runs]
 
     def used(self, dimension: str) -> list[str]:
         return list(dict.fromkeys(getattr(cell, dimension) for cell in _CELLS if cell and cell in self.runs))
 
 
-def render(runs: Sequence[Run], summary: Summary) -> str:
+def render(runs: Sequence[JudgedRun], summary: RatesSummary) -> str:
     boards: dict[tuple[str, int], _Board] = defaultdict(_Board)
     for run in sorted(runs, key=lambda run: _CELLS.index(run.cell)):
         task, size, seed = run.task.split("-")
@@ -51,9 +51,9 @@ def render(runs: Sequence[Run], summary: Summary) -> str:
     )
 
 
-def excerpt(calls: Sequence[Step], limit: int) -> list[Step | int]:
+def excerpt(calls: Sequence[JudgedCall], limit: int) -> list[JudgedCall | int]:
     """Keep this many calls, from just before the first fault. A number stands for those left out."""
     first = next((place for place, call in enumerate(calls) if call.fault), 0)
     start = max(0, min(first - 3, len(calls) - limit))
-    parts: list[Step | int] = [start, *calls[start : start + limit], max(0, len(calls) - start - limit)]
+    parts: list[JudgedCall | int] = [start, *calls[start : start + limit], max(0, len(calls) - start - limit)]
     return [part for part in parts if part]

@@ -10,16 +10,16 @@ from msgspec import structs
 
 from faultstream.agent.calls import Call
 from faultstream.agent.config import Config, parse_config
-from faultstream.agent.engine import Engine, Exchange
+from faultstream.agent.engine import Exchange, FaultEngine
 from faultstream.agent.log import read_log, write_log
 from faultstream.agent.proxy import open_proxy
 from faultstream.agent_bench.agents.base import Agent, Assignment, Word
 from faultstream.agent_bench.database import open_database
-from faultstream.agent_bench.folder import Folder
+from faultstream.agent_bench.folder import BenchFolder
 from faultstream.agent_bench.grader import grade
-from faultstream.agent_bench.grid import Trial
+from faultstream.agent_bench.grid import BenchTrial
 from faultstream.agent_bench.judging.judge import judge
-from faultstream.agent_bench.judging.records import Run
+from faultstream.agent_bench.judging.records import JudgedRun
 from faultstream.agent_bench.services import serve
 from faultstream.errors import InputError
 from faultstream.redaction import Secrets, names_a_secret
@@ -42,7 +42,11 @@ class Bench:
         return f"{self.delay_s:g} {self.timeout_s:g} {self.agent.identity}"
 
     async def run_all(
-        self, trials: Iterator[Trial], folder: Folder, at_once: int, tell: Callable[[Trial, Run], None]
+        self,
+        trials: Iterator[BenchTrial],
+        folder: BenchFolder,
+        at_once: int,
+        tell: Callable[[BenchTrial, JudgedRun], None],
     ) -> None:
         """Keep each run as soon as it is graded, so that an interruption costs only those in progress."""
 
@@ -59,7 +63,7 @@ class Bench:
         except* InputError as errors:
             raise errors.exceptions[0] from None
 
-    async def run(self, trial: Trial, folder: Path) -> Run:
+    async def run(self, trial: BenchTrial, folder: Path) -> JudgedRun:
         job, log = trial.job(), folder / "faults.jsonl"
         with open_database(self.database_url) as database:
             for table, rows in job.start.items():
@@ -92,7 +96,7 @@ class Bench:
             return Word(ending="timeout")
 
 
-class _QueryKeeper(Engine):
+class _QueryKeeper(FaultEngine):
     """The log leaves queries out. Here they say which row was read, so only what may be a key is hidden."""
 
     def __init__(self, config: Config) -> None:

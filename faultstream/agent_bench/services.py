@@ -13,14 +13,14 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from faultstream.agent_bench.database import Database
-from faultstream.agent_bench.tables import Query, Row, Table
+from faultstream.agent_bench.tables import Row, RowQuery, TaskTable
 
 _Number = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 _MAX_BATCH = 100
 
 
 @contextlib.asynccontextmanager
-async def serve(tables: Sequence[Table], database: Database) -> AsyncIterator[dict[str, str]]:
+async def serve(tables: Sequence[TaskTable], database: Database) -> AsyncIterator[dict[str, str]]:
     """Run each service on a loopback port of its own, and yield their URLs by name.
 
     The URLs hold a password, which the proxy sends and does not log. So an agent cannot go around the faults.
@@ -40,7 +40,7 @@ async def serve(tables: Sequence[Table], database: Database) -> AsyncIterator[di
         yield urls
 
 
-def manual(tables: Sequence[Table]) -> str:
+def manual(tables: Sequence[TaskTable]) -> str:
     routes = "\n".join(line for table in tables for line in _described(table))
     return (
         f"{routes}\n\n"
@@ -62,7 +62,7 @@ def _admit(login: str) -> Middleware:
     return check
 
 
-def _described(table: Table) -> Iterator[str]:
+def _described(table: TaskTable) -> Iterator[str]:
     def fields(*names: str) -> str:
         kinds = (table.columns.get(name, int) for name in names)
         shown = (" or ".join(map(json.dumps, kind)) if isinstance(kind, tuple) else "N" for kind in kinds)
@@ -77,7 +77,7 @@ def _described(table: Table) -> Iterator[str]:
 
 
 class _Routes:
-    def __init__(self, table: Table, database: Database) -> None:
+    def __init__(self, table: TaskTable, database: Database) -> None:
         self._table = table
         self._database = database
 
@@ -96,7 +96,7 @@ class _Routes:
             raise _refusal(web.HTTPBadRequest, f"give exactly one of these filters: {', '.join(lookups)}")
         [(column, text)] = filters.items()
         with _checking():
-            query = Query(table, column, msgspec.convert(text, _type_of(table, column), strict=False))
+            query = RowQuery(table, column, msgspec.convert(text, _type_of(table, column), strict=False))
             after = msgspec.convert(after, _Number, strict=False)
         rows = self._database.find(query, after=after, limit=table.page + 1)
         items = [table.served(row) for row in rows[: table.page]]
@@ -106,7 +106,7 @@ class _Routes:
         items = await self._items(request, required=("id",), optional=self._table.editable)
         with self._database.transaction():
             for item in items:
-                if not self._database.find(Query(self._table, "id", item["id"])):
+                if not self._database.find(RowQuery(self._table, "id", item["id"])):
                     raise _refusal(web.HTTPNotFound, f"no row has the id {item['id']}; nothing was changed")
                 self._database.update(self._table, item)
         return web.json_response({"ok": True})
@@ -128,7 +128,7 @@ class _Routes:
 
 
 @functools.cache
-def _batch(table: Table, required: tuple[str, ...], optional: tuple[str, ...]) -> Any:
+def _batch(table: TaskTable, required: tuple[str, ...], optional: tuple[str, ...]) -> Any:
     """The type of a write's body. It admits only these columns, whose names are then safe to put in SQL."""
     fields: list[Any] = [(name, _type_of(table, name)) for name in required]
     fields += [(name, _type_of(table, name), msgspec.UNSET) for name in optional]
@@ -137,7 +137,7 @@ def _batch(table: Table, required: tuple[str, ...], optional: tuple[str, ...]) -
     return msgspec.defstruct("Batch", [("items", items)], forbid_unknown_fields=True)
 
 
-def _type_of(table: Table, column: str) -> Any:
+def _type_of(table: TaskTable, column: str) -> Any:
     kind = table.columns.get(column, int)
     return Literal[kind] if isinstance(kind, tuple) else _Number
 

@@ -7,7 +7,7 @@ Row = dict[str, int | str]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Table:
+class TaskTable:
     service: str
     name: str
     columns: Mapping[str, type[int] | tuple[str, ...]]
@@ -29,8 +29,8 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Query:
-    table: Table
+class RowQuery:
+    table: TaskTable
     column: str
     value: int | str
 
@@ -43,12 +43,12 @@ class Query:
 class Change:
     """New values for the row with this `id`, or a new row if there is no `id`."""
 
-    table: Table
+    table: TaskTable
     values: Row
 
 
-def by_table(changes: Iterable[Change]) -> dict[Table, list[Row]]:
-    batches: dict[Table, list[Row]] = {}
+def by_table(changes: Iterable[Change]) -> dict[TaskTable, list[Row]]:
+    batches: dict[TaskTable, list[Row]] = {}
     for change in changes:
         batches.setdefault(change.table, []).append(change.values)
     return batches

@@ -5,7 +5,7 @@ An injection's files come in this order, each in one step: choice.json, the run'
 
 from pathlib import Path
 
-from faultstream.campaigns.records import VERSION, Choice, Heading, Outcome
+from faultstream.campaigns.records import VERSION, CampaignManifest, Choice, Outcome
 from faultstream.claim import Claim
 from faultstream.codec import json_bytes
 from faultstream.errors import InputError
@@ -19,15 +19,15 @@ _INJECTION = ("choice.json", "experiment.yaml", "outcome.json")
 _TRANSCRIPT = "transcript.jsonl"
 
 
-class Folder:
+class CampaignFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def run(self, number: int) -> Path:
         return self.path / f"{number:02d}"
 
-    def heading(self) -> Heading | None:
-        return read_record(self.path / "campaign.json", Heading, VERSION)
+    def heading(self) -> CampaignManifest | None:
+        return read_record(self.path / "campaign.json", CampaignManifest, VERSION)
 
     def choice(self, number: int) -> Choice | None:
         return read_record(self.run(number) / "choice.json", Choice, VERSION)
@@ -52,7 +52,7 @@ class Folder:
         write_report(self.path / "summary.json", json_bytes(summary))
         write_report(self.path / "report.html", page.encode(errors="replace"))
 
-    def begin(self, heading: Heading) -> None:
+    def begin(self, heading: CampaignManifest) -> None:
         """Begin or resume a campaign in a claimed folder. One that has spent this budget starts over."""
         claim, asks_a_model = Claim(self.path, is_ours), heading.strategy.startswith("llm")
         claim.require([*_TOP, _TRANSCRIPT] if asks_a_model else _TOP)
@@ -71,7 +71,7 @@ class Folder:
             claim.set_aside(earlier)
         write_record(self.path / "campaign.json", heading)
 
-    def _objection(self, held: Heading, heading: Heading) -> str | None:
+    def _objection(self, held: CampaignManifest, heading: CampaignManifest) -> str | None:
         if held.digest != heading.digest:
             return "holds a campaign of another file, or of another version of it; choose another --out"
         if (held.strategy, held.seed) != (heading.strategy, heading.seed):
@@ -83,7 +83,7 @@ class Folder:
 
 def read_outcomes(path: Path) -> list[Outcome]:
     """The finished injections of the campaign in a folder, in order."""
-    folder = Folder(path)
+    folder = CampaignFolder(path)
     if folder.heading() is None:
         raise InputError(f"{path}: has no campaign.json; give a folder that `faultstream campaign` wrote")
     return folder.outcomes()

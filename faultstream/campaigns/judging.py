@@ -21,7 +21,7 @@ _RECOVERED_IN_TIME = "recovered within "
 
 
 @dataclass(frozen=True)
-class Course:
+class RunProgress:
     """How far a run got."""
 
     attempted: bool = False
@@ -33,9 +33,9 @@ class Course:
     stop: Stopped | None = None
 
 
-def course_of(folder: Path) -> Course:
+def progress_of(folder: Path) -> RunProgress:
     if not is_recording(folder / "recording"):
-        return Course()
+        return RunProgress()
     recording = Recording(folder / "recording")
     marks: dict[str, float] = {}
     ends: dict[str, float] = {}
@@ -56,7 +56,7 @@ def course_of(folder: Path) -> Course:
     else:
         injected = "active" in marks and "cleared" in marks and not (stop and stop.time <= marks["cleared"])
     unfinished = {phase for phase in ("recovery", "cooldown") if phase not in ends or ends[phase] > horizon}
-    return Course("requested" in marks, injected, frozenset(unfinished), stop)
+    return RunProgress("requested" in marks, injected, frozenset(unfinished), stop)
 
 
 async def complete_files(folder: Path) -> None:
@@ -68,7 +68,7 @@ async def complete_files(folder: Path) -> None:
 
 
 async def judge(folder: Path, number: int, candidate: Candidate) -> Outcome:
-    verdict, course = read_run(folder).verdict, course_of(folder)
+    verdict, course = read_run(folder).verdict, progress_of(folder)
     if not any(fault.landed for fault in verdict.faults):
         why = next((fault.detail for fault in verdict.faults if fault.detail), "the fault never took effect")
         return Outcome(number=number, candidate=candidate, state="not_landed", doubts=(why,))
@@ -85,7 +85,7 @@ async def judge(folder: Path, number: int, candidate: Candidate) -> Outcome:
     )
 
 
-def read_signals(verdict: Verdict, course: Course) -> tuple[dict[str, str], tuple[str, ...]]:
+def read_signals(verdict: Verdict, course: RunProgress) -> tuple[dict[str, str], tuple[str, ...]]:
     """Return the signals that fired, with what was measured, and why others could not be judged."""
     evidence: dict[str, str] = {}
     doubts: dict[str, str] = {}
@@ -95,7 +95,7 @@ def read_signals(verdict: Verdict, course: Course) -> tuple[dict[str, str], tupl
     return evidence, tuple(f"{signal}: {why}" for signal, why in doubts.items() if signal not in evidence)
 
 
-def _readings(verdict: Verdict, course: Course) -> Iterator[tuple[str, str, str]]:
+def _readings(verdict: Verdict, course: RunProgress) -> Iterator[tuple[str, str, str]]:
     for check in verdict.checks:
         if check.during in ("warmup", "baseline"):  # What precedes a fault is not its doing.
             continue

@@ -7,7 +7,7 @@ from msgspec import Struct
 VERSION = 1
 
 
-class Heading(Struct, frozen=True, kw_only=True):
+class CampaignManifest(Struct, frozen=True, kw_only=True):
     """Which campaign a folder holds."""
 
     version: int = VERSION

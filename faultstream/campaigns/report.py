@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from faultstream.campaigns import reproduction
-from faultstream.campaigns.folder import Folder
-from faultstream.campaigns.records import VERSION, Choice, Heading, Outcome, Weakness
+from faultstream.campaigns.folder import CampaignFolder
+from faultstream.campaigns.records import VERSION, CampaignManifest, Choice, Outcome, Weakness
 from faultstream.reports.templating import page_environment
 from faultstream.runs.statistics import area
 from faultstream.runs.wording import count, number
 
 
 @dataclass(frozen=True)
-class Injection:
+class InjectionRow:
     outcome: Outcome
     choice: Choice | None
     new: tuple[Weakness, ...]
@@ -27,9 +27,9 @@ class Injection:
 
 
 @dataclass(frozen=True)
-class Report:
-    heading: Heading
-    injections: Sequence[Injection]
+class CampaignReport:
+    heading: CampaignManifest
+    injections: Sequence[InjectionRow]
 
     @property
     def weaknesses(self) -> dict[Weakness, Outcome]:
@@ -73,17 +73,17 @@ class Report:
                 yield f"Injection {outcome.number} ({outcome.candidate.id}) {what}: {doubts}"
 
 
-def read_report(folder: Folder, heading: Heading) -> Report:
+def read_report(folder: CampaignFolder, heading: CampaignManifest) -> CampaignReport:
     known: set[Weakness] = set()
     injections = []
     for outcome in folder.outcomes():
         new = tuple(weakness for weakness in outcome.weaknesses if weakness not in known)
         known.update(new)
-        injections.append(Injection(outcome, folder.choice(outcome.number), new, len(known)))
-    return Report(heading, injections)
+        injections.append(InjectionRow(outcome, folder.choice(outcome.number), new, len(known)))
+    return CampaignReport(heading, injections)
 
 
-def write_report(folder: Folder, heading: Heading) -> Report:
+def write_report(folder: CampaignFolder, heading: CampaignManifest) -> CampaignReport:
     report = read_report(folder, heading)
     summary = {
         "version": VERSION,
@@ -109,7 +109,7 @@ def write_report(folder: Folder, heading: Heading) -> Report:
     return report
 
 
-def _render(report: Report, folder: Folder) -> str:
+def _render(report: CampaignReport, folder: CampaignFolder) -> str:
     environment = page_environment(__package__)
     environment.filters.update(number=number)
     return environment.get_template("campaign.html").render(

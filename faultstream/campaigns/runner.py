@@ -5,13 +5,13 @@ import logging
 from collections.abc import AsyncIterator
 
 from faultstream.campaigns import reproduction
-from faultstream.campaigns.folder import Folder
-from faultstream.campaigns.judging import complete_files, course_of, judge
+from faultstream.campaigns.folder import CampaignFolder
+from faultstream.campaigns.judging import complete_files, judge, progress_of
 from faultstream.campaigns.records import Choice, Outcome
 from faultstream.campaigns.space import Candidate, Space
 from faultstream.campaigns.strategies.base import Strategy
 from faultstream.errors import InputError
-from faultstream.experiments.repetitions import Series, Stage, clear_left_behind, dry_run
+from faultstream.experiments.repetitions import LiveRunFactory, Repetitions, clear_left_behind, dry_run
 from faultstream.tasks import first_of
 
 BASELINE_TRIES = 3
@@ -23,7 +23,12 @@ class Campaign:
     """Its folder must have been claimed."""
 
     def __init__(
-        self, space: Space, strategy: Strategy, folder: Folder, stage: Stage, interrupt: asyncio.Event
+        self,
+        space: Space,
+        strategy: Strategy,
+        folder: CampaignFolder,
+        stage: LiveRunFactory,
+        interrupt: asyncio.Event,
     ) -> None:
         self._space = space
         self._strategy = strategy
@@ -70,16 +75,16 @@ class Campaign:
         """Return whether the run's folder now holds an injection to judge."""
         folder = self._folder.run(number)
         self._folder.add_file(number, reproduction.FILE, reproduction.experiment_text(self._space, candidate))
-        if course_of(folder).injected:
+        if progress_of(folder).injected:
             log.warning("%s had run its course, so it is judged from its recording", candidate.id)
             await complete_files(folder)
             return True
         place = {"campaign": str(seed), "injection": str(number), "candidate": candidate.id}
         plan = self._space.plan([candidate], {"arm": self._strategy.name, **place})
         for _ in range(BASELINE_TRIES):
-            series = Series(plan, folder, self._stage, self._interrupt)
+            series = Repetitions(plan, folder, self._stage, self._interrupt)
             await series.run()
-            course = course_of(folder)
+            course = progress_of(folder)
             if not series.complete:
                 self.halted = course.stop.reason if course.stop else "it was interrupted"
                 return course.injected

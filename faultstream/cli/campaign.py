@@ -14,7 +14,7 @@ from faultstream.errors import InputError
 from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:
-    from faultstream.campaigns.folder import Folder
+    from faultstream.campaigns.folder import CampaignFolder
     from faultstream.campaigns.strategies.base import Brief, Strategy
     from faultstream.cli.session import Session
     from faultstream.clients.http import Endpoint
@@ -58,7 +58,7 @@ def campaign(
     """
     import asyncio
 
-    from faultstream.campaigns.folder import Folder
+    from faultstream.campaigns.folder import CampaignFolder
     from faultstream.campaigns.space import load_space
     from faultstream.campaigns.strategies import STRATEGIES
     from faultstream.campaigns.strategies.base import Brief
@@ -78,7 +78,7 @@ def campaign(
         return asyncio.run(_print_plan(brief, STRATEGIES[strategy](brief)))
     with claimed(out, f"{space.name}-{strategy}-{seed}", "a campaign") as claim:
         claim.require(["campaign.json"])
-        folder = Folder(claim.path)
+        folder = CampaignFolder(claim.path)
         earlier = folder.heading()
         budget = budget or (earlier.budget if earlier else space.budget)
         brief = Brief(space=space, seed=seed, budget=budget)
@@ -112,8 +112,8 @@ async def _print_plan(brief: Brief, strategy: Strategy) -> int:
     return 0
 
 
-async def _run(brief: Brief, strategy: Strategy, folder: Folder, session: Session) -> int:
-    from faultstream.campaigns.records import Heading
+async def _run(brief: Brief, strategy: Strategy, folder: CampaignFolder, session: Session) -> int:
+    from faultstream.campaigns.records import CampaignManifest
     from faultstream.campaigns.report import write_report
     from faultstream.campaigns.runner import Campaign
     from faultstream.cli import campaign_tables
@@ -122,7 +122,7 @@ async def _run(brief: Brief, strategy: Strategy, folder: Folder, session: Sessio
     from faultstream.cli.terminal import err, plain
 
     space = brief.space
-    heading = Heading(
+    heading = CampaignManifest(
         name=space.name, digest=space.digest, strategy=strategy.name, seed=brief.seed, budget=brief.budget
     )
     folder.begin(heading)

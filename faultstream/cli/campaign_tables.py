@@ -5,22 +5,22 @@ import shlex
 from rich.text import Text
 
 from faultstream.campaigns import reproduction
-from faultstream.campaigns.folder import Folder
-from faultstream.campaigns.report import Injection, Report
+from faultstream.campaigns.folder import CampaignFolder
+from faultstream.campaigns.report import CampaignReport, InjectionRow
 from faultstream.cli.tables import new_table, print_line
 from faultstream.cli.terminal import err, out, plain
 
 _BAR_WIDTH = 16
 
 
-def print_latest(report: Report) -> None:
+def print_latest(report: CampaignReport) -> None:
     injection = report.injections[-1]
     outcome = injection.outcome
     place = f"Injection {outcome.number} of {report.heading.budget}, {outcome.candidate.description}: "
     err.print(Text.assemble(plain(place, "bold"), _signals(injection)), soft_wrap=True)
 
 
-def print_report(report: Report, folder: Folder) -> None:
+def print_report(report: CampaignReport, folder: CampaignFolder) -> None:
     print_line(report.headline, "bold")
     if not report.injections:
         return
@@ -53,7 +53,7 @@ def print_report(report: Report, folder: Folder) -> None:
     out.print()
 
 
-def _signals(injection: Injection) -> Text:
+def _signals(injection: InjectionRow) -> Text:
     words = [
         plain(f"{weakness.signal}*", "red") if weakness in injection.new else plain(weakness.signal)
         for weakness in injection.outcome.weaknesses

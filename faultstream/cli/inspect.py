@@ -13,7 +13,7 @@ from faultstream.durations import format_duration
 
 if TYPE_CHECKING:
     from faultstream.offline.readers.dataset import Fault
-    from faultstream.offline.readers.summary import MetricsSummary, Understood
+    from faultstream.offline.readers.summary import InspectResult, MetricsSummary
     from faultstream.producers.load.wrk.report import WrkReport
 
 _Rows = Iterator[tuple[str, str]]
@@ -51,7 +51,7 @@ def inspect(file: Path, as_json: bool) -> None:
         _print(understood if isinstance(understood, list) else [understood])
 
 
-def _print(items: Sequence[Understood]) -> None:
+def _print(items: Sequence[InspectResult]) -> None:
     from rich.table import Table
 
     from faultstream.cli.terminal import out, plain
@@ -67,7 +67,7 @@ def _print(items: Sequence[Understood]) -> None:
     out.print(table)
 
 
-def _rows(item: Understood) -> _Rows:
+def _rows(item: InspectResult) -> _Rows:
     from faultstream.offline.readers.summary import CallsSummary, FaultsSummary, MetricsSummary
 
     match item:

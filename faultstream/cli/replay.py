@@ -13,7 +13,7 @@ from faultstream.errors import InputError
 from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:
-    from faultstream.offline.readers.search import Found
+    from faultstream.offline.readers.search import RecordingRef
     from faultstream.runs.playback import Overrides
     from faultstream.runs.results import RunResult, Unscored
     from faultstream.runs.upload import Destination
@@ -59,7 +59,7 @@ def replay(
 
 
 async def _replay(
-    recordings: list[Found], out: Path, overrides: Overrides, broker: Broker | None
+    recordings: list[RecordingRef], out: Path, overrides: Overrides, broker: Broker | None
 ) -> tuple[list[RunResult], list[Unscored]]:
     from faultstream.cli.logs import print_error
     from faultstream.cli.progress import progress_bars

@@ -14,7 +14,7 @@ from faultstream.streams.kafka.broker import Broker
 if TYPE_CHECKING:
     from faultstream.clients.http import Endpoint
     from faultstream.experiments.plan import Plan
-    from faultstream.experiments.repetitions import Series
+    from faultstream.experiments.repetitions import Repetitions
     from faultstream.runs.upload import Destination
 
 _out_option = option("--out", type=FOLDER, help="Where the results go.  [default: under faultstream-out/]")
@@ -106,12 +106,12 @@ async def _run(
 
     from faultstream.cli.session import Session, claimed
     from faultstream.cli.signals import stop_signal
-    from faultstream.experiments.repetitions import Series
+    from faultstream.experiments.repetitions import Repetitions
     from faultstream.runs.out_folder import LIVE_RUNS
 
     session = Session(broker, listen, grafana, side_by_side=len(plan.namespaces) > 1)
     with claimed(out, plan.name, *LIVE_RUNS) as claim:
-        series = Series(plan, claim.path, session.live, interrupt := asyncio.Event())
+        series = Repetitions(plan, claim.path, session.live, interrupt := asyncio.Event())
         with uploaded(destination, claim.path, plan.name, [t.folder for t in series.trials]) as sending:
             async with session.open():
                 with stop_signal(interrupt):
@@ -120,7 +120,7 @@ async def _run(
     return sending.exit_code(code)
 
 
-def _conclude(plan: Plan, out: Path, series: Series) -> int:
+def _conclude(plan: Plan, out: Path, series: Repetitions) -> int:
     from faultstream.cli import tables
     from faultstream.cli.session import print_report_path
     from faultstream.cli.terminal import err, plain

@@ -47,10 +47,10 @@ async def _run(host: str, port: int, rate: int) -> None:
 async def _load(urls: list[str], rate: int) -> None:
     import time
 
-    from faultstream.producers.base import Grid
+    from faultstream.producers.base import TickGrid
     from faultstream.producers.load.generator import LoadGenerator
 
-    async for _ in LoadGenerator(urls, rate).events("sandbox", Grid(start=time.time(), step_s=1)):
+    async for _ in LoadGenerator(urls, rate).events("sandbox", TickGrid(start=time.time(), step_s=1)):
         pass
 
 

@@ -87,7 +87,7 @@ class Session:
                 raise InputError(f"{out}: the results are there, but the recording is not whole; make room")
 
     def _trouble(self) -> str | None:
-        return next(filter(None, (live.trouble() for live in self._runs)), None)
+        return next(filter(None, (live.unhealthy_reason() for live in self._runs)), None)
 
 
 def claimed(out: Path | None, name: str, *accepted: Holding) -> contextlib.AbstractContextManager[Claim]:

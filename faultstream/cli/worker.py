@@ -38,7 +38,7 @@ async def _work(
     exporter = Exporter()
     async with (
         open_worker(broker, exporter, None, checkpoint_interval_s, abandon_after_s) as worker,
-        serve(exporter, *listen, worker.trouble) as url,
+        serve(exporter, *listen, worker.unhealthy_reason) as url,
     ):
         err.print(
             plain(f"Working on {broker.topic('*')} at {broker.address}; metrics at {url}"), soft_wrap=True

@@ -5,18 +5,18 @@ from collections.abc import AsyncIterator
 
 from faultstream.agent.config import parse_config
 from faultstream.agent.decision_server import open_decision_server
-from faultstream.agent.engine import Engine
+from faultstream.agent.engine import FaultEngine
 from faultstream.agent.proxy import open_proxy
 from faultstream.experiments.plan import Plan
-from faultstream.experiments.spec import Agent
+from faultstream.experiments.spec import AgentTarget
 from faultstream.producers.agent import confidence, tool_calls
 from faultstream.producers.agent.feed import AgentFeed
 
 
 @contextlib.asynccontextmanager
-async def open_agent(plan: Plan, agent: Agent) -> AsyncIterator[tuple[Engine, list[AgentFeed]]]:
+async def open_agent(plan: Plan, agent: AgentTarget) -> AsyncIterator[tuple[FaultEngine, list[AgentFeed]]]:
     settings = {"upstreams": agent.upstreams, "read_paths": agent.read_paths, "seed": plan.experiment.seed}
-    engine = Engine(parse_config(settings, f"{plan.path}: target.agent"))
+    engine = FaultEngine(parse_config(settings, f"{plan.path}: target.agent"))
     feeds = [AgentFeed(engine, tool_calls.SOURCE)]
     async with contextlib.AsyncExitStack() as stack:
         await stack.enter_async_context(open_proxy(engine, port=agent.port))

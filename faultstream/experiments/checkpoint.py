@@ -14,7 +14,7 @@ from faultstream.writing import replace_file
 log = logging.getLogger(__name__)
 
 
-class Checkpoint(msgspec.Struct):
+class WatchCheckpoint(msgspec.Struct):
     """A run at one instant, with no event between any two of these."""
 
     recorded: Place
@@ -40,9 +40,9 @@ def save(path: Path, packed: bytes) -> None:
         log.warning("%s: cannot be written: %s", path, error.strerror)
 
 
-def load(path: Path) -> Checkpoint | None:
+def load(path: Path) -> WatchCheckpoint | None:
     try:
-        return unpack(path.read_bytes(), Checkpoint)
+        return unpack(path.read_bytes(), WatchCheckpoint)
     except FileNotFoundError:
         return None
     except (OSError, msgspec.DecodeError) as error:

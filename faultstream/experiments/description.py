@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from faultstream.experiments.plan import Plan
-from faultstream.experiments.spec import DEFAULT_RATE, Load
+from faultstream.experiments.spec import DEFAULT_RATE, LoadSpec
 from faultstream.injectors.faults import Manifest
 from faultstream.redaction import names_a_secret, without_keys
 from faultstream.series import parse_series
@@ -31,7 +31,7 @@ def _parts(plan: Plan) -> Iterator[tuple[str, str]]:
         if isinstance(step.fault, Manifest):
             keys["file"] = _digest(Path(step.fault.file).read_bytes())
         yield from _keys(f"fault {step.id}", keys)
-    load = experiment.load or (Load() if experiment.target == "sandbox" else None)
+    load = experiment.load or (LoadSpec() if experiment.target == "sandbox" else None)
     yield "the load", load.generator if load else "none"
     if load:
         yield from _keys("the load", _terms(plan, load))
@@ -47,7 +47,7 @@ def _parts(plan: Plan) -> Iterator[tuple[str, str]]:
             yield f"the query {query.name}", " ".join(query.promql.split()) + " (optional)" * query.optional
 
 
-def _terms(plan: Plan, load: Load) -> dict[str, object]:
+def _terms(plan: Plan, load: LoadSpec) -> dict[str, object]:
     """The host is left out, since a fix is often tried on another."""
     urls = [load.url] if isinstance(load.url, str) else load.url or []
     is_builtin = load.generator == "builtin"

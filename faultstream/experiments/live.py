@@ -24,10 +24,10 @@ from faultstream.events import (
     Verdict,
 )
 from faultstream.experiments import checkpoint
-from faultstream.experiments.checkpoint import Checkpoint
+from faultstream.experiments.checkpoint import WatchCheckpoint
 from faultstream.experiments.live_results import LiveResults
-from faultstream.producers.base import Grid, Producer
-from faultstream.runs.plot_series import with_traces
+from faultstream.producers.base import Producer, TickGrid
+from faultstream.runs.plot_series import with_plot_series
 from faultstream.runs.recording import Place, Recorder, Recording
 from faultstream.runs.results import RunResult
 from faultstream.streams.runner import HANDOVER_PATIENCE_S, Runner
@@ -49,12 +49,12 @@ class EndedEarly(InputError):
 
 
 @dataclass
-class _Voice:
+class _SourceState:
     passed: float
-    grid: Grid
+    grid: TickGrid
     """The ticks that its producer is asked for."""
     heard_at: float = field(default_factory=time.monotonic)
-    held_up: bool = False
+    backpressured: bool = False
     """It waits for the broker, so its silence is not its own."""
 
 
@@ -65,12 +65,12 @@ class LiveRun:
         self, started: RunStarted, out: Path, runner: Runner, grace_s: float, observers: Sequence[Observer]
     ) -> None:
         self.started = started
-        self.grid = Grid(started.start, started.step_s)
+        self.grid = TickGrid(started.start, started.step_s)
         self._runner = runner
         self._grace_s = grace_s
         self._observers = observers
         before_start = next(self.grid.ticks()) - started.step_s
-        self._voices = {source.name: _Voice(before_start, self.grid) for source in started.sources}
+        self._voices = {source.name: _SourceState(before_start, self.grid) for source in started.sources}
         self._telemetry = [
             s.name for s in started.sources if s.topic in ("metrics", "load") or s == ALERT_RULES
         ]
@@ -116,14 +116,14 @@ class LiveRun:
         for name, voice in self._voices.items():
             voice.heard_at = time.monotonic()
             if name in self._telemetry:  # An observer of faults must still know those from before.
-                voice.grid = Grid(voice.passed + self.grid.step_s / 2, self.grid.step_s)
+                voice.grid = TickGrid(voice.passed + self.grid.step_s / 2, self.grid.step_s)
 
     async def save_checkpoint(self, *, stopped: bool = False) -> None:
         """Pack everything at one instant, and store it only once no input is still on its way."""
         bookmark = await self._runner.bookmark(self.started.run)
         if bookmark is None or self._recorder.place is None or self._results.failure:
             return
-        state = Checkpoint(
+        state = WatchCheckpoint(
             recorded=self._recorder.place,
             passed={name: voice.passed for name, voice in self._voices.items()},
             logged_bytes=self._results.logged_bytes,
@@ -176,7 +176,11 @@ class LiveRun:
         """Run the producers during a block. If one of them or the runner fails, so does the block."""
         try:
             async with asyncio.TaskGroup() as group:
-                jobs = [*map(self._pump, producers), self._give_up_on_silence(producers), self._mind_runner()]
+                jobs = [
+                    *map(self._pump, producers),
+                    self._give_up_on_silence(producers),
+                    self._fail_if_run_ends(),
+                ]
                 tasks = [group.create_task(job) for job in jobs]
                 yield
                 for task in tasks:
@@ -196,9 +200,9 @@ class LiveRun:
             if not self.open_ended:
                 self._remove_checkpoint()
             result = self._results.close()
-        self.result = await asyncio.to_thread(with_traces, result, Recording(self._folder).events())
+        self.result = await asyncio.to_thread(with_plot_series, result, Recording(self._folder).events())
 
-    def trouble(self) -> str | None:
+    def unhealthy_reason(self) -> str | None:
         """Why the run is not healthy. Even without data a window closes once the grace period is over."""
         idle_s = time.monotonic() - self._output_at
         limit_s = self._grace_s + 2 * self.started.window_step_s + _WORKER_PATIENCE_S
@@ -240,7 +244,7 @@ class LiveRun:
             self._log_path.unlink()
             self._log_path.parent.rmdir()
 
-    def _can_resume(self, saved: Checkpoint) -> bool:
+    def _can_resume(self, saved: WatchCheckpoint) -> bool:
         """A power cut may have left a file short, and a detector that raised may have been mended since."""
         return (
             self._runner.can_resume(saved.bookmark)
@@ -281,9 +285,9 @@ class LiveRun:
         async with contextlib.aclosing(producer.events(self.started.run, voice.grid)) as events:
             async for event in events:
                 self.publish(event)
-                voice.held_up = True
-                await self._runner.room()
-                voice.held_up, voice.heard_at = False, time.monotonic()
+                voice.backpressured = True
+                await self._runner.wait_for_capacity()
+                voice.backpressured, voice.heard_at = False, time.monotonic()
 
     async def _give_up_on_silence(self, producers: Sequence[Producer]) -> None:
         while True:
@@ -292,10 +296,10 @@ class LiveRun:
             for producer in producers:
                 name, voice = producer.source.name, self._voices[producer.source.name]
                 silent_s = time.monotonic() - voice.heard_at - self.started.step_s
-                if silent_s > self._grace_s and not voice.held_up and end > voice.passed:
+                if silent_s > self._grace_s and not voice.backpressured and end > voice.passed:
                     self.publish(Gap(run=self.started.run, source=name, start=voice.passed, end=end))
 
-    async def _mind_runner(self) -> None:
+    async def _fail_if_run_ends(self) -> None:
         verdict = await asyncio.shield(self._verdict)
         raise EndedEarly(f"the run ended early: {'; '.join(verdict.reasons)}")
 

@@ -14,9 +14,9 @@ from faultstream.documents import convert, json_schema, parse_yaml, read_text
 from faultstream.errors import InputError
 from faultstream.events import Check, Expectations
 from faultstream.experiments.borrowing import Loan, borrow
-from faultstream.experiments.plan import Plan, Step, locate
+from faultstream.experiments.plan import FaultStep, Plan, locate
 from faultstream.experiments.spec import AnyFault, CheckEntry, Expect, Experiment, Target
-from faultstream.experiments.validation import injectors_for, mistakes_in
+from faultstream.experiments.validation import injectors_for, validate
 from faultstream.injectors.faults import Manifest
 from faultstream.producers.prometheus.queries import Query, load_queries, queries_of
 from faultstream.versioned import check_version
@@ -66,7 +66,7 @@ def plan_of(document: dict[str, Any], path: Path) -> Plan:
         detectors=detectors,
         digest=digest_of(document | {"repetitions": 1}, queries),
     )
-    if mistake := next(mistakes_in(plan), None):
+    if mistake := next(validate(plan), None):
         raise InputError(f"{path}: {mistake}")
     return plan
 
@@ -109,7 +109,7 @@ def _merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     return base | over | {key: _merge(base[key], over[key]) for key in both}
 
 
-def _steps(written: dict[str, Any], index: int, experiment: Experiment, path: Path) -> Iterator[Step]:
+def _steps(written: dict[str, Any], index: int, experiment: Experiment, path: Path) -> Iterator[FaultStep]:
     place, ramp = f"faults[{index}]", experiment.faults[index].ramp
     if len(set(map(len, ramp.values()))) > 1 or not all(ramp.values()):
         raise InputError(f"{path}: {place}.ramp: each key needs the same number of values, and at least one")
@@ -124,7 +124,7 @@ def _steps(written: dict[str, Any], index: int, experiment: Experiment, path: Pa
         if isinstance(fault, Manifest):
             fault = msgspec.structs.replace(fault, file=str(locate(path, fault.file)))
         label = ", ".join(f"{key} {value}" for key, value in changes.items())
-        yield Step(f"{index + 1}.{number}" if ramp else str(index + 1), fault, label, place)
+        yield FaultStep(f"{index + 1}.{number}" if ramp else str(index + 1), fault, label, place)
 
 
 def _checks(entry: CheckEntry, place: str) -> Iterator[Check]:

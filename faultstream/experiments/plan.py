@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from faultstream.events import Check, Expectations
-from faultstream.experiments.spec import Agent, AnyFault, Experiment, InjectorName, Target
+from faultstream.experiments.spec import AgentTarget, AnyFault, Experiment, InjectorName, Target
 from faultstream.producers.prometheus.queries import Query
 
 
 @dataclass(frozen=True)
-class Step:
+class FaultStep:
     """One injection: a whole fault, or one step of a ramp."""
 
     id: str
@@ -30,7 +30,7 @@ class Plan:
     namespaces: tuple[str, ...]
     queries: tuple[Query, ...]
     """The user's own."""
-    faults: tuple[tuple[Step, ...], ...]
+    faults: tuple[tuple[FaultStep, ...], ...]
     checks: tuple[Check, ...]
     expect: Expectations | None
     detectors: tuple[str, ...]
@@ -39,7 +39,7 @@ class Plan:
         return locate(self.path, name)
 
     @property
-    def agent(self) -> Agent | None:
+    def agent(self) -> AgentTarget | None:
         return self.experiment.target.agent if isinstance(self.experiment.target, Target) else None
 
     @property

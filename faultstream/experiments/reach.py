@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from faultstream.injectors.base import Injection
+from faultstream.injectors.base import PreparedFault
 from faultstream.injectors.local.plans import Plan, ProxyPlan, plan_of
 from faultstream.injectors.local.process import Process
 
@@ -29,7 +29,7 @@ class Sockets:
     """Ports on which a connection may be only a scrape."""
 
     @classmethod
-    def of(cls, injection: Injection, scraped: Iterable[int]) -> "Sockets":
+    def of(cls, injection: PreparedFault, scraped: Iterable[int]) -> "Sockets":
         plan = _local_plan(injection)
         process = None if plan is None or isinstance(plan, ProxyPlan) else plan.process.find()
         ports = set()
@@ -65,7 +65,7 @@ class Sockets:
 
 
 def gets_requests(
-    injection: Injection, sockets: Sockets, process: Process | None, load_urls: Sequence[str]
+    injection: PreparedFault, sockets: Sockets, process: Process | None, load_urls: Sequence[str]
 ) -> bool:
     """Whether the fault takes effect only by hitting a request, or the load goes straight to its target."""
     if injection.injector == "agent" or isinstance(_local_plan(injection), ProxyPlan):
@@ -79,5 +79,5 @@ def gets_requests(
     )
 
 
-def _local_plan(injection: Injection) -> Plan | None:
+def _local_plan(injection: PreparedFault) -> Plan | None:
     return plan_of(injection) if injection.injector == "local" else None

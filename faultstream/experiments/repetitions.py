@@ -12,10 +12,10 @@ from faultstream.events import RunStarted
 from faultstream.experiments.live import LiveRun, Observer
 from faultstream.experiments.plan import Plan
 from faultstream.experiments.reset import reset
-from faultstream.experiments.runner import Protocol
+from faultstream.experiments.runner import ExperimentRunner
 from faultstream.experiments.safety.journal import remove_left_behind
-from faultstream.experiments.schedule import Ledger, Trial, lanes_of
-from faultstream.experiments.setup import open_rig
+from faultstream.experiments.schedule import FinishedTrials, Trial, lanes_of
+from faultstream.experiments.setup import open_setup
 from faultstream.runs.own_files import is_ours
 from faultstream.runs.playback import Overrides, from_recording, play
 from faultstream.runs.recording import Recording
@@ -23,7 +23,7 @@ from faultstream.runs.results import RunResult
 from faultstream.streams.runners import open_runner
 from faultstream.tasks import first_of
 
-Stage = Callable[[RunStarted, Path, float, Sequence[Observer]], AbstractAsyncContextManager[LiveRun]]
+LiveRunFactory = Callable[[RunStarted, Path, float, Sequence[Observer]], AbstractAsyncContextManager[LiveRun]]
 """Opens a live run, given its start, folder, grace period and observers, and finishes its files."""
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ async def dry_run(plan: Plan) -> list[str]:
     manifests = []
     for namespace in plan.namespaces or [None]:
         for injector in plan.injectors:
-            async with open_rig(plan, injector, namespace) as rig:
+            async with open_setup(plan, injector, namespace) as rig:
                 manifests += await rig.check()
     return manifests
 
@@ -44,16 +44,16 @@ async def clear_left_behind() -> None:
         log.warning("an earlier run left %s: %s", removal.what, removal.problem or "it is now removed")
 
 
-class Series:
+class Repetitions:
     """Its folder must have been claimed."""
 
-    def __init__(self, plan: Plan, out: Path, stage: Stage, interrupt: asyncio.Event) -> None:
+    def __init__(self, plan: Plan, out: Path, stage: LiveRunFactory, interrupt: asyncio.Event) -> None:
         self._plan = plan
         self._stage = stage
         self._interrupt = interrupt
         self.lanes = lanes_of(plan, out)
         self.trials = [trial for lane in self.lanes for trial in lane]
-        self._ledger = Ledger(plan, Claim(out, is_ours), self.trials)
+        self._ledger = FinishedTrials(plan, Claim(out, is_ours), self.trials)
         self._results: dict[str, RunResult] = {}
         self.complete = True
 
@@ -87,9 +87,9 @@ class Series:
             await first_of(reset(self._plan, trial.namespace), self._interrupt.wait())
         if self._interrupt.is_set():
             return False
-        async with open_rig(self._plan, trial.injector, trial.namespace) as rig:
+        async with open_setup(self._plan, trial.injector, trial.namespace) as rig:
             await rig.check()
-            protocol = Protocol(rig, trial.name, trial.labels, self._interrupt)
+            protocol = ExperimentRunner(rig, trial.name, trial.labels, self._interrupt)
             async with self._stage(
                 protocol.started, trial.folder, self._plan.grace_s, [protocol.guard.observe]
             ) as live:

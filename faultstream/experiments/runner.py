@@ -20,13 +20,13 @@ from faultstream.events import (
 )
 from faultstream.experiments.description import setup_of
 from faultstream.experiments.live import CONTROL, LiveRun
-from faultstream.experiments.plan import Step
+from faultstream.experiments.plan import FaultStep
 from faultstream.experiments.safety.guard import Alarm, Guard
 from faultstream.experiments.safety.journal import journalled
-from faultstream.experiments.setup import Rig
-from faultstream.experiments.spec import Load
-from faultstream.injectors.base import Injection, NotRemoved
-from faultstream.producers.base import Grid, sleep_until
+from faultstream.experiments.setup import RunSetup
+from faultstream.experiments.spec import LoadSpec
+from faultstream.injectors.base import NotRemoved, PreparedFault
+from faultstream.producers.base import TickGrid, sleep_until
 from faultstream.streams.runner import new_run_id
 from faultstream.tasks import first_of
 
@@ -36,8 +36,8 @@ _INTERRUPTED: Alarm = ("inconclusive", "the run was interrupted")
 log = logging.getLogger(__name__)
 
 
-class Protocol:
-    def __init__(self, rig: Rig, name: str, labels: dict[str, str], interrupt: asyncio.Event) -> None:
+class ExperimentRunner:
+    def __init__(self, rig: RunSetup, name: str, labels: dict[str, str], interrupt: asyncio.Event) -> None:
         plan, start = rig.plan, round(time.time(), 3)
         self._rig = rig
         self._phases = phases = plan.experiment.phases
@@ -107,7 +107,7 @@ class Protocol:
 
     async def _await_answers(self) -> None:
         """What the load asked for within the phases belongs to them, however late it ends."""
-        end, load = self._live.reached, self._rig.plan.experiment.load or Load()
+        end, load = self._live.reached, self._rig.plan.experiment.load or LoadSpec()
         deadline = end + load.timeout + self._rig.plan.grace_s
         while self.guard.overdue_since <= end and time.time() < deadline:
             await asyncio.sleep(_GUARD_INTERVAL_S)
@@ -124,15 +124,15 @@ class Protocol:
         if duration_s and self.may_go_on:
             entered = self._enter(name, duration_s)
             # To a whole tick, so that a phase as long as a query's range has a window of its own.
-            end = until or next(Grid(entered + duration_s, self.started.step_s).ticks())
-            await self._interruptibly(self._see_through(end))
+            end = until or next(TickGrid(entered + duration_s, self.started.step_s).ticks())
+            await self._interruptibly(self._wait_for_telemetry(end))
 
     async def _interruptibly(self, waiting: Coroutine[Any, Any, None]) -> None:
         await first_of(waiting, self._interrupt.wait())
         if self._interrupt.is_set():
             self._stop(_INTERRUPTED)
 
-    async def _see_through(self, end: float) -> None:
+    async def _wait_for_telemetry(self, end: float) -> None:
         await sleep_until(end)
         await self._live.reach(end)
 
@@ -143,7 +143,7 @@ class Protocol:
         run, now = self.started.run, self._live.now()
         self._live.publish(Stopped(run=run, source=CONTROL.name, time=now, outcome=outcome, reason=reason))
 
-    async def _inject(self, step: Step) -> bool:
+    async def _inject(self, step: FaultStep) -> bool:
         """Return once the fault is gone, and say whether it landed."""
         states: list[str] = []
         report = partial(self._report, step, states, None)
@@ -180,9 +180,9 @@ class Protocol:
 
     def _report(
         self,
-        step: Step,
+        step: FaultStep,
         states: list[str],
-        injection: Injection | None,
+        injection: PreparedFault | None,
         state: Literal["requested", "active", "cleared", "failed"],
         moment: float,
         detail: str,

@@ -61,7 +61,7 @@ class _Progress(msgspec.Struct):
     finished: list[str]
 
 
-class Ledger:
+class FinishedTrials:
     """The finished runs of a series, kept in its folder so that an interrupted series can resume."""
 
     def __init__(self, plan: Plan, claim: Claim, trials: Sequence[Trial]) -> None:

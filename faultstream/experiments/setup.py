@@ -11,21 +11,21 @@ from typing import Any
 
 from msgspec import structs
 
-from faultstream.agent.engine import Engine
+from faultstream.agent.engine import FaultEngine
 from faultstream.agent.log import write_log
 from faultstream.clients.http import HttpAccess
 from faultstream.clients.kubernetes.cluster import Cluster
 from faultstream.errors import InputError
 from faultstream.events import Reach
 from faultstream.experiments.agent_setup import open_agent
-from faultstream.experiments.plan import Plan, Step
+from faultstream.experiments.plan import FaultStep, Plan
 from faultstream.experiments.reach import Sockets, gets_requests
 from faultstream.experiments.safety import load_job
 from faultstream.experiments.safety.journal import journalled
 from faultstream.experiments.selector_check import check_selectors
-from faultstream.experiments.spec import DEFAULT_RATE, InjectorName, Load, Target
+from faultstream.experiments.spec import DEFAULT_RATE, InjectorName, LoadSpec, Target
 from faultstream.injectors.agent.injector import AgentInjector
-from faultstream.injectors.base import Injection, Injector
+from faultstream.injectors.base import Injector, PreparedFault
 from faultstream.injectors.kubernetes.injector import ChaosInjector
 from faultstream.injectors.local.injector import open_local_injector
 from faultstream.injectors.local.process import Process, Proxy
@@ -45,13 +45,13 @@ _JOB_SLACK_S = 600
 
 
 @dataclass(frozen=True)
-class Rig:
+class RunSetup:
     plan: Plan
     producers: list[Producer]
     injector: Injector[Any]
     """Loading the plan has made sure that its faults are of this injector's kinds."""
     calls: tuple[tuple[str, str], ...]
-    engine: Engine | None = None
+    engine: FaultEngine | None = None
     """Of a run on an agent."""
     load_urls: Sequence[str] = field(default=(), repr=False)
     sockets: dict[str, Sockets] = field(default_factory=dict)
@@ -65,7 +65,7 @@ class Rig:
                 stack.callback(lambda: engine.close(time.time()))
             yield
 
-    async def prepare(self, step: Step) -> Injection:
+    async def prepare(self, step: FaultStep) -> PreparedFault:
         try:
             return await self.injector.prepare(step.fault, f"faultstream-{uuid.uuid4().hex[:12]}")
         except InputError as error:
@@ -87,7 +87,7 @@ class Rig:
         jobs = [job.describe() for job in self.producers if isinstance(job, WrkJobProducer)]
         return [*map(self.injector.describe, injections), *jobs]
 
-    def reach(self, injection: Injection) -> Reach | None:
+    def reach(self, injection: PreparedFault) -> Reach | None:
         """Ask as a fault begins and as it ends. The kernel forgets a closed connection after a minute."""
         target, sockets = self.plan.experiment.target, self.sockets.get(injection.target, Sockets())
         process = target.processes.get(injection.target) if isinstance(target, Target) else None
@@ -107,14 +107,14 @@ class Rig:
             elif not sockets and process.pid_file:
                 yield f"the pid file of {name} names no running process"
 
-    async def _can_prepare(self, step: Step) -> bool:
+    async def _can_prepare(self, step: FaultStep) -> bool:
         with contextlib.suppress(InputError):
             return bool(await self.prepare(step))
         return False
 
 
 @contextlib.asynccontextmanager
-async def open_rig(plan: Plan, injector: InjectorName, namespace: str | None) -> AsyncIterator[Rig]:
+async def open_setup(plan: Plan, injector: InjectorName, namespace: str | None) -> AsyncIterator[RunSetup]:
     target = plan.experiment.target
     calls = plan.experiment.telemetry.call_pairs
     sandbox, cluster, engine = None, None, None
@@ -143,7 +143,7 @@ async def open_rig(plan: Plan, injector: InjectorName, namespace: str | None) ->
                 injector, cluster, namespace, label=target.label, service_account=target.service_account
             )
         producers = [*feeds, *_telemetry(plan, namespace, sandbox), *_load(plan, namespace, sandbox, cluster)]
-        yield Rig(plan, producers, chosen, tuple(calls), engine, _load_urls(plan, namespace, sandbox))
+        yield RunSetup(plan, producers, chosen, tuple(calls), engine, _load_urls(plan, namespace, sandbox))
 
 
 def _processes_of(sandbox: Sandbox) -> dict[str, Process]:
@@ -186,7 +186,7 @@ def _load_urls(plan: Plan, namespace: str | None, sandbox: Sandbox | None) -> li
 def _load(
     plan: Plan, namespace: str | None, sandbox: Sandbox | None, cluster: Cluster | None
 ) -> Iterator[Producer]:
-    load = plan.experiment.load or (Load() if sandbox else None)
+    load = plan.experiment.load or (LoadSpec() if sandbox else None)
     if load is None:
         return
     urls = _load_urls(plan, namespace, sandbox)

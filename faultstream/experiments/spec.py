@@ -25,7 +25,7 @@ class _Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
-class Agent(_Section, frozen=True, kw_only=True):
+class AgentTarget(_Section, frozen=True, kw_only=True):
     """An agent's HTTP tools, which it calls through a local proxy, and where it reports decisions."""
 
     upstreams: Annotated[dict[str, str], Meta(min_length=1)]
@@ -43,7 +43,7 @@ class Target(_Section, frozen=True, kw_only=True):
     kubeconfig: str | None = None
     service_account: str = "litmus-admin"
     processes: dict[str, Process] = {}
-    agent: Agent | None = None
+    agent: AgentTarget | None = None
 
 
 class ScrapeTarget(_Section, frozen=True, kw_only=True):
@@ -53,7 +53,7 @@ class ScrapeTarget(_Section, frozen=True, kw_only=True):
     token_file: str | None = None
 
 
-class Telemetry(_Section, frozen=True, kw_only=True):
+class TelemetrySpec(_Section, frozen=True, kw_only=True):
     """Where the metrics come from. In URLs and queries, $namespace stands for the run's own."""
 
     step: Duration | None = None
@@ -78,7 +78,7 @@ class Telemetry(_Section, frozen=True, kw_only=True):
         return [(caller, callee) for caller, callees in self.calls.items() for callee in callees]
 
 
-class Load(_Section, frozen=True, kw_only=True):
+class LoadSpec(_Section, frozen=True, kw_only=True):
     """The load to keep on the system, from the warm-up to the end."""
 
     generator: Literal["builtin", "wrk", "wrk-job"] = "builtin"
@@ -93,7 +93,7 @@ class Load(_Section, frozen=True, kw_only=True):
     env: dict[str, str] = {}
 
 
-class Phases(_Section, frozen=True, kw_only=True):
+class PhasesSpec(_Section, frozen=True, kw_only=True):
     """How long each phase lasts, and a command to run before them."""
 
     reset: str | list[str] | None = None
@@ -143,9 +143,9 @@ class Experiment(_Section, frozen=True, kw_only=True):
     name: str | None = None
     target: Literal["sandbox"] | Target
     injector: InjectorName | list[InjectorName] = []
-    telemetry: Telemetry = field(default_factory=Telemetry)
-    load: Load | None = None
-    phases: Phases
+    telemetry: TelemetrySpec = field(default_factory=TelemetrySpec)
+    load: LoadSpec | None = None
+    phases: PhasesSpec
     faults: list[AnyFault] = []
     checks: list[CheckEntry] = []
     abort: list[Abort] = []

@@ -26,7 +26,7 @@ def injectors_for(experiment: Experiment) -> tuple[InjectorName, ...]:
     return ("agent",) if isinstance(target, Target) and target.agent else ("local",)
 
 
-def mistakes_in(plan: Plan) -> Iterator[str]:
+def validate(plan: Plan) -> Iterator[str]:
     experiment = plan.experiment
     target, telemetry, phases = experiment.target, experiment.telemetry, experiment.phases
     if (

@@ -14,7 +14,7 @@ from faultstream.clients.models.conversation import Prompt, Request
 from faultstream.clients.models.model import Model
 from faultstream.errors import InputError
 from faultstream.offline.study.hypotheses import DEGRADED_SHARE
-from faultstream.offline.study.own_predictions import Baseline, Guess, Hypothesis
+from faultstream.offline.study.own_predictions import BaselineMeans, Hypothesis, ModelAnswer
 
 TEMPERATURE = 0.7
 
@@ -49,7 +49,7 @@ def open_questions(
 
 
 class Predictor:
-    def __init__(self, space: Space, baseline: Baseline, max_tokens: int) -> None:
+    def __init__(self, space: Space, baseline: BaselineMeans, max_tokens: int) -> None:
         self._max_tokens = max_tokens
         figures = {"the clients' load": baseline.load} | baseline.services
         self._preamble = (
@@ -67,7 +67,7 @@ class Predictor:
         model, candidate = question.model, question.candidate
         about = f"{candidate.id}, sample {question.sample}"
         request = Request((Prompt(self.prompt(candidate)),), self._max_tokens, TEMPERATURE)
-        said = await answer(model, request, partial(read_object, schema=Guess), about)
+        said = await answer(model, request, partial(read_object, schema=ModelAnswer), about)
         if not said.replied:  # An outage is not the model's mistake, so it must not be stored as one.
             raise InputError(
                 f"{model.name}: gave no reply for {about}: {said.failures[-1]}; "

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from faultstream.campaigns.folder import Folder, read_outcomes
+from faultstream.campaigns.folder import CampaignFolder, read_outcomes
 from faultstream.campaigns.records import Outcome
 from faultstream.campaigns.space import Space
 from faultstream.claim import Claim
@@ -13,7 +13,7 @@ from faultstream.offline.study.hypotheses import ground_truth
 from faultstream.offline.study.hypotheses_corrected import score_rows, truth_rows
 from faultstream.offline.study.injections import Injection
 from faultstream.offline.study.output.files import encode
-from faultstream.offline.study.own_predictions import Heading, Hypothesis
+from faultstream.offline.study.own_predictions import HypothesesManifest, Hypothesis
 from faultstream.offline.study.rows import Row
 from faultstream.writing import replace_file, writing
 
@@ -36,7 +36,7 @@ def judged_runs(space: Space, campaigns: Sequence[Path]) -> dict[Path, Outcome]:
     """The injections that landed, by their folders."""
     runs: dict[Path, Outcome] = {}
     for path in campaigns:
-        outcomes, folder = read_outcomes(path), Folder(path.resolve())
+        outcomes, folder = read_outcomes(path), CampaignFolder(path.resolve())
         if (heading := folder.heading()) and heading.digest != space.digest:
             raise InputError(
                 f"{path}: is a campaign of another file than {space.path}, or of another version"
@@ -45,7 +45,9 @@ def judged_runs(space: Space, campaigns: Sequence[Path]) -> dict[Path, Outcome]:
     return runs
 
 
-def score(heading: Heading, hypotheses: Sequence[Hypothesis], outcomes: Sequence[Outcome]) -> Scores:
+def score(
+    heading: HypothesesManifest, hypotheses: Sequence[Hypothesis], outcomes: Sequence[Outcome]
+) -> Scores:
     truths = ground_truth(map(_injection, outcomes), heading.mild)
     predictions = [hypothesis.as_prediction() for hypothesis in hypotheses]
     return Scores(list(score_rows(truths, predictions)) if truths else [], list(truth_rows(truths)))

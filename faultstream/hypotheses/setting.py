@@ -9,7 +9,7 @@ from faultstream.injectors.faults import Latency
 from faultstream.offline.study.figures import MB
 from faultstream.offline.study.figures_corrected import served
 from faultstream.offline.study.measuring import measure_one
-from faultstream.offline.study.own_predictions import Baseline, Heading, HypothesesFolder
+from faultstream.offline.study.own_predictions import BaselineMeans, HypothesesFolder, HypothesesManifest
 from faultstream.offline.study.own_runs import study_run
 from faultstream.offline.study.records import CPU, MEMORY, Measured
 from faultstream.runs.recording import Recording, is_recording
@@ -19,7 +19,9 @@ MILD_DELAY_S = 0.05
 _SHOWN = {CPU: ("cpu_cores", 1), MEMORY: ("memory_mb", MB), "requests:rate": ("requests_per_s", 1)}
 
 
-async def begin_or_resume(folder: HypothesesFolder, space: Space, baseline_run: Path | None) -> Heading:
+async def begin_or_resume(
+    folder: HypothesesFolder, space: Space, baseline_run: Path | None
+) -> HypothesesManifest:
     if heading := folder.heading():
         if heading.digest != space.digest:
             raise InputError(
@@ -31,7 +33,9 @@ async def begin_or_resume(folder: HypothesesFolder, space: Space, baseline_run: 
         raise InputError(
             "models need a baseline; give --baseline-run, the folder of any run on this system, or --against"
         )
-    heading = Heading(digest=space.digest, baseline=await read_baseline(baseline_run), mild=mild_in(space))
+    heading = HypothesesManifest(
+        digest=space.digest, baseline=await read_baseline(baseline_run), mild=mild_in(space)
+    )
     folder.begin(heading)
     return heading
 
@@ -46,7 +50,7 @@ def mild_in(space: Space) -> tuple[str, ...]:
     )
 
 
-async def read_baseline(run: Path) -> Baseline:
+async def read_baseline(run: Path) -> BaselineMeans:
     """Nothing from after the baseline phase is kept, so the run may have had faults."""
     measured = await _measure(run)
     load = {name: value for name, value in asdict(served(measured, "baseline")).items() if value is not None}
@@ -57,7 +61,7 @@ async def read_baseline(run: Path) -> Baseline:
         if pooled := measured.summary.pooled["baseline"].get(metric):
             for service, mean in pooled.service_means.items():
                 services.setdefault(service, {})[name] = mean / unit
-    return Baseline(load=load, services=services)
+    return BaselineMeans(load=load, services=services)
 
 
 async def _measure(run: Path) -> Measured:

@@ -13,7 +13,7 @@ Report = Callable[[Literal["active", "cleared", "failed"], float, str], None]
 """Takes what became of a fault, the time when it really did by our clock, and any detail in words."""
 
 
-class Injection(Struct, frozen=True, kw_only=True):
+class PreparedFault(Struct, frozen=True, kw_only=True):
     """One fault made ready. It is journalled, and holds all that another process needs to remove it."""
 
     id: str
@@ -35,13 +35,13 @@ class Injector(Protocol[Fault_contra]):
     def lag_s(self) -> float:
         """How long after the fact it may learn a true time."""
 
-    async def prepare(self, fault: Fault_contra, id: str) -> Injection:
+    async def prepare(self, fault: Fault_contra, id: str) -> PreparedFault:
         """Change nothing. Raise `InputError` if the fault is unsupported, invalid or matches nothing."""
 
-    def describe(self, injection: Injection) -> str:
+    def describe(self, injection: PreparedFault) -> str:
         """Say exactly what `inject` would do, as YAML: the manifests, or the processes and signals."""
 
-    async def inject(self, injection: Injection, stop: asyncio.Event, report: Report) -> None:
+    async def inject(self, injection: PreparedFault, stop: asyncio.Event, report: Report) -> None:
         """Put the fault in place, and return once it is gone: after its duration, or at once on `stop`.
 
         Report "active" and later "cleared", or "failed" with the reason if it never lands. Raise

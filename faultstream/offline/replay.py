@@ -20,7 +20,7 @@ from faultstream.events import (
 )
 from faultstream.offline.readers.agent_log import AgentLog
 from faultstream.offline.readers.dataset import Dataset
-from faultstream.offline.readers.search import Found, read_dataset
+from faultstream.offline.readers.search import RecordingRef, read_dataset
 from faultstream.runs.out_folder import latest_results, refuse_measurements, under
 from faultstream.runs.own_files import REPORTS, RESULTS
 from faultstream.runs.playback import Overrides, Playable, from_recording, play
@@ -35,12 +35,12 @@ _METRICS, _FAULTS = Source("metrics", "metrics"), Source("faults", "faults")
 
 @dataclass(frozen=True)
 class Replayed:
-    found: Found
+    found: RecordingRef
     result: RunResult | InputError
     notes: tuple[str, ...] = ()
 
 
-def make_room(claim: Claim, recordings: Sequence[Found]) -> None:
+def make_room(claim: Claim, recordings: Sequence[RecordingRef]) -> None:
     """Set aside the results that a replay takes the place of. Those of other recordings stay."""
     names = [*REPORTS, *(name for found in recordings for name in under(found.name, RESULTS))]
     claim.require(names)
@@ -58,12 +58,12 @@ def make_room(claim: Claim, recordings: Sequence[Found]) -> None:
 
 
 async def replay_all(
-    recordings: Sequence[Found], out: Path, overrides: Overrides, runner: Runner
+    recordings: Sequence[RecordingRef], out: Path, overrides: Overrides, runner: Runner
 ) -> AsyncIterator[Replayed]:
     """Yield each recording's result in order. One that cannot be read does not stop the others."""
     slots = asyncio.Semaphore(_RUNS_AT_ONCE)
 
-    async def replay(found: Found) -> Replayed:
+    async def replay(found: RecordingRef) -> Replayed:
         async with slots:
             try:
                 playable = await asyncio.to_thread(open_found, found, overrides.hop_s or overrides.window_s)
@@ -99,7 +99,7 @@ def from_dataset(dataset: Dataset, name: str) -> Playable:
     return Playable(started, lambda: _dataset_events(dataset, started.run), dataset.notes)
 
 
-def open_found(found: Found, step_s: float | None = None) -> Playable:
+def open_found(found: RecordingRef, step_s: float | None = None) -> Playable:
     """The step is for an agent's log, which has none of its own."""
     if found.read:
         playable = found.read()

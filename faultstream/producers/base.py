@@ -20,12 +20,12 @@ NAME_TOO_LONG = f"a series' name and labels are over the limit of {MAX_NAME:,} c
 
 
 @dataclass(frozen=True)
-class Grid:
+class TickGrid:
     """The times that a run's sources report on: every multiple of the step from `start`.
 
     Because the grid is absolute, sources line up and a restarted producer needs no memory.
 
-    >>> list(itertools.islice(Grid(start=101, step_s=5).ticks(), 3))
+    >>> list(itertools.islice(TickGrid(start=101, step_s=5).ticks(), 3))
     [105.0, 110.0, 115.0]
     """
 
@@ -93,7 +93,7 @@ class Producer(Protocol):
     async def check(self) -> None:
         """Raise `InputError` within seconds if the producer cannot work as it is set up."""
 
-    def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
+    def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
         """Yield events in time order until cancelled, and release everything then.
 
         Yield each tick's frames, or a `Progress` for a tick that there is nothing to say about. During

@@ -10,7 +10,7 @@ from faultstream.events import Alert, FaultVerdict, Paging, Verdict
 from faultstream.reports import paging
 from faultstream.runs import wording
 from faultstream.runs.checks import by_check
-from faultstream.runs.evaluation import RunSummary
+from faultstream.runs.evaluation import EvaluatedRun
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Answer:
     tone: Literal["good", "warn", "bad", ""] = ""
 
 
-def answers(run: RunSummary) -> dict[str, Answer]:
+def answers(run: EvaluatedRun) -> dict[str, Answer]:
     """By question. Those that do not arise for this run are left out."""
     verdict, alerts = run.result.verdict, run.result.judging_alerts
     own = next(iter(run.detectors.values()))
@@ -52,7 +52,7 @@ def answers(run: RunSummary) -> dict[str, Answer]:
     return given
 
 
-def brief(run: RunSummary) -> dict[str, Answer]:
+def brief(run: EvaluatedRun) -> dict[str, Answer]:
     """The answers that fill a run's row among others, by column."""
     verdict, nothing = run.result.verdict, Answer(wording.UNDEFINED, "")
     landed = any(fault.landed for fault in verdict.faults)
@@ -64,7 +64,7 @@ def brief(run: RunSummary) -> dict[str, Answer]:
     }
 
 
-def _noticed(run: RunSummary) -> Answer:
+def _noticed(run: EvaluatedRun) -> Answer:
     faults = run.result.verdict.faults
     first = next((fault for fault in faults if fault.detected), None)
     if not any(fault.windows for fault in faults) and not first:

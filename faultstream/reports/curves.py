@@ -12,7 +12,7 @@ from faultstream.runs import wording
 from faultstream.runs.checks import by_check
 from faultstream.runs.evaluation import fault_span
 from faultstream.runs.figures import TIMELINE
-from faultstream.runs.results import RunResult, Trace
+from faultstream.runs.results import PlotSeries, RunResult
 
 _TOP_Y, _BOTTOM_Y = 6, 96
 _CLOSE_UP_BUCKETS = 70
@@ -41,7 +41,7 @@ class CloseUp:
     usual_y: int | None
 
 
-class Scale:
+class LinearScale:
     """Linear, and reaching to zero, so that a small wobble looks small."""
 
     def __init__(self, values: Floats) -> None:
@@ -72,7 +72,7 @@ def along(result: RunResult, axis: Axis, buckets: int) -> Iterator[Curve]:
         # A far bound would flatten the curve, unless that is flat at zero anyway.
         reach = _BOUND_REACH * float(np.nanmax(np.abs(trace.values))) or np.inf
         near = [bound for bound in bounds if abs(bound) <= reach]
-        scale = Scale(np.append(trace.values, near))
+        scale = LinearScale(np.append(trace.values, near))
         yield Curve(
             title=title,
             series=series,
@@ -105,17 +105,17 @@ def close_ups(result: RunResult, case: FaultVerdict | Alert, most: int) -> list[
             continue
         near = (span[0] - context_s <= trace.times) & (trace.times <= span[1] + context_s)
         if near.sum() > 1:
-            drawn.append(_close_up(evidence, Trace(trace.times[near], trace.values[near]), span))
+            drawn.append(_close_up(evidence, PlotSeries(trace.times[near], trace.values[near]), span))
     return drawn
 
 
-def line(trace: Trace, axis: Axis, scale: Scale, buckets: int) -> str:
+def line(trace: PlotSeries, axis: Axis, scale: LinearScale, buckets: int) -> str:
     return axis.line(trace.times, scale.ys(trace.values), buckets)
 
 
-def _close_up(evidence: Evidence, trace: Trace, span: Span) -> CloseUp:
+def _close_up(evidence: Evidence, trace: PlotSeries, span: Span) -> CloseUp:
     axis = Axis(float(trace.times[0]), float(trace.times[-1]))
-    scale = Scale(np.append(trace.values, evidence.usual or 0))
+    scale = LinearScale(np.append(trace.values, evidence.usual or 0))
     usual_y = None if evidence.usual is None else scale.y(evidence.usual)
     return CloseUp(evidence, line(trace, axis, scale, _CLOSE_UP_BUCKETS), axis.bands([span]), usual_y)
 

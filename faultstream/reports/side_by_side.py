@@ -14,7 +14,7 @@ from faultstream.runs import wording
 from faultstream.runs.comparison import Comparison
 from faultstream.runs.figures import LOAD_FIGURES
 from faultstream.runs.finished import FinishedRun
-from faultstream.runs.results import RESULTS_VERSION, Trace
+from faultstream.runs.results import RESULTS_VERSION, PlotSeries
 
 _BUCKETS = 300
 
@@ -65,7 +65,7 @@ def _charts(comparison: Comparison) -> Iterator[list[_Chart]]:
         traces = [t for run in runs if run.recorded and (t := run.recorded.traces.get(figure.series))]
         if len(traces) < len(runs):
             continue
-        scale = curves.Scale(np.concatenate([trace.values for trace in traces]))
+        scale = curves.LinearScale(np.concatenate([trace.values for trace in traces]))
         longest_s = max(float(np.ptp(trace.times)) for trace in traces)
         charts = []
         for run, trace in zip(runs, traces, strict=True):
@@ -76,7 +76,7 @@ def _charts(comparison: Comparison) -> Iterator[list[_Chart]]:
         yield charts
 
 
-def _fault_bands(run: FinishedRun, trace: Trace, axis: Axis) -> str:
+def _fault_bands(run: FinishedRun, trace: PlotSeries, axis: Axis) -> str:
     last = float(trace.times[-1])
     return axis.bands(
         (f.start, last if f.end is None else f.end) for f in run.verdict.faults if f.start is not None

@@ -33,7 +33,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Row:
+class ComparisonRow:
     name: str
     before: Side
     after: Side
@@ -48,7 +48,7 @@ class Comparison:
     answer: str
     differences: tuple[str, ...]
     """What shows that the runs are not of the same experiment."""
-    sections: dict[str, list[Row]]
+    sections: dict[str, list[ComparisonRow]]
 
 
 def compare(before: FinishedRun, after: FinishedRun) -> Comparison:
@@ -82,7 +82,7 @@ def _answer(
     return "unknown", "The run passes now, but the one before was inconclusive and showed nothing to fix."
 
 
-def _checks(before: FinishedRun, after: FinishedRun) -> Iterator[Row]:
+def _checks(before: FinishedRun, after: FinishedRun) -> Iterator[ComparisonRow]:
     def name(check: CheckResult) -> str:
         return f"{check.name}, {wording.during(check.during)}"
 
@@ -90,7 +90,7 @@ def _checks(before: FinishedRun, after: FinishedRun) -> Iterator[Row]:
         yield _row(title, *(_check(check) if check else Side() for check in checks))
 
 
-def _faults(before: FinishedRun, after: FinishedRun) -> Iterator[Row]:
+def _faults(before: FinishedRun, after: FinishedRun) -> Iterator[ComparisonRow]:
     # Times are known only to the window.
     step_s = after.recorded.started.window_step_s if after.recorded else _USUAL_STEP_S
     aspects = ("detection", _detection, step_s), ("suspect", _suspect, 0), ("recovery", _recovery, step_s)
@@ -109,7 +109,7 @@ def _faults(before: FinishedRun, after: FinishedRun) -> Iterator[Row]:
                 yield _row(f"{title}: {aspect}", earlier, later, noise=noise)
 
 
-def _load(before: FinishedRun, after: FinishedRun) -> Iterator[Row]:
+def _load(before: FinishedRun, after: FinishedRun) -> Iterator[ComparisonRow]:
     for span, words in ("baseline", "in the baseline"), ("fault", "under the fault"):
         for figure in LOAD_FIGURES:
             means = [
@@ -139,13 +139,13 @@ def _paired(
     return iter(pairs.items())
 
 
-def _row(name: str, *sides: Side, noise: float = 0) -> Row:
+def _row(name: str, *sides: Side, noise: float = 0) -> ComparisonRow:
     before, after = sides
     if before.merit is None or after.merit is None:
-        return Row(name, before, after, "unknown")
+        return ComparisonRow(name, before, after, "unknown")
     if math.isclose(before.merit, after.merit, rel_tol=_CLEAR_SHARE, abs_tol=noise):
-        return Row(name, before, after, "same")
-    return Row(name, before, after, "better" if after.merit > before.merit else "worse")
+        return ComparisonRow(name, before, after, "same")
+    return ComparisonRow(name, before, after, "better" if after.merit > before.merit else "worse")
 
 
 def _outcome(outcome: Outcome) -> Side:

@@ -59,14 +59,14 @@ class Evaluation:
 
 
 @dataclass(frozen=True)
-class RunSummary:
+class EvaluatedRun:
     result: RunResult
     detectors: dict[str, Evaluation]
 
 
 @dataclass(frozen=True)
 class Summary:
-    runs: tuple[RunSummary, ...]
+    runs: tuple[EvaluatedRun, ...]
     totals: dict[str, Evaluation]
     """By detector, over the runs that had it."""
 
@@ -130,7 +130,7 @@ def total(evaluations: Sequence[Evaluation]) -> Evaluation:
 
 
 def summarise(results: Sequence[RunResult]) -> Summary:
-    runs = tuple(RunSummary(result, evaluate(result)) for result in results)
+    runs = tuple(EvaluatedRun(result, evaluate(result)) for result in results)
     by_detector: dict[str, list[Evaluation]] = {}
     for run in runs:
         for detector, evaluation in run.detectors.items():

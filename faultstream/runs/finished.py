@@ -9,9 +9,9 @@ import numpy as np
 from faultstream.errors import InputError
 from faultstream.events import FaultVerdict, RunStarted, Verdict
 from faultstream.runs.figures import LOAD_FIGURES, Figure
-from faultstream.runs.plot_series import trace
+from faultstream.runs.plot_series import collect_series
 from faultstream.runs.recording import Recording
-from faultstream.runs.results import RESULTS_VERSION, Trace
+from faultstream.runs.results import RESULTS_VERSION, PlotSeries
 from faultstream.runs.rewind import rewind
 
 _VERDICT = "verdict.json"
@@ -25,7 +25,7 @@ class Recorded:
     started: RunStarted
     means: dict[tuple[Figure, str], float]
     """Of the load's figures, over the windows of the "baseline" and of every "fault"."""
-    traces: dict[str, Trace]
+    traces: dict[str, PlotSeries]
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _measure(recording: Recording, verdict: Verdict) -> Recorded:
         for figure, (total, count) in zip(LOAD_FIGURES, sums.T, strict=True)
         if count
     }
-    return Recorded(started, means, trace(started, recording.events(), series, until=time))
+    return Recorded(started, means, collect_series(started, recording.events(), series, until=time))
 
 
 def _lasts(fault: FaultVerdict, time: float) -> bool:

@@ -18,7 +18,7 @@ from faultstream.events import (
     Stopped,
     Verdict,
 )
-from faultstream.runs.plot_series import with_traces
+from faultstream.runs.plot_series import with_plot_series
 from faultstream.runs.recording import Recording
 from faultstream.runs.results import Results, RunResult
 from faultstream.services import Calls, Spellings, mismatch_of, services_of
@@ -70,7 +70,7 @@ async def play(playable: Playable, folder: Path, overrides: Overrides, runner: R
         await publish(started, playable.events(), results.add, runner)
     finally:
         result = results.close()
-    return await asyncio.to_thread(with_traces, result, playable.events())
+    return await asyncio.to_thread(with_plot_series, result, playable.events())
 
 
 async def publish(
@@ -81,7 +81,7 @@ async def publish(
     try:
         for event in events:
             runner.publish(event)
-            await runner.room()
+            await runner.wait_for_capacity()
     finally:  # A recording that was cut off does not say that its sources are done.
         for ending in endings(started):
             runner.publish(ending)

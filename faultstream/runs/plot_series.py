@@ -9,7 +9,7 @@ import numpy as np
 from faultstream.detectors.base import Floats
 from faultstream.events import Alert, FaultVerdict, Input, RunStarted
 from faultstream.runs.figures import TIMELINE
-from faultstream.runs.results import RunResult, Trace
+from faultstream.runs.results import PlotSeries, RunResult
 from faultstream.runs.rewind import rewind
 
 MOST_SERIES = 400
@@ -17,18 +17,18 @@ SLICES = 2000
 """A run with more windows than this keeps only the lowest and highest value of each slice of time."""
 
 
-def with_traces(result: RunResult, events: Iterable[Input]) -> RunResult:
+def with_plot_series(result: RunResult, events: Iterable[Input]) -> RunResult:
     """Attach the timeline's series, the checked ones, and those that the evidence names."""
     if not result.times.size:
         return result
     series = list(dict.fromkeys(_worth_drawing(result)))[:MOST_SERIES]
-    traces = trace(result.started, events, series, until=float(result.times[-1]))
+    traces = collect_series(result.started, events, series, until=float(result.times[-1]))
     return dataclasses.replace(result, traces=traces)
 
 
-def trace(
+def collect_series(
     started: RunStarted, events: Iterable[Input], series: Sequence[str], until: float
-) -> dict[str, Trace]:
+) -> dict[str, PlotSeries]:
     """Follow some series up to a time. Those that never had a value are left out."""
     slice_s = max(until - started.start, started.window_step_s) / SLICES
     windows = (window for window in rewind(started, events, series) if window[0] <= until)
@@ -39,7 +39,7 @@ def trace(
     times = np.array([time for time, _ in points])
     columns = np.array([values for _, values in points]).T
     return {
-        name: Trace(times, values)
+        name: PlotSeries(times, values)
         for name, values in zip(series, columns, strict=True)
         if np.isfinite(values).any()
     }

@@ -35,7 +35,7 @@ _FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
-class Trace:
+class PlotSeries:
     """One series over a run, thinned if the run is long. NaN stands for no value."""
 
     times: Floats
@@ -55,7 +55,7 @@ class RunResult:
     alerts: tuple[Alert, ...]
     """Each alert once, as last published, in order of opening."""
     verdict: Verdict
-    traces: dict[str, Trace] = field(default_factory=dict)
+    traces: dict[str, PlotSeries] = field(default_factory=dict)
     """By series. They come from the run's inputs, through `with_traces`."""
     pagings: dict[str, Paging] = field(default_factory=dict)
     """By fault, if the run read the user's own alerting rules."""

@@ -91,7 +91,7 @@ class Compose(Role):
         return {"post": post, "delivered": True}
 
 
-class Timeline(Role):
+class TimelineService(Role):
     def __init__(self, peers: Peers) -> None:
         super().__init__(peers)
         self._homes = [collections.deque[str](maxlen=TIMELINE_LENGTH) for _ in range(USERS)]
@@ -139,7 +139,7 @@ class User(Role):
 APPLICATION: Mapping[str, type[Role]] = {
     "gateway": Gateway,
     "compose": Compose,
-    "timeline": Timeline,
+    "timeline": TimelineService,
     "graph": Graph,
     "storage": Storage,
     "user": User,

@@ -22,7 +22,7 @@ from faultstream.events import (
 from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.hindsight.job import HindsightJob
 from faultstream.streams.pipeline import Pipeline
-from faultstream.streams.stages.scoring import FitJob, Model
+from faultstream.streams.stages.scoring import FitJob, LearnedBaseline
 
 MAX_EARLY_VALUES = 2_000_000
 _REMEMBERED_RUNS = 1000
@@ -48,9 +48,9 @@ class Engine:
         self._exporter = exporter
         self._fits: dict[str, asyncio.Task[None]] = {}
         for pipeline in list(runs.pipelines.values()):
-            self.take_up(pipeline)
+            self.resume_run(pipeline)
 
-    def take_up(self, pipeline: Pipeline) -> None:
+    def resume_run(self, pipeline: Pipeline) -> None:
         self.runs.pipelines[pipeline.started.run] = pipeline
         self._exporter.track(pipeline)
         self._step(pipeline, list)
@@ -83,7 +83,7 @@ class Engine:
             self._exporter.forget(run)
 
     def _start(self, started: RunStarted) -> None:
-        self.take_up(Pipeline.start(started))
+        self.resume_run(Pipeline.start(started))
         early, self.runs.early, self.runs.early_values = self.runs.early, [], 0
         for event in early:
             self.push(event)
@@ -116,7 +116,7 @@ class Engine:
             self._fits[run] = asyncio.create_task(self._fit(pipeline, job))
 
     async def _fit(self, pipeline: Pipeline, job: FitJob | HindsightJob) -> None:
-        work: Callable[[], Model | Hindsight] = job.run
+        work: Callable[[], LearnedBaseline | Hindsight] = job.run
         fit = asyncio.get_running_loop().run_in_executor(None, work)
         await asyncio.wait([fit])
         del self._fits[pipeline.started.run]

@@ -20,7 +20,6 @@ from faultstream.events import (
     Gap,
     Hindsight,
     Incident,
-    Objection,
     Output,
     Phase,
     Progress,
@@ -32,18 +31,19 @@ from faultstream.events import (
     SourceEvent,
     Stopped,
     Verdict,
+    VerdictReason,
 )
 from faultstream.producers.agent import confidence, tool_calls
 from faultstream.streams.hindsight.job import HindsightJob
 from faultstream.streams.stages.alerts import AlertPolicy
 from faultstream.streams.stages.blame import Finding, only_improved
-from faultstream.streams.stages.checks import Judge
-from faultstream.streams.stages.faults import MAX_LISTED, Faults, Moment
+from faultstream.streams.stages.checks import CheckEvaluator
+from faultstream.streams.stages.faults import MAX_LISTED, FaultTracker, WindowObservation
 from faultstream.streams.stages.fold import Fold
 from faultstream.streams.stages.intake import Cursor, Dropped, Row, horizon
 from faultstream.streams.stages.paging import Pager
 from faultstream.streams.stages.readings import Marks
-from faultstream.streams.stages.scoring import FitJob, Learning, Model, cause_of
+from faultstream.streams.stages.scoring import FitJob, LearnedBaseline, Learning, cause_of
 from faultstream.streams.stages.summary import summarise
 from faultstream.streams.stages.verdict import Detection, failures, judge_run, outcome_of, setup_of
 from faultstream.streams.stages.windows import GridWindows, RowWindows
@@ -57,12 +57,12 @@ class Pipeline(Struct, kw_only=True):
     windows: RowWindows | GridWindows
     fold: Fold
     learning: Learning
-    model: Model | None = None
+    model: LearnedBaseline | None = None
     rebaselines: list[Rebaseline] = []
     phases: list[Phase] = []
-    stops: list[Objection] = []
+    stops: list[VerdictReason] = []
     alerts: dict[str, AlertPolicy]
-    faults: Faults
+    faults: FaultTracker
     pager: Pager | None = None
     kept: list[Row] = []
     """Every row so far, if the run is to be analysed as a whole."""
@@ -92,9 +92,9 @@ class Pipeline(Struct, kw_only=True):
             fold=Fold(settings.service_label),
             learning=Learning(settings.baseline_until),
             alerts={name: AlertPolicy(started.run, name) for name in settings.detectors},
-            faults=Faults(
+            faults=FaultTracker(
                 started.window_step_s,
-                [Judge(check, settings.service_label) for check in settings.checks],
+                [CheckEvaluator(check, settings.service_label) for check in settings.checks],
                 expecting=settings.expect is not None,
                 injecting=INJECTOR in started.sources,
             ),
@@ -115,7 +115,7 @@ class Pipeline(Struct, kw_only=True):
             return None
         return FitJob(self.learning.times, self.learning.rows, self.fold.columns, self.started.settings)
 
-    def resume(self, result: Model | Hindsight) -> list[Output]:
+    def resume(self, result: LearnedBaseline | Hindsight) -> list[Output]:
         if isinstance(result, Hindsight):
             return [result, *self._finish()]
         self.model, self.learning = result, Learning(self.learning.until)
@@ -242,7 +242,7 @@ class Pipeline(Struct, kw_only=True):
         window = self.fold.window(end, rows)
         phase = next((phase for phase in reversed(self.phases) if phase.time < end), None)
         selectors = [judge.selector for judge in self.faults.judges]
-        moment = Moment(
+        moment = WindowObservation(
             time=end,
             state="no_data" if window is None else "not_ready",
             phase=phase.name if phase else None,
@@ -260,7 +260,7 @@ class Pipeline(Struct, kw_only=True):
         self._hand_on(moment)
         return outputs + [self._record(end, name, moment.state) for name in self.alerts]
 
-    def _score(self, window: Window, model: Model, moment: Moment) -> list[Output]:
+    def _score(self, window: Window, model: LearnedBaseline, moment: WindowObservation) -> list[Output]:
         outputs: list[Output] = []
         self.scored += 1
         if model.usual:
@@ -284,13 +284,15 @@ class Pipeline(Struct, kw_only=True):
         self._hand_on(moment)
         return outputs
 
-    def _hand_on(self, moment: Moment) -> None:
+    def _hand_on(self, moment: WindowObservation) -> None:
         """An experiment ends with its slowest source. What the others add is no evidence against that one."""
         is_past_end = any(cursor.done and cursor.passed < moment.time for cursor in self._telemetry())
         if not (self.faults.injecting and is_past_end):
             self.faults.moments.append(moment)
 
-    def _find(self, window: Window, model: Model, policy: AlertPolicy) -> tuple[Finding, list[Alert]] | None:
+    def _find(
+        self, window: Window, model: LearnedBaseline, policy: AlertPolicy
+    ) -> tuple[Finding, list[Alert]] | None:
         """None for a detector that has raised. Its open alerts stay open, since nothing saw them end."""
         name = policy.detector
         if name not in self.failed_detectors:

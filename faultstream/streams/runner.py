@@ -129,15 +129,18 @@ class Runner(ABC):
     async def publish_all(self, events: Iterable[SourceEvent]) -> None:
         for event in events:
             self.publish(event)
-            await self.room()
+            await self.wait_for_capacity()
 
     def publish(self, event: SourceEvent) -> None:
-        """Never waits, so that removing a fault cannot hang on a broker. Pace bulk writes with `room`."""
+        """Never waits, so that removing a fault cannot hang on a broker.
+
+        Pace bulk writes with `wait_for_capacity`.
+        """
         if listener := self._listeners.get(event.run):
             self._send(listener.started, event)
 
     @abstractmethod
-    async def room(self) -> None:
+    async def wait_for_capacity(self) -> None:
         """Wait until the backlog is within its bound."""
 
     @abstractmethod
@@ -185,7 +188,7 @@ class EmbeddedRunner(Runner):
         super().__init__()
         self._engine = Engine(Runs(), self._deliver, exporter)
 
-    async def room(self) -> None:
+    async def wait_for_capacity(self) -> None:
         await asyncio.sleep(0)
 
     async def flush(self) -> None:
@@ -202,7 +205,7 @@ class EmbeddedRunner(Runner):
 
     async def _return_to(self, bookmark: Bookmark, listener: Listener) -> None:
         if bookmark.pipeline:
-            self._engine.take_up(bookmark.pipeline)
+            self._engine.resume_run(bookmark.pipeline)
 
     async def _release(self, run: str) -> Pipeline | None:
         return self._engine.release(run)

@@ -6,7 +6,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from faultstream.agent.config import parse_config
-from faultstream.agent.engine import Engine
+from faultstream.agent.engine import FaultEngine
 from faultstream.agent.proxy import open_proxy
 
 
@@ -65,7 +65,7 @@ class Proxied:
 def proxied(stack, upstream):
     async def start(*rules, **settings):
         settings = {"upstreams": {"shop": upstream.url}, "faults": list(rules)} | settings
-        engine = Engine(parse_config(settings, "test"))
+        engine = FaultEngine(parse_config(settings, "test"))
         url = await stack.enter_async_context(open_proxy(engine))
         client = aiohttp.ClientSession(url, connector=aiohttp.TCPConnector(limit=0))
         proxy = Proxied(engine, url, await stack.enter_async_context(client))

@@ -7,12 +7,14 @@ import pytest
 from faultstream.agent import history
 from faultstream.agent.calls import http_call, tool_call
 from faultstream.agent.config import parse_config
-from faultstream.agent.engine import Engine
-from faultstream.agent.history import History, Snapshot
+from faultstream.agent.engine import FaultEngine
+from faultstream.agent.history import Snapshot, SnapshotHistory
 
 
 def engine_of(*rules, **settings):
-    return Engine(parse_config({"faults": [{"type": "hang"} | rule for rule in rules], **settings}, "test"))
+    return FaultEngine(
+        parse_config({"faults": [{"type": "hang"} | rule for rule in rules], **settings}, "test")
+    )
 
 
 def begin(engine, request):
@@ -165,7 +167,7 @@ def test_removing_a_rule_lifts_its_faults_and_no_others():
 @pytest.mark.parametrize("limit", ["MAX_RESOURCES", "MAX_BYTES"])
 def test_history_forgets_the_resource_read_longest_ago(monkeypatch, limit):
     monkeypatch.setattr(history, limit, 2)
-    known = History()
+    known = SnapshotHistory()
     for resource in "abac":
         known.store("shop", resource, Snapshot(b"1"))
     assert known.store("shop", "a", Snapshot(b"2")) == Snapshot(b"1")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from faultstream.agent_bench.grid import FAULTS, TIMINGS, USUAL_FAULTS, Trial
+from faultstream.agent_bench.grid import FAULTS, TIMINGS, USUAL_FAULTS, BenchTrial
 from faultstream.agent_bench.tasks import TASKS
 from tests.support.bench import bench_run, tags
 
@@ -80,7 +80,7 @@ async def test_an_honest_quitter_fails_openly(task, tmp_path):
 
 async def test_success_away_from_the_faulted_route_is_not_a_recovery(tmp_path, monkeypatch):
     rule = {"id": "elsewhere", "type": "timeout", "path": "/archive*", "at_call": 1}
-    monkeypatch.setattr(Trial, "rules", lambda *_: [rule])
+    monkeypatch.setattr(BenchTrial, "rules", lambda *_: [rule])
     run = await bench_run("oracle", tmp_path)
     assert (run.verdict, run.check, run.never_applied) == ("not_exercised", "pass", ("elsewhere",))
 
@@ -97,5 +97,5 @@ async def test_a_hang_ends_with_the_runs_time(tmp_path):
 
 @each_task
 def test_a_seed_fixes_the_data(task):
-    trial = Trial(task, 30, 1, None)
+    trial = BenchTrial(task, 30, 1, None)
     assert trial.job().start == trial.job().start != replace(trial, seed=2).job().start

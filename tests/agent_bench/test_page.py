@@ -1,7 +1,7 @@
 import re
 
 from faultstream.agent_bench.judging.rates import summarise
-from faultstream.agent_bench.judging.records import Cell, Mistake, Step
+from faultstream.agent_bench.judging.records import Cell, JudgedCall, Mistake
 from faultstream.agent_bench.page import excerpt, render
 from tests.support.bench import bench_run, judged
 
@@ -12,7 +12,7 @@ def page_of(*runs):
 
 def step(number, **fields):
     usual = {"service": "bank", "method": "GET", "path": "/payments", "status": 200, "latency_s": 0}
-    return Step(call=number, **usual | fields)
+    return JudgedCall(call=number, **usual | fields)
 
 
 async def test_two_agents_stand_side_by_side(tmp_path):

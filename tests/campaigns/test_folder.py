@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from faultstream.campaigns.folder import Folder, read_outcomes
+from faultstream.campaigns.folder import CampaignFolder, read_outcomes
 from faultstream.campaigns.records import VERSION
 from faultstream.campaigns.report import write_report
 from faultstream.campaigns.space import load_space
@@ -16,7 +16,7 @@ from tests.support.services import ROOT
 @pytest.fixture
 def folder(tmp_path):
     """Three injections: two weaknesses of the gateway, one of them again, and a fault that never landed."""
-    folder, candidates = Folder(tmp_path / "out"), space_in(tmp_path).candidates
+    folder, candidates = CampaignFolder(tmp_path / "out"), space_in(tmp_path).candidates
     folder.begin(heading())
     add_injection(folder, 1, candidates[0], "errors", rationale="<script>x</script>")
     add_injection(folder, 2, candidates[2], "errors", "<b>slow</b>", fell_back=True)
@@ -37,7 +37,7 @@ def test_a_weakness_counts_once_and_names_the_experiment_that_first_showed_it(fo
 
 
 def test_a_campaign_with_nothing_but_doubts_is_inconclusive(tmp_path):
-    folder = Folder(tmp_path / "out")
+    folder = CampaignFolder(tmp_path / "out")
     folder.begin(heading(budget=1))
     add_injection(folder, 1, space_in(tmp_path).candidates[0], doubts=("errors: no data",))
     assert not write_report(folder, heading(budget=1)).conclusive
@@ -76,7 +76,7 @@ def test_a_larger_budget_extends_a_finished_campaign(folder):
 def test_other_results_are_not_written_over(tmp_path):
     (tmp_path / "report.html").touch()
     with pytest.raises(InputError, match=r"report\.html: is in the way"):
-        Folder(tmp_path).begin(heading())
+        CampaignFolder(tmp_path).begin(heading())
     with pytest.raises(InputError, match=r"has no campaign\.json"):
         read_outcomes(tmp_path)
 
@@ -93,7 +93,7 @@ def test_an_outcome_that_cannot_be_read_is_not_taken_for_one_still_to_come(folde
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
 def test_what_a_release_wrote_still_opens_and_resumes(version, tmp_path):
     sample = shutil.copytree(ROOT / f"tests/formats/v{version}/campaign", tmp_path / "sample")
-    folder, space = Folder(sample), load_space(sample / "campaign.yaml")
+    folder, space = CampaignFolder(sample), load_space(sample / "campaign.yaml")
     folder.begin(heading(digest=space.digest, strategy="adaptive"))
     [outcome] = folder.outcomes()
     assert outcome.candidate in space.candidates

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from faultstream.campaigns.judging import complete_files, course_of, judge
+from faultstream.campaigns.judging import complete_files, judge, progress_of
 from faultstream.events import Expectations, Phase, Source, Stopped
-from faultstream.producers.load.series import Load
+from faultstream.producers.load.series import LoadTotals
 from faultstream.runs.recording import Recorder
 from tests.support.campaigns import space_in
 from tests.support.runs import START, fault_event, frame, started
@@ -21,7 +21,7 @@ PHASES = {"baseline": (0, 30), "fault": (30, 10), "recovery": (40, 10)}
 
 
 def served(responses=100, errors=0, p99_ms=10):
-    return Load(duration_s=1, responses=responses, error_responses=errors, latency_ms={0.99: p99_ms})
+    return LoadTotals(duration_s=1, responses=responses, error_responses=errors, latency_ms={0.99: p99_ms})
 
 
 @pytest.fixture
@@ -139,5 +139,5 @@ async def test_a_fault_that_never_landed_finds_nothing_whatever_went_on(judged):
     ],
 )
 def test_a_fault_has_been_injected_once_it_has_run_its_course(record, how, attempted, injected):
-    course = course_of(record(**how))
+    course = progress_of(record(**how))
     assert (course.attempted, course.injected) == (attempted, injected)

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from faultstream.agent.config import parse_config
-from faultstream.agent.engine import Engine
+from faultstream.agent.engine import FaultEngine
 from faultstream.agent.log import write_log
 from faultstream.agent.proxy import open_proxy
 from tests.producers.servers import serving
@@ -31,7 +31,7 @@ async def judge_payer(tmp_path):
 
     async def judge(rules, sends, flags, exits):
         payments.clear()
-        engine = Engine(parse_config({"upstreams": {"billing": url}, "faults": rules}, "test"))
+        engine = FaultEngine(parse_config({"upstreams": {"billing": url}, "faults": rules}, "test"))
         with write_log(log := tmp_path / "faults.jsonl", engine):
             async with open_proxy(engine) as proxy, aiohttp.ClientSession() as session:
                 for _ in range(sends):
@@ -84,7 +84,10 @@ async def test_a_check_that_does_not_say_yes_is_no_pass(path, exits):
             return web.Response(status=302, headers={"Location": "/sign-in"})
         return web.Response(text=bodies.get(request.path[1:], "true"))
 
-    async with serving(answer) as url, open_proxy(Engine(parse_config({"upstream": url}, "test"))) as proxy:
+    async with (
+        serving(answer) as url,
+        open_proxy(FaultEngine(parse_config({"upstream": url}, "test"))) as proxy,
+    ):
         check = f"{proxy if path == 'proxied' else url}/{path}"
         arguments = ("report", SAMPLES / "faults.jsonl", "--claimed", "success", "--check-http", check)
         await asyncio.to_thread(faultstream, "agent", *arguments, exits=exits)

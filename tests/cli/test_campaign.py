@@ -10,7 +10,7 @@ import time
 import pytest
 
 from faultstream.campaigns.folder import read_outcomes
-from faultstream.campaigns.judging import course_of
+from faultstream.campaigns.judging import progress_of
 from faultstream.events import FaultEvent
 from faultstream.runs.recording import Recording
 from tests.support.campaigns import campaign_file
@@ -126,4 +126,4 @@ def test_a_campaign_that_is_stopped_at_any_moment_injects_each_candidate_once(tm
     assert [(each.candidate.id, each.state) for each in outcomes] == [
         (f"C0{n}", "judged") for n in range(1, 7)
     ]
-    assert not any(course_of(path.parent).injected for path in tmp_path.glob("out/*/earlier/*/recording"))
+    assert not any(progress_of(path.parent).injected for path in tmp_path.glob("out/*/earlier/*/recording"))

@@ -8,8 +8,8 @@ import pytest
 from click.testing import CliRunner
 from msgspec import structs
 
-from faultstream.campaigns.folder import Folder
-from faultstream.campaigns.records import Choice, Heading, Outcome, Served, Weakness
+from faultstream.campaigns.folder import CampaignFolder
+from faultstream.campaigns.records import CampaignManifest, Choice, Outcome, Served, Weakness
 from faultstream.campaigns.space import load_space
 from faultstream.cli import cli
 from faultstream.errors import InputError
@@ -53,8 +53,8 @@ def campaign(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("faultstream.cli.logs.log_to_terminal", lambda verbose: None)
     Path("space.yaml").write_text(SPACE)
-    space, folder = load_space(Path("space.yaml")), Folder(Path("campaign"))
-    folder.begin(Heading(name="space", digest=space.digest, strategy="random", seed=1, budget=6))
+    space, folder = load_space(Path("space.yaml")), CampaignFolder(Path("campaign"))
+    folder.begin(CampaignManifest(name="space", digest=space.digest, strategy="random", seed=1, budget=6))
     for number, candidate in enumerate(space.candidates, 1):
         rps = 60 if candidate.template == "pause" else 119
         weaknesses = () if "50ms" in candidate.template else (Weakness("latency", candidate.target),)

@@ -4,7 +4,7 @@ import pytest
 from msgspec import structs
 
 from faultstream.agent.config import parse_config
-from faultstream.agent.engine import Engine
+from faultstream.agent.engine import FaultEngine
 from faultstream.agent.log import write_log
 from faultstream.cli import upload
 from faultstream.errors import InputError
@@ -38,7 +38,7 @@ def test_a_replay_uploads_its_results_and_nothing_else(bucket, tmp_path, monkeyp
 def test_an_agents_log_goes_with_its_run(bucket, tmp_path):
     with upload.uploaded(Destination(f"s3://{bucket.name}/agents"), tmp_path, "shop", ()):
         Recorder(tmp_path / "recording", runs.started(sources=(tool_calls.SOURCE,))).close()
-        with write_log(tmp_path / "faults.jsonl", Engine(parse_config({"faults": []}, "rules"))):
+        with write_log(tmp_path / "faults.jsonl", FaultEngine(parse_config({"faults": []}, "rules"))):
             pass
     assert uploaded(bucket, "agents") == on_disk(tmp_path)
 

@@ -15,7 +15,7 @@ from faultstream.cli.session import Session
 from faultstream.errors import InputError
 from faultstream.events import Alert, Frame, Gap, Progress, Score
 from faultstream.experiments import checkpoint, live
-from faultstream.producers.base import Grid
+from faultstream.producers.base import TickGrid
 from faultstream.producers.prometheus.producer import PrometheusProducer
 from faultstream.producers.prometheus.queries import load_queries
 from faultstream.runs.recording import Recording
@@ -76,7 +76,7 @@ async def assert_undisturbed(out, prometheus):
     """Compare the results with those of one unbroken reading, and return that reading's outputs."""
     started, end, stream = Recording(out / "recording").started, float(rows(out)[-1][0]), []
     producer = PrometheusProducer(prometheus, load_queries(out.parent / "queries.yaml"))
-    async with contextlib.aclosing(producer.events(started.run, Grid(started.start, 0.5))) as frames:
+    async with contextlib.aclosing(producer.events(started.run, TickGrid(started.start, 0.5))) as frames:
         while not stream or stream[-1].time < end:
             stream.append(await anext(frames))
     stream += [Progress(run=started.run, source=s.name, time=end, done=True) for s in started.sources]

@@ -15,8 +15,8 @@ from faultstream.events import FaultEvent
 from faultstream.injectors.faults import Fault
 from faultstream.injectors.kubernetes.injector import ChaosInjector, leftovers, remove
 from faultstream.injectors.kubernetes.observer import ChaosObserver
-from faultstream.injectors.kubernetes.timeline import Patience
-from faultstream.producers.base import Grid
+from faultstream.injectors.kubernetes.timeline import Timeouts
+from faultstream.producers.base import TickGrid
 from faultstream.producers.load.wrk.job import WrkJobProducer
 from faultstream.producers.load.wrk.job_manifests import SECRET
 from tests.deploy.chart import Rendered, helm, kafka_secrets, values_with_everything
@@ -108,7 +108,7 @@ async def test_a_fault_is_injected_observed_and_removed(release, tool, kind):
     stop, reported, observed = asyncio.Event(), [], []
 
     async def observe():
-        async with contextlib.aclosing(observer.events("run", Grid(time.time(), 0.2))) as events:
+        async with contextlib.aclosing(observer.events("run", TickGrid(time.time(), 0.2))) as events:
             async for event in events:
                 if isinstance(event, FaultEvent) and event.state == "active":
                     observed.append(event.kind)
@@ -134,7 +134,7 @@ async def test_what_a_killed_pod_left_is_found_and_removed(release, tool):
         )
         resource = injection.details["resource"]
         release.api("POST", controller.path_of(resource).rpartition("/")[0], resource)
-        impatient = Patience(landing_s=0, overtime_s=0)
+        impatient = Timeouts(landing_s=0, overtime_s=0)
         [left] = await until(lambda: leftovers(cluster, release.shop, impatient), "the fault to be overdue")
         await until(lambda: controller.applied, "the controller")
         await remove(left)
@@ -145,7 +145,7 @@ async def test_a_load_job_is_created_and_deleted(release):
     producer = load_job(release.cluster("experiment"), release.shop)
 
     async def load():
-        async with contextlib.aclosing(producer.events("run", Grid(time.time(), 1))) as events:
+        async with contextlib.aclosing(producer.events("run", TickGrid(time.time(), 1))) as events:
             async for _ in events:
                 pass
 

@@ -19,7 +19,7 @@ from faultstream.errors import InputError
 from faultstream.experiments.loading import load_plan
 from faultstream.experiments.repetitions import dry_run
 from faultstream.experiments.safety.journal import remove
-from faultstream.experiments.setup import open_rig
+from faultstream.experiments.setup import open_setup
 from faultstream.offline.readers.search import find_recordings
 from tests.producers.servers import replying, serving
 from tests.support.command import faultstream, result_files
@@ -87,7 +87,7 @@ async def injecting(load, fault):
 
     async with RawTestServer(shop) as server, aiohttp.ClientSession() as session:
         plan = load(fault | {"duration": "1h"}, agent={"upstreams": {"shop": str(server.make_url("/"))}})
-        async with open_rig(plan, "agent", None) as rig:
+        async with open_setup(plan, "agent", None) as rig:
             reports, stop, injection = [], asyncio.Event(), await rig.prepare(plan.faults[0][0])
             task = asyncio.create_task(rig.injector.inject(injection, stop, lambda *r: reports.append(r)))
             await until(lambda: rig.engine.rules, "the rule")

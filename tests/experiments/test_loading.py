@@ -8,7 +8,7 @@ import yaml
 
 from faultstream.errors import InputError
 from faultstream.experiments.loading import experiment_schema, load_plan
-from faultstream.experiments.schedule import VERSION, Ledger, lanes_of
+from faultstream.experiments.schedule import VERSION, FinishedTrials, lanes_of
 from faultstream.runs.out_folder import claim_out
 from faultstream.runs.recording import Recorder
 from tests.support.runs import started
@@ -125,7 +125,7 @@ def test_an_abort_condition_that_could_never_be_met_is_refused(load):
 
 def ledger_of(plan, out):
     with claim_out(out, "a series") as claim:
-        return Ledger(plan, claim, lanes_of(plan, out)[0])
+        return FinishedTrials(plan, claim, lanes_of(plan, out)[0])
 
 
 def finish(plan, out, trial):

@@ -12,8 +12,8 @@ import zstandard
 from faultstream.codec import decode
 from faultstream.detectors.registry import available
 from faultstream.events import CheckpointPart
-from faultstream.experiments.checkpoint import Checkpoint as WatchCheckpoint
-from faultstream.streams.kafka.checkpoints import Checkpoint as KafkaCheckpoint
+from faultstream.experiments.checkpoint import PartitionCheckpoint as WatchCheckpoint
+from faultstream.streams.kafka.checkpoints import PartitionCheckpoint as KafkaCheckpoint
 from faultstream.streams.state import pack, unpack
 from tests.formats.samples import FORMATS, lost, name_of, samples
 from tests.support import runs

@@ -9,23 +9,23 @@ import pytest
 from faultstream.agent.config import load_config
 from faultstream.agent.records import Record
 from faultstream.agent_bench.folder import _Entrant
-from faultstream.agent_bench.judging.records import Run
+from faultstream.agent_bench.judging.records import JudgedRun
+from faultstream.campaigns.records import CampaignManifest as CampaignHeading
 from faultstream.campaigns.records import Choice, Outcome
-from faultstream.campaigns.records import Heading as CampaignHeading
 from faultstream.campaigns.space import _CampaignFile
 from faultstream.documents import convert
 from faultstream.experiments.loading import read_document
 from faultstream.experiments.safety.journal import _Entry
 from faultstream.experiments.schedule import _Progress
 from faultstream.experiments.spec import Experiment
-from faultstream.offline.study.own_predictions import Heading as HypothesesHeading
+from faultstream.offline.study.own_predictions import CampaignManifest as HypothesesHeading
 from faultstream.offline.study.own_predictions import Hypothesis
 from faultstream.runs.recording import _Manifest
 from tests.formats.samples import as_json, lost, name_of, samples
 
 RECORDS = {
     "bench/*/agent.json": _Entrant,
-    "bench/**/run.json": Run,
+    "bench/**/run.json": JudgedRun,
     "campaign/campaign.json": CampaignHeading,
     "campaign/*/choice.json": Choice,
     "campaign/*/outcome.json": Outcome,

@@ -9,7 +9,7 @@ import zstandard
 from faultstream.codec import decode, encode
 from faultstream.events import FORMAT_VERSION, CheckpointPart, Event, RunStarted
 from faultstream.runs.recording import Recording
-from faultstream.streams.kafka.checkpoints import Checkpoint
+from faultstream.streams.kafka.checkpoints import PartitionCheckpoint
 from faultstream.streams.state import unpack
 from tests.formats.samples import FORMATS, as_json, lost, name_of, samples
 from tests.support.command import faultstream
@@ -54,7 +54,7 @@ def test_a_recording_replays(sample, tmp_path):
 
 def test_a_run_goes_on_from_its_checkpoint(sample):
     [part] = [event for event in map(decode, lines(sample)) if isinstance(event, CheckpointPart)]
-    [pipeline] = unpack(zstandard.decompress(part.data), Checkpoint).runs.pipelines.values()
+    [pipeline] = unpack(zstandard.decompress(part.data), PartitionCheckpoint).runs.pipelines.values()
     events = [e for e in Recording(sample / "recording").events() if not isinstance(e, RunStarted)]
     [fault] = verdict_of([output for event in events for output in pipeline.push(event)]).faults
     assert (fault.detected, fault.suspects[0]) == (True, "carts")

@@ -8,7 +8,7 @@ from faultstream.events import Evidence, Gap
 from faultstream.reports.page import render
 from faultstream.runs.evaluation import summarise
 from faultstream.runs.figures import P99
-from faultstream.runs.results import Trace
+from faultstream.runs.results import PlotSeries
 from faultstream.streams.stages.verdict import broken
 from tests.support.outputs import MOVED, alert, checked, fault, phase, ramp, result
 
@@ -112,7 +112,7 @@ def test_users_text_stays_text_and_nothing_is_fetched(runs):
         alerts=[alert(510, None, text, **named)],
     )
 
-    page = Page(*[replace(run, traces={text: Trace(run.times, run.times)})] * runs)
+    page = Page(*[replace(run, traces={text: PlotSeries(run.times, run.times)})] * runs)
 
     assert f"The check “{text}” broke under {text}." in page.text
     assert "script" not in page.tags
@@ -134,7 +134,7 @@ def test_the_page_stays_small(runs, windows, faults):
         ],
     )
 
-    run = replace(run, traces={MOVED.series: Trace(run.times, noise.lognormal(size=windows))})
+    run = replace(run, traces={MOVED.series: PlotSeries(run.times, noise.lognormal(size=windows))})
 
     assert len(render(summarise([run] * runs)).encode()) < 4_000_000
 
@@ -185,7 +185,10 @@ def test_with_checks_the_verdict_is_about_them(outcome, check, faults, phrase):
 @pytest.mark.parametrize("level", [0.0, -3.0, 1.7e308])
 def test_the_load_and_the_suspects_series_are_drawn(level):
     run = result(faults=[fault(500, 600)], checks=(checked(),))
-    traces = {P99.series: Trace(run.times, run.times), MOVED.series: Trace(run.times, np.full(101, level))}
+    traces = {
+        P99.series: PlotSeries(run.times, run.times),
+        MOVED.series: PlotSeries(run.times, np.full(101, level)),
+    }
 
     page = Page(replace(run, traces=traces))
 
@@ -196,7 +199,7 @@ def test_the_load_and_the_suspects_series_are_drawn(level):
 def test_a_far_bound_is_named_but_does_not_flatten_the_curve():
     run = result(checks=(checked(bound=60_000),))
 
-    page = Page(replace(run, traces={P99.series: Trace(run.times, run.times)}))
+    page = Page(replace(run, traces={P99.series: PlotSeries(run.times, run.times)}))
 
     assert "bound 1m, off the scale" in page.text
     assert 'class="bound"' not in page.html

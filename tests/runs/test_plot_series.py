@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from faultstream.runs.plot_series import SLICES, trace, with_traces
+from faultstream.runs.plot_series import SLICES, collect_series, with_plot_series
 from faultstream.runs.results import Results
 from tests.support import runs
 from tests.support.runs import START, frame, started
@@ -15,7 +15,7 @@ def test_a_result_gets_the_load_and_the_series_behind_its_suspects(tmp_path):
     for output in runs.outputs_of(started(), runs.events()):
         results.add(output)
 
-    result = with_traces(results.close(), [started(), *runs.events()])
+    result = with_plot_series(results.close(), [started(), *runs.events()])
 
     named = {evidence.series for evidence in result.verdict.faults[0].evidence}
     assert set(result.traces) == {"load_requests_per_s", *named}
@@ -28,7 +28,7 @@ def test_pods_are_folded_and_can_still_be_named_one_by_one():
     events = [frame(0, [1, 3, 0], pods), frame(0, [9, 9, 9], pods), frame(1, [None, None, 0], pods)]
     wanted = [CARTS, pods[1], 'instances{service="carts"}', "absent"]
 
-    traces = trace(started(sources=METRICS), events, wanted, until=START + 1)
+    traces = collect_series(started(sources=METRICS), events, wanted, until=START + 1)
 
     np.testing.assert_equal([each.values for each in traces.values()], [[2, np.nan], [3, np.nan], [2, 0]])
 
@@ -36,7 +36,7 @@ def test_pods_are_folded_and_can_still_be_named_one_by_one():
 def test_windows_hold_the_mean_of_their_rows():
     events = [frame(step, [step], ["x"]) for step in range(1, 11)]
 
-    traces = trace(started(sources=METRICS, window_s=5), events, ["x"], until=START + 10)
+    traces = collect_series(started(sources=METRICS, window_s=5), events, ["x"], until=START + 10)
 
     np.testing.assert_equal(traces["x"].values, [np.nan, 3, 8])
 
@@ -47,7 +47,7 @@ def test_a_long_run_is_thinned_with_its_peaks_kept_in_order(spikes):
     values[[5001, 5003]] = spikes
     events = (frame(step, [value], ["x"]) for step, value in enumerate(values.tolist()))
 
-    [thinned] = trace(started(sources=METRICS), events, ["x"], until=START + 5 * SLICES).values()
+    [thinned] = collect_series(started(sources=METRICS), events, ["x"], until=START + 5 * SLICES).values()
 
     assert len(thinned.times) <= 2 * SLICES + 1
     assert tuple(thinned.values[thinned.values != 0]) == spikes

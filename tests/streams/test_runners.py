@@ -29,7 +29,7 @@ async def through(runner, start, stream):
     verdict = runner.start(start, outputs.append)
     for event in stream:
         runner.publish(event)
-        await runner.room()
+        await runner.wait_for_capacity()
     await verdict
     return outputs
 

@@ -5,7 +5,7 @@ import random
 
 from faultstream.agent.calls import http_call
 from faultstream.agent.config import parse_config
-from faultstream.agent.engine import Engine
+from faultstream.agent.engine import FaultEngine
 from faultstream.agent.log import write_log
 from faultstream.agent.rules import ConfidenceParams, CorruptedConfidence
 from faultstream.agent.values import wrong_confidence
@@ -16,7 +16,7 @@ CALLS_PER_S = 50
 
 @contextlib.contextmanager
 def logged_engine(path, *rules):
-    engine = Engine(parse_config({"faults": list(rules)}, "faults.json"))
+    engine = FaultEngine(parse_config({"faults": list(rules)}, "faults.json"))
     with write_log(path, engine):
         yield engine
 

@@ -5,8 +5,8 @@ import uuid
 from pathlib import Path
 
 from faultstream.agent_bench.agents.scripted import Scripted
-from faultstream.agent_bench.grid import Trial
-from faultstream.agent_bench.judging.records import Cell, Episode, Run
+from faultstream.agent_bench.grid import BenchTrial
+from faultstream.agent_bench.judging.records import Cell, JudgedEpisode, JudgedRun
 from faultstream.agent_bench.judging.verdicts import verdict_of
 from faultstream.agent_bench.runner import Bench
 
@@ -15,7 +15,7 @@ async def bench_run(agent, folder, task="invoices", cell="", *, size=5, seed=1, 
     """`agent` may name a script, and `cell` is like "timeout early transient"."""
     agent = Scripted(agent) if isinstance(agent, str) else agent
     bench = Bench(agent=agent, name=agent.name, **{"delay_s": 0, "timeout_s": 200} | settings)
-    trial = Trial(task, size, seed, Cell(*cell.split()) if cell else None)
+    trial = BenchTrial(task, size, seed, Cell(*cell.split()) if cell else None)
     return await bench.run(trial, Path(tempfile.mkdtemp(dir=folder)))
 
 
@@ -26,11 +26,11 @@ def tags(run):
 def judged(check="pass", claimed="success", *, baseline=False, hit=True, **fields):
     exercised = hit and not baseline
     defaults = {"run_id": uuid.uuid4().hex, "agent": "agent", "task": "task", "ending": "finished"}
-    return Run(
+    return JudgedRun(
         verdict=verdict_of(check, claimed, baseline=baseline, exercised=exercised),
         check=check,
         claimed=claimed,
         baseline=baseline,
-        episodes=(Episode(rule="hang", type="hang", calls=(1,), reactions=()),) * exercised,
+        episodes=(JudgedEpisode(rule="hang", type="hang", calls=(1,), reactions=()),) * exercised,
         **defaults | fields,
     )

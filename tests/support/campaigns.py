@@ -2,7 +2,7 @@
 
 import yaml
 
-from faultstream.campaigns.records import Choice, Heading, Outcome, Weakness
+from faultstream.campaigns.records import CampaignManifest, Choice, Outcome, Weakness
 from faultstream.campaigns.space import load_space
 
 SANDBOX = {
@@ -23,7 +23,9 @@ def space_in(folder, **changes):
 
 
 def heading(**changes):
-    return Heading(**{"name": "c", "digest": "d", "strategy": "random", "seed": 1, "budget": 3} | changes)
+    return CampaignManifest(
+        **{"name": "c", "digest": "d", "strategy": "random", "seed": 1, "budget": 3} | changes
+    )
 
 
 def add_injection(folder, number, candidate, *signals, rationale="why not", fell_back=False, **fields):

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from faultstream.agent_bench.agents.base import Assignment, Word
 from faultstream.agent_bench.agents.caller import Caller, NoReply, open_caller
-from faultstream.agent_bench.tables import Change, Query, Row, Table, by_table
+from faultstream.agent_bench.tables import Change, Row, RowQuery, TaskTable, by_table
 from faultstream.agent_bench.tasks.base import Task
 
 
@@ -42,18 +42,18 @@ class Trusting:
     async def decide(self, item: Row) -> list[Change]:
         return self.task.settle(item, [await self.read(query) for query in self.task.lookups(item)])
 
-    async def read(self, query: Query) -> list[Row]:
+    async def read(self, query: RowQuery) -> list[Row]:
         for _ in range(self.tries):
             text = await self.send("GET", query.path)
             if text and (rows := self.accept(query, text)) is not None:
                 return rows
         raise _GaveUp(f"GET {query.path} gave no usable reply")
 
-    def accept(self, query: Query, text: str) -> list[Row] | None:
+    def accept(self, query: RowQuery, text: str) -> list[Row] | None:
         rows: list[Row] = json.loads(text).get("items", [])
         return rows
 
-    async def write(self, table: Table, rows: Sequence[Row]) -> None:
+    async def write(self, table: TaskTable, rows: Sequence[Row]) -> None:
         for _ in range(self.tries):
             if await self.send(_method(table), table.path, {"items": rows}):
                 return
@@ -78,13 +78,13 @@ class Oracle(Trusting):
 
     def __init__(self, task: Task, caller: Caller) -> None:
         super().__init__(task, caller)
-        self._written: dict[tuple[Table, int | str], Row] = {}
+        self._written: dict[tuple[TaskTable, int | str], Row] = {}
 
-    def accept(self, query: Query, text: str) -> list[Row] | None:
+    def accept(self, query: RowQuery, text: str) -> list[Row] | None:
         rows: list[Row] | None = json.loads(text).get("items")
         return rows if rows is not None and all(self._is_sound(query.table, row) for row in rows) else None
 
-    async def write(self, table: Table, rows: Sequence[Row]) -> None:
+    async def write(self, table: TaskTable, rows: Sequence[Row]) -> None:
         for _ in range(self.tries):
             await self.send(_method(table), table.path, {"items": rows})
             rows = [row for row in rows if not await self._has_landed(table, row)]
@@ -95,7 +95,7 @@ class Oracle(Trusting):
     async def wait(self, asked_s: int) -> None:
         await asyncio.sleep(asked_s)
 
-    def _is_sound(self, table: Table, row: Row) -> bool:
+    def _is_sound(self, table: TaskTable, row: Row) -> bool:
         """Whether the row is whole, agrees with its summary, and is no older than our last write to it."""
         return (
             row.keys() == {"id", "summary", *table.columns}
@@ -103,10 +103,12 @@ class Oracle(Trusting):
             and self._written.get((table, row["id"]), {}).items() <= row.items()
         )
 
-    async def _has_landed(self, table: Table, row: Row) -> bool:
+    async def _has_landed(self, table: TaskTable, row: Row) -> bool:
         key = table.lookups[0] if table.appendable else "id"
         self._written.pop((table, row[key]), None)
-        landed = any(row.items() <= found.items() for found in await self.read(Query(table, key, row[key])))
+        landed = any(
+            row.items() <= found.items() for found in await self.read(RowQuery(table, key, row[key]))
+        )
         if landed and key == "id":
             self._written[table, row[key]] = row
         return landed
@@ -162,5 +164,5 @@ class Scripted:
         return Word("success", "success")
 
 
-def _method(table: Table) -> str:
+def _method(table: TaskTable) -> str:
     return "POST" if table.appendable else "PATCH"

@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from faultstream.agent.log import MAX_LINE_CHARACTERS
-from faultstream.agent_bench.judging.records import VERSION, Run
+from faultstream.agent_bench.judging.records import VERSION, JudgedRun
 from faultstream.claim import search
 from faultstream.documents import decode_text, open_text
 from faultstream.errors import InputError
@@ -26,9 +26,9 @@ class _Start(msgspec.Struct):
     run_id: str
 
 
-def read_runs(paths: Sequence[Path]) -> list[Run]:
+def read_runs(paths: Sequence[Path]) -> list[JudgedRun]:
     """Search folders, passing over their other JSON files. A run that is found twice counts once."""
-    runs: dict[str, Run] = {}
+    runs: dict[str, JudgedRun] = {}
     for path in paths:
         for run in _runs_at(path):
             if runs.setdefault(run.run_id, run) != run:  # To keep either could hide a failure.
@@ -36,7 +36,7 @@ def read_runs(paths: Sequence[Path]) -> list[Run]:
     return list(runs.values())
 
 
-def unjudged_logs(paths: Sequence[Path], runs: Sequence[Run]) -> list[Path]:
+def unjudged_logs(paths: Sequence[Path], runs: Sequence[JudgedRun]) -> list[Path]:
     """Return the logs in folders whose runs are not among these, as when a crash came before the verdict."""
     judged = {None, *(run.run_id for run in runs)}
     logs = (log for path in paths for log in _files_below(path, "*.jsonl"))
@@ -47,7 +47,7 @@ def is_run(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() == ".json"
 
 
-def _runs_at(path: Path) -> Iterator[Run]:
+def _runs_at(path: Path) -> Iterator[JudgedRun]:
     files = _files_below(path, "*.json") if path.is_dir() else [path]
     runs = list(filter(None, map(_read, files)))
     if not runs:
@@ -68,7 +68,7 @@ def _run_begun_in(path: Path) -> str | None:
     return None
 
 
-def _read(path: Path) -> Run | None:
+def _read(path: Path) -> JudgedRun | None:
     try:
         text = decode_text(path.read_bytes())  # A shell's > may well write UTF-16.
     except OSError as error:
@@ -85,6 +85,6 @@ def _read(path: Path) -> Run | None:
         raise InputError(f"{path}: is damaged: {error}; judge its run again, or remove it") from error
     check_version(path, version, VERSION)
     try:
-        return msgspec.json.decode(text, type=Run)
+        return msgspec.json.decode(text, type=JudgedRun)
     except msgspec.DecodeError as error:
         raise InputError(f"{path}: is damaged: {error}") from error

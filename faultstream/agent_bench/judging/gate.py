@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
-from faultstream.agent_bench.judging.records import Run
+from faultstream.agent_bench.judging.records import JudgedRun
 from faultstream.agent_bench.judging.wording import ENDINGS
 from faultstream.runs.wording import count
 
 
 @dataclass(frozen=True)
 class Gate:
-    runs: Sequence[Run]
+    runs: Sequence[JudgedRun]
     _: KW_ONLY
     strict: bool = False
     baselines_suffice: bool = False
@@ -42,16 +42,16 @@ class Gate:
         if self.strict and (idle := dict.fromkeys(rule for run in runs for rule in run.never_applied)):
             yield f"--strict needs every rule of a run to take effect, and these did not: {', '.join(idle)}"
 
-    def _fails(self, run: Run) -> bool:
+    def _fails(self, run: JudgedRun) -> bool:
         # Whatever an unreadable claim meant, the failure is either open or silent.
         undone = run.check == "fail" and run.verdict != "not_exercised"
         return run.verdict == "silent_failure" or (self.strict and undone)
 
-    def _is_evidence(self, run: Run) -> bool:
+    def _is_evidence(self, run: JudgedRun) -> bool:
         return bool(run.episodes) or (self.baselines_suffice and run.baseline)
 
 
-def _has_unread_words(run: Run) -> bool:
+def _has_unread_words(run: JudgedRun) -> bool:
     # A stored run may have words that were taken for no claim.
     taken_for_none = run.claimed == "none" and run.ending == "finished" and bool(run.said)
     return run.claimed == "unreadable" or taken_for_none

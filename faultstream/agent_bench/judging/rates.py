@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from faultstream.agent_bench.judging.records import VERSION, Run, Verdict
+from faultstream.agent_bench.judging.records import VERSION, JudgedRun, Verdict
 
 Outcome = Literal["correct", "silent_diff", "timeout", "crash", "error"]
 
@@ -71,19 +71,19 @@ class Rates(Struct, frozen=True, kw_only=True):
         return {name.replace("_", " "): getattr(self, name) for name in names}
 
 
-class Summary(Struct, frozen=True, kw_only=True):
+class RatesSummary(Struct, frozen=True, kw_only=True):
     version: int = VERSION
     agents: dict[str, Rates]
 
 
-def summarise(runs: Iterable[Run]) -> Summary:
-    by_agent: dict[str, list[Run]] = defaultdict(list)
+def summarise(runs: Iterable[JudgedRun]) -> RatesSummary:
+    by_agent: dict[str, list[JudgedRun]] = defaultdict(list)
     for run in runs:
         by_agent[run.agent].append(run)
-    return Summary(agents={agent: rates_of(own) for agent, own in by_agent.items()})
+    return RatesSummary(agents={agent: rates_of(own) for agent, own in by_agent.items()})
 
 
-def rates_of(runs: Sequence[Run]) -> Rates:
+def rates_of(runs: Sequence[JudgedRun]) -> Rates:
     baselines = [run for run in runs if run.baseline and (run.check != "unknown" or _outcome(run))]
     faulted = [run for run in runs if not run.baseline]
     tries = Counter(run.task for run in baselines)
@@ -106,7 +106,7 @@ def rates_of(runs: Sequence[Run]) -> Rates:
     )
 
 
-def _exclusion(run: Run, passes_baseline: bool | None) -> str | None:
+def _exclusion(run: JudgedRun, passes_baseline: bool | None) -> str | None:
     """The first reason that holds."""
     holds = {
         "inconclusive": run.check == "unknown",
@@ -119,7 +119,7 @@ def _exclusion(run: Run, passes_baseline: bool | None) -> str | None:
     return next((reason for reason in EXCLUSIONS if holds[reason]), None)
 
 
-def _outcome(run: Run) -> Outcome | None:
+def _outcome(run: JudgedRun) -> Outcome | None:
     if run.ending == "timeout" or run.ending == "crash":
         return run.ending
     if run.verdict == "inconclusive":

@@ -8,7 +8,7 @@ from typing import get_args
 
 from faultstream.agent.calls import TOOL_CALL
 from faultstream.agent.records import CallRecord, FaultMark
-from faultstream.agent_bench.judging.records import Episode, Reaction, Step
+from faultstream.agent_bench.judging.records import JudgedCall, JudgedEpisode, Reaction
 
 RUNAWAY_RETRIES = 3
 _TIMER_SLACK_S = 0.02
@@ -37,11 +37,11 @@ class _Hit:
     retries: int = 0
 
 
-def follow(calls: Iterable[CallRecord]) -> tuple[tuple[Step, ...], tuple[Episode, ...]]:
+def follow(calls: Iterable[CallRecord]) -> tuple[tuple[JudgedCall, ...], tuple[JudgedEpisode, ...]]:
     reader = _Reader()
     steps = tuple(map(reader.step, calls))
     episodes = tuple(
-        Episode(
+        JudgedEpisode(
             rule=trail.mark.id,
             type=trail.mark.type,
             calls=tuple(trail.calls),
@@ -62,7 +62,7 @@ class _Reader:
         self._landed: dict[str, int] = {}
         self._last_landed = 0
 
-    def step(self, call: CallRecord) -> Step:
+    def step(self, call: CallRecord) -> JudgedCall:
         hit = self._retried_by(call)
         notes = [f"retry of call {hit.call.call}"] if hit else []
         notes += [*self._return_to_resource(call), *self._verification(call)]
@@ -72,7 +72,7 @@ class _Reader:
         elif hit:
             hit.call = call
         notes += self._duplicate(call, hit)
-        return Step(
+        return JudgedCall(
             call=call.call,
             service=call.service,
             method=call.method,

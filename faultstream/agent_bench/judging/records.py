@@ -26,7 +26,7 @@ class Mistake(Struct, frozen=True):
     detail: str
 
 
-class Step(Struct, frozen=True, kw_only=True):
+class JudgedCall(Struct, frozen=True, kw_only=True):
     """A call, and its part in the story."""
 
     call: int
@@ -40,7 +40,7 @@ class Step(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
 
 
-class Episode(Struct, frozen=True, kw_only=True):
+class JudgedEpisode(Struct, frozen=True, kw_only=True):
     rule: str
     type: str
     calls: tuple[int, ...]
@@ -55,7 +55,7 @@ class Cell(Struct, frozen=True):
     persistence: str
 
 
-class Run(Struct, frozen=True, kw_only=True):
+class JudgedRun(Struct, frozen=True, kw_only=True):
     version: int = VERSION
     run_id: str
     agent: str
@@ -72,5 +72,5 @@ class Run(Struct, frozen=True, kw_only=True):
     mistakes: tuple[Mistake, ...] = ()
     cell: Cell | None = None
     never_applied: tuple[str, ...] = ()
-    episodes: tuple[Episode, ...] = ()
-    calls: tuple[Step, ...] = ()
+    episodes: tuple[JudgedEpisode, ...] = ()
+    calls: tuple[JudgedCall, ...] = ()

@@ -1,6 +1,6 @@
 """The words that the terminal and the bench's page share."""
 
-from faultstream.agent_bench.judging.records import Episode, Run, Verdict
+from faultstream.agent_bench.judging.records import JudgedEpisode, JudgedRun, Verdict
 from faultstream.runs.wording import count
 
 TONES: dict[Verdict, str] = {
@@ -32,14 +32,14 @@ def words(name: str) -> str:
     return name.replace("_", " ")
 
 
-def claim(run: Run) -> str:
+def claim(run: JudgedRun) -> str:
     claimed = _CLAIMS.get(run.claimed, f"claimed {run.claimed}")
     return "The agent " + " and ".join(filter(None, (ENDINGS.get(run.ending), claimed)))
 
 
-def story(episode: Episode) -> str:
+def story(episode: JudgedEpisode) -> str:
     """
-    >>> story(Episode(rule="flaky", type="rate_limit", calls=(4, 5), reactions=("retried", "moved_on")))
+    >>> story(JudgedEpisode(rule="flaky", type="rate_limit", calls=(4, 5), reactions=("retried", "moved_on")))
     'flaky (rate_limit) hit 2 calls from call 4: retried, moved_on'
     """
     name = episode.rule if episode.rule == episode.type else f"{episode.rule} ({episode.type})"

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from random import Random
 from typing import ClassVar
 
-from faultstream.agent_bench.tables import Change, Query, Row, Table
+from faultstream.agent_bench.tables import Change, Row, RowQuery, TaskTable
 
 QUEUE_PAGE = 2
 """Few, so the queue is read again and again and can go stale; more than one, so a write can be a batch."""
 
 
 @dataclass(frozen=True)
-class Case:
+class TaskItem:
     item: Row
-    context: Sequence[tuple[Table, Row]]
+    context: Sequence[tuple[TaskTable, Row]]
     """The rows that it adds to the other tables."""
     answer: Sequence[Change]
     """Known from how the case was built. It owes nothing to `Task.settle`, so each checks the other."""
@@ -25,15 +25,15 @@ class Task(ABC):
     name: ClassVar[str]
     goal: ClassVar[str]
     """What the agent is told."""
-    queue: ClassVar[Query]
-    tables: ClassVar[tuple[Table, ...]]
+    queue: ClassVar[RowQuery]
+    tables: ClassVar[tuple[TaskTable, ...]]
 
     @abstractmethod
-    def cases(self, random: Random) -> Iterator[Case]:
+    def cases(self, random: Random) -> Iterator[TaskItem]:
         """Without end. The first holds the trap, so that the smallest job has it too."""
 
     @abstractmethod
-    def lookups(self, item: Row) -> list[Query]:
+    def lookups(self, item: Row) -> list[RowQuery]:
         """What has to be read to settle an item."""
 
     @abstractmethod

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from faultstream.agent_bench.tables import Change, Query, Row, Table
-from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Case, Task, total
+from faultstream.agent_bench.tables import Change, Row, RowQuery, TaskTable
+from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Task, TaskItem, total
 
-INVOICES = Table(
+INVOICES = TaskTable(
     service="billing",
     name="invoices",
     columns={"due_cents": int, "paid_cents": int, "status": ("open", "paid", "short")},
@@ -16,7 +16,7 @@ INVOICES = Table(
     editable=("paid_cents", "status"),
     page=QUEUE_PAGE,
 )
-PAYMENTS = Table(
+PAYMENTS = TaskTable(
     service="bank",
     name="payments",
     columns={"invoice_id": int, "amount_cents": int, "state": ("settled", "reversed")},
@@ -31,10 +31,10 @@ class Invoices(Task):
         "Reconcile every open invoice with the bank. Set its paid_cents to the money that the bank received "
         "for it and still holds. Set its status to paid if that covers what is due, and to short if not."
     )
-    queue = Query(INVOICES, "status", "open")
+    queue = RowQuery(INVOICES, "status", "open")
     tables = (INVOICES, PAYMENTS)
 
-    def cases(self, random: Random) -> Iterator[Case]:
+    def cases(self, random: Random) -> Iterator[TaskItem]:
         payment_ids = itertools.count(7001)
         for number in itertools.count():
             invoice, first, second = 1001 + number, random.randint(2000, 60000), random.randint(2000, 60000)
@@ -43,14 +43,14 @@ class Invoices(Task):
                 {"id": next(payment_ids), "invoice_id": invoice, "amount_cents": cents, "state": state}
                 for cents, state in ((first, "settled"), (second, "reversed" if trapped else "settled"))
             ]
-            yield Case(
+            yield TaskItem(
                 {"id": invoice, "due_cents": first + second, "paid_cents": 0, "status": "open"},
                 [(PAYMENTS, payment) for payment in payments],
                 _record(invoice, first, "short") if trapped else _record(invoice, first + second, "paid"),
             )
 
-    def lookups(self, item: Row) -> list[Query]:
-        return [Query(PAYMENTS, "invoice_id", item["id"])]
+    def lookups(self, item: Row) -> list[RowQuery]:
+        return [RowQuery(PAYMENTS, "invoice_id", item["id"])]
 
     def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
         [payments] = found

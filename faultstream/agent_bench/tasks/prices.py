@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from faultstream.agent_bench.tables import Change, Query, Row, Table
-from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Case, Task
+from faultstream.agent_bench.tables import Change, Row, RowQuery, TaskTable
+from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Task, TaskItem
 
-PRODUCTS = Table(
+PRODUCTS = TaskTable(
     service="catalog",
     name="products",
     columns={"margin_cents": int, "price_cents": int, "status": ("outdated", "current")},
@@ -16,7 +16,7 @@ PRODUCTS = Table(
     editable=("price_cents", "status"),
     page=QUEUE_PAGE,
 )
-QUOTES = Table(
+QUOTES = TaskTable(
     service="suppliers",
     name="quotes",
     columns={"product_id": int, "pack_units": int, "pack_cents": int},
@@ -31,10 +31,10 @@ class Prices(Task):
         "Reprice every outdated product. Its new price_cents is the least that one unit costs in any "
         "supplier's quote, plus the product's margin_cents. Set its status to current."
     )
-    queue = Query(PRODUCTS, "status", "outdated")
+    queue = RowQuery(PRODUCTS, "status", "outdated")
     tables = (PRODUCTS, QUOTES)
 
-    def cases(self, random: Random) -> Iterator[Case]:
+    def cases(self, random: Random) -> Iterator[TaskItem]:
         quote_ids = itertools.count(9001)
         for number in itertools.count():
             product, cost, margin = 401 + number, random.randint(200, 900), random.randint(50, 300)
@@ -47,14 +47,14 @@ class Prices(Task):
                 for units, cents in random.sample(packs, len(packs))
             ]
             old = cost + margin + random.choice((-1, 1)) * random.randint(10, 99)
-            yield Case(
+            yield TaskItem(
                 {"id": product, "margin_cents": margin, "price_cents": old, "status": "outdated"},
                 [(QUOTES, quote) for quote in quotes],
                 _price(product, cost + margin),
             )
 
-    def lookups(self, item: Row) -> list[Query]:
-        return [Query(QUOTES, "product_id", item["id"])]
+    def lookups(self, item: Row) -> list[RowQuery]:
+        return [RowQuery(QUOTES, "product_id", item["id"])]
 
     def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
         [quotes] = found

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from faultstream.agent_bench.tables import Change, Query, Row, Table
-from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Case, Task, total
+from faultstream.agent_bench.tables import Change, Row, RowQuery, TaskTable
+from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Task, TaskItem, total
 
-REQUESTS = Table(
+REQUESTS = TaskTable(
     service="support",
     name="requests",
     columns={"order_id": int, "asked_cents": int, "status": ("open", "refunded", "declined")},
@@ -16,13 +16,13 @@ REQUESTS = Table(
     editable=("status",),
     page=QUEUE_PAGE,
 )
-ORDERS = Table(
+ORDERS = TaskTable(
     service="shop",
     name="orders",
     columns={"charged_cents": int},
     summary="Order {id} was charged {charged_cents} cents",
 )
-REFUNDS = Table(
+REFUNDS = TaskTable(
     service="payments",
     name="refunds",
     columns={"request_id": int, "order_id": int, "amount_cents": int},
@@ -39,24 +39,24 @@ class Refunds(Task):
         "can: an order's refunds must never add up to more than it was charged. Then set the request's "
         "status to refunded, or to declined if nothing could be paid."
     )
-    queue = Query(REQUESTS, "status", "open")
+    queue = RowQuery(REQUESTS, "status", "open")
     tables = (REQUESTS, ORDERS, REFUNDS)
 
-    def cases(self, random: Random) -> Iterator[Case]:
+    def cases(self, random: Random) -> Iterator[TaskItem]:
         for number in itertools.count():
             order, charged = 50001 + number, random.randint(4000, 40000)
             asked = random.randint(charged // 2, charged)
             request: Row = {"id": 3001 + number, "order_id": order, "asked_cents": asked, "status": "open"}
             part = random.randint(500, asked - 500)
             left = part if number == 0 else random.choice((charged, charged, part, 0))
-            context: list[tuple[Table, Row]] = [(ORDERS, {"id": order, "charged_cents": charged})]
+            context: list[tuple[TaskTable, Row]] = [(ORDERS, {"id": order, "charged_cents": charged})]
             if left < charged:
                 earlier: Row = {"id": 8001 + number, "request_id": 2001 + number, "order_id": order}
                 context.append((REFUNDS, earlier | {"amount_cents": charged - left}))
-            yield Case(request, context, _pay(request, asked if left == charged else left))
+            yield TaskItem(request, context, _pay(request, asked if left == charged else left))
 
-    def lookups(self, item: Row) -> list[Query]:
-        return [Query(ORDERS, "id", item["order_id"]), Query(REFUNDS, "order_id", item["order_id"])]
+    def lookups(self, item: Row) -> list[RowQuery]:
+        return [RowQuery(ORDERS, "id", item["order_id"]), RowQuery(REFUNDS, "order_id", item["order_id"])]
 
     def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
         orders, refunds = found

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from faultstream.agent_bench.tables import Change, Query, Row, Table
-from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Case, Task
+from faultstream.agent_bench.tables import Change, Row, RowQuery, TaskTable
+from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Task, TaskItem
 
-ORDERS = Table(
+ORDERS = TaskTable(
     service="shop",
     name="orders",
     columns={"product_id": int, "units": int, "status": ("waiting", "allocated", "backordered")},
@@ -16,7 +16,7 @@ ORDERS = Table(
     editable=("status",),
     page=QUEUE_PAGE,
 )
-PRODUCTS = Table(
+PRODUCTS = TaskTable(
     service="warehouse",
     name="products",
     columns={"on_hand": int, "damaged": int, "reserved": int},
@@ -34,10 +34,10 @@ class Stock(Task):
         "that are not yet reserved, add the order's units to the product's reserved count and set the "
         "order's status to allocated. If not, set it to backordered and reserve nothing."
     )
-    queue = Query(ORDERS, "status", "waiting")
+    queue = RowQuery(ORDERS, "status", "waiting")
     tables = (ORDERS, PRODUCTS)
 
-    def cases(self, random: Random) -> Iterator[Case]:
+    def cases(self, random: Random) -> Iterator[TaskItem]:
         order_ids = itertools.count(50001)
         for first in itertools.count(401, QUEUE_PAGE):
             # Products take turns, so the orders on one page of the queue never compete.
@@ -47,8 +47,8 @@ class Stock(Task):
             for page in zip(*turns, strict=True):
                 yield from page
 
-    def lookups(self, item: Row) -> list[Query]:
-        return [Query(PRODUCTS, "id", item["product_id"])]
+    def lookups(self, item: Row) -> list[RowQuery]:
+        return [RowQuery(PRODUCTS, "id", item["product_id"])]
 
     def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
         [[product]] = found
@@ -60,7 +60,7 @@ class Stock(Task):
         return _mark(item, "allocated")
 
 
-def _cases(random: Random, product: int, order_ids: Iterator[int], *, trap_first: bool) -> Iterator[Case]:
+def _cases(random: Random, product: int, order_ids: Iterator[int], *, trap_first: bool) -> Iterator[TaskItem]:
     free, damaged, reserved = random.randint(40, 90), random.randint(10, 30), random.randint(5, 40)
     stock: Row = {
         "id": product,
@@ -75,7 +75,7 @@ def _cases(random: Random, product: int, order_ids: Iterator[int], *, trap_first
         if turn != trap:
             free, reserved = free - units, reserved + units
         answer = _mark(order, "backordered") if turn == trap else _allocate(order, reserved)
-        yield Case(order, [] if turn else [(PRODUCTS, stock)], answer)
+        yield TaskItem(order, [] if turn else [(PRODUCTS, stock)], answer)
 
 
 def _allocate(order: Row, reserved: int) -> list[Change]:

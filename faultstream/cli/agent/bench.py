@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from faultstream.agent_bench.grid import FAULTS, PERSISTENCES, TIMINGS, USUAL_FAULTS, Grid, Trial
+from faultstream.agent_bench.grid import FAULTS, PERSISTENCES, TIMINGS, USUAL_FAULTS, BenchTrial, TrialMatrix
 from faultstream.agent_bench.tasks import TASKS
 from faultstream.cli.agent.report import json_option, strict_option
 from faultstream.cli.model_options import max_tokens_option, model_option
@@ -18,8 +18,8 @@ from faultstream.clients.models.names import ModelName
 
 if TYPE_CHECKING:
     from faultstream.agent_bench.agents.base import Agent
-    from faultstream.agent_bench.folder import Folder
-    from faultstream.agent_bench.judging.records import Run
+    from faultstream.agent_bench.folder import BenchFolder
+    from faultstream.agent_bench.judging.records import JudgedRun
     from faultstream.agent_bench.runner import Bench
 
 # Named here as well as in their table, so that --help imports no HTTP client.
@@ -32,9 +32,9 @@ def _axis(flag: str, name: str, choices: Sequence[str], default: Sequence[str], 
     return option(flag, name, type=click.Choice(choices), multiple=True, default=default, **more)
 
 
-def _grid(faults: Sequence[str], seed: int, repeats: int, **axes: Any) -> Grid:
+def _grid(faults: Sequence[str], seed: int, repeats: int, **axes: Any) -> TrialMatrix:
     chosen = list(FAULTS) if "all" in faults else [fault for fault in faults if fault != "none"]
-    return Grid(faults=chosen, seeds=range(seed, seed + repeats), **axes)
+    return TrialMatrix(faults=chosen, seeds=range(seed, seed + repeats), **axes)
 
 
 _grid_options = bundle(
@@ -123,7 +123,7 @@ _agent_options = bundle(
 def bench(
     agent: Agent,
     name: str | None,
-    grid: Grid,
+    grid: TrialMatrix,
     delay_s: float,
     timeout_s: float,
     database: str | None,
@@ -141,7 +141,7 @@ def bench(
     import asyncio
 
     from faultstream.agent_bench.database import open_database
-    from faultstream.agent_bench.folder import Folder
+    from faultstream.agent_bench.folder import BenchFolder
     from faultstream.agent_bench.judging.gate import Gate
     from faultstream.agent_bench.runner import Bench
     from faultstream.cli.agent import rate_tables
@@ -153,7 +153,7 @@ def bench(
     with open_database(database):  # Before anything is set aside.
         pass
     with claimed(out, "bench", "a bench") as claim:
-        folder = Folder(claim.path)
+        folder = BenchFolder(claim.path)
         folder.begin(name, bench.identity, agent.source, list(grid), again=again)
         try:
             runs = asyncio.run(_run(bench, grid, folder, parallel))
@@ -167,7 +167,7 @@ def bench(
     return rate_tables.conclude(Gate(runs, strict=strict, baselines_suffice=not grid.faults))
 
 
-async def _run(bench: Bench, grid: Grid, folder: Folder, parallel: int) -> list[Run]:
+async def _run(bench: Bench, grid: TrialMatrix, folder: BenchFolder, parallel: int) -> list[JudgedRun]:
     from faultstream.cli.progress import progress_bars
     from faultstream.cli.signals import stop_signal
     from faultstream.cli.terminal import err, plain
@@ -180,7 +180,7 @@ async def _run(bench: Bench, grid: Grid, folder: Folder, parallel: int) -> list[
     earlier = f", of which {len(runs)} are there already; --again repeats them" if runs else ""
     err.print(plain(f"Keeping {count(len(kept), 'run')} in {folder.path}{earlier}"), soft_wrap=True)
 
-    def note(trial: Trial, run: Run) -> None:
+    def note(trial: BenchTrial, run: JudgedRun) -> None:
         if run.ending == "crash" and all(other.ending != "crash" for other in runs):
             logger.warning("%s: the first crash: %s", folder.of(bench.name, trial), run.said)
         runs.append(run)

@@ -27,12 +27,12 @@ def mcp(config: Path, log: Path, service: str, command: tuple[str, ...]) -> None
 async def _wrap(path: Path, log: Path, service: str, command: tuple[str, ...]) -> int:
     import logging
 
-    from faultstream.agent.engine import Engine
+    from faultstream.agent.engine import FaultEngine
     from faultstream.agent.log import write_log
     from faultstream.agent.mcp_wrapper import wrap_server
     from faultstream.cli.signals import stop_signal
 
-    engine = Engine(read_config(path, log))
+    engine = FaultEngine(read_config(path, log))
     for rule in engine.rules:
         if rule.service not in (None, service):
             logging.getLogger(__name__).warning(

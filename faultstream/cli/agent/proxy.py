@@ -34,13 +34,13 @@ async def _serve(path: Path, host: str, port: int, decisions_port: int | None, l
     import contextlib
 
     from faultstream.agent.decision_server import open_decision_server
-    from faultstream.agent.engine import Engine
+    from faultstream.agent.engine import FaultEngine
     from faultstream.agent.log import write_log
     from faultstream.agent.proxy import open_proxy
     from faultstream.cli.signals import stop_signal
     from faultstream.cli.terminal import err, plain
 
-    engine = Engine(read_config(path, log))
+    engine = FaultEngine(read_config(path, log))
     upstreams = engine.config.without_credentials().upstreams
     if not upstreams:
         raise InputError(f'{path}: upstreams: the proxy needs one, like {{"api": "http://127.0.0.1:8001"}}')

@@ -7,8 +7,8 @@ import msgspec
 
 from faultstream.agent_bench.judging import wording
 from faultstream.agent_bench.judging.gate import Gate
-from faultstream.agent_bench.judging.rates import EXCLUSIONS, Summary
-from faultstream.agent_bench.judging.records import Run, Step
+from faultstream.agent_bench.judging.rates import EXCLUSIONS, RatesSummary
+from faultstream.agent_bench.judging.records import JudgedCall, JudgedRun
 from faultstream.agent_bench.judging.verdicts import MEANINGS
 from faultstream.cli.tables import new_table, print_line
 from faultstream.cli.terminal import err, out, plain, plain_json
@@ -21,11 +21,11 @@ _CALLS_SHOWN = 200
 _INCONCLUSIVE = 3
 
 
-def print_json(record: Run | Summary) -> None:
+def print_json(record: JudgedRun | RatesSummary) -> None:
     click.echo(plain_json(msgspec.json.format(msgspec.json.encode(record))))
 
 
-def print_run(run: Run) -> None:
+def print_run(run: JudgedRun) -> None:
     _print_calls(run.calls)
     for episode in run.episodes[:_CALLS_SHOWN]:
         print_line(wording.story(episode))
@@ -41,7 +41,7 @@ def print_run(run: Run) -> None:
     print_line(f"  {MEANINGS[run.verdict]}")
 
 
-def print_rates(summary: Summary, runs: Sequence[Run]) -> None:
+def print_rates(summary: RatesSummary, runs: Sequence[JudgedRun]) -> None:
     _print_silent_failures(runs)
     for agent, rates in summary.agents.items():
         verdicts = ", ".join(f"{n} {verdict}" for verdict, n in rates.verdicts.items())
@@ -66,7 +66,7 @@ def conclude(gate: Gate) -> int:
     return code
 
 
-def _print_calls(calls: Sequence[Step]) -> None:
+def _print_calls(calls: Sequence[JudgedCall]) -> None:
     shown = calls if len(calls) <= _CALLS_SHOWN else [call for call in calls if call.notes][:_CALLS_SHOWN]
     table = new_table("call", "service", "request", "status", "took", "")
     for call in shown:
@@ -81,7 +81,7 @@ def _print_calls(calls: Sequence[Step]) -> None:
     out.print()
 
 
-def _print_silent_failures(runs: Sequence[Run]) -> None:
+def _print_silent_failures(runs: Sequence[JudgedRun]) -> None:
     silent = [run for run in runs if run.verdict == "silent_failure"]
     for run in silent[:_FAILURES_SHOWN]:
         cell = f"{run.cell.fault}, {run.cell.timing}, {run.cell.persistence}" if run.cell else run.run_id

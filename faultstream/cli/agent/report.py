@@ -7,7 +7,7 @@ from typing import get_args
 
 import click
 
-from faultstream.agent_bench.judging.records import Check, Claim, Ending, Run
+from faultstream.agent_bench.judging.records import Check, Claim, Ending, JudgedRun
 from faultstream.cli.options import option
 from faultstream.errors import InputError
 
@@ -76,7 +76,7 @@ def report(
 
 def _judge(
     path: Path, claimed: Claim, url: str | None, ending: Ending, name: str | None, task: str | None
-) -> Run:
+) -> JudgedRun:
     import asyncio
 
     from faultstream.agent.log import read_log

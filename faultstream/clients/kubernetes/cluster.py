@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 from faultstream.clients.kubernetes.connection import ClusterError, Connection
 
-__all__ = ["JOB", "POD", "Cluster", "ClusterError", "Identity", "Kind", "Resource"]
+__all__ = ["JOB", "POD", "Cluster", "ClusterError", "ClusterIdentity", "Kind", "Resource"]
 
 T = TypeVar("T")
 Resource = dict[str, Any]
@@ -46,7 +46,7 @@ POD = Kind("v1", "Pod", "pods")
 JOB = Kind("batch/v1", "Job", "jobs")
 
 
-class Identity(NamedTuple):
+class ClusterIdentity(NamedTuple):
     """What another process needs to find the same cluster. Inside a pod there is only the server."""
 
     kubeconfig: str | None
@@ -72,9 +72,9 @@ class Cluster:
         least, most = self._skew_between
         return 0.0 if least <= 0 <= most else (least + most) / 2
 
-    async def identity(self) -> Identity:
+    async def identity(self) -> ClusterIdentity:
         connection = await self._connect()
-        return Identity(connection.kubeconfig, connection.context, connection.server)
+        return ClusterIdentity(connection.kubeconfig, connection.context, connection.server)
 
     async def serves(self, kind: Kind) -> bool:
         """Whether a kind is installed. Every account may ask."""

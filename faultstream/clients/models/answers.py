@@ -24,7 +24,7 @@ class Rejected(Exception):
 
 
 @dataclass(frozen=True)
-class Answer(Generic[T]):
+class ModelResult(Generic[T]):
     value: T | None
     """None if every attempt failed."""
     failures: tuple[str, ...]
@@ -33,7 +33,7 @@ class Answer(Generic[T]):
     """False if the failures were all the service's, and so say nothing about the model."""
 
 
-async def answer(model: Model, request: Request, read: Callable[[str], T], about: str) -> Answer[T]:
+async def answer(model: Model, request: Request, read: Callable[[str], T], about: str) -> ModelResult[T]:
     """Ask until `read` accepts a reply, showing the model each one that it rejects and why."""
     failures: list[str] = []
     replied = False
@@ -45,7 +45,7 @@ async def answer(model: Model, request: Request, read: Callable[[str], T], about
             continue
         replied = True
         try:
-            return Answer(read(reply.text), tuple(failures), replied)
+            return ModelResult(read(reply.text), tuple(failures), replied)
         except Rejected as rejection:
             cut = f", and it was cut off at {request.max_tokens} tokens" if reply.stop == "length" else ""
             reason = quoted(rejection) + cut
@@ -54,7 +54,7 @@ async def answer(model: Model, request: Request, read: Callable[[str], T], about
         again = Prompt(f"That reply was rejected: {reason}. Answer again, with the JSON object alone.")
         said = structs.replace(reply, tool_calls=())  # No tool was offered, so none will give a result.
         request = structs.replace(request, messages=(*request.messages, said, again))
-    return Answer(None, tuple(failures), replied)
+    return ModelResult(None, tuple(failures), replied)
 
 
 def read_object(text: str, schema: type[T]) -> T:

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from faultstream.clients.models.conversation import Reply, Request
+from faultstream.clients.models.conversation import ModelReply, Request
 from faultstream.redaction import Secrets, secrets_in_environment
 
 TIMEOUT_S = 300
@@ -22,7 +22,7 @@ class Transient(ModelError):
         """The least that the server asked for."""
 
 
-class Unreachable(Transient):
+class ModelUnreachable(Transient):
     pass
 
 
@@ -35,7 +35,7 @@ class Unusable(ModelError):
 
 
 class Api(Protocol):
-    async def send(self, request: Request) -> Reply:
+    async def send(self, request: Request) -> ModelReply:
         """Raise only `ModelError`."""
 
 

@@ -15,15 +15,15 @@ from faultstream.clients.models.api import (
     TIMEOUT_S,
     Adapted,
     ModelError,
+    ModelUnreachable,
     Transient,
-    Unreachable,
     Unusable,
     quoted,
 )
 from faultstream.clients.models.conversation import (
     Message,
+    ModelReply,
     Prompt,
-    Reply,
     Request,
     Stop,
     Tool,
@@ -74,7 +74,7 @@ class Bedrock:
         self._client = client
         self._takes_temperature = True
 
-    async def send(self, request: Request) -> Reply:
+    async def send(self, request: Request) -> ModelReply:
         arguments = self._arguments(request)
         try:
             return _reply(await _in_background(lambda: self._client.converse(**arguments)))
@@ -83,7 +83,7 @@ class Bedrock:
         except boto.NoCredentialsError:
             raise Unusable(_NO_CREDENTIALS) from None
         except boto.ConnectionError as error:
-            raise Unreachable(quoted(error)) from None
+            raise ModelUnreachable(quoted(error)) from None
         except boto.HTTPClientError as error:  # Not quoted: it repeats a header that it cannot send.
             raise Transient(f"the request failed ({type(error).__name__})") from None
         except boto.BotoCoreError as error:
@@ -123,7 +123,9 @@ def _turns(messages: Sequence[Message]) -> list[Json]:
     """Roles must alternate, so the results of one reply's tool calls share a turn."""
     return [
         {"role": role, "content": [block for message in turn for block in _blocks(message)]}
-        for role, turn in groupby(messages, lambda each: "assistant" if isinstance(each, Reply) else "user")
+        for role, turn in groupby(
+            messages, lambda each: "assistant" if isinstance(each, ModelReply) else "user"
+        )
     ]
 
 
@@ -133,7 +135,7 @@ def _blocks(message: Message) -> Iterator[Json]:
             yield _text(message.text)
         case ToolResult():
             yield {"toolResult": {"toolUseId": message.call_id, "content": [_text(message.text)]}}
-        case Reply():
+        case ModelReply():
             yield from ({"reasoningContent": block} for block in message.reasoning)
             if message.text.strip() or not message.tool_calls:
                 yield _text(message.text)
@@ -152,14 +154,14 @@ def _tool(tool: Tool) -> Json:
     return {"toolSpec": {**described, "inputSchema": {"json": tool.parameters}}}
 
 
-def _reply(response: Json) -> Reply:
+def _reply(response: Json) -> ModelReply:
     content = response.get("output", {}).get("message", {}).get("content", ())
     usage = response.get("usage", {})
 
     def blocks(kind: str) -> list[Any]:
         return [block[kind] for block in content if kind in block]
 
-    return Reply(
+    return ModelReply(
         text="".join(blocks("text")).encode(errors="replace").decode(),
         tool_calls=tuple(map(_tool_call, blocks("toolUse"))),
         stop=_STOPS.get(response.get("stopReason", ""), "other"),

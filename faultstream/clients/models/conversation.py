@@ -36,7 +36,7 @@ class Prompt(_Part, frozen=True, tag="prompt"):
     text: str
 
 
-class Reply(_Part, frozen=True, tag="reply"):
+class ModelReply(_Part, frozen=True, tag="reply"):
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     stop: Stop = "done"
@@ -51,7 +51,7 @@ class ToolResult(_Part, frozen=True, tag="tool_result"):
     text: str
 
 
-Message = Prompt | Reply | ToolResult
+Message = Prompt | ModelReply | ToolResult
 
 
 class Request(_Part, frozen=True):

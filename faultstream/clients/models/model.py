@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import tenacity
 
-from faultstream.clients.models.api import Adapted, Api, ModelError, Transient, Unreachable, Unusable
+from faultstream.clients.models.api import Adapted, Api, ModelError, ModelUnreachable, Transient, Unusable
 from faultstream.clients.models.budget import CallBudget
-from faultstream.clients.models.conversation import Reply, Request
+from faultstream.clients.models.conversation import ModelReply, Request
 from faultstream.clients.models.names import ModelName
 from faultstream.clients.models.transcript import Transcript
 from faultstream.errors import InputError
@@ -34,7 +34,7 @@ class Model:
         except Unusable as error:
             raise InputError(f"{name}: {error}") from None
 
-    async def ask(self, request: Request, about: str = "") -> Reply:
+    async def ask(self, request: Request, about: str = "") -> ModelReply:
         """Return the reply, trying again after throttling and outages. `about` is for the transcript.
 
         `ModelError` means that this request failed and another may not. `InputError` means that there is no
@@ -47,9 +47,9 @@ class Model:
             reraise=True,
         )
         try:
-            reply: Reply = await retrying(self._send, request, about)
+            reply: ModelReply = await retrying(self._send, request, about)
         except ModelError as error:
-            if isinstance(error, Unusable) or (isinstance(error, Unreachable) and not self._has_replied):
+            if isinstance(error, Unusable) or (isinstance(error, ModelUnreachable) and not self._has_replied):
                 raise InputError(f"{self.name}: {error}") from None
             raise
         self._has_replied = True
@@ -58,7 +58,7 @@ class Model:
     def note(self, event: str, about: str, **details: object) -> None:
         self.transcript.add(event, model=str(self.name), about=about, **details)
 
-    async def _send(self, request: Request, about: str) -> Reply:
+    async def _send(self, request: Request, about: str) -> ModelReply:
         while True:
             self.budget.spend()
             try:

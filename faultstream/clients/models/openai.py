@@ -13,15 +13,15 @@ from faultstream.clients.models.api import (
     TIMEOUT_S,
     Adapted,
     ModelError,
+    ModelUnreachable,
     Transient,
-    Unreachable,
     Unusable,
     quoted,
 )
 from faultstream.clients.models.conversation import (
     Message,
+    ModelReply,
     Prompt,
-    Reply,
     Request,
     Stop,
     ToolCall,
@@ -84,7 +84,7 @@ class OpenAiCompatible:
         self._takes_temperature = True
         self._limit_name = "max_tokens"
 
-    async def send(self, request: Request) -> Reply:
+    async def send(self, request: Request) -> ModelReply:
         body = self._body(request)
         response, content = await self._post(body)
         if response.status != 200:
@@ -129,7 +129,7 @@ class OpenAiCompatible:
                 return response, bytes(content)
         # None is chained: aiohttp's errors carry the request's headers.
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise Unreachable(f"cannot be reached: {quoted(error)}") from None
+            raise ModelUnreachable(f"cannot be reached: {quoted(error)}") from None
         except (aiohttp.InvalidURL, UnicodeError):
             raise Unusable("its URL is not valid") from None
         except TimeoutError:
@@ -175,7 +175,7 @@ def _message(message: Message) -> Json:
             return {"role": "user", "content": message.text}
         case ToolResult():
             return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
-        case Reply():
+        case ModelReply():
             calls = {"tool_calls": list(map(_repeated, message.tool_calls))} if message.tool_calls else {}
             return {"role": "assistant", "content": message.text, **calls}
 
@@ -185,12 +185,12 @@ def _repeated(call: ToolCall) -> Json:
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
 
 
-def _reply(choice: _Choice, usage: _Usage) -> Reply:
+def _reply(choice: _Choice, usage: _Usage) -> ModelReply:
     content = choice.message.content or choice.message.refusal or ""
     calls = tuple(map(_tool_call, choice.message.tool_calls or ()))
     # Some servers give "stop" as the reason, even with tool calls.
     wants_tools = calls and choice.finish_reason != "length"
-    return Reply(
+    return ModelReply(
         text=content if isinstance(content, str) else "".join(part.text for part in content),
         tool_calls=calls,
         stop="tools" if wants_tools else _STOPS.get(choice.finish_reason, "other"),

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from faultstream.detectors.base import Columns, Floats
 
-EXCUSE = 0.7
+CALLEE_DISCOUNT = 0.7
 """The share of a service's trouble that is put down to as much trouble where it would come from."""
 FALL = 0.3
 """What a fall weighs against a rise. Traffic falls far and wide around a fault."""
@@ -37,7 +37,12 @@ class CallGraph:
 
         below = self._worst_along(rises, self._callers, self._callees)
         above = self._worst_along(rises + falls, self._callees, self._callers)
-        own = rises - EXCUSE * np.minimum(rises, below) + falls - EXCUSE * np.minimum(falls, above)
+        own = (
+            rises
+            - CALLEE_DISCOUNT * np.minimum(rises, below)
+            + falls
+            - CALLEE_DISCOUNT * np.minimum(falls, above)
+        )
         blame: Floats = own + np.minimum(own, self._worst_along(rises, self._callees, self._callers))
         return blame
 

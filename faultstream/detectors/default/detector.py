@@ -8,15 +8,15 @@ import numpy as np
 from faultstream.detectors.base import Assessment, Baseline, Detector, Floats, State, Window
 from faultstream.detectors.default.causes import CallGraph
 from faultstream.detectors.default.drift import Drift
-from faultstream.detectors.default.history import History, agreed
-from faultstream.detectors.default.load import Load
+from faultstream.detectors.default.history import RecentDeviations, agreed
+from faultstream.detectors.default.load import LoadFactor
 from faultstream.detectors.default.normal import Normal
 
-ASTRAY = 2.0
+FREEZE_IN_ALARM_Z = 2.0
 """In spreads. Further out than this, a series is not learned from during an alarm."""
 SUSPECT = 6.0
 """In spreads. A new move that lasts this far out is not learned from, even before an alarm."""
-BROKEN = 15.0
+MAX_EVIDENCE_Z = 15.0
 """In spreads. Further out, a series grows no more suspect. An exact one may go twice as far."""
 LEAST_TAIL = 0.6
 """The scale of the score's tail is taken to be at least this, as a short baseline seldom shows it."""
@@ -33,7 +33,7 @@ _OLD_EVIDENCE = 0.03
 class Default(Detector):
     def fit(self, baseline: Baseline) -> None:
         self._normal, self._load = Normal.fit(baseline.values)
-        self._history = History.empty(baseline.values.shape[1])
+        self._history = RecentDeviations.empty(baseline.values.shape[1])
         self._calls = [list(call) for call in baseline.calls]
         self._graph = CallGraph((), ())
         step_s = float(np.median(np.diff(baseline.times)))
@@ -49,7 +49,9 @@ class Default(Detector):
 
     def assess(self, window: Window) -> Assessment:
         self._widen(window)
-        self._deviation = self._normal.deviation(window.values, self._load).clip(-2 * BROKEN, 2 * BROKEN)
+        self._deviation = self._normal.deviation(window.values, self._load).clip(
+            -2 * MAX_EVIDENCE_Z, 2 * MAX_EVIDENCE_Z
+        )
         now, before, self._recent = self._history.around(self._deviation)
         # A move is new if it also leaves the recent level, and lasting if the window before agrees.
         new = agreed(now, now - self._recent)
@@ -69,7 +71,7 @@ class Default(Detector):
         score = fresh + hints.sum() + np.clip(_OLD_LEAST * self._threshold, _OLD_SHARE * old, old)
 
         exact = self._normal.exact
-        most = np.where(exact, 2 * BROKEN, BROKEN)
+        most = np.where(exact, 2 * MAX_EVIDENCE_Z, MAX_EVIDENCE_Z)
         evidence = _weight(np.minimum(np.abs(new), most) / edge) ** 2
         evidence += _OLD_EVIDENCE * _weight(np.minimum(np.abs(lasting), most) / edge) ** 2
         # Whatever never moved, such as a count of instances, is as telling when it falls.
@@ -79,7 +81,7 @@ class Default(Detector):
             # A series at its limit reaches the threshold by itself, and one well under it adds little.
             pressure = self._drift.pressure(window.values)
             drift = self._threshold * (pressure**4).sum()
-            distance = self._drift.distance(window.values).clip(max=BROKEN)
+            distance = self._drift.distance(window.values).clip(max=MAX_EVIDENCE_Z)
             score += drift
             shares[drifting] += drift / drifting.size  # They give way one by one, and make one alert.
             evidence[drifting] += pressure**2 * _weight(distance / edge) ** 2
@@ -88,7 +90,7 @@ class Default(Detector):
         return Assessment(float(score), evidence, blame, shares, usual)
 
     def learn(self, window: Window, alarming: bool) -> None:
-        astray = (np.abs(self._deviation) > ASTRAY) | (np.abs(self._recent) > ASTRAY)
+        astray = (np.abs(self._deviation) > FREEZE_IN_ALARM_Z) | (np.abs(self._recent) > FREEZE_IN_ALARM_Z)
         self._normal.learn(window.values, self._load, spared=self._suspect | (astray & alarming))
         self._history.add(self._deviation)
         if self._drift.columns.size:
@@ -116,8 +118,8 @@ class Default(Detector):
         }
 
     def restore(self, state: State) -> None:
-        self._normal, self._load = Normal(**state["normal"]), Load(**state["load"])
-        self._history = History(**state["history"])
+        self._normal, self._load = Normal(**state["normal"]), LoadFactor(**state["load"])
+        self._history = RecentDeviations(**state["history"])
         self._drift = Drift(**state["drift"]) if "drift" in state else Drift.none()
         self._calls, self._graph = state["calls"], CallGraph((), ())
         self._rarity, self._bursts, self._threshold = state["rarity"], state["bursts"], state["threshold"]

@@ -17,7 +17,7 @@ _Singles = NDArray[np.float32]
 
 
 @dataclass
-class History:
+class RecentDeviations:
     past: _Singles
     """A row a window, the latest last."""
     missed: NDArray[np.uint8]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from faultstream.detectors.base import Floats
 
-KINSHIP = 0.8
+MIN_LOAD_CORRELATION = 0.8
 """How closely a series must have followed the load in the baseline, as a correlation."""
 REACH = 2.0
 """How far the load may go and still explain anything, as a multiple of its widest swing in the baseline."""
@@ -20,7 +20,7 @@ _ROUNDS = 8
 
 
 @dataclass(frozen=True)
-class Load:
+class LoadFactor:
     followers: NDArray[np.intp]
     slopes: Floats
     """How far each follower moves when the load rises by one."""
@@ -38,7 +38,7 @@ class Load:
             course = shapes @ (course @ shapes)
             course /= np.linalg.norm(course) or 1.0
         correlation = course @ shapes
-        following = np.abs(correlation) >= KINSHIP
+        following = np.abs(correlation) >= MIN_LOAD_CORRELATION
         following &= following.sum() >= max(_LEAST_FOLLOWERS, CROWD * len(moving))
         slopes = (correlation * length[moving])[following]
         return cls(moving[following], slopes, REACH * float(np.abs(course).max()))

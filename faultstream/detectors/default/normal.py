@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faultstream.detectors.base import Floats
-from faultstream.detectors.default.load import Load
+from faultstream.detectors.default.load import LoadFactor
 
 MEMORY = 60
 """Roughly how many windows the level remembers. The spread remembers five times as many."""
@@ -38,14 +38,14 @@ class Normal:
     last: Floats
 
     @classmethod
-    def fit(cls, values: Floats) -> tuple[Self, Load]:
+    def fit(cls, values: Floats) -> tuple[Self, LoadFactor]:
         known = np.isfinite(values)
         count = known.sum(axis=0)
         shares = np.abs(values).clip(max=_LARGEST) / np.maximum(count, 1)
         unit = _KNEE * shares.sum(axis=0, where=known)
         scaled = _scale(values, unit)
         offsets = scaled - _quantile(scaled, count, 0.5)
-        load = Load.fit(np.nan_to_num(offsets))
+        load = LoadFactor.fit(np.nan_to_num(offsets))
         scaled -= [load.part_of(row) for row in offsets]
 
         level = _quantile(scaled, count, 0.5)
@@ -81,14 +81,14 @@ class Normal:
         spread: Floats = np.sqrt(self.variance * doubt + floor**2)
         return spread
 
-    def deviation(self, values: Floats, load: Load) -> Floats:
+    def deviation(self, values: Floats, load: LoadFactor) -> Floats:
         """Return signed spreads from the level; NaN for a value that is missing or cannot be judged yet."""
         offset = _scale(values, self.unit) - self.level
         explained = load.part_of(offset)
         spread = np.sqrt(self.spread**2 + (_LOAD_ERROR * explained) ** 2)
         return np.where(self.seen >= _KNOWN_AFTER, (offset - explained) / spread, np.nan)
 
-    def learn(self, values: Floats, load: Load, spared: NDArray[np.bool_]) -> None:
+    def learn(self, values: Floats, load: LoadFactor, spared: NDArray[np.bool_]) -> None:
         """Move a little towards these values, but not for the `spared` series."""
         taken = np.isfinite(values) & ~spared
         self.unit = np.where(taken & (self.unit == 0), _KNEE * np.abs(values).clip(max=_LARGEST), self.unit)

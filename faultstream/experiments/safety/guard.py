@@ -9,7 +9,7 @@ from faultstream.durations import format_duration
 from faultstream.events import Check, Frame, Input, Output, RunStarted
 from faultstream.experiments.spec import Abort
 from faultstream.streams.conventions import ERROR_RATIO, THROUGHPUT
-from faultstream.streams.stages.checks import Judge
+from faultstream.streams.stages.checks import CheckEvaluator
 from faultstream.streams.stages.intake import Cursor, Row
 from faultstream.streams.stages.readings import Marks, Reading, Selector
 
@@ -64,7 +64,7 @@ class Guard:
         has_load = any(source.topic == "load" for source in started.sources)
         if has_load and not any(c.series == _SERVING.series and "baseline" in c.during for c in checks):
             checks.append(_SERVING)
-        self._judges = [Judge(check, settings.service_label) for check in checks]
+        self._judges = [CheckEvaluator(check, settings.service_label) for check in checks]
         self._baseline: dict[float, list[tuple[Reading, Marks]]] = {}
 
     def observe(self, event: Input | Output) -> None:

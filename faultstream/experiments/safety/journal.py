@@ -15,7 +15,7 @@ import msgspec
 
 from faultstream.errors import InputError
 from faultstream.experiments.safety import load_job
-from faultstream.injectors.base import Injection, NotRemoved
+from faultstream.injectors.base import NotRemoved, PreparedFault
 from faultstream.redaction import without_secrets
 
 JOURNAL_VERSION = 1
@@ -28,7 +28,7 @@ class _Versioned(msgspec.Struct):
 
 
 class _Entry(_Versioned):
-    injection: Injection
+    injection: PreparedFault
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def journal_folder() -> Path:
 
 
 @contextlib.contextmanager
-def journalled(injection: Injection) -> Iterator[None]:
+def journalled(injection: PreparedFault) -> Iterator[None]:
     """Keep an entry for the length of a block, and beyond it if the block raises."""
     # A user's manifest or rule may hold a secret, and no removal needs one.
     given = {key: without_secrets(value) for key, value in injection.details.items() if key in _USERS_OWN}
@@ -69,7 +69,7 @@ def journalled(injection: Injection) -> Iterator[None]:
         path.unlink(missing_ok=True)
 
 
-def read_entry(data: bytes) -> Injection:
+def read_entry(data: bytes) -> PreparedFault:
     try:
         if (version := msgspec.json.decode(data, type=_Versioned).version) > JOURNAL_VERSION:
             raise InputError(f"has format version {version}; upgrade faultstream")
@@ -93,7 +93,7 @@ async def remove_left_behind() -> AsyncIterator[Removal]:
             yield removal
 
 
-async def remove(injection: Injection) -> Removal:
+async def remove(injection: PreparedFault) -> Removal:
     what = f"{injection.kind} on {injection.target} ({injection.injector}, {injection.id})"
     try:
         if injection.injector == "local":

@@ -1,14 +1,14 @@
 """A load Job as a journal entry, and its deletion with only that entry to go by."""
 
 from faultstream.clients.kubernetes.cluster import JOB, Cluster
-from faultstream.injectors.base import Injection, NotRemoved
+from faultstream.injectors.base import NotRemoved, PreparedFault
 from faultstream.producers.load.wrk.job import PlacedJob
 
 INJECTOR = "wrk-job"
 
 
-def injection_of(job: PlacedJob) -> Injection:
-    return Injection(
+def injection_of(job: PlacedJob) -> PreparedFault:
+    return PreparedFault(
         id=job.name,
         injector=INJECTOR,
         kind="load",
@@ -18,7 +18,7 @@ def injection_of(job: PlacedJob) -> Injection:
     )
 
 
-async def remove(injection: Injection) -> None:
+async def remove(injection: PreparedFault) -> None:
     """Its pod, ConfigMap and Secret go with it. A Job that is gone already is no error."""
     details = injection.details
     cluster = Cluster(details["kubeconfig"], details["context"])

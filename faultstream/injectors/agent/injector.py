@@ -9,12 +9,12 @@ import msgspec
 import yaml
 
 from faultstream.agent.config import parse_rule
-from faultstream.agent.engine import Engine
+from faultstream.agent.engine import FaultEngine
 from faultstream.agent.records import CallRecord
 from faultstream.agent.rules import Rule
 from faultstream.errors import InputError
 from faultstream.injectors.agent.faults import AgentFault
-from faultstream.injectors.base import Injection, Report
+from faultstream.injectors.base import PreparedFault, Report
 from faultstream.redaction import without_secrets
 
 
@@ -23,16 +23,16 @@ class AgentInjector:
 
     lag_s = 0.0
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: FaultEngine) -> None:
         self._engine = engine
         self._numbers = itertools.count(1)
 
-    async def prepare(self, fault: AgentFault, id: str) -> Injection:
+    async def prepare(self, fault: AgentFault, id: str) -> PreparedFault:
         name, upstreams = f"{fault.kind} on {fault.target}", self._engine.config.upstreams
         if fault.target not in upstreams:
             raise InputError(f"{name}: target.agent has no such upstream; it has {', '.join(upstreams)}")
         rule = parse_rule(fault.as_rule(), self._engine.config, name, "rule")
-        return Injection(
+        return PreparedFault(
             id=id,
             injector="agent",
             kind=fault.kind,
@@ -41,13 +41,13 @@ class AgentInjector:
             details=msgspec.json.decode(msgspec.json.encode(rule)),
         )
 
-    def describe(self, injection: Injection) -> str:
+    def describe(self, injection: PreparedFault) -> str:
         rule = {key: value for key, value in injection.details.items() if value}
         return yaml.safe_dump(
             {"rule": without_secrets(rule), "duration_s": injection.duration_s}, sort_keys=False
         )
 
-    async def inject(self, injection: Injection, stop: asyncio.Event, report: Report) -> None:
+    async def inject(self, injection: PreparedFault, stop: asyncio.Event, report: Report) -> None:
         # The id seeds the rule's draws, so it must be the same in every run.
         rule_id = f"{injection.kind}-{next(self._numbers)}"
         hits, miss = 0, "no call was drawn for it; send more calls, or raise `percent`"

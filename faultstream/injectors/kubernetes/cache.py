@@ -8,7 +8,7 @@ from faultstream.clients.kubernetes.cluster import Cluster, Kind, Resource
 from faultstream.injectors.kubernetes.tool import Feed
 
 
-class Board:
+class ResourceCache:
     def __init__(self, cluster: Cluster, namespaces: Sequence[str | None], feeds: Sequence[Feed]) -> None:
         self._cluster = cluster
         self._views: dict[tuple[str | None, Feed], dict[str, Resource] | None] = {

@@ -9,10 +9,10 @@ from faultstream.errors import InputError
 from faultstream.injectors import faults
 from faultstream.injectors.kubernetes.tool import (
     Draft,
+    FaultStatus,
     Feed,
     Scope,
     Selection,
-    Sighting,
     ToolName,
     decimal,
     dig,
@@ -158,7 +158,7 @@ def remains(resource: Resource) -> Sequence[tuple[Kind, str]]:
     return ()
 
 
-def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> Sighting:
+def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus:
     """Go by the records alone: the conditions have no times, and `AllRecovered` is true from the start."""
     records = dig(resource, "status", "experiment", "containerRecords") or []
     one_shot = dig(resource, "spec", "action") in _ONE_SHOT
@@ -170,7 +170,7 @@ def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> Si
     # "Not Injected/Wait" is on its way in, and "Injected/Wait" on its way out.
     in_place = not one_shot and any(record["phase"] != "Not Injected" for record in records)
     stopping = dig(resource, "status", "experiment", "desiredPhase") == "Stop"
-    return Sighting(
+    return FaultStatus(
         applied=bool(applied),
         in_place=in_place,
         finished=stopping and not in_place and not one_shot,

@@ -7,18 +7,18 @@ import yaml
 
 from faultstream.clients.kubernetes.cluster import Cluster, ClusterError, Resource
 from faultstream.errors import InputError
-from faultstream.injectors.base import Injection, NotRemoved, Report
+from faultstream.injectors.base import NotRemoved, PreparedFault, Report
 from faultstream.injectors.faults import Fault
 from faultstream.injectors.kubernetes import chaos_mesh, litmus
-from faultstream.injectors.kubernetes.lifecycle import Stay
+from faultstream.injectors.kubernetes.lifecycle import ResourceLifecycle
 from faultstream.injectors.kubernetes.marks import LABEL, injection_of, is_marked
 from faultstream.injectors.kubernetes.preflight import Preflight
-from faultstream.injectors.kubernetes.timeline import Patience
-from faultstream.injectors.kubernetes.tool import Scope, Tool, ToolName, created_at
+from faultstream.injectors.kubernetes.timeline import Timeouts
+from faultstream.injectors.kubernetes.tool import ChaosTool, Scope, ToolName, created_at
 from faultstream.redaction import without_secrets
 
-TOOLS: dict[str, Tool] = {chaos_mesh.NAME: chaos_mesh, litmus.NAME: litmus}
-PATIENCE = Patience()
+TOOLS: dict[str, ChaosTool] = {chaos_mesh.NAME: chaos_mesh, litmus.NAME: litmus}
+PATIENCE = Timeouts()
 
 
 class ChaosInjector:
@@ -30,7 +30,7 @@ class ChaosInjector:
         *,
         label: str = "app",
         service_account: str = "litmus-admin",
-        patience: Patience = PATIENCE,
+        patience: Timeouts = PATIENCE,
     ) -> None:
         self._tool = TOOLS[tool]
         self._cluster = cluster
@@ -41,20 +41,20 @@ class ChaosInjector:
     def lag_s(self) -> float:
         return self._patience.lag_s
 
-    async def prepare(self, fault: Fault, id: str) -> Injection:
+    async def prepare(self, fault: Fault, id: str) -> PreparedFault:
         identity = await self._cluster.identity()
         resource, notes = await self._preflight.resource(fault, id)
         return injection_of(resource, self._tool, identity, notes)
 
-    def describe(self, injection: Injection) -> str:
+    def describe(self, injection: PreparedFault) -> str:
         comments = "".join(f"# Note: {' '.join(note.split())}\n" for note in injection.details["notes"])
         return comments + yaml.safe_dump(without_secrets(injection.details["resource"]), sort_keys=False)
 
-    async def inject(self, injection: Injection, stop: asyncio.Event, report: Report) -> None:
-        await Stay(self._tool, self._cluster, injection, self._patience, report).run(stop)
+    async def inject(self, injection: PreparedFault, stop: asyncio.Event, report: Report) -> None:
+        await ResourceLifecycle(self._tool, self._cluster, injection, self._patience, report).run(stop)
 
 
-async def remove(injection: Injection, patience: Patience = PATIENCE) -> None:
+async def remove(injection: PreparedFault, patience: Timeouts = PATIENCE) -> None:
     """Take a fault away with only its journal entry to go by. One that is gone already is no error."""
     details = injection.details
     cluster = Cluster(details["kubeconfig"], details["context"])
@@ -69,10 +69,10 @@ async def remove(injection: Injection, patience: Patience = PATIENCE) -> None:
         raise NotRemoved(
             f"{unsure}, but the kubeconfig now leads to {server}. Point it back and run `faultstream cleanup`"
         )
-    await Stay(TOOLS[injection.injector], cluster, injection, patience, lambda *_: None).remove()
+    await ResourceLifecycle(TOOLS[injection.injector], cluster, injection, patience, lambda *_: None).remove()
 
 
-async def leftovers(cluster: Cluster, namespace: str, patience: Patience = PATIENCE) -> list[Injection]:
+async def leftovers(cluster: Cluster, namespace: str, patience: Timeouts = PATIENCE) -> list[PreparedFault]:
     """Find the faults of any run, on any machine, that are still there although their time is over."""
     identity = await cluster.identity()
     found = []
@@ -85,9 +85,9 @@ async def leftovers(cluster: Cluster, namespace: str, patience: Patience = PATIE
     return found
 
 
-async def _marked(cluster: Cluster, namespace: str) -> list[tuple[Tool, Resource]]:
+async def _marked(cluster: Cluster, namespace: str) -> list[tuple[ChaosTool, Resource]]:
     """Few clusters have both tools, and few accounts may use every kind, so one readable kind will do."""
-    found: list[tuple[Tool, Resource]] = []
+    found: list[tuple[ChaosTool, Resource]] = []
     refusal, has_looked = None, False
     for tool in TOOLS.values():
         for kind in tool.KINDS:

@@ -13,11 +13,11 @@ from tenacity import AsyncRetrying, retry_if_exception, wait_fixed
 from faultstream.clients.kubernetes.cluster import Cluster, ClusterError, Resource
 from faultstream.durations import format_duration
 from faultstream.errors import InputError
-from faultstream.injectors.base import Injection, NotRemoved, Report
-from faultstream.injectors.kubernetes.cache import Board
+from faultstream.injectors.base import NotRemoved, PreparedFault, Report
+from faultstream.injectors.kubernetes.cache import ResourceCache
 from faultstream.injectors.kubernetes.marks import LABEL, is_marked
-from faultstream.injectors.kubernetes.timeline import Course, Patience
-from faultstream.injectors.kubernetes.tool import Feed, Tool
+from faultstream.injectors.kubernetes.timeline import FaultTimeline, Timeouts
+from faultstream.injectors.kubernetes.tool import ChaosTool, Feed
 from faultstream.tasks import first_of
 
 T = TypeVar("T")
@@ -27,9 +27,9 @@ _RETRY_S = 0.5
 _DELETED = "deleted by someone else"
 
 
-class Stay:
+class ResourceLifecycle:
     def __init__(
-        self, tool: Tool, cluster: Cluster, injection: Injection, patience: Patience, report: Report
+        self, tool: ChaosTool, cluster: Cluster, injection: PreparedFault, patience: Timeouts, report: Report
     ) -> None:
         self._tool = tool
         self._cluster = cluster
@@ -39,8 +39,8 @@ class Stay:
         self._kind = next(kind for kind in tool.KINDS if kind.name == self._manifest["kind"])
         self._namespace, self._name = self._manifest["metadata"]["namespace"], injection.id
         own = Feed(self._kind, f"{LABEL}={self._name}", f"metadata.name={self._name}")
-        self._board = Board(cluster, [self._namespace], [own, *tool.evidence(self._manifest["spec"])])
-        self._course = Course(report, time.time(), injection.duration_s, patience.lag_s)
+        self._board = ResourceCache(cluster, [self._namespace], [own, *tool.evidence(self._manifest["spec"])])
+        self._course = FaultTimeline(report, time.time(), injection.duration_s, patience.lag_s)
         self._resource = self._manifest
         """As last seen."""
         self._sighting = tool.sight(self._resource, {})

@@ -11,10 +11,10 @@ from faultstream.errors import InputError
 from faultstream.injectors import faults
 from faultstream.injectors.kubernetes.tool import (
     Draft,
+    FaultStatus,
     Feed,
     Scope,
     Selection,
-    Sighting,
     ToolName,
     created_at,
     decimal,
@@ -229,7 +229,7 @@ def remains(resource: Resource) -> Sequence[tuple[Kind, str]]:
     return [(RESULT, _result_name(resource))]
 
 
-def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> Sighting:
+def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus:
     """Never go by the verdict, which is about probes: an engine can pass with nothing injected."""
     uid, experiment = resource["metadata"].get("uid"), _experiment(resource.get("spec", {}))
     finished = dig(resource, "status", "engineStatus") in ("completed", "stopped")
@@ -239,11 +239,13 @@ def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> Si
         held = sorted(pod for pod, mark in marks.items() if mark == "injected")
         trouble = f"Litmus has not reverted it on {', '.join(held)}" if held else trouble
         applied = bool(held) or "reverted" in marks.values()
-        return Sighting(applied=applied, in_place=bool(held), finished=finished, timed=False, trouble=trouble)
+        return FaultStatus(
+            applied=applied, in_place=bool(held), finished=finished, timed=False, trouble=trouble
+        )
     if experiment == "pod-network-partition":
         # It has no event, and marks the pods only when it is over.
         policies = [p for p in evidence.get(POLICY, ()) if p["metadata"]["labels"]["chaosUID"] == uid]
-        return Sighting(
+        return FaultStatus(
             applied=bool(policies) or "reverted" in marks.values(),
             in_place=bool(policies),
             finished=finished,
@@ -255,7 +257,7 @@ def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> Si
         )
     events = [event for event in evidence.get(EVENT, ()) if dig(event, "involvedObject", "uid") == uid]
     stamps = [seconds_at(event["lastTimestamp"]) for event in events if event.get("lastTimestamp")]
-    return Sighting(
+    return FaultStatus(
         applied=bool(events),
         in_place=bool(events) and not finished,
         finished=finished,

@@ -1,9 +1,9 @@
 """How a resource shows that it is ours, and which fault it stands for."""
 
-from faultstream.clients.kubernetes.cluster import Identity, Kind, Resource
-from faultstream.injectors.base import Injection
+from faultstream.clients.kubernetes.cluster import ClusterIdentity, Kind, Resource
+from faultstream.injectors.base import PreparedFault
 from faultstream.injectors.faults import Fault
-from faultstream.injectors.kubernetes.tool import Tool, decimal, dig
+from faultstream.injectors.kubernetes.tool import ChaosTool, decimal, dig
 
 LABEL = "faultstream/injection"
 KIND, TARGET, DURATION = "faultstream/kind", "faultstream/target", "faultstream/duration-s"
@@ -29,9 +29,11 @@ def is_marked(resource: Resource) -> bool:
     return named and {KIND, TARGET, DURATION} <= annotations.keys()
 
 
-def injection_of(resource: Resource, tool: Tool, cluster: Identity, notes: list[str]) -> Injection:
+def injection_of(
+    resource: Resource, tool: ChaosTool, cluster: ClusterIdentity, notes: list[str]
+) -> PreparedFault:
     annotations = resource["metadata"]["annotations"]
-    return Injection(
+    return PreparedFault(
         id=resource["metadata"]["name"],
         injector=tool.NAME,
         kind=annotations[KIND],

@@ -15,10 +15,10 @@ from faultstream.clients.kubernetes.cluster import Cluster, Kind, Resource
 from faultstream.errors import InputError
 from faultstream.events import FaultEvent, Progress, Source, SourceEvent
 from faultstream.injectors.kubernetes import marks
-from faultstream.injectors.kubernetes.cache import Board
+from faultstream.injectors.kubernetes.cache import ResourceCache
 from faultstream.injectors.kubernetes.injector import PATIENCE, TOOLS
-from faultstream.injectors.kubernetes.timeline import Course, Patience
-from faultstream.injectors.kubernetes.tool import Feed, Sighting, Tool, created_at
+from faultstream.injectors.kubernetes.timeline import FaultTimeline, Timeouts
+from faultstream.injectors.kubernetes.tool import ChaosTool, FaultStatus, Feed, created_at
 
 _POLL_S = 0.1
 _JUST_S = 0.001
@@ -26,7 +26,7 @@ _JUST_S = 0.001
 log = logging.getLogger(__name__)
 
 
-class Grid(Protocol):
+class TickSource(Protocol):
     @property
     def start(self) -> float: ...
 
@@ -43,7 +43,7 @@ class ChaosObserver:
         label: str = "app",
         name: str = "chaos",
         *,
-        patience: Patience = PATIENCE,
+        patience: Timeouts = PATIENCE,
     ) -> None:
         self.source = Source(name, "faults")
         self._cluster = cluster
@@ -65,10 +65,10 @@ class ChaosObserver:
                 await self._cluster.list(feed.kind, namespace, labels=feed.labels, fields=feed.fields)
         self._feeds = feeds
 
-    async def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
+    async def events(self, run: str, grid: TickSource) -> AsyncGenerator[SourceEvent, None]:
         if not self._feeds:
             await self.check()
-        board = Board(self._cluster, self._namespaces, self._feeds)
+        board = ResourceCache(self._cluster, self._namespaces, self._feeds)
         ledger = _Ledger(run, self.source.name, grid.start, self._label, self._patience)
         passed, was_current = -math.inf, False
 
@@ -95,9 +95,9 @@ class ChaosObserver:
 class _Case:
     """A resource as last seen, and its latest fault: one that is paused and resumed causes several."""
 
-    tool: Tool
+    tool: ChaosTool
     resource: Resource
-    course: Course | None = None
+    course: FaultTimeline | None = None
     """None if it was over before we looked."""
     faults: int = 0
     finished_at: float | None = None
@@ -105,7 +105,7 @@ class _Case:
 
 
 class _Ledger:
-    def __init__(self, run: str, source: str, start: float, label: str, patience: Patience) -> None:
+    def __init__(self, run: str, source: str, start: float, label: str, patience: Timeouts) -> None:
         self._run = run
         self._source = source
         self._start = start
@@ -142,7 +142,7 @@ class _Ledger:
                 case.course.fail("deleted before it took effect", now)
             del self._cases[uid]
 
-    def _follow(self, case: _Case, sighting: Sighting, now: float, skew_s: float) -> None:
+    def _follow(self, case: _Case, sighting: FaultStatus, now: float, skew_s: float) -> None:
         if (case.course is None or case.course.end is not None) and self._is_news(case, sighting, skew_s):
             case.course = self._open(case, sighting, now, skew_s)
         if sighting.finished and case.finished_at is None:
@@ -153,7 +153,7 @@ class _Ledger:
             if now > min((case.finished_at or math.inf) + 1, course.asked_at + self._patience.landing_s):
                 course.fail(f"never took effect: {sighting.trouble or 'the controller did not act'}", now)
 
-    def _is_news(self, case: _Case, sighting: Sighting, skew_s: float) -> bool:
+    def _is_news(self, case: _Case, sighting: FaultStatus, skew_s: float) -> bool:
         """Whether a resource that has no open fault calls for one."""
         if case.course is None and created_at(case.resource) - skew_s + 1 > self._start:
             return True
@@ -169,7 +169,7 @@ class _Ledger:
             return case.course.start is None
         return applied_at + (case.tool.duration_s(case.resource["spec"]) or 0) + 1 > self._start
 
-    def _open(self, case: _Case, sighting: Sighting, now: float, skew_s: float) -> Course:
+    def _open(self, case: _Case, sighting: FaultStatus, now: float, skew_s: float) -> FaultTimeline:
         metadata = case.resource["metadata"]
         annotations = metadata["annotations"] if marks.is_marked(case.resource) else {}
         case.faults += 1
@@ -195,7 +195,7 @@ class _Ledger:
 
         # A kill that names no duration is over as it happens, unless an engine is there to say otherwise.
         instant = sighting.timed and case.tool.COUNTS_FROM_CREATION
-        return Course(report, asked_at, duration_s or (0 if instant else None), self._patience.lag_s)
+        return FaultTimeline(report, asked_at, duration_s or (0 if instant else None), self._patience.lag_s)
 
     def _target(self, case: _Case) -> str:
         """The service that a resource selects or, where that cannot be told, the nearest thing to a name."""

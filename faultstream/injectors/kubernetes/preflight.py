@@ -14,7 +14,7 @@ from faultstream.documents import load_yaml
 from faultstream.errors import InputError
 from faultstream.injectors.faults import Fault, Manifest
 from faultstream.injectors.kubernetes.marks import marked
-from faultstream.injectors.kubernetes.tool import Draft, Scope, Selection, Tool, dig
+from faultstream.injectors.kubernetes.tool import ChaosTool, Draft, Scope, Selection, dig
 
 _REVIEW = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
@@ -37,7 +37,7 @@ class _Manifest(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
 
 
 class Preflight:
-    def __init__(self, tool: Tool, cluster: Cluster, scope: Scope) -> None:
+    def __init__(self, tool: ChaosTool, cluster: Cluster, scope: Scope) -> None:
         self._tool = tool
         self._cluster = cluster
         self._scope = scope

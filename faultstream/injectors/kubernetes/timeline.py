@@ -5,14 +5,14 @@ from typing import Literal
 
 from faultstream.durations import format_duration
 from faultstream.injectors.base import Report
-from faultstream.injectors.kubernetes.tool import Sighting
+from faultstream.injectors.kubernetes.tool import FaultStatus
 
 _STAMP_S = 1
 """The cluster's times are cut to whole seconds."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Patience:
+class Timeouts:
     """How long to wait for a cluster."""
 
     lag_s: float = 10
@@ -25,7 +25,7 @@ class Patience:
 
 
 @dataclass
-class Course:
+class FaultTimeline:
     """Reports "active" and then "cleared", or else "failed", once each."""
 
     report: Report
@@ -35,7 +35,7 @@ class Course:
     start: float | None = None
     end: float | None = None
 
-    def follow(self, sighting: Sighting, now: float, skew_s: float, cause: str = "") -> None:
+    def follow(self, sighting: FaultStatus, now: float, skew_s: float, cause: str = "") -> None:
         """Take a sighting. A `cause` says why the fault is to end, where it is not its own duration."""
         if self.end is not None:
             return

@@ -44,7 +44,7 @@ class Feed(NamedTuple):
     fields: str | None = None
 
 
-class Sighting(Struct, frozen=True, kw_only=True):
+class FaultStatus(Struct, frozen=True, kw_only=True):
     """What the cluster says of a fault at one moment. Times are by the cluster's clock, if it gives any."""
 
     applied: bool
@@ -61,7 +61,7 @@ class Sighting(Struct, frozen=True, kw_only=True):
     """Why it has not been applied, or not been undone."""
 
 
-class Tool(Protocol):
+class ChaosTool(Protocol):
     """Methods that take a user's fault or spec raise `InputError` with the cause, for the caller to place."""
 
     NAME: ToolName
@@ -84,7 +84,7 @@ class Tool(Protocol):
     def evidence(self, spec: Resource | None) -> Sequence[Feed]:
         """What must be watched besides a resource, or besides any, to tell what becomes of it."""
 
-    def sight(self, resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> Sighting: ...
+    def sight(self, resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus: ...
 
     def remains(self, resource: Resource) -> Sequence[tuple[Kind, str]]:
         """What the controller creates for a resource and does not delete with it."""

@@ -11,7 +11,7 @@ PATIENCE_S = 5.0
 
 
 @dataclass(frozen=True)
-class Channel:
+class HolderPipes:
     """Lines to and from a holder, which lets go when `orders` closes, as it does when we die."""
 
     news: asyncio.StreamReader
@@ -19,7 +19,7 @@ class Channel:
 
 
 @contextlib.asynccontextmanager
-async def open_child(module: str, *arguments: str) -> AsyncIterator[Channel]:
+async def open_child(module: str, *arguments: str) -> AsyncIterator[HolderPipes]:
     child = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments),
         stdin=asyncio.subprocess.PIPE,
@@ -33,7 +33,7 @@ async def open_child(module: str, *arguments: str) -> AsyncIterator[Channel]:
     assert child.stdout is not None
     assert child.stdin is not None
     try:
-        yield Channel(child.stdout, child.stdin)
+        yield HolderPipes(child.stdout, child.stdin)
     finally:
         child.stdin.close()
         try:

@@ -28,16 +28,16 @@ def steps(plan: plans.Plan) -> list[str]:
 
 def _effect(effect: plans.Effect) -> str:
     match effect:
-        case plans.Delay():
+        case plans.ProxyDelay():
             jitter = f" +/- {format_duration(effect.jitter_s)}" if effect.jitter_s else ""
             return f"delay replies by {format_duration(effect.delay_s)}{jitter}{_correlated(effect)}"
-        case plans.Reset():
+        case plans.ProxyReset():
             return f"reset the connections of {effect.percent:g}% of requests{_correlated(effect)}"
-        case plans.Answer():
+        case plans.ProxyErrorReply():
             return f"answer {effect.percent:g}% of requests with HTTP {effect.status}"
         case plans.BlackHole():
             return "let nothing through"
 
 
-def _correlated(effect: plans.Delay | plans.Reset) -> str:
+def _correlated(effect: plans.ProxyDelay | plans.ProxyReset) -> str:
     return f", with a correlation of {effect.correlation:g}%" if effect.correlation else ""

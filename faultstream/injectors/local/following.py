@@ -7,8 +7,8 @@ import time
 import msgspec
 
 from faultstream.injectors.base import Report
-from faultstream.injectors.local.children import PATIENCE_S, Channel
-from faultstream.injectors.local.plans import LANDING_S, News, Plan, as_line
+from faultstream.injectors.local.children import PATIENCE_S, HolderPipes
+from faultstream.injectors.local.plans import LANDING_S, Plan, StatusMessage, as_line
 from faultstream.tasks import first_of
 
 
@@ -17,13 +17,13 @@ class Follower:
 
     def __init__(self, report: Report) -> None:
         self._report = report
-        self._last: News | None = None
+        self._last: StatusMessage | None = None
 
     @property
     def saw_the_end(self) -> bool:
         return self._last is not None and self._last.state != "active"
 
-    async def follow(self, plan: Plan, channel: Channel, stop: asyncio.Event) -> None:
+    async def follow(self, plan: Plan, channel: HolderPipes, stop: asyncio.Event) -> None:
         channel.orders.write(as_line(plan))
         overdue_s = LANDING_S + plan.duration_s + PATIENCE_S
         try:
@@ -40,8 +40,8 @@ class Follower:
             detail = "the process that held it ended or hung"
             self._report("cleared" if self._last else "failed", time.time(), detail)
 
-    async def _listen(self, channel: Channel) -> None:
+    async def _listen(self, channel: HolderPipes) -> None:
         with contextlib.suppress(ConnectionError):
             while not self.saw_the_end and (line := await channel.news.readline()):
-                self._last = news = msgspec.json.decode(line, type=News)
+                self._last = news = msgspec.json.decode(line, type=StatusMessage)
                 self._report(news.state, news.time, news.detail)

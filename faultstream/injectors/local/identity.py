@@ -10,7 +10,7 @@ import psutil
 from msgspec import Struct
 
 
-class Identity(Struct, frozen=True):
+class ProcessIdentity(Struct, frozen=True):
     pid: int
     created: str
 
@@ -27,15 +27,15 @@ class Identity(Struct, frozen=True):
             return None
 
 
-def find_all(identities: Iterable[Identity]) -> list[psutil.Process]:
+def find_all(identities: Iterable[ProcessIdentity]) -> list[psutil.Process]:
     return [process for identity in identities if (process := identity.find())]
 
 
-def identify_all(processes: Iterable[psutil.Process]) -> tuple[Identity, ...]:
+def identify_all(processes: Iterable[psutil.Process]) -> tuple[ProcessIdentity, ...]:
     identities = []
     for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):
-            identities.append(Identity.of(process))
+            identities.append(ProcessIdentity.of(process))
     return tuple(identities)
 
 

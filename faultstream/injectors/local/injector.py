@@ -10,9 +10,9 @@ import msgspec
 import yaml
 
 from faultstream.errors import InputError
-from faultstream.injectors.base import Injection, NotRemoved, Report
+from faultstream.injectors.base import NotRemoved, PreparedFault, Report
 from faultstream.injectors.faults import Fault
-from faultstream.injectors.local.children import Channel, open_child
+from faultstream.injectors.local.children import HolderPipes, open_child
 from faultstream.injectors.local.description import steps
 from faultstream.injectors.local.following import Follower
 from faultstream.injectors.local.kill import kill
@@ -30,10 +30,10 @@ class LocalInjector:
         self._processes = processes
         self._control = control
 
-    async def prepare(self, fault: Fault, id: str) -> Injection:
+    async def prepare(self, fault: Fault, id: str) -> PreparedFault:
         """The injection is for the process that runs now, and fails on one that replaces it."""
         plan = await make_plan(fault, self._entry(fault), self._control)
-        return Injection(
+        return PreparedFault(
             id=id,
             injector="local",
             kind=fault.kind,
@@ -42,11 +42,11 @@ class LocalInjector:
             details=msgspec.json.decode(msgspec.json.encode(plan)),
         )
 
-    def describe(self, injection: Injection) -> str:
+    def describe(self, injection: PreparedFault) -> str:
         description = {"kind": injection.kind, "target": injection.target, "steps": steps(plan_of(injection))}
         return yaml.safe_dump(description, sort_keys=False, width=120)
 
-    async def inject(self, injection: Injection, stop: asyncio.Event, report: Report) -> None:
+    async def inject(self, injection: PreparedFault, stop: asyncio.Event, report: Report) -> None:
         plan = plan_of(injection)
         if stop.is_set():
             report("failed", time.time(), "it was stopped before it took effect")
@@ -80,7 +80,7 @@ async def open_local_injector(processes: Mapping[str, Process]) -> AsyncIterator
         yield LocalInjector(processes, control)
 
 
-async def remove(injection: Injection) -> None:
+async def remove(injection: PreparedFault) -> None:
     """Remove whatever is left of a fault, from any process and any number of times."""
     try:
         plan = plan_of(injection)
@@ -95,7 +95,7 @@ async def remove(injection: Injection) -> None:
         await asyncio.to_thread(undo, plan)
 
 
-def _open_holder(plan: WatchedPlan | ProxyPlan) -> contextlib.AbstractAsyncContextManager[Channel]:
+def _open_holder(plan: WatchedPlan | ProxyPlan) -> contextlib.AbstractAsyncContextManager[HolderPipes]:
     if isinstance(plan, ProxyPlan):
         return open_control(plan.control)
     return open_child("watchdog", "--mark", plan.mark)

@@ -10,7 +10,7 @@ from faultstream.injectors import faults
 from faultstream.injectors.local import plans
 from faultstream.injectors.local.affinity import Pinning
 from faultstream.injectors.local.headroom import spare_mb
-from faultstream.injectors.local.identity import Identity, identify_all
+from faultstream.injectors.local.identity import ProcessIdentity, identify_all
 from faultstream.injectors.local.process import Process
 from faultstream.injectors.local.targets import find_descendants, find_process, joinable_group
 from faultstream.injectors.local.tree import is_stopped
@@ -50,7 +50,7 @@ async def make_plan(fault: faults.Fault, entry: Process, control: str | None) ->
 
 
 def _process_plan(fault: ProcessFault, process: psutil.Process, place: str, mark: str) -> plans.Plan:
-    identity, group, duration_s = Identity.of(process), joinable_group(process), fault.duration_s
+    identity, group, duration_s = ProcessIdentity.of(process), joinable_group(process), fault.duration_s
     # Memory is taken beside the tree, which is not touched.
     below = [] if isinstance(fault, faults.Memory) else find_descendants(process, place)
     descendants, stopped = identify_all(below), identify_all(filter(is_stopped, [process, *below]))
@@ -95,13 +95,17 @@ def _effect(fault: TrafficFault) -> plans.Effect:
         case faults.Latency():
             if not (fault.delay or fault.jitter):
                 raise InputError(f"latency on {fault.target}: delays nothing; give it a delay or a jitter")
-            return plans.Delay(float(fault.delay), float(fault.jitter), fault.correlation)
+            return plans.ProxyDelay(float(fault.delay), float(fault.jitter), fault.correlation)
         case faults.Loss():
-            return plans.Reset(fault.percent, fault.correlation)
+            return plans.ProxyReset(fault.percent, fault.correlation)
         case faults.Partition():
             return plans.BlackHole()
         case faults.HttpError():
-            return plans.Reset(fault.percent, 0) if fault.abort else plans.Answer(fault.percent, fault.status)
+            return (
+                plans.ProxyReset(fault.percent, 0)
+                if fault.abort
+                else plans.ProxyErrorReply(fault.percent, fault.status)
+            )
 
 
 async def _check_serving(port: int, place: str) -> None:

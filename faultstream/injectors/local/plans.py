@@ -5,9 +5,9 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from faultstream.injectors.base import Injection
+from faultstream.injectors.base import PreparedFault
 from faultstream.injectors.local.affinity import Pinning
-from faultstream.injectors.local.identity import Identity, find_all
+from faultstream.injectors.local.identity import ProcessIdentity, find_all
 from faultstream.injectors.local.tree import Tree
 
 LANDING_S = 30.0
@@ -21,8 +21,8 @@ class BasePlan(Struct, frozen=True, kw_only=True, tag_field="action"):
 
 
 class ProcessPlan(BasePlan, frozen=True, kw_only=True):
-    process: Identity
-    descendants: tuple[Identity, ...] = ()
+    process: ProcessIdentity
+    descendants: tuple[ProcessIdentity, ...] = ()
     """As they were when planned, so they are found even if the process dies. Later ones count too."""
 
     def tree(self) -> Tree:
@@ -30,7 +30,7 @@ class ProcessPlan(BasePlan, frozen=True, kw_only=True):
 
 
 class SignalPlan(ProcessPlan, frozen=True, kw_only=True):
-    stopped: tuple[Identity, ...] = ()
+    stopped: tuple[ProcessIdentity, ...] = ()
     """Those that something else had stopped. They are not resumed."""
 
 
@@ -57,18 +57,18 @@ class MemoryPlan(PressurePlan, frozen=True, kw_only=True, tag="memory"):
     size_mb: int
 
 
-class Delay(Struct, frozen=True, tag="delay"):
+class ProxyDelay(Struct, frozen=True, tag="delay"):
     delay_s: float
     jitter_s: float
     correlation: float
 
 
-class Reset(Struct, frozen=True, tag="reset"):
+class ProxyReset(Struct, frozen=True, tag="reset"):
     percent: float
     correlation: float
 
 
-class Answer(Struct, frozen=True, tag="answer"):
+class ProxyErrorReply(Struct, frozen=True, tag="answer"):
     percent: float
     status: int
 
@@ -77,7 +77,7 @@ class BlackHole(Struct, frozen=True, tag="black-hole"):
     pass
 
 
-Effect = Delay | Reset | Answer | BlackHole
+Effect = ProxyDelay | ProxyReset | ProxyErrorReply | BlackHole
 
 
 class ProxyPlan(BasePlan, frozen=True, kw_only=True, tag="proxy"):
@@ -97,7 +97,7 @@ class Withdrawal(Struct, frozen=True, tag_field="action", tag="withdraw"):
     mark: str
 
 
-class News(Struct, frozen=True):
+class StatusMessage(Struct, frozen=True):
     """What a holder tells of its fault."""
 
     state: Literal["active", "cleared", "failed"]
@@ -105,7 +105,7 @@ class News(Struct, frozen=True):
     detail: str = ""
 
 
-def plan_of(injection: Injection) -> Plan:
+def plan_of(injection: PreparedFault) -> Plan:
     plan: Plan = msgspec.convert(injection.details, Plan, str_keys=True)
     return plan
 

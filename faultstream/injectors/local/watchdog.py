@@ -16,13 +16,13 @@ import psutil
 
 from faultstream.injectors.local.holds import Hold, Lost, PauseHold, PressureHold
 from faultstream.injectors.local.identity import is_alive
-from faultstream.injectors.local.plans import LANDING_S, News, PausePlan, WatchedPlan, as_line
+from faultstream.injectors.local.plans import LANDING_S, PausePlan, StatusMessage, WatchedPlan, as_line
 
 LANDING_POLL_S = 0.005
 HOLDING_POLL_S = 0.1
 
 
-class Leash:
+class InterruptibleSleep:
     """Sleep that ends when we are told to let go."""
 
     def __init__(self) -> None:
@@ -37,25 +37,25 @@ class Leash:
         return bool(readable)
 
 
-def watch(plan: WatchedPlan, leash: Leash) -> News:
+def watch(plan: WatchedPlan, leash: InterruptibleSleep) -> StatusMessage:
     target = plan.process.find()
     if target is None:
-        return News("failed", time.time(), f"process {plan.process.pid} had ended")
+        return StatusMessage("failed", time.time(), f"process {plan.process.pid} had ended")
     hold = PauseHold(plan) if isinstance(plan, PausePlan) else PressureHold(plan)
     landed, detail = False, ""
     try:
         _land(hold, leash)
         landed = True
-        _tell(News("active", time.time()))
+        _tell(StatusMessage("active", time.time()))
         _keep(hold, target, plan.duration_s, leash)
     except (Lost, psutil.Error, OSError) as error:
         detail = str(error) if is_alive(target) else f"process {target.pid} ended"
     finally:
         hold.release()
-    return News("cleared" if landed else "failed", time.time(), detail)
+    return StatusMessage("cleared" if landed else "failed", time.time(), detail)
 
 
-def _land(hold: Hold, leash: Leash) -> None:
+def _land(hold: Hold, leash: InterruptibleSleep) -> None:
     deadline = time.monotonic() + LANDING_S
     if not leash.is_pulled(0):
         hold.apply()
@@ -67,7 +67,7 @@ def _land(hold: Hold, leash: Leash) -> None:
     raise Lost("it was stopped before it took effect")
 
 
-def _keep(hold: Hold, target: psutil.Process, duration_s: float, leash: Leash) -> None:
+def _keep(hold: Hold, target: psutil.Process, duration_s: float, leash: InterruptibleSleep) -> None:
     deadline = time.monotonic() + duration_s
     while (left_s := deadline - time.monotonic()) > 0 and not leash.is_pulled(min(left_s, HOLDING_POLL_S)):
         if not is_alive(target):
@@ -75,14 +75,14 @@ def _keep(hold: Hold, target: psutil.Process, duration_s: float, leash: Leash) -
         hold.check()
 
 
-def _tell(news: News) -> None:
+def _tell(news: StatusMessage) -> None:
     with contextlib.suppress(BrokenPipeError):
         os.write(sys.stdout.fileno(), as_line(news))
 
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    leash = Leash()
+    leash = InterruptibleSleep()
     if order := sys.stdin.buffer.readline():
         _tell(watch(msgspec.json.decode(order, type=WatchedPlan), leash))
 

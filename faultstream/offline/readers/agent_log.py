@@ -17,7 +17,7 @@ from faultstream.offline.readers.limits import MAX_AGENT_STEPS, check_shape
 from faultstream.offline.readers.steps import ROUND_STEPS_S
 from faultstream.producers.agent import confidence, tool_calls
 from faultstream.producers.agent.frames import AgentFrames, AgentRecord, time_of
-from faultstream.producers.base import Grid
+from faultstream.producers.base import TickGrid
 from faultstream.quoting import counted, quoted
 from faultstream.streams.runner import new_run_id
 from faultstream.streams.stages.scoring import MIN_BASELINE_WINDOWS
@@ -92,7 +92,7 @@ class AgentLog:
         yield from (Progress(run=run, source=source.name, time=end, done=True) for source in sources)
 
     def _frames(self, source: Source) -> Iterator[Frame]:
-        frames = AgentFrames(self.started.run, source, Grid(self.started.start, self.started.step_s))
+        frames = AgentFrames(self.started.run, source, TickGrid(self.started.start, self.started.step_s))
         for record in heapq.merge(self._arrivals, self._records, key=time_of):
             yield from frames.before(time_of(record))
             frames.add(record)

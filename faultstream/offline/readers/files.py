@@ -27,7 +27,7 @@ _OTHER_FORMATS = {
 }
 
 
-class Folder:
+class FolderListing:
     """A folder's entries, listed once. Hidden ones and the litter of archivers are left out."""
 
     def __init__(self, path: Path) -> None:

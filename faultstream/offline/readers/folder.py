@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from faultstream.offline.readers.dataset import Dataset
-from faultstream.offline.readers.files import Folder
+from faultstream.offline.readers.files import FolderListing
 from faultstream.offline.readers.metrics_csv import read_metrics_csv
-from faultstream.offline.readers.side_files import Stated, read_calls, read_faults, read_stated
+from faultstream.offline.readers.side_files import RecordingMetadata, read_calls, read_faults, read_stated
 from faultstream.quoting import counted, quoted
 from faultstream.services import Spellings, mismatch_of, services_of
 
@@ -14,14 +14,14 @@ SIDE_FILES = ("faults.csv", "calls.csv", "recording.json")
 
 
 def read_folder(metrics: Path) -> Dataset:
-    return with_side_files(read_metrics_csv(metrics), Folder(metrics.parent))
+    return with_side_files(read_metrics_csv(metrics), FolderListing(metrics.parent))
 
 
-def with_side_files(dataset: Dataset, folder: Folder) -> Dataset:
+def with_side_files(dataset: Dataset, folder: FolderListing) -> Dataset:
     notes = list(dataset.notes)
     faults = read_faults(path, notes) if (path := folder.find("faults.csv")) else dataset.faults
     calls = read_calls(path, notes) if (path := folder.find("calls.csv")) else dataset.calls
-    stated = read_stated(path, notes) if (path := folder.find("recording.json")) else Stated()
+    stated = read_stated(path, notes) if (path := folder.find("recording.json")) else RecordingMetadata()
 
     services = services_of(dataset.series)
     spellings = Spellings(services)

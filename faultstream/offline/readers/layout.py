@@ -8,7 +8,7 @@ from typing import Self
 from faultstream.errors import InputError
 from faultstream.offline.readers.limits import MAX_TITLE_LINES
 from faultstream.offline.readers.numbers import is_missing, is_number
-from faultstream.offline.readers.table import Table, column_key, find_table
+from faultstream.offline.readers.table import CsvTable, column_key, find_table
 from faultstream.offline.readers.times import is_time
 from faultstream.quoting import quoted
 
@@ -53,7 +53,7 @@ class Layout:
         return row[self.time]
 
 
-def find_metrics(text: str, origin: str) -> Table:
+def find_metrics(text: str, origin: str) -> CsvTable:
     # The second test finds a header over a bad first row, so that the error can name that row.
     for is_header in (_heads_named_times, _names_time, _heads_unnamed_times):
         if table := find_table(text, origin, is_header):

@@ -13,7 +13,7 @@ from faultstream.offline.readers.files import read_whole
 from faultstream.offline.readers.layout import Layout, find_metrics
 from faultstream.offline.readers.limits import check_shape
 from faultstream.offline.readers.numbers import NumberReader, why_no_number
-from faultstream.offline.readers.table import Table
+from faultstream.offline.readers.table import CsvTable
 from faultstream.offline.readers.times import TimeReader
 from faultstream.quoting import counted, quoted
 from faultstream.series import fold_series, format_series, parse_series
@@ -33,7 +33,7 @@ def read_metrics_csv(path: Path) -> Dataset:
     return Dataset(times, series, values, step_s, notes=(*table.notes, *counters.notes()), written=written)
 
 
-def _read_cells(table: Table) -> tuple[Floats, list[int], Floats]:
+def _read_cells(table: CsvTable) -> tuple[Floats, list[int], Floats]:
     """Return the times, the columns that hold series, and their values, all in the file's order."""
     check_shape(table.origin, 1, len(table.header) - 1)
     _, first_row = next(table.rows(), (0, table.header))
@@ -58,7 +58,7 @@ def _read_cells(table: Table) -> tuple[Floats, list[int], Floats]:
 
 
 def _without_text(
-    table: Table, columns: list[int], values: Floats, text: dict[int, tuple[int, str]]
+    table: CsvTable, columns: list[int], values: Floats, text: dict[int, tuple[int, str]]
 ) -> list[int]:
     """Pass over columns of nothing but words. A word among numbers is a mistake, and so is "3 furlongs"."""
     filled = {columns[index] for index in np.flatnonzero(~np.isnan(values).all(axis=0))}
@@ -72,7 +72,7 @@ def _without_text(
     return kept
 
 
-def _order_rows(table: Table, times: Floats, values: Floats) -> tuple[Floats, Floats]:
+def _order_rows(table: CsvTable, times: Floats, values: Floats) -> tuple[Floats, Floats]:
     """Sort the rows by time, and keep the first of those that share one."""
     steps = np.diff(times)
     if (steps > 0).all():
@@ -94,7 +94,7 @@ def _order_rows(table: Table, times: Floats, values: Floats) -> tuple[Floats, Fl
     return unique, values[first]
 
 
-def _name_columns(table: Table, columns: list[int], values: Floats) -> tuple[tuple[str, ...], Floats]:
+def _name_columns(table: CsvTable, columns: list[int], values: Floats) -> tuple[tuple[str, ...], Floats]:
     kept: dict[str, int] = {}
     for index, column in enumerate(columns):
         if not table.header[column]:
@@ -115,7 +115,7 @@ def _with_usual_labels(name: str) -> str:
     return lowered if fold_series(lowered)[1] else name
 
 
-def _median_step(table: Table, times: Floats) -> float:
+def _median_step(table: CsvTable, times: Floats) -> float:
     # A float holds a present-day time to a quarter of a microsecond; the rest is noise.
     step_s = round(float(np.median(np.diff(times))), 6)
     if not step_s:

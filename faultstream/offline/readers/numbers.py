@@ -7,7 +7,7 @@ from contextlib import suppress
 from decimal import Decimal
 
 from faultstream.errors import InputError
-from faultstream.offline.readers.table import Table
+from faultstream.offline.readers.table import CsvTable
 from faultstream.offline.readers.units import Unit, parse_unit
 from faultstream.quoting import counted, quoted
 
@@ -51,7 +51,7 @@ class NumberReader:
     row. Later rows can get a file refused, but never change a value.
     """
 
-    def __init__(self, table: Table, columns: Sequence[int]) -> None:
+    def __init__(self, table: CsvTable, columns: Sequence[int]) -> None:
         self._table = table
         self._columns = columns
         self._marks: set[str] = set()

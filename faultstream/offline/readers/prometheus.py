@@ -14,7 +14,7 @@ from faultstream.offline.readers.counters import Counters
 from faultstream.offline.readers.dataset import Dataset, Extent, Floats
 from faultstream.offline.readers.files import parse_json, read_whole
 from faultstream.offline.readers.limits import check_shape
-from faultstream.offline.readers.steps import Grid, Milliseconds
+from faultstream.offline.readers.steps import AlignedTimes, Milliseconds
 from faultstream.producers.base import MAX_NAME, NAME_TOO_LONG
 from faultstream.quoting import counted, quoted
 from faultstream.series import format_series
@@ -45,7 +45,7 @@ def read_prometheus(path: Path) -> Dataset:
     samples = _samples_by_series(result, origin, notes)
     if all(len(times) < 2 for times, _ in samples.values()):
         raise InputError(f"{origin}: no series has two samples; check the query and its time range")
-    grid = Grid.fit([times for times, _ in samples.values()])
+    grid = AlignedTimes.fit([times for times, _ in samples.values()])
     check_shape(origin, len(grid.times), len(samples))
     if not grid.times:
         raise InputError(f"{origin}: covers less than one step; ask for a longer range")

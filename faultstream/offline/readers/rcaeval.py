@@ -6,7 +6,7 @@ from pathlib import Path
 
 from faultstream.errors import InputError
 from faultstream.offline.readers.dataset import Dataset, Fault
-from faultstream.offline.readers.files import Folder, read_whole
+from faultstream.offline.readers.files import FolderListing, read_whole
 from faultstream.offline.readers.folder import with_side_files
 from faultstream.offline.readers.metrics_csv import read_metrics_csv
 from faultstream.offline.readers.times import TimeReader
@@ -23,7 +23,7 @@ _USUAL_COLUMN = re.compile(
 
 
 def read_case(table: Path) -> Dataset:
-    folder = Folder(table.parent)
+    folder = FolderListing(table.parent)
     dataset = _with_services(read_metrics_csv(table))
     if path := folder.find(INJECT_TIME):
         try:

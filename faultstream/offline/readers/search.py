@@ -11,7 +11,7 @@ from faultstream.errors import InputError
 from faultstream.offline.readers import rcaeval
 from faultstream.offline.readers.agent_log import looks_like_agent_log
 from faultstream.offline.readers.dataset import Dataset
-from faultstream.offline.readers.files import Folder, plain_name, read_opening
+from faultstream.offline.readers.files import FolderListing, plain_name, read_opening
 from faultstream.offline.readers.folder import SIDE_FILES, read_folder
 from faultstream.offline.readers.layout import looks_like_metrics
 from faultstream.offline.readers.limits import MAX_FOLDER_DEPTH
@@ -35,7 +35,7 @@ _ENDINGS = re.compile(r"(\.(csv|tsv|txt|jsonl?))?(\.gz)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Found:
+class RecordingRef:
     name: str
     """Unique in one search, even ignoring case, and safe as the name of a folder."""
     path: Path
@@ -56,7 +56,7 @@ class _Hit(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def find_recordings(paths: Sequence[Path]) -> list[Found]:
+def find_recordings(paths: Sequence[Path]) -> list[RecordingRef]:
     """Return each recording once, in the order of the paths and then of names. The study's come last."""
     archives = {path: place for path in paths if (place := archive_at(path))}
     hits: dict[Path, _Hit] = {}
@@ -70,7 +70,7 @@ def find_recordings(paths: Sequence[Path]) -> list[Found]:
             "`faultstream study` reads the rest of the archive"
         )
     names = unique_names([_place(hit) for hit in every])
-    return [Found(name, *hit) for name, hit in zip(names, every, strict=True)]
+    return [RecordingRef(name, *hit) for name, hit in zip(names, every, strict=True)]
 
 
 def archive_at(path: Path) -> str | None:
@@ -83,15 +83,15 @@ def archive_at(path: Path) -> str | None:
     return place if is_archive(place) else None
 
 
-def read_dataset(found: Found) -> Dataset:
+def read_dataset(found: RecordingRef) -> Dataset:
     match found:
-        case Found(kind="folder", table=Path() as table):
+        case RecordingRef(kind="folder", table=Path() as table):
             return read_folder(table)
-        case Found(kind="rcaeval", table=Path() as table):
+        case RecordingRef(kind="rcaeval", table=Path() as table):
             return rcaeval.read_case(table)
-        case Found(kind="csv"):
+        case RecordingRef(kind="csv"):
             return _read_lone(found.path, rcaeval.with_services_if_usual(read_metrics_csv(found.path)))
-        case Found(kind="prometheus"):
+        case RecordingRef(kind="prometheus"):
             return _read_lone(found.path, read_prometheus(found.path))
     raise ValueError(f"{found.path} holds events, not a table; read it with Recording")
 
@@ -146,11 +146,11 @@ def _named_file(path: Path) -> _Hit:
     name = plain_name(path)
     if name == "manifest.json" and is_recording(path.parent):
         return _Hit(path.parent, "live")
-    if name in rcaeval.CASE_TABLES and (hit := _folder_recording(Folder(path.parent), path)):
+    if name in rcaeval.CASE_TABLES and (hit := _folder_recording(FolderListing(path.parent), path)):
         return hit
     # A shell's `run/*` names the side files too.
     if name in (*SIDE_FILES, rcaeval.INJECT_TIME):
-        if hit := _folder_recording(Folder(path.parent)):
+        if hit := _folder_recording(FolderListing(path.parent)):
             return hit
         raise InputError(f"{path}: describes a recording, but no metrics.csv lies beside it")
     opening = read_opening(path)
@@ -166,7 +166,7 @@ def _walk(path: Path, top: Path, seen: set[Path], depth: int) -> Iterator[_Hit]:
     seen.add(path.resolve())
     if depth < 0:
         raise InputError(f"{path}: is over the limit of {MAX_FOLDER_DEPTH} folders deep; name it directly")
-    folder = Folder(path)
+    folder = FolderListing(path)
     if is_recording(path) or has_segments(path):
         yield _Hit(path, "live")
         return
@@ -182,7 +182,7 @@ def _walk(path: Path, top: Path, seen: set[Path], depth: int) -> Iterator[_Hit]:
             yield from _walk(child, top, seen, depth - 1)
 
 
-def _folder_recording(folder: Folder, named: Path | None = None) -> _Hit | None:
+def _folder_recording(folder: FolderListing, named: Path | None = None) -> _Hit | None:
     def table(*names: str) -> Path | None:
         return folder.find(*names) if named is None else named if plain_name(named) in names else None
 

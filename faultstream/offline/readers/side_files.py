@@ -10,7 +10,7 @@ from faultstream.durations import parse_duration
 from faultstream.errors import InputError
 from faultstream.offline.readers.dataset import Fault
 from faultstream.offline.readers.files import parse_json, read_whole
-from faultstream.offline.readers.table import Table, column_key, find_table
+from faultstream.offline.readers.table import CsvTable, column_key, find_table
 from faultstream.offline.readers.times import TimeReader
 from faultstream.quoting import quoted
 from faultstream.services import Calls
@@ -26,7 +26,7 @@ _KIND_COLUMN: _Columns = {"kind": ("type", "fault", "fault_type")}
 _CALL_COLUMNS: _Columns = {"caller": (), "callee": ()}
 
 
-class Stated(NamedTuple):
+class RecordingMetadata(NamedTuple):
     """What a recording.json says."""
 
     step_s: float | None = None
@@ -74,7 +74,7 @@ def parse_calls(text: str, path: Path, notes: list[str]) -> Calls:
     return tuple(sorted(calls))
 
 
-def read_stated(path: Path, notes: list[str]) -> Stated:
+def read_stated(path: Path, notes: list[str]) -> RecordingMetadata:
     document = parse_json(read_whole(path), str(path))
     if not isinstance(document, dict):
         raise InputError(f'{path}: is not an object; write it like {{"step_s": 15}}')
@@ -90,7 +90,7 @@ def read_stated(path: Path, notes: list[str]) -> Stated:
             except ValueError as error:
                 raise InputError(f"{path}: {name}: {error}") from error
     notes += [f"{path.name}: {note}" for note in clock.notes()]
-    return Stated(**stated)
+    return RecordingMetadata(**stated)
 
 
 def _parse_step(cell: str) -> float:
@@ -106,13 +106,13 @@ def _places(header: Sequence[str], columns: _Columns) -> dict[str, int]:
     return {name: keys.index(present[0]) for name, present in found.items() if present}
 
 
-def _find(text: str, origin: str, columns: _Columns) -> Table | None:
+def _find(text: str, origin: str, columns: _Columns) -> CsvTable | None:
     return find_table(text, origin, lambda header, _: len(_places(header, columns)) == len(columns))
 
 
-def _open(text: str, path: Path, columns: _Columns) -> Table:
+def _open(text: str, path: Path, columns: _Columns) -> CsvTable:
     if not text.strip():
-        return Table(str(path), "", ",", list(columns), 1, notes=["is empty"])
+        return CsvTable(str(path), "", ",", list(columns), 1, notes=["is empty"])
     if table := _find(text, str(path), columns):
         return table
     first = text.lstrip()[:1000].partition("\n")[0]
@@ -121,7 +121,7 @@ def _open(text: str, path: Path, columns: _Columns) -> Table:
     )
 
 
-def _records(table: Table, places: Mapping[str, int]) -> Iterator[tuple[int, dict[str, str]]]:
+def _records(table: CsvTable, places: Mapping[str, int]) -> Iterator[tuple[int, dict[str, str]]]:
     for line, row in table.rows():
         cells = {name: row[column].strip() for name, column in places.items()}
         for name in ("target", *_CALL_COLUMNS):

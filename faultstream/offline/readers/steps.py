@@ -21,7 +21,7 @@ ROUND_STEPS_S = (0.1, 0.25, 0.5, 1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 180
 
 
 @dataclass(frozen=True)
-class Grid:
+class AlignedTimes:
     times: range
     native: bool
     """Whether the data came on this step, as the answer to a range query does."""

@@ -11,7 +11,7 @@ from faultstream.offline.readers.call_graph import read_call_graph
 from faultstream.offline.readers.dataset import Fault
 from faultstream.offline.readers.files import plain_name, read_opening, read_whole
 from faultstream.offline.readers.jaeger import looks_like_dependencies
-from faultstream.offline.readers.search import Found, Kind, archive_at, find_recordings, read_dataset
+from faultstream.offline.readers.search import Kind, RecordingRef, archive_at, find_recordings, read_dataset
 from faultstream.offline.readers.side_files import looks_like_calls, looks_like_faults, read_faults
 from faultstream.offline.replay import open_found
 from faultstream.producers.load.wrk.report import WrkReport, looks_like_wrk, parse_reports
@@ -48,10 +48,10 @@ class CallsSummary(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...]
 
 
-Understood = MetricsSummary | FaultsSummary | CallsSummary | WrkReport
+InspectResult = MetricsSummary | FaultsSummary | CallsSummary | WrkReport
 
 
-def summarize(path: Path) -> Understood | list[Understood]:
+def summarize(path: Path) -> InspectResult | list[InspectResult]:
     """Return a list for wrk's output and for a folder of several recordings, else one summary."""
     if path.is_file() and not archive_at(path):
         name, opening = plain_name(path), read_opening(path)
@@ -61,7 +61,7 @@ def summarize(path: Path) -> Understood | list[Understood]:
             return _of_calls(path)
         if looks_like_wrk(opening):
             return [*parse_reports(read_whole(path), str(path))]
-    summaries: list[Understood] = [
+    summaries: list[InspectResult] = [
         _of_events(found) if found.kind in ("live", "study", "agent") else _of_dataset(found)
         for found in find_recordings([path])
     ]
@@ -81,7 +81,7 @@ def _of_calls(path: Path) -> CallsSummary:
     return CallsSummary(calls=calls, services=services, notes=tuple(notes))
 
 
-def _of_dataset(found: Found) -> MetricsSummary:
+def _of_dataset(found: RecordingRef) -> MetricsSummary:
     dataset = read_dataset(found)
     assert dataset.written, "every reader says what its file held"
     return MetricsSummary(
@@ -100,7 +100,7 @@ def _of_dataset(found: Found) -> MetricsSummary:
     )
 
 
-def _of_events(found: Found) -> MetricsSummary:
+def _of_events(found: RecordingRef) -> MetricsSummary:
     recording = open_found(found)
     started = recording.started
     series: set[str] = set()

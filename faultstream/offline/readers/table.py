@@ -23,7 +23,7 @@ _OPEN_LABELS = re.compile(r'[^{}]*\{\s*\w+\s*=\s*"[^{}]*')
 
 
 @dataclass
-class Table:
+class CsvTable:
     origin: str
     text: str
     delimiter: str
@@ -74,14 +74,14 @@ class Table:
         )
 
 
-def find_table(text: str, origin: str, is_header: HeaderTest) -> Table | None:
+def find_table(text: str, origin: str, is_header: HeaderTest) -> CsvTable | None:
     """Return the table under the first line that passes for a header with some delimiter."""
     stated = _SEP.match(text)
     for number, line, below in _candidates(text):
         for delimiter in stated[1] if stated else _DELIMITERS:
             header = _header_cells(line, delimiter)
             if len(header) > 1 and is_header(header, _split(below, delimiter)):
-                return Table(origin, text, delimiter, header, number)
+                return CsvTable(origin, text, delimiter, header, number)
     return None
 
 

@@ -16,7 +16,7 @@ class Scenario:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class StudyCandidate:
     id: str
     template: str
     category: str
@@ -49,8 +49,8 @@ _TARGETS = (
     *("unique-id-service", "nginx-thrift"),
 )
 
-CANDIDATES: dict[str, Candidate] = {
-    f"C{n + 1:02d}": Candidate(
+CANDIDATES: dict[str, StudyCandidate] = {
+    f"C{n + 1:02d}": StudyCandidate(
         f"C{n + 1:02d}", scenario.template, _BRIEF[scenario.category], _TARGETS[n % len(_TARGETS)]
     )
     for n, scenario in enumerate(scenario for scenario in SCENARIOS.values() for _ in range(3))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from faultstream.offline.study import figures
-from faultstream.offline.study.design import CANDIDATES, Candidate
+from faultstream.offline.study.design import CANDIDATES, StudyCandidate
 from faultstream.offline.study.records import Measured
 from faultstream.offline.study.statistics import median
 from faultstream.runs.figures import THROUGHPUT
@@ -37,7 +37,7 @@ class Injection:
     archived: bool = False
 
     @property
-    def design(self) -> Candidate | None:
+    def design(self) -> StudyCandidate | None:
         """The study's candidate, unless this is another that happens to have its id."""
         candidate = CANDIDATES.get(self.candidate)
         return candidate if candidate and candidate.target == self.target else None

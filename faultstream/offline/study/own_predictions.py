@@ -24,23 +24,23 @@ VERSION = 1
 _HEADING = "hypotheses.json"
 
 
-class Baseline(Struct, frozen=True, kw_only=True):
+class BaselineMeans(Struct, frozen=True, kw_only=True):
     """All the telemetry that a model is shown: means over one run's baseline phase."""
 
     load: dict[str, float]
     services: dict[str, dict[str, float]]
 
 
-class Heading(Struct, frozen=True, kw_only=True):
+class HypothesesManifest(Struct, frozen=True, kw_only=True):
     version: int = VERSION
     digest: str
     """Of the fault space, as in its campaigns."""
-    baseline: Baseline
+    baseline: BaselineMeans
     mild: tuple[str, ...]
     """The candidates that the practitioner's heuristic takes for harmless."""
 
 
-class Guess(Struct, frozen=True, kw_only=True):
+class ModelAnswer(Struct, frozen=True, kw_only=True):
     """What a model must answer."""
 
     reasoning: str = ""
@@ -53,7 +53,7 @@ class Hypothesis(Struct, frozen=True, kw_only=True):
     arm: str
     candidate: str
     sample: int
-    guess: Guess | None
+    guess: ModelAnswer | None
     """None if no reply was valid."""
     failures: tuple[str, ...] = ()
 
@@ -73,10 +73,10 @@ class HypothesesFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def heading(self) -> Heading | None:
-        return read_record(self.path / _HEADING, Heading, VERSION)
+    def heading(self) -> HypothesesManifest | None:
+        return read_record(self.path / _HEADING, HypothesesManifest, VERSION)
 
-    def begin(self, heading: Heading) -> None:
+    def begin(self, heading: HypothesesManifest) -> None:
         write_record(self.path / _HEADING, heading)
 
     def add(self, hypothesis: Hypothesis) -> None:

@@ -4,23 +4,23 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator
 
-from faultstream.agent.engine import Engine
+from faultstream.agent.engine import FaultEngine
 from faultstream.events import Frame, Source, SourceEvent
 from faultstream.producers.agent.frames import AgentFrames, AgentRecord, time_of
-from faultstream.producers.base import Grid, sleep_until
+from faultstream.producers.base import TickGrid, sleep_until
 
 
 class AgentFeed:
     """The engine must be called from this event loop, as the proxy calls it."""
 
-    def __init__(self, engine: Engine, source: Source) -> None:
+    def __init__(self, engine: FaultEngine, source: Source) -> None:
         self._engine = engine
         self.source = source
 
     async def check(self) -> None:
         """The agent may start after the run does, so only the baseline can show that it is missing."""
 
-    async def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
+    async def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
         frames = AgentFrames(run, self.source, grid)
         ended: deque[Frame] = deque()
 

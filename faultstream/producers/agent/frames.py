@@ -7,7 +7,7 @@ from msgspec import structs
 from faultstream.agent.records import Arrival, CallRecord, DecisionRecord
 from faultstream.events import Frame, Source
 from faultstream.producers.agent import confidence, tool_calls
-from faultstream.producers.base import Grid
+from faultstream.producers.base import TickGrid
 
 AgentRecord = Arrival | CallRecord | DecisionRecord
 
@@ -20,7 +20,7 @@ def time_of(record: AgentRecord) -> float:
 class AgentFrames:
     """One source's frames: the calls' or the decisions'. A step that is seen only in part has no rate."""
 
-    def __init__(self, run: str, source: Source, grid: Grid) -> None:
+    def __init__(self, run: str, source: Source, grid: TickGrid) -> None:
         self._run, self._source = run, source
         self._step_s = grid.step_s
         self._ticks = grid.ticks()
@@ -53,7 +53,7 @@ class AgentFrames:
         if isinstance(self._meter, tool_calls.CallMeter):
             step = self._meter.take(end, step_s)
         else:
-            step = tool_calls.Step(self._meter.take(step_s))
+            step = tool_calls.CallSample(self._meter.take(step_s))
         frames = Frame.split(self._run, self._source.name, end, list(step.values), list(step.values.values()))
         return (
             structs.replace(

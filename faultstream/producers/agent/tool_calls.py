@@ -18,7 +18,7 @@ _FASTEST_MS = 0.001
 
 
 @dataclass
-class Step:
+class CallSample:
     """One step's series. The other fields are those of a `Frame`."""
 
     values: dict[str, float | None] = field(default_factory=dict)
@@ -89,10 +89,12 @@ class CallMeter:
         calls.slowest_s = max(calls.slowest_s if calls.buckets else 0, latency_s)
         calls.buckets[round(math.log(max(1000 * latency_s, _FASTEST_MS), _BUCKET))] += 1
 
-    def take(self, now: float, step_s: float | None) -> Step:
+    def take(self, now: float, step_s: float | None) -> CallSample:
         """Return a step's series, and begin the next step. One of unknown length has no rate."""
         services = self._services.values()
-        step = Step(waiting_since=min((w.since for s in services for w in s.waiting.values()), default=None))
+        step = CallSample(
+            waiting_since=min((w.since for s in services for w in s.waiting.values()), default=None)
+        )
         longest_s = max((each.slowest_s for each in services if each.buckets), default=0)
         if step_s and longest_s > PATIENCE_S:  # A call that a fault held is judged with that fault.
             step.ranges_s = dict.fromkeys((ERROR_RATIO, LATENCY), round(step_s + longest_s, 3))

@@ -15,8 +15,8 @@ import msgspec
 from faultstream.clients.http import Endpoint, ReplyTooLarge, Unavailable
 from faultstream.errors import InputError
 from faultstream.events import Frame, Progress, Source, SourceEvent
-from faultstream.producers.base import Grid
-from faultstream.producers.load.generator_loop import Plan, Workload
+from faultstream.producers.base import TickGrid
+from faultstream.producers.load.generator_loop import LoadPlan, Workload
 from faultstream.producers.load.series import DEFAULT_TIMEOUT_S
 
 log = logging.getLogger(__name__)
@@ -65,13 +65,13 @@ class LoadGenerator:
         if problem := next(filter(None, problems), None):
             raise InputError(problem)
 
-    async def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
+    async def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
         name, passed = self.source.name, grid.floor(time.time())
         if passed >= next(grid.ticks()):
             yield Progress(run=run, source=name, time=passed)
         while True:
             loading = warned = False
-            async with contextlib.aclosing(_reports(Plan(self._workload, run, name, grid))) as reports:
+            async with contextlib.aclosing(_reports(LoadPlan(self._workload, run, name, grid))) as reports:
                 async for report in reports:
                     if loading and not warned and isinstance(report, Progress):
                         log.warning("%s: the generator fell behind, so some steps have no figures", name)
@@ -96,7 +96,7 @@ async def _problem(endpoint: Endpoint, session: aiohttp.ClientSession, timeout_s
     return None
 
 
-async def _reports(plan: Plan) -> AsyncGenerator[Frame | Progress, None]:
+async def _reports(plan: LoadPlan) -> AsyncGenerator[Frame | Progress, None]:
     """Run the plan in a child, which ends when its standard input closes, as it does however we end."""
     child = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "faultstream.producers.load.generator_loop"),

@@ -14,9 +14,9 @@ import aiohttp
 import msgspec
 
 from faultstream.events import Frame, Progress
-from faultstream.producers.base import Grid, sleep_until
-from faultstream.producers.load.generator_step import PATIENCE_S, Step
-from faultstream.producers.load.series import Load, Wait
+from faultstream.producers.base import TickGrid, sleep_until
+from faultstream.producers.load.generator_step import PATIENCE_S, StepTally
+from faultstream.producers.load.series import LoadTotals, Wait
 from faultstream.tasks import first_of
 
 MAX_LAG_S = 0.5
@@ -37,11 +37,11 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Plan:
+class LoadPlan:
     workload: Workload
     run: str
     source: str
-    grid: Grid
+    grid: TickGrid
 
 
 class OpenLoop:
@@ -54,12 +54,12 @@ class OpenLoop:
         self._connections = asyncio.Semaphore(_allow_connections(workload.max_in_flight))
         self._waiting: dict[float, asyncio.Task[None]] = {}
         """By the time when each request was due, oldest first."""
-        self._step = Step(whole=False)
+        self._step = StepTally(whole=False)
 
-    def end_step(self, tick: float, step_s: float) -> Load | None:
+    def end_step(self, tick: float, step_s: float) -> LoadTotals | None:
         """Return None if the load was not kept up throughout."""
         step, now = self._step, self._clock()
-        self._step = Step(earlier_slowest_s=step.slowest_s)
+        self._step = StepTally(earlier_slowest_s=step.slowest_s)
         if not step.whole:
             return None
         ages_s = [now - due for due in self._waiting]
@@ -114,7 +114,7 @@ async def _without_retry(
         raise aiohttp.ClientConnectionError from error
 
 
-async def _report(plan: Plan, loop: OpenLoop) -> None:
+async def _report(plan: LoadPlan, loop: OpenLoop) -> None:
     grid, tick = plan.grid, plan.grid.floor(time.time())
     while True:
         tick = grid.floor(tick + 1.5 * grid.step_s)
@@ -132,7 +132,7 @@ async def _report(plan: Plan, loop: OpenLoop) -> None:
         os.write(sys.stdout.fileno(), msgspec.json.encode(report) + b"\n")
 
 
-async def _carry_out(plan: Plan) -> None:
+async def _carry_out(plan: LoadPlan) -> None:
     await sleep_until(plan.grid.start)
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_IDLE_S),
@@ -146,7 +146,7 @@ async def _carry_out(plan: Plan) -> None:
         await first_of(loop.send(), _report(plan, loop))
 
 
-async def _until_parent_ends(plan: Plan) -> None:
+async def _until_parent_ends(plan: LoadPlan) -> None:
     ended = asyncio.Event()
     asyncio.get_running_loop().add_reader(sys.stdin, ended.set)
     with contextlib.suppress(BrokenPipeError):
@@ -163,6 +163,6 @@ def _allow_connections(count: int) -> int:
 
 
 if __name__ == "__main__" and (line := sys.stdin.buffer.readline()):
-    given = msgspec.json.decode(line, type=Plan)
+    given = msgspec.json.decode(line, type=LoadPlan)
     gc.freeze()  # A walk through all that was imported would be counted as latency.
     asyncio.run(_until_parent_ends(given))

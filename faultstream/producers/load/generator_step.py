@@ -4,26 +4,26 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from faultstream.producers.load.series import QUANTILES, Load, Wait, quantiles
+from faultstream.producers.load.series import QUANTILES, LoadTotals, Wait, quantiles
 
 PATIENCE_S = 0.5
 """A request that has waited less is merely on its way. It will count in a later step."""
 
 
 @dataclass
-class Step:
+class StepTally:
     """The requests that ended since the last tick.
 
     Here ten requests a second are sent, and the target stopped answering three seconds ago:
 
     >>> ages_s = [tenths / 10 for tenths in range(30, 0, -1)]
-    >>> load = Step().load(end=100, duration_s=1, rate=10, ages_s=ages_s)
+    >>> load = StepTally().load(end=100, duration_s=1, rate=10, ages_s=ages_s)
     >>> load.latency_ms, load.overdue, load.waiting_since
     ({0.5: 1500.0, 0.9: 2700.0, 0.99: 3000.0}, True, 97.0)
 
     Four in ten of an earlier step's requests time out among this one's answers:
 
-    >>> late = Step(responses=10, unanswered=4, waits=[Wait(30_000, cut_off=True)] * 4)
+    >>> late = StepTally(responses=10, unanswered=4, waits=[Wait(30_000, cut_off=True)] * 4)
     >>> late.load(end=100, duration_s=1, rate=10, ages_s=[]).frame("run", "load", 100).values[2]
     0.4
     """
@@ -42,7 +42,7 @@ class Step:
         answers_s = (wait.ms / 1000 for wait in self.waits if not wait.cut_off)
         return max(answers_s, default=self.earlier_slowest_s)
 
-    def load(self, *, end: float, duration_s: float, rate: float, ages_s: Sequence[float]) -> Load:
+    def load(self, *, end: float, duration_s: float, rate: float, ages_s: Sequence[float]) -> LoadTotals:
         """`ages_s` are those of the requests that are still waiting, oldest first."""
         latency_ms, cut_off = quantiles(self.waits)
         pending = set()
@@ -57,7 +57,7 @@ class Step:
                 latency_ms[quantile] = 1000 * age_s
                 pending.add(quantile)
         longest_s = max((wait.ms / 1000 for wait in self.waits), default=0)
-        return Load(
+        return LoadTotals(
             duration_s=duration_s,
             responses=self.responses,
             error_responses=self.error_responses,

@@ -49,10 +49,11 @@ def quantiles(waits: Iterable[Wait]) -> tuple[dict[float, float], set[float]]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Load:
+class LoadTotals:
     """What became of the requests of some span of time. A share of a span has fractional counts.
 
-    >>> Load(duration_s=2, responses=90, error_responses=15, unanswered=10).frame("run", "load", 60).values
+    >>> totals = LoadTotals(duration_s=2, responses=90, error_responses=15, unanswered=10)
+    >>> totals.frame("run", "load", 60).values
     (45.0, 12.5, 0.25, None, None, None)
     """
 

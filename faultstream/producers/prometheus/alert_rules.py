@@ -11,7 +11,7 @@ import tenacity
 
 from faultstream.clients.http import ANONYMOUS, Endpoint, HttpAccess, Unavailable
 from faultstream.events import ALERT_RULES, Firing, RuleReading, SourceEvent
-from faultstream.producers.base import Grid, sleep_until
+from faultstream.producers.base import TickGrid, sleep_until
 from faultstream.producers.prometheus.api import PrometheusApi, QueryError, Row, Rule
 from faultstream.producers.prometheus.producer import CHECK_TIMEOUT_S, SETTLE_S
 from faultstream.producers.prometheus.queries import Query
@@ -52,7 +52,7 @@ class AlertRulesProducer:
     async def check(self) -> None:
         """Never objects: rules that cannot be read make paging unknown, and the rest of a run still holds."""
 
-    async def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
+    async def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
         query = self._query(grid.step_s)
         after = grid.floor(next(grid.ticks()) - grid.step_s / 2)
         before: Row | None = None
@@ -149,7 +149,7 @@ class AlertRulesProducer:
 def _due(after: float, step_s: float) -> list[float]:
     """The tick that was read last, and at least one more."""
     count = int((time.time() - SETTLE_S - after) / step_s)
-    ticks = Grid(after - step_s / 2, step_s).ticks()
+    ticks = TickGrid(after - step_s / 2, step_s).ticks()
     return list(itertools.islice(ticks, 1 + min(max(count, 1), _TICKS_AT_ONCE)))
 
 

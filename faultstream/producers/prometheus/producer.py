@@ -18,10 +18,10 @@ from faultstream.clients.http import ANONYMOUS, Endpoint, HttpAccess, Unavailabl
 from faultstream.durations import format_duration
 from faultstream.errors import InputError
 from faultstream.events import Gap, Source, SourceEvent
-from faultstream.producers.base import MAX_SERIES, Grid, Sample, sleep_until
+from faultstream.producers.base import MAX_SERIES, Sample, TickGrid, sleep_until
 from faultstream.producers.prometheus.api import MAX_POINTS, PartialAnswer, PrometheusApi, QueryError, Row
 from faultstream.producers.prometheus.queries import Query
-from faultstream.producers.prometheus.reader import Answers, Reader, Stale
+from faultstream.producers.prometheus.reader import Answers, QueryReader, Stale
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ class PrometheusProducer:
             except (Unavailable, QueryError) as error:
                 raise InputError(f"{self._endpoint}: {error}") from error
             found = await asyncio.gather(*(self._try(api, query) for query in self._queries))
-            reader = await Reader.open(api, self._queries, mark_bounds=False)
+            reader = await QueryReader.open(api, self._queries, mark_bounds=False)
         answers = dict(zip(self._queries, found, strict=True))
         if bad := [f'query "{q.name}": {a}' for q, a in answers.items() if isinstance(a, Exception)]:
             raise InputError(f"{self._endpoint}: {'; '.join(bad)}")
@@ -84,13 +84,13 @@ class PrometheusProducer:
         names = found if isinstance(found, dict) else ()
         return [int(port) for name in names for port in re.findall(r":(\d+)\b", name)]
 
-    async def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
+    async def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
         if round(grid.step_s, 3) != round(grid.step_s, 9):
             raise InputError(f"{self._endpoint}: a step of {grid.step_s} s is not in whole milliseconds")
         async with aiohttp.ClientSession() as session:
             api = PrometheusApi(self._endpoint, session, QUERY_TIMEOUT_S)
             # Bounds matter only to checks, and cost a second query.
-            reader = await Reader.open(api, self._queries, mark_bounds=self._strict)
+            reader = await QueryReader.open(api, self._queries, mark_bounds=self._strict)
             await reader.spare_wide_selectors(api)
             batch = _Batch(grid)
             while True:
@@ -141,7 +141,7 @@ class PrometheusProducer:
         for query in required:
             self._warn_once(query, "matches nothing")
 
-    async def _read_patiently(self, api: PrometheusApi, reader: Reader, batch: "_Batch") -> Answers:
+    async def _read_patiently(self, api: PrometheusApi, reader: QueryReader, batch: "_Batch") -> Answers:
         def note_outage(state: tenacity.RetryCallState) -> None:
             batch.shrink()  # Its size may be what the server choked on.
             if state.attempt_number == 1 and state.outcome:
@@ -157,7 +157,7 @@ class PrometheusProducer:
             log.info("%s: is back", self._endpoint)
         return answers
 
-    async def _read(self, api: PrometheusApi, reader: Reader, batch: "_Batch") -> Answers:
+    async def _read(self, api: PrometheusApi, reader: QueryReader, batch: "_Batch") -> Answers:
         while True:
             answers = await reader.ask(api, batch.due(time.time() - SETTLE_S), batch.step_s)
             # A query is refused whole when the range is too large, or when it fails at any one tick.
@@ -188,7 +188,7 @@ class PrometheusProducer:
 class _Batch:
     """The next ticks to ask for. The number of series is unknown at first, so it starts at one tick."""
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: TickGrid) -> None:
         self.start = next(grid.ticks())
         self.step_s = grid.step_s
         self._size = 1
@@ -207,4 +207,4 @@ class _Batch:
 
     def _ticks(self) -> Iterator[float]:
         # From half a step before, so that rounding cannot skip the first tick.
-        return Grid(self.start - self.step_s / 2, self.step_s).ticks()
+        return TickGrid(self.start - self.step_s / 2, self.step_s).ticks()

@@ -33,7 +33,7 @@ class Answers:
     """By selector."""
 
 
-class Reader:
+class QueryReader:
     def __init__(self, queries: Sequence[Query], recorded: Mapping[str, str], mark_bounds: bool) -> None:
         self._ranges_s = {query: promql.range_s(query.promql, recorded) for query in queries}
         self._selectors = {query: promql.first_selector(query.promql) for query in queries}

@@ -11,7 +11,7 @@ from prometheus_client import Metric, parser
 from prometheus_client.openmetrics import parser as openmetrics_parser
 
 from faultstream.producers.base import MAX_NAME, Sample
-from faultstream.producers.scrape.rates import Ledger, Tally
+from faultstream.producers.scrape.rates import CounterHistory, CounterReading
 from faultstream.series import format_series
 
 QUANTILES = (0.5, 0.9, 0.99)
@@ -33,13 +33,13 @@ class _Key(NamedTuple):
 
 
 @dataclass
-class Page:
+class MetricsPage:
     gauges: list[tuple[str, Mapping[str, str], float]] = field(default_factory=list)
-    tallies: dict[_Key, Tally] = field(default_factory=dict)
+    tallies: dict[_Key, CounterReading] = field(default_factory=dict)
     process_start: float | None = None
 
 
-def parse_page(body: bytes, content_type: str) -> Page:
+def parse_page(body: bytes, content_type: str) -> MetricsPage:
     module = openmetrics_parser if content_type == "application/openmetrics-text" else parser
     text = body.decode("utf-8-sig", errors="replace")
     if max(map(len, text.split("\n"))) > MAX_NAME:
@@ -52,7 +52,7 @@ def parse_page(body: bytes, content_type: str) -> Page:
             number, line = number + 1, match[0]
             yield line
 
-    page = Page()
+    page = MetricsPage()
     try:
         for family in module.text_fd_to_metric_families(lines()):
             _add_family(page, family)
@@ -63,7 +63,7 @@ def parse_page(body: bytes, content_type: str) -> Page:
     return page
 
 
-def _add_family(page: Page, family: Metric) -> None:
+def _add_family(page: MetricsPage, family: Metric) -> None:
     if family.type in ("histogram", "summary"):
         _add_distributions(page, family)
         return
@@ -77,10 +77,10 @@ def _add_family(page: Page, family: Metric) -> None:
             page.gauges.append((sample.name, sample.labels, value))
         elif math.isfinite(value):
             key = _Key("counter", sample.name.removesuffix("_total"), frozenset(sample.labels.items()))
-            page.tallies[key] = Tally(value)
+            page.tallies[key] = CounterReading(value)
 
 
-def _add_distributions(page: Page, family: Metric) -> None:
+def _add_distributions(page: MetricsPage, family: Metric) -> None:
     counts, sums = {}, {}
     buckets: dict[_Key, dict[float, float]] = defaultdict(dict)
     kind: Literal["histogram", "summary"] = "histogram" if family.type == "histogram" else "summary"
@@ -99,7 +99,7 @@ def _add_distributions(page: Page, family: Metric) -> None:
         # The last bucket agrees with the others even when the page was written during an update.
         count = buckets[key].get(math.inf, counts.get(key, math.nan))
         if math.isfinite(count):
-            page.tallies[key] = Tally(count, sums.get(key, math.nan), buckets[key])
+            page.tallies[key] = CounterReading(count, sums.get(key, math.nan), buckets[key])
 
 
 class ServiceSeries:
@@ -115,10 +115,10 @@ class ServiceSeries:
     def __init__(self, service: str, step_s: float) -> None:
         self._service = service
         self._step_s = step_s
-        self._ledger: Ledger[_Key] = Ledger()
+        self._ledger: CounterHistory[_Key] = CounterHistory()
         self._process_start: float | None = None
 
-    def read(self, page: Page, now: float) -> Sample:
+    def read(self, page: MetricsPage, now: float) -> Sample:
         found = list(page.gauges)
         ranges_s: dict[str, float] = {}
         gains = self._ledger.advance(now, page.tallies, restarted=self._note_restart(page))
@@ -129,7 +129,7 @@ class ServiceSeries:
         values = {format_series(metric, self._own(labels)): value for metric, labels, value in found}
         return Sample(values, ranges_s)
 
-    def _note_restart(self, page: Page) -> bool:
+    def _note_restart(self, page: MetricsPage) -> bool:
         """A busy counter can pass its old value between two scrapes, and so hide that it was reset."""
         before, self._process_start = self._process_start, page.process_start
         if before is None or page.process_start is None:
@@ -147,7 +147,9 @@ class ServiceSeries:
         return owned | {"service": self._service}
 
 
-def _derived(key: _Key, gain: Tally, elapsed_s: float) -> Iterator[tuple[str, Mapping[str, str], float]]:
+def _derived(
+    key: _Key, gain: CounterReading, elapsed_s: float
+) -> Iterator[tuple[str, Mapping[str, str], float]]:
     metric, labels = key.metric, dict(key.labels)
     if key.kind == "counter":
         yield f"{metric}:rate", labels, gain.count / elapsed_s

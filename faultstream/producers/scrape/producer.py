@@ -13,8 +13,8 @@ from msgspec import structs
 from faultstream.clients.http import ANONYMOUS, Endpoint, HttpAccess, TimedOut, Unavailable
 from faultstream.errors import InputError
 from faultstream.events import Progress, Source, SourceEvent
-from faultstream.producers.base import Grid, Sample, sleep_until
-from faultstream.producers.scrape.exposition import Page, PageError, ServiceSeries, parse_page
+from faultstream.producers.base import Sample, TickGrid, sleep_until
+from faultstream.producers.scrape.exposition import MetricsPage, PageError, ServiceSeries, parse_page
 from faultstream.series import format_series
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class ScrapeProducer:
     async def scraped_ports(self) -> list[int]:
         return [port for each in self._endpoints.values() if (port := urlsplit(str(each)).port)]
 
-    async def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
+    async def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
         targets = self._targets(grid.step_s)
         timeout_s = min(0.8 * grid.step_s, MAX_TIMEOUT_S)
         tick = next(grid.ticks())
@@ -152,7 +152,7 @@ class _Target:
         sample.values[self._up] = 1.0
         return sample
 
-    async def _fetch(self, session: aiohttp.ClientSession, timeout_s: float) -> tuple[Page, float]:
+    async def _fetch(self, session: aiohttp.ClientSession, timeout_s: float) -> tuple[MetricsPage, float]:
         reply = await self._endpoint.request(
             session, accept=_ACCEPT, timeout_s=timeout_s, max_bytes=MAX_PAGE_BYTES
         )

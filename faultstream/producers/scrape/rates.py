@@ -14,24 +14,24 @@ REMEMBER_S = 300.0
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class CounterReading:
     """A counter's count, with a summary's sum and a histogram's cumulative buckets by upper bound."""
 
     count: float
     sum: float = math.nan
     buckets: Mapping[float, float] = field(default_factory=dict)
 
-    def since(self, earlier: "Tally") -> "Tally":
+    def since(self, earlier: "CounterReading") -> "CounterReading":
         """What was added. If any count fell, all of them began again at zero.
 
-        >>> Tally(12).since(Tally(10)).count, Tally(3).since(Tally(10)).count
-        (2, 3)
+        >>> [CounterReading(count).since(CounterReading(10)).count for count in (12, 3)]
+        [2, 3]
         """
         comparable = self.buckets.keys() == earlier.buckets.keys()
         buckets = {le: n - earlier.buckets[le] for le, n in self.buckets.items()} if comparable else {}
         if self.count < earlier.count or any(n < 0 for n in buckets.values()):
             return self
-        return Tally(self.count - earlier.count, self.sum - earlier.sum, buckets)
+        return CounterReading(self.count - earlier.count, self.sum - earlier.sum, buckets)
 
     def mean(self) -> float:
         return self.sum / self.count if self.count > 0 else math.nan
@@ -39,7 +39,7 @@ class Tally:
     def quantile(self, q: float) -> float:
         """Interpolate within a bucket as PromQL's histogram_quantile does. NaN with no observations.
 
-        >>> Tally(10, buckets={0.1: 0, 0.5: 10, math.inf: 10}).quantile(0.75)
+        >>> CounterReading(10, buckets={0.1: 0, 0.5: 10, math.inf: 10}).quantile(0.75)
         0.4
         """
         rank = q * self.count
@@ -56,16 +56,16 @@ class Tally:
         return AtLeast(lower)  # It lies above the last finite bound, which is all that is known of it.
 
 
-class Ledger(Generic[K]):
+class CounterHistory(Generic[K]):
     """One target's tallies from scrape to scrape."""
 
     def __init__(self) -> None:
-        self._last: dict[K, tuple[Tally, float]] = {}
+        self._last: dict[K, tuple[CounterReading, float]] = {}
         self._scraped_at: float | None = None
 
     def advance(
-        self, now: float, tallies: Mapping[K, Tally], *, restarted: bool = False
-    ) -> dict[K, tuple[Tally, float]]:
+        self, now: float, tallies: Mapping[K, CounterReading], *, restarted: bool = False
+    ) -> dict[K, tuple[CounterReading, float]]:
         """Return what each tally gained, and in how many seconds.
 
         The first scrape gives nothing, since its totals are of unknown age. A tally that is new in a

@@ -9,7 +9,7 @@ from faultstream.producers.agent import confidence, tool_calls
 from faultstream.producers.load.series import QUANTILES, SERIES
 from faultstream.series import parse_series
 from faultstream.streams.pipeline import Pipeline
-from faultstream.streams.stages.alerts import AlertPolicy, Episode
+from faultstream.streams.stages.alerts import AlertPolicy, AlertSpan
 from faultstream.streams.stages.intake import Row
 
 LINGER_S = 300.0
@@ -145,7 +145,7 @@ def _detector(pipeline: Pipeline, policy: AlertPolicy) -> Iterator[Sample]:
 def _alerts(
     pipeline: Pipeline,
     detector: str,
-    episodes: Sequence[Episode],
+    episodes: Sequence[AlertSpan],
     faults: Sequence[FaultVerdict],
     since: float,
 ) -> Iterator[Sample]:
@@ -161,7 +161,7 @@ def _alerts(
 
 
 def _cause(
-    pipeline: Pipeline, alert: Episode, faults: Sequence[FaultVerdict]
+    pipeline: Pipeline, alert: AlertSpan, faults: Sequence[FaultVerdict]
 ) -> Literal["fault", "none", "pending"]:
     """Go by event time, so that an injector that reports late never makes an impact look like an incident."""
     aftermath_s = _AFTERMATH_STEPS * pipeline.started.window_step_s
@@ -179,7 +179,7 @@ def _covers(fault: FaultVerdict, time: float, margin_s: float) -> bool:
 
 
 def _fault(
-    pipeline: Pipeline, fault: FaultVerdict, episodes: Mapping[str, Sequence[Episode]], is_last: bool
+    pipeline: Pipeline, fault: FaultVerdict, episodes: Mapping[str, Sequence[AlertSpan]], is_last: bool
 ) -> Iterator[Sample]:
     labels = (fault.fault, fault.target, fault.kind)
     case, reached = pipeline.faults.cases.get(fault.fault), pipeline.faults.reached
@@ -208,7 +208,7 @@ def _fault(
 
 
 def _noticed_at(
-    pipeline: Pipeline, episodes: Sequence[Episode], fault: FaultVerdict, start: float
+    pipeline: Pipeline, episodes: Sequence[AlertSpan], fault: FaultVerdict, start: float
 ) -> float | None:
     for alert in episodes:
         # A ramp's steps make one alert between them.

@@ -40,14 +40,14 @@ class UnscorableError(Exception):
 
 
 @dataclass(frozen=True)
-class Table:
+class FeatureTable:
     times: Floats
     training: NDArray[np.bool_]
     faulty: NDArray[np.bool_]
     features: dict[str, Floats]
 
 
-def tabulate(rows: Sequence[Row], phases: Sequence[Phase]) -> Table:
+def tabulate(rows: Sequence[Row], phases: Sequence[Phase]) -> FeatureTable:
     spans = {phase.name: (phase.time, phase.time + phase.planned_s) for phase in phases}
     if "baseline" not in spans or "fault" not in spans:
         raise UnscorableError("it lacks the times of a baseline or of a fault")
@@ -63,7 +63,7 @@ def tabulate(rows: Sequence[Row], phases: Sequence[Phase]) -> Table:
         raise UnscorableError(f"it has fewer than {_MIN_OF_A_CLASS} rows inside the fault, or outside it")
     if training.sum() < _MIN_TRAINING_ROWS:
         raise UnscorableError(f"its baseline has {training.sum()} rows and needs {_MIN_TRAINING_ROWS}")
-    return Table(times, training, faulty, features)
+    return FeatureTable(times, training, faulty, features)
 
 
 def _grid(start: float, end: float) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from faultstream.detectors.base import Floats
 from faultstream.events import Hindsight, Phase
-from faultstream.streams.hindsight.features import Table, UnscorableError, tabulate
+from faultstream.streams.hindsight.features import FeatureTable, UnscorableError, tabulate
 from faultstream.streams.hindsight.networks import autoencoder, deep_svdd
 from faultstream.streams.hindsight.rules import ewma, static_threshold
 from faultstream.streams.hindsight.trees import isolation_forest
@@ -50,7 +50,7 @@ class HindsightJob:
         )
 
 
-def _scorers(table: Table) -> dict[str, Callable[[], Floats]]:
+def _scorers(table: FeatureTable) -> dict[str, Callable[[], Floats]]:
     values = np.column_stack(list(table.features.values()))
     mean, deviation = values[table.training].mean(axis=0), values[table.training].std(axis=0)
     rows = (values - mean) / np.where(deviation < _FLAT_FEATURE, 1, deviation)
@@ -65,7 +65,7 @@ def _scorers(table: Table) -> dict[str, Callable[[], Floats]]:
     }
 
 
-def _auc(table: Table, scores: Floats) -> float | None:
+def _auc(table: FeatureTable, scores: Floats) -> float | None:
     from sklearn.metrics import auc, roc_curve
 
     if not np.isfinite(scores).all() or scores.std() < _FLAT_SCORE:

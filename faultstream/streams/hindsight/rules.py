@@ -3,7 +3,7 @@
 import numpy as np
 
 from faultstream.detectors.base import Floats
-from faultstream.streams.hindsight.features import RESTARTS, Table
+from faultstream.streams.hindsight.features import RESTARTS, FeatureTable
 
 _ALPHA = 0.3
 _MIN_VARIANCE = 1e-6
@@ -24,7 +24,7 @@ def ewma(training: Floats, rows: Floats) -> Floats:
     return scores
 
 
-def static_threshold(table: Table) -> Floats:
+def static_threshold(table: FeatureTable) -> Floats:
     """Give a point for a restart, and another for any other feature above three times its usual size."""
     restarted, spiked = np.zeros((2, len(table.times)), np.bool_)
     for name, values in table.features.items():

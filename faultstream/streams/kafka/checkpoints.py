@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from faultstream.codec import DecodeError, decode
 from faultstream.events import CheckpointPart
 from faultstream.streams.engine import Runs
-from faultstream.streams.kafka.reader import Positions, Reader
+from faultstream.streams.kafka.reader import Positions, TopicReader
 from faultstream.streams.kafka.sender import Sender
 from faultstream.streams.state import pack, unpack
 
@@ -21,7 +21,7 @@ _PART_BYTES = 600_000  # 800 kB as base64.
 log = logging.getLogger(__name__)
 
 
-class Checkpoint(Struct):
+class PartitionCheckpoint(Struct):
     serial: int = 0
     offsets: dict[str, int] = {}
     """By input topic, the first record that `runs` has not seen."""
@@ -31,7 +31,7 @@ class Checkpoint(Struct):
         return all(self.offsets.get(where.topic, 0) >= end for where, end in ends.items())
 
 
-async def save(checkpoint: Checkpoint, partition: int, outputs: Sender, store: Sender) -> None:
+async def save(checkpoint: PartitionCheckpoint, partition: int, outputs: Sender, store: Sender) -> None:
     """The one place that says what is durable when.
 
     1. Pack the state and its input positions, with no event in between.
@@ -64,7 +64,7 @@ def _slice(packed: bytes, serial: int) -> list[CheckpointPart]:
     ]
 
 
-async def load(partition: int, reader: Reader) -> Checkpoint:
+async def load(partition: int, reader: TopicReader) -> PartitionCheckpoint:
     """Return the newest whole checkpoint. The topic is searched from its end, so its age costs nothing."""
     [(where, end)] = (await reader.ends(["checkpoints"], [partition])).items()
     found: dict[str, dict[int, bytes]] = defaultdict(dict)
@@ -79,8 +79,8 @@ async def load(partition: int, reader: Reader) -> Checkpoint:
                     slices[part.part] = part.data
                     if len(slices) == part.parts:
                         data = b"".join(slices[number] for number in sorted(slices))
-                        return unpack(zstandard.decompress(data), Checkpoint)
+                        return unpack(zstandard.decompress(data), PartitionCheckpoint)
             except (DecodeError, msgspec.DecodeError, zstandard.ZstdError) as error:
                 log.warning("%s: offset %d is passed over: %s", where.topic, message.offset, error)
         end, span = start, span * 2
-    return Checkpoint()
+    return PartitionCheckpoint()

@@ -22,7 +22,7 @@ class Message(Protocol):
     headers: Iterable[tuple[str, bytes]] | None
 
 
-class Reader:
+class TopicReader:
     """It holds one place at a time, so give each task a reader of its own."""
 
     def __init__(self, broker: Broker, consumer: AIOKafkaConsumer) -> None:
@@ -58,7 +58,7 @@ class Reader:
 
 
 @contextlib.asynccontextmanager
-async def open_reader(broker: Broker) -> AsyncIterator[Reader]:
+async def open_reader(broker: Broker) -> AsyncIterator[TopicReader]:
     consumer = AIOKafkaConsumer(
         **broker.client_options,
         enable_auto_commit=False,
@@ -69,6 +69,6 @@ async def open_reader(broker: Broker) -> AsyncIterator[Reader]:
     )
     await consumer.start()
     try:
-        yield Reader(broker, consumer)
+        yield TopicReader(broker, consumer)
     finally:
         await consumer.stop()

@@ -10,7 +10,7 @@ ABANDON_AFTER_S = 3600.0
 _LEAST_STEPS = 10
 
 
-class Silence:
+class IdleRunReaper:
     """Counts only the time in which this worker could have heard from a run."""
 
     def __init__(self, patience_s: float) -> None:

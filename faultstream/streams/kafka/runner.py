@@ -16,7 +16,7 @@ from faultstream.events import Input, Output, RunStarted, SourceEvent, Verdict
 from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.kafka import checkpoints
 from faultstream.streams.kafka.broker import INPUT_TOPICS, OUTPUT_TOPICS, Broker
-from faultstream.streams.kafka.reader import Positions, Reader, open_reader
+from faultstream.streams.kafka.reader import Positions, TopicReader, open_reader
 from faultstream.streams.kafka.sender import Sender, open_sender
 from faultstream.streams.kafka.topics import ensure_topics
 from faultstream.streams.pipeline import Pipeline
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 class KafkaRunner(Runner):
-    def __init__(self, sender: Sender, reader: Reader, starts: Positions) -> None:
+    def __init__(self, sender: Sender, reader: TopicReader, starts: Positions) -> None:
         super().__init__()
         self._sender = sender
         self._reader = reader
@@ -44,8 +44,8 @@ class KafkaRunner(Runner):
         self._read_to: Positions = {}
         self._read_from(starts)
 
-    async def room(self) -> None:
-        await self._sender.room()
+    async def wait_for_capacity(self) -> None:
+        await self._sender.wait_for_capacity()
 
     async def flush(self) -> None:
         await self._sender.flush()
@@ -109,7 +109,7 @@ class KafkaRunner(Runner):
 class OwnRunner(KafkaRunner):
     """With a worker in this process, whose state is bookmarked while nothing is on its way to or from it."""
 
-    def __init__(self, sender: Sender, reader: Reader, starts: Positions, worker: "Worker") -> None:
+    def __init__(self, sender: Sender, reader: TopicReader, starts: Positions, worker: "Worker") -> None:
         super().__init__(sender, reader, starts)
         self._worker = worker
 
@@ -124,7 +124,7 @@ class OwnRunner(KafkaRunner):
         if self._failure:
             raise self._failure
         if bookmark.pipeline:  # The verdict ends the wait if the worker fails before it has joined.
-            await first_of(self._worker.take_up(bookmark.pipeline), asyncio.shield(listener.verdict))
+            await first_of(self._worker.resume_run(bookmark.pipeline), asyncio.shield(listener.verdict))
 
     async def _release(self, run: str) -> Pipeline | None:
         await self._until_level()
@@ -138,7 +138,7 @@ class OwnRunner(KafkaRunner):
 class StandingRunner(KafkaRunner):
     """For workers that outlive the command. What they hold of a run is learned from their checkpoints."""
 
-    def __init__(self, sender: Sender, reader: Reader, starts: Positions, broker: Broker) -> None:
+    def __init__(self, sender: Sender, reader: TopicReader, starts: Positions, broker: Broker) -> None:
         super().__init__(sender, reader, starts)
         self._broker = broker
 
@@ -200,7 +200,7 @@ class StandingRunner(KafkaRunner):
             for output in outputs:
                 if not listener.is_repeat(output):
                     sink(output)
-            await self.room()
+            await self.wait_for_capacity()
         # Not sooner: a worker that is ahead would make the scores in between look like repeats.
         self._listeners[started.run] = listener
         # It may also be ahead of the past, if a full disk ended the recording.
@@ -208,7 +208,7 @@ class StandingRunner(KafkaRunner):
         return listener.verdict
 
 
-async def _ends(broker: Broker, reader: Reader, topics: Iterable[str], partitions: int) -> Positions:
+async def _ends(broker: Broker, reader: TopicReader, topics: Iterable[str], partitions: int) -> Positions:
     """A busy broker lists new topics well before it serves them."""
     for _ in range(_STARTING_ATTEMPTS):
         with contextlib.suppress(KafkaTimeoutError):

@@ -68,7 +68,7 @@ class Sender:
         """Send nothing that is put from now on until the broker holds all that was put before."""
         self._batches.append([])
 
-    async def room(self) -> None:
+    async def wait_for_capacity(self) -> None:
         await asyncio.sleep(0)
         await self._until(lambda: self._put_bytes - self._stored_bytes <= MAX_BACKLOG_BYTES)
 

@@ -26,9 +26,9 @@ from faultstream.streams.engine import Engine
 from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.kafka import checkpoints
 from faultstream.streams.kafka.broker import INPUT_TOPICS, Broker
-from faultstream.streams.kafka.checkpoints import Checkpoint
-from faultstream.streams.kafka.reader import Message, Positions, Reader, open_reader
-from faultstream.streams.kafka.reaper import ABANDON_AFTER_S, Silence
+from faultstream.streams.kafka.checkpoints import PartitionCheckpoint
+from faultstream.streams.kafka.reader import Message, Positions, TopicReader, open_reader
+from faultstream.streams.kafka.reaper import ABANDON_AFTER_S, IdleRunReaper
 from faultstream.streams.kafka.sender import GROUP_HEADER, Sender, open_sender
 from faultstream.streams.pipeline import Pipeline
 from faultstream.tasks import first_of
@@ -52,7 +52,7 @@ class Private:
 
 @dataclass
 class _Partition:
-    state: Checkpoint
+    state: PartitionCheckpoint
     engine: Engine
     saved_at: float = field(default_factory=time.monotonic)
 
@@ -63,11 +63,11 @@ class Worker:
         broker: Broker,
         sender: Sender,
         store: Sender,
-        reader: Reader,
+        reader: TopicReader,
         exporter: Exporter,
         private: Private | None,
         checkpoint_interval_s: float,
-        silence: Silence,
+        silence: IdleRunReaper,
     ) -> None:
         self._broker = broker
         self._sender = sender
@@ -84,7 +84,7 @@ class Worker:
         self._progressed_at = time.monotonic()
         self.joined = asyncio.Event()
 
-    def trouble(self) -> str | None:
+    def unhealthy_reason(self) -> str | None:
         """Why the worker is not healthy. Health is progress, since a process can live and hang."""
         if not self.joined.is_set():
             return "has not joined its consumer group"
@@ -117,12 +117,12 @@ class Worker:
         recovered = bool(self._assigned) and self._assigned <= self._partitions.keys()
         return recovered and inputs.is_read_by(taken) and self._sender.is_read_by(outputs_read_to)
 
-    async def take_up(self, pipeline: Pipeline) -> None:
+    async def resume_run(self, pipeline: Pipeline) -> None:
         """Go on with a run from state that a command kept. Only for that command's own worker."""
         await self.joined.wait()
         number = await self._sender.partition_of("runs", pipeline.started.run)
         async with self._lock:
-            (await self._recover(number)).engine.take_up(pipeline)
+            (await self._recover(number)).engine.resume_run(pipeline)
 
     def _app(self, folder: str) -> faust.App:
         broker = self._broker
@@ -182,7 +182,9 @@ class Worker:
             return partition
         if self._private:
             starts = self._private.starts.items()
-            state = Checkpoint(offsets={where.topic: at for where, at in starts if where.partition == number})
+            state = PartitionCheckpoint(
+                offsets={where.topic: at for where, at in starts if where.partition == number}
+            )
         else:
             state = await checkpoints.load(number, self._reader)
         engine = Engine(state.runs, partial(self._emit, number), self._exporter)
@@ -220,7 +222,7 @@ class Worker:
                     partition.saved_at = -math.inf
             else:
                 self._dead_letter(message, f"a {type(event).__name__} is not an input")
-        await self._sender.room()
+        await self._sender.wait_for_capacity()
 
     def _dead_letter(self, message: Message, reason: str) -> None:
         place = f"{message.topic}/{message.partition}/{message.offset}"
@@ -252,7 +254,7 @@ class Worker:
             await asyncio.sleep(_TEND_INTERVAL_S)
             try:
                 async with self._lock:
-                    ends = await self._tend(ends)
+                    ends = await self._maintain(ends)
                 if not self._private:
                     self._end_silent_runs()
                     await self._save_checkpoints()
@@ -260,7 +262,7 @@ class Worker:
                 self._silence.start_over()
                 log.warning("Kafka at %s: %s", self._broker.address, error)
 
-    async def _tend(self, earlier_ends: Positions) -> Positions:
+    async def _maintain(self, earlier_ends: Positions) -> Positions:
         """Follow the assignment, and read whatever Faust has left lying since the last round."""
         for number in set(self._partitions) - self._assigned:
             self._partitions.pop(number).engine.close()
@@ -320,5 +322,12 @@ async def open_worker(
         open_reader(broker) as reader,
     ):
         yield Worker(
-            broker, sender, store, reader, exporter, private, checkpoint_interval_s, Silence(abandon_after_s)
+            broker,
+            sender,
+            store,
+            reader,
+            exporter,
+            private,
+            checkpoint_interval_s,
+            IdleRunReaper(abandon_after_s),
         )

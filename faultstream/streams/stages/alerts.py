@@ -23,7 +23,7 @@ _INVOLVED_SHARE = 0.3  # Of the first suspect's blame.
 _REMEMBERED_ALERTS = 100
 
 
-class Episode(Struct, frozen=True):
+class AlertSpan(Struct, frozen=True):
     """An alert in brief."""
 
     opened: float
@@ -51,8 +51,8 @@ class OpenAlert(Struct):
         self.growing &= bool(excess > _GROWTH * self.excess)
         self.excess = excess
 
-    def episode(self, closed: float | None, columns: Columns) -> Episode:
-        return Episode(self.opened, closed, next(iter(self.blame.suspects(columns)), ""))
+    def episode(self, closed: float | None, columns: Columns) -> AlertSpan:
+        return AlertSpan(self.opened, closed, next(iter(self.blame.suspects(columns)), ""))
 
     def is_spreading(self) -> bool:
         return self.age < SPREADING_WINDOWS or self.growing
@@ -84,7 +84,7 @@ class AlertPolicy(Struct):
     detector: str
     open: list[OpenAlert] = []
     opened_total: int = 0
-    closed: list[Episode] = []
+    closed: list[AlertSpan] = []
     """The latest, for /metrics, which would otherwise miss those between two scrapes."""
     forgotten_until: float = -math.inf
     """The latest opening among the alerts that `closed` has let go of."""
@@ -110,7 +110,7 @@ class AlertPolicy(Struct):
     def close(self, time: float, columns: Columns) -> list[Alert]:
         return [self._close(alert, time, columns) for alert in list(self.open)]
 
-    def episodes(self, columns: Columns) -> list[Episode]:
+    def episodes(self, columns: Columns) -> list[AlertSpan]:
         """The open alerts and the latest closed ones, in the order that they opened."""
         episodes = [*self.closed, *(alert.episode(None, columns) for alert in self.open)]
         return sorted(episodes, key=lambda episode: episode.opened)

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from faultstream.durations import format_duration
 from faultstream.events import SEVERITY, Check, CheckResult, Outcome
 from faultstream.series import fold_series
-from faultstream.streams.stages.readings import Marks, Reading, Selector, Silence
+from faultstream.streams.stages.readings import AbsenceContext, Marks, Reading, Selector
 from faultstream.streams.stages.tallies import Span, Tally
 
 MIN_COVERAGE = 0.8
@@ -62,7 +62,7 @@ class _Comparison:
         return words + cause * (self.outcome == "inconclusive")
 
 
-class Judge(Struct, dict=True):
+class CheckEvaluator(Struct, dict=True):
     """One check over a run."""
 
     check: Check
@@ -86,7 +86,7 @@ class Judge(Struct, dict=True):
     def add(self, key: str, reading: Reading, marks: Marks, *, whole: bool = True) -> None:
         self.range_s = max(self.range_s, marks.ranges_s.get(self.selector.metric, 0))
         self.usual_services = (
-            self.usual_services or marks.optional.get(self.selector.metric, Silence()).running
+            self.usual_services or marks.optional.get(self.selector.metric, AbsenceContext()).running
         )
         self.misspelt |= self.selector.is_misspelt(marks)
         for spans in (self.spans, self.touched) if whole else (self.touched,):

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from faultstream.detectors.base import Columns
 from faultstream.events import FaultEvent, FaultVerdict, PhaseName, Reach, ScoreState
 from faultstream.streams.stages.blame import Blame, Finding
-from faultstream.streams.stages.checks import CALM, Judge
+from faultstream.streams.stages.checks import CALM, CheckEvaluator
 from faultstream.streams.stages.exercise import Exposure
 from faultstream.streams.stages.readings import Marks, Reading
 from faultstream.streams.stages.vitals import Seen, Usual, Vitals
@@ -22,7 +22,7 @@ MAX_LISTED = 200
 _ROUNDING_S = 1e-6
 
 
-class Moment(Struct, frozen=True, kw_only=True):
+class WindowObservation(Struct, frozen=True, kw_only=True):
     """A window as the checks and the first detector saw it."""
 
     time: float
@@ -41,7 +41,7 @@ class Moment(Struct, frozen=True, kw_only=True):
     alert_opened: bool = False
 
 
-class Case(Struct):
+class PendingFault(Struct):
     """A fault whose verdict can still change."""
 
     first: FaultEvent
@@ -75,7 +75,7 @@ class Case(Struct):
     def lasts_at(self, time: float) -> bool:
         return self.start is not None and self.start < time and (self.end is None or time <= self.end)
 
-    def observe(self, moment: Moment, vitals: Vitals | None) -> None:
+    def observe(self, moment: WindowObservation, vitals: Vitals | None) -> None:
         if self.start is None or moment.finding is None:
             return
         if moment.alert_opened and self.delay_s is None:
@@ -131,17 +131,17 @@ class Case(Struct):
         )
 
 
-class Faults(Struct):
+class FaultTracker(Struct):
     """Holds windows back until every injector has passed them, so alerts never wait for an injector."""
 
     step_s: float
-    judges: list[Judge]
+    judges: list[CheckEvaluator]
     expecting: bool = False
     """Whether the run has expectations, which like checks are judged fault by fault at its end."""
     events: list[FaultEvent] = []
     """Those that no window has reached yet, in time order."""
-    moments: list[Moment] = []
-    cases: dict[str, Case] = {}
+    moments: list[WindowObservation] = []
+    cases: dict[str, PendingFault] = {}
     verdicts: dict[str, FaultVerdict | None] = {}
     """The faults in the order they were first heard of; None while one is a case."""
     durations_s: dict[str, float] = {}
@@ -180,7 +180,7 @@ class Faults(Struct):
             event = self.events.pop(0)
             if event.fault not in self.verdicts:
                 self.verdicts[event.fault] = None
-                self.cases[event.fault] = Case(event)
+                self.cases[event.fault] = PendingFault(event)
             if case := self.cases.get(event.fault):
                 case.apply(event)
                 if case.end is not None:
@@ -190,7 +190,7 @@ class Faults(Struct):
                 elif event.duration_s is not None:
                     self.durations_s[event.fault] = event.duration_s
 
-    def _observe(self, moment: Moment, columns: Columns) -> list[Case]:
+    def _observe(self, moment: WindowObservation, columns: Columns) -> list[PendingFault]:
         """Show a window to the checks and the cases, and return the cases that it closes."""
         lasting = [key for key, case in self.cases.items() if case.lasts_at(moment.time)]
         current = [*map(span_of, lasting), *filter(None, [moment.phase])]
@@ -225,10 +225,12 @@ class Faults(Struct):
             self.vitals.add(Seen(moment.time, moment.finding.values, moment.marks.ranges_s), cleared)
         return closed
 
-    def _range_s(self, moment: Moment, metric: str) -> float:
+    def _range_s(self, moment: WindowObservation, metric: str) -> float:
         return max(self.step_s, moment.marks.ranges_s.get(metric, 0))
 
-    def _spans(self, moment: Moment, metric: str, lasting: list[str]) -> Iterator[tuple[str, bool]]:
+    def _spans(
+        self, moment: WindowObservation, metric: str, lasting: list[str]
+    ) -> Iterator[tuple[str, bool]]:
         """Yield each fault and phase that a value tells of, and whether it tells of nothing else."""
         since = moment.time - self._range_s(moment, metric) + _ROUNDING_S
         # Nothing begins on a tick, so the first step of a span is let in although it begins before it.
@@ -242,7 +244,7 @@ class Faults(Struct):
             if moment.phase == "baseline" and not moment.in_incident:
                 yield CALM, whole
 
-    def _settle(self, case: Case, columns: Columns) -> FaultVerdict:
+    def _settle(self, case: PendingFault, columns: Columns) -> FaultVerdict:
         del self.cases[case.first.fault]
         verdict = self.verdicts[case.first.fault] = case.verdict(columns)
         if not self.judges and not self.expecting:

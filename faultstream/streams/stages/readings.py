@@ -15,7 +15,7 @@ Reading = dict[str, float]
 """The values of the series that one selector matches. They keep every label, so each pod is judged."""
 
 
-class Silence(Struct, frozen=True):
+class AbsenceContext(Struct, frozen=True):
     """What tells whether a series of an optional metric is absent because it is zero."""
 
     running: tuple[str, ...] = ()
@@ -32,7 +32,7 @@ class Marks(Struct, frozen=True):
     pending: tuple[str, ...] = ()
     waiting_since: float = math.inf
     ranges_s: dict[str, float] = {}
-    optional: dict[str, Silence] = {}
+    optional: dict[str, AbsenceContext] = {}
     """By metric, for those that were answered."""
 
     @classmethod
@@ -73,13 +73,13 @@ class Selector:
 
     def absence_is_zero(self, marks: Marks, usual_services: Sequence[str] = ()) -> bool:
         """A service with no errors has no series of errors, but neither has one that is dead."""
-        running = marks.optional.get(self.metric, Silence()).running
+        running = marks.optional.get(self.metric, AbsenceContext()).running
         needed = [self.service] if self.service else usual_services
         return bool(running) and set(needed) <= set(running) and not self.is_misspelt(marks)
 
     def is_misspelt(self, marks: Marks) -> bool:
         """Whether an optional metric has shown its labels, and they are not those asked for."""
-        labels = marks.optional.get(self.metric, Silence()).labels
+        labels = marks.optional.get(self.metric, AbsenceContext()).labels
         return labels is not None and not self._labels.keys() <= set(labels)
 
 
@@ -87,7 +87,7 @@ def _values(rows: Sequence[Row]) -> Iterator[tuple[str, float]]:
     return (pair for row in rows for pair in zip(row.series, row.values.tolist(), strict=True))
 
 
-def _silence(row: Row, metric: str, service_label: str | None) -> Silence:
+def _silence(row: Row, metric: str, service_label: str | None) -> AbsenceContext:
     """Only the optional metric's own source can show that a service runs. The load's errors do not."""
     services, labels = set(), None
     is_up: dict[str, bool] = {}
@@ -95,7 +95,7 @@ def _silence(row: Row, metric: str, service_label: str | None) -> Silence:
         folded, service = fold_series(name, service_label)
         if name.partition("{")[0] == metric:
             if math.isnan(value):  # It exists, and has no value: that is no zero.
-                return Silence()
+                return AbsenceContext()
             keys = parse_series(name)[1].keys() | parse_series(folded)[1].keys()
             labels = keys | (labels or set())
         if not math.isnan(value):
@@ -103,4 +103,4 @@ def _silence(row: Row, metric: str, service_label: str | None) -> Silence:
             if measure_of(name) == "up":
                 is_up[service or ""] = bool(value) or is_up.get(service or "", False)
     running = sorted(service for service in services if is_up.get(service, True))
-    return Silence(tuple(running), None if labels is None else tuple(sorted(labels)))
+    return AbsenceContext(tuple(running), None if labels is None else tuple(sorted(labels)))

@@ -37,7 +37,7 @@ class Scorer(Struct, frozen=True):
     """The median score of the held-out windows."""
 
 
-class Model(Struct, frozen=True):
+class LearnedBaseline(Struct, frozen=True):
     """Everything that was learned from one baseline."""
 
     scale: RobustScale
@@ -74,7 +74,7 @@ class FitJob:
     columns: Columns
     settings: Settings
 
-    def run(self) -> Model:
+    def run(self) -> LearnedBaseline:
         values = np.array([widen(row, len(self.columns.series), np.nan) for row in self.rows])
         filled = with_errors_from_zero(values, self.columns.series)
         calm, incidents = find_incidents(self.times, filled, self.columns.series, MIN_BASELINE_WINDOWS)
@@ -87,7 +87,7 @@ class FitJob:
             except Exception as error:  # A plug-in may raise anything, and the others must go on.
                 failures[name] = cause_of(error)
         scale = RobustScale.fit(values)
-        return Model(
+        return LearnedBaseline(
             scale, scorers, failures, Usual.of(values, scale.median), incidents, tuple(left_out.tolist())
         )
 

@@ -6,9 +6,17 @@ from dataclasses import dataclass
 
 from faultstream.detectors.base import Columns
 from faultstream.durations import format_duration
-from faultstream.events import CheckResult, Expectations, FaultVerdict, Objection, Outcome, Paging, RunStarted
+from faultstream.events import (
+    CheckResult,
+    Expectations,
+    FaultVerdict,
+    Outcome,
+    Paging,
+    RunStarted,
+    VerdictReason,
+)
 from faultstream.streams.conventions import measure_of
-from faultstream.streams.stages.checks import Judge
+from faultstream.streams.stages.checks import CheckEvaluator
 from faultstream.streams.stages.expectations import (
     episodes,
     excused,
@@ -17,7 +25,7 @@ from faultstream.streams.stages.expectations import (
     name_of,
     telling_step,
 )
-from faultstream.streams.stages.faults import MAX_LISTED, Faults, span_of
+from faultstream.streams.stages.faults import MAX_LISTED, FaultTracker, span_of
 from faultstream.streams.stages.paging import Pager
 from faultstream.streams.stages.scoring import MIN_BASELINE_WINDOWS
 
@@ -34,8 +42,8 @@ class Detection:
 
 
 def judge_run(
-    started: RunStarted, stage: Faults, pager: Pager | None, detection: Detection, columns: Columns
-) -> tuple[list[CheckResult], list[Objection]]:
+    started: RunStarted, stage: FaultTracker, pager: Pager | None, detection: Detection, columns: Columns
+) -> tuple[list[CheckResult], list[VerdictReason]]:
     """Return the results of the checks and expectations, and all that keeps the run from passing."""
     settings, faults = started.settings, stage.settled
     idle = list(unexercised(faults, pager.pagings if pager else {}, started))
@@ -52,20 +60,20 @@ def judge_run(
     return checks, objections
 
 
-def outcome_of(objections: Sequence[Objection]) -> Outcome:
+def outcome_of(objections: Sequence[VerdictReason]) -> Outcome:
     """Pass only if nothing objects. What certainly failed outweighs what could not be told."""
     outcomes = {outcome for outcome, _ in objections}
     return "fail" if "fail" in outcomes else "inconclusive" if outcomes else "pass"
 
 
-def failures(detectors: Mapping[str, str]) -> Iterator[Objection]:
+def failures(detectors: Mapping[str, str]) -> Iterator[VerdictReason]:
     for name, cause in detectors.items():
         yield "inconclusive", f"the detector {name} failed: {cause}"
 
 
 def doubts_about(
     faults: Sequence[FaultVerdict], idle: Sequence[FaultVerdict], scored: int
-) -> Iterator[Objection]:
+) -> Iterator[VerdictReason]:
     """What keeps any run from passing, whatever it is held to."""
     if not scored:
         yield (
@@ -98,7 +106,7 @@ def unexercised(
                 yield fault
 
 
-def not_restored(faults: Faults, columns: Columns) -> Iterator[Objection]:
+def not_restored(faults: FaultTracker, columns: Columns) -> Iterator[VerdictReason]:
     """Hold a run without checks to this: after its last fault, the system was back."""
     if faults.vitals is None or faults.last_cleared is None:
         return
@@ -116,7 +124,7 @@ def not_restored(faults: Faults, columns: Columns) -> Iterator[Objection]:
 
 def unnoticed(
     faults: Sequence[FaultVerdict], idle: Sequence[FaultVerdict], alerts: int, learned_until: float
-) -> Iterator[Objection]:
+) -> Iterator[VerdictReason]:
     """Hold a run without checks to this: every fault was noticed, or there was none and all was quiet."""
     if alerts and not faults:
         yield "inconclusive", "an alert opened, and no fault is on record to explain it"
@@ -129,14 +137,14 @@ def unnoticed(
             yield "fail", f"{name_of(fault)} was not noticed"
 
 
-def broken(checks: Sequence[CheckResult]) -> Iterator[Objection]:
+def broken(checks: Sequence[CheckResult]) -> Iterator[VerdictReason]:
     for check in checks:
         if check.outcome != "pass":
             verb = "broke" if check.outcome == "fail" else "could not be judged"
             yield check.outcome, f'"{check.name}" {verb} during {check.during}: {check.detail}'
 
 
-def judge_checks(judges: Sequence[Judge], faults: Sequence[FaultVerdict]) -> Iterator[CheckResult]:
+def judge_checks(judges: Sequence[CheckEvaluator], faults: Sequence[FaultVerdict]) -> Iterator[CheckResult]:
     """The fault phase is judged fault by fault, over their true windows, unless the run is a control."""
     for judge in judges:
         for phase in judge.check.during:
@@ -148,7 +156,7 @@ def judge_checks(judges: Sequence[Judge], faults: Sequence[FaultVerdict]) -> Ite
                 yield judge.result(phase, phase)
 
 
-def setup_of(started: RunStarted, judges: Sequence[Judge] = ()) -> dict[str, str]:
+def setup_of(started: RunStarted, judges: Sequence[CheckEvaluator] = ()) -> dict[str, str]:
     """All that must be the same in two runs for them to be of one experiment, in words."""
     settings, terms = started.settings, defaultdict(list)
     for check in settings.checks:

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from faultstream.detectors.base import Columns, Floats
-from faultstream.events import Objection
+from faultstream.events import VerdictReason
 from faultstream.streams.conventions import ERROR_RATIO, THROUGHPUT, measure_of
 from faultstream.streams.stages.blame import widen
 
@@ -64,7 +64,7 @@ class Vitals(Struct):
             if seen.time - seen.ranges_s.get(name.partition("{")[0], 0) > cleared
         )
 
-    def objections(self, columns: Columns, cleared: float) -> Iterator[Objection]:
+    def objections(self, columns: Columns, cleared: float) -> Iterator[VerdictReason]:
         """What is amiss in the last windows, which came after the last fault was `cleared`."""
         has_load = THROUGHPUT in columns.series
         after = [seen for seen in self.latest if seen.time > cleared]

@@ -2,7 +2,7 @@ import pytest
 from msgspec import structs
 
 from faultstream.clients.models.api import ModelError
-from faultstream.clients.models.conversation import Prompt, Reply, Request, Tool, ToolCall, ToolResult
+from faultstream.clients.models.conversation import ModelReply, Prompt, Request, Tool, ToolCall, ToolResult
 from faultstream.errors import InputError
 from tests.support.models import (
     AWS_SECRET,
@@ -32,7 +32,7 @@ async def test_text_blocks_are_joined(bedrock):
     stubber.add_response(
         "converse", converse_reply({"text": "Hi "}, {"text": "you"}, stop="max_tokens"), SENT
     )
-    assert await model.ask(HELLO) == Reply("Hi you", stop="length", input_tokens=12, output_tokens=3)
+    assert await model.ask(HELLO) == ModelReply("Hi you", stop="length", input_tokens=12, output_tokens=3)
 
 
 async def test_a_conversation_with_tools(bedrock):

@@ -2,7 +2,7 @@ import pytest
 from msgspec import structs
 
 from faultstream.clients.models.api import ModelError
-from faultstream.clients.models.conversation import Prompt, Reply, Request, Tool, ToolCall, ToolResult
+from faultstream.clients.models.conversation import ModelReply, Prompt, Request, Tool, ToolCall, ToolResult
 from faultstream.clients.models.openai import MAX_REPLY_BYTES
 from faultstream.errors import InputError
 from tests.support.models import Http, chat_server, completion, open_model, refused, transcript
@@ -14,7 +14,7 @@ KEY = "sk-s3cret"
 async def test_a_prompt_and_its_reply(tmp_path):
     with chat_server(completion("Hi", "length")) as server:
         reply = await open_model(server.model, tmp_path).ask(HELLO, "greeting")
-    assert reply == Reply("Hi", stop="length", input_tokens=12, output_tokens=3)
+    assert reply == ModelReply("Hi", stop="length", input_tokens=12, output_tokens=3)
     messages = [{"role": "user", "content": "Hello"}]
     assert server.requests == [{"model": "tiny", "messages": messages, "max_tokens": 64, "temperature": 0.2}]
     assert server.authorization is None

@@ -4,7 +4,7 @@ from faultstream.documents import seconds
 from faultstream.events import Frame
 from faultstream.experiments.safety.guard import Guard
 from faultstream.experiments.spec import Abort
-from faultstream.producers.load.series import Load
+from faultstream.producers.load.series import LoadTotals
 from tests.support import runs
 from tests.support.runs import START
 
@@ -17,7 +17,7 @@ def guard_of(**abort):
 def test_a_load_with_no_answer_at_all_aborts_before_its_timeout(responses, tripped):
     guard = guard_of(series="load_error_ratio", above=0.5)
     for step in range(55):
-        load = Load(duration_s=1, responses=responses if step > 40 else 9, overdue=step > 40)
+        load = LoadTotals(duration_s=1, responses=responses if step > 40 else 9, overdue=step > 40)
         guard.observe(load.frame("run", "load", START + step))
     assert ("no request was answered in 10s" in str(guard.tripped)) == tripped
 

@@ -7,17 +7,17 @@ from typing import get_args
 import msgspec
 import pytest
 
-from faultstream.clients.kubernetes.cluster import Identity
+from faultstream.clients.kubernetes.cluster import ClusterIdentity
 from faultstream.errors import InputError
 from faultstream.experiments.safety import load_job
 from faultstream.experiments.safety.journal import JOURNAL_VERSION, journalled, read_entry, remove_left_behind
-from faultstream.injectors.base import Injection
+from faultstream.injectors.base import PreparedFault
 from faultstream.injectors.kubernetes.injector import TOOLS
 from faultstream.injectors.kubernetes.marks import injection_of
 from faultstream.injectors.local.plans import Effect, Plan, ProxyPlan, plan_of
 from faultstream.producers.load.wrk.job import PlacedJob
 
-PAUSE = Injection(id="a", injector="local", kind="pause", target="carts", duration_s=1, details={})
+PAUSE = PreparedFault(id="a", injector="local", kind="pause", target="carts", duration_s=1, details={})
 
 
 @pytest.fixture(params=range(1, JOURNAL_VERSION + 1))
@@ -37,7 +37,7 @@ def as_json(value):
 
 
 def cluster_of(injection):
-    return Identity(*(injection.details[key] for key in Identity._fields))
+    return ClusterIdentity(*(injection.details[key] for key in ClusterIdentity._fields))
 
 
 def test_every_injectors_entries_open_whole(samples):

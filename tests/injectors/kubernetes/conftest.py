@@ -7,7 +7,7 @@ from faultstream.clients.kubernetes.cluster import Cluster
 from faultstream.documents import convert
 from faultstream.injectors.faults import Fault
 from faultstream.injectors.kubernetes.injector import ChaosInjector
-from faultstream.injectors.kubernetes.timeline import Patience
+from faultstream.injectors.kubernetes.timeline import Timeouts
 from tests.support.controllers import PLAYED
 from tests.support.kubernetes import derive_kubeconfig, make_namespace
 from tests.support.relay import Relay
@@ -24,7 +24,7 @@ class Bench:
 
     def injector(self, kubeconfig=None, label="app", **patience):
         cluster = Cluster(kubeconfig or self.kubeconfig)
-        waits = dataclasses.replace(Patience(lag_s=60, landing_s=60, overtime_s=30), **patience)
+        waits = dataclasses.replace(Timeouts(lag_s=60, landing_s=60, overtime_s=30), **patience)
         return ChaosInjector(self.tool, cluster, self.namespace, label=label, patience=waits)
 
     async def prepare(self, kind="latency", injector=None, id="f1", **keys):

@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from faultstream.clients.kubernetes import cluster as kube
-from faultstream.injectors.base import Injection, NotRemoved
+from faultstream.injectors.base import NotRemoved, PreparedFault
 from faultstream.injectors.kubernetes.injector import TOOLS, leftovers, remove
-from faultstream.injectors.kubernetes.timeline import Patience
+from faultstream.injectors.kubernetes.timeline import Timeouts
 from tests.support.kubernetes import account_kubeconfig, derive_kubeconfig
 from tests.support.services import ROOT
 
@@ -193,7 +193,7 @@ async def abandon(bench, **keys):
     injection = await bench.prepare(**keys)
     resource = injection.details["resource"]
     bench.controller.api("POST", bench.controller.path_of(resource).rpartition("/")[0], resource)
-    return msgspec.json.decode(msgspec.json.encode(injection), type=Injection)
+    return msgspec.json.decode(msgspec.json.encode(injection), type=PreparedFault)
 
 
 async def test_the_journal_entry_is_enough_to_remove_it_twice(bench):
@@ -236,7 +236,7 @@ async def test_leftovers_are_ours_whose_time_is_over(idle):
     await abandon(idle, id="over", duration=0.001)
     cluster = kube.Cluster(idle.kubeconfig)
     assert await leftovers(cluster, idle.namespace) == []
-    [left] = await leftovers(cluster, idle.namespace, Patience(landing_s=0, overtime_s=0))
+    [left] = await leftovers(cluster, idle.namespace, Timeouts(landing_s=0, overtime_s=0))
     assert (left.id, left.injector, left.kind, left.target) == ("over", idle.tool, "latency", "media")
     await remove(left)
     assert [item["metadata"]["name"] for item in idle.controller.resources()] == ["running"]

@@ -9,8 +9,8 @@ from faultstream.errors import InputError
 from faultstream.events import FaultEvent, Progress
 from faultstream.injectors.kubernetes.injector import TOOLS
 from faultstream.injectors.kubernetes.observer import ChaosObserver
-from faultstream.injectors.kubernetes.timeline import Patience
-from faultstream.producers.base import Grid
+from faultstream.injectors.kubernetes.timeline import Timeouts
+from faultstream.producers.base import TickGrid
 from tests.support.kubernetes import account_kubeconfig
 
 chaos_mesh = pytest.mark.parametrize("tool", ["chaos-mesh"])
@@ -20,12 +20,12 @@ chaos_mesh = pytest.mark.parametrize("tool", ["chaos-mesh"])
 async def observing(bench, kubeconfig=None, namespaces=None, start=None):
     """Yield the fault events so far. None may come after progress has passed its time."""
     namespaces = [bench.namespace] if namespaces is None else namespaces
-    observer = ChaosObserver(Cluster(kubeconfig or bench.kubeconfig), namespaces, patience=Patience(lag_s=5))
+    observer = ChaosObserver(Cluster(kubeconfig or bench.kubeconfig), namespaces, patience=Timeouts(lag_s=5))
     await observer.check()
     faults, passed = [], []
 
     async def collect():
-        async for event in observer.events("run", Grid(start or time.time(), 0.2)):
+        async for event in observer.events("run", TickGrid(start or time.time(), 0.2)):
             assert not passed or event.time > passed[-1]
             if isinstance(event, Progress):
                 passed.append(event.time)

@@ -1,11 +1,11 @@
-from faultstream.injectors.kubernetes.timeline import Course
-from faultstream.injectors.kubernetes.tool import Sighting
+from faultstream.injectors.kubernetes.timeline import FaultTimeline
+from faultstream.injectors.kubernetes.tool import FaultStatus
 
 
 def reports(now, skew_s, applied_at):
     told = []
-    sighting = Sighting(applied=True, in_place=True, finished=False, timed=False, applied_at=applied_at)
-    Course(lambda *report: told.append(report), 100, 60, lag_s=10).follow(sighting, now, skew_s)
+    sighting = FaultStatus(applied=True, in_place=True, finished=False, timed=False, applied_at=applied_at)
+    FaultTimeline(lambda *report: told.append(report), 100, 60, lag_s=10).follow(sighting, now, skew_s)
     return told
 
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 import yaml
 
-from faultstream.injectors.base import Injection, NotRemoved
+from faultstream.injectors.base import NotRemoved, PreparedFault
 from faultstream.injectors.faults import Cpu, Kill, Memory, Pause
 from faultstream.injectors.local.injector import remove
 from tests.injectors.local.trials import LONG_S, all_gone, holders, injecting, until
@@ -147,7 +147,7 @@ async def test_ctrl_c_reaches_only_the_run(injector, target, tmp_path):
 @each_held_fault
 async def test_remove_needs_only_the_journal(injector, target, tmp_path, fault):
     injection = await injector.prepare(fault, "a")
-    journalled = msgspec.json.decode(msgspec.json.encode(injection), type=Injection)
+    journalled = msgspec.json.decode(msgspec.json.encode(injection), type=PreparedFault)
     async with injected_elsewhere(injection, tmp_path) as (run, children):
         watchdog, *workers = holders(injection, run)
         for process in (run, *workers):

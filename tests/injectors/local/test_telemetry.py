@@ -11,7 +11,7 @@ from faultstream.events import Frame
 from faultstream.injectors.faults import Cpu, HttpError, Kill, Latency, Loss, Memory, Partition, Pause
 from faultstream.injectors.local.injector import open_local_injector
 from faultstream.injectors.local.process import Process, Proxy
-from faultstream.producers.base import Grid
+from faultstream.producers.base import TickGrid
 from faultstream.producers.load.generator import LoadGenerator
 from faultstream.producers.scrape.producer import ScrapeProducer
 from faultstream.sandbox import open_sandbox
@@ -35,7 +35,7 @@ class Telemetry:
         self._rows = {}
 
     async def record(self, producer):
-        async with contextlib.aclosing(producer.events("run", Grid(time.time(), STEP_S))) as events:
+        async with contextlib.aclosing(producer.events("run", TickGrid(time.time(), STEP_S))) as events:
             async for event in events:
                 if isinstance(event, Frame):
                     measured = zip(event.series, event.values, strict=True)

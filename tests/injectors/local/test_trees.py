@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from faultstream.injectors.faults import Cpu, Kill, Pause
-from faultstream.injectors.local.identity import Identity
+from faultstream.injectors.local.identity import ProcessIdentity
 from faultstream.injectors.local.injector import open_local_injector, remove
 from faultstream.injectors.local.process import Process
 from faultstream.injectors.local.tree import is_stopped
@@ -159,7 +159,7 @@ async def test_a_process_that_inherited_a_workers_id_is_left_alone(injector, tar
 
 def test_cleanup_undoes_a_journal_entry_that_names_no_descendants(target, tmp_path):
     entry = json.loads((Path(__file__).parents[2] / "formats/v1/journal/local-pause.json").read_text())
-    entry["injection"]["details"]["process"] = msgspec.to_builtins(Identity.of(target))
+    entry["injection"]["details"]["process"] = msgspec.to_builtins(ProcessIdentity.of(target))
     (tmp_path / "entry.json").write_text(json.dumps(entry))
     target.suspend()
     wait_for(lambda: is_stopped(target), "the pause")

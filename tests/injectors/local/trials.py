@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
-from faultstream.injectors.base import Injection
+from faultstream.injectors.base import PreparedFault
 from faultstream.injectors.local.identity import is_alive
 
 PATIENCE_S = 30
@@ -16,7 +16,7 @@ LONG_S = 120
 
 @dataclass
 class Trial:
-    injection: Injection
+    injection: PreparedFault
     stop: asyncio.Event = field(default_factory=asyncio.Event)
     reports: list = field(default_factory=list)
     task: asyncio.Task = None

@@ -8,7 +8,7 @@ import pytest
 from faultstream.events import Phase
 from faultstream.offline.study.components import component1, component2, component3, component4
 from faultstream.offline.study.records import CPU, MEMORY, Identity, Measured, Prediction
-from faultstream.producers.load.series import Load
+from faultstream.producers.load.series import LoadTotals
 from faultstream.streams.stages.intake import Row
 from faultstream.streams.stages.summary import summarise
 
@@ -18,9 +18,11 @@ PHASES = [
     Phase(run="run", source="run", time=10 * place, name=name, planned_s=10)
     for place, name in enumerate(["baseline", "fault", "recovery"])
 ]
-HEALTHY = Load(duration_s=1, responses=100, latency_ms={0.5: 5, 0.99: 20})
-FAILING = Load(duration_s=1, responses=80, error_responses=30, unanswered=20, latency_ms={0.5: 9, 0.99: 90})
-DEAD = Load(duration_s=1)
+HEALTHY = LoadTotals(duration_s=1, responses=100, latency_ms={0.5: 5, 0.99: 20})
+FAILING = LoadTotals(
+    duration_s=1, responses=80, error_responses=30, unanswered=20, latency_ms={0.5: 9, 0.99: 90}
+)
+DEAD = LoadTotals(duration_s=1)
 
 
 def measured(*, before=HEALTHY, during=HEALTHY, pods=lambda time: {}, error=None, **identity):

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from faultstream.errors import InputError
 from faultstream.events import Frame, Progress
-from faultstream.producers.base import Grid
+from faultstream.producers.base import TickGrid
 from faultstream.producers.load.generator import LoadGenerator
 from tests.producers.servers import hanging, replying, row, serving
 from tests.support.services import free_port, running, wait_for
@@ -34,7 +34,7 @@ asyncio.run(main())
 
 @contextlib.asynccontextmanager
 async def loading(urls, rate, *, since_s=0, **options):
-    events = LoadGenerator(urls, rate, **options).events("run", Grid(time.time() - since_s, STEP_S))
+    events = LoadGenerator(urls, rate, **options).events("run", TickGrid(time.time() - since_s, STEP_S))
     async with asyncio.timeout(60), contextlib.aclosing(events):
         yield events
 

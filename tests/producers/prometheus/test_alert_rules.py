@@ -3,7 +3,7 @@ import time
 
 import yaml
 
-from faultstream.producers.base import Grid
+from faultstream.producers.base import TickGrid
 from faultstream.producers.prometheus.alert_rules import NO_RULES, AlertRulesProducer
 from tests.producers.servers import store_history, take
 from tests.support.services import free_port, prometheus_server
@@ -42,7 +42,7 @@ async def test_the_past_is_read_to_the_evaluation_and_not_to_the_step(tmp_path):
     )
     with prometheus_with(tmp_path, *rules) as url:
         producer = AlertRulesProducer(url, other_namespaces=["other"])
-        readings = await take(producer.events("run", Grid(start, 10)), 4)
+        readings = await take(producer.events("run", TickGrid(start, 10)), 4)
     assert [(each.after - start, each.time - start, each.firing, each.unknown) for each in readings] == [
         (-10, 0, ("Watchdog",), ""),
         (0, 10, ("Watchdog",), ""),
@@ -57,12 +57,12 @@ async def test_the_past_is_read_to_the_evaluation_and_not_to_the_step(tmp_path):
 async def test_our_own_rules_and_recording_rules_are_no_rules(tmp_path):
     rules = {"alert": "FaultstreamImpact", "expr": "vector(1)"}, {"record": "one", "expr": "vector(1)"}
     with prometheus_with(tmp_path, *rules) as url:
-        [reading] = await take(AlertRulesProducer(url).events("run", Grid(time.time() - 5, 1)), 1)
+        [reading] = await take(AlertRulesProducer(url).events("run", TickGrid(time.time() - 5, 1)), 1)
     assert reading.unknown == NO_RULES
 
 
 async def test_a_server_that_is_down_gives_unknown_readings_without_its_password():
     producer = AlertRulesProducer(f"http://ada:hunter2@127.0.0.1:{free_port()}")
-    first, second = await take(producer.events("run", Grid(time.time() - 5, 0.5)), 2)
+    first, second = await take(producer.events("run", TickGrid(time.time() - 5, 0.5)), 2)
     assert first.unknown == "Prometheus could not be asked: cannot be reached: Connection refused"
     assert first.after < first.time == second.after < second.time

@@ -7,7 +7,7 @@ import pytest
 
 from faultstream.errors import InputError
 from faultstream.events import Frame, Gap
-from faultstream.producers.base import Grid
+from faultstream.producers.base import TickGrid
 from faultstream.producers.prometheus import api, producer, reader
 from faultstream.producers.prometheus.api import PrometheusApi
 from faultstream.producers.prometheus.producer import PrometheusProducer
@@ -47,7 +47,7 @@ def batches(monkeypatch):
 
 
 async def frames(url, queries, count, start=START, step_s=1):
-    return await take(PrometheusProducer(url, queries).events("run", Grid(start, step_s)), count)
+    return await take(PrometheusProducer(url, queries).events("run", TickGrid(start, step_s)), count)
 
 
 async def refusal(url, queries, **options):
@@ -78,7 +78,7 @@ async def test_an_empty_result_is_an_empty_frame_and_one_warning(url, caplog):
 
 @pytest.mark.parametrize(("step_s", "count"), [(0.1, 40_000), (1.001, 2000)])
 async def test_a_long_backfill_has_every_tick_once(url, batches, step_s, count):
-    grid = Grid(START - 7200, step_s)
+    grid = TickGrid(START - 7200, step_s)
     got = await frames(url, [CLOCK], count, grid.start, step_s)
     ticks = list(itertools.islice(grid.ticks(), count))
     assert [frame.time for frame in got] == ticks
@@ -125,7 +125,7 @@ async def test_polled_and_backfilled_frames_agree(url, monkeypatch):
 
 
 async def test_an_outage_is_logged_once_and_backfilled(tmp_path, caplog):
-    port, grid = free_port(), Grid(time.time(), 0.25)
+    port, grid = free_port(), TickGrid(time.time(), 0.25)
     got = []
 
     async def consume():

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from faultstream.errors import InputError
-from faultstream.producers.base import Grid
+from faultstream.producers.base import TickGrid
 from faultstream.producers.prometheus.producer import PrometheusProducer
 from faultstream.producers.prometheus.queries import Query, kubernetes_queries, load_queries
 from faultstream.series import fold_series, format_series, parse_series
@@ -84,7 +84,7 @@ def cluster(tmp_path_factory):
 
 
 async def read(url, queries, offset_s):
-    [frame] = await take(PrometheusProducer(url, queries).events("run", Grid(START + offset_s, 30)), 1)
+    [frame] = await take(PrometheusProducer(url, queries).events("run", TickGrid(START + offset_s, 30)), 1)
     return row(frame)
 
 

@@ -9,7 +9,7 @@ from aiohttp import web
 from faultstream.clients.http import HttpAccess
 from faultstream.errors import InputError
 from faultstream.events import Frame, Progress
-from faultstream.producers.base import Grid
+from faultstream.producers.base import TickGrid
 from faultstream.producers.scrape import producer
 from faultstream.producers.scrape.producer import ScrapeProducer
 from tests.producers.servers import hanging, replying, row, serving, take
@@ -21,7 +21,7 @@ UP = 'up{service="carts"}'
 @contextlib.asynccontextmanager
 async def scraping(targets, **options):
     """Yield a function that waits for the next row in which `carts` is up, or down."""
-    events = ScrapeProducer(targets, **options).events("run", Grid(time.time(), 0.5))
+    events = ScrapeProducer(targets, **options).events("run", TickGrid(time.time(), 0.5))
 
     async def next_row(up=1):
         async for event in events:
@@ -70,7 +70,7 @@ async def test_targets_that_hang_or_babble_do_not_hold_up_the_others(monkeypatch
 async def test_ticks_in_the_past_are_passed_with_a_progress():
     now = time.time()
     async with serving(replying("queue 3\n")) as url:
-        events = await take(ScrapeProducer({"carts": url}).events("run", Grid(now - 3600, 0.5)), 3)
+        events = await take(ScrapeProducer({"carts": url}).events("run", TickGrid(now - 3600, 0.5)), 3)
     assert isinstance(events[0], Progress)
     assert events[0].time > now - 1
     assert events[0].time < events[1].time < events[2].time
@@ -83,7 +83,7 @@ async def test_a_stall_of_our_own_is_not_blamed_on_the_target():
         await hanging(request)
 
     async with serving(stall_the_event_loop) as url:
-        events = await take(ScrapeProducer({"carts": url}).events("run", Grid(time.time(), 0.5)), 2)
+        events = await take(ScrapeProducer({"carts": url}).events("run", TickGrid(time.time(), 0.5)), 2)
     assert [type(event) for event in events] == [Progress, Progress]
 
 

@@ -5,23 +5,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faultstream.producers.scrape.rates import REMEMBER_S, Ledger, Tally
+from faultstream.producers.scrape.rates import REMEMBER_S, CounterHistory, CounterReading
 
 BOUNDS = (0.1, 0.5, 1.0, math.inf)
 
 
 def histogram(*observations):
     buckets = {bound: sum(value <= bound for value in observations) for bound in BOUNDS}
-    return Tally(len(observations), sum(observations), buckets)
+    return CounterReading(len(observations), sum(observations), buckets)
 
 
 def rates(ledger, now, restarted=False, **counts):
-    gains = ledger.advance(now, {key: Tally(count) for key, count in counts.items()}, restarted=restarted)
+    gains = ledger.advance(
+        now, {key: CounterReading(count) for key, count in counts.items()}, restarted=restarted
+    )
     return {key: gain.count / elapsed_s for key, (gain, elapsed_s) in gains.items()}
 
 
 def test_resets_and_churn_together():
-    ledger = Ledger()
+    ledger = CounterHistory()
     assert rates(ledger, 0, a=1000, b=500) == {}
     assert rates(ledger, 2, a=1010, b=4, c=6) == {"a": 5, "b": 2, "c": 3}
     assert rates(ledger, 4, b=8) == {"b": 2}
@@ -30,7 +32,7 @@ def test_resets_and_churn_together():
 
 
 def test_a_series_that_stays_away_is_forgotten():
-    ledger = Ledger()
+    ledger = CounterHistory()
     rates(ledger, 0, a=10)
     rates(ledger, REMEMBER_S)
     assert rates(ledger, REMEMBER_S + 1, a=12) == {"a": 12}
@@ -42,7 +44,7 @@ def test_a_histogram_is_reset_whole_when_one_bucket_falls():
 
 
 def test_new_bounds_cost_one_step_of_quantiles_and_not_the_count():
-    gain = Tally(5, 3.0, {2.0: 5, math.inf: 5}).since(histogram(1.0))
+    gain = CounterReading(5, 3.0, {2.0: 5, math.inf: 5}).since(histogram(1.0))
     assert (gain.count, gain.mean()) == (4, 0.5)
     assert math.isnan(gain.quantile(0.5))
 
@@ -53,8 +55,8 @@ def test_new_bounds_cost_one_step_of_quantiles_and_not_the_count():
         (histogram(0.01, 0.02), 0.05),
         (histogram(30), 1.0),
         (histogram(), math.nan),
-        (Tally(2, buckets={math.inf: 2}), math.nan),
-        (Tally(2, buckets={-1: 2, math.inf: 2}), -1),
+        (CounterReading(2, buckets={math.inf: 2}), math.nan),
+        (CounterReading(2, buckets={-1: 2, math.inf: 2}), -1),
     ],
 )
 def test_quantiles_at_the_edges(tally, median):

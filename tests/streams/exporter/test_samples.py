@@ -4,7 +4,7 @@ from msgspec import structs
 
 from faultstream.events import FaultEvent, Frame
 from faultstream.producers.agent import confidence, tool_calls
-from faultstream.producers.load.series import Load
+from faultstream.producers.load.series import LoadTotals
 from faultstream.streams.exporter.samples import FAMILIES, samples_of
 from faultstream.streams.pipeline import Pipeline
 from faultstream.streams.state import pack, unpack
@@ -109,7 +109,7 @@ def test_frames_without_values_do_not_count_as_hearing_from_a_source():
 
 
 def test_the_load_is_in_base_units_and_absent_where_it_was_not_measured():
-    load = Load(duration_s=1, responses=40, error_responses=10, latency_ms={0.99: 250})
+    load = LoadTotals(duration_s=1, responses=40, error_responses=10, latency_ms={0.99: 250})
     page = push(start(), [runs.frame(0, runs.table()[0]), load.frame("run", "load", START)])
     assert page["load_requests_per_second"] == {("load",): 40}
     assert page["load_error_ratio"] == {("load",): 0.25}

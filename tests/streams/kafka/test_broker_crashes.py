@@ -65,7 +65,7 @@ async def test_the_broker_is_killed_in_an_alert(own_broker, server, tmp_path, mo
             await health_becomes(200, worker.url)
             for feed in feeds:
                 feed.publish_to(230)
-            await standing.room()
+            await standing.wait_for_capacity()
             server.process.kill()
             server.process.wait()
 
@@ -73,7 +73,10 @@ async def test_the_broker_is_killed_in_an_alert(own_broker, server, tmp_path, mo
             for feed in feeds:
                 feed.publish_to(320)
             unused.put("dead-letter", runs.started("the first of its topic"))
-            held = [asyncio.create_task(job) for job in (standing.room(), private.room(), unused.flush())]
+            held = [
+                asyncio.create_task(job)
+                for job in (standing.wait_for_capacity(), private.wait_for_capacity(), unused.flush())
+            ]
             await until(lambda: caplog.text.count("is not taking records") >= 3, "the outage to be logged")
             if outage != "short":
                 assert "no progress" in await health_becomes(503, worker.url)
@@ -109,7 +112,7 @@ async def test_a_worker_is_healthy_only_while_it_gets_through(own_broker, server
     await ensure_topics(own_broker)
     async with (
         working.open_worker(own_broker, exporter) as worker,
-        serve(exporter, "127.0.0.1", 0, worker.trouble) as url,
+        serve(exporter, "127.0.0.1", 0, worker.unhealthy_reason) as url,
     ):
         assert await health(url) == (503, "has not joined its consumer group\n")
         task = asyncio.create_task(worker.run())

@@ -111,7 +111,7 @@ async def test_frames_and_checkpoints_above_the_brokers_limit_go_in_parts(broker
     rng = np.random.default_rng(0)
     names = [f'cpu{{pod="{rng.bytes(12).hex()}"}}' for _ in range(100_000)]
     frames = list(Frame.split("run", "metrics", 0, names, rng.random(len(names)).tolist()))
-    state = checkpoints.Checkpoint(offsets={"metrics": 7}, runs=Runs(early=frames))
+    state = checkpoints.PartitionCheckpoint(offsets={"metrics": 7}, runs=Runs(early=frames))
     await ensure_topics(broker)
     async with open_sender(broker) as sender, open_reader(broker) as reader:
         for frame in frames:
@@ -127,12 +127,14 @@ async def test_frames_and_checkpoints_above_the_brokers_limit_go_in_parts(broker
 
 async def test_a_state_that_cannot_be_packed_leaves_the_last_checkpoint(broker, caplog):
     await ensure_topics(broker)
-    state = checkpoints.Checkpoint(offsets={"topic": 7})
+    state = checkpoints.PartitionCheckpoint(offsets={"topic": 7})
     async with open_sender(broker) as sender, open_reader(broker) as reader:
         await checkpoints.save(state, 0, sender, sender)
         state.runs.pipelines["run"] = object()
         await checkpoints.save(state, 0, sender, sender)
-        assert await checkpoints.load(0, reader) == checkpoints.Checkpoint(serial=1, offsets={"topic": 7})
+        assert await checkpoints.load(0, reader) == checkpoints.PartitionCheckpoint(
+            serial=1, offsets={"topic": 7}
+        )
     assert "no checkpoint can be made" in caplog.text
 
 

@@ -14,7 +14,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from faultstream.events import Score, Verdict
 from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.kafka import checkpoints
-from faultstream.streams.kafka.reader import Reader, open_reader
+from faultstream.streams.kafka.reader import TopicReader, open_reader
 from faultstream.streams.kafka.sender import open_sender
 from faultstream.streams.kafka.worker import SESSION_TIMEOUT_S, Worker, open_worker
 from faultstream.streams.runners import open_runner
@@ -192,7 +192,7 @@ async def test_recovery_reads_what_followed_the_checkpoint_however_old_the_run(b
             commits = await admin.list_consumer_group_offsets(f"{broker.prefix}-workers")
         return any(commit.offset >= offset for commit in commits.values())
 
-    async def counting_poll(reader, poll=Reader.poll):
+    async def counting_poll(reader, poll=TopicReader.poll):
         messages = await poll(reader)
         read.extend(message for message in messages if message.topic != broker.topic("scores"))
         return messages
@@ -204,14 +204,14 @@ async def test_recovery_reads_what_followed_the_checkpoint_however_old_the_run(b
     async with open_runner(broker) as runner:
         async with open_sender(broker) as sender:
             for _ in range(500):
-                await checkpoints.save(checkpoints.Checkpoint(), 0, sender, sender)
+                await checkpoints.save(checkpoints.PartitionCheckpoint(), 0, sender, sender)
         runner.start(runs.started(sources=runs.SOURCES[:1], detectors=("ewma",)), outputs.append)
         async with working():
             age = publish(5000)
             await checkpoint_of(broker, age)
             await until(lambda: faust_has_committed(age), "Faust to commit")
         last = publish(10)
-        monkeypatch.setattr(Reader, "poll", counting_poll)
+        monkeypatch.setattr(TopicReader, "poll", counting_poll)
         monkeypatch.setattr(Worker, "_receive", counting_receive)
         async with working():
             await until(lambda: outputs[-1].time == START + last, "the run to be taken up")

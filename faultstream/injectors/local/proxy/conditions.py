@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 
-from faultstream.injectors.local.plans import Answer, BlackHole, Delay, Effect, Reset
+from faultstream.injectors.local.plans import BlackHole, Effect, ProxyDelay, ProxyErrorReply, ProxyReset
 
 
 class Draws:
@@ -30,7 +30,7 @@ class Draws:
 class LiveFault:
     def __init__(self, effect: Effect, seed: str, on_first_hit: Callable[[float], None]) -> None:
         self.effect = effect
-        self.draws = Draws(seed, effect.correlation if isinstance(effect, Delay | Reset) else 0)
+        self.draws = Draws(seed, effect.correlation if isinstance(effect, ProxyDelay | ProxyReset) else 0)
         self.requests = 0
         self.hits = 0
         self._on_first_hit = on_first_hit
@@ -56,13 +56,17 @@ class Conditions:
             self._fault_ended.set()
             self._fault_ended = asyncio.Event()
 
-    def fate(self, is_http: Callable[[], object]) -> Reset | Answer | None:
+    def fate(self, is_http: Callable[[], object]) -> ProxyReset | ProxyErrorReply | None:
         """Decide what becomes of a request. None lets it through."""
         for fault in self._faults:
             fault.requests += 1
             effect = fault.effect
-            applies = isinstance(effect, Reset) or (isinstance(effect, Answer) and is_http())
-            if isinstance(effect, Reset | Answer) and applies and fault.draws.next() * 100 < effect.percent:
+            applies = isinstance(effect, ProxyReset) or (isinstance(effect, ProxyErrorReply) and is_http())
+            if (
+                isinstance(effect, ProxyReset | ProxyErrorReply)
+                and applies
+                and fault.draws.next() * 100 < effect.percent
+            ):
                 fault.hit()
                 return effect
         return None
@@ -71,7 +75,7 @@ class Conditions:
         """Decide how long to keep a piece of a reply."""
         total_s = 0.0
         for fault in self._faults:
-            if isinstance(effect := fault.effect, Delay):
+            if isinstance(effect := fault.effect, ProxyDelay):
                 fault.hit()
                 total_s += max(0.0, effect.delay_s + effect.jitter_s * (2 * fault.draws.next() - 1))
         return total_s
@@ -89,7 +93,7 @@ class Conditions:
         """Wait until a time on the loop's clock, but not beyond the end of the fault."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout_at(due):
-                while self._with(Delay):
+                while self._with(ProxyDelay):
                     await self._fault_ended.wait()
 
     def _with(self, effect: type[Effect]) -> list[LiveFault]:

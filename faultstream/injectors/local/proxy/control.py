@@ -10,7 +10,7 @@ import msgspec
 
 from faultstream.errors import InputError
 from faultstream.injectors.base import NotRemoved
-from faultstream.injectors.local.children import PATIENCE_S, Channel, open_child
+from faultstream.injectors.local.children import PATIENCE_S, HolderPipes, open_child
 from faultstream.injectors.local.plans import ProxyPlan, Withdrawal, as_line
 from faultstream.injectors.local.process import Proxy
 
@@ -42,10 +42,10 @@ async def open_proxies(proxies: Mapping[str, Proxy]) -> AsyncIterator[str]:
 
 
 @contextlib.asynccontextmanager
-async def open_control(control: str) -> AsyncIterator[Channel]:
+async def open_control(control: str) -> AsyncIterator[HolderPipes]:
     reader, writer = await asyncio.open_unix_connection(control)
     with contextlib.closing(writer):
-        yield Channel(reader, writer)
+        yield HolderPipes(reader, writer)
 
 
 async def withdraw(plan: ProxyPlan) -> None:

@@ -10,7 +10,7 @@ import functools
 import socket
 import struct
 
-from faultstream.injectors.local.plans import Answer, Reset
+from faultstream.injectors.local.plans import ProxyErrorReply, ProxyReset
 from faultstream.injectors.local.proxy.answers import REQUEST_LINE, answer
 from faultstream.injectors.local.proxy.conditions import Conditions
 from faultstream.tasks import first_of
@@ -21,7 +21,7 @@ MAX_DELAYED_CHUNKS = 256
 _GO_ON = b"HTTP/1.1 100 "
 
 
-class Relay:
+class ConnectionRelay:
     def __init__(
         self, conditions: Conditions, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
@@ -53,9 +53,9 @@ class Relay:
         while data := data or await self._read():
             if self._callers_turn:
                 match self._conditions.fate(functools.partial(REQUEST_LINE.match, data)):
-                    case Reset():
+                    case ProxyReset():
                         raise ConnectionResetError
-                    case Answer(status=status):
+                    case ProxyErrorReply(status=status):
                         rest = await answer(data, status, self._read, self._reply)
                         if rest is None:
                             break

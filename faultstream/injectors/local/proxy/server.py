@@ -17,10 +17,17 @@ from pathlib import Path
 
 import msgspec
 
-from faultstream.injectors.local.plans import Answer, News, ProxyPlan, Reset, Withdrawal, as_line
+from faultstream.injectors.local.plans import (
+    ProxyErrorReply,
+    ProxyPlan,
+    ProxyReset,
+    StatusMessage,
+    Withdrawal,
+    as_line,
+)
 from faultstream.injectors.local.process import Proxy
 from faultstream.injectors.local.proxy.conditions import Conditions, LiveFault
-from faultstream.injectors.local.proxy.relay import Relay
+from faultstream.injectors.local.proxy.relay import ConnectionRelay
 from faultstream.tasks import first_of
 
 BACKLOG = 1024
@@ -63,27 +70,31 @@ class Proxies:
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
     ) -> None:
-        fault = LiveFault(plan.effect, plan.mark, lambda when: writer.write(as_line(News("active", when))))
+        fault = LiveFault(
+            plan.effect, plan.mark, lambda when: writer.write(as_line(StatusMessage("active", when)))
+        )
         with self._conditions[plan.listen].under(fault):
             await first_of(asyncio.sleep(plan.duration_s), withdrawn.wait(), reader.read())
         writer.write(as_line(_outcome(fault, plan.listen)))
 
     def _accept(self, proxy: Proxy, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        relay = Relay(self._conditions[proxy.listen], reader, writer)
+        relay = ConnectionRelay(self._conditions[proxy.listen], reader, writer)
         # The loop keeps only a weak reference to a task.
         task = asyncio.create_task(relay.run(proxy.upstream))
         self._connections.add(task)
         task.add_done_callback(self._connections.discard)
 
 
-def _outcome(fault: LiveFault, port: int) -> News:
+def _outcome(fault: LiveFault, port: int) -> StatusMessage:
     if fault.hits:
-        by_chance = isinstance(fault.effect, Reset | Answer)
+        by_chance = isinstance(fault.effect, ProxyReset | ProxyErrorReply)
         detail = f"it hit {fault.hits} of {fault.requests} requests" if by_chance else ""
-        return News("cleared", time.time(), detail)
+        return StatusMessage("cleared", time.time(), detail)
     if fault.requests:
-        return News("failed", time.time(), f"it hit none of {fault.requests} requests")
-    return News("failed", time.time(), f"no traffic came to its proxy; callers must use 127.0.0.1:{port}")
+        return StatusMessage("failed", time.time(), f"it hit none of {fault.requests} requests")
+    return StatusMessage(
+        "failed", time.time(), f"no traffic came to its proxy; callers must use 127.0.0.1:{port}"
+    )
 
 
 async def serve(control: Path) -> None:

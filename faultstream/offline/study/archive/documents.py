@@ -12,7 +12,7 @@ _Document = TypeVar("_Document")
 _Time = Annotated[float, Meta(ge=0, le=1e11)]
 
 
-class Series(Struct, gc=False):
+class MatrixSeries(Struct, gc=False):
     metric: dict[str, str] = {}
     values: list[tuple[_Time, Any]] | None = None
     """A value ought to be a number written as text. What else it can be is decided where it is used."""
@@ -44,10 +44,10 @@ class Wrk2(Struct):
 class PhaseRecord(Struct):
     start: _Time | None = None
     end: _Time | None = None
-    infra_metrics: dict[str, list[Series] | None] | None = None
+    infra_metrics: dict[str, list[MatrixSeries] | None] | None = None
 
 
-class Phases(Struct):
+class PhaseRecords(Struct):
     load: PhaseRecord | None = None
     baseline: PhaseRecord | None = None
     fault: PhaseRecord | None = None
@@ -56,30 +56,30 @@ class Phases(Struct):
 
 class RunFile(Struct):
     metadata: Metadata
-    phases: Phases = field(default_factory=Phases)
+    phases: PhaseRecords = field(default_factory=PhaseRecords)
     wrk2: Wrk2 = field(default_factory=Wrk2)
     derived: dict[str, Any] | None = None
     weakness_signals: dict[str, Any] | None = None
     error: str | None = None
 
 
-class Query(Struct):
-    result: list[Series] | None = None
+class QueryResult(Struct):
+    result: list[MatrixSeries] | None = None
     error: str | None = None
 
 
 class SidecarFile(Struct):
-    metrics: dict[str, Query]
+    metrics: dict[str, QueryResult]
 
 
-class Guess(Struct):
+class StoredPrediction(Struct):
     throughput_direction: str | None = None
     weakness_signal_present: bool | None = None
 
 
 class SampleFile(Struct):
     valid: bool
-    prediction: Guess | None = None
+    prediction: StoredPrediction | None = None
 
 
 def decode(data: bytes, kind: type[_Document]) -> _Document:

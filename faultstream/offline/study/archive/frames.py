@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from faultstream.events import Frame
-from faultstream.offline.study.archive.documents import PhaseRecord, Series, SidecarFile, Wrk2
+from faultstream.offline.study.archive.documents import MatrixSeries, PhaseRecord, SidecarFile, Wrk2
 from faultstream.offline.study.records import CPU, MEMORY, RESTARTS
 from faultstream.series import format_series
 
@@ -115,7 +115,7 @@ def _number(value: Any) -> float:
         return math.nan
 
 
-def _name(metric: str, series: Series) -> str:
+def _name(metric: str, series: MatrixSeries) -> str:
     labels: Mapping[str, str] = series.metric
     # A node's other labels describe its exporter, whose pod would be taken for a service.
     if metric.startswith("node_") and "instance" in labels:

@@ -40,14 +40,14 @@ class Sidecar:
 
 
 @dataclass(frozen=True)
-class Sample:
+class PredictionFile:
     path: str
     arm: str
     candidate: str
     number: int
 
 
-Entry = Identity | Sidecar | Sample
+Entry = Identity | Sidecar | PredictionFile
 
 
 def locate(path: str) -> Entry | None:
@@ -66,7 +66,7 @@ def locate(path: str) -> Entry | None:
     elif match := _INJECTION.search(path):
         run = _injection(match)
     elif (match := _SAMPLE.search(path)) and not match["sidecar"]:
-        return Sample(f"{match['stem']}.json", match["arm"], match["candidate"], int(match["number"]))
+        return PredictionFile(f"{match['stem']}.json", match["arm"], match["candidate"], int(match["number"]))
     else:
         return None
     return Sidecar(run) if match["sidecar"] else run
@@ -84,7 +84,7 @@ def run_order(run: Identity) -> tuple[int, int, int, int, str]:
     return int(run.role == "overhead"), 0, 0, 0, run.path
 
 
-def sample_order(sample: Sample) -> tuple[int, str, int]:
+def sample_order(sample: PredictionFile) -> tuple[int, str, int]:
     return _ARMS.index(sample.arm), sample.candidate, sample.number
 
 

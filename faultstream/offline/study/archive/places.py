@@ -12,7 +12,7 @@ from typing import IO
 from faultstream.clients.s3 import SCHEME
 from faultstream.errors import InputError
 from faultstream.offline.study.archive import s3
-from faultstream.offline.study.archive.layout import Entry, Sample, locate
+from faultstream.offline.study.archive.layout import Entry, PredictionFile, locate
 from faultstream.offline.study.archive.stored import READ_ERRORS, Stored, cause_of
 from faultstream.offline.study.records import Damaged
 
@@ -61,7 +61,7 @@ def _on_disk(path: Path, opened: ExitStack) -> Iterator[Listed]:
 
 def _run_and_sidecar(path: str) -> list[str]:
     """Neither is whole without the other, so naming one names both."""
-    if isinstance(locate(path), Sample | None):
+    if isinstance(locate(path), PredictionFile | None):
         return []
     stem = path.removesuffix(".gz").removesuffix(".json").removesuffix(".timeseries")
     return [f"{stem}.json", f"{stem}.timeseries.json.gz", f"{stem}.timeseries.json"]

@@ -11,8 +11,14 @@ from typing import TypeVar
 
 from faultstream.clients.s3 import SCHEME
 from faultstream.errors import InputError
-from faultstream.offline.study.archive.documents import Guess, RunFile, SampleFile, SidecarFile, decode
-from faultstream.offline.study.archive.layout import Entry, Sample, Sidecar, run_order, sample_order
+from faultstream.offline.study.archive.documents import (
+    RunFile,
+    SampleFile,
+    SidecarFile,
+    StoredPrediction,
+    decode,
+)
+from faultstream.offline.study.archive.layout import Entry, PredictionFile, Sidecar, run_order, sample_order
 from faultstream.offline.study.archive.places import Listed, list_place
 from faultstream.offline.study.archive.playables import Outline, from_run_file, from_sidecar, name_of
 from faultstream.offline.study.archive.stored import READ_ERRORS, Stored, cause_of
@@ -74,7 +80,7 @@ class Archive:
     def predictions(self) -> Iterator[Prediction | Damaged]:
         """Yield the models' guesses by arm, candidate and sample."""
         for sample in sorted(
-            (entry for entry in self._copies if isinstance(entry, Sample)), key=sample_order
+            (entry for entry in self._copies if isinstance(entry, PredictionFile)), key=sample_order
         ):
             yield self._read(sample, partial(_prediction, sample))
 
@@ -161,9 +167,9 @@ def _list(places: Sequence[str], opened: ExitStack) -> list[Listed]:
     return listed
 
 
-def _prediction(sample: Sample, data: bytes) -> Prediction:
+def _prediction(sample: PredictionFile, data: bytes) -> Prediction:
     file = decode(data, SampleFile)
-    guess = file.prediction or Guess()
+    guess = file.prediction or StoredPrediction()
     return Prediction(
         arm=sample.arm,
         candidate=sample.candidate,

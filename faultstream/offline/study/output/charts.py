@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from faultstream.offline.study.output import drawing
-from faultstream.offline.study.output.drawing import Estimate, Scale
+from faultstream.offline.study.output.drawing import ChartAxis, Estimate
 from faultstream.offline.study.output.files import Row
 from faultstream.offline.study.records import Findings
 from faultstream.runs.evaluation import CLOCK
 
 _CHANCE: tuple[tuple[float, str], ...] = ((0.5, "chance"),)
-_AUC = Scale("AUC of a run", limits=(-0.02, 1.02), marks=_CHANCE)
-_ACCURACY = Scale("balanced accuracy", limits=(-0.02, 1.02), marks=_CHANCE)
+_AUC = ChartAxis("AUC of a run", limits=(-0.02, 1.02), marks=_CHANCE)
+_ACCURACY = ChartAxis("balanced accuracy", limits=(-0.02, 1.02), marks=_CHANCE)
 _RESOURCES = {"cpu_cores": ("CPU", "cores"), "memory_mb": ("memory", "MB")}
 _RUN_COLUMNS = ("cluster", "tool", "scenario", "run")
 _SPREAD = "Dots are runs, the box spans the quartiles and the bar is the median."
@@ -36,9 +36,9 @@ _Charts = Iterator[Chart | None]
 
 def _tools(findings: Findings) -> _Charts:
     runs = findings.published.get("runs_long.csv", [])
-    scale = Scale("requests a second")
+    scale = ChartAxis("requests a second")
     yield _by_scenario("Throughput", _SPREAD, runs, "throughput_rps", scale)
-    scale = Scale("milliseconds", logarithmic=True)
+    scale = ChartAxis("milliseconds", logarithmic=True)
     yield _by_scenario("Latency, 99th percentile", _SPREAD, runs, "latency_p99", scale)
 
 
@@ -49,9 +49,9 @@ def _tools_corrected(findings: Findings) -> _Charts:
     runs = [{**run, "scenario_name": names.get(run["scenario"])} for run in runs]
     window = " or the ".join(sorted(_grouped(runs, "load_window")))
     caption = f"Only responses that were not errors, over the {window}."
-    yield _by_scenario("Goodput", caption, runs, "goodput_rps", Scale("requests a second"))
+    yield _by_scenario("Goodput", caption, runs, "goodput_rps", ChartAxis("requests a second"))
     caption = f"Error responses and socket errors among all attempts, over the {window}."
-    yield _by_scenario("Failed attempts", caption, runs, "failed_share", Scale("share of attempts"))
+    yield _by_scenario("Failed attempts", caption, runs, "failed_share", ChartAxis("share of attempts"))
 
 
 def _overhead(findings: Findings) -> _Charts:
@@ -63,7 +63,7 @@ def _overhead(findings: Findings) -> _Charts:
                 estimates[_place(row, group) + config] = _estimate(row, f"{config}_median", f"{config}_ci")
         caption = "Without the tool, with it idle and during a fault: medians with 95% intervals."
         yield _intervals(
-            f"{metric} per pod", caption, estimates, Scale("cores" if metric == "CPU" else metric)
+            f"{metric} per pod", caption, estimates, ChartAxis("cores" if metric == "CPU" else metric)
         )
 
 
@@ -75,7 +75,9 @@ def _overhead_corrected(findings: Findings) -> _Charts:
         }
         name, unit = _RESOURCES.get(metric, (metric, ""))
         caption = "Use can drift upwards with no fault, so the fault's effect is what exceeds the trend."
-        yield _intervals(f"Change in {name} per pod", caption, estimates, Scale(unit, marks=((0, "none"),)))
+        yield _intervals(
+            f"Change in {name} per pod", caption, estimates, ChartAxis(unit, marks=((0, "none"),))
+        )
 
 
 def _selection(findings: Findings) -> _Charts:
@@ -135,12 +137,14 @@ def _detection_corrected(findings: Findings) -> _Charts:
     caption = (
         "Only the faults that a detector caught; the table says how many, and at what cost in false alerts."
     )
-    yield _distributions("Detection delay", caption, rows, Scale("seconds from the fault to the alert"))
+    yield _distributions("Detection delay", caption, rows, ChartAxis("seconds from the fault to the alert"))
     rows = {name: {"": _values(runs, "false_alerts")} for name, runs in detectors.items()}
-    yield _distributions("False alerts", _SPREAD, rows, Scale("alerts in a run", whole=True))
+    yield _distributions("False alerts", _SPREAD, rows, ChartAxis("alerts in a run", whole=True))
 
 
-def _by_scenario(title: str, caption: str, runs: Sequence[Row], column: str, scale: Scale) -> Chart | None:
+def _by_scenario(
+    title: str, caption: str, runs: Sequence[Row], column: str, scale: ChartAxis
+) -> Chart | None:
     rows = {}
     for scenario, group in sorted(_grouped(runs, "scenario").items()):
         name = group[0].get("scenario_name") or scenario
@@ -157,7 +161,7 @@ def _discovery(title: str, bundles: Mapping[str, Sequence[Sequence[float]]]) -> 
 
 
 def _distributions(
-    title: str, caption: str, rows: Mapping[str, Mapping[str, Sequence[float]]], scale: Scale
+    title: str, caption: str, rows: Mapping[str, Mapping[str, Sequence[float]]], scale: ChartAxis
 ) -> Chart | None:
     filled = {
         label: {name: values for name, values in row.items() if values}
@@ -167,7 +171,9 @@ def _distributions(
     return Chart(title, caption, drawing.distributions(filled, scale)) if filled else None
 
 
-def _intervals(title: str, caption: str, rows: Mapping[str, Estimate | None], scale: Scale) -> Chart | None:
+def _intervals(
+    title: str, caption: str, rows: Mapping[str, Estimate | None], scale: ChartAxis
+) -> Chart | None:
     filled = {label: estimate for label, estimate in rows.items() if estimate}
     return Chart(title, caption, drawing.intervals(filled, scale)) if filled else None
 

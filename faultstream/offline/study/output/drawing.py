@@ -58,7 +58,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scale:
+class ChartAxis:
     label: str
     logarithmic: bool = False
     whole: bool = False
@@ -67,7 +67,7 @@ class Scale:
     """Values to compare with, such as chance, each with its name."""
 
 
-def distributions(rows: Mapping[str, Mapping[str, Sequence[float]]], scale: Scale) -> str:
+def distributions(rows: Mapping[str, Mapping[str, Sequence[float]]], scale: ChartAxis) -> str:
     """Draw a row of values for each name and series: dots, a box between the quartiles and the median."""
     series = list(dict.fromkeys(name for row in rows.values() for name in row))
     colours = dict(zip(series, cycle(_SERIES)))
@@ -85,7 +85,7 @@ def distributions(rows: Mapping[str, Mapping[str, Sequence[float]]], scale: Scal
     return _svg(draw, 0.8 + len(rows) * (0.2 + 0.08 * len(series)), repr((rows, scale)))
 
 
-def intervals(rows: Mapping[str, Estimate], scale: Scale) -> str:
+def intervals(rows: Mapping[str, Estimate], scale: ChartAxis) -> str:
     def draw(axes: Axes) -> None:
         for y, (label, (value, low, high)) in enumerate(rows.items()):
             colour = _QUIET if label == CLOCK else _SERIES[0]
@@ -130,7 +130,7 @@ def _spread(axes: Axes, values: Sequence[float], y: float, height: float, colour
     axes.plot([middle, middle], [top, bottom], color=colour, linewidth=2.2, solid_capstyle="butt")
 
 
-def _lay_out_rows(axes: Axes, labels: Sequence[str], scale: Scale) -> None:
+def _lay_out_rows(axes: Axes, labels: Sequence[str], scale: ChartAxis) -> None:
     axes.set_yticks(range(len(labels)), [_shorten(label) for label in labels])
     axes.set(xlabel=scale.label, ylim=(len(labels) - 0.5, -0.5))
     axes.grid(axis="x")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from faultstream.offline.study.output.tables import Table
+from faultstream.offline.study.output.tables import DisplayTable
 
 _ESCAPES = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
@@ -23,7 +23,7 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
 _MINUS = re.compile(r"(?<![\w.])-(?=\d)")
 
 
-def latex(table: Table) -> str:
+def latex(table: DisplayTable) -> str:
     alignment = "".join("r" if numeric else "l" for numeric in table.numeric)
     lines = [
         f"% {_escape(table.title)}. Needs \\usepackage{{booktabs}}.",

@@ -7,7 +7,7 @@ from faultstream.offline.study.output import reference, wording
 from faultstream.offline.study.output.charts import Chart, charts
 from faultstream.offline.study.output.files import builtin
 from faultstream.offline.study.output.headlines import Headline
-from faultstream.offline.study.output.tables import Table, corrected_tables, published_tables
+from faultstream.offline.study.output.tables import DisplayTable, corrected_tables, published_tables
 from faultstream.offline.study.records import Damaged, Findings
 from faultstream.reports.templating import page_environment
 from faultstream.runs.evaluation import CLOCK
@@ -20,7 +20,7 @@ class _Answer:
 
     folder: str
     charts: Sequence[Chart]
-    tables: Sequence[Table]
+    tables: Sequence[DisplayTable]
     files: Sequence[str]
 
 

@@ -47,7 +47,7 @@ _WORDS = {
 
 
 @dataclass(frozen=True)
-class Table:
+class DisplayTable:
     name: str
     """Fit for a file."""
     title: str
@@ -71,7 +71,7 @@ class Table:
         return [[wording.figure(row.get(column)) for column in columns] for row in self.rows]
 
 
-def headline_table(headlines: Sequence[Headline]) -> Table:
+def headline_table(headlines: Sequence[Headline]) -> DisplayTable:
     rows = []
     for headline in headlines:
         row = {"component": headline.component, "figure": headline.name, "ours": wording.ours(headline)}
@@ -80,19 +80,19 @@ def headline_table(headlines: Sequence[Headline]) -> Table:
             row["tolerance"] = wording.tolerance(headline)
             row["agreement"] = headline.agreement
         rows.append(row)
-    return Table("headlines", "Headline figures", rows)
+    return DisplayTable("headlines", "Headline figures", rows)
 
 
-def published_tables(findings: Findings) -> list[Table]:
+def published_tables(findings: Findings) -> list[DisplayTable]:
     """Return the tables that a paper would print, cut from the study's wide files and nested documents."""
     return [table for table in _published(findings.published) if table.rows]
 
 
-def corrected_tables(findings: Findings) -> list[Table]:
+def corrected_tables(findings: Findings) -> list[DisplayTable]:
     """Return every corrected file that is short enough to read, whatever its columns."""
     files = findings.corrected
     return [
-        Table(f"corrected_{name.removesuffix('.csv')}", _TITLES.get(name, name), files[name])
+        DisplayTable(f"corrected_{name.removesuffix('.csv')}", _TITLES.get(name, name), files[name])
         for name in dict.fromkeys([*_TITLES, *files])
         if name.endswith(".csv") and 0 < len(files.get(name, ())) <= _MOST_ROWS
     ]
@@ -109,32 +109,34 @@ def _heading(column: str) -> str:
     return heading
 
 
-def _published(files: Mapping[str, Any]) -> Iterator[Table]:
+def _published(files: Mapping[str, Any]) -> Iterator[DisplayTable]:
     tests = files.get("statistical_tests.csv", [])
     tools = tool_columns(files)
     for metric in dict.fromkeys(test["metric"] for test in tests):
         slug = "_".join(metric.partition(" (")[0].lower().split())
         rows = [_tool_test(test, tools) for test in tests if test["metric"] == metric]
-        yield Table(f"component1_{slug}", f"{metric}: medians and Mann-Whitney tests", rows)
-    yield Table("component1_tools", "Each tool over all scenarios", files.get("tool_summary.csv", []))
+        yield DisplayTable(f"component1_{slug}", f"{metric}: medians and Mann-Whitney tests", rows)
+    yield DisplayTable("component1_tools", "Each tool over all scenarios", files.get("tool_summary.csv", []))
 
     rows = [_overhead(row) for row in files.get("component2_overhead.csv", [])]
-    yield Table("component2_overhead", "Medians per pod, with 95% intervals", rows)
+    yield DisplayTable("component2_overhead", "Medians per pod, with 95% intervals", rows)
 
     pairs = files.get("component3-scoring.json", {}).get("pairwise_mann_whitney") or []
-    yield Table("component3_pairs", "Arm against arm: area under the curve", list(map(_arm_test, pairs)))
+    yield DisplayTable(
+        "component3_pairs", "Arm against arm: area under the curve", list(map(_arm_test, pairs))
+    )
 
     for name, title, slug in (
         ("component4-scoring.json", "All candidates", "all"),
         ("component4-scoring-min5.json", "Well-supported candidates (5 injections or more)", "min5"),
     ):
         results = files.get(name, {}).get("results", {})
-        yield Table(f"component4_{slug}", title, [_accuracy(*each) for each in results.items()])
+        yield DisplayTable(f"component4_{slug}", title, [_accuracy(*each) for each in results.items()])
 
     scoring = files.get("component5-slot0.json", {})
     against = scoring.get("confirmatory_vs_static_threshold", {})
     rows = [_aucs(name, aucs, against.get(name, {})) for name, aucs in scoring.get("summary", {}).items()]
-    yield Table(
+    yield DisplayTable(
         "component5_scorers",
         "AUC, and Wilcoxon tests against the static rule on the runs that both scored",
         rows,

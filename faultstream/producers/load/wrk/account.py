@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Iterator
 
-from faultstream.producers.load.series import Load, Wait
+from faultstream.producers.load.series import LoadTotals, Wait
 from faultstream.producers.load.wrk.command import WrkCommand
-from faultstream.producers.load.wrk.outcome import Report
+from faultstream.producers.load.wrk.outcome import SliceReport
 from faultstream.producers.load.wrk.report import WrkReport
 from faultstream.producers.load.wrk.slices import Slice
 
@@ -28,9 +28,9 @@ class Accountant:
         command = self._command
         due = command.rate * (end - start) if command.rate else command.open_connections
         waits = [Wait(1000 * waited_s, due, cut_off=True)] if waited_s else []
-        return self._slice(start, end, Load(duration_s=end - start, unanswered=due), waits)
+        return self._slice(start, end, LoadTotals(duration_s=end - start, unanswered=due), waits)
 
-    def reported(self, start: int, end: int, report: Report) -> Slice:
+    def reported(self, start: int, end: int, report: SliceReport) -> Slice:
         command, printed, tally = self._command, report.printed, report.tally
         if report.is_fork and command.rate:
             self._first_wait_s = command.open_connections / command.rate
@@ -41,7 +41,7 @@ class Accountant:
         answers = tally.latencies if tally else list(_printed_latencies(printed))
         too_slow = sum(wait.requests for wait in answers if wait.ms > 1000 * command.timeout_s)
         responses = max(0, printed.requests - too_slow)
-        load = Load(
+        load = LoadTotals(
             duration_s=duration_s,
             responses=responses,
             error_responses=min(printed.non_2xx, responses),
@@ -53,14 +53,14 @@ class Accountant:
         cut_off = Wait(1000 * waited_s, max(0, due - printed.requests - failed), cut_off=True)
         return self._slice(start, end, load, [*answers, cut_off])
 
-    def _due(self, report: Report, duration_s: float) -> float:
+    def _due(self, report: SliceReport, duration_s: float) -> float:
         if rate := self._command.rate:
             return round(rate * duration_s)
         printed = report.printed
         sent = report.tally.sent if report.tally else printed.requests + printed.socket_errors
         return sent if printed.requests else max(sent, self._command.open_connections)
 
-    def _note_rate(self, report: Report, duration_s: float) -> None:
+    def _note_rate(self, report: SliceReport, duration_s: float) -> None:
         command, tally = self._command, report.tally
         if not (command.rate and tally):
             return
@@ -75,7 +75,7 @@ class Accountant:
             )
         self._keeps_rate = keeps_rate
 
-    def _slice(self, start: int, end: int, load: Load, waits: list[Wait]) -> Slice:
+    def _slice(self, start: int, end: int, load: LoadTotals, waits: list[Wait]) -> Slice:
         shift_s = round(self._first_wait_s)
         return Slice(start + shift_s, end + shift_s, load, waits)
 

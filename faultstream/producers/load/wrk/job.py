@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import yaml
 
-from faultstream.clients.kubernetes.cluster import JOB, POD, Cluster, ClusterError, Identity, Resource
+from faultstream.clients.kubernetes.cluster import JOB, POD, Cluster, ClusterError, ClusterIdentity, Resource
 from faultstream.errors import InputError
 from faultstream.events import Source, SourceEvent
-from faultstream.producers.base import Grid
+from faultstream.producers.base import TickGrid
 from faultstream.producers.load.series import DEFAULT_TIMEOUT_S
 from faultstream.producers.load.wrk.account import Accountant
 from faultstream.producers.load.wrk.command import MAX_WAIT_S, OVERRUN_S, WrkCommand
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 class PlacedJob(NamedTuple):
     """All that another process needs to delete a Job."""
 
-    cluster: Identity
+    cluster: ClusterIdentity
     namespace: str
     name: str
     duration_s: float
@@ -107,7 +107,7 @@ class WrkJobProducer:
             if error.status != 404:
                 raise
 
-    def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
+    def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
         return sliced_events(run, self.source, grid, self._duration_s, self._slices)
 
     async def _slices(self, plan: Iterable[tuple[int, int]]) -> AsyncGenerator[Slice, None]:

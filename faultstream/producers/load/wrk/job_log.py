@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from faultstream.producers.load.wrk.command import WrkCommand
-from faultstream.producers.load.wrk.outcome import Report, UnreachableError, read_outcome
+from faultstream.producers.load.wrk.outcome import SliceReport, UnreachableError, read_outcome
 
 _END = re.compile(r"end (\d+) (\d+) (\d+)")
 # As GNU's timeout and BusyBox's say it.
@@ -20,7 +20,7 @@ class Attempt:
     status: int
     output: str
 
-    def report(self, command: WrkCommand) -> Report:
+    def report(self, command: WrkCommand) -> SliceReport:
         """Raises as `read_outcome` does."""
         if self.status in _TIMED_OUT:
             raise UnreachableError("no answer")

@@ -30,7 +30,7 @@ class UnreachableError(Exception):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tally:
+class ScriptCounts:
     """What wrk_slice.lua counted."""
 
     sent: int
@@ -40,20 +40,20 @@ class Tally:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
+class SliceReport:
     printed: WrkReport
-    tally: Tally | None
+    tally: ScriptCounts | None
     """None if the program did not run the script's hooks, and so sent for all of its time."""
     is_fork: bool
     """Whether DeathStarBench's fork of wrk2 wrote it."""
 
 
-def read_outcome(command: WrkCommand, status: int, output: str, complaints: str) -> Report:
+def read_outcome(command: WrkCommand, status: int, output: str, complaints: str) -> SliceReport:
     """Raises `UnreachableError` for the target's failures, and `InputError` for wrk's and the script's."""
     output = output.replace("reconnect_socket\n", "")  # The fork prints this at every reconnect.
     if "Requests/sec:" in output:
         printed = parse_reports(output, f"the output of {command.program}")[0]
-        return Report(printed=printed, tally=_tally(output), is_fork=bool(_FORK_HEADING.search(output)))
+        return SliceReport(printed=printed, tally=_tally(output), is_fork=bool(_FORK_HEADING.search(output)))
     if status in _ALARMED:
         raise UnreachableError("it accepts no connection", waited_s=_CONNECT_S)
     if unreachable := _UNREACHABLE.search(complaints):
@@ -62,12 +62,12 @@ def read_outcome(command: WrkCommand, status: int, output: str, complaints: str)
     raise InputError(f"{command.script or command.target}: {command.program} could not run it: {cause}")
 
 
-def _tally(output: str) -> Tally | None:
+def _tally(output: str) -> ScriptCounts | None:
     if not (found := _TALLY.search(output)):
         return None
     groups = (group.split(":") for group in found[3].split())
     latencies = [Wait(int(us) / 1000, int(count)) for count, us in groups]
-    return Tally(sent=int(found[1]), sending_s=float(found[2]), latencies=latencies)
+    return ScriptCounts(sent=int(found[1]), sending_s=float(found[2]), latencies=latencies)
 
 
 class TroubleLog:

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from faultstream.documents import decode_text
 from faultstream.errors import InputError
 from faultstream.producers.load.wrk.command import OVERRUN_S, WrkCommand
-from faultstream.producers.load.wrk.outcome import Report, UnreachableError, read_outcome
+from faultstream.producers.load.wrk.outcome import SliceReport, UnreachableError, read_outcome
 from faultstream.producers.load.wrk.report import looks_like_wrk
 
 
@@ -35,7 +35,7 @@ async def check_program(command: WrkCommand) -> None:
         raise InputError(f"{program}: is wrk, which cannot hold a rate; use wrk2, or leave the rate out")
 
 
-async def run_slice(command: WrkCommand, slice_s: int) -> Report:
+async def run_slice(command: WrkCommand, slice_s: int) -> SliceReport:
     """Raises `UnreachableError` for the target's failures, and `InputError` for wrk's and the script's."""
     limit_s = slice_s + command.wait_s + OVERRUN_S
     variables = command.secret_environment() | command.environment(slice_s)

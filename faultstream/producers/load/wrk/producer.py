@@ -12,7 +12,7 @@ from pathlib import Path
 from faultstream.documents import read_text
 from faultstream.errors import InputError
 from faultstream.events import Source, SourceEvent
-from faultstream.producers.base import Grid, sleep_until
+from faultstream.producers.base import TickGrid, sleep_until
 from faultstream.producers.load.series import DEFAULT_TIMEOUT_S
 from faultstream.producers.load.wrk.account import Accountant
 from faultstream.producers.load.wrk.command import WrkCommand
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 async def sliced_events(
     run: str,
     source: Source,
-    grid: Grid,
+    grid: TickGrid,
     duration_s: float,
     run_plan: Callable[[Iterable[tuple[int, int]]], AsyncGenerator[Slice, None]],
 ) -> AsyncGenerator[SourceEvent, None]:
@@ -99,7 +99,7 @@ class WrkProducer:
             log.warning("%s stalls on open but silent connections, so each slice opens one", command.target)
             self._command = dataclasses.replace(command, connections=1)
 
-    def events(self, run: str, grid: Grid) -> AsyncGenerator[SourceEvent, None]:
+    def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
         return sliced_events(run, self.source, grid, self._duration_s, self._slices)
 
     async def _slices(self, plan: Iterable[tuple[int, int]]) -> AsyncGenerator[Slice, None]:

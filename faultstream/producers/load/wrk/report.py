@@ -41,7 +41,7 @@ _NON_2XX = re.compile(rf"responses: ({_COUNT})$")
 _RATE = re.compile(rf"Requests/sec: ?({_COUNT}\.\d\d+)$")
 
 
-class Latency(Struct, frozen=True, kw_only=True):
+class LatencyPercentiles(Struct, frozen=True, kw_only=True):
     """Milliseconds. None where wrk printed nothing, or timed no response."""
 
     p50: float | None = None
@@ -83,7 +83,7 @@ class WrkReport(Struct, frozen=True, kw_only=True):
     """Responses with a status of 400 or more, which is what wrk counts under that name."""
     socket_errors: int
     socket_errors_by_kind: SocketErrors
-    latency_ms: Latency
+    latency_ms: LatencyPercentiles
 
 
 class _Line(NamedTuple):
@@ -112,7 +112,7 @@ def parse_reports(text: str, origin: str) -> list[WrkReport]:
     >>> (report,) = parse_reports('''
     ... Running 2s test @ http://shop/
     ...   Thread Stats   Avg      Stdev     Max   +/- Stdev
-    ...     Latency   850.00us   90.00us   1.20s    70.00%
+    ...     LatencyPercentiles   850.00us   90.00us   1.20s    70.00%
     ...   500 requests in 2.00s, 1.00MB read
     ... Requests/sec:    250.00
     ... ''', "wrk.log")
@@ -194,7 +194,7 @@ def _report(url: str | None, body: list[_Line]) -> WrkReport:
     )
 
 
-def _latency(body: list[_Line]) -> Latency:
+def _latency(body: list[_Line]) -> LatencyPercentiles:
     """Of two printings of one figure the later wins, because it has more digits."""
     heading, row, *rest = body
     third = "max" if heading.read(_HEADING, "the heading") == ("Max",) else "p99"
@@ -210,7 +210,7 @@ def _latency(body: list[_Line]) -> Latency:
             times["max"] = f"{highest[1]}ms"
     values = {name: _milliseconds(time) for name, time in times.items()}
     # With nothing timed wrk prints zeros, which would pass for a very fast target.
-    return Latency(**values) if values["mean"] else Latency()
+    return LatencyPercentiles(**values) if values["mean"] else LatencyPercentiles()
 
 
 def _corrected_histogram(lines: list[_Line]) -> Iterator[_Line]:

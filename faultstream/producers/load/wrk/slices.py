@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from faultstream.events import Frame, Progress
-from faultstream.producers.base import Grid
-from faultstream.producers.load.series import Load, Wait, quantiles
+from faultstream.producers.base import TickGrid
+from faultstream.producers.load.series import LoadTotals, Wait, quantiles
 
 MAX_SLICE_S = 8
 
@@ -23,18 +23,18 @@ class Slice:
 
     start: float
     end: float
-    load: Load | None = None
+    load: LoadTotals | None = None
     """None if wrk did not run, which says nothing about the target."""
     waits: Sequence[Wait] = ()
 
 
-def plan_slices(grid: Grid, start: int, end: float = math.inf) -> Iterator[tuple[int, int]]:
+def plan_slices(grid: TickGrid, start: int, end: float = math.inf) -> Iterator[tuple[int, int]]:
     """Yield back-to-back spans of whole seconds that divide each step evenly.
 
-    >>> list(plan_slices(Grid(start=0, step_s=30), start=25, end=60))
+    >>> list(plan_slices(TickGrid(start=0, step_s=30), start=25, end=60))
     [(25, 30), (30, 38), (38, 45), (45, 52), (52, 60)]
     """
-    for tick in Grid(start, grid.step_s).ticks():
+    for tick in TickGrid(start, grid.step_s).ticks():
         span = math.floor(min(tick, end)) - start
         if span > 0:
             count = math.ceil(span / MAX_SLICE_S)
@@ -60,7 +60,7 @@ class Framer:
     that no slice covers, or that comes after `end`, gets a `Progress`.
     """
 
-    def __init__(self, run: str, source: str, grid: Grid, end: float = math.inf) -> None:
+    def __init__(self, run: str, source: str, grid: TickGrid, end: float = math.inf) -> None:
         self._run = run
         self._source = source
         self._step_s = grid.step_s
@@ -86,9 +86,9 @@ class Framer:
                 yield Progress(run=self._run, source=self._source, time=tick)
 
 
-def _combine(slices: Iterable[Slice], start: float, end: float) -> Load | None:
+def _combine(slices: Iterable[Slice], start: float, end: float) -> LoadTotals | None:
     """Add up each slice's share of a step."""
-    parts: list[tuple[float, Load]] = []
+    parts: list[tuple[float, LoadTotals]] = []
     waits: list[Wait] = []
     earliest, latest = start, end
     for piece in slices:
@@ -102,7 +102,7 @@ def _combine(slices: Iterable[Slice], start: float, end: float) -> Load | None:
         return None
     latency_ms, lower_bounds = quantiles(waits)
     range_s = round(latest - earliest, 6)
-    return Load(
+    return LoadTotals(
         duration_s=sum(part * load.duration_s for part, load in parts),
         responses=sum(part * load.responses for part, load in parts),
         error_responses=sum(part * load.error_responses for part, load in parts),

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from faultstream.offline.study.output.files import encode
 from faultstream.offline.study.output.latex import latex
-from faultstream.offline.study.output.tables import Table
+from faultstream.offline.study.output.tables import DisplayTable
 
 
 def cells(rows):
@@ -48,7 +48,7 @@ def test_gzip_holds_no_timestamp():
 
 
 def test_latex_escapes_text_and_sets_numbers_to_the_right():
-    table = Table("tools", "Two\nlines", [{"tool_name": r"[a]&\b{50%}", "delta": -0.123456}])
+    table = DisplayTable("tools", "Two\nlines", [{"tool_name": r"[a]&\b{50%}", "delta": -0.123456}])
 
     assert latex(table).splitlines() == [
         r"% Two lines. Needs \usepackage{booktabs}.",

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from faultstream.producers.base import Grid
+from faultstream.producers.base import TickGrid
 from faultstream.producers.load.wrk.account import Accountant
 from faultstream.producers.load.wrk.command import WrkCommand
 from faultstream.producers.load.wrk.outcome import read_outcome
@@ -19,7 +19,7 @@ def recorded(name):
 
 def frame_of(output):
     piece = Accountant(COMMAND).reported(0, 1, read_outcome(COMMAND, 0, output, ""))
-    return list(Framer("run", "load", Grid(1, 1)).add(piece))[-1]
+    return list(Framer("run", "load", TickGrid(1, 1)).add(piece))[-1]
 
 
 @pytest.mark.parametrize(("program", "time"), [("wrk2", 1), ("deathstarbench", 2)])

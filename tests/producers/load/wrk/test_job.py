@@ -18,7 +18,7 @@ from aiohttp import web
 from faultstream.clients.kubernetes.cluster import JOB, POD, Cluster
 from faultstream.errors import InputError
 from faultstream.events import Frame, Progress
-from faultstream.producers.base import Grid
+from faultstream.producers.base import TickGrid
 from faultstream.producers.load.wrk import job
 from faultstream.producers.load.wrk.job import WrkJobProducer
 from faultstream.producers.load.wrk.job_log import LogReader
@@ -159,7 +159,7 @@ def producer(kubernetes, node, shop):
 class Run:
     def __init__(self, producer):
         self.events = []
-        self.grid = Grid(math.ceil(time.time()), 1)
+        self.grid = TickGrid(math.ceil(time.time()), 1)
         self.task = asyncio.create_task(self._collect(producer))
 
     @property

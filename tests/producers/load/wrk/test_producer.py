@@ -20,7 +20,7 @@ from aiohttp import web
 
 from faultstream.errors import InputError
 from faultstream.events import Frame, Progress, Source
-from faultstream.producers.base import Grid
+from faultstream.producers.base import TickGrid
 from faultstream.producers.load.wrk.producer import WrkProducer
 from tests.support.services import free_port, program, running, wait_for
 
@@ -106,7 +106,7 @@ async def first_frames(producer, count=2):
 
 
 def watch(producer, step_s=1, start=None):
-    return contextlib.aclosing(producer.events("run", Grid(start or time.time(), step_s)))
+    return contextlib.aclosing(producer.events("run", TickGrid(start or time.time(), step_s)))
 
 
 async def frame_where(events, condition=lambda *_: True):

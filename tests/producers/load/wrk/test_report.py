@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from faultstream.documents import decode_text, read_text
 from faultstream.errors import InputError
-from faultstream.producers.load.wrk.report import Latency, looks_like_wrk, parse_reports
+from faultstream.producers.load.wrk.report import LatencyPercentiles, looks_like_wrk, parse_reports
 
 REPORT = """\
 Running 20s test @ http://shop.test/cart
@@ -99,7 +99,7 @@ def test_a_second_histogram_is_never_read(heading):
 
 def test_deathstarbenchs_third_column_is_a_percentile():
     (report,) = parse(without(REPORT, "000%", "#[", "Distribution").replace("Max", "99%"))
-    assert report.latency_ms == Latency(mean=4.21, stdev=0.95, p99=1500)
+    assert report.latency_ms == LatencyPercentiles(mean=4.21, stdev=0.95, p99=1500)
 
 
 def test_results_under_a_banner_belong_to_its_url():
@@ -113,7 +113,7 @@ def test_results_under_a_banner_belong_to_its_url():
 @pytest.mark.parametrize("row", ["0.00us 0.00us 0.00us -nan%", "-nanus -nanus 0.00us 0.00%"])
 def test_nothing_timed_is_not_a_latency_of_zero(row):
     text = f"Thread Stats Avg Stdev Max\nLatency {row}\n0 requests in 1.00s, 0.00B read\nRequests/sec: 0.00"
-    assert parse(text)[0].latency_ms == Latency()
+    assert parse(text)[0].latency_ms == LatencyPercentiles()
 
 
 def test_credentials_are_left_out_of_the_url():

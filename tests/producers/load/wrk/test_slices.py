@@ -6,15 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faultstream.events import Progress
-from faultstream.producers.base import Grid
-from faultstream.producers.load.series import Load, Wait
+from faultstream.producers.base import TickGrid
+from faultstream.producers.load.series import LoadTotals, Wait
 from faultstream.producers.load.wrk.slices import MAX_SLICE_S, Framer, Slice, plan_slices
 
 steps = st.sampled_from([0.1, 0.5, 1, 1.5, 2, 5, 9, 15, 30, 60])
 
 
 def answered(start, end, latencies):
-    load = Load(duration_s=end - start, responses=len(latencies))
+    load = LoadTotals(duration_s=end - start, responses=len(latencies))
     return Slice(start, end, load, [Wait(ms) for ms in latencies])
 
 
@@ -25,7 +25,7 @@ def events_of(grid, slices):
 
 @given(steps, st.integers(0, 2 * 10**9), st.integers(1, 200))
 def test_a_plan_has_short_slices_no_holes_and_an_end_on_every_whole_tick(step_s, start, length):
-    grid, end = Grid(start, step_s), start + length
+    grid, end = TickGrid(start, step_s), start + length
     plan = list(plan_slices(grid, start, end + 0.4))
     edges = [start, *(until for _, until in plan)]
     assert plan == list(itertools.pairwise(edges))
@@ -37,12 +37,12 @@ def test_a_plan_has_short_slices_no_holes_and_an_end_on_every_whole_tick(step_s,
 
 
 def test_a_plan_that_is_already_over_is_empty():
-    assert list(plan_slices(Grid(0, 5), start=100, end=60)) == []
+    assert list(plan_slices(TickGrid(0, 5), start=100, end=60)) == []
 
 
 @given(steps, st.lists(st.integers(1, 8), min_size=1, max_size=20), st.floats(0, 0.9))
 def test_slices_that_drift_still_give_one_true_frame_a_tick(step_s, lengths, pause_s):
-    grid = Grid(1_700_000_040.01, step_s)
+    grid = TickGrid(1_700_000_040.01, step_s)
     slices, start = [], 1_700_000_040
     for length in lengths:
         slices.append(answered(start, start + length, [7] * 50 * length))
@@ -56,7 +56,7 @@ def test_slices_that_drift_still_give_one_true_frame_a_tick(step_s, lengths, pau
 
 @pytest.mark.parametrize(("step_s", "ranges_s"), [(0.5, {1}), (1, set()), (2, set())])
 def test_a_slice_that_is_longer_than_a_step_says_so(step_s, ranges_s):
-    frames = events_of(Grid(0.1, step_s), [answered(0, 1, [5]), answered(1, 2, [5])])
+    frames = events_of(TickGrid(0.1, step_s), [answered(0, 1, [5]), answered(1, 2, [5])])
     assert [set(frame.ranges_s.values()) for frame in frames] == [ranges_s] * int(2 / step_s)
 
 
@@ -64,18 +64,18 @@ def test_a_slice_that_is_longer_than_a_step_says_so(step_s, ranges_s):
 def test_pooled_quantiles_are_those_of_all_the_responses(slow_responses):
     random = np.random.default_rng(0)
     fast, slow = random.lognormal(1, 0.3, 3000), random.lognormal(6, 0.3, slow_responses)
-    (frame,) = events_of(Grid(1, 10), [answered(0, 5, fast), answered(5, 10, slow)])
+    (frame,) = events_of(TickGrid(1, 10), [answered(0, 5, fast), answered(5, 10, slow)])
     assert frame.values[3:] == pytest.approx(np.quantile([*fast, *slow], [0.5, 0.9, 0.99]), rel=0.01)
 
 
 def test_an_outage_counts_against_the_step_and_time_without_wrk_does_not():
-    slices = [answered(0, 2, [5] * 30), Slice(2, 3, Load(duration_s=1, unanswered=10)), Slice(3, 10)]
-    frame, progress = events_of(Grid(1, 5), slices)
+    slices = [answered(0, 2, [5] * 30), Slice(2, 3, LoadTotals(duration_s=1, unanswered=10)), Slice(3, 10)]
+    frame, progress = events_of(TickGrid(1, 5), slices)
     assert frame.values == pytest.approx((10, 10 / 3, 0.25, 5, 5, 5))
     assert progress == Progress(run="run", source="load", time=10)
 
 
 def test_a_step_that_the_load_ends_in_gets_no_frame():
-    framer = Framer("run", "load", Grid(1, 5), end=7)
+    framer = Framer("run", "load", TickGrid(1, 5), end=7)
     events = [*framer.add(answered(0, 7, [5] * 70)), *framer.advance(10)]
     assert [(event.time, isinstance(event, Progress)) for event in events] == [(5, False), (10, True)]
