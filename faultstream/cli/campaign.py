@@ -16,8 +16,8 @@ from faultstream.streams.kafka.broker import Broker
 if TYPE_CHECKING:
     from faultstream.campaigns.folder import CampaignFolder
     from faultstream.campaigns.strategies.base import Brief, Strategy
-    from faultstream.cli.session import Session
     from faultstream.clients.http import Endpoint
+    from faultstream.experiments.session import Session
 
 # Named here as well as in their table, so that --help imports nothing.
 _STRATEGIES = ("adaptive", "random", "coverage", "llm")
@@ -63,7 +63,8 @@ def campaign(
     from faultstream.campaigns.strategies import STRATEGIES
     from faultstream.campaigns.strategies.base import Brief
     from faultstream.campaigns.strategies.llm import Llm
-    from faultstream.cli.session import Session, claimed
+    from faultstream.cli.session import terminal_session
+    from faultstream.runs.out_folder import claimed
 
     _check_model(strategy, model)
     space = load_space(file)
@@ -87,7 +88,7 @@ def campaign(
             chooser: Strategy = Llm(brief, opened, max_tokens)
         else:
             chooser = STRATEGIES[strategy](brief)
-        return asyncio.run(_run(brief, chooser, folder, Session(broker, listen, grafana)))
+        return asyncio.run(_run(brief, chooser, folder, terminal_session(broker, listen, grafana)))
 
 
 def _check_model(strategy: str, model: ModelName | None) -> None:
@@ -117,9 +118,8 @@ async def _run(brief: Brief, strategy: Strategy, folder: CampaignFolder, session
     from faultstream.campaigns.report import write_report
     from faultstream.campaigns.runner import Campaign
     from faultstream.cli import campaign_tables
-    from faultstream.cli.session import print_report_path
     from faultstream.cli.signals import stop_signal
-    from faultstream.cli.terminal import err, plain
+    from faultstream.cli.terminal import err, plain, print_report_path
 
     space = brief.space
     heading = CampaignManifest(

@@ -40,7 +40,7 @@ def replay(
     import asyncio
 
     from faultstream.cli import tables
-    from faultstream.cli.session import print_report_path
+    from faultstream.cli.terminal import print_report_path
     from faultstream.offline.readers.search import find_recordings
     from faultstream.offline.replay import make_room
     from faultstream.reports.summary import write_summary

@@ -104,12 +104,12 @@ async def _run(
 ) -> int:
     import asyncio
 
-    from faultstream.cli.session import Session, claimed
+    from faultstream.cli.session import terminal_session
     from faultstream.cli.signals import stop_signal
     from faultstream.experiments.repetitions import Repetitions
-    from faultstream.runs.out_folder import LIVE_RUNS
+    from faultstream.runs.out_folder import LIVE_RUNS, claimed
 
-    session = Session(broker, listen, grafana, side_by_side=len(plan.namespaces) > 1)
+    session = terminal_session(broker, listen, grafana, side_by_side=len(plan.namespaces) > 1)
     with claimed(out, plan.name, *LIVE_RUNS) as claim:
         series = Repetitions(plan, claim.path, session.live, interrupt := asyncio.Event())
         with uploaded(destination, claim.path, plan.name, [t.folder for t in series.trials]) as sending:
@@ -122,8 +122,7 @@ async def _run(
 
 def _conclude(plan: Plan, out: Path, series: Repetitions) -> int:
     from faultstream.cli import tables
-    from faultstream.cli.session import print_report_path
-    from faultstream.cli.terminal import err, plain
+    from faultstream.cli.terminal import err, plain, print_report_path
     from faultstream.reports.summary import write_summary
 
     results = series.results

@@ -43,8 +43,8 @@ def study(
     """
     import asyncio
 
-    from faultstream.cli.session import print_report_path
     from faultstream.cli.study_tables import print_study
+    from faultstream.cli.terminal import print_report_path
     from faultstream.offline.study.analysis import Analysis
     from faultstream.offline.study.output.write import ALWAYS_WRITTEN, write_study
     from faultstream.runs.out_folder import claim_out

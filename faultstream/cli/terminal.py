@@ -1,6 +1,7 @@
 """The two consoles, and users' text made safe to print on them."""
 
 import re
+from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
@@ -33,3 +34,7 @@ def plain_json(data: bytes) -> str:
     """
     text = data.decode(errors="replace")
     return _UNPRINTABLE.sub(lambda match: "\n" if match[0] == "\n" else f"\\u{ord(match[0]):04x}", text)
+
+
+def print_report_path(folder: Path) -> None:
+    out.print(plain(f"Report: {folder / 'report.html'}"), soft_wrap=True)

@@ -22,8 +22,8 @@ from faultstream.errors import InputError
 from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:
-    from faultstream.cli.session import Session
     from faultstream.clients.http import Endpoint
+    from faultstream.experiments.session import Session
     from faultstream.experiments.watch import Watch
     from faultstream.producers.base import Producer
     from faultstream.runs.playback import Overrides
@@ -72,7 +72,7 @@ def watch(
     """
     import asyncio
 
-    from faultstream.cli.session import Session
+    from faultstream.cli.session import terminal_session
     from faultstream.experiments.watch import Watch
 
     if not any(producer.source.topic != "faults" for producer in (*telemetry, *load)):
@@ -90,7 +90,9 @@ def watch(
         checkpoint_interval_s=checkpoint_every,
         overrides=overrides,
     )
-    return asyncio.run(_watch(plan, Session(broker, listen, grafana), out, destination, grace, resume))
+    return asyncio.run(
+        _watch(plan, terminal_session(broker, listen, grafana), out, destination, grace, resume)
+    )
 
 
 async def _watch(
@@ -104,10 +106,10 @@ async def _watch(
     import asyncio
     import signal
 
-    from faultstream.cli.session import claimed, print_report_path
     from faultstream.cli.signals import stop_signal
     from faultstream.cli.tables import print_verdict
-    from faultstream.runs.out_folder import LIVE_RUNS
+    from faultstream.cli.terminal import print_report_path
+    from faultstream.runs.out_folder import LIVE_RUNS, claimed
 
     with claimed(out, plan.name, *LIVE_RUNS) as claim:
         async with session.open():

@@ -85,7 +85,7 @@ def experiment_schema() -> dict[str, Any]:
     root["properties"]["extends"] = {"type": "string"}
     root["properties"]["borrows"] = {"type": "object"}
     root["required"] = []  # Another file may supply them.
-    schema["$defs"]["Phases"]["required"] = []
+    schema["$defs"]["PhasesSpec"]["required"] = []
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": schema["$defs"]}
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
@@ -11,6 +12,7 @@ from faultstream.claim import Claim, claim_folder
 from faultstream.errors import InputError
 from faultstream.runs import own_files
 from faultstream.runs.own_files import is_ours
+from faultstream.streams.runner import slug
 from faultstream.writing import replace_file, writing
 
 Holding = Literal["a live run", "a series", "a campaign", "a bench"]
@@ -59,3 +61,9 @@ def write_report(path: Path, content: bytes) -> None:
         log.warning("%s: another program has written it meanwhile, so this report is in %s", taken, path)
     with writing(path):
         replace_file(path, content)
+
+
+def claimed(out: Path | None, name: str, *accepted: Holding) -> contextlib.AbstractContextManager[Claim]:
+    """Claim --out, or else a new folder under faultstream-out/."""
+    default = Path("faultstream-out") / f"{slug(name)}-{time.strftime('%Y%m%d-%H%M%S')}"
+    return claim_out(out or default, *accepted, fresh=out is None)

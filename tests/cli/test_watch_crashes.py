@@ -11,10 +11,10 @@ import time
 
 import pytest
 
-from faultstream.cli.session import Session
 from faultstream.errors import InputError
 from faultstream.events import Alert, Frame, Gap, Progress, Score
 from faultstream.experiments import checkpoint, live
+from faultstream.experiments.session import Session
 from faultstream.producers.base import TickGrid
 from faultstream.producers.prometheus.producer import PrometheusProducer
 from faultstream.producers.prometheus.queries import load_queries

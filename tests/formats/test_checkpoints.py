@@ -12,8 +12,8 @@ import zstandard
 from faultstream.codec import decode
 from faultstream.detectors.registry import available
 from faultstream.events import CheckpointPart
-from faultstream.experiments.checkpoint import PartitionCheckpoint as WatchCheckpoint
-from faultstream.streams.kafka.checkpoints import PartitionCheckpoint as KafkaCheckpoint
+from faultstream.experiments.checkpoint import WatchCheckpoint
+from faultstream.streams.kafka.checkpoints import PartitionCheckpoint
 from faultstream.streams.state import pack, unpack
 from tests.formats.samples import FORMATS, lost, name_of, samples
 from tests.support import runs
@@ -32,7 +32,7 @@ def packed(path):
 def opened(path):
     if path == DETECTORS and "autoencoder" not in available():
         pytest.skip("two of its detectors need PyTorch")
-    return unpack(packed(path), WatchCheckpoint if "watch" in name_of(path) else KafkaCheckpoint)
+    return unpack(packed(path), WatchCheckpoint if "watch" in name_of(path) else PartitionCheckpoint)
 
 
 def plain(data):
@@ -73,7 +73,7 @@ def test_every_key_and_value_survives(path):
 
 def test_the_samples_hold_every_kind_of_record():
     """A record that is new to the checkpoint needs a new sample."""
-    possible = records_under(msgspec.inspect.multi_type_info([KafkaCheckpoint, WatchCheckpoint]), set())
+    possible = records_under(msgspec.inspect.multi_type_info([PartitionCheckpoint, WatchCheckpoint]), set())
     assert possible - types_in([opened(path) for path in SAMPLES if path != DETECTORS]) == set()
 
 

@@ -10,26 +10,24 @@ from faultstream.agent.config import load_config
 from faultstream.agent.records import Record
 from faultstream.agent_bench.folder import _Entrant
 from faultstream.agent_bench.judging.records import JudgedRun
-from faultstream.campaigns.records import CampaignManifest as CampaignHeading
-from faultstream.campaigns.records import Choice, Outcome
+from faultstream.campaigns.records import CampaignManifest, Choice, Outcome
 from faultstream.campaigns.space import _CampaignFile
 from faultstream.documents import convert
 from faultstream.experiments.loading import read_document
 from faultstream.experiments.safety.journal import _Entry
 from faultstream.experiments.schedule import _Progress
 from faultstream.experiments.spec import Experiment
-from faultstream.offline.study.own_predictions import CampaignManifest as HypothesesHeading
-from faultstream.offline.study.own_predictions import Hypothesis
+from faultstream.offline.study.own_predictions import HypothesesManifest, Hypothesis
 from faultstream.runs.recording import _Manifest
 from tests.formats.samples import as_json, lost, name_of, samples
 
 RECORDS = {
     "bench/*/agent.json": _Entrant,
     "bench/**/run.json": JudgedRun,
-    "campaign/campaign.json": CampaignHeading,
+    "campaign/campaign.json": CampaignManifest,
     "campaign/*/choice.json": Choice,
     "campaign/*/outcome.json": Outcome,
-    "hypotheses/hypotheses.json": HypothesesHeading,
+    "hypotheses/hypotheses.json": HypothesesManifest,
     "hypotheses/predictions/*/*.json": Hypothesis,
     "journal/*.json": _Entry,
     "progress.json": _Progress,

@@ -145,8 +145,8 @@ def bench(
     from faultstream.agent_bench.judging.gate import Gate
     from faultstream.agent_bench.runner import Bench
     from faultstream.cli.agent import rate_tables
-    from faultstream.cli.session import claimed, print_report_path
-    from faultstream.cli.terminal import plain
+    from faultstream.cli.terminal import plain, print_report_path
+    from faultstream.runs.out_folder import claimed
 
     name = plain(name or agent.name).plain
     bench = Bench(agent=agent, name=name, delay_s=delay_s, timeout_s=timeout_s, database_url=database)

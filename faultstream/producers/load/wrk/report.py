@@ -112,7 +112,7 @@ def parse_reports(text: str, origin: str) -> list[WrkReport]:
     >>> (report,) = parse_reports('''
     ... Running 2s test @ http://shop/
     ...   Thread Stats   Avg      Stdev     Max   +/- Stdev
-    ...     LatencyPercentiles   850.00us   90.00us   1.20s    70.00%
+    ...     Latency   850.00us   90.00us   1.20s    70.00%
     ...   500 requests in 2.00s, 1.00MB read
     ... Requests/sec:    250.00
     ... ''', "wrk.log")
