@@ -24,12 +24,12 @@ each_held_fault = pytest.mark.parametrize("fault", [PAUSE, CPU, MEMORY], ids=lam
 
 RUN = """
 import asyncio, signal, sys, msgspec
-from faultstream.injectors.base import Injection
+from faultstream.injectors.base import PreparedFault
 from faultstream.injectors.local.injector import open_local_injector
 from faultstream.injectors.local.process import Process, Proxy
 
 async def main(injection, listen, upstream):
-    injection = msgspec.json.decode(injection, type=Injection)
+    injection = msgspec.json.decode(injection, type=PreparedFault)
     proxy = Proxy(listen=int(listen), upstream=int(upstream))
     async with open_local_injector({"other": Process(proxy=proxy)}) as injector:
         await injector.inject(injection, asyncio.Event(), lambda state, *_: print(state, flush=True))

@@ -20,12 +20,12 @@ STEP_S = 0.5
 P50, P99 = (f'load_latency_ms{{quantile="{quantile}"}}' for quantile in (0.5, 0.99))
 OWNER = """
 import asyncio, sys, time
-from faultstream.producers.base import Grid
-from faultstream.producers.generator import LoadGenerator
+from faultstream.producers.base import TickGrid
+from faultstream.producers.load.generator import LoadGenerator
 
 async def main():
     async with asyncio.timeout(120):
-        async for _ in LoadGenerator([sys.argv[1]], 1).events("run", Grid(time.time(), 0.5)):
+        async for _ in LoadGenerator([sys.argv[1]], 1).events("run", TickGrid(time.time(), 0.5)):
             print("running", flush=True)
 
 asyncio.run(main())
