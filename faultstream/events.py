@@ -5,9 +5,9 @@ needs a new `FORMAT_VERSION` and a migration in `codec.decode`.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, cast
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 FORMAT_VERSION = 1
 
@@ -21,6 +21,8 @@ Outcome = Literal["pass", "fail", "inconclusive"]
 VerdictReason = tuple[Outcome, str]
 """What keeps a run from passing, in words, and the outcome that it calls for."""
 Reach = Literal["requests", "connections"]
+CheckKind = Literal["bound", "noticed", "blamed", "recovered", "paged"]
+"""A `Check`'s bound on a series, or one of the four `Expectations`."""
 ScoreState = Literal["ready", "not_ready", "no_data"]
 PhaseName = Literal["warmup", "baseline", "fault", "recovery", "cooldown"]
 
@@ -369,6 +371,20 @@ class CheckResult(Struct, frozen=True, kw_only=True):
     """The series that came closest to the bound, or went furthest past it."""
     value: float | None = None
     bound: float | None = None
+    kind: CheckKind | None = None
+    """Never None once the record is built. A record stored without a kind gets one from its wording."""
+
+    def __post_init__(self) -> None:
+        if self.kind is None:
+            structs.force_setattr(self, "kind", self._kind_from_wording())
+
+    def _kind_from_wording(self) -> CheckKind:
+        # A user may give a check any name, but only an expectation has a bound without a series.
+        verb = self.name.partition(" ")[0]
+        if self.series is None and self.bound is not None and verb in ("noticed", "recovered", "paged"):
+            return cast(CheckKind, verb)
+        is_blame = self.detail.startswith(("the first suspect is ", "there is no suspect"))
+        return "blamed" if is_blame and self.series is None else "bound"
 
 
 class Incident(Struct, frozen=True):

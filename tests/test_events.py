@@ -1,13 +1,14 @@
 import contextlib
 import json
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
 
 from faultstream.codec import DecodeError, decode, encode
-from faultstream.events import Frame
+from faultstream.events import CheckResult, Frame
 from faultstream.series import fold_series, format_series, parse_series
 from tests.support.services import ROOT
 
@@ -63,3 +64,21 @@ def test_any_label_value_survives_in_a_series_name(labels):
 )
 def test_a_series_finds_its_service(labels, service):
     assert fold_series(format_series("cpu", labels))[1] == service
+
+
+@pytest.mark.parametrize(
+    ("stored", "kind"),
+    [
+        ({"name": "noticed within 10s", "bound": 10}, "noticed"),
+        ({"name": "recovered within 1m", "bound": 60}, "recovered"),
+        ({"name": "paged within 5m", "bound": 300}, "paged"),
+        ({"name": "the target is blamed", "detail": "the first suspect is carts"}, "blamed"),
+        ({"name": "the target is blamed", "detail": "there is no suspect"}, "blamed"),
+        ({"name": "recovered within 1m", "series": "up", "bound": 1}, "bound"),
+        ({"name": "recovered within 1m"}, "bound"),
+        ({"name": "the target is blamed"}, "bound"),
+    ],
+)
+def test_a_check_result_stored_without_a_kind_gets_one(stored, kind):
+    document = {"during": "fault", "outcome": "inconclusive", "detail": ""} | stored
+    assert msgspec.convert(document, CheckResult).kind == kind

@@ -153,9 +153,14 @@ class CheckEvaluator(Struct, dict=True):
         if worst is None:
             vacuous = f"the baseline of {self.check.series} is zero or infinite, so no value could break this"
             return CheckResult(
-                name=self.check.name, during=during, outcome="inconclusive", detail=doubt or vacuous
+                kind="bound",
+                name=self.check.name,
+                during=during,
+                outcome="inconclusive",
+                detail=doubt or vacuous,
             )
         return CheckResult(
+            kind="bound",
             name=self.check.name,
             during=during,
             outcome="inconclusive" if doubt else worst.outcome,

@@ -6,7 +6,7 @@ from itertools import groupby
 from msgspec import structs
 
 from faultstream.durations import format_duration
-from faultstream.events import CheckResult, Expectations, FaultVerdict, Outcome, Paging
+from faultstream.events import CheckKind, CheckResult, Expectations, FaultVerdict, Outcome, Paging
 from faultstream.streams.stages.paging import Pager
 
 
@@ -19,6 +19,7 @@ def judge_expectations(expect: Expectations, faults: Sequence[FaultVerdict]) -> 
         if expect.blamed:
             first = fault.suspects[0] if fault.suspects else None
             yield CheckResult(
+                kind="blamed",
                 name="the target is blamed",
                 during=name_of(fault),
                 outcome="pass" if first == fault.target else "fail" if fault.windows else "inconclusive",
@@ -44,6 +45,7 @@ def judge_paging(pager: Pager, faults: Sequence[FaultVerdict]) -> Iterator[Check
         fault = next((step for step in steps if paged and step.fault == paged.fault), steps[-1])
         outcome, detail = _paged_in_time(pagings, paged, bound_s, pager.step_s)
         yield CheckResult(
+            kind="paged",
             name=f"paged within {format_duration(bound_s)}",
             during=name_of(fault),
             outcome=outcome,
@@ -99,14 +101,14 @@ def _paged_in_time(
 
 
 def _in_time(
-    verb: str, fault: FaultVerdict, took_s: float | None, bound_s: float, missed: str | None
+    kind: CheckKind, fault: FaultVerdict, took_s: float | None, bound_s: float, missed: str | None
 ) -> CheckResult:
     outcome: Outcome
     if took_s is not None:
-        outcome, detail = "pass" if took_s <= bound_s else "fail", f"{verb} after {format_duration(took_s)}"
+        outcome, detail = "pass" if took_s <= bound_s else "fail", f"{kind} after {format_duration(took_s)}"
     else:
         outcome, detail = "fail" if missed else "inconclusive", missed or "too little was seen to say"
-    name = f"{verb} within {format_duration(bound_s)}"
+    name, during = f"{kind} within {format_duration(bound_s)}", name_of(fault)
     return CheckResult(
-        name=name, during=name_of(fault), outcome=outcome, detail=detail, value=took_s, bound=bound_s
+        kind=kind, name=name, during=during, outcome=outcome, detail=detail, value=took_s, bound=bound_s
     )
