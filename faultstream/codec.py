@@ -1,4 +1,4 @@
-"""Records to JSON and back, with the check of their format version."""
+"""Events to JSON and back, as Kafka's topics and a run's recording store them."""
 
 import contextlib
 from functools import lru_cache
@@ -6,11 +6,14 @@ from functools import lru_cache
 import msgspec
 from msgspec import Raw, Struct, structs
 
+from faultstream.errors import InputError
 from faultstream.events import FORMAT_VERSION, FRAME_BYTES, Event, Frame
+from faultstream.versioned import check_version
+from faultstream.writing import json_bytes as json_bytes
 
-# The names of frames in this range of sizes are remembered: about 1 MB for each of the latest few.
+# The series names of frames in this range of sizes are cached. A cache entry takes about 1 MB.
 _WIDE_FRAME_BYTES = range(50_000, 2 * FRAME_BYTES)
-_REMEMBERED_FRAMES = 32
+_CACHED_FRAMES = 32
 
 
 class DecodeError(ValueError):
@@ -22,12 +25,12 @@ class _Versioned(Struct):
 
 
 class _UnnamedFrame(Frame, frozen=True, kw_only=True, tag="frame"):
-    """A frame whose names are still JSON."""
+    """A frame whose series names have not been decoded yet."""
 
     series: Raw  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
-        """It is checked once it has its names."""
+        """Skip the checks, which run when the real `Frame` is built."""
 
 
 _encoder = msgspec.json.Encoder()
@@ -40,17 +43,18 @@ def encode(event: Event) -> bytes:
 
 
 def decode(data: bytes) -> Event:
+    """Decode one event, or raise `DecodeError`."""
     try:
         event = _decode_wide_frame(data) or _decoder.decode(data)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        _check_version(_version_of(data))
+        _require_readable(_version_of(data))  # A later format is the likelier cause, so it is named first.
         raise DecodeError(str(error)) from error
-    _check_version(event.v)
+    _require_readable(event.v)
     return event
 
 
 def _decode_wide_frame(data: bytes) -> Frame | None:
-    """A shortcut for a source that repeats its names, whose strings then are made and compared only once.
+    """Decode a frame of many series quickly, by reusing the names that its source sent before.
 
     Return None for anything else, and leave it to the full decoder to say what is wrong with a record.
     """
@@ -62,7 +66,7 @@ def _decode_wide_frame(data: bytes) -> Frame | None:
     return None
 
 
-@lru_cache(maxsize=_REMEMBERED_FRAMES)
+@lru_cache(maxsize=_CACHED_FRAMES)
 def _decode_names(data: bytes) -> tuple[str, ...]:
     return msgspec.json.decode(data, type=tuple[str, ...])
 
@@ -74,14 +78,8 @@ def _version_of(data: bytes) -> int:
         return FORMAT_VERSION
 
 
-def _check_version(version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise DecodeError(
-            f"it has format version {version} and this release reads up to {FORMAT_VERSION}; "
-            "upgrade faultstream"
-        )
-
-
-def json_bytes(document: object) -> bytes:
-    """Indented, for a file that people read too."""
-    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+def _require_readable(version: int) -> None:
+    try:
+        check_version("the record", version, FORMAT_VERSION)
+    except InputError as error:
+        raise DecodeError(str(error)) from None

@@ -1,6 +1,5 @@
 """Users' text, YAML and JSON files, read into typed records with errors that name the place."""
 
-import codecs
 import contextlib
 import difflib
 import io
@@ -12,11 +11,13 @@ from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import chardet
 import msgspec
 import yaml
 
 from faultstream.durations import parse_duration
 from faultstream.errors import InputError
+from faultstream.quoting import quoted
 
 T = TypeVar("T")
 
@@ -25,6 +26,7 @@ MAX_VALUES = 1_000_000
 """How many keys and values a document may hold once its YAML aliases are expanded."""
 MAX_DEPTH = 100
 
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _TOO_DEEP = f"is nested too deeply, over the limit of {MAX_DEPTH} levels"
 _TYPE_WORDS = {
     "str": "text",
@@ -56,18 +58,18 @@ def seconds(value: float) -> Duration:
 
 
 def decode_text(data: bytes) -> str:
-    """Decode text as editors and shells save it, and make every line end in a line feed."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    """Decode UTF-8, UTF-16 or Windows-1252, drop a byte-order mark, and end every line in a line feed."""
+    return io.TextIOWrapper(io.BytesIO(data), _encoding_of(data), errors="replace").read()
+
+
+def _encoding_of(data: bytes) -> str:
+    encoding = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)["encoding"]
+    # None means binary data. A file that begins in ASCII may go on in UTF-8.
+    return "utf-8" if encoding is None or encoding == "ascii" else encoding
 
 
 def read_text(path: Path) -> str:
+    """Read a whole file of at most `MAX_BYTES`."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -80,27 +82,29 @@ def read_text(path: Path) -> str:
 
 @contextlib.contextmanager
 def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
-    """Open a file of any length, in UTF-8 or UTF-16, to read it by lines."""
+    """Open a file of any length to read it by lines. Its first few kilobytes decide the encoding."""
     try:
         with path.open("rb") as file:
-            wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            yield io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", errors="replace")
+            yield io.TextIOWrapper(file, _encoding_of(file.peek()), errors="replace")
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
 
 
 def parse_json(text: str, origin: str) -> Any:
+    """Parse JSON, and refuse a repeated key. `origin` names the input in errors."""
+
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        for key, count in Counter(key for key, _ in pairs).items():
-            if count > 1:
-                raise InputError(f'{origin}: the key "{key}" is given twice in one object')
-        return dict(pairs)
+        if len(mapping := dict(pairs)) < len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"{origin}: the key {quoted(key)} is given twice in one object")
+        return mapping
 
     if not text.strip():
         raise InputError(f"{origin}: is empty")
     try:
         document = json.loads(text, object_pairs_hook=without_repeats)
-        json.dumps(document, ensure_ascii=False).encode()  # Half of a surrogate pair could never be written.
+        if re.search(r"\\u[dD]", text):  # Refuse half of a surrogate pair, which no output could hold.
+            json.dumps(document, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         hint = _JSON_HINTS.get(text[error.pos : error.pos + 1], "")
         if text[: error.pos].rstrip().endswith(",") and text.startswith(("]", "}"), error.pos):

@@ -1,13 +1,12 @@
-"""Small records that a command keeps in its folder to resume from, one a JSON file."""
+"""The check of a format version, and small versioned JSON files from which a command resumes."""
 
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from faultstream.codec import json_bytes
 from faultstream.errors import InputError
-from faultstream.writing import replace_file, writing
+from faultstream.writing import json_bytes, replace_file, writing
 
 T = TypeVar("T")
 
@@ -16,15 +15,15 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-def check_version(path: Path, version: int, newest: int) -> None:
+def check_version(origin: str | Path, version: int, newest: int) -> None:
+    """Refuse what a later release wrote. `origin` names the input in the error, unless it is empty."""
     if version > newest:
-        raise InputError(
-            f"{path}: has format version {version} and this release reads up to {newest}; upgrade faultstream"
-        )
+        cause = f"has format version {version} and this release reads up to {newest}; upgrade faultstream"
+        raise InputError(f"{origin}: {cause}" if origin else cause)
 
 
 def read_record(path: Path, record: type[T], newest: int) -> T | None:
-    """Return None if there is no such file."""
+    """Read a JSON file that has a `version` key. Return None if there is no such file."""
     try:
         data = path.read_bytes()
         check_version(path, msgspec.json.decode(data, type=_Versioned).version, newest)
@@ -38,5 +37,6 @@ def read_record(path: Path, record: type[T], newest: int) -> T | None:
 
 
 def write_record(path: Path, record: object) -> None:
+    """Write a JSON file atomically and durably."""
     with writing(path):
         replace_file(path, json_bytes(record), durable=True)

@@ -1,9 +1,11 @@
-"""Writing a file, with a failure told as the user's to fix."""
+"""Writing files: atomically, durably, and with a failure reported as an `InputError`."""
 
 import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+
+import msgspec
 
 from faultstream.errors import InputError
 
@@ -19,7 +21,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def replace_file(path: Path, content: bytes, *, durable: bool = False) -> None:
-    """Write a file in one step, so that no reader sees half of it. A durable one survives a power cut."""
+    """Write a file atomically, so that no reader sees half of it. With `durable`, it survives a power cut."""
     draft = draft_of(path)
     try:
         draft.write_bytes(content)
@@ -35,12 +37,12 @@ def replace_file(path: Path, content: bytes, *, durable: bool = False) -> None:
 
 
 def draft_of(path: Path) -> Path:
-    """Where a file is written until it is whole."""
+    """Return the temporary path at which a file is written before it is renamed."""
     return path.with_name(f".{path.name}.part")
 
 
 def sync(path: Path) -> None:
-    """Wait until the disk holds a file, or the names in a folder."""
+    """Flush a file, or a folder's list of names, to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -49,3 +51,8 @@ def sync(path: Path) -> None:
             raise
     finally:
         os.close(descriptor)
+
+
+def json_bytes(document: object) -> bytes:
+    """Encode a document as indented JSON, for a file that people read too."""
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from faultstream.documents import Duration, load_yaml
+from faultstream.documents import Duration, decode_text, load_yaml, open_text
 from faultstream.errors import InputError
 
 
@@ -20,6 +20,21 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
     path = tmp_path / "plan.yaml"
     path.write_bytes("---\r\n# é\r\nsteps:\r\n- duration: 1m30s\r\n- duration: 5\r\n---\r\n".encode(encoding))
     assert load_yaml(path, Plan) == Plan([Step(90), Step(5)])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("rows", [1, 100_000])
+def test_one_letter_at_the_end_of_a_file_is_decoded(encoding, rows):
+    text = "time,x\n" + "1,2\n" * rows + "2,3 µs"
+    assert decode_text(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("text", ["a\n" * 50_000 + "購物車\n", "a" + "é" * 50_000], ids=["late", "split"])
+def test_a_long_file_is_decoded_by_its_opening(tmp_path, encoding, text):
+    (tmp_path / "log").write_bytes(text.encode(encoding))
+    with open_text(tmp_path / "log") as file:
+        assert file.read() == text
 
 
 def test_no_break_spaces_are_spaces(tmp_path):

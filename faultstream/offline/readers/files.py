@@ -1,14 +1,9 @@
 """The text of a file, packed or not, and the files of a folder whatever their letter case."""
 
-import codecs
 import gzip
 import io
-import re
 import zlib
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from faultstream.documents import decode_text
 from faultstream.errors import InputError
@@ -68,21 +63,6 @@ def read_opening(path: Path) -> str:
     return _decode(_read(path, _OPENING_BYTES), path)
 
 
-def parse_json(text: str, origin: str) -> Any:
-    if not text.strip():
-        raise InputError(f"{origin}: is empty")
-    try:
-        return msgspec.json.decode(text)
-    except msgspec.DecodeError as error:
-        cause = str(error).removeprefix("JSON is malformed: ")
-        if placed := re.fullmatch(r"(.*) \(byte (\d+)\)", cause):
-            lines = text.encode()[: int(placed[2])].decode(errors="ignore").split("\n")
-            origin, cause = f"{origin}: line {len(lines)}, column {len(lines[-1]) + 1}", placed[1]
-        raise InputError(f"{origin}: is not valid JSON: {cause}") from error
-    except RecursionError as error:
-        raise InputError(f"{origin}: is nested too deeply") from error
-
-
 def _read(path: Path, size: int) -> bytes:
     try:
         with path.open("rb") as file:
@@ -98,11 +78,6 @@ def _decode(data: bytes, path: Path) -> str:
     for magic, what in _OTHER_FORMATS.items():
         if data.startswith(magic):
             raise InputError(f"{path}: is {what}")
-    # Without a byte-order mark, UTF-16 shows in the zero half of every ASCII character.
-    if data[1:4:2] == b"\0\0" and data[0]:
-        data = codecs.BOM_UTF16_LE + data
-    elif data[0:4:2] == b"\0\0" and data[1]:
-        data = codecs.BOM_UTF16_BE + data
     text = decode_text(data)
     if "\0" in text[:4096]:
         raise InputError(f"{path}: is not text; give a CSV or JSON file")

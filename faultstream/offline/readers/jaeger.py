@@ -8,9 +8,8 @@ from urllib.parse import parse_qs
 import aiohttp
 
 from faultstream.clients.http import Endpoint, Unavailable
-from faultstream.documents import decode_text
+from faultstream.documents import decode_text, parse_json
 from faultstream.errors import InputError
-from faultstream.offline.readers.files import parse_json
 from faultstream.offline.readers.prometheus import looks_like_json, looks_like_matrix
 from faultstream.quoting import counted, quoted
 from faultstream.services import Calls

@@ -8,11 +8,12 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
+from faultstream.documents import parse_json
 from faultstream.durations import format_duration
 from faultstream.errors import InputError
 from faultstream.offline.readers.counters import Counters
 from faultstream.offline.readers.dataset import Dataset, Extent, Floats
-from faultstream.offline.readers.files import parse_json, read_whole
+from faultstream.offline.readers.files import read_whole
 from faultstream.offline.readers.limits import check_shape
 from faultstream.offline.readers.steps import AlignedTimes, Milliseconds
 from faultstream.producers.base import MAX_NAME, NAME_TOO_LONG

@@ -6,10 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from faultstream.documents import parse_json
 from faultstream.durations import parse_duration
 from faultstream.errors import InputError
 from faultstream.offline.readers.dataset import Fault
-from faultstream.offline.readers.files import parse_json, read_whole
+from faultstream.offline.readers.files import read_whole
 from faultstream.offline.readers.table import CsvTable, column_key, find_table
 from faultstream.offline.readers.times import TimeReader
 from faultstream.quoting import quoted

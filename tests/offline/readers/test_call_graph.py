@@ -67,7 +67,7 @@ def test_calls_from_a_service_to_itself_are_passed_over_with_a_note(tmp_path):
     ("name", "text", "cause"),
     [
         ("d.json", "", "is empty"),
-        ("d.json", '{"data": [\n{"parent" "web"}]}', "line 2, column 11: is not valid JSON"),
+        ("d.json", '{"data": [\n{"parent" "web"}]}', "line 2, column 11: is not JSON"),
         ("d.json", '{"data": {"result": []}}', "is not Jaeger's dependencies"),
         ("d.json", '{"web": ["db"]}', "is not Jaeger's dependencies"),
         ("d.json", answer(["web"]), "data[0]: is not a link"),

@@ -58,7 +58,7 @@ def test_a_counter_that_resets_has_no_negative_rate(read):
     ("content", "message"),
     [
         ("", "is empty"),
-        ('{"data":\n  oops}', "line 2, column 3: is not valid JSON"),
+        ('{"data":\n  oops}', "line 2, column 3: is not JSON"),
         ('{"status": "error", "error": "parse error"}', 'error from Prometheus: "parse error"'),
         ('{"data": {"resultType": "vector", "result": []}}', "query_range"),
         ('{"name": "shop"}', "not an answer from Prometheus"),
