@@ -10,9 +10,8 @@ import aiohttp
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from faultstream.sandbox.application import APPLICATION
+from faultstream.sandbox.application import APPLICATION, CallFailed, Peers
 from faultstream.sandbox.layout import CALLS, Service
-from faultstream.sandbox.peers import CallFailed, Peers
 from faultstream.sandbox.telemetry import Telemetry
 
 

@@ -1,22 +1,57 @@
 """A model as the rest of faultstream sees it."""
 
 import logging
+import os
+import time
 from dataclasses import dataclass
+from pathlib import Path
 
+import msgspec
 import tenacity
 
 from faultstream.clients.models.api import Adapted, Api, ModelError, ModelUnreachable, Transient, Unusable
-from faultstream.clients.models.budget import CallBudget
 from faultstream.clients.models.conversation import ModelReply, Request
 from faultstream.clients.models.names import ModelName
-from faultstream.clients.models.transcript import Transcript
 from faultstream.errors import InputError
+from faultstream.writing import writing
 
+VERSION = 1
 TRIES = 3
 FIRST_WAIT_S = 1.0
 MAX_WAIT_S = 60.0
 
+
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class CallBudget:
+    """Every request counts, whether it is a retry or gets no reply. Models may share one."""
+
+    limit: int
+    spent: int = 0
+
+    def spend(self) -> None:
+        if self.spent >= self.limit:
+            raise InputError(
+                f"--max-calls: the budget of {self.limit} is spent; what is finished is kept, "
+                "so give the same --out again to go on"
+            )
+        self.spent += 1
+
+
+class Transcript:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def add(self, event: str, **details: object) -> None:
+        line = msgspec.json.encode({"version": VERSION, "time": time.time(), "event": event, **details})
+        with writing(self.path), self.path.open("a+b") as file:
+            if file.tell():
+                file.seek(-1, os.SEEK_END)
+                if file.read(1) != b"\n":  # A crash cut the last line short.
+                    file.write(b"\n")
+            file.write(line + b"\n")
 
 
 @dataclass

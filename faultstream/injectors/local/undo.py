@@ -8,9 +8,8 @@ from collections.abc import Iterator
 import psutil
 
 from faultstream.injectors.base import NotRemoved
-from faultstream.injectors.local.identity import find_all, is_alive
 from faultstream.injectors.local.plans import CpuPlan, ProcessPlan, SignalPlan
-from faultstream.injectors.local.tree import Tree
+from faultstream.injectors.local.tree import Tree, find_all, is_alive
 
 PATIENCE_S = 10.0
 

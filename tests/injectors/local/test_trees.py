@@ -12,10 +12,9 @@ import psutil
 import pytest
 
 from faultstream.injectors.faults import Cpu, Kill, Pause
-from faultstream.injectors.local.identity import ProcessIdentity
 from faultstream.injectors.local.injector import open_local_injector, remove
 from faultstream.injectors.local.process import Process
-from faultstream.injectors.local.tree import is_stopped
+from faultstream.injectors.local.tree import ProcessIdentity, is_stopped
 from tests.injectors.local.trials import LONG_S, all_gone, holders, injecting, until
 from tests.support.command import faultstream
 from tests.support.services import running, wait_for

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import psutil
 
 from faultstream.injectors.base import PreparedFault
-from faultstream.injectors.local.identity import is_alive
+from faultstream.injectors.local.tree import is_alive
 
 PATIENCE_S = 30
 LONG_S = 120

@@ -2,17 +2,24 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import os
 import shutil
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
+from urllib.parse import urlsplit
 
 from faultstream.documents import decode_text
 from faultstream.errors import InputError
 from faultstream.producers.load.wrk.command import OVERRUN_S, WrkCommand
 from faultstream.producers.load.wrk.outcome import SliceReport, UnreachableError, read_outcome
 from faultstream.producers.load.wrk.report import looks_like_wrk
+
+_MOST_SILENT = 100
+_OPENING_S = 2.0
+_PAUSE_S = 0.005
+"""Between connections, so that a server with a short backlog drops none."""
 
 
 async def check_program(command: WrkCommand) -> None:
@@ -78,3 +85,21 @@ async def _end(process: asyncio.subprocess.Process) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGTERM)
         await process.communicate()
+
+
+async def stalls_on_silence(command: WrkCommand) -> bool:
+    """Whether a target that answers stops doing so while a slice's connections are open and silent."""
+    url = urlsplit(command.target)
+    port = url.port or (443 if url.scheme == "https" else 80)
+    with contextlib.ExitStack() as silent:
+        with contextlib.suppress(OSError):
+            async with asyncio.timeout(_OPENING_S):
+                for _ in range(min(command.open_connections, _MOST_SILENT)):
+                    _reader, writer = await asyncio.open_connection(url.hostname, port)
+                    silent.callback(writer.close)
+                    await asyncio.sleep(_PAUSE_S)
+        try:
+            report = await run_slice(dataclasses.replace(command, rate=10, connections=None, timeout_s=2), 1)
+        except UnreachableError:
+            return True
+        return not report.printed.requests

@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 
 from faultstream.producers.base import TickGrid
-from faultstream.producers.load.wrk.account import Accountant
 from faultstream.producers.load.wrk.command import WrkCommand
-from faultstream.producers.load.wrk.outcome import read_outcome
+from faultstream.producers.load.wrk.outcome import Accountant, read_outcome
 from faultstream.producers.load.wrk.slices import Framer
 
 COMMAND = WrkCommand(url="http://shop", rate=40)
