@@ -5,24 +5,97 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pandas as pd
+
+from faultstream.detectors import registry
 from faultstream.errors import InputError
 from faultstream.events import Hindsight
 from faultstream.offline.study import components
+from faultstream.offline.study.archive import download as zenodo
 from faultstream.offline.study.archive.reader import Archive, is_archive, open_archive
 from faultstream.offline.study.design import BENCHMARK_RUNS
 from faultstream.offline.study.detection_corrected import Row, Scored, corrected_tables, score_causally
 from faultstream.offline.study.detection_published import RunAucs, clock_table, feature_rows, published_files
 from faultstream.offline.study.measuring import measure
+from faultstream.offline.study.output.headlines import Headline
+from faultstream.offline.study.output.write import ALWAYS_WRITTEN, headline_row, write_study
 from faultstream.offline.study.own_predictions import find_own_predictions, holds_only_predictions
 from faultstream.offline.study.own_runs import find_own_runs, own_runs
 from faultstream.offline.study.records import Damaged, Findings, Prediction, StudyRun
 from faultstream.offline.study.scoring import hindsights
+from faultstream.runs.out_folder import claim_out
+from faultstream.streams.kafka.broker import Broker
 from faultstream.streams.runner import Runner
+from faultstream.streams.runners import open_runner
 
 Show = Callable[[str, int, int], None]
 Roles = tuple[str, ...]
 
 _ROLES_OF = {1: "benchmark", 2: "overhead", 3: "injection", 4: "injection"}
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    """What a study found, all of which is also written under `folder`."""
+
+    folder: Path
+    figures: list[Headline] = field(repr=False)
+    findings: dict[int, Findings] = field(repr=False)
+    damaged: list[Damaged]
+    notes: list[str]
+    failed: frozenset[str]
+    """The detectors and scorers that raised an exception."""
+
+    @property
+    def headlines(self) -> pd.DataFrame:
+        """The rows of headlines.csv: each headline figure, beside the published one if there is one."""
+        return pd.DataFrame(map(headline_row, self.figures))
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Every CSV file by its path without the suffix, such as "published/runs_long"."""
+        return {
+            f"{folder}/{name.partition('.')[0]}": pd.DataFrame(content)
+            for each in self.findings.values()
+            for folder, files in (("published", each.published), ("corrected", each.corrected))
+            for name, content in files.items()
+            if ".csv" in name
+        }
+
+
+async def run_study(
+    places: Sequence[str | Path],
+    out: Path,
+    *,
+    components: Iterable[int | str] = (1, 2, 3, 4, 5),
+    detectors: Sequence[str] = (),
+    all_slots: bool = False,
+    download: bool = False,
+    zenodo_api: str | None = None,
+    broker: Broker | None = None,
+    progress: Show = lambda *_: None,
+) -> StudyResult:
+    """Analyse the study's archive, or folders of faultstream's own runs, and write the results in `out`."""
+    words = [str(each).strip() for each in components]
+    if not words or not set(words) <= set("12345"):
+        raise InputError(
+            f'--components: "{",".join(words)}" is not a list of numbers from 1 to 5, like 1,2,5'
+        )
+    names = tuple(map(registry.canonical, detectors)) or registry.available()
+    if not (places or download):
+        raise InputError("there is nothing to analyse; give an ARCHIVE, or --download")
+    analysis = Analysis(frozenset(map(int, words)), names, all_slots)
+    with claim_out(out) as claim:
+        claim.require(ALWAYS_WRITTEN)
+        if download:
+            api = zenodo_api or zenodo.ZENODO_API
+            places = [*places, *zenodo.download(out / "archive", api=api, progress=progress)]
+        async with open_runner(broker) as runner:
+            await analysis.run(list(map(str, places)), runner, progress)
+        findings, damaged, notes = analysis.findings, analysis.damaged, analysis.notes
+        figures = write_study(out, findings, damaged=damaged, notes=notes, archived=analysis.archived)
+    failed = frozenset(analysis.failed_detectors | analysis.failed_scorers)
+    return StudyResult(out, figures, findings, damaged, notes, failed)
 
 
 @dataclass

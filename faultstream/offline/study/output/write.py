@@ -43,7 +43,7 @@ def write_study(
         "archived": archived,
         "study": {"author": reference.AUTHOR, "doi": reference.DOI, "licence": reference.LICENCE},
         "components": list(findings),
-        "headlines": [_row(headline) for headline in found],
+        "headlines": [headline_row(headline) for headline in found],
         "notes": list(dict.fromkeys([*notes, *(note for each in findings.values() for note in each.notes)])),
         "damaged_count": len(damaged),
         "damaged": [asdict(file) for file in damaged],
@@ -72,10 +72,10 @@ def _results(findings: Mapping[int, Findings], found: Sequence[Headline]) -> Ite
         tables += published_tables(each) + corrected_tables(each)
     for table in tables:
         yield f"tables/{table.name}.tex", latex(table).encode(errors="replace")
-    yield "headlines.csv", encode("headlines.csv", [_row(headline) for headline in found])
+    yield "headlines.csv", encode("headlines.csv", [headline_row(headline) for headline in found])
 
 
-def _row(headline: Headline) -> Row:
+def headline_row(headline: Headline) -> Row:
     row = {"component": headline.component, "figure": headline.name, "ours": headline.ours}
     if published := headline.published:
         row |= {
