@@ -4,6 +4,7 @@ Times are Unix seconds in event time. Fields may be added with defaults; any oth
 needs a new `FORMAT_VERSION` and a migration in `codec.decode`.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal, Self, cast
 
@@ -37,11 +38,42 @@ class Record(Struct, frozen=True, kw_only=True, tag_field="type"):
 # Inputs
 
 
-class Source(Struct, frozen=True):
-    """A named writer. All its events go to one topic, so they stay in the order it wrote them."""
+class Metric(Struct, frozen=True, omit_defaults=True):
+    """What a source declares about all its series of one metric name."""
+
+    name: str
+    description: str = ""
+    exported_as: str = ""
+    """If set, /metrics shows the latest values under this name, after the prefix `faultstream_`."""
+    labels: tuple[str, ...] = ()
+    """The labels to export. "source" is the source's name, and "percentile" is 100 times `quantile`."""
+    scale: float = 1.0
+    """The factor from the series' unit to the exported one."""
+    watch_drift: bool = False
+    """Whether the metric is a share from 0 to 1 in which a slow change of a few percent is a fault."""
+
+    def __post_init__(self) -> None:
+        for name in filter(None, (self.exported_as, *self.labels)):
+            if name == "run" or not re.fullmatch("[a-z][a-z0-9_]*", name):
+                raise ValueError(f'{self.name}: cannot export "{name}"; use a-z, 0-9 and _, and not "run"')
+
+
+class Source(Struct, frozen=True, eq=False, omit_defaults=True):
+    """A named writer of events. They all go to one topic, so they stay in the order of writing."""
 
     name: str
     topic: InputTopic
+    metrics: tuple[Metric, ...] = ()
+    """Optional declarations. Equality ignores them, so that a run can resume after they have changed."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Source) and (self.name, self.topic) == (other.name, other.topic)
+
+    def __ne__(self, other: object) -> bool:  # A Struct does not derive this from `__eq__`.
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.topic))
 
 
 ALERT_RULES = Source("alert-rules", "faults")

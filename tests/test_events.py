@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from faultstream.codec import DecodeError, decode, encode
-from faultstream.events import CheckResult, Frame
+from faultstream.events import CheckResult, Frame, Metric, Source
 from faultstream.series import fold_series, format_series, parse_series
 from tests.support.services import ROOT
 
@@ -82,3 +82,16 @@ def test_a_series_finds_its_service(labels, service):
 def test_a_check_result_stored_without_a_kind_gets_one(stored, kind):
     document = {"during": "fault", "outcome": "inconclusive", "detail": ""} | stored
     assert msgspec.convert(document, CheckResult).kind == kind
+
+
+def test_a_source_is_the_same_whatever_it_declares():
+    bare, declared = Source("queue", "metrics"), Source("queue", "metrics", (Metric("age"),))
+    assert (bare == declared, bare != declared, len({bare, declared})) == (True, False, 1)
+    assert bare != Source("queue", "load")
+    assert msgspec.to_builtins(bare) == {"name": "queue", "topic": "metrics"}
+
+
+@pytest.mark.parametrize("fields", [{"exported_as": "a b"}, {"labels": ("run",)}, {"labels": ("a-b",)}])
+def test_a_metric_that_would_break_the_metrics_page_is_refused(fields):
+    with pytest.raises(ValueError, match="cannot export"):
+        Metric("age", **fields)

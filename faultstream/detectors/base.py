@@ -52,6 +52,8 @@ class Baseline:
     seed: int = 0
     false_alerts_per_hour: float = 0.04
     """What the user will put up with, for a detector that can aim its threshold."""
+    drift_metrics: frozenset[str] = frozenset()
+    """The names of the metrics that are shares from 0 to 1, in which a slow change is a fault."""
 
 
 @dataclass(frozen=True)

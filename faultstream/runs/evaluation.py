@@ -1,4 +1,4 @@
-"""How well each detector did against the faults that landed. docs/results.md defines the measures."""
+"""How well each detector found a run's faults. docs/reference/outputs.md defines the measures."""
 
 import math
 import statistics
@@ -12,16 +12,13 @@ from numpy.typing import NDArray
 from faultstream.detectors.base import Floats
 from faultstream.events import FaultVerdict
 from faultstream.runs.results import RunResult
+from faultstream.streams.fault_interval import FaultInterval
 
 CLOCK = "clock"
 """The control detector, whose score is the elapsed time."""
 
-# In steps: how long after a fault's end an alert still detects it, the margins around a fault that
-# count for neither side, and how long before the first fault an alert stops being false.
-_DETECTION_STEPS = 1
-_STEPS_BEFORE = 1
-_STEPS_AFTER = 3
-_QUIET_STEPS = 3
+_STEPS_BEFORE = 1  # The margin before a fault that counts as neither faulty nor normal.
+_QUIET_STEPS = 3  # An alert is false only if it opens more than this long before the first fault.
 
 Mask = NDArray[np.bool_]
 
@@ -34,16 +31,19 @@ class Evaluation:
     delays_s: tuple[float, ...]
     """One for each fault that was detected."""
     false_alerts: int
+    """The alerts that opened between the baseline and the first fault."""
     stray_alerts: int
+    """The later alerts that no fault explains."""
     quiet_windows: int
     """The scored windows in which an alert would have been false."""
     auc: float | None
     auc_between: float | None
+    """The AUC against only the normal windows after the first fault began, where a clock has no advantage."""
     top_1: int | None
     """How many faults had their target as the first suspect. Only a run's first detector ranks them."""
     top_3: int | None
     failure: str | None = None
-    """Why there are no measures, if the detector raised. What it never scored is neither a miss nor calm."""
+    """The error, if the detector raised one. It then has no measures, as it left windows unscored."""
 
     @classmethod
     def failed(cls, cause: str) -> Self:
@@ -60,19 +60,23 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class EvaluatedRun:
+    """A run's results, with the measures of each of its detectors."""
+
     result: RunResult
     detectors: dict[str, Evaluation]
 
 
 @dataclass(frozen=True)
 class Summary:
+    """Several evaluated runs, with each detector's totals."""
+
     runs: tuple[EvaluatedRun, ...]
     totals: dict[str, Evaluation]
     """By detector, over the runs that had it."""
 
     @property
     def shared_labels(self) -> dict[str, str]:
-        """Those that every run has with the same value."""
+        """The labels that every run has with the same value."""
         labels = [run.result.started.labels.items() for run in self.runs]
         return dict(label for own in labels[:1] for label in own if all(label in other for other in labels))
 
@@ -83,7 +87,7 @@ class Summary:
 
 def evaluate(result: RunResult) -> dict[str, Evaluation]:
     """Measure each of a run's detectors, in the run's order."""
-    truth = _Truth(result)
+    truth = _GroundTruth(result)
     times = result.times
     faulty, normal, quiet = truth.faulty(times), truth.normal(times), truth.quiet(times)
     landed = [fault for fault in result.verdict.faults if fault.landed]
@@ -103,8 +107,8 @@ def evaluate(result: RunResult) -> dict[str, Evaluation]:
             quiet_windows=int((quiet & scored).sum()),
             auc=_auc(scores[faulty & scored], scores[normal & scored]),
             auc_between=_auc(scores[faulty & scored], scores[normal & scored & (times > truth.first_start)]),
-            top_1=_named_within(1, landed) if place == 0 else None,
-            top_3=_named_within(3, landed) if place == 0 else None,
+            top_1=_count_blamed(1, landed) if place == 0 else None,
+            top_3=_count_blamed(3, landed) if place == 0 else None,
         )
     return evaluations
 
@@ -112,7 +116,7 @@ def evaluate(result: RunResult) -> dict[str, Evaluation]:
 def total(evaluations: Sequence[Evaluation]) -> Evaluation:
     """Combine one detector's runs: counts add, delays are pooled, and AUCs are averaged where defined.
 
-    One that failed on any run has no total, which would leave out just the runs that it finds hardest.
+    A detector that failed on any run gets no total, since the total would omit its hardest runs.
     """
     if cause := next((each.failure for each in evaluations if each.failure), None):
         return Evaluation.failed(cause)
@@ -138,17 +142,16 @@ def summarise(results: Sequence[RunResult]) -> Summary:
     return Summary(runs, {detector: total(each) for detector, each in by_detector.items()})
 
 
-def fault_span(fault: FaultVerdict, result: RunResult) -> tuple[float, float] | None:
-    """Return when a fault was in effect, if ever. One that was never cleared lasts to the last window."""
+def fault_span(fault: FaultVerdict, result: RunResult) -> FaultInterval | None:
+    """Return when a fault was in effect, if ever. An uncleared fault lasts to the last window."""
     if not fault.landed or fault.start is None:
         return None
-    if fault.end is not None:
-        return fault.start, fault.end
-    return fault.start, float(result.times.max(initial=fault.start))
+    end = float(result.times.max(initial=fault.start)) if fault.end is None else fault.end
+    return FaultInterval(fault.start, end)
 
 
-class _Truth:
-    """Labels times, of windows and of alerts alike, by where they stand to a run's faults."""
+class _GroundTruth:
+    """Classifies the times of windows and alerts as faulty, normal, or quiet (before any fault)."""
 
     def __init__(self, result: RunResult) -> None:
         self.spans = [span for fault in result.verdict.faults if (span := fault_span(fault, result))]
@@ -158,28 +161,25 @@ class _Truth:
 
     def faulty(self, times: Floats) -> Mask:
         within = np.zeros(len(times), dtype=bool)
-        for start, end in self.spans:
-            within |= (start < times) & (times <= end)
+        for span in self.spans:
+            within |= span.contains(times)
         return within & (times > self._baseline_until)
 
     def normal(self, times: Floats) -> Mask:
         clear = times > self._baseline_until
-        for start, end in self.spans:
-            clear &= (times < start - _STEPS_BEFORE * self._step_s) | (
-                times > end + _STEPS_AFTER * self._step_s
-            )
+        for span in self.spans:
+            clear &= ~span.explains(times, self._step_s, lead_s=_STEPS_BEFORE * self._step_s)
         return clear
 
     def quiet(self, times: Floats) -> Mask:
         return (times > self._baseline_until) & (times < self.first_start - _QUIET_STEPS * self._step_s)
 
     def delays_s(self, openings: Floats) -> tuple[float, ...]:
-        delays = []
-        for start, end in self.spans:
-            timely = openings[(start <= openings) & (openings <= end + _DETECTION_STEPS * self._step_s)]
-            if timely.size:
-                delays.append(round(float(timely.min()) - start, 6))
-        return tuple(delays)
+        return tuple(
+            round(float(timely.min()) - span.start, 6)
+            for span in self.spans
+            if (timely := openings[span.is_detected_at(openings, self._step_s)]).size
+        )
 
 
 def _auc(faulty: Floats, normal: Floats) -> float | None:
@@ -191,7 +191,7 @@ def _auc(faulty: Floats, normal: Floats) -> float | None:
     return float(roc_auc_score(labels, np.concatenate([faulty, normal])))
 
 
-def _named_within(places: int, faults: Sequence[FaultVerdict]) -> int:
+def _count_blamed(places: int, faults: Sequence[FaultVerdict]) -> int:
     return sum(fault.target in fault.suspects[:places] for fault in faults)
 
 

@@ -1,12 +1,15 @@
-"""The figures by which a run is told: the load's throughput, errors and tail latency, and decisions."""
+"""The headline series of reports and comparisons: the load's, and those of an agent's decisions."""
 
 from dataclasses import dataclass
 
 from faultstream.producers.agent import confidence
+from faultstream.producers.load import series as load
 
 
 @dataclass(frozen=True)
 class Figure:
+    """A series of the load, with the name that reports give it and how to compare two of its values."""
+
     name: str
     series: str
     higher_is_better: bool
@@ -14,9 +17,9 @@ class Figure:
     """A difference that is too small to matter, however large a share of the figure it is."""
 
 
-THROUGHPUT = Figure("throughput", "load_requests_per_s", higher_is_better=True, noise=0.5)
-ERRORS = Figure("errors", "load_error_ratio", higher_is_better=False, noise=0.005)
-P99 = Figure("p99 latency", 'load_latency_ms{quantile="0.99"}', higher_is_better=False, noise=5.0)
+THROUGHPUT = Figure("throughput", load.THROUGHPUT, higher_is_better=True, noise=0.5)
+ERRORS = Figure("errors", load.ERROR_RATIO, higher_is_better=False, noise=0.005)
+P99 = Figure("p99 latency", load.LATENCIES[0.99], higher_is_better=False, noise=5.0)
 LOAD_FIGURES = (THROUGHPUT, ERRORS, P99)
 
 TIMELINE = {figure.series: figure.name for figure in LOAD_FIGURES} | {

@@ -1,12 +1,19 @@
-"""What a series measures, as far as the usual ways of naming it tell."""
+"""What a series means: by its source's declarations, and by the usual ways of naming metrics."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal
 
+from faultstream.events import Metric, Source
+from faultstream.producers.agent import confidence, tool_calls
+from faultstream.producers.load import series as load
 from faultstream.series import parse_series
 
-THROUGHPUT, ERROR_RATIO = "load_requests_per_s", "load_error_ratio"
+THROUGHPUT, ERROR_RATIO = load.THROUGHPUT, load.ERROR_RATIO
+
+_AGENT_METRICS = {source: source.metrics for source in (tool_calls.SOURCE, confidence.SOURCE)}
+BUILT_IN_METRICS = (*load.DECLARED, *tool_calls.SOURCE.metrics, *confidence.SOURCE.metrics)
 
 Measure = Literal["up", "errors", "latency", "requests", "work"]
 """`work` is any other count a second that is not the runtime's own, such as orders or jobs."""
@@ -34,8 +41,20 @@ _BAD_STATUS = re.compile(r"5[\dx]{2}|(server_)?error|fail(ed|ure)?")
 _PROBE_PATH = re.compile(r"/(-/|actuator/)?(metrics|prometheus|health[yz]?|readyz?|livez?|ping)/?")
 
 
+def declared_by(source: Source) -> tuple[Metric, ...]:
+    """A source's declarations. One that has none, as in older records, takes those of its built-in kind."""
+    return source.metrics or (load.DECLARED if source.topic == "load" else _AGENT_METRICS.get(source, ()))
+
+
+def drift_metrics(sources: Iterable[Source]) -> frozenset[str]:
+    """The metrics to watch for drift. The built-in names count from any source, even a scrape or file."""
+    declared = (*BUILT_IN_METRICS, *(metric for source in sources for metric in source.metrics))
+    return frozenset(metric.name for metric in declared if metric.watch_drift)
+
+
 def measure_of(series: str) -> Measure | None:
-    """
+    """Guess from a series' name what it measures.
+
     >>> [measure_of(name) for name in ("redis_up", 'http_requests:rate{code="503"}', "checkout_p99")]
     ['up', 'errors', 'latency']
     >>> [measure_of(name) for name in ("request_seconds_count:rate", "orders:rate", "cpu_seconds:rate")]

@@ -8,7 +8,7 @@ import bisect
 import math
 from typing import Any, Self
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from faultstream.detectors.base import Window
 from faultstream.events import (
@@ -33,7 +33,7 @@ from faultstream.events import (
     Verdict,
     VerdictReason,
 )
-from faultstream.producers.agent import confidence, tool_calls
+from faultstream.streams.conventions import declared_by
 from faultstream.streams.hindsight.job import HindsightJob
 from faultstream.streams.stages.alerts import AlertPolicy
 from faultstream.streams.stages.blame import Finding, only_improved
@@ -47,8 +47,6 @@ from faultstream.streams.stages.scoring import FitJob, LearnedBaseline, Learning
 from faultstream.streams.stages.summary import summarise
 from faultstream.streams.stages.verdict import Detection, failures, judge_run, outcome_of, setup_of
 from faultstream.streams.stages.windows import GridWindows, RowWindows
-
-_AGENT_SOURCES = (tool_calls.SOURCE, confidence.SOURCE)
 
 
 class Pipeline(Struct, kw_only=True):
@@ -67,10 +65,10 @@ class Pipeline(Struct, kw_only=True):
     kept: list[Row] = []
     """Every row so far, if the run is to be analysed as a whole."""
     latest: dict[str, Score] = {}
-    load: dict[str, Row] = {}
-    """The last row of each load generator in the latest window."""
-    agent: dict[str, Row] = {}
-    """The same of an agent's tool calls and decisions."""
+    declared_rows: dict[str, Row] = field(default_factory=dict, name="agent")
+    """The last row in the latest window of each source that declares metrics, for /metrics."""
+    restored_rows: dict[str, Row] = field(default_factory=dict, name="load")
+    """More such rows, which older checkpoints hold under a second key. The next window clears them."""
     scored: int = 0
     learned_until: float = -math.inf
     """The last window of the first baseline."""
@@ -113,7 +111,7 @@ class Pipeline(Struct, kw_only=True):
             return HindsightJob(self.started.run, self.kept, self.phases)
         if end is None or not self._awaits_fit(end):
             return None
-        return FitJob(self.learning.times, self.learning.rows, self.fold.columns, self.started.settings)
+        return FitJob(self.learning.times, self.learning.rows, self.fold.columns, self.started)
 
     def resume(self, result: LearnedBaseline | Hindsight) -> list[Output]:
         if isinstance(result, Hindsight):
@@ -237,8 +235,8 @@ class Pipeline(Struct, kw_only=True):
         rows = self.windows.take(self._telemetry(), end)
         if self.started.settings.whole_run:
             self.kept += [row for row in rows if row.time > end - self.started.window_step_s]
-        self.load = {row.source: row for row in rows if self.cursors[row.source].source.topic == "load"}
-        self.agent = {row.source: row for row in rows if self.cursors[row.source].source in _AGENT_SOURCES}
+        self.declared_rows = {row.source: row for row in rows if declared_by(self.cursors[row.source].source)}
+        self.restored_rows = {}
         window = self.fold.window(end, rows)
         phase = next((phase for phase in reversed(self.phases) if phase.time < end), None)
         selectors = [judge.selector for judge in self.faults.judges]

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
-from faultstream.detectors.default.drift import METRICS
+from faultstream.events import Alert, Metric, Source
 from faultstream.producers.agent import confidence
+from faultstream.streams.conventions import drift_metrics
 from tests.detectors.trial import Trial
+from tests.support import runs
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -19,7 +21,7 @@ def start(name=confidence.ACCURACY, **options):
 
 
 def test_it_watches_every_measure_that_is_a_share():
-    assert set(METRICS) == set(confidence.METRICS) - {confidence.RATE}
+    assert drift_metrics(()) == set(confidence.METRICS) - {confidence.RATE}
 
 
 def test_a_slow_decay_is_seen_where_any_other_series_would_be_followed():
@@ -54,3 +56,11 @@ def test_a_series_of_that_name_which_is_no_share_is_scored_like_any_other(level)
     flat, live = np.full((30, 1), level), [[0.5], [0.5], [np.inf], [level]]
     named, plain = (Trial.start("default", flat, series=(name,)) for name in (confidence.ACCURACY, "other"))
     assert named.scores(live).tolist() == plain.scores(live).tolist()
+
+
+@pytest.mark.parametrize("watch_drift", [True, False])
+def test_a_source_may_ask_for_a_share_of_its_own_to_be_watched(watch_drift):
+    source = Source("metrics", "metrics", (Metric("hit_ratio", watch_drift=watch_drift),))
+    values = accuracy(np.r_[np.full(60, 0.92), np.linspace(0.92, 0.82, 400)]).tolist()
+    frames = [runs.frame(step, row, ["hit_ratio"]) for step, row in enumerate(values)]
+    assert bool(runs.only(Alert, runs.outputs_of(runs.started(sources=(source,)), frames))) == watch_drift

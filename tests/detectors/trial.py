@@ -8,6 +8,7 @@ import numpy as np
 
 from faultstream.detectors import Baseline, Columns, Detector, Window
 from faultstream.detectors.registry import create
+from faultstream.streams.conventions import drift_metrics
 
 STEP_S = 5.0
 
@@ -24,7 +25,13 @@ def columns(width, series=()):
 
 def baseline(values, seed=0, series=()):
     values = read_only(values)
-    return Baseline(STEP_S * np.arange(len(values)), values, columns(values.shape[1], series), seed=seed)
+    return Baseline(
+        STEP_S * np.arange(len(values)),
+        values,
+        columns(values.shape[1], series),
+        seed=seed,
+        drift_metrics=drift_metrics(()),
+    )
 
 
 def window(values, time=1000.0):

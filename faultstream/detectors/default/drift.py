@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from faultstream.detectors.base import Baseline, Floats
 from faultstream.detectors.default.normal import DOUBT
 
-METRICS = ("calibration_error", "confidence_laundering", "decision_accuracy", "stage_confidence")
 FLOOR = 0.01
 """The least spread."""
 SLACK = 1.0
@@ -45,7 +44,9 @@ class Drift:
     @classmethod
     def fit(cls, baseline: Baseline, rarity: float) -> Self:
         """A healthy run should pass the limit once in `exp(rarity)` windows."""
-        named = np.flatnonzero([name.partition("{")[0] in METRICS for name in baseline.columns.series])
+        named = np.flatnonzero(
+            [name.partition("{")[0] in baseline.drift_metrics for name in baseline.columns.series]
+        )
         values = baseline.values[:, named]
         known = np.isfinite(values)
         are_shares = (~known | ((values >= 0) & (values <= 1))).all(axis=0)

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from faultstream.events import Source
+from faultstream.events import Metric, Source
 from faultstream.series import format_series
 
-SOURCE = Source("decisions", "metrics")
 METRICS = RATE, CALIBRATION_ERROR, LAUNDERING, ACCURACY, STAGE_CONFIDENCE = (
     "decisions_per_s",
     "calibration_error",
@@ -15,6 +14,17 @@ METRICS = RATE, CALIBRATION_ERROR, LAUNDERING, ACCURACY, STAGE_CONFIDENCE = (
     "decision_accuracy",
     "stage_confidence",
 )
+_SHARES = (
+    (CALIBRATION_ERROR, "How far a pipeline's final confidence is from its accuracy.", ()),
+    (LAUNDERING, "How far the final confidence is above the least sure earlier stage's.", ()),
+    (ACCURACY, "The share of a pipeline's labelled decisions that were correct.", ()),
+    (STAGE_CONFIDENCE, "The mean confidence of a pipeline's stage.", ("service",)),
+)
+_DECLARED = (
+    Metric(RATE, "The decisions that a pipeline reports.", "decisions_per_second"),
+    *(Metric(name, description, name, labels, watch_drift=True) for name, description, labels in _SHARES),
+)
+SOURCE = Source("decisions", "metrics", _DECLARED)
 BINS = 10
 
 

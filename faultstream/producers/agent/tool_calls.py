@@ -5,12 +5,23 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from faultstream.events import Source
+from faultstream.events import Metric, Source
 from faultstream.producers.load.generator_step import PATIENCE_S
 from faultstream.series import format_series
 
-SOURCE = Source("tool-calls", "metrics")
 METRICS = RATE, ERROR_RATIO, LATENCY = "tool_calls_per_s", "tool_error_ratio", "tool_latency_ms"
+_DECLARED = (
+    Metric(RATE, "An agent's calls to a tool.", "tool_calls_per_second", ("service",)),
+    Metric(ERROR_RATIO, "The share of the calls to a tool that failed.", ERROR_RATIO, ("service",)),
+    Metric(
+        LATENCY,
+        "The latency of a tool, as the agent sees it.",
+        "tool_latency_seconds",
+        ("service", "percentile"),
+        1e-3,
+    ),
+)
+SOURCE = Source("tool-calls", "metrics", _DECLARED)
 QUANTILES = (0.5, 0.99)
 
 _BUCKET = 1.01  # Latencies within 1% share a count, so memory does not grow with the calls.

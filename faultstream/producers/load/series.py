@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from faultstream.events import Frame
+from faultstream.events import Frame, Metric
 from faultstream.series import format_series
 
 QUANTILES = (0.5, 0.9, 0.99)
@@ -14,11 +14,21 @@ QUANTILES = (0.5, 0.9, 0.99)
 DEFAULT_TIMEOUT_S = 30.0
 """How long a request may wait for its answer before it is cut off and counted as an error."""
 
-# No service label: what the client sees is a symptom, and must never be ranked as a suspect.
-_ERRORS = ("load_errors_per_s", "load_error_ratio")
-_LATENCIES = {q: format_series("load_latency_ms", {"quantile": str(q)}) for q in QUANTILES}
-SERIES = ("load_requests_per_s", *_ERRORS, *_LATENCIES.values())
-_METRICS = ("load_requests_per_s", *_ERRORS, "load_latency_ms")
+# The series have no service label: what the client sees is a symptom, and must never be ranked as a suspect.
+PREFIX = "load_"
+_NAMES = THROUGHPUT, ERROR_RATE, ERROR_RATIO, LATENCY = (
+    "load_requests_per_s",
+    "load_errors_per_s",
+    "load_error_ratio",
+    "load_latency_ms",
+)
+LATENCIES = {q: format_series(LATENCY, {"quantile": str(q)}) for q in QUANTILES}
+SERIES = (THROUGHPUT, ERROR_RATE, ERROR_RATIO, *LATENCIES.values())
+DECLARED = (
+    Metric(THROUGHPUT, "Responses to the load.", "load_requests_per_second", ("source",)),
+    Metric(ERROR_RATIO, "The share of the load that failed or went unanswered.", ERROR_RATIO, ("source",)),
+    Metric(LATENCY, "The latency of the load.", "load_latency_seconds", ("source", "percentile"), 0.001),
+)
 
 
 class Wait(NamedTuple):
@@ -50,7 +60,7 @@ def quantiles(waits: Iterable[Wait]) -> tuple[dict[float, float], set[float]]:
 
 @dataclass(frozen=True, kw_only=True)
 class LoadTotals:
-    """What became of the requests of some span of time. A share of a span has fractional counts.
+    """The outcomes of the requests in a span of time. Counts are fractional if the span was cut from another.
 
     >>> totals = LoadTotals(duration_s=2, responses=90, error_responses=15, unanswered=10)
     >>> totals.frame("run", "load", 60).values
@@ -59,19 +69,19 @@ class LoadTotals:
 
     duration_s: float
     responses: float = 0
-    """Of any status."""
+    """Responses of any status."""
     error_responses: float = 0
     """The responses with a status of 400 or more."""
     unanswered: float = 0
     """Requests that were due and were refused, reset, cut off or never sent."""
     least_error_ratio: float = 0
-    """The share of an earlier step's requests that timed out in this one, which its own would water down."""
+    """The share of an earlier step's requests that timed out in this one. New requests must not dilute it."""
     latency_ms: Mapping[float, float] = field(default_factory=dict)
     """By quantile."""
     lower_bounds: Collection[float] = ()
     """The quantiles whose latency rests on requests without an answer."""
     pending: Collection[float] = ()
-    """Those of them whose requests are still waiting, and were not cut off."""
+    """The lower bounds whose requests are still waiting, and were not cut off."""
     overdue: bool = False
     """Whether requests have been waiting for unusually long, and may yet turn out to be errors."""
     waiting_since: float | None = None
@@ -90,15 +100,15 @@ class LoadTotals:
                 for q in QUANTILES
             ),
         )
-        open_errors = _ERRORS if self.overdue else ()
+        open_errors = (ERROR_RATE, ERROR_RATIO) if self.overdue else ()
         return Frame(
             run=run,
             source=source,
             time=time,
             series=SERIES,
             values=values,
-            at_least=(*open_errors, *(_LATENCIES[q] for q in QUANTILES if q in self.lower_bounds)),
-            pending=(*open_errors, *(_LATENCIES[q] for q in QUANTILES if q in self.pending)),
-            ranges_s=dict.fromkeys(_METRICS, self.range_s) if self.range_s else {},
+            at_least=(*open_errors, *(LATENCIES[q] for q in QUANTILES if q in self.lower_bounds)),
+            pending=(*open_errors, *(LATENCIES[q] for q in QUANTILES if q in self.pending)),
+            ranges_s=dict.fromkeys(_NAMES, self.range_s) if self.range_s else {},
             waiting_since=self.waiting_since,
         )

@@ -1,13 +1,14 @@
-"""What /metrics says of one run. The names and labels are a promise to users; see docs/metrics.md."""
+"""The /metrics samples of one run. Users rely on the names and labels; see docs/reference/outputs.md."""
 
+import contextlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
-from faultstream.events import FaultVerdict
-from faultstream.producers.agent import confidence, tool_calls
-from faultstream.producers.load.series import QUANTILES, SERIES
+from faultstream.events import FaultVerdict, Metric
 from faultstream.series import parse_series
+from faultstream.streams.conventions import BUILT_IN_METRICS, declared_by
+from faultstream.streams.fault_interval import FaultInterval
 from faultstream.streams.pipeline import Pipeline
 from faultstream.streams.stages.alerts import AlertPolicy, AlertSpan
 from faultstream.streams.stages.intake import Row
@@ -17,7 +18,9 @@ LINGER_S = 300.0
 
 _ALERT = ("detector", "suspect", "cause")
 _FAULT = ("fault", "target", "kind")
-FAMILIES: dict[str, tuple[str, tuple[str, ...]]] = {
+Families = dict[str, tuple[str, tuple[str, ...]]]
+"""Each exported metric's description, and the names of its labels besides `run`."""
+_RUN_FAMILIES: Families = {
     "run_info": ("A run, its name and its first detector.", ("name", "detector")),
     "phase": ("1 for the phase that an experiment is in.", ("phase",)),
     "step_seconds": ("The time from one window to the next.", ()),
@@ -26,17 +29,6 @@ FAMILIES: dict[str, tuple[str, tuple[str, ...]]] = {
     "source_timestamp_seconds": ("The time of the latest value from a source of telemetry.", ("source",)),
     "dropped_records_total": ("A run's records that were not used, by reason.", ("reason",)),
     "verdict": ("1 for a finished run's outcome.", ("outcome",)),
-    "load_requests_per_second": ("Responses to the load.", ("source",)),
-    "load_error_ratio": ("The share of the load that failed or went unanswered.", ("source",)),
-    "load_latency_seconds": ("The latency of the load.", ("source", "percentile")),
-    "tool_calls_per_second": ("An agent's calls to a tool.", ("service",)),
-    "tool_error_ratio": ("The share of the calls to a tool that failed.", ("service",)),
-    "tool_latency_seconds": ("The latency of a tool, as the agent sees it.", ("service", "percentile")),
-    "decisions_per_second": ("The decisions that a pipeline reports.", ()),
-    "calibration_error": ("How far a pipeline's final confidence is from its accuracy.", ()),
-    "confidence_laundering": ("How far the final confidence is above the least sure earlier stage's.", ()),
-    "decision_accuracy": ("The share of a pipeline's labelled decisions that were correct.", ()),
-    "stage_confidence": ("The mean confidence of a pipeline's stage.", ("service",)),
     "score": ("The latest window's score. Absent unless the detector is ready.", ("detector",)),
     "threshold": ("The score above which an alert opens.", ("detector",)),
     "detector_state": ("1 for the detector's state: ready, not_ready or no_data.", ("detector", "state")),
@@ -51,30 +43,24 @@ FAMILIES: dict[str, tuple[str, tuple[str, ...]]] = {
     "fault_detected": ("1 once a fault is noticed, and 0 once it is too late for that.", _FAULT),
     "fault_detection_delay_seconds": ("From a fault's start to a detector's alert.", (*_FAULT, "detector")),
     "fault_recovery_seconds": ("From a fault's end to the return to the baseline.", _FAULT),
-    "fault_unrecovered_seconds": (
-        "The time since a fault's end, while the system has not recovered.",
-        _FAULT,
-    ),
+    "fault_unrecovered_seconds": ("The time since a fault's end, until the system recovers.", _FAULT),
 }
-"""Each metric's meaning, and its labels besides `run`."""
-
-_LOAD = {
-    "load_requests_per_s": ("load_requests_per_second", (), 1.0),
-    "load_error_ratio": ("load_error_ratio", (), 1.0),
-} | {
-    series: ("load_latency_seconds", (f"{100 * quantile:g}",), 0.001)
-    for series, quantile in zip(SERIES[-len(QUANTILES) :], QUANTILES, strict=True)
-}
-_AGENT = {metric: (metric, 1.0) for metric in (tool_calls.ERROR_RATIO, *confidence.METRICS)} | {
-    confidence.RATE: ("decisions_per_second", 1.0),
-    tool_calls.RATE: ("tool_calls_per_second", 1.0),
-    tool_calls.LATENCY: ("tool_latency_seconds", 0.001),
-}
-_PERCENTILES = {str(quantile): f"{100 * quantile:g}" for quantile in tool_calls.QUANTILES}
 _LISTED_FAULTS = 20
-_AFTERMATH_STEPS = 3  # As in an evaluation, where an alert this soon after a fault is not a stray one.
 
 Sample = tuple[str, tuple[str, ...], float]
+"""A metric's name, the values of its labels besides `run`, and its value."""
+
+
+def _is_exported(metric: Metric) -> bool:
+    return bool(metric.exported_as) and metric.exported_as not in _RUN_FAMILIES
+
+
+def families_of(metrics: Iterable[Metric]) -> Families:
+    """The families that sources' declarations add to /metrics. They cannot replace one of a run's own."""
+    return {each.exported_as: (each.description, each.labels) for each in metrics if _is_exported(each)}
+
+
+FAMILIES = _RUN_FAMILIES | families_of(BUILT_IN_METRICS)
 
 
 def samples_of(pipeline: Pipeline, now: float) -> Iterator[Sample]:
@@ -86,7 +72,7 @@ def samples_of(pipeline: Pipeline, now: float) -> Iterator[Sample]:
     yield from _run(pipeline, latest)
     if not pipeline.verdict:
         yield "lag_seconds", (), now - latest
-        yield from _progress(pipeline)
+        yield from _unfinished(pipeline)
     episodes = {name: policy.episodes(pipeline.fold.columns) for name, policy in pipeline.alerts.items()}
     for name, policy in pipeline.alerts.items():
         yield from _detector(pipeline, policy)
@@ -106,29 +92,29 @@ def _run(pipeline: Pipeline, latest: float) -> Iterator[Sample]:
         yield "dropped_records_total", (reason,), count
 
 
-def _progress(pipeline: Pipeline) -> Iterator[Sample]:
+def _unfinished(pipeline: Pipeline) -> Iterator[Sample]:
     if pipeline.phases:
         yield "phase", (pipeline.phases[-1].name,), 1
     for source, cursor in pipeline.cursors.items():
         if cursor.source.topic in ("metrics", "load") and not cursor.done:
             yield "source_timestamp_seconds", (source,), max(cursor.heard, pipeline.started.start)
-    for source, row in pipeline.load.items():
-        for series, value in zip(row.series, row.values.tolist(), strict=True):
-            if series in _LOAD and math.isfinite(value):
-                name, labels, scale = _LOAD[series]
-                yield name, (source, *labels), value * scale
-    for row in pipeline.agent.values():
-        yield from _agent(row)
+    for source, row in (pipeline.restored_rows | pipeline.declared_rows).items():
+        yield from _declared(row, declared_by(pipeline.cursors[source].source))
 
 
-def _agent(row: Row) -> Iterator[Sample]:
+def _declared(row: Row, metrics: Iterable[Metric]) -> Iterator[Sample]:
+    exported = {metric.name: metric for metric in metrics if _is_exported(metric)}
     for series, value in zip(row.series, row.values.tolist(), strict=True):
-        metric, labels = parse_series(series)
-        name, scale = _AGENT.get(metric, (None, 0))
-        if "quantile" in labels:
-            labels["percentile"] = _PERCENTILES.get(labels["quantile"], "")
-        if name and math.isfinite(value):
-            yield name, tuple(labels.get(key, "") for key in FAMILIES[name][1]), value * scale
+        name, labels = parse_series(series)
+        if (metric := exported.get(name)) and math.isfinite(value):
+            labels["source"] = row.source
+            with contextlib.suppress(KeyError, ValueError):
+                labels["percentile"] = f"{100 * float(labels['quantile']):g}"
+            yield (
+                metric.exported_as,
+                tuple(labels.get(key, "") for key in metric.labels),
+                value * metric.scale,
+            )
 
 
 def _detector(pipeline: Pipeline, policy: AlertPolicy) -> Iterator[Sample]:
@@ -163,19 +149,12 @@ def _alerts(
 def _cause(
     pipeline: Pipeline, alert: AlertSpan, faults: Sequence[FaultVerdict]
 ) -> Literal["fault", "none", "pending"]:
-    """Go by event time, so that an injector that reports late never makes an impact look like an incident."""
-    aftermath_s = _AFTERMATH_STEPS * pipeline.started.window_step_s
+    """Whether a fault explains an alert. The answer is pending until every injector has passed its time."""
     if pipeline.faults.reached < alert.opened:
         return "pending"
-    return "fault" if any(_covers(fault, alert.opened, aftermath_s) for fault in faults) else "none"
-
-
-def _covers(fault: FaultVerdict, time: float, margin_s: float) -> bool:
-    return (
-        fault.start is not None
-        and fault.start <= time
-        and (fault.end is None or time <= fault.end + margin_s)
-    )
+    intervals = (FaultInterval.of(fault.start, fault.end) for fault in faults)
+    step_s = pipeline.started.window_step_s
+    return "fault" if any(interval.explains(alert.opened, step_s) for interval in intervals) else "none"
 
 
 def _fault(
@@ -192,7 +171,7 @@ def _fault(
     for detector, policy in pipeline.alerts.items():
         if fault.start <= policy.forgotten_until:
             continue
-        if (opened := _noticed_at(pipeline, episodes[detector], fault, fault.start)) is not None:
+        if (opened := _detected_at(episodes[detector], fault, pipeline.started.window_step_s)) is not None:
             yield "fault_detection_delay_seconds", (*labels, detector), max(0.0, opened - fault.start)
 
     if fault.end is None:
@@ -202,17 +181,16 @@ def _fault(
     yield "fault_end_timestamp_seconds", labels, fault.end
     if fault.recovery_s is not None:
         yield "fault_recovery_seconds", labels, fault.recovery_s
-    # Once another fault or a new baseline has settled the case, its recovery is no longer awaited.
+    # Once another fault or a new baseline has settled the fault, its recovery is no longer awaited.
     elif fault.recovered is False and (case or (is_last and pipeline.verdict)):
         yield "fault_unrecovered_seconds", labels, reached - fault.end
 
 
-def _noticed_at(
-    pipeline: Pipeline, episodes: Sequence[AlertSpan], fault: FaultVerdict, start: float
-) -> float | None:
-    for alert in episodes:
-        # A ramp's steps make one alert between them.
-        inherited = fault.step and alert.opened < start < (alert.closed or math.inf)
-        if inherited or _covers(fault, alert.opened, pipeline.started.window_step_s):
+def _detected_at(spans: Sequence[AlertSpan], fault: FaultVerdict, step_s: float) -> float | None:
+    interval = FaultInterval.of(fault.start, fault.end)
+    for alert in spans:
+        # The steps of a ramp share one alert, so a later step counts one that is already open.
+        inherited = fault.step and alert.opened < interval.start < (alert.closed or math.inf)
+        if inherited or interval.is_detected_at(alert.opened, step_s):
             return alert.opened
     return None

@@ -11,11 +11,13 @@ from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamil
 from prometheus_client.registry import Collector
 
 from faultstream.errors import InputError
-from faultstream.streams.exporter.samples import FAMILIES, LINGER_S, samples_of
+from faultstream.streams.exporter.samples import FAMILIES, LINGER_S, families_of, samples_of
 from faultstream.streams.pipeline import Pipeline
 
 
 class Exporter(Collector):
+    """Collects the metrics of this process's runs. A finished run stays for `linger_s`, to be scraped."""
+
     def __init__(self, linger_s: float = LINGER_S, clock: Callable[[], float] = time.time) -> None:
         self._linger_s = linger_s
         self._clock = clock
@@ -58,14 +60,18 @@ class Exporter(Collector):
 
     def collect(self) -> Iterator[Metric]:
         self._expire()
+        sources = (source for pipeline in self._pipelines.values() for source in pipeline.started.sources)
+        declared = families_of(metric for source in sources for metric in source.metrics)
         families = {
             name: (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(
                 f"faultstream_{name}", meaning, labels=("run", *labels)
             )
-            for name, (meaning, labels) in FAMILIES.items()
+            for name, (meaning, labels) in (declared | FAMILIES).items()
         }
         for run, pipeline in self._pipelines.items():
-            for name, labels, value in samples_of(pipeline, self._clock()):
+            # Two series may differ only in a label that is not exported, and Prometheus refuses duplicates.
+            samples = {(name, labels): value for name, labels, value in samples_of(pipeline, self._clock())}
+            for (name, labels), value in samples.items():
                 families[name].add_metric([run, *labels], value)
         yield from families.values()
 
@@ -76,16 +82,16 @@ class Exporter(Collector):
 
 @contextlib.asynccontextmanager
 async def serve(
-    exporter: Exporter, host: str, port: int, trouble: Callable[[], str | None]
+    exporter: Exporter, host: str, port: int, unhealthy_reason: Callable[[], str | None]
 ) -> AsyncIterator[str]:
-    """Offer /metrics, and /healthz, which fails while `trouble` names a reason."""
+    """Offer /metrics, and /healthz, which fails while `unhealthy_reason` returns one."""
 
     async def metrics(_: web.Request) -> web.Response:
         body = generate_latest(exporter.registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def health(_: web.Request) -> web.Response:
-        reason = trouble()
+        reason = unhealthy_reason()
         return web.Response(text=f"{reason or 'ok'}\n", status=503 if reason else 200)
 
     app = web.Application()

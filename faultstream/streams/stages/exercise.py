@@ -5,7 +5,8 @@ from msgspec import Struct, field
 
 from faultstream.detectors.base import Columns, Floats
 from faultstream.events import Reach
-from faultstream.streams.conventions import THROUGHPUT, measure_of
+from faultstream.producers.load.series import THROUGHPUT
+from faultstream.streams.conventions import measure_of
 from faultstream.streams.stages.blame import widen
 from faultstream.streams.stages.vitals import Vitals
 

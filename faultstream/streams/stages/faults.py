@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from faultstream.detectors.base import Columns
 from faultstream.events import FaultEvent, FaultVerdict, PhaseName, Reach, ScoreState
+from faultstream.streams.fault_interval import FaultInterval
 from faultstream.streams.stages.blame import Blame, Finding
 from faultstream.streams.stages.checks import CALM, CheckEvaluator
 from faultstream.streams.stages.exercise import Exposure
@@ -72,8 +73,9 @@ class PendingFault(Struct):
         elif event.state != "requested" and self.end is None:
             self.end = event.time
 
-    def lasts_at(self, time: float) -> bool:
-        return self.start is not None and self.start < time and (self.end is None or time <= self.end)
+    @property
+    def interval(self) -> FaultInterval:
+        return FaultInterval.of(self.start, self.end)
 
     def observe(self, moment: WindowObservation, vitals: Vitals | None) -> None:
         if self.start is None or moment.finding is None:
@@ -81,7 +83,7 @@ class PendingFault(Struct):
         if moment.alert_opened and self.delay_s is None:
             self.delay_s = round(moment.time - self.start, 6)
         # A fault shorter than a step shows in the first window after it.
-        if self.lasts_at(moment.time) or (moment.time > self.start and not self.blame.windows):
+        if self.interval.contains(moment.time) or (moment.time > self.start and not self.blame.windows):
             self.blame.add(moment.finding)
             if vitals:
                 self.exposure.add(moment.finding.values, vitals)
@@ -192,7 +194,7 @@ class FaultTracker(Struct):
 
     def _observe(self, moment: WindowObservation, columns: Columns) -> list[PendingFault]:
         """Show a window to the checks and the cases, and return the cases that it closes."""
-        lasting = [key for key, case in self.cases.items() if case.lasts_at(moment.time)]
+        lasting = [key for key, case in self.cases.items() if case.interval.contains(moment.time)]
         current = [*map(span_of, lasting), *filter(None, [moment.phase])]
         amiss = []
         if moment.alarming and moment.finding:
@@ -209,7 +211,7 @@ class FaultTracker(Struct):
 
         closed = []
         for key, case in self.cases.items():
-            case.decided = case.end is not None and moment.time > case.end + self.step_s
+            case.decided = moment.time > case.interval.detection_deadline(self.step_s)
             overtaken = bool(set(lasting) - {key})
             # What happens under a ramp's next step is that step's doing.
             if not case.decided and not (case.first.step and overtaken and key not in lasting):

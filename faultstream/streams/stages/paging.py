@@ -16,7 +16,7 @@ _MAX_NOT_COUNTED = 20
 _REMEMBERED_FAULTS = 200
 
 
-class FaultInterval(Struct):
+class WatchedFault(Struct):
     """The time for which a fault was in effect."""
 
     start: float
@@ -30,7 +30,7 @@ class Pager(Struct):
     step_s: float
     within_s: float | None = None
     """How soon a page is expected, if one is."""
-    spells: dict[str, FaultInterval] = {}
+    spells: dict[str, WatchedFault] = {}
     readings: list[RuleReading] = []
     """Those that a fault may still need, with each quiet stretch joined into one."""
     pagings: dict[str, Paging] = {}
@@ -54,7 +54,7 @@ class Pager(Struct):
 
     def add_event(self, event: FaultEvent) -> None:
         if event.state == "active":
-            self.spells.setdefault(event.fault, FaultInterval(event.time, target=event.target))
+            self.spells.setdefault(event.fault, WatchedFault(event.time, target=event.target))
         elif event.state != "requested" and (spell := self.spells.get(event.fault)):
             spell.end = min(spell.end, event.time)
 
@@ -81,7 +81,7 @@ class Pager(Struct):
                 del self.spells[fault]
         return settled
 
-    def _deadline(self, spell: FaultInterval) -> float:
+    def _deadline(self, spell: WatchedFault) -> float:
         """What fires once the next fault has begun is that one's doing."""
         later = (
             other.start for other in self.spells.values() if other is not spell and other.start >= spell.end
@@ -124,7 +124,7 @@ class Pager(Struct):
             self.pagings[fault] = paging
         return paging
 
-    def _blind_spots(self, spell: FaultInterval, readings: list[RuleReading], until: float) -> Iterator[str]:
+    def _blind_spots(self, spell: WatchedFault, readings: list[RuleReading], until: float) -> Iterator[str]:
         """Why a page could have been missed."""
         yield from (reading.unknown for reading in readings if reading.unknown)
         if until <= spell.start or until + self.step_s < spell.end < math.inf:

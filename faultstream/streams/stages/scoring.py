@@ -11,7 +11,8 @@ from msgspec import Struct
 from faultstream.detectors import registry
 from faultstream.detectors.base import Baseline, Columns, Detector, Floats, Window
 from faultstream.detectors.robust_z import RobustScale
-from faultstream.events import Incident, Settings
+from faultstream.events import Incident, RunStarted
+from faultstream.streams.conventions import drift_metrics
 from faultstream.streams.stages.blame import Finding, widen
 from faultstream.streams.stages.incidents import find_incidents, with_errors_from_zero
 from faultstream.streams.stages.vitals import Usual
@@ -72,7 +73,7 @@ class FitJob:
     times: list[float]
     rows: list[Floats]
     columns: Columns
-    settings: Settings
+    started: RunStarted
 
     def run(self) -> LearnedBaseline:
         values = np.array([widen(row, len(self.columns.series), np.nan) for row in self.rows])
@@ -81,7 +82,7 @@ class FitJob:
         times, left_out = np.array(self.times)[calm], np.array(self.times)[~calm]
         values = filled[calm] if incidents else values
         scorers, failures = {}, {}
-        for name in self.settings.detectors:
+        for name in self.started.settings.detectors:
             try:
                 scorers[name] = self._calibrate(Fitted(name), times, values)
             except Exception as error:  # A plug-in may raise anything, and the others must go on.
@@ -94,7 +95,7 @@ class FitJob:
     def _calibrate(self, fitted: Fitted, times: Floats, values: Floats) -> Scorer:
         """Fit on the early baseline, and set the threshold on the rest, scored as if it were live."""
         cut = len(values) - math.ceil(HELD_OUT_SHARE * len(values))
-        detector, settings = fitted.detector, self.settings
+        detector, settings = fitted.detector, self.started.settings
         detector.fit(
             Baseline(
                 times[:cut],
@@ -103,6 +104,7 @@ class FitJob:
                 settings.calls,
                 settings.seed,
                 settings.false_alerts_per_hour,
+                drift_metrics(self.started.sources),
             )
         )
         scores = []

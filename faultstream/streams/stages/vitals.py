@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from faultstream.detectors.base import Columns, Floats
 from faultstream.events import VerdictReason
-from faultstream.streams.conventions import ERROR_RATIO, THROUGHPUT, measure_of
+from faultstream.producers.load.series import ERROR_RATIO, PREFIX, THROUGHPUT
+from faultstream.streams.conventions import measure_of
 from faultstream.streams.stages.blame import widen
 
 LAST_WINDOWS = 3
@@ -94,7 +95,7 @@ class Vitals(Struct):
             is_amiss = now < _LEAST_THROUGHPUT * median if name == THROUGHPUT else now > median + _MORE_ERRORS
             return f"the load is not served again: {change}" if is_amiss else None
         # A count of past failures stays where the fault left it, and the load tells whether any more come.
-        if name.startswith("load_") or (has_load and measure == "errors" and min(last) == max(last) > 1):
+        if name.startswith(PREFIX) or (has_load and measure == "errors" and min(last) == max(last) > 1):
             return None
         if (measure == "up" and max(last) < median) or (
             name.startswith("instances{") and max(last) == 0 < low

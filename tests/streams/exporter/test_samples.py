@@ -1,11 +1,13 @@
 """What /metrics says of a run, in the cases that the alert rules turn on."""
 
+import pytest
 from msgspec import structs
 
-from faultstream.events import FaultEvent, Frame
+from faultstream.events import FaultEvent, Frame, Metric, Source
 from faultstream.producers.agent import confidence, tool_calls
 from faultstream.producers.load.series import LoadTotals
 from faultstream.streams.exporter.samples import FAMILIES, samples_of
+from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.pipeline import Pipeline
 from faultstream.streams.state import pack, unpack
 from tests.support import runs
@@ -116,9 +118,14 @@ def test_the_load_is_in_base_units_and_absent_where_it_was_not_measured():
     assert page["load_latency_seconds"] == {("load", "99"): 0.25}
 
 
-def test_an_agents_series_are_shown_while_they_have_a_value():
+@pytest.mark.parametrize("declared", [True, False], ids=["declared", "as the first release stored them"])
+def test_an_agents_series_are_shown_while_they_have_a_value(declared):
     calls, decisions = tool_calls.CallMeter(), confidence.ConfidenceMeter()
-    pipeline = start(sources=(tool_calls.SOURCE, confidence.SOURCE))
+    pipeline = start(
+        sources=tuple(
+            s if declared else Source(s.name, s.topic) for s in (tool_calls.SOURCE, confidence.SOURCE)
+        )
+    )
 
     def page_after(step):
         steps = {tool_calls.SOURCE: calls.take(step, 1).values, confidence.SOURCE: decisions.take(1)}
@@ -134,3 +141,16 @@ def test_an_agents_series_are_shown_while_they_have_a_value():
     assert page["tool_calls_per_second"] == {("stock",): 0}
     assert page["decisions_per_second"] == {(): 0}
     assert not any(page[name] for name in ("decision_accuracy", "stage_confidence", "tool_error_ratio"))
+
+
+def test_any_source_can_export_a_metric_but_not_replace_one_of_the_runs():
+    age = Metric("age_ms", "The oldest message's age.", "queue_age_seconds", ("source", "queue"), 0.001)
+    source = Source("metrics", "metrics", (age, Metric("depth", exported_as="step_seconds")))
+    pipeline, exporter = start(sources=(source,)), Exporter()
+    series = ['age_ms{pod="a",queue="mail"}', 'age_ms{pod="b",queue="mail"}', "depth"]
+    pipeline.push(runs.frame(0, [500.0, 500.0, 7.0], series))
+    exporter.track(pipeline)
+    shown = {family.name: [(s.labels, s.value) for s in family.samples] for family in exporter.collect()}
+    labels = {"run": "run", "source": "metrics", "queue": "mail"}
+    assert shown["faultstream_queue_age_seconds"] == [(labels, 0.5)]
+    assert shown["faultstream_step_seconds"] == [({"run": "run"}, 1)]
