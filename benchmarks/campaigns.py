@@ -3,7 +3,7 @@
     python -m benchmarks.campaigns [SPACE]... [--measure-only] [--published FILE]
 
 Measuring injects every candidate of a space into the sandbox, and is kept under .cache/campaigns. Prints a
-Markdown table for each space. docs/campaigns.md has the method.
+Markdown table for each space. benchmarks/README.md has the method.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""A call as the engine sees it, whichever way it came in."""
+"""Describes an HTTP request or a tool call in the one form that the engine's rules match against."""
 
 import functools
 import hashlib
@@ -16,12 +16,14 @@ TOOL_CALL = "tools/call"
 
 
 class Call(Struct, frozen=True, kw_only=True):
+    """One call from an agent. Calls with the same `resource` read or write the same thing."""
+
     service: str
     method: str
     path: str
-    """Without the service's prefix or the query; for a tool, its name."""
+    """The path without the service's prefix or the query. For a tool, this is the tool's name."""
     query: str = ""
-    """For filters alone. It may hold a credential, so records have only its digest, in `resource`."""
+    """Used only by filters. A query may hold a credential, so the log has only its digest."""
     kind: Kind
     resource: str
     request_hash: str
@@ -65,18 +67,18 @@ def tool_call(service: str, name: str, arguments: bytes, *, read: bool) -> Call:
     )
 
 
-def sealed(call: Call, key: bytes) -> tuple[str, str]:
-    """Return the resource and the request's hash as a record has them.
+def keyed_digests(call: Call, key: bytes) -> tuple[str, str]:
+    """Return the call's resource and request hash as the log stores them.
 
-    Anyone could try guesses at a password against a plain digest. These are made with a key that is never
-    kept, so they tell only which calls of one run are the same.
+    Anyone could test guesses at a password against a plain digest. These digests use a key that is never
+    stored, so they show only which calls of one run are the same.
     """
 
-    def seal(text: str) -> str:
+    def keyed(text: str) -> str:
         return hmac.new(key, text.encode(), "sha256").hexdigest()[:16]
 
-    resource = re.sub(r"(?<=[?#])[0-9a-f]{16}", lambda digest: seal(digest[0]), call.resource)
-    return resource, seal(call.request_hash)
+    resource = re.sub(r"(?<=[?#])[0-9a-f]{16}", lambda digest: keyed(digest[0]), call.resource)
+    return resource, keyed(call.request_hash)
 
 
 def kind_of(method: str) -> Kind:
@@ -84,7 +86,7 @@ def kind_of(method: str) -> Kind:
 
 
 def matches(text: str, globs: Iterable[str]) -> bool:
-    """Only `*` is special, and it crosses slashes.
+    """Return whether any glob matches the text. Only `*` is special, and it also matches slashes.
 
     >>> [matches("/items?page=2", [glob]) for glob in ("/items", "/items*", "/item??page=2", "*page=2")]
     [False, True, False, True]

@@ -1,4 +1,4 @@
-"""faults.json, read and checked."""
+"""Reads and validates faults.json: the upstreams, the seed and the rules."""
 
 import re
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ class _Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class Config(_Settings, frozen=True, kw_only=True):
-    """As loaded, every rule has its id, and any `expected_calls` that it needs."""
+    """A validated faults.json. Every rule has an id, and the `expected_calls` that it needs."""
 
     upstreams: dict[str, str] = {}
     faults: tuple[Rule, ...] = ()
@@ -43,7 +43,9 @@ class _File(_Settings, frozen=True, kw_only=True):
     faults: list[dict[str, Any]] = []
 
 
-def load_config(path: Path) -> Config:
+def load_config(path: Path, log: Path | None = None) -> Config:
+    if log and log.exists() and log.samefile(path):
+        raise InputError(f"{log}: is the --config file, which the log would replace; choose another --log")
     return parse_config(parse_json(read_text(path), str(path)), str(path))
 
 
@@ -80,12 +82,12 @@ def parse_rule(entry: dict[str, Any], config: Config, origin: str, place: str) -
         raise InputError(f"{origin}: {place}.duration: counts calls, not time; write a whole number")
     rule = convert(entry, RULE_TYPES[name], origin, at=place)
     rule = structs.replace(rule, expected_calls=rule.expected_calls or config.expected_calls)
-    for mistake in _mistakes_in(rule, config):
-        raise InputError(f"{origin}: {place}{mistake}")
+    for error in _rule_errors(rule, config):
+        raise InputError(f"{origin}: {place}{error}")
     return rule
 
 
-def _mistakes_in(rule: Rule, config: Config) -> Iterator[str]:
+def _rule_errors(rule: Rule, config: Config) -> Iterator[str]:
     triggers = [key for key in ("rate", "at_call", "position") if getattr(rule, key) is not None]
     if len(triggers) != 1:
         found = " and ".join(triggers) or "none"

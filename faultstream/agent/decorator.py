@@ -1,28 +1,38 @@
-"""Faults for an agent's Python tools. This module is public, and stays stable between releases."""
+"""The front end for Python tools: `Faults.tool` wraps a function or a LangChain tool. `Faults` is public."""
 
 import atexit
+import concurrent.futures
 import contextlib
 import copy
 import functools
+import inspect
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, cast, overload
 
-from faultstream.agent.calls import matches
+import msgspec
+
+from faultstream.agent.calls import matches, tool_call
 from faultstream.agent.config import load_config, parse_config
+from faultstream.agent.edits import Edit, edit_value
+from faultstream.agent.effects import REFUSED, RESET, TIMED_OUT, Channel, NoEffect, SyntheticReply, run_call
 from faultstream.agent.engine import FaultEngine
-from faultstream.agent.functions import under_faults
+from faultstream.agent.history import Snapshot
 from faultstream.agent.log import write_log
 
-__all__ = ["Faults"]
+T = TypeVar("T")
+Function = Callable[..., Any]
 
-Tool = TypeVar("Tool")
+_ERRORS = {REFUSED: ConnectionRefusedError, RESET: ConnectionResetError, TIMED_OUT: TimeoutError}
+_FRAMEWORK_PARAMETERS = ("self", "callbacks", "run_manager", "runtime", "tool_call_id")
+"""Parameters that a framework fills in anew for each call. They would make a retry look like a new call."""
 
 
 class Faults:
-    """One run's rules, from a faults.json or a mapping like one, and its log.
+    """Injects faults into Python tools and logs their calls. `config` is a faults.json or a mapping.
 
     >>> faults = Faults({"faults": [{"type": "unreachable", "at_call": 2}]}, log=None)
     >>> @faults.tool(read=True)
@@ -34,7 +44,7 @@ class Faults:
     Traceback (most recent call last):
     ConnectionRefusedError: Connection refused
 
-    The run ends with `close`, a `with` block or the interpreter.
+    The log is finished by `close`, by the end of a `with` block, or when the interpreter exits.
     """
 
     def __init__(
@@ -52,13 +62,13 @@ class Faults:
 
     @overload
     def tool(
-        self, tool: Tool, /, *, name: str | None = None, read: bool | None = None, service: str = "tools"
-    ) -> Tool: ...
+        self, tool: T, /, *, name: str | None = None, read: bool | None = None, service: str = "tools"
+    ) -> T: ...
 
     @overload
     def tool(
         self, /, *, name: str | None = None, read: bool | None = None, service: str = "tools"
-    ) -> Callable[[Tool], Tool]: ...
+    ) -> Callable[[T], T]: ...
 
     def tool(
         self,
@@ -69,9 +79,9 @@ class Faults:
         read: bool | None = None,
         service: str = "tools",
     ) -> Any:
-        """Return a function, sync or async, or a copy of a LangChain tool, whose calls meet the faults.
+        """Return a sync or async function, or a copy of a LangChain tool, whose calls are subject to faults.
 
-        Rules match `name` by `path`. A tool is a write unless `read` or the rules' `read_tools` says not.
+        A rule's `path` matches `name`. A tool counts as a write unless `read` or `read_tools` says otherwise.
         """
         if tool is None:
             return functools.partial(self.tool, name=name, read=read, service=service)
@@ -81,14 +91,14 @@ class Faults:
             raise TypeError(f"{type(tool).__name__}: needs a LangChain tool, or a function with a name=")
         if read is None:
             read = matches(name, self._engine.config.read_tools)
-        wrap = functools.partial(under_faults, engine=self._engine, service=service, name=name, read=read)
+        wrap = functools.partial(_under_faults, engine=self._engine, service=service, name=name, read=read)
         if not is_langchain:
             return wrap(tool)
-        twin = copy.copy(tool)
+        copied = copy.copy(tool)
         has_artifact = getattr(tool, "response_format", None) == "content_and_artifact"
         for attribute in _langchain_functions(tool):
-            object.__setattr__(twin, attribute, wrap(getattr(twin, attribute), has_artifact=has_artifact))
-        return twin
+            object.__setattr__(copied, attribute, wrap(getattr(copied, attribute), has_artifact=has_artifact))
+        return copied
 
     def decision(self, stages: Mapping[str, float] | None = None, *, correct: bool | None = None) -> None:
         """Log each stage's confidence in one decision, in the order they ran, and whether it was right."""
@@ -96,7 +106,7 @@ class Faults:
         self._engine.report({"stages": listed, "correct": _native(correct)}, time.time())
 
     def close(self) -> None:
-        """Let hung calls go and finish the log. Later calls pass untouched."""
+        """Release hung calls and finish the log. Later calls get no faults."""
         atexit.unregister(self.close)
         self._engine.close(time.time())
         self._log.close()
@@ -109,13 +119,144 @@ class Faults:
 
 
 def _native(value: Any) -> object:
-    """Models give their scores as NumPy's or PyTorch's scalars."""
+    """Convert a NumPy or PyTorch scalar, as models give for scores, to a Python value."""
     return value.item() if getattr(value, "ndim", None) == 0 else value
 
 
 def _langchain_functions(tool: Any) -> list[str]:
-    """Name the attributes that do a tool's work, such that each call passes exactly one of them."""
+    """Name the attributes to wrap, such that each call to the tool passes through exactly one.
+
+    A subclass of `BaseTool` has no public hook: LangChain documents `_run` and `_arun` as what it implements.
+    """
     if hasattr(tool, "func") and hasattr(tool, "coroutine"):
         return [name for name in ("func", "coroutine") if getattr(tool, name)]
-    inherits_arun = type(tool)._arun.__module__.startswith("langchain_core.")  # That one calls `_run`.
+    inherits_arun = type(tool)._arun.__module__.startswith("langchain_core.")  # The default calls `_run`.
     return ["_run"] if inherits_arun else ["_run", "_arun"]
+
+
+def _under_faults(
+    function: Function,
+    engine: FaultEngine,
+    *,
+    service: str,
+    name: str,
+    read: bool,
+    has_artifact: bool = False,
+) -> Function:
+    """Wrap a function. With `has_artifact` the function returns a pair, and the agent sees the first item."""
+    if inspect.isasyncgenfunction(function):
+        raise TypeError(f"{name}: is an async generator; decorate a function that returns its result")
+    signature = inspect.signature(function)
+
+    async def run(channel: _FunctionChannel) -> _Outcome:
+        call = tool_call(service, name, _canonical(channel.arguments()), read=read)
+        answer = await run_call(engine, call, channel)
+        if not isinstance(answer, SyntheticReply):
+            return answer
+        if answer.is_error:
+            return _Outcome(error=_ERRORS.get(answer, RuntimeError)(answer.text))
+        return _Outcome((None, None) if has_artifact else None)
+
+    @functools.wraps(function)
+    async def awaiting(*args: Any, **kwargs: Any) -> Any:
+        channel = _FunctionChannel(function, signature.bind(*args, **kwargs), has_artifact)
+        return (await run(channel)).result()
+
+    @functools.wraps(function)
+    def blocking(*args: Any, **kwargs: Any) -> Any:
+        channel = _BlockingChannel(function, signature.bind(*args, **kwargs), has_artifact)
+        return _run_without_loop(run(channel)).result()
+
+    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+    return awaiting if is_async else blocking
+
+
+@dataclass
+class _Outcome:
+    value: Any = None
+    error: Exception | None = None
+
+    def result(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.value
+
+
+class _FunctionChannel(Channel[_Outcome]):
+    def __init__(self, function: Function, bound: inspect.BoundArguments, has_artifact: bool) -> None:
+        self._function, self._bound, self._has_artifact = function, bound, has_artifact
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the agent's arguments by name, with defaults filled in, so that equal calls look equal."""
+        parameters = self._bound.signature.parameters
+        defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
+        return {
+            name: value
+            for name, value in (defaults | self._bound.arguments).items()
+            if name not in _FRAMEWORK_PARAMETERS and "RunnableConfig" not in str(parameters[name].annotation)
+        }
+
+    async def deliver(self) -> _Outcome:
+        try:
+            return _Outcome(await self._function(*self._bound.args, **self._bound.kwargs))
+        except Exception as error:
+            return _Outcome(error=error)
+
+    def status(self, reply: _Outcome) -> int:
+        return 200 if reply.error is None else 500
+
+    def edit_request(self, edit: Edit) -> list[str]:
+        given = {name: value for name, value in self.arguments().items() if name in self._bound.arguments}
+        arguments, changed = edit(given)
+        self._bound.arguments.update(arguments)
+        return changed
+
+    async def edit_reply(self, reply: _Outcome, edit: Edit) -> tuple[_Outcome, list[str]]:
+        if self._has_artifact and isinstance(reply.value, tuple) and reply.value:
+            content, changed = edit_value(reply.value[0], edit)
+            return _Outcome((content, *reply.value[1:])), changed
+        value, changed = edit_value(reply.value, edit)
+        return _Outcome(value), changed
+
+    async def snapshot(self, reply: _Outcome) -> Snapshot:
+        try:
+            return Snapshot(_canonical(reply.value), copy.deepcopy(reply.value))
+        except Exception:  # Copying runs the user's code.
+            raise NoEffect("the result cannot be copied") from None
+
+    def restore(self, reply: _Outcome, snapshot: Snapshot) -> _Outcome:
+        return _Outcome(copy.deepcopy(snapshot.value))
+
+
+class _BlockingChannel(_FunctionChannel):
+    """The channel of a sync function. It never suspends, so it needs no event loop or second thread."""
+
+    async def deliver(self) -> _Outcome:
+        try:
+            return _Outcome(self._function(*self._bound.args, **self._bound.kwargs))
+        except Exception as error:  # A StopIteration that left a coroutine would become a RuntimeError.
+            return _Outcome(error=error)
+
+    async def wait(self, seconds: float | None, lifted: concurrent.futures.Future[None]) -> None:
+        concurrent.futures.wait([lifted], timeout=seconds)
+
+
+def _run_without_loop(coroutine: Coroutine[Any, Any, T]) -> T:
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        return cast(T, end.value)
+    raise AssertionError("a blocking call was suspended")
+
+
+def _canonical(value: object) -> bytes:
+    with contextlib.suppress(TypeError, ValueError, RecursionError):
+        return msgspec.json.encode(value, order="sorted", enc_hook=_encodable)
+    return repr(value).encode(errors="replace")
+
+
+def _encodable(value: Any) -> object:
+    if hasattr(type(value), "model_fields"):  # A Pydantic model.
+        return dict(value)
+    text = repr(value)
+    return type(value).__name__ if text == object.__repr__(value) else text  # Addresses vary by call.

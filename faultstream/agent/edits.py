@@ -1,14 +1,20 @@
-"""Changed copies of a document: parsed JSON, or what a Python tool takes or returns."""
+"""Makes edited copies of tool arguments and results: parsed JSON, Python records, or JSON inside text.
+
+The faults that change data use these functions. Each also returns JSON pointers to its changes, for the log.
+"""
 
 import copy
 import dataclasses
+import functools
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from faultstream.agent.calls import matches
 
+Json = dict[str, Any]
 BARE_FIELD = "result"
-"""The field name of a value that stands under no key."""
+"""The field name that rules use for a value which is under no key."""
 
 Edit = Callable[[Any], tuple[Any, list[str]]]
 """Returns the edited document, and a JSON pointer to each change."""
@@ -19,7 +25,7 @@ def is_identifier(field: str) -> bool:
 
 
 def alter_values(document: Any, alter: Callable[[str, Any], Any]) -> tuple[Any, list[str]]:
-    """Offer each plain value to `alter`, with the nearest key above it.
+    """Replace each scalar with `alter(field, value)`, where the field is the nearest key above it.
 
     >>> alter_values({"a/b": [1, 2], "c": 3}, lambda field, value: value if field == "c" else -value)
     ({'a/b': [-1, -2], 'c': 3}, ['/a~1b/0', '/a~1b/1'])
@@ -43,7 +49,7 @@ def alter_values(document: Any, alter: Callable[[str, Any], Any]) -> tuple[Any, 
 
 
 def rename_keys(document: Any, names: Mapping[str, str]) -> tuple[Any, list[str]]:
-    """Rename keys at any depth, except onto a key that is there. With no names, pick one.
+    """Rename keys at any depth, overwriting none. With no names, rename the first key that is no id.
 
     >>> rename_keys([{"id": 1, "qty": 2}], {})
     ([{'id': 1, 'qty_v2': 2}], ['/0/qty'])
@@ -100,7 +106,7 @@ def _members(node: Any) -> Mapping[Any, Any] | None:
         return dict(zip(getattr(node, "_fields", range(len(node))), node, strict=True))
     if dataclasses.is_dataclass(node) and not isinstance(node, type):
         return {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
-    if hasattr(type(node), "model_fields"):  # Pydantic's.
+    if hasattr(type(node), "model_fields"):  # A Pydantic model.
         return {name: getattr(node, name) for name in type(node).model_fields}
     return None
 
@@ -109,13 +115,13 @@ def _rebuilt(node: Any, members: Mapping[Any, Any]) -> Any:
     """Return a container of the same type and keys, with other values."""
     if isinstance(node, list | tuple):
         return getattr(node, "_make", type(node))(members.values())
-    twin = copy.copy(node)
+    copied = copy.copy(node)
     for key, value in members.items():
-        if isinstance(twin, dict):
-            twin[key] = value
+        if isinstance(copied, dict):
+            copied[key] = value
         else:
-            object.__setattr__(twin, key, value)  # It may be frozen.
-    return twin
+            object.__setattr__(copied, key, value)  # The record may be frozen.
+    return copied
 
 
 def _keys(node: Any) -> Iterator[str]:
@@ -127,3 +133,60 @@ def _keys(node: Any) -> Iterator[str]:
 
 def _below(pointer: str, key: object) -> str:
     return f"{pointer}/{str(key).replace('~', '~0').replace('/', '~1')}"
+
+
+def edit_value(value: Any, edit: Edit) -> tuple[Any, list[str]]:
+    """Edit a value. Text that holds JSON is edited as that JSON, and stays text.
+
+    >>> edit_value('{"n": 1}', lambda document: ({"n": 2}, ["/n"]))
+    ('{"n": 2}', ['/n'])
+    """
+    if not isinstance(value, str):
+        return edit(value)
+    document, changed = edit(_parsed(value))
+    if not changed:
+        return value, []
+    if isinstance(document, str) and _parsed(value) is value:
+        return document, changed
+    return json.dumps(document, ensure_ascii=False, indent=2 if "\n" in value.strip() else None), changed
+
+
+def edit_mcp_result(result: Json, edit: Edit) -> tuple[Json, list[str]]:
+    """Make the same edit to an MCP result's text blocks and to its structured content."""
+    edited, changed = dict(result), []
+    blocks = result.get("content")
+    texts = {
+        index: block["text"]
+        for index, block in enumerate(blocks if isinstance(blocks, list) else ())
+        if isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str)
+    }
+    if (structured := result.get("structuredContent")) is not None:
+        # A server wraps a value that is not an object under this key, but not in the text blocks.
+        boxed = isinstance(structured, dict) and structured.keys() == {BARE_FIELD}
+        if boxed and structured not in map(_parsed, texts.values()):
+            value, pointers = edit_value(structured[BARE_FIELD], edit)
+            edited["structuredContent"], place = {BARE_FIELD: value}, f"/structuredContent/{BARE_FIELD}"
+        else:
+            (edited["structuredContent"], pointers), place = edit(structured), "/structuredContent"
+        changed += [place + pointer for pointer in pointers]
+    if texts:
+        edited["content"] = list(result["content"])
+    for index, text in texts.items():
+        text, pointers = edit_value(text, functools.partial(_edit_as_structured, edit, structured, index))
+        edited["content"][index] = {**result["content"][index], "text": text}
+        changed += [f"/content/{index}/text{pointer}" for pointer in pointers]
+    return edited, changed
+
+
+def _edit_as_structured(edit: Edit, structured: Any, index: int, document: Any) -> tuple[Any, list[str]]:
+    """Edit a text block as its structured equivalent, so that 200 and 200.0 get the same wrong value."""
+    value = structured.get(BARE_FIELD) if isinstance(structured, dict) else structured
+    item = value[index] if isinstance(value, list) and index < len(value) else None
+    return edit(next((part for part in (structured, value, item) if part == document), document))
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

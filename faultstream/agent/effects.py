@@ -1,4 +1,4 @@
-"""What each fault does to a call, written once for every way in."""
+"""Applies each type of fault to a call. The proxy, the MCP relay and the decorator share this code."""
 
 import asyncio
 import contextlib
@@ -22,11 +22,11 @@ from faultstream.agent.values import wrong_confidence, wrong_value
 Reply = TypeVar("Reply")
 
 
-class Substitute(Struct, frozen=True):
-    """What the agent gets in place of the upstream's reply. It must not give the injection away."""
+class SyntheticReply(Struct, frozen=True):
+    """What the agent gets in place of the upstream's reply. Its text must not reveal the injection."""
 
     status: int | None
-    """None for a connection that closes."""
+    """An HTTP status, or None to close the connection."""
     message: str
     retry_after_s: int | None = None
 
@@ -36,16 +36,16 @@ class Substitute(Struct, frozen=True):
 
     @property
     def text(self) -> str:
-        """All of it in words, for a tool, which has no headers."""
+        """The message with any Retry-After in words, for tools, which have no headers."""
         advice = "" if self.retry_after_s is None else f"; retry after {self.retry_after_s} s"
         return self.message + advice
 
 
-ACCEPTED = Substitute(202, "Accepted")
-REFUSED = Substitute(None, "Connection refused")
-RESET = Substitute(None, "Connection reset by peer")
-SERVER_ERROR = Substitute(500, "Internal Server Error")
-TIMED_OUT = Substitute(504, "The request timed out")
+ACCEPTED = SyntheticReply(202, "Accepted")
+REFUSED = SyntheticReply(None, "Connection refused")
+RESET = SyntheticReply(None, "Connection reset by peer")
+SERVER_ERROR = SyntheticReply(500, "Internal Server Error")
+TIMED_OUT = SyntheticReply(504, "The request timed out")
 
 
 class NoEffect(Exception):
@@ -53,10 +53,10 @@ class NoEffect(Exception):
 
 
 class Channel(ABC, Generic[Reply]):
-    """One call's way to its upstream. Methods that edit or take a snapshot may raise `NoEffect`."""
+    """A front end's access to the upstream for one call. Edits and snapshots may raise `NoEffect`."""
 
     keeps_history = False
-    """Whether it stores true replies by itself, as they stream past."""
+    """Whether the front end stores snapshots of replies itself, after streaming them to the agent."""
 
     @abstractmethod
     async def deliver(self) -> Reply: ...
@@ -66,7 +66,7 @@ class Channel(ABC, Generic[Reply]):
 
     @abstractmethod
     def edit_request(self, edit: Edit) -> list[str]:
-        """Change what `deliver` sends, and say where."""
+        """Change what `deliver` sends, and return JSON pointers to the changes."""
 
     @abstractmethod
     async def edit_reply(self, reply: Reply, edit: Edit) -> tuple[Reply, list[str]]: ...
@@ -95,30 +95,30 @@ def exchange_for(engine: FaultEngine, call: Call) -> Iterator[Exchange]:
         engine.finish(exchange, time.perf_counter() - started)
 
 
-async def carry_call(engine: FaultEngine, call: Call, channel: Channel[Reply]) -> Reply | Substitute:
-    """Take a call from start to finish, for a way in whose answer is whole once it is known."""
+async def run_call(engine: FaultEngine, call: Call, channel: Channel[Reply]) -> Reply | SyntheticReply:
+    """Begin, run and finish a call. This suits the front ends that do not stream their replies."""
     with exchange_for(engine, call) as exchange:
-        answer = await Carrier(engine, exchange, channel).carry()
-        exchange.status = answer.status if isinstance(answer, Substitute) else channel.status(answer)
+        answer = await CallRunner(engine, exchange, channel).run()
+        exchange.status = answer.status if isinstance(answer, SyntheticReply) else channel.status(answer)
         return answer
 
 
-class Carrier(Generic[Reply]):
-    """Takes one call along its channel, under the fault that the engine chose for it, if any."""
+class CallRunner(Generic[Reply]):
+    """Sends one call through its channel, applying the fault that the engine chose for it, if any."""
 
     def __init__(self, engine: FaultEngine, exchange: Exchange, channel: Channel[Reply]) -> None:
         self._engine, self._exchange, self._channel = engine, exchange, channel
-        self._remembers = (
+        self._stores_snapshots = (
             exchange.call.kind == "read"
             and not channel.keeps_history
             and any(isinstance(rule, rules.StaleData) for rule in engine.rules)
         )
 
-    async def carry(self) -> Reply | Substitute:
+    async def run(self) -> Reply | SyntheticReply:
         injection = self._exchange.injection
         return await (self._inject(injection) if injection else self._deliver())
 
-    async def _inject(self, injection: CallFault) -> Reply | Substitute:
+    async def _inject(self, injection: CallFault) -> Reply | SyntheticReply:
         rule = injection.rule
         seed = f"{self._engine.config.seed}:{rule.id}:{self._exchange.call.resource}"
         match rule:
@@ -128,7 +128,7 @@ class Carrier(Generic[Reply]):
                 return self._answer(ACCEPTED)
             case rules.RateLimit():
                 return self._answer(
-                    Substitute(429, "Too Many Requests", math.ceil(rule.params.retry_after_s))
+                    SyntheticReply(429, "Too Many Requests", math.ceil(rule.params.retry_after_s))
                 )
             case rules.Hang():
                 await self._hold(injection, None)
@@ -148,9 +148,11 @@ class Carrier(Generic[Reply]):
             case rules.Duplicate():
                 return await self._duplicate(rule.params.copies)
             case rules.PartialWrite():
-                return await (self._cut(rule.params) if rule.params.mode == "subset" else self._lose_ack())
+                return await (
+                    self._halve_batch(rule.params) if rule.params.mode == "subset" else self._lose_ack()
+                )
             case rules.StaleData():
-                return await self._go_back()
+                return await self._serve_stale()
             case rules.SchemaDrift():
                 return await self._edit(functools.partial(rename_keys, names=rule.params.rename))
             case rules.SilentlyWrongValues():
@@ -164,14 +166,14 @@ class Carrier(Generic[Reply]):
         self._exchange.forwarded = True
         reply = await self._channel.deliver()
         self._exchange.upstream_status = self._channel.status(reply)
-        if self._remembers:
+        if self._stores_snapshots:
             with contextlib.suppress(NoEffect, RecursionError):
                 await self._store(reply)
         return reply
 
-    def _answer(self, substitute: Substitute) -> Substitute:
-        self._engine.hit(self._exchange, retry_after_s=substitute.retry_after_s)
-        return substitute
+    def _answer(self, synthetic: SyntheticReply) -> SyntheticReply:
+        self._engine.hit(self._exchange, retry_after_s=synthetic.retry_after_s)
+        return synthetic
 
     async def _hold(self, injection: CallFault, seconds: float | None) -> None:
         self._engine.hit(self._exchange)
@@ -179,7 +181,7 @@ class Carrier(Generic[Reply]):
 
     async def _duplicate(self, copies: int) -> Reply:
         reply = await self._deliver()
-        with self._attempt():
+        with self._noting_no_effect():
             if not self._channel.is_repeatable:
                 raise NoEffect("the request is too large to send again")
             self._engine.hit(self._exchange)
@@ -188,24 +190,24 @@ class Carrier(Generic[Reply]):
                     await self._channel.deliver()
         return reply
 
-    async def _cut(self, params: rules.PartialWriteParams) -> Reply:
-        with self._attempt():
+    async def _halve_batch(self, params: rules.PartialWriteParams) -> Reply:
+        with self._noting_no_effect():
             changed = self._channel.edit_request(functools.partial(halve_batch, fields=params.fields))
             if not changed:
                 raise NoEffect("the request holds no batch of two or more")
             self._engine.hit(self._exchange, changed)
         return await self._deliver()
 
-    async def _lose_ack(self) -> Reply | Substitute:
+    async def _lose_ack(self) -> Reply | SyntheticReply:
         reply = await self._deliver()
-        with self._attempt():
+        with self._noting_no_effect():
             self._require_success(reply)
             return self._answer(SERVER_ERROR)
         return reply
 
-    async def _go_back(self) -> Reply:
+    async def _serve_stale(self) -> Reply:
         reply = await self._deliver()
-        with self._attempt():
+        with self._noting_no_effect():
             if (older := await self._store(reply)) is None:
                 raise NoEffect("no older value has been seen")
             reply = self._channel.restore(reply, older)
@@ -217,7 +219,7 @@ class Carrier(Generic[Reply]):
 
     async def _edit(self, edit: Edit) -> Reply:
         reply = await self._deliver()
-        with self._attempt():
+        with self._noting_no_effect():
             self._require_success(reply)
             edited, changed = await self._channel.edit_reply(reply, edit)
             if not changed:
@@ -236,7 +238,7 @@ class Carrier(Generic[Reply]):
             raise NoEffect(f"the upstream answered {status}")
 
     @contextlib.contextmanager
-    def _attempt(self) -> Iterator[None]:
+    def _noting_no_effect(self) -> Iterator[None]:
         try:
             yield
         except NoEffect as reason:

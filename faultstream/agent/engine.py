@@ -1,24 +1,112 @@
-"""Which call gets which fault. There is no I/O and no clock here, and any thread may call."""
+"""Decides which call gets which fault. The engine has no I/O and no clock, and is thread-safe."""
 
 import contextlib
+import hashlib
 import secrets
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import Any
 
-from faultstream.agent.calls import Call, sealed
+from faultstream.agent.calls import Call, keyed_digests
 from faultstream.agent.config import Config
-from faultstream.agent.decisions import DecisionReader
 from faultstream.agent.history import SnapshotHistory
-from faultstream.agent.records import Arrival, CallRecord, DecisionRecord, FaultMark
+from faultstream.agent.records import Arrival, CallRecord, Decision, DecisionRecord, FaultMark
 from faultstream.agent.rules import Rule
-from faultstream.agent.triggers import Episode, Trigger
+from faultstream.documents import convert
+from faultstream.errors import InputError
 
 MAX_POINTERS = 100
+MAX_STAGE_NAMES = 100
+"""The most stage names in one run. There is a limit because each name becomes a series."""
 
-Observer = Callable[[CallRecord], None]
+
+def draw(seed: int, rule_id: str, n: int) -> float:
+    """Return a random number in [0, 1) for a rule's nth call. The number does not depend on other rules.
+
+    >>> [n for n in range(1, 21) if draw(7, "flaky", n) < 0.25]
+    [2, 3, 10, 18]
+    """
+    return int.from_bytes(hashlib.sha256(f"{seed}:{rule_id}:{n}".encode()).digest()[:8]) / 2**64
+
+
+@dataclass(eq=False)
+class Episode:
+    """One firing of a rule, which hits the calls in its scope until its attempts are used up."""
+
+    key: tuple[str, ...]
+    """What the calls in its scope have in common."""
+    number: int = 0
+    """Assigned at the first hit, so that firings with no effect leave no gaps in the numbers."""
+    hits: int = 0
+    pending: int = 0
+    """Attempts that are reserved for calls in progress, on which the fault may yet have no effect."""
+
+
+class Trigger:
+    """The state of one rule: how many calls it has selected, and which of its episodes are open."""
+
+    def __init__(self, rule: Rule, seed: int) -> None:
+        self.rule = rule
+        self.episodes = 0
+        self._seed = seed
+        self._attempts = None if rule.persistence == "permanent" else rule.duration or 1
+        self._selected_calls = 0
+        self._open: dict[tuple[str, ...], list[Episode]] = {}
+
+    def count(self, call: Call) -> bool:
+        """Count a call if it passes the rule's filters, and return whether it did."""
+        selected = self.rule.selects(call)
+        self._selected_calls += selected
+        return selected
+
+    def reserve(self, call: Call, selected: bool) -> Episode | None:
+        """Reserve an attempt for this call in an open episode, and return that episode if there is one."""
+        if self._open and self.rule.suits(call) and (selected or self.rule.scope == "service"):
+            for episode in self._open.get(self._key(call), ()):
+                if self._attempts is None or episode.hits + episode.pending < self._attempts:
+                    episode.pending += 1
+                    return episode
+        return None
+
+    def fire(self, call: Call) -> Episode | None:
+        """Open an episode with one attempt reserved, if the rule is due at the call just counted."""
+        if not (self.rule.suits(call) and self._is_due()):
+            return None
+        episode = Episode(self._key(call), pending=1)
+        self._open.setdefault(episode.key, []).append(episode)
+        return episode
+
+    def spend(self, episode: Episode) -> bool:
+        """Use up a reserved attempt, and return whether it was the episode's last."""
+        if not episode.hits:
+            episode.number = self.episodes = self.episodes + 1
+        episode.pending -= 1
+        episode.hits += 1
+        if ended := episode.hits == self._attempts:
+            self._close(episode)
+        return ended
+
+    def refund(self, episode: Episode) -> None:
+        episode.pending -= 1
+        if not episode.hits and not episode.pending:
+            self._close(episode)
+
+    def _is_due(self) -> bool:
+        if (first_call := self.rule.first_call) is not None:
+            return self._selected_calls >= first_call and not self.episodes and not self._open
+        return draw(self._seed, self.rule.id, self._selected_calls) < (self.rule.rate or 0)
+
+    def _key(self, call: Call) -> tuple[str, ...]:
+        keys = {"resource": (call.service, call.resource), "service": (call.service,), "route": ()}
+        return keys[self.rule.scope]
+
+    def _close(self, episode: Episode) -> None:
+        self._open[episode.key].remove(episode)
+        if not self._open[episode.key]:
+            del self._open[episode.key]
 
 
 @dataclass(eq=False)
@@ -30,7 +118,7 @@ class CallFault:
     mark: FaultMark | None = None
     """Set once it is known whether the fault had an effect."""
     lifted: Future[None] = field(default_factory=Future)
-    """Done once the rule is removed, which ends any wait."""
+    """Completes when the rule is removed, which releases a call that the fault is holding."""
 
     @property
     def rule(self) -> Rule:
@@ -39,7 +127,7 @@ class CallFault:
 
 @dataclass(eq=False)
 class Exchange:
-    """A call in progress. Whoever carries it fills in what becomes of it."""
+    """A call in progress. The front end fills in the last three fields as the call proceeds."""
 
     number: int
     ts: float
@@ -51,7 +139,7 @@ class Exchange:
 
 
 class FaultEngine:
-    """Each call goes through `begin`, then `hit` or `miss` if it was given a fault, then `finish`.
+    """Applies a run's rules to its calls. A call goes through `begin`, `hit` or `miss`, and `finish`.
 
     >>> from faultstream.agent.calls import http_call
     >>> from faultstream.agent.rules import Hang
@@ -65,16 +153,13 @@ class FaultEngine:
         self.run_id = uuid.uuid4().hex[:12]
         self.history = SnapshotHistory()
         self.calls = 0
-        self._seal = secrets.token_bytes(32)
+        self._digest_key = secrets.token_bytes(32)
         self._lock = threading.RLock()
         self._triggers: dict[str, Trigger] = {}
         self._applied: dict[str, bool] = {}
         self._in_progress: dict[int, Exchange] = {}
-        self._on_begin: list[Callable[[Arrival], None]] = []
-        self._on_finish: list[Observer] = []
-        self._on_hit: list[Observer] = []
-        self._on_decision: list[Callable[[DecisionRecord], None]] = []
-        self._decisions = DecisionReader()
+        self._observers: list[dict[str, Callable[[Any], None] | None]] = []
+        self._stage_names: set[str] = set()
         for rule in config.faults:
             self.add(rule)
 
@@ -84,7 +169,7 @@ class FaultEngine:
             return [trigger.rule for trigger in self._triggers.values()]
 
     def add(self, rule: Rule) -> None:
-        """Put a rule after the others. It counts calls from now."""
+        """Append a rule, which counts calls from now on."""
         with self._lock:
             if not rule.id or rule.id in self._triggers:
                 raise ValueError(f'a rule needs an id of its own, not "{rule.id}"')
@@ -92,7 +177,7 @@ class FaultEngine:
             self._applied.setdefault(rule.id, False)
 
     def remove(self, rule_id: str) -> None:
-        """End a rule's episodes, and let go of the calls that it holds."""
+        """End a rule's episodes, and release the calls that the rule is holding."""
         with self._lock:
             trigger = self._triggers.pop(rule_id)
             for exchange in list(self._in_progress.values()):
@@ -102,47 +187,53 @@ class FaultEngine:
     @contextlib.contextmanager
     def observed(
         self,
-        on_finish: Observer | None = None,
-        on_hit: Observer | None = None,
+        *,
         on_begin: Callable[[Arrival], None] | None = None,
+        on_hit: Callable[[CallRecord], None] | None = None,
+        on_finish: Callable[[CallRecord], None] | None = None,
+        on_decision: Callable[[DecisionRecord], None] | None = None,
     ) -> Iterator[None]:
-        """Tell of each call as it begins and ends, and of each fault as it takes effect. None may block."""
-        with contextlib.ExitStack() as stack:
-            if on_begin:
-                self._on_begin.append(on_begin)
-                stack.callback(self._on_begin.remove, on_begin)
-            for observers, observer in ((self._on_finish, on_finish), (self._on_hit, on_hit)):
-                if observer:
-                    observers.append(observer)
-                    stack.callback(observers.remove, observer)
-            yield
-
-    @contextlib.contextmanager
-    def reporting_to(self, observer: Callable[[DecisionRecord], None]) -> Iterator[None]:
-        self._on_decision.append(observer)
+        """Call these functions during the block. They run under the engine's lock, so none may block."""
+        self._observers.append(
+            observers := {"begin": on_begin, "hit": on_hit, "finish": on_finish, "decision": on_decision}
+        )
         try:
             yield
         finally:
-            self._on_decision.remove(observer)
+            self._observers.remove(observers)
+
+    def reporting_to(
+        self, observer: Callable[[DecisionRecord], None]
+    ) -> contextlib.AbstractContextManager[None]:
+        return self.observed(on_decision=observer)
 
     def report(self, report: object, ts: float) -> None:
-        """Pass on a pipeline's report of its decisions. A bad one raises `InputError`."""
+        """Pass one decision, or a list of them, to the observers. A bad report is refused whole."""
+        if isinstance(report, list):
+            decisions = convert(report, list[Decision], "the report")
+        else:
+            decisions = [convert(report, Decision, "the report")]
         with self._lock:
-            for each in self._decisions.read(report):
+            names = self._stage_names | {stage.name for decision in decisions for stage in decision.stages}
+            if len(names) > MAX_STAGE_NAMES:
+                raise InputError(
+                    f"the report: takes the run over its limit of {MAX_STAGE_NAMES} stage names; "
+                    "name a stage after its job, and not after an item"
+                )
+            self._stage_names = names
+            for each in decisions:
                 record = DecisionRecord(run_id=self.run_id, ts=ts, stages=each.stages, correct=each.correct)
-                for observer in tuple(self._on_decision):
-                    observer(record)
+                self._notify("decision", record)
 
     def begin(self, call: Call, ts: float) -> Exchange:
         with self._lock:
             self.calls += 1
             exchange = self._in_progress[self.calls] = Exchange(self.calls, ts, call, self._decide(call))
-            for observer in tuple(self._on_begin):
-                observer(Arrival(exchange.number, call.service, ts))
+            self._notify("begin", Arrival(exchange.number, call.service, ts))
             return exchange
 
     def hit(self, exchange: Exchange, changed: Sequence[str] = (), retry_after_s: int | None = None) -> None:
-        """The fault takes effect, and uses up an attempt."""
+        """Record that the call's fault took effect, which uses up an attempt."""
         with self._lock:
             if (injection := exchange.injection) is None or injection.mark:
                 return
@@ -159,10 +250,10 @@ class FaultEngine:
                 ends_episode=ended,
                 retry_after_s=retry_after_s,
             )
-            self._tell(self._on_hit, exchange, latency_s=0)
+            self._notify("hit", self._record(exchange, latency_s=0))
 
     def miss(self, exchange: Exchange, reason: str) -> None:
-        """The fault has no effect, and uses up neither its trigger nor an attempt."""
+        """Record that the call's fault had no effect, which uses up neither the trigger nor an attempt."""
         with self._lock:
             if (injection := exchange.injection) is None or injection.mark:
                 return
@@ -180,7 +271,7 @@ class FaultEngine:
         with self._lock:
             if self._in_progress.pop(exchange.number, None):
                 self.miss(exchange, "the call ended before the fault could act")
-                self._tell(self._on_finish, exchange, latency_s)
+                self._notify("finish", self._record(exchange, latency_s))
 
     def close(self, ts: float) -> None:
         """Remove every rule, and finish the calls in progress as unanswered."""
@@ -195,20 +286,25 @@ class FaultEngine:
             return tuple(rule_id for rule_id, applied in self._applied.items() if not applied)
 
     def _decide(self, call: Call) -> CallFault | None:
-        """Every rule counts the call. Open episodes have the first claim on it, then rules in order."""
+        """Count the call for every rule. An open episode takes priority, and then the rules in order."""
         counted = [(trigger, trigger.count(call)) for trigger in self._triggers.values()]
         for trigger, selected in counted:
-            if episode := trigger.covering(call, selected):
-                return _lend(trigger, episode)
+            if episode := trigger.reserve(call, selected):
+                return CallFault(trigger, episode)
         for trigger, selected in counted:
             if selected and (episode := trigger.fire(call)):
-                return _lend(trigger, episode)
+                return CallFault(trigger, episode)
         return None
 
-    def _tell(self, observers: list[Observer], exchange: Exchange, latency_s: float) -> None:
+    def _notify(self, event: str, record: object) -> None:
+        for observers in tuple(self._observers):
+            if observer := observers[event]:
+                observer(record)
+
+    def _record(self, exchange: Exchange, latency_s: float) -> CallRecord:
         call = exchange.call
-        resource, request_hash = sealed(call, self._seal)
-        record = CallRecord(
+        resource, request_hash = keyed_digests(call, self._digest_key)
+        return CallRecord(
             run_id=self.run_id,
             ts=exchange.ts,
             call=exchange.number,
@@ -224,10 +320,3 @@ class FaultEngine:
             latency_s=round(latency_s, 6),
             fault=exchange.injection.mark if exchange.injection else None,
         )
-        for observer in tuple(observers):
-            observer(record)
-
-
-def _lend(trigger: Trigger, episode: Episode) -> CallFault:
-    episode.pending += 1
-    return CallFault(trigger, episode)

@@ -1,4 +1,4 @@
-"""What resources held before, for `stale_data`."""
+"""Remembers earlier replies to reads, so that the `stale_data` fault can serve an old one."""
 
 import threading
 from collections import OrderedDict
@@ -10,14 +10,15 @@ MAX_RESOURCES = 10_000
 
 
 class Snapshot(Struct, frozen=True):
+    """A stored reply to a read. Two snapshots differ when their `content` does."""
+
     content: bytes
-    """Two snapshots differ when this does."""
     value: object = None
     """What to answer with, where the content alone cannot restore it."""
 
 
 class SnapshotHistory:
-    """The last two distinct snapshots of each resource. The one read longest ago is forgotten first."""
+    """Holds the last two distinct snapshots of each resource, evicting the least recently read."""
 
     def __init__(self) -> None:
         self._latest: OrderedDict[tuple[str, str], list[Snapshot]] = OrderedDict()

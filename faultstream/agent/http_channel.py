@@ -1,4 +1,4 @@
-"""One HTTP request on its way to an upstream, and the reply on its way back."""
+"""The proxy's `Channel`: sends one HTTP request to its upstream, and edits the request or the reply."""
 
 import contextlib
 import json
@@ -24,13 +24,15 @@ _HOP_BY_HOP = (
     *("Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection"),
     *("TE", "Trailer", "Transfer-Encoding", "Upgrade"),
 )
-_ABOUT_THE_OLD_BODY = (
+_BODY_HEADERS = (
     *("Content-Encoding", "Content-Length", "ETag", "Last-Modified"),
     *("Content-Digest", "Content-MD5", "Digest", "Repr-Digest"),
 )
 
 
 class UpstreamFailed(ConnectionError):
+    """The real upstream could not be reached, or broke off its reply."""
+
     def __init__(self, *, was_sent: bool) -> None:
         super().__init__("broke off its reply" if was_sent else "cannot be reached")
         self.was_sent = was_sent
@@ -38,11 +40,10 @@ class UpstreamFailed(ConnectionError):
 
 @dataclass
 class HttpMessage:
-    """The headers and body of a request or a reply."""
+    """The headers and body of a request or a reply. `body` has been read, and `rest` is still to come."""
 
     headers: CIMultiDict[str]
     body: bytes
-    """As much as has been read."""
     rest: aiohttp.StreamReader | None
 
     @classmethod
@@ -62,7 +63,7 @@ class HttpMessage:
             self.body, self.rest = bytes(body), None if self.rest.at_eof() else self.rest
 
     async def chunks(self) -> AsyncIterator[bytes]:
-        """Yield the body as it arrives. One within the limit is whole in `body` afterwards."""
+        """Yield the body as it arrives. Afterwards `body` holds all of it, if it is within the limit."""
         body = bytearray(self.body)
         if self.body:
             yield self.body
@@ -74,7 +75,7 @@ class HttpMessage:
             self.body, self.rest = bytes(body), None
 
     def content(self) -> bytes:
-        """Return the whole body, unpacked."""
+        """Return the whole body, decompressed."""
         encoding = self.headers.get("Content-Encoding", "identity").lower()
         body = self.body if self.rest or encoding == "identity" else _unpacked(self.body, encoding)
         if self.rest or len(body) > MAX_BODY_BYTES:
@@ -83,7 +84,7 @@ class HttpMessage:
 
     def with_content(self, body: bytes) -> "HttpMessage":
         headers = self.headers.copy()
-        for name in _ABOUT_THE_OLD_BODY:
+        for name in _BODY_HEADERS:
             headers.popall(name, None)
         headers["Content-Length"] = str(len(body))
         return HttpMessage(headers, body, None)
@@ -104,12 +105,16 @@ class HttpMessage:
 
 @dataclass
 class HttpReply:
+    """An upstream's reply, whose body may still be arriving."""
+
     status: int
     reason: str | None
     message: HttpMessage
 
 
 class HttpChannel(Channel[HttpReply]):
+    """Delivers one proxied request. `upstream_reply` is the first reply, before any edit."""
+
     keeps_history = True
 
     def __init__(
@@ -118,7 +123,7 @@ class HttpChannel(Channel[HttpReply]):
         self._session, self._method, self._request = session, method, request
         self._route = route
         self._responses: list[aiohttp.ClientResponse] = []
-        self.true_reply: HttpReply | None = None
+        self.upstream_reply: HttpReply | None = None
         for name in ("Host", "Expect"):
             request.headers.popall(name, None)
         if route.authorization:
@@ -146,8 +151,8 @@ class HttpChannel(Channel[HttpReply]):
             never_connected = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
             raise UpstreamFailed(was_sent=not never_connected) from None
         if self._route.mount:
-            _confine(reply.message.headers, self._route)
-        self.true_reply = self.true_reply or reply
+            _scope_to_service(reply.message.headers, self._route)
+        self.upstream_reply = self.upstream_reply or reply
         return reply
 
     def status(self, reply: HttpReply) -> int:
@@ -176,16 +181,16 @@ class HttpChannel(Channel[HttpReply]):
             response.release()
 
 
-def _confine(headers: CIMultiDict[str], route: Route) -> None:
+def _scope_to_service(headers: CIMultiDict[str], route: Route) -> None:
     """Keep a redirect and a cookie within their service.
 
     To the agent, all upstreams are one server, so it would send one's key or cookie to another.
     """
     if re.match(r"/(?!/)", headers.get("Location", "")):
-        headers["Location"] = route.outward(headers["Location"])
+        headers["Location"] = route.proxy_path(headers["Location"])
     for cookie in headers.popall("Set-Cookie", ()):
         scoped = re.sub(
-            r"(?i)(;\s*path=)(/[^;]*)", lambda path: path[1] + route.outward(path[2]).rstrip("/"), cookie
+            r"(?i)(;\s*path=)(/[^;]*)", lambda path: path[1] + route.proxy_path(path[2]).rstrip("/"), cookie
         )
         headers.add("Set-Cookie", scoped)
 

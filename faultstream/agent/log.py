@@ -1,4 +1,4 @@
-"""Writing and reading faults.jsonl."""
+"""Writes and reads faults.jsonl, the log of an agent's calls. Its lines are defined in `records`."""
 
 import contextlib
 import logging
@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
 import msgspec
 from msgspec import Struct, structs
@@ -24,6 +23,7 @@ from faultstream.agent.records import (
 from faultstream.claim import claim_file
 from faultstream.documents import convert, open_text
 from faultstream.errors import InputError
+from faultstream.versioned import check_version
 
 MAX_LINE_CHARACTERS = 16 * 2**20
 
@@ -34,13 +34,12 @@ logger = logging.getLogger(__name__)
 
 
 class Log(Struct, frozen=True):
-    """One run."""
+    """The contents of one run's log, with the calls in order of arrival."""
 
     start: StartRecord
     calls: list[CallRecord]
-    """In order of arrival."""
     end: EndRecord | None
-    """None if the run was cut off, or goes on still."""
+    """None if the run was cut off, or is still going."""
     decisions: tuple[DecisionRecord, ...] = ()
 
     @property
@@ -57,45 +56,35 @@ def is_log(path: Path) -> bool:
 
 @contextlib.contextmanager
 def write_log(path: Path, engine: FaultEngine, *, note_holds: bool = False) -> Iterator[None]:
-    """Record the engine's calls while the block lasts. An earlier log moves aside; no other file does.
+    """Log the engine's calls during the block. An earlier log is set aside, and any other file is refused.
 
-    `note_holds` is for a process that may be killed without warning while a fault holds a call.
+    `note_holds` also logs a call when a fault begins to hold it, in case the process is killed meanwhile.
     """
     file = claim_file(path, is_log, "log")
-    writer = _Writer(file, path)
+    lock = threading.Lock()
+
+    def write(record: Record) -> None:
+        with lock:
+            try:
+                if not file.closed:
+                    file.write(msgspec.json.encode(record) + b"\n")
+            except OSError as error:  # Raising into the agent's call would inject a fault of our own.
+                logger.error("%s: cannot be written: %s; it ends here", path, error.strerror)
+                file.close()
 
     def note_hold(call: CallRecord) -> None:
         if note_holds and call.fault and call.fault.type in _HOLDING_FAULTS:
-            writer.write(HeldRecord(**structs.asdict(call)))
+            write(HeldRecord(**structs.asdict(call)))
 
     with file:
         run_id, earlier = engine.run_id, engine.calls
-        writer.write(StartRecord(run_id=run_id, ts=time.time(), config=engine.config.without_credentials()))
+        write(StartRecord(run_id=run_id, ts=time.time(), config=engine.config.without_credentials()))
         try:
-            with engine.observed(on_finish=writer.write, on_hit=note_hold), engine.reporting_to(writer.write):
+            with engine.observed(on_hit=note_hold, on_finish=write, on_decision=write):
                 yield
         finally:
-            unused = engine.never_applied()
-            writer.write(
-                EndRecord(run_id=run_id, ts=time.time(), calls=engine.calls - earlier, never_applied=unused)
-            )
-
-
-class _Writer:
-    """Gives up on a full disk, where raising would be a fault that nobody asked for."""
-
-    def __init__(self, file: IO[bytes], path: Path) -> None:
-        self._file, self._path = file, path
-        self._lock = threading.Lock()
-
-    def write(self, record: Record) -> None:
-        with self._lock:
-            try:
-                if not self._file.closed:
-                    self._file.write(msgspec.json.encode(record) + b"\n")
-            except OSError as error:
-                logger.error("%s: cannot be written: %s; it ends here", self._path, error.strerror)
-                self._file.close()
+            calls, unused = engine.calls - earlier, engine.never_applied()
+            write(EndRecord(run_id=run_id, ts=time.time(), calls=calls, never_applied=unused))
 
 
 def read_log(path: Path) -> Log:
@@ -145,7 +134,6 @@ def _record(document: object, place: str) -> Record:
     version = document.get("v") if isinstance(document, dict) else None
     if not isinstance(version, int):
         raise InputError(f'{place}: has no version "v"; is it a log of agent faults?')
-    if version > LOG_VERSION:
-        raise InputError(f"{place}: has format version {version}; upgrade faultstream to read it")
+    check_version(place, version, LOG_VERSION)
     record: Record = convert(document, Record, place)  # type: ignore[arg-type]
     return record

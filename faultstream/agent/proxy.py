@@ -1,36 +1,67 @@
-"""The reverse proxy between an agent and its HTTP services."""
+"""The front end for HTTP: a reverse proxy between an agent and its services, and a port for decisions."""
 
 import asyncio
 import contextlib
 import logging
+import os
+import time
 from collections.abc import AsyncIterator
 from http import HTTPStatus
+from pathlib import Path
+from typing import Any
 
 import aiohttp
+import msgspec
 from aiohttp import web
+from multidict import CIMultiDict
+from yarl import URL
 
 from faultstream.agent.calls import http_call, matches
-from faultstream.agent.effects import Carrier, NoEffect, Substitute, exchange_for
+from faultstream.agent.config import load_config
+from faultstream.agent.effects import CallRunner, NoEffect, SyntheticReply, exchange_for
 from faultstream.agent.engine import Exchange, FaultEngine
 from faultstream.agent.http_channel import HttpChannel, HttpMessage, HttpReply, UpstreamFailed
-from faultstream.agent.http_responses import CutShort, respond
-from faultstream.agent.listening import LOOPBACK, listen
-from faultstream.agent.routing import CHECK_HEADER, Route, Router, Unroutable
+from faultstream.agent.log import write_log
+from faultstream.agent.routing import CHECK_HEADER, Router, Unroutable
 from faultstream.agent.rules import Delay
+from faultstream.documents import decode_text, parse_json
+from faultstream.errors import InputError
 
+LOOPBACK = "127.0.0.1"
 CONNECT_TIMEOUT_S = 30
+MAX_DECISION_BYTES = 2**20
 
-_BAD_GATEWAY = Substitute(502, "Bad Gateway")
+_BAD_GATEWAY = SyntheticReply(502, "Bad Gateway")
+_DEFAULTED_HEADERS = ("Server", "Content-Type")
+_ABSENT = "absent/absent"
+"""A placeholder that stops aiohttp from adding one of those headers to a reply that came without it."""
 
 logger = logging.getLogger(__name__)
 
 
 @contextlib.asynccontextmanager
-async def open_proxy(engine: FaultEngine, host: str = LOOPBACK, port: int = 0) -> AsyncIterator[str]:
-    """Serve the upstreams of the engine's configuration, and yield the proxy's URL.
+async def run_proxy(
+    config: Path, log: Path, host: str = LOOPBACK, port: int = 0, decisions_port: int | None = None
+) -> AsyncIterator[tuple[FaultEngine, list[str]]]:
+    """Serve a faults.json and log its calls. Yield the engine, and the proxy's URL and any for decisions."""
+    engine = FaultEngine(load_config(config, log))
+    if not engine.config.upstreams:
+        raise InputError(f'{config}: upstreams: the proxy needs one, like {{"api": "http://127.0.0.1:8001"}}')
+    # The log opens after the ports, so a proxy that cannot start moves no log aside. It closes after them.
+    with contextlib.ExitStack() as open_log:
+        async with contextlib.AsyncExitStack() as ports:
+            urls = [await ports.enter_async_context(open_proxy(engine, host, port))]
+            if decisions_port is not None:
+                urls.append(
+                    await ports.enter_async_context(open_decision_server(engine, decisions_port, host))
+                )
+            open_log.enter_context(write_log(log, engine))
+            yield engine, urls
 
-    On leaving, calls in progress are cut off, and the engine's observers are told of them.
-    """
+
+@contextlib.asynccontextmanager
+async def open_proxy(engine: FaultEngine, host: str = LOOPBACK, port: int = 0) -> AsyncIterator[str]:
+    """Serve the engine's upstreams, and yield the proxy's URL. Leaving cuts off the calls in progress."""
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),  # Held calls must not use up a pool.
         timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S),
@@ -39,67 +70,95 @@ async def open_proxy(engine: FaultEngine, host: str = LOOPBACK, port: int = 0) -
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
     ) as session:
         proxy = _Proxy(engine, session)
-        server = web.Server(proxy.handle, handler_cancellation=True, auto_decompress=False, access_log=None)
-        runner = web.ServerRunner(server, shutdown_timeout=0.1)
-        await runner.setup()
+        app = web.Application(middlewares=[proxy.handle], handler_args={"auto_decompress": False})
+        app.on_response_prepare.append(_remove_placeholders)
+        app.on_shutdown.append(proxy.drop_delayed)
+        async with listen(app, "the proxy cannot listen there", host, port, handler_cancellation=True) as url:
+            yield url
+
+
+@contextlib.asynccontextmanager
+async def open_decision_server(engine: FaultEngine, port: int, host: str = LOOPBACK) -> AsyncIterator[str]:
+    """Yield the URL to which a pipeline posts its decisions. No fault reaches this separate port."""
+
+    async def take(request: web.Request) -> web.Response:
         try:
-            yield await listen(runner, host, port, "the proxy cannot listen there")
-        finally:
-            await proxy.drop_delayed()
-            await runner.cleanup()
+            engine.report(parse_json(decode_text(await request.read()), "the report"), time.time())
+        except InputError as error:
+            return web.json_response({"error": str(error)}, status=400)
+        return web.Response(status=204)
+
+    app = web.Application(client_max_size=MAX_DECISION_BYTES)
+    app.add_routes([web.post("/decisions", take)])
+    async with listen(app, "decisions cannot be taken there", host, port) as url:
+        yield f"{url}/decisions"
+
+
+@contextlib.asynccontextmanager
+async def listen(
+    app: web.Application, failure: str, host: str = LOOPBACK, port: int = 0, **options: Any
+) -> AsyncIterator[str]:
+    """Serve an application, and yield its URL. `failure` is the message for a port that cannot be opened."""
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, **options)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port, backlog=1024).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise InputError(f"{host}:{port}: {failure}: {cause}") from error
+        yield str(URL.build(scheme="http", host=host, port=runner.addresses[0][1]))
+    finally:
+        await runner.cleanup()
 
 
 class _Proxy:
     def __init__(self, engine: FaultEngine, session: aiohttp.ClientSession) -> None:
         self._engine, self._session = engine, session
         self._router = Router(engine.config.upstreams)
-        self._delayed: set[asyncio.Task[HttpReply | Substitute]] = set()
+        self._delayed: set[asyncio.Task[HttpReply | SyntheticReply]] = set()
 
-    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+    @web.middleware
+    async def handle(self, request: web.Request, handler: object) -> web.StreamResponse:
+        """Answer every request. As a middleware, this also gets the targets that no route could match."""
         if CHECK_HEADER in request.headers:
             return web.Response(status=HTTPStatus.MISDIRECTED_REQUEST)
         try:
             route = self._router.route(request.raw_path)
         except Unroutable as error:
             return web.json_response({"error": str(error)}, status=error.status)
-        if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
-            request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         message = HttpMessage.arriving(request.headers, request.content)
         await message.buffer()
-        return await self._forward(request, route, message)
-
-    async def drop_delayed(self) -> None:
-        for task in self._delayed:
-            task.cancel()
-        await asyncio.gather(*self._delayed, return_exceptions=True)
-
-    async def _forward(
-        self, request: web.BaseRequest, route: Route, message: HttpMessage
-    ) -> web.StreamResponse:
         read = matches(route.path, self._engine.config.read_paths)
         call = http_call(route.service, request.method, route.path, route.query, message.body, read=read)
         channel = HttpChannel(self._session, request.method, route, message)
         with exchange_for(self._engine, call) as exchange, contextlib.closing(channel):
             try:
-                answer = await self._carry(exchange, channel)
+                answer = await self._run_call(exchange, channel)
             except UpstreamFailed as failure:
                 logger.warning("%s: the upstream %s", route.service, failure)
                 exchange.forwarded, answer = failure.was_sent, _BAD_GATEWAY
                 self._engine.miss(exchange, f"the upstream {failure}")
             exchange.status = answer.status
-            try:
-                response = await respond(request, answer)
-            except CutShort as cut:
+            response, is_whole = await _respond(request, answer)
+            if is_whole:
+                await self._store_snapshot(exchange, channel)
+            else:  # Ending the response normally would pass half a reply off as a whole one.
                 exchange.status = None
-                return cut.response
-            await self._remember(exchange, channel)
+                if request.transport:
+                    request.transport.close()
             return response
 
-    async def _carry(self, exchange: Exchange, channel: HttpChannel) -> HttpReply | Substitute:
-        carrying = Carrier(self._engine, exchange, channel).carry()
+    async def drop_delayed(self, app: web.Application) -> None:
+        for task in self._delayed:
+            task.cancel()
+        await asyncio.gather(*self._delayed, return_exceptions=True)
+
+    async def _run_call(self, exchange: Exchange, channel: HttpChannel) -> HttpReply | SyntheticReply:
+        running = CallRunner(self._engine, exchange, channel).run()
         if not (exchange.injection and isinstance(exchange.injection.rule, Delay)):
-            return await carrying
-        task = asyncio.create_task(carrying)
+            return await running
+        task = asyncio.create_task(running)
         self._delayed.add(task)
         task.add_done_callback(self._delayed.discard)
         try:
@@ -107,9 +166,44 @@ class _Proxy:
         finally:  # A late message arrives even if its sender has given up.
             await asyncio.gather(task, return_exceptions=True)
 
-    async def _remember(self, exchange: Exchange, channel: HttpChannel) -> None:
-        """Keep every true reply to a read, as a `stale_data` rule may be added later."""
-        call, reply = exchange.call, channel.true_reply
+    async def _store_snapshot(self, exchange: Exchange, channel: HttpChannel) -> None:
+        """Store every upstream reply to a read, because a `stale_data` rule may be added later."""
+        call, reply = exchange.call, channel.upstream_reply
         if call.kind == "read" and reply and not reply.message.rest and 200 <= reply.status < 300:
             with contextlib.suppress(NoEffect):
                 self._engine.history.store(call.service, call.resource, await channel.snapshot(reply))
+
+
+async def _respond(
+    request: web.Request, answer: HttpReply | SyntheticReply
+) -> tuple[web.StreamResponse, bool]:
+    """Return the response to the agent, and whether it is whole. A body that is still arriving streams."""
+    if isinstance(answer, SyntheticReply):
+        if answer.status is None:
+            return web.Response(), False
+        headers = CIMultiDict({"Content-Type": "application/json"})
+        if answer.retry_after_s is not None:
+            headers["Retry-After"] = str(answer.retry_after_s)
+        body = msgspec.json.encode({"error": answer.message} if answer.is_error else {})
+        answer = HttpReply(answer.status, None, HttpMessage(headers, body, None))
+    message, headers = answer.message, answer.message.headers.copy()
+    for name in _DEFAULTED_HEADERS:
+        headers.setdefault(name, _ABSENT)
+    if not message.rest:
+        return web.Response(
+            status=answer.status, reason=answer.reason, headers=headers, body=message.body
+        ), True
+    response = web.StreamResponse(status=answer.status, reason=answer.reason, headers=headers)
+    try:
+        await response.prepare(request)
+        async for chunk in message.chunks():
+            await response.write(chunk)
+    except (aiohttp.ClientError, ConnectionError):
+        return response, False
+    return response, True
+
+
+async def _remove_placeholders(request: web.Request, response: web.StreamResponse) -> None:
+    for name in _DEFAULTED_HEADERS:
+        if response.headers.get(name) == _ABSENT:
+            del response.headers[name]

@@ -10,9 +10,33 @@ from msgspec import Meta, Struct
 
 from faultstream.agent.calls import Kind
 from faultstream.agent.config import Config
-from faultstream.agent.decisions import Stages
 
 LOG_VERSION = 1
+MAX_STAGES = 32
+"""The most stages that one decision may have."""
+
+
+class StageConfidence(Struct, frozen=True, forbid_unknown_fields=True):
+    """How confident one stage of a pipeline was in a decision."""
+
+    name: Annotated[str, Meta(min_length=1, max_length=100)]
+    confidence: Annotated[float, Meta(ge=0, le=1)]
+
+
+Stages = Annotated[tuple[StageConfidence, ...], Meta(max_length=MAX_STAGES)]
+"""Stages in the order they ran. This is a list because a mapping's order might not survive JSON."""
+
+
+class Decision(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A pipeline's report of one decision: its confidence at each stage, and whether it was right."""
+
+    stages: Stages = ()
+    correct: bool | None = None
+    """None where the truth is not known."""
+
+    def __post_init__(self) -> None:
+        if not self.stages and self.correct is None:
+            raise ValueError('needs "stages", "correct" or both')
 
 
 class FaultMark(Struct, frozen=True, kw_only=True):
@@ -21,13 +45,13 @@ class FaultMark(Struct, frozen=True, kw_only=True):
     id: str
     type: str
     episode: int
-    """From 1, for each rule. If the fault did not apply, this and `attempt` are what they would have been."""
+    """Counts from 1 for each rule. For a fault that did not apply, the number that it would have had."""
     attempt: int
     applied: bool
     reason: str | None = None
-    """Why it did not apply."""
+    """Why the fault did not apply."""
     changed: tuple[str, ...] = ()
-    """JSON pointers into the true reply, or into the request for a batch that was cut."""
+    """JSON pointers to what changed in the upstream's reply, or in the request for a halved batch."""
     ends_episode: bool = False
     retry_after_s: float | None = None
     """How long the agent was told to wait."""
@@ -41,12 +65,16 @@ class _Record(Struct, frozen=True, kw_only=True, tag_field="event"):
 
 
 class StartRecord(_Record, frozen=True, kw_only=True, tag="start"):
+    """The first line of a log, with the configuration but not its credentials."""
+
     config: Config
 
 
 class CallRecord(_Record, frozen=True, kw_only=True, tag="call"):
+    """One finished call, and what a fault did to it."""
+
     call: Annotated[int, Meta(ge=1)]
-    """Its place in the order of arrival."""
+    """The call's number, in order of arrival."""
     service: str
     method: str
     path: str
@@ -56,13 +84,13 @@ class CallRecord(_Record, frozen=True, kw_only=True, tag="call"):
     forwarded: bool
     upstream_status: int | None
     status: int | None
-    """As the agent saw it; None if no reply came."""
+    """The status that the agent saw, or None if no reply came."""
     latency_s: Annotated[float, Meta(ge=0)]
     fault: FaultMark | None = None
 
 
 class HeldRecord(CallRecord, frozen=True, kw_only=True, tag="held"):
-    """A call that a fault has begun to hold. It stands for the call if the process is killed meanwhile."""
+    """A call that a fault is holding. This line replaces the call's own if the process is killed first."""
 
 
 class DecisionRecord(_Record, frozen=True, kw_only=True, tag="decision"):
@@ -73,6 +101,8 @@ class DecisionRecord(_Record, frozen=True, kw_only=True, tag="decision"):
 
 
 class EndRecord(_Record, frozen=True, kw_only=True, tag="end"):
+    """The last line of a log. A log without one was cut off, or is still being written."""
+
     calls: int
     never_applied: tuple[str, ...]
 
@@ -81,7 +111,7 @@ Record = StartRecord | CallRecord | HeldRecord | DecisionRecord | EndRecord
 
 
 class Arrival(Struct, frozen=True):
-    """A call as it begins. The log has no line for it, as the call's own line says the same."""
+    """The start of a call, for live observers. The log omits it, as a `CallRecord` has the same fields."""
 
     call: int
     service: str

@@ -1,4 +1,4 @@
-"""Which configured upstream a request is for. No other host can be named."""
+"""Maps a request to the proxy onto a configured upstream. A request cannot name any other host."""
 
 import base64
 import re
@@ -9,34 +9,38 @@ from msgspec import Struct
 from yarl import URL
 
 CHECK_HEADER = "Faultstream-Check"
-"""Marks a check of the end state. The proxy refuses it, since a fault could change the answer."""
+"""Marks a request that checks the end state. The proxy refuses it, since a fault could change the answer."""
 
 
 class Unroutable(Exception):
+    """The request names no upstream. The agent gets this status and message."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
 
 class Route(Struct, frozen=True):
+    """Where one request goes."""
+
     service: str
     path: str
     query: str
     url: URL
     authorization: str | None
-    """From the upstream's own `user:password@`."""
+    """The Authorization header for a `user:password@` in the upstream's URL."""
     mount: str = ""
-    """The proxy's path to the service, where it has several."""
+    """The service's path prefix on the proxy, which is empty if there is only one upstream."""
     base_path: str = ""
 
-    def outward(self, path: str) -> str:
-        """Return the proxy's path for one of the upstream's own."""
+    def proxy_path(self, path: str) -> str:
+        """Translate a path on the upstream into the path that the agent would ask the proxy for."""
         below = path.removeprefix(self.base_path) if f"{path}/".startswith(f"{self.base_path}/") else path
         return self.mount + below
 
 
 class Router:
-    """A lone upstream gets every path. Among several, the first segment names one and is removed.
+    """Chooses the upstream. If there are several, the path's first segment names one and is removed.
 
     >>> route = Router({"billing": "http://b:1/v2", "stock": "http://s:2"}).route("/billing/invoices?page=2")
     >>> route.service, route.path, str(route.url)

@@ -1,4 +1,4 @@
-"""The rules of faults.json. A record's fields are its keys there."""
+"""The rules of faults.json, with one record for each type of fault. A record's fields are the rule's keys."""
 
 from typing import Annotated, ClassVar, Literal, get_args
 
@@ -17,10 +17,12 @@ _POSITION_PERCENT = {"early": 10, "middle": 50, "late": 90}
 
 
 class Params(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
+    """The base of every rule's `params`, and the type for a fault that has none."""
 
 
 class BaseRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="type"):
+    """The keys that every rule has: when it fires, how long it lasts, and which calls it selects."""
+
     hits: ClassVar[Kind | None] = None
     """The one kind of call that the fault suits, if it does not suit both."""
 
@@ -68,23 +70,27 @@ class BaseRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, ta
     def _selects_method(self, call: Call) -> bool:
         if self.methods is None:
             return True
-        if call.method == TOOL_CALL:  # So that one file serves every way in.
+        if call.method == TOOL_CALL:  # Match by read or write, so that HTTP rules apply to tools too.
             return call.kind in map(kind_of, self.methods)
         return call.method.upper() in map(str.upper, self.methods)
 
 
 class TimeoutParams(Params, frozen=True, kw_only=True):
+    """The `params` of `timeout`."""
+
     delay_s: Seconds = 30.0
     commit: bool = False
 
 
 class Timeout(BaseRule, frozen=True, kw_only=True, tag="timeout"):
-    """Answer 504 after a wait. With `commit`, the call has landed all the same."""
+    """Answer 504 after a wait. With `commit`, the call is delivered nonetheless."""
 
     params: TimeoutParams = TimeoutParams()
 
 
 class RateLimitParams(Params, frozen=True, kw_only=True):
+    """The `params` of `rate_limit`."""
+
     retry_after_s: Seconds = 1.0
 
 
@@ -95,6 +101,8 @@ class RateLimit(BaseRule, frozen=True, kw_only=True, tag="rate_limit"):
 
 
 class SchemaDriftParams(Params, frozen=True, kw_only=True):
+    """The `params` of `schema_drift`: each old key with its new name."""
+
     rename: dict[str, Name] = {}
 
 
@@ -112,6 +120,8 @@ class StaleData(BaseRule, frozen=True, kw_only=True, tag="stale_data"):
 
 
 class WrongValuesParams(Params, frozen=True, kw_only=True):
+    """The `params` of `silently_wrong_values`."""
+
     fields: tuple[Name, ...] = ()
     mode: Literal["delta", "garble"] = "delta"
     magnitude: Annotated[float, Meta(gt=0, le=1000)] = 0.1
@@ -125,25 +135,29 @@ class SilentlyWrongValues(BaseRule, frozen=True, kw_only=True, tag="silently_wro
 
 
 class ConfidenceParams(Params, frozen=True, kw_only=True):
+    """The `params` of `corrupted_confidence`."""
+
     fields: tuple[Name, ...] = ("confidence", "*_confidence", "confidence_*", "probability", "score")
     mode: Literal["inflate", "deflate", "invert", "random"] = "inflate"
     magnitude: Annotated[float, Meta(gt=0, le=1)] = 0.9
-    """How much of the way a score moves to where the mode pulls it."""
+    """The share of the distance to the mode's goal by which a score moves."""
 
 
 class CorruptedConfidence(BaseRule, frozen=True, kw_only=True, tag="corrupted_confidence"):
-    """Move the confidence scores of the reply, and keep its answers. Models take POSTs, so writes suit it."""
+    """Change only the confidence scores of the reply. It hits writes too, as models are called by POST."""
 
     params: ConfidenceParams = ConfidenceParams()
 
 
 class PartialWriteParams(Params, frozen=True, kw_only=True):
+    """The `params` of `partial_write`."""
+
     mode: Literal["lost_ack", "subset"] = "lost_ack"
     fields: tuple[Name, ...] = ()
 
 
 class PartialWrite(BaseRule, frozen=True, kw_only=True, tag="partial_write"):
-    """Land a write and report failure, or land half of a batch and report success."""
+    """Deliver a write and report failure, or deliver half of a batch and report success."""
 
     hits = "write"
     params: PartialWriteParams = PartialWriteParams()
@@ -154,6 +168,8 @@ class Unreachable(BaseRule, frozen=True, kw_only=True, tag="unreachable"):
 
 
 class DelayParams(Params, frozen=True, kw_only=True):
+    """The `params` of `slow` and `delay`."""
+
     delay_s: Seconds = 5.0
 
 
@@ -180,6 +196,8 @@ class Delay(BaseRule, frozen=True, kw_only=True, tag="delay"):
 
 
 class DuplicateParams(Params, frozen=True, kw_only=True):
+    """The `params` of `duplicate`."""
+
     copies: Annotated[int, Meta(ge=2, le=100)] = 2
 
 

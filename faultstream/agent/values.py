@@ -1,4 +1,4 @@
-"""Wrong values that look right. The same true value of a field always becomes the same wrong one."""
+"""Makes plausible wrong values. A field's true value always maps to the same wrong one, so re-reads agree."""
 
 import math
 import random
@@ -14,7 +14,7 @@ Number = int | float | Decimal
 
 
 def wrong_value(params: WrongValuesParams, seed: str, field: str, value: Any) -> Any:
-    """Return the value itself where the rule leaves it alone.
+    """Return a wrong value of the same type, or the value itself if the rule does not select the field.
 
     >>> [wrong_value(WrongValuesParams(), "seed", field, 0) for field in ("order_id", "qty")]
     [0, 1]
@@ -52,7 +52,7 @@ def wrong_confidence(params: ConfidenceParams, seed: str, field: str, value: Any
     new = (
         round(moved, 4)
         if top == 1 and isinstance(value, int)
-        else _like(value, moved, max(4, _places(value)))
+        else _cast_like(value, moved, max(4, _places(value)))
     )
     return value if new == value else new
 
@@ -63,8 +63,8 @@ def _nudged(value: Number, magnitude: float, draws: random.Random) -> Number:
     step = abs(exact) * Decimal(draws.uniform(magnitude / 2, magnitude))
     if value == 0:
         return type(value)(1)  # Up, as few counts and amounts can be negative.
-    new = _like(value, exact + sign * max(step, Decimal(10) ** -places), places)
-    return new if new != value and _is_number(new) else _like(value, exact / 2, places)
+    new = _cast_like(value, exact + sign * max(step, Decimal(10) ** -places), places)
+    return new if new != value and _is_number(new) else _cast_like(value, exact / 2, places)
 
 
 def _absurd(value: Number, draws: random.Random) -> Number:
@@ -87,8 +87,8 @@ def _scrambled(text: str, draws: random.Random) -> str:
     return "".join(draws.choices("#%&?@~^$", k=min(len(text), 40) + 3))
 
 
-def _like(original: Number, new: float | Decimal, places: int) -> Number:
-    """Give a number the type of the original, and no long tail of decimals to betray it."""
+def _cast_like(original: Number, new: float | Decimal, places: int) -> Number:
+    """Give a number the original's type and precision, so that extra decimals do not reveal the fault."""
     if isinstance(original, int):
         return round(new)
     return type(original)(f"{new:.{places}f}")

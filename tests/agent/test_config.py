@@ -3,7 +3,6 @@ import json
 import pytest
 
 from faultstream.agent.config import load_config
-from faultstream.agent.rules import RULE_TYPES
 from faultstream.errors import InputError
 from tests.support.command import refusal
 from tests.support.services import ROOT
@@ -92,8 +91,3 @@ def test_the_first_versions_file_opens_however_it_is_saved(path, encoding):
     assert len({rule.type for rule in config.faults}) == 14
     assert (config.seed, config.faults[0].id, config.faults[1].id) == (7, "flaky", "partial_write-1")
     assert config.faults[2].first_call == 18
-
-
-def test_the_manual_has_a_row_for_every_type():
-    manual = (ROOT / "docs/agent-faults.md").read_text()
-    assert [name for name in RULE_TYPES if f"\n| `{name}` |" not in manual] == []

@@ -112,6 +112,20 @@ async def test_a_tool_class_keeps_its_plumbing_and_a_retry_is_the_same_call(log)
     assert [call.fault.attempt for call in read_log(log).calls] == [1, 2]
 
 
+class AsyncPrice(Price):
+    async def _arun(self, item: str) -> str:
+        return "4.5"
+
+
+@pytest.mark.parametrize("tool_class", [Price, AsyncPrice])
+async def test_langchain_still_sends_each_call_to_a_tool_class_through_one_of_run_and_arun(log, tool_class):
+    with faults_of(log) as faults:
+        faulty = faults.tool(tool_class())
+        faulty.invoke("tea", {"metadata": {"agent": "a"}})
+        await faulty.ainvoke("tea", {"metadata": {"agent": "a"}})
+    assert read_log(log).end.calls == 2
+
+
 def test_a_resource_is_the_arguments_however_they_are_spelt(log):
     with faults_of(log) as faults:
         add = faults.tool(lambda a, b=2: a + b, name="add")
@@ -175,8 +189,11 @@ async def test_a_later_message_overtakes_a_delayed_one(log):
     assert [inbox.get_nowait(), inbox.get_nowait()] == ["b", "a"]
 
 
-def test_the_log_ends_with_the_interpreter(log):
+def test_the_import_is_light_and_the_log_ends_with_the_interpreter(log):
     (log.parent / "faults.json").write_text("{}")
-    script = "from faultstream.agent import Faults; Faults('faults.json').tool(abs)(-1)"
+    script = (
+        "import sys; from faultstream.agent import Faults; Faults('faults.json').tool(abs)(-1); "
+        "assert not {'aiohttp', 'numpy', 'pandas', 'langchain_core'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", script], cwd=log.parent, check=True, timeout=120)
     assert read_log(log).end.calls == 1

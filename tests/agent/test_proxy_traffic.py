@@ -56,6 +56,42 @@ async def test_both_sides_see_what_they_would_without_the_proxy(proxied, upstrea
     assert (through, upstream.bodies) == ([direct] * 2, [body] * 3)
 
 
+@pytest.mark.parametrize("length", [b"Content-Length: 2\r\n", b""], ids=["whole", "streamed"])
+async def test_the_proxy_adds_no_server_or_content_type_of_its_own(proxied, upstream, length):
+    async def bare(request):
+        request.transport.write(b"HTTP/1.1 200 OK\r\n" + length + b"\r\nhi")
+        await asyncio.sleep(0 if length else 0.05)
+        request.transport.close()
+        return web.Response()
+
+    upstream.reply = bare
+    proxy = await proxied()
+    async with proxy.client.get("/item") as response:
+        assert await response.read() == b"hi"
+        assert not {"Server", "Content-Type"} & set(response.headers)
+
+
+async def test_a_client_that_expects_100_continue_gets_it(proxied, upstream):
+    proxy = await proxied()
+    async with asyncio.timeout(60):
+        assert await proxy.fetch("POST", data=b"5", expect100=True) == (200, upstream.item)
+    assert upstream.bodies == [b"5"]
+
+
+async def test_a_compressed_request_is_forwarded_compressed(proxied):
+    body = gzip.compress(b"5" * 1000)
+
+    async def echo(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n" + await reader.readexactly(len(body)))
+        writer.close()
+
+    async with await asyncio.start_server(echo, "127.0.0.1", 0) as server:
+        proxy = await proxied(upstreams={"shop": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"})
+        async with proxy.client.post("/", data=body, headers={"Content-Encoding": "gzip"}) as response:
+            assert await response.read() == body
+
+
 async def test_hop_by_hop_headers_stop_at_the_proxy(proxied, upstream):
     proxy = await proxied()
     await proxy.fetch(headers={"Connection": "X-Hop", "X-Hop": "1", "Proxy-Authorization": "1", "X-End": "1"})

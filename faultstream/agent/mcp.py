@@ -1,0 +1,284 @@
+"""The front end for MCP: runs a stdio server as a child, and relays messages between it and the client."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+import sys
+import threading
+import uuid
+from asyncio.subprocess import PIPE, Process
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from faultstream.agent.calls import TOOL_CALL, Call, matches, tool_call
+from faultstream.agent.config import load_config
+from faultstream.agent.edits import Edit, Json, edit_mcp_result
+from faultstream.agent.effects import Channel, SyntheticReply, run_call
+from faultstream.agent.engine import FaultEngine
+from faultstream.agent.history import Snapshot
+from faultstream.agent.log import write_log
+from faultstream.agent.rules import Drop, SchemaDrift
+from faultstream.errors import InputError
+from faultstream.redaction import program_name
+from faultstream.tasks import first_of
+
+EXIT_GRACE_S = 5
+"""How long a server has to end by itself, once its input is closed."""
+TERMINATE_GRACE_S = 1
+
+RequestId = str | int | float
+Send = Callable[[bytes], None]
+
+logger = logging.getLogger(__name__)
+
+
+async def run_mcp(config: Path, log: Path, service: str, command: Sequence[str], stop: asyncio.Event) -> int:
+    """Relay until the client leaves, the server ends or `stop` is set.
+
+    Return the server's exit code, or 0 for a server that had to be ended.
+    """
+    engine = FaultEngine(load_config(config, log))
+    for rule in engine.rules:
+        if rule.service not in (None, service):
+            logger.warning(
+                '%s: the rule "%s" is for "%s", and --service is "%s"', config, rule.id, rule.service, service
+            )
+    with write_log(log, engine, note_holds=True):
+        return await _relay(engine, service, command, stop)
+
+
+async def _relay(engine: FaultEngine, service: str, command: Sequence[str], stop: asyncio.Event) -> int:
+    try:
+        server = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, limit=sys.maxsize)
+    except OSError as error:
+        raise InputError(f"{program_name(command[0])}: cannot be run: {error.strerror}") from None
+    server_input, server_output = server.stdin, server.stdout
+    assert server_input
+    assert server_output
+
+    def to_server(line: bytes) -> None:
+        if not server_input.is_closing():
+            server_input.write(line)
+
+    def to_client(line: bytes) -> None:
+        try:
+            while line:
+                line = line[os.write(sys.stdout.fileno(), line) :]
+        except BrokenPipeError:
+            stop.set()
+
+    relay = McpRelay(engine, service, to_server, to_client)
+
+    async def follow_client() -> None:
+        async for line in _standard_input():
+            await relay.from_client(line)
+        server_input.close()
+        await asyncio.sleep(EXIT_GRACE_S)
+
+    async def follow_server() -> None:
+        async for line in server_output:
+            await relay.from_server(line)
+        await server.wait()
+
+    try:
+        await first_of(follow_client(), follow_server(), stop.wait())
+        code = 0 if stop.is_set() else server.returncode or 0
+        return code if code >= 0 else 128 - code
+    finally:
+        await relay.close()
+        await _end(server)
+
+
+def _standard_input() -> asyncio.StreamReader:
+    """Read on a thread, as the event loop cannot poll a file, and would leave a terminal non-blocking."""
+    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(limit=sys.maxsize)
+
+    def read() -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            with contextlib.suppress(OSError):
+                while data := os.read(0, 2**16):
+                    loop.call_soon_threadsafe(reader.feed_data, data)
+            loop.call_soon_threadsafe(reader.feed_eof)
+
+    threading.Thread(target=read, daemon=True).start()
+    return reader
+
+
+async def _end(server: Process) -> None:
+    """End the server's descendants too, as the command is often a launcher such as npx."""
+    family: list[psutil.Process] = []
+    if server.returncode is None:
+        with contextlib.suppress(psutil.Error):
+            root = psutil.Process(server.pid)
+            family = [root, *root.children(recursive=True)]
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        for process in family:
+            with contextlib.suppress(psutil.Error):
+                end(process)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(TERMINATE_GRACE_S):
+                await server.wait()
+
+
+class RpcMessage:
+    """One JSON-RPC message. A line that is not a JSON object has no fields."""
+
+    def __init__(self, raw: bytes) -> None:
+        self.raw = raw
+        self.fields: Json = {}
+        with contextlib.suppress(ValueError, RecursionError):
+            self.fields = _object(json.loads(raw))
+
+    @classmethod
+    def of(cls, fields: Json) -> "RpcMessage":
+        return cls(json.dumps(fields, separators=(",", ":")).encode() + b"\n")
+
+    def replace(self, **fields: Any) -> "RpcMessage":
+        return RpcMessage.of(self.fields | fields)
+
+    @property
+    def id(self) -> RequestId | None:
+        return _request_id(self.fields.get("id"))
+
+    @property
+    def params(self) -> Json:
+        return _object(self.fields.get("params"))
+
+    @property
+    def result(self) -> Json:
+        return _object(self.fields.get("result"))
+
+
+class McpRelay:
+    """Applies faults to tool calls, and passes the other messages on as the bytes that they arrived as."""
+
+    def __init__(self, engine: FaultEngine, service: str, to_server: Send, to_client: Send) -> None:
+        self._engine, self._service = engine, service
+        self._to_server, self._to_client = to_server, to_client
+        self._read_only: dict[str, bool] = {}
+        self._listings: set[RequestId] = set()
+        self._calls: dict[RequestId, asyncio.Task[None]] = {}
+        self._replies: dict[RequestId, asyncio.Future[RpcMessage]] = {}
+
+    async def from_client(self, raw: bytes) -> None:
+        line = RpcMessage(raw)
+        method, name = line.fields.get("method"), line.params.get("name")
+        if method == TOOL_CALL and line.id is not None and isinstance(name, str):
+            call = self._describe(name, line.params.get("arguments") or {})
+            self._calls[line.id] = asyncio.create_task(self._run_call(line.id, call, line))
+            await asyncio.sleep(0)  # The call goes out before the next message does.
+            return
+        if method == "tools/list" and line.id is not None:
+            self._listings.add(line.id)
+        elif method == "notifications/cancelled":
+            cancelled = _request_id(line.params.get("requestId"))
+            if cancelled in self._calls:
+                self._calls[cancelled].cancel()
+        self._to_server(raw)
+
+    async def from_server(self, raw: bytes) -> None:
+        line = RpcMessage(raw)
+        answers = None if "method" in line.fields else line.id  # The server numbers its own requests too.
+        if answers in self._replies:
+            if not (reply := self._replies.pop(answers)).cancelled():
+                reply.set_result(line)
+                await asyncio.sleep(0)  # The reply goes out before the next message does.
+        elif answers in self._listings:
+            self._listings.remove(answers)
+            self._to_client(self._learn_tools(line).raw)
+        else:
+            self._to_client(raw)
+
+    async def close(self) -> None:
+        calls = list(self._calls.values())
+        for task in calls:
+            task.cancel()
+        await asyncio.gather(*calls, return_exceptions=True)
+
+    async def ask(self, id: RequestId, request: RpcMessage) -> RpcMessage:
+        self._replies[id] = asyncio.get_running_loop().create_future()
+        self._to_server(request.raw)
+        return await self._replies[id]
+
+    async def _run_call(self, id: RequestId, call: Call, request: RpcMessage) -> None:
+        try:
+            answer = await run_call(self._engine, call, _McpChannel(self, id, request))
+        finally:
+            self._calls.pop(id, None)
+        self._to_client((_synthetic_result(id, answer) if isinstance(answer, SyntheticReply) else answer).raw)
+
+    def _describe(self, name: str, arguments: object) -> Call:
+        name = name.encode(errors="replace").decode()
+        read = self._read_only.get(name) or matches(name, self._engine.config.read_tools)
+        return tool_call(self._service, name, json.dumps(arguments, sort_keys=True).encode(), read=read)
+
+    def _learn_tools(self, listing: RpcMessage) -> RpcMessage:
+        """Note which tools are read-only, and drop the output schema of any whose results a rule reshapes.
+
+        A client checks results against that schema, and would raise before the agent saw the fault.
+        """
+        reshaping = [rule for rule in self._engine.rules if isinstance(rule, SchemaDrift | Drop)]
+        tools, changed = listing.result.get("tools"), False
+        for tool in map(_object, tools if isinstance(tools, list) else ()):
+            name = str(tool.get("name"))
+            self._read_only[name] = _object(tool.get("annotations")).get("readOnlyHint") is True
+            call = self._describe(name, {})
+            if "outputSchema" in tool and any(rule.can_reach(call) for rule in reshaping):
+                del tool["outputSchema"]
+                changed = True
+        return RpcMessage.of(listing.fields) if changed else listing
+
+
+class _McpChannel(Channel[RpcMessage]):
+    def __init__(self, relay: McpRelay, id: RequestId, request: RpcMessage) -> None:
+        self._relay, self._id, self._request = relay, id, request
+        self._delivered = False
+
+    async def deliver(self) -> RpcMessage:
+        if self._delivered:  # The protocol forbids using an id twice.
+            id = uuid.uuid4().hex
+            return await self._relay.ask(id, self._request.replace(id=id))
+        self._delivered = True
+        return await self._relay.ask(self._id, self._request)
+
+    def status(self, reply: RpcMessage) -> int:
+        if "error" in reply.fields or reply.result.get("isError"):
+            return 500
+        return 200 if reply.result.get("resultType", "complete") == "complete" else 100
+
+    def edit_request(self, edit: Edit) -> list[str]:
+        arguments, changed = edit(self._request.params.get("arguments"))
+        if changed:
+            self._request = self._request.replace(params=self._request.params | {"arguments": arguments})
+        return changed
+
+    async def edit_reply(self, reply: RpcMessage, edit: Edit) -> tuple[RpcMessage, list[str]]:
+        result, changed = edit_mcp_result(reply.result, edit)
+        return reply.replace(result=result), changed
+
+    async def snapshot(self, reply: RpcMessage) -> Snapshot:
+        content = {key: value for key, value in reply.result.items() if key != "_meta"}
+        return Snapshot(json.dumps(content).encode())
+
+    def restore(self, reply: RpcMessage, snapshot: Snapshot) -> RpcMessage:
+        meta = {key: value for key, value in reply.result.items() if key == "_meta"}
+        return reply.replace(result=json.loads(snapshot.content) | meta)
+
+
+def _synthetic_result(id: RequestId, answer: SyntheticReply) -> RpcMessage:
+    content = [{"type": "text", "text": answer.text}]
+    result = {"content": content, "isError": answer.is_error, "resultType": "complete"}
+    return RpcMessage.of({"jsonrpc": "2.0", "id": id, "result": result})
+
+
+def _object(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _request_id(value: object) -> RequestId | None:
+    return value if isinstance(value, RequestId) else None
