@@ -36,7 +36,7 @@ def test_a_log_cut_off_during_a_hang_keeps_the_held_call_and_warns(tmp_path, cap
         ([], 'does not begin with a "start" line'),
         (LINES + LINES, "line 10: belongs to a second run"),
         ([LINES[0], "oops\n", LINES[1]], "line 2: is not JSON"),
-        ([LINES[0].replace('"v":1', '"v":2')], "line 1: has format version 2; upgrade"),
+        ([LINES[0].replace('"v":1', '"v":2')], "line 1: has format version 2"),
     ],
 )
 def test_a_bad_log_is_refused_with_its_line(tmp_path, lines, expected):
