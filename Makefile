@@ -1,9 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP ?= $(BIN)/python -m pip
+# Many tests wait on real time, so more workers than cores keep the cores busy.
+WORKERS ?= 5
 COMPOSE ?= docker compose
 STACK := $(COMPOSE) --project-name faultstream --file deploy/compose/compose.yaml
 
-.PHONY: install demo lint test soak kafka grafana up down
+# Tests start hundreds of interpreters, which would otherwise compile the same modules and compete for threads.
+unexport PYTHONDONTWRITEBYTECODE
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest
+BY_FILE := --dist loadfile --no-loadscope-reorder
+
+.PHONY: install demo lint quick test pytest soak kafka grafana up down
 
 install: .venv/.base
 
@@ -16,8 +24,13 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+quick: .venv/.dev
+	$(PYTEST) --numprocesses 3 $(BY_FILE) -m 'not slow and not soak'
+
+test: lint pytest
+
+pytest: .venv/.dev
+	$(PYTEST) --numprocesses $(WORKERS) $(BY_FILE) --durations 15
 
 soak: .venv/.dev
 	$(BIN)/pytest -m soak --timeout 0
@@ -39,9 +52,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.base: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+	$(PIP) install --quiet --editable .
 	@touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[deep,postgres,dev]'
+	$(PIP) install --quiet --editable '.[deep,postgres,dev]'
 	@touch $@ .venv/.base

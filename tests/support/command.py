@@ -1,19 +1,37 @@
 """The `faultstream` command as a real process."""
 
 import subprocess
-import sys
+import tempfile
 import uuid
 
-FAULTSTREAM = (sys.executable, "-m", "faultstream")
+from tests.support.fork_server import FAULTSTREAM, ForkedCommand, can_fork
+
 RESULT_FILES = ("scores.csv", "alerts.jsonl", "verdict.json")
 
 
-def faultstream(*arguments, exits=0, timeout=280, **options):
+def faultstream(*arguments, exits=0, timeout=280, fork=True, **options):
+    """Run a command to its end, and check its exit code. With `fork=False` it gets a new interpreter."""
     command = [*FAULTSTREAM, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False, **options)
+    if fork and can_fork(command, **options):
+        done = _run_forked(command, timeout, options)
+    else:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     assert done.returncode == exits, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def _run_forked(command, timeout, options):
+    with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+        process = ForkedCommand(command, stdout, stderr, **options)
+        try:
+            process.wait(timeout)
+        finally:
+            process.kill()
+            process.wait()
+        stdout.seek(0)
+        stderr.seek(0)
+        return subprocess.CompletedProcess(command, process.returncode, stdout.read(), stderr.read())
 
 
 def refusal(*arguments, **options):

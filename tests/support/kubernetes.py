@@ -112,7 +112,8 @@ def api_server(folder):
 
 def install_definitions(kubeconfig, paths):
     api = Api(kubeconfig)
-    definitions = [yaml.safe_load(path.read_text()) for path in paths]
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # The Python loader takes seconds over these.
+    definitions = [yaml.load(path.read_text(), loader) for path in paths]
     for definition in definitions:
         api("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
     for spec in (definition["spec"] for definition in definitions):

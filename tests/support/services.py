@@ -16,6 +16,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.support.fork_server import ForkedCommand, can_fork
+
 ROOT = Path(__file__).parents[2]
 _given_ports = set()
 
@@ -32,12 +34,15 @@ def program(name):
 
 
 def free_port():
-    """Never the same twice, since the last one's server may not be listening yet.
+    """Return a port that no other test has been given, since its server may not be listening yet.
 
-    It lies below the ports that the kernel gives to outgoing connections, so none of those can take it.
+    Each parallel worker draws from its own ports. All lie below the ports that the kernel gives to
+    outgoing connections, so none of those can take one.
     """
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
     while True:
-        port = random.SystemRandom().randrange(10_000, 32_000)
+        port = random.SystemRandom().randrange(10_000 + worker, 32_000, workers)
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind(("127.0.0.1", port))
             if port not in _given_ports:
@@ -98,11 +103,18 @@ def listening(port):
 
 
 @contextlib.contextmanager
-def running(command, log, **options):
-    """Run a program for the length of a block, with its output in the file `log`."""
+def running(command, log, *, fork=True, **options):
+    """Run a program for the length of a block, with its output in the file `log`.
+
+    The `faultstream` command starts from the fork server where it can, unless `fork` is false.
+    """
+    command = [str(word) for word in command]
     with Path(log).open("wb") as output:
-        options = {"stdout": output, "stderr": output, "stdin": subprocess.DEVNULL} | options
-        process = subprocess.Popen([str(word) for word in command], **options)
+        if fork and can_fork(command, **options):
+            process = ForkedCommand(command, output, output, **options)
+        else:
+            streams = {"stdout": output, "stderr": output, "stdin": subprocess.DEVNULL}
+            process = subprocess.Popen(command, **streams | options)
         try:
             yield process
         finally:
