@@ -32,6 +32,8 @@ class Registry(Generic[T]):
 
     def canonical(self, name: str) -> str:
         """Return a name as the registry spells it, or raise `InputError` if it is unknown."""
+        if name in self.built_in:  # Listing the entry points reads every installed package's metadata.
+            return name
         known = {_key(each): each for each in self._locations()}
         if _key(name) not in known:
             raise InputError(f"{self.noun} {name!r} is unknown; choose from {', '.join(known.values())}")
@@ -40,7 +42,7 @@ class Registry(Generic[T]):
     def load(self, name: str) -> type[T]:
         """Import the class of this name. A plug-in that cannot be loaded raises `InputError`."""
         name = self.canonical(name)
-        location = self._locations()[name]
+        location = self.built_in.get(name) or self._locations()[name]
         culprit = f"{self.noun} {name!r}: the plug-in {location}"
         try:
             loaded = resolve_name(location)

@@ -4,9 +4,8 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from faultstream.agent.config import parse_config
-from faultstream.agent.decision_server import open_decision_server
 from faultstream.agent.engine import FaultEngine
-from faultstream.agent.proxy import open_proxy
+from faultstream.agent.proxy import open_decision_server, open_proxy
 from faultstream.experiments.plan import Plan
 from faultstream.experiments.spec import AgentTarget
 from faultstream.producers.agent import confidence, tool_calls

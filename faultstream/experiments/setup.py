@@ -77,7 +77,7 @@ class RunSetup:
         telemetry = [each for each in self.producers if isinstance(each, PrometheusProducer | ScrapeProducer)]
         # The load goes first, since many a series is born with the first request.
         await all_of(producer.check() for producer in self.producers if producer not in telemetry)
-        check_selectors(self.plan, Sample.of(await all_of(each.preview() for each in telemetry)))
+        check_selectors(self.plan, Sample.of(await all_of(each.check() for each in telemetry)))
         scraped = {
             port for ports in await all_of(each.scraped_ports() for each in telemetry) for port in ports
         }

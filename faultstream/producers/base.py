@@ -1,21 +1,28 @@
-"""The contract between a live run and whatever feeds it."""
+"""`Producer`, the base class of every source of a live run, and the time grid that all sources share."""
 
 import asyncio
 import itertools
+import logging
 import math
 import time
-from collections.abc import AsyncGenerator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol, Self
+from typing import ClassVar, Self
 
 from msgspec import structs
 
-from faultstream.events import Frame, Source, SourceEvent
+from faultstream.errors import InputError
+from faultstream.events import Frame, InputTopic, Metric, Progress, Source, SourceEvent
+from faultstream.parameters import Parameters
 
+log = logging.getLogger(__name__)
+
+CHECK_TIMEOUT_S = 5.0
+"""How long a trial request before a run may take."""
 MAX_SERIES = 500_000
-"""Of one source, be it a server or a file."""
+"""The most series that one source may have, whether it is a server or a file."""
 MAX_NAME = 2**17
-"""The characters of a series' name with its labels. The longest still fits in a broker's message."""
+"""The most characters in a series' name with its labels, so that the name fits in a Kafka message."""
 NAME_TOO_LONG = f"a series' name and labels are over the limit of {MAX_NAME:,} characters"
 
 
@@ -50,7 +57,7 @@ class AtLeast(float):
 
 @dataclass
 class Sample:
-    """What a source knows of one tick. See `Frame` for the fields."""
+    """A source's values for one tick, by series name. `Frame` explains the other fields."""
 
     values: dict[str, float] = field(default_factory=dict)
     ranges_s: dict[str, float] = field(default_factory=dict)
@@ -58,6 +65,7 @@ class Sample:
 
     @classmethod
     def of(cls, parts: Iterable["Sample"]) -> Self:
+        """Merge several samples of the same tick."""
         whole = cls()
         for part in parts:
             whole.values |= part.values
@@ -67,7 +75,8 @@ class Sample:
         return whole
 
     def frames(self, run: str, source: str, time: float) -> Iterator[Frame]:
-        """
+        """Convert the sample to one frame, or to several if it is too wide for one message.
+
         >>> [frame] = Sample({"a": math.inf, "b": AtLeast(2), "c": math.nan}).frames("run", "scrape", 5)
         >>> frame.values, frame.infinite, frame.at_least
         ([None, 2.0, None], {'a': 1}, ('b',))
@@ -86,19 +95,99 @@ class Sample:
             )
 
 
-class Producer(Protocol):
-    @property
-    def source(self) -> Source: ...
+class Producer(Parameters, kw_only=True):
+    """A source of a live run's events. A subclass declares its parameters as fields, and defines `events`."""
 
-    async def check(self) -> None:
-        """Raise `InputError` within seconds if the producer cannot work as it is set up."""
+    name: str = ""
+    """The source's name in the run. In an experiment file it is the key under `sources`."""
+
+    DEFAULT_NAME: ClassVar[str] = "source"
+    TOPIC: ClassVar[InputTopic] = "metrics"
+    """A source on the topic "load" must report the series of `load.series.LoadTotals`."""
+    METRICS: ClassVar[tuple[Metric, ...]] = ()
+    """Optional declarations of what the series mean, and of which /metrics exports."""
+
+    @property
+    def source(self) -> Source:
+        return Source(self.name or self.DEFAULT_NAME, self.TOPIC, self.METRICS)
+
+    async def check(self) -> Sample | None:
+        """Raise `InputError` within seconds if the producer cannot work as it is set up.
+
+        Return the series that it gives now, if it can tell. Checks and abort conditions are matched to them.
+        """
+        return None
 
     def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
         """Yield events in time order until cancelled, and release everything then.
 
-        Yield each tick's frames, or a `Progress` for a tick that there is nothing to say about. During
-        an outage, log it, yield nothing and keep trying: the run decides when to give a range up.
+        Yield each tick's frames, or a `Progress` for a tick without data. During an outage, log it and keep
+        trying. A producer that can fetch the missed ticks later yields nothing until then.
         """
+        raise NotImplementedError(f"{type(self).__name__} must define events()")
+
+    def describe(self) -> str:
+        """Return, as YAML, any resources that the producer would create. A dry run prints them."""
+        return ""
+
+    async def scraped_ports(self) -> list[int]:
+        """Return the ports from which metrics are read. A connection to one does not count as a client."""
+        return []
+
+
+class PollingProducer(Producer):
+    """A producer that reads current values once a tick. A subclass defines only `poll`."""
+
+    async def poll(self) -> Mapping[str, float]:
+        """Return the values by series name, like `queue_depth{service="carts"}`.
+
+        A call that raises, or takes most of a step, leaves its tick without data.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define poll()")
+
+    async def check(self) -> Sample:
+        return await self._sample(CHECK_TIMEOUT_S)
+
+    def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
+        failing = False
+
+        async def read() -> Sample | None:
+            nonlocal failing
+            try:
+                sample, failing = await self._sample(0.8 * grid.step_s), False
+            except InputError as error:
+                if not failing:
+                    log.warning("%s", error)
+                sample, failing = None, True
+            return sample
+
+        return polled_events(run, self.source.name, grid, read)
+
+    async def _sample(self, timeout_s: float) -> Sample:
+        try:
+            async with asyncio.timeout(timeout_s):
+                return Sample({str(name): float(value) for name, value in (await self.poll()).items()})
+        except Exception as error:  # A plug-in is someone else's code, and may raise anything.
+            cause = self.hide_secrets(f"{type(error).__name__}: {error}").removesuffix(":")
+            raise InputError(f"the source {self.source.name} cannot be read: {cause}") from None
+
+
+async def polled_events(
+    run: str, source: str, grid: TickGrid, read: Callable[[], Awaitable[Sample | None]]
+) -> AsyncGenerator[SourceEvent, None]:
+    """Call `read` at each tick and yield its frames, or a `Progress` if it returns None."""
+    tick = next(grid.ticks())
+    while True:
+        await sleep_until(tick)
+        # Polling shows only the present, so a tick more than half a step ago is skipped.
+        missed = grid.floor(time.time() - grid.step_s / 2)
+        if (sample := await read() if missed < tick else None) is None:
+            tick = max(tick, missed)
+            yield Progress(run=run, source=source, time=tick)
+        else:
+            for frame in sample.frames(run, source, tick):
+                yield frame
+        tick = grid.floor(tick + 1.5 * grid.step_s)
 
 
 async def sleep_until(moment: float) -> None:

@@ -12,12 +12,10 @@ import yaml
 from faultstream.errors import InputError
 from faultstream.injectors.base import NotRemoved, PreparedFault, Report
 from faultstream.injectors.faults import Fault
-from faultstream.injectors.local.children import HolderPipes, open_child
-from faultstream.injectors.local.description import steps
-from faultstream.injectors.local.following import Follower
+from faultstream.injectors.local.children import Follower, HolderPipes, open_child
 from faultstream.injectors.local.kill import kill
 from faultstream.injectors.local.planning import make_plan
-from faultstream.injectors.local.plans import KillPlan, ProxyPlan, WatchedPlan, plan_of
+from faultstream.injectors.local.plans import KillPlan, ProxyPlan, WatchedPlan, plan_of, steps
 from faultstream.injectors.local.process import Process
 from faultstream.injectors.local.proxy.control import open_control, open_proxies, withdraw
 from faultstream.injectors.local.undo import undo

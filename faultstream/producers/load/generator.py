@@ -1,4 +1,4 @@
-"""Our own load generator: GETs at a constant rate, whatever the target does."""
+"""The built-in load generator, which sends GET requests at a constant rate however slow the target is."""
 
 import asyncio
 import contextlib
@@ -14,8 +14,8 @@ import msgspec
 
 from faultstream.clients.http import Endpoint, ReplyTooLarge, Unavailable
 from faultstream.errors import InputError
-from faultstream.events import Frame, Progress, Source, SourceEvent
-from faultstream.producers.base import TickGrid
+from faultstream.events import Frame, Progress, SourceEvent
+from faultstream.producers.base import CHECK_TIMEOUT_S, Producer, TickGrid
 from faultstream.producers.load.generator_loop import LoadPlan, Workload
 from faultstream.producers.load.series import DEFAULT_TIMEOUT_S
 
@@ -24,42 +24,40 @@ log = logging.getLogger(__name__)
 MAX_RATE = 5000
 MAX_IN_FLIGHT = 10_000
 """Enough for 333 requests a second that all hang for 30 s. It leaves local ports for other programs."""
-CHECK_TIMEOUT_S = 5.0
-"""The least that a trial request may take, since it also has to connect."""
 RESTART_DELAY_S = 1.0
 
 _REPORT = msgspec.json.Decoder(Frame | Progress)
 
 
-class LoadGenerator:
+class LoadGenerator(Producer):
     """Requests the URLs in turn, `rate` times a second in all, and reports on every tick.
 
-    The load runs in a child process, so that our own busy moments are not taken for the target's.
+    The load runs in a child process, so that a stall of this process does not count as the target's latency.
     """
 
-    def __init__(
-        self,
-        urls: Sequence[str],
-        rate: float,
-        *,
-        timeout_s: float = DEFAULT_TIMEOUT_S,
-        max_in_flight: int = MAX_IN_FLIGHT,
-        name: str = "load",
-    ) -> None:
-        if not urls:
+    urls: Sequence[str]
+    rate: float
+    timeout_s: float = DEFAULT_TIMEOUT_S
+    max_in_flight: int = MAX_IN_FLIGHT
+
+    DEFAULT_NAME = "load"
+    TOPIC = "load"
+
+    def __post_init__(self) -> None:
+        name = self.source.name
+        if not self.urls:
             raise InputError(f"{name}: there is no URL to put load on")
-        if not 0 < rate <= MAX_RATE:
+        if not 0 < self.rate <= MAX_RATE:
             raise InputError(f"{name}: the rate must be above 0 and at most {MAX_RATE}; use wrk2 for more")
-        if not 0 < timeout_s < math.inf:
+        if not 0 < self.timeout_s < math.inf:
             raise InputError(f"{name}: the timeout must be above 0 and finite")
-        self.source = Source(name, "load")
-        self._endpoints = [Endpoint(url) for url in dict.fromkeys(urls)]
-        absolute = tuple(url if "://" in url else f"http://{url}" for url in map(str.strip, urls))
-        self._workload = Workload(absolute, rate, timeout_s, max_in_flight)
+        self._endpoints = [Endpoint(url) for url in dict.fromkeys(self.urls)]
+        absolute = tuple(url if "://" in url else f"http://{url}" for url in map(str.strip, self.urls))
+        self._workload = Workload(absolute, self.rate, self.timeout_s, self.max_in_flight)
 
     async def check(self) -> None:
         """Request each URL once."""
-        timeout_s = max(CHECK_TIMEOUT_S, self._workload.timeout_s)
+        timeout_s = max(CHECK_TIMEOUT_S, self.timeout_s)  # A trial request also has to connect.
         async with aiohttp.ClientSession() as session:
             problems = await asyncio.gather(*(_problem(each, session, timeout_s) for each in self._endpoints))
         if problem := next(filter(None, problems), None):
@@ -97,13 +95,13 @@ async def _problem(endpoint: Endpoint, session: aiohttp.ClientSession, timeout_s
 
 
 async def _reports(plan: LoadPlan) -> AsyncGenerator[Frame | Progress, None]:
-    """Run the plan in a child, which ends when its standard input closes, as it does however we end."""
+    """Run the plan in a child process. The child exits when its input closes, so it cannot outlive us."""
     child = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "faultstream.producers.load.generator_loop"),
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
-        process_group=0,  # Ctrl-C is for us to act on: a run may want load while it winds down.
+        process_group=0,  # Shield the child from Ctrl-C, since a run needs load while it winds down.
     )
     assert child.stdin
     assert child.stdout

@@ -1,1 +1,1 @@
-"""Frames from PromQL queries."""
+"""Frames from PromQL queries (start at `producer`), and the user's own alerts (`alert_rules`)."""

@@ -1,4 +1,4 @@
-"""What the user's own alerting rules do, read from the ALERTS series that their Prometheus keeps."""
+"""Reports when the user's own alerting rules fire, from the ALERTS series that their Prometheus keeps."""
 
 import itertools
 import logging
@@ -11,14 +11,14 @@ import tenacity
 
 from faultstream.clients.http import ANONYMOUS, Endpoint, HttpAccess, Unavailable
 from faultstream.events import ALERT_RULES, Firing, RuleReading, SourceEvent
-from faultstream.producers.base import TickGrid, sleep_until
+from faultstream.producers.base import CHECK_TIMEOUT_S, Producer, TickGrid, sleep_until
 from faultstream.producers.prometheus.api import PrometheusApi, QueryError, Row, Rule
-from faultstream.producers.prometheus.producer import CHECK_TIMEOUT_S, SETTLE_S
+from faultstream.producers.prometheus.producer import SETTLE_S
 from faultstream.producers.prometheus.queries import Query
 from faultstream.series import NAMING_LABELS, WORKLOAD_LABELS, fold_series, parse_series
 
 OWN_PREFIX = "Faultstream"
-"""Of the rules that faultstream ships, which say nothing of the user's paging."""
+"""The prefix of the rules that faultstream ships. They are ignored, since they are not the user's paging."""
 NO_RULES = "Prometheus has no working alerting rule of yours"
 
 _TICKS_AT_ONCE = 200
@@ -31,26 +31,24 @@ _MAX_TEXT = 100
 log = logging.getLogger(__name__)
 
 
-class AlertRulesProducer:
-    source = ALERT_RULES
+class AlertRulesProducer(Producer):
+    """Yields a `RuleReading` a tick. Rules that cannot be read make paging unknown, and never stop a run."""
 
-    def __init__(
-        self,
-        url: str,
-        access: HttpAccess = ANONYMOUS,
-        other_namespaces: Sequence[str] = (),
-        service_label: str | None = None,
-    ) -> None:
-        """Alerts about `other_namespaces` belong to the runs that go on beside this one."""
-        self._endpoint = Endpoint(url, access)
-        others = f',namespace!~"{"|".join(other_namespaces)}"' if other_namespaces else ""
+    url: str
+    access: HttpAccess = ANONYMOUS
+    other_namespaces: Sequence[str] = ()
+    """Alerts about these namespaces are ignored, since they belong to runs in parallel with this one."""
+    service_label: str | None = None
+
+    DEFAULT_NAME = ALERT_RULES.name
+    TOPIC = ALERT_RULES.topic
+
+    def __post_init__(self) -> None:
+        self._endpoint = Endpoint(self.url, self.access)
+        others = f',namespace!~"{"|".join(self.other_namespaces)}"' if self.other_namespaces else ""
         self._selector = f'ALERTS{{alertstate="firing",alertname!~"{OWN_PREFIX}.*"{others}}}'
-        self._service_label = service_label
         self._rules: list[Rule] = []
         self._listed_at = -math.inf
-
-    async def check(self) -> None:
-        """Never objects: rules that cannot be read make paging unknown, and the rest of a run still holds."""
 
     async def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
         query = self._query(grid.step_s)
@@ -73,14 +71,14 @@ class AlertRulesProducer:
                     )
                     after, before, failing = ticks[-1], None, True
                     continue
-                # What was seen then, and not what is stored now, or an alert stored late would never be new.
+                # Compare with the row as last read, or an alert that was stored late would never be new.
                 before, failing = first if before is None else before, False
                 for tick, row in zip(ticks[1:], rows, strict=True):
                     yield self._reading(run, after, tick, before, row)
                     after, before = tick, row
 
     def _query(self, step_s: float) -> Query:
-        """For each alert that fired within a step, however briefly, the first evaluation at which it did."""
+        """Ask for the time at which each alert first fired within a step, however briefly."""
         step_ms = round(step_s * 1000)
         return Query(
             "alert", f"min_over_time(timestamp({self._selector})[{step_ms}ms:{min(step_ms, 1000)}ms])"
@@ -116,14 +114,14 @@ class AlertRulesProducer:
         )
 
     def _fired(self, before: Row, row: Row) -> Iterator[Firing]:
-        """One for each rule, service and evaluation, though a rule may fire for a thousand pods at once."""
+        """Yield new alerts, one for each rule, service and time, since a rule may fire for many pods."""
         new = sorted((row[alert], self._subject(alert), alert) for alert in row if alert not in before)
         for (moment, _), alerts in itertools.groupby(new, lambda each: each[:2]):
             alert = next(alerts)[2]
             labels = parse_series(alert)[1]
-            telling = ("severity", self._service_label, *NAMING_LABELS)
+            preferred = ("severity", self.service_label, *NAMING_LABELS)
             keys = sorted(
-                labels.keys() - {"alertname", "alertstate"}, key=lambda key: (key not in telling, key)
+                labels.keys() - {"alertname", "alertstate"}, key=lambda key: (key not in preferred, key)
             )
             yield Firing(
                 rule=_rule_of(alert),
@@ -133,13 +131,13 @@ class AlertRulesProducer:
             )
 
     def _subject(self, alert: str) -> list[str]:
-        labels = parse_series(fold_series(alert, self._service_label)[0])[1]
+        labels = parse_series(fold_series(alert, self.service_label)[0])[1]
         return [
             labels.get(key, "") for key in ("alertname", "severity", "service", "caller", *WORKLOAD_LABELS)
         ]
 
     def _for_s(self, labels: Mapping[str, str]) -> float | None:
-        """Rules may share a name, as a warning and a critical one do, and then differ in their labels."""
+        """Return the `for` of an alert's rule. Rules that share a name are told apart by their labels."""
         named = [rule for rule in self._rules if rule.name == labels.get("alertname")]
         fitting = [rule for rule in named if rule.labels.items() <= labels.items()] or named
         durations = {rule.duration for rule in fitting}
@@ -147,7 +145,7 @@ class AlertRulesProducer:
 
 
 def _due(after: float, step_s: float) -> list[float]:
-    """The tick that was read last, and at least one more."""
+    """Return the tick that was read last, and those that are due after it: at least one."""
     count = int((time.time() - SETTLE_S - after) / step_s)
     ticks = TickGrid(after - step_s / 2, step_s).ticks()
     return list(itertools.islice(ticks, 1 + min(max(count, 1), _TICKS_AT_ONCE)))

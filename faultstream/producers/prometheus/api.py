@@ -28,11 +28,11 @@ _REMARKS = ("PromQL info:", "PromQL warning:")
 
 
 class QueryError(Exception):
-    """The server is well, but this query cannot be answered for these ticks."""
+    """The server is healthy, but this query cannot be answered for these ticks."""
 
 
 class PartialAnswer(QueryError):
-    """Some of the stores behind the server did not answer, so a sum over the rest would look calm."""
+    """Some of the stores behind the server did not answer, so a sum over the rest would be too low."""
 
 
 class _Point(Struct, array_like=True, gc=False):
@@ -54,11 +54,13 @@ class _Scalar(Struct):
 
 
 class Rule(Struct):
+    """An alerting or recording rule, as /api/v1/rules lists it."""
+
     name: str
     type: str = "alerting"
     query: str = ""
     duration: float = 0.0
-    """Its `for`, in seconds."""
+    """The rule's `for`, in seconds."""
     labels: dict[str, str] = {}
     health: str = "unknown"
 
@@ -77,7 +79,7 @@ class _Envelope(Struct, Generic[T]):
     error: str = ""
     warnings: list[str] | None = None
     is_partial: bool = field(default=False, name="isPartial")
-    """VictoriaMetrics' way to say so."""
+    """VictoriaMetrics marks a partial answer with this flag, and not with a warning."""
 
     @property
     def omissions(self) -> list[str]:
@@ -86,6 +88,8 @@ class _Envelope(Struct, Generic[T]):
 
 
 class PrometheusApi:
+    """A client for one server. It raises `Unavailable` for an outage, and `QueryError` for a bad query."""
+
     def __init__(self, endpoint: Endpoint, session: aiohttp.ClientSession, timeout_s: float) -> None:
         self._endpoint = endpoint
         self._session = session
@@ -139,7 +143,7 @@ class PrometheusApi:
         return rows
 
     def _name_all(self, query: Query, result: Sequence[_Series]) -> list[str]:
-        """Naming costs most of a step, so the last reply's names are kept, by the bytes of their labels."""
+        """Name each series. Formatting is the main cost of a step, so the last reply's names are cached."""
         known, current, names = self._names.get(query, {}), {}, []
         for series in result:
             labels = bytes(series.metric)

@@ -1,4 +1,4 @@
-"""Frames from PromQL queries, for the past and as time goes.
+"""Frames from PromQL queries, both for past ticks and live.
 
 Polling and backfilling are one loop: it asks, with a range query, for the ticks that are due and not
 yet sent. That is one tick when all is well, and many at the start or after an outage.
@@ -17,59 +17,52 @@ import tenacity
 from faultstream.clients.http import ANONYMOUS, Endpoint, HttpAccess, Unavailable
 from faultstream.durations import format_duration
 from faultstream.errors import InputError
-from faultstream.events import Gap, Source, SourceEvent
-from faultstream.producers.base import MAX_SERIES, Sample, TickGrid, sleep_until
+from faultstream.events import Gap, SourceEvent
+from faultstream.producers.base import CHECK_TIMEOUT_S, MAX_SERIES, Producer, Sample, TickGrid, sleep_until
 from faultstream.producers.prometheus.api import MAX_POINTS, PartialAnswer, PrometheusApi, QueryError, Row
 from faultstream.producers.prometheus.queries import Query
-from faultstream.producers.prometheus.reader import Answers, QueryReader, Stale
+from faultstream.producers.prometheus.reader import Answers, QueryReader
 
 log = logging.getLogger(__name__)
 
 SETTLE_S = 1.0
-"""A sample bears the time its scrape began and is stored when it ends, so a tick is read this late."""
+"""How late a tick is read, since a sample has the time its scrape began but is stored when that ends."""
 MAX_SKEW_S = 5.0
 BATCH_VALUES = 200_000
 """About how many values a backfill holds at once."""
-CHECK_TIMEOUT_S = 5.0
 QUERY_TIMEOUT_S = 30.0
 
 
-class PrometheusProducer:
-    def __init__(
-        self,
-        url: str,
-        queries: Sequence[Query],
-        access: HttpAccess = ANONYMOUS,
-        name: str = "prometheus",
-        *,
-        strict: bool = False,
-    ) -> None:
-        """With `strict`, `check` wants a match for every query that is not optional, and not just one."""
-        self.source = Source(name, "metrics")
-        self._endpoint = Endpoint(url, access)
-        self._queries = tuple(queries)
-        self._strict = strict
+class PrometheusProducer(Producer):
+    """Evaluates named queries at every tick. A stale or partial answer becomes a gap."""
+
+    url: str
+    queries: Sequence[Query]
+    access: HttpAccess = ANONYMOUS
+    strict: bool = False
+    """Whether `check` needs a match for every query that is not optional, and not just for one query."""
+
+    DEFAULT_NAME = "prometheus"
+
+    def __post_init__(self) -> None:
+        self._endpoint = Endpoint(self.url, self.access)
         self._warned: set[tuple[str, str]] = set()
-        names = [query.name for query in queries]
+        names = [query.name for query in self.queries]
         if not names:
             raise InputError(f"{self._endpoint}: there are no queries to ask")
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f'{self._endpoint}: two queries are named "{repeated[0]}"')
 
-    async def check(self) -> None:
-        await self.preview()
-
-    async def preview(self) -> Sample:
-        """What the queries give now."""
+    async def check(self) -> Sample:
         async with aiohttp.ClientSession() as session:
             api = PrometheusApi(self._endpoint, session, CHECK_TIMEOUT_S)
             try:
                 self._check_clock(await api.skew_s())
             except (Unavailable, QueryError) as error:
                 raise InputError(f"{self._endpoint}: {error}") from error
-            found = await asyncio.gather(*(self._try(api, query) for query in self._queries))
-            reader = await QueryReader.open(api, self._queries, mark_bounds=False)
-        answers = dict(zip(self._queries, found, strict=True))
+            found = await asyncio.gather(*(self._try(api, query) for query in self.queries))
+            reader = await QueryReader.open(api, self.queries, mark_bounds=False)
+        answers = dict(zip(self.queries, found, strict=True))
         if bad := [f'query "{q.name}": {a}' for q, a in answers.items() if isinstance(a, Exception)]:
             raise InputError(f"{self._endpoint}: {'; '.join(bad)}")
         rows = {query: row for query, row in answers.items() if isinstance(row, dict)}
@@ -90,12 +83,12 @@ class PrometheusProducer:
         async with aiohttp.ClientSession() as session:
             api = PrometheusApi(self._endpoint, session, QUERY_TIMEOUT_S)
             # Bounds matter only to checks, and cost a second query.
-            reader = await QueryReader.open(api, self._queries, mark_bounds=self._strict)
-            await reader.spare_wide_selectors(api)
+            reader = await QueryReader.open(api, self.queries, mark_bounds=self.strict)
+            await reader.skip_wide_selectors(api)
             batch = _Batch(grid)
             while True:
                 await sleep_until(batch.start + SETTLE_S)
-                answers, width = await self._read_patiently(api, reader, batch), 0
+                answers, width = await self._read_with_retries(api, reader, batch), 0
                 for index, tick in enumerate(answers.ticks):
                     if (sample := self._merge(reader.at(answers, index))) is None:
                         before = grid.floor(tick - grid.step_s / 2)
@@ -107,11 +100,11 @@ class PrometheusProducer:
                 batch.advance(len(answers.ticks), width)
 
     async def _try(self, api: PrometheusApi, query: Query) -> Row | Exception | None:
-        """None for a partial answer, which need not keep a watch from starting."""
+        """Evaluate a query now. Return None for a partial answer, which need not stop a watch starting."""
         try:
             return (await api.rows(query, [time.time()], step_s=1))[0]
         except (QueryError, Unavailable) as error:
-            return None if isinstance(error, PartialAnswer) and not self._strict else error
+            return None if isinstance(error, PartialAnswer) and not self.strict else error
 
     def _check_clock(self, skew_s: float) -> None:
         direction = "ahead of" if skew_s > 0 else "behind"
@@ -131,8 +124,8 @@ class PrometheusProducer:
 
     def _check_matches(self, empty: Sequence[Query]) -> None:
         required = [query for query in empty if not query.optional]
-        nothing_at_all = len(empty) == len(self._queries)
-        if nothing_at_all or (self._strict and required):
+        nothing_at_all = len(empty) == len(self.queries)
+        if nothing_at_all or (self.strict and required):
             names = ", ".join(f'"{query.name}"' for query in (empty if nothing_at_all else required))
             raise InputError(
                 f"{self._endpoint}: nothing matches {names}; check metric names, labels and namespaces, "
@@ -141,9 +134,9 @@ class PrometheusProducer:
         for query in required:
             self._warn_once(query, "matches nothing")
 
-    async def _read_patiently(self, api: PrometheusApi, reader: QueryReader, batch: "_Batch") -> Answers:
+    async def _read_with_retries(self, api: PrometheusApi, reader: QueryReader, batch: "_Batch") -> Answers:
         def note_outage(state: tenacity.RetryCallState) -> None:
-            batch.shrink()  # Its size may be what the server choked on.
+            batch.shrink()  # The size of the batch may be what overloaded the server.
             if state.attempt_number == 1 and state.outcome:
                 log.warning("%s: %s; retrying until it is back", self._endpoint, state.outcome.exception())
 
@@ -166,17 +159,17 @@ class PrometheusProducer:
                 return answers
             batch.shrink()
 
-    def _merge(self, parts: dict[Query, Sample | QueryError | Stale]) -> Sample | None:
-        """None if the server has nothing whole and fresh to say."""
+    def _merge(self, parts: dict[Query, Sample | QueryError | None]) -> Sample | None:
+        """Merge the queries' samples. Return None if staleness or a partial answer has left no value."""
         for query, part in parts.items():
-            if isinstance(part, Stale):
+            if part is None:
                 self._warn_once(query, "is left out where its samples are stale")
             elif isinstance(part, QueryError):
                 self._warn_once(query, "is left out where it fails", f": {part}")
             elif not part.values and not query.optional:
                 self._warn_once(query, "matches nothing")
         sample = Sample.of(part for part in parts.values() if isinstance(part, Sample))
-        is_lost = not sample.values and any(isinstance(p, Stale | PartialAnswer) for p in parts.values())
+        is_lost = not sample.values and any(isinstance(p, PartialAnswer | None) for p in parts.values())
         return None if is_lost else sample
 
     def _warn_once(self, query: Query, problem: str, detail: str = "") -> None:
@@ -206,5 +199,5 @@ class _Batch:
         self._size = max(1, self._size // 4)
 
     def _ticks(self) -> Iterator[float]:
-        # From half a step before, so that rounding cannot skip the first tick.
+        # Start half a step early, so that rounding cannot skip the first tick.
         return TickGrid(self.start - self.step_s / 2, self.step_s).ticks()

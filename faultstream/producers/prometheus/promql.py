@@ -1,12 +1,14 @@
-"""What a PromQL query's text says about its values: how far back they reach, and where they come from.
+"""Analyses and rewrites PromQL text, to learn a query's range, selectors, labels and lower bounds.
 
-It reads tokens and not a grammar, so that it also follows the dialects of Thanos and VictoriaMetrics.
+The module works on tokens, not a grammar, so that it also follows Thanos' and VictoriaMetrics' dialects.
 """
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+
+from faultstream.durations import parse_duration
 
 OVERFLOW = 1e15
 """A result of `with_open_buckets` beyond this comes from a quantile past the last bucket."""
@@ -15,13 +17,12 @@ _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
 _TOKEN = re.compile(
     rf"{_STRING}|#.*|\{{(?:{_STRING}|[^}}])*\}}|\[[^\]]*\]|[A-Za-z_:][\w:.]*|[\d.]+[eE][-+]\d+|[\d.][\w.]*|[=!<>]=|\S"
 )
-_UNITS_S = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "y": 31_536_000}
 _LABEL_LISTS = {"by", "without", "on", "ignoring", "group_left", "group_right"}
 _AGGREGATIONS = {"sum", "avg", "min", "max", "count", "group", "stddev", "stdvar", "quantile"}
 _KEYWORDS = {"and", "or", "unless", "atan2", "bool", "offset", "inf", "nan", *_LABEL_LISTS}
-# Their range is only how far to search for the newest samples.
+# The range of these functions only limits the search for the two newest samples.
 _OF_THE_NEWEST = {"irate", "idelta"}
-# An hour back or more is a reference, like last week's traffic, which no phase of a run can colour.
+# An offset of an hour or more reads a reference, like last week's traffic, which the run cannot affect.
 _REFERENCE_S = 3600
 
 
@@ -39,7 +40,7 @@ _Replace = Callable[[str | _Group, str], str | None]
 
 
 def range_s(promql: str, recorded: Mapping[str, str] = {}) -> float:
-    """How far before its time a value reaches. `recorded` holds the queries of the recording rules.
+    """Return how far back the query looks. `recorded` holds the queries of the recording rules.
 
     >>> range_s('sum(rate(errors{path="[5m]"}[1m30s])) / sum(irate(requests[5m]))')
     90.0
@@ -50,12 +51,13 @@ def range_s(promql: str, recorded: Mapping[str, str] = {}) -> float:
 
 
 def spans_two_samples(promql: str) -> bool:
-    """Whether its values reach back to the sample before the newest."""
+    """Whether the query's values reach back to the sample before the newest."""
     return not _OF_THE_NEWEST.isdisjoint(_tokens(promql))
 
 
 def first_selector(promql: str) -> str | None:
-    """
+    """Return the first series selector that has no offset.
+
     >>> first_selector('sum by (job) (rate(errors {code=~"5.."}[1m])) / 2'), first_selector("time()")
     ('errors{code=~"5.."}', None)
     """
@@ -63,7 +65,7 @@ def first_selector(promql: str) -> str | None:
 
 
 def possible_labels(promql: str) -> set[str] | None:
-    """The only labels that its series can have, or None if it can pass others through.
+    """Return the only labels that the query's series can have, or None if they can have any.
 
     >>> possible_labels("sum by (job) (rate(a[1m])) / sum(b) by (job)"), possible_labels("sum(a) * b")
     ({'job'}, None)
@@ -78,25 +80,25 @@ def possible_labels(promql: str) -> set[str] | None:
     return set(re.findall(r"[\w.]+", " ".join(lists))) if _is_aggregated(_parse(promql)) else None
 
 
-def of_living_series(promql: str) -> str:
-    """The same query, without the rates that irate() goes on repeating for a series that has ended.
+def without_ended_series(promql: str) -> str:
+    """Rewrite a query to drop the rates that irate() goes on repeating for a series that has ended.
 
-    >>> of_living_series("sum(irate(a[5m])) / irate(b[5m] offset 1w)")
+    >>> without_ended_series("sum(irate(a[5m])) / irate(b[5m] offset 1w)")
     'sum((irate(a[5m]) and a)) / irate(b [5m] offset 1w)'
     """
 
-    def living(item: str | _Group, _: str) -> str | None:
+    def rewrite(item: str | _Group, _: str) -> str | None:
         if isinstance(item, _Group) and item.name in _OF_THE_NEWEST and len(item.items) == 2:
             selector, span = item.items
             if isinstance(selector, str) and isinstance(span, str):
                 return f"({item.name}({selector}{span}) and {selector})"
         return None
 
-    return _rewritten(promql, living) or promql
+    return _rewritten(promql, rewrite) or promql
 
 
 def with_open_buckets(promql: str, recorded: Mapping[str, str] = {}) -> str | None:
-    """The same query, but enormous wherever a quantile lies past the last bucket. None if it takes none.
+    """Rewrite a query to be huge where a quantile lies past the last bucket. None if it has no quantile.
 
     Prometheus gives such a quantile as the last finite bound, which looks like any other value.
     """
@@ -184,8 +186,9 @@ def _range_s(items: _Items, recorded: Mapping[str, str], function: str = "") -> 
 
 
 def _seconds(duration: str) -> float:
-    parts = re.findall(r"(\d+(?:\.\d+)?)(ms|[smhdwy]?)", duration)
-    return sum(float(number) * _UNITS_S[unit] for number, unit in parts)
+    """Unlike an experiment file, PromQL has years, and its dialects have forms that are skipped here."""
+    terms = re.findall(r"(\d+(?:\.\d+)?)(ms|[smhdwy]?)", duration)
+    return sum(float(n) * parse_duration("365d" if unit == "y" else f"1{unit}") for n, unit in terms)
 
 
 def _rule_of(selector: str, recorded: Mapping[str, str]) -> tuple[str, Mapping[str, str]]:
@@ -208,7 +211,7 @@ def _is_aggregated(items: _Items) -> bool:
 
 
 def _rewritten(promql: str, replace: _Replace) -> str | None:
-    """None if nothing is replaced."""
+    """Return the query's text after the replacements, or None if there were none."""
     items = _parse(promql)
     text = _text(items, replace)
     return text if text != _text(items) else None

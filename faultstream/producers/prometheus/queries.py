@@ -13,14 +13,15 @@ from faultstream.series import quote
 
 _NAME = re.compile(r"\w[\w:.-]*")
 
-# A living container's sample can be a scrape interval old (up to 60 s in the usual charts), and the
+# A running container's sample can be a scrape interval old (up to 60 s in the usual charts), and the
 # kubelet may have held it for 30 s before that.
 _MAX_SAMPLE_AGE_S = 90
 
 
 class Query(Struct, frozen=True, forbid_unknown_fields=True):
+    """A PromQL query. Its name becomes the metric name of its series."""
+
     name: str
-    """Stands for the metric in the names of the query's series."""
     promql: str
     optional: bool = False
     """Whether it may match nothing, as a count of errors does while all is well."""
@@ -72,10 +73,10 @@ def kubernetes_queries(namespaces: Sequence[str]) -> tuple[Query, ...]:
     # Network series belong to exactly those, so they must not be filtered like this.
     containers = f'{pods},container!="",container!="POD"'
 
-    cpu = _living_rate(f"container_cpu_usage_seconds_total{{{containers}}}")
+    cpu = _recent_rate(f"container_cpu_usage_seconds_total{{{containers}}}")
     memory = f"container_memory_working_set_bytes{{{containers}}}"
-    received = _living_rate(f"container_network_receive_bytes_total{{{pods}}}")
-    sent = _living_rate(f"container_network_transmit_bytes_total{{{pods}}}")
+    received = _recent_rate(f"container_network_receive_bytes_total{{{pods}}}")
+    sent = _recent_rate(f"container_network_transmit_bytes_total{{{pods}}}")
     restarts = f"kube_pod_container_status_restarts_total{{{pods}}}"
     # increase() would extrapolate to fractions of a restart, and outlive a deleted pod.
     recent_restarts = f"{restarts} - min_over_time({restarts}[2m])"
@@ -85,7 +86,7 @@ def kubernetes_queries(namespaces: Sequence[str]) -> tuple[Query, ...]:
     where_measured = partial(Query, optional=True, may_be_unmeasured=True)
     return (
         Query("cpu_cores", _by_pod(cpu, "container")),
-        Query("memory_bytes", _by_pod(f"{memory} and {_living(memory)}", "container")),
+        Query("memory_bytes", _by_pod(f"{memory} and {_is_recent(memory)}", "container")),
         where_measured("network_receive_bytes_per_s", _by_pod(received, "interface")),
         where_measured("network_transmit_bytes_per_s", _by_pod(sent, "interface")),
         where_measured("recent_restarts", _by_pod(recent_restarts, "container")),
@@ -95,14 +96,14 @@ def kubernetes_queries(namespaces: Sequence[str]) -> tuple[Query, ...]:
     )
 
 
-def _living(selector: str) -> str:
-    """cAdvisor stamps its own samples, so Prometheus repeats a dead container's last one for minutes."""
+def _is_recent(selector: str) -> str:
+    """Filter out dead containers, whose last sample Prometheus repeats because cAdvisor timestamps it."""
     return f"(time() - timestamp({selector}) < {_MAX_SAMPLE_AGE_S})"
 
 
-def _living_rate(selector: str) -> str:
+def _recent_rate(selector: str) -> str:
     """irate() needs no tuning to the scrape interval, and unlike rate() does not sag for a new pod."""
-    return f"irate({selector}[5m]) and {_living(selector)}"
+    return f"irate({selector}[5m]) and {_is_recent(selector)}"
 
 
 def _by_pod(expression: str, part: str) -> str:

@@ -1,4 +1,4 @@
-"""A run's queries at some ticks, with all that a check must know besides their values."""
+"""Evaluates queries at a batch of ticks, and marks values that are stale, lower bounds or span a range."""
 
 import contextlib
 import math
@@ -11,41 +11,46 @@ from faultstream.clients.http import Unavailable
 from faultstream.producers.base import AtLeast, Sample
 from faultstream.producers.prometheus import promql
 from faultstream.producers.prometheus.api import PrometheusApi, QueryError, Row, Rule
-from faultstream.producers.prometheus.freshness import Age, Pulse
+from faultstream.producers.prometheus.freshness import FreshnessTracker, SampleAge
 from faultstream.producers.prometheus.queries import Query
 from faultstream.series import quote
 from faultstream.tasks import all_of
 
 _SCRAPES = "up"
-_WIDEST_DATED = 10_000
-
-
-class Stale(Exception):
-    """The server answers from samples that are older than they should be."""
+_MAX_TRACKED_SERIES = 10_000
 
 
 @dataclass(frozen=True)
 class Answers:
+    """The server's replies for a batch of ticks. Each list has one item a tick."""
+
     ticks: Sequence[float]
     step_s: float
     rows: dict[Query, list[Row] | QueryError]
     newest: dict[str, list[float | None]]
-    """By selector."""
+    """The time of the newest sample, by selector."""
+
+
+class _Analysis:
+    """What a query's text shows about its values, and the rewritten forms in which the query is sent."""
+
+    def __init__(self, query: Query, recorded: Mapping[str, str], mark_bounds: bool) -> None:
+        self.range_s = promql.range_s(query.promql, recorded)
+        self.selector = promql.first_selector(query.promql)
+        self.spans_two_samples = promql.spans_two_samples(query.promql)
+        self.sent = promql.without_ended_series(query.promql)
+        self.with_open_buckets = mark_bounds and promql.with_open_buckets(self.sent, recorded)
 
 
 class QueryReader:
+    """Reads a run's queries: `ask` fetches a batch of ticks, and `at` interprets one tick of the batch."""
+
     def __init__(self, queries: Sequence[Query], recorded: Mapping[str, str], mark_bounds: bool) -> None:
-        self._ranges_s = {query: promql.range_s(query.promql, recorded) for query in queries}
-        self._selectors = {query: promql.first_selector(query.promql) for query in queries}
-        self._two_samples = {query for query in queries if promql.spans_two_samples(query.promql)}
-        self._asked = {query: Query(query.name, promql.of_living_series(query.promql)) for query in queries}
-        self._opened = {
-            query: mark_bounds and promql.with_open_buckets(self._asked[query].promql, recorded)
-            for query in queries
-        }
-        self._pulses = {selector: Pulse(selector) for selector in filter(None, self._selectors.values())}
-        if self._pulses:
-            self._pulses[_SCRAPES] = Pulse(_SCRAPES, permanent=True)
+        self._analyses = {query: _Analysis(query, recorded, mark_bounds) for query in queries}
+        selectors = filter(None, (analysis.selector for analysis in self._analyses.values()))
+        self._trackers = {selector: FreshnessTracker(selector) for selector in selectors}
+        if self._trackers:
+            self._trackers[_SCRAPES] = FreshnessTracker(_SCRAPES, permanent=True)
 
     @classmethod
     async def open(cls, api: PrometheusApi, queries: Sequence[Query], mark_bounds: bool) -> Self:
@@ -55,50 +60,50 @@ class QueryReader:
                 recorded[rule.name].append(_with_labels(rule))
         return cls(queries, {name: " or ".join(texts) for name, texts in recorded.items()}, mark_bounds)
 
-    async def spare_wide_selectors(self, api: PrometheusApi) -> None:
-        """Dating a selector's samples costs the server more than the query does. The scrapes will do then."""
+    async def skip_wide_selectors(self, api: PrometheusApi) -> None:
+        """Judge a very wide selector's freshness by `up`, since its timestamps cost more than its query."""
         with contextlib.suppress(Unavailable):
-            widths = dict(
-                zip(self._pulses, await all_of(p.width(api) for p in self._pulses.values()), strict=True)
-            )
+            counts = await all_of(tracker.width(api) for tracker in self._trackers.values())
+            widths = dict(zip(self._trackers, counts, strict=True))
             for selector, width in widths.items():
-                if width > _WIDEST_DATED and widths[_SCRAPES] > 0 and selector != _SCRAPES:
-                    del self._pulses[selector]
+                if width > _MAX_TRACKED_SERIES and widths[_SCRAPES] > 0 and selector != _SCRAPES:
+                    del self._trackers[selector]
 
     async def ask(self, api: PrometheusApi, ticks: Sequence[float], step_s: float) -> Answers:
         # The ages come first: a sample that is stored in between can only make the values fresher.
-        newest = await all_of(pulse.ask(api, ticks, step_s) for pulse in self._pulses.values())
-        rows = await all_of(self._rows(api, query, ticks, step_s) for query in self._ranges_s)
+        newest = await all_of(tracker.ask(api, ticks, step_s) for tracker in self._trackers.values())
+        rows = await all_of(self._rows(api, query, ticks, step_s) for query in self._analyses)
         return Answers(
             ticks,
             step_s,
-            dict(zip(self._ranges_s, rows, strict=True)),
-            dict(zip(self._pulses, newest, strict=True)),
+            dict(zip(self._analyses, rows, strict=True)),
+            dict(zip(self._trackers, newest, strict=True)),
         )
 
-    def at(self, answers: Answers, index: int) -> dict[Query, Sample | QueryError | Stale]:
-        """What each query says of one tick. Call it once for each, in order."""
+    def at(self, answers: Answers, index: int) -> dict[Query, Sample | QueryError | None]:
+        """Return each query's result at a tick, or None if it is stale. Call once a tick, in order."""
         tick = answers.ticks[index]
-        ages = {key: pulse.age(tick, answers.newest[key][index]) for key, pulse in self._pulses.items()}
-        parts: dict[Query, Sample | QueryError | Stale] = {}
+        ages = {key: each.age(tick, answers.newest[key][index]) for key, each in self._trackers.items()}
+        parts: dict[Query, Sample | QueryError | None] = {}
         for query, rows in answers.rows.items():
-            selector = self._selectors[query]
-            # A range can outlast its series, and an optional query may have none. The scrapes tell then.
+            selector = self._analyses[query].selector
+            # A range can outlast its series, and an optional query may have none. Then go by `up`.
             age = ages.get(selector) or ages[_SCRAPES] if selector else None
             if isinstance(rows, QueryError):
                 parts[query] = rows
             elif age and age.is_stale:
-                parts[query] = Stale()
+                parts[query] = None
             else:
                 parts[query] = self.sample(query, rows[index], age, answers.step_s)
         return parts
 
-    def sample(self, query: Query, row: Row, age: Age | None = None, step_s: float = 0) -> Sample:
-        range_s = self._ranges_s[query]
+    def sample(self, query: Query, row: Row, age: SampleAge | None = None, step_s: float = 0) -> Sample:
+        analysis = self._analyses[query]
+        range_s = analysis.range_s
         if age:
             interval_s = age.interval_s or 0
             # A sample that several ticks repeat stands for the step before it, as a fresh one does.
-            before_s = interval_s if query in self._two_samples else step_s * (interval_s > 1.5 * step_s)
+            before_s = interval_s if analysis.spans_two_samples else step_s * (interval_s > 1.5 * step_s)
             range_s = max(range_s, age.seconds + before_s)
         return Sample(
             row,
@@ -109,12 +114,12 @@ class QueryReader:
     async def _rows(
         self, api: PrometheusApi, query: Query, ticks: Sequence[float], step_s: float
     ) -> list[Row] | QueryError:
+        analysis = self._analyses[query]
         try:
-            rows = await api.rows(self._asked[query], ticks, step_s)
-            if opened := self._opened[query]:
-                for row, other in zip(
-                    rows, await api.rows(Query(query.name, opened), ticks, step_s), strict=True
-                ):
+            rows = await api.rows(Query(query.name, analysis.sent), ticks, step_s)
+            if analysis.with_open_buckets:
+                opened = await api.rows(Query(query.name, analysis.with_open_buckets), ticks, step_s)
+                for row, other in zip(rows, opened, strict=True):
                     row |= _lower_bounds(row, other)
         except QueryError as error:
             return error
@@ -122,7 +127,7 @@ class QueryReader:
 
 
 def _with_labels(rule: Rule) -> str:
-    """Rules of one name, as for several quantiles, differ in the labels that they add."""
+    """Return a rule's query with the labels that it adds, which tell rules of the same name apart."""
     text = f"({rule.query})"
     for key, value in rule.labels.items():
         text = f'label_replace({text}, {quote(key)}, {quote(value)}, "", "")'

@@ -1,1 +1,1 @@
-"""Frames from /metrics endpoints."""
+"""Frames from /metrics endpoints: `producer` fetches, `exposition` parses and `rates` derives rates."""

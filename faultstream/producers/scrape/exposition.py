@@ -1,4 +1,4 @@
-"""One service's /metrics pages, read into series that a detector can use."""
+"""Parses a service's /metrics pages, and derives rates, means and quantiles from consecutive pages."""
 
 import math
 import re
@@ -16,7 +16,7 @@ from faultstream.series import format_series
 
 QUANTILES = (0.5, 0.9, 0.99)
 
-# Constants and clocks. A clock only ever leaves its baseline, so it would end in an alert.
+# Constants and clocks are dropped. A clock moves steadily away from its baseline, and would raise an alert.
 _NOISE = re.compile(
     r"(_created|_info|(_start|_boot|_last_gc|^node)_time(_seconds)?|_(uptime|timestamp)(_seconds)?)$"
 )
@@ -34,8 +34,10 @@ class _Key(NamedTuple):
 
 @dataclass
 class MetricsPage:
+    """One parsed page. Summaries and histograms are among its counters."""
+
     gauges: list[tuple[str, Mapping[str, str], float]] = field(default_factory=list)
-    tallies: dict[_Key, CounterReading] = field(default_factory=dict)
+    counters: dict[_Key, CounterReading] = field(default_factory=dict)
     process_start: float | None = None
 
 
@@ -77,7 +79,7 @@ def _add_family(page: MetricsPage, family: Metric) -> None:
             page.gauges.append((sample.name, sample.labels, value))
         elif math.isfinite(value):
             key = _Key("counter", sample.name.removesuffix("_total"), frozenset(sample.labels.items()))
-            page.tallies[key] = CounterReading(value)
+            page.counters[key] = CounterReading(value)
 
 
 def _add_distributions(page: MetricsPage, family: Metric) -> None:
@@ -99,7 +101,7 @@ def _add_distributions(page: MetricsPage, family: Metric) -> None:
         # The last bucket agrees with the others even when the page was written during an update.
         count = buckets[key].get(math.inf, counts.get(key, math.nan))
         if math.isfinite(count):
-            page.tallies[key] = CounterReading(count, sums.get(key, math.nan), buckets[key])
+            page.counters[key] = CounterReading(count, sums.get(key, math.nan), buckets[key])
 
 
 class ServiceSeries:
@@ -115,36 +117,36 @@ class ServiceSeries:
     def __init__(self, service: str, step_s: float) -> None:
         self._service = service
         self._step_s = step_s
-        self._ledger: CounterHistory[_Key] = CounterHistory()
+        self._history: CounterHistory[_Key] = CounterHistory()
         self._process_start: float | None = None
 
     def read(self, page: MetricsPage, now: float) -> Sample:
         found = list(page.gauges)
         ranges_s: dict[str, float] = {}
-        gains = self._ledger.advance(now, page.tallies, restarted=self._note_restart(page))
+        gains = self._history.advance(now, page.counters, restarted=self._note_restart(page))
         for key, (gain, elapsed_s) in gains.items():
             found += (derived := list(_derived(key, gain, elapsed_s)))
-            if elapsed_s > 1.5 * self._step_s:  # The first page after an outage tells of all of it.
+            if elapsed_s > 1.5 * self._step_s:  # The first page after an outage covers the whole outage.
                 ranges_s |= {metric: round(elapsed_s, 3) for metric, _, _ in derived}
-        values = {format_series(metric, self._own(labels)): value for metric, labels, value in found}
+        values = {format_series(metric, self._with_service(labels)): value for metric, labels, value in found}
         return Sample(values, ranges_s)
 
     def _note_restart(self, page: MetricsPage) -> bool:
-        """A busy counter can pass its old value between two scrapes, and so hide that it was reset."""
+        """Detect a restart by the start time, since a busy counter may already be above its old value."""
         before, self._process_start = self._process_start, page.process_start
         if before is None or page.process_start is None:
             return False
-        # Some clients work the start out afresh from the boot time, which wobbles by a second.
+        # Some clients recompute the start from the boot time, which varies by a second.
         return page.process_start - before > 1.5
 
-    def _own(self, labels: Mapping[str, str]) -> dict[str, str]:
-        owned = {key: value for key, value in labels.items() if value}  # An empty label is no label.
-        if "service" in owned:
+    def _with_service(self, labels: Mapping[str, str]) -> dict[str, str]:
+        kept = {key: value for key, value in labels.items() if value}  # An empty label is no label.
+        if "service" in kept:
             exported = "exported_service"
-            while exported in owned:
+            while exported in kept:
                 exported = f"exported_{exported}"
-            owned[exported] = owned["service"]
-        return owned | {"service": self._service}
+            kept[exported] = kept["service"]
+        return kept | {"service": self._service}
 
 
 def _derived(

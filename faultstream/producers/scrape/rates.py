@@ -1,16 +1,27 @@
-"""The arithmetic that turns running totals into what happened in one step."""
+"""Turns cumulative counters into their increase over one step, allowing for resets."""
 
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from faultstream.producers.base import AtLeast
 
 K = TypeVar("K", bound=Hashable)
+Totals = TypeVar("Totals", bound=Any)
 
 REMEMBER_S = 300.0
 """How long a series that left the page is remembered, so that its return is not taken for a burst."""
+
+
+def increase(earlier: Totals, later: Totals) -> Totals:
+    """How much a counter grew, for numbers or arrays. A counter that fell was reset, and grew from zero.
+
+    >>> increase(10, 12), increase(10, 3)
+    (2, 3)
+    """
+    gained: Totals = later - earlier * (later >= earlier)
+    return gained
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,16 +33,12 @@ class CounterReading:
     buckets: Mapping[float, float] = field(default_factory=dict)
 
     def since(self, earlier: "CounterReading") -> "CounterReading":
-        """What was added. If any count fell, all of them began again at zero.
-
-        >>> [CounterReading(count).since(CounterReading(10)).count for count in (12, 3)]
-        [2, 3]
-        """
+        """Return the increase since an earlier reading. If any one count fell, all of them were reset."""
         comparable = self.buckets.keys() == earlier.buckets.keys()
         buckets = {le: n - earlier.buckets[le] for le, n in self.buckets.items()} if comparable else {}
         if self.count < earlier.count or any(n < 0 for n in buckets.values()):
             return self
-        return CounterReading(self.count - earlier.count, self.sum - earlier.sum, buckets)
+        return CounterReading(increase(earlier.count, self.count), self.sum - earlier.sum, buckets)
 
     def mean(self) -> float:
         return self.sum / self.count if self.count > 0 else math.nan
@@ -53,34 +60,34 @@ class CounterReading:
                 start = min(0.0, upper) if math.isnan(lower) else lower
                 return start + (upper - start) * (rank - below) / (count - below)
             lower, below = upper, count
-        return AtLeast(lower)  # It lies above the last finite bound, which is all that is known of it.
+        return AtLeast(lower)  # The quantile lies somewhere above the last finite bound.
 
 
 class CounterHistory(Generic[K]):
-    """One target's tallies from scrape to scrape."""
+    """The latest reading of each of a target's counters, against which the next scrape is compared."""
 
     def __init__(self) -> None:
         self._last: dict[K, tuple[CounterReading, float]] = {}
         self._scraped_at: float | None = None
 
     def advance(
-        self, now: float, tallies: Mapping[K, CounterReading], *, restarted: bool = False
+        self, now: float, counters: Mapping[K, CounterReading], *, restarted: bool = False
     ) -> dict[K, tuple[CounterReading, float]]:
-        """Return what each tally gained, and in how many seconds.
+        """Return what each counter gained, and in how many seconds.
 
-        The first scrape gives nothing, since its totals are of unknown age. A tally that is new in a
+        The first scrape gives nothing, since its totals are of unknown age. A counter that is new in a
         later scrape, as an error counter is at the first error, began at zero since the one before.
         """
         if restarted:
             self._last.clear()
         gains = {}
-        for key, tally in tallies.items():
+        for key, reading in counters.items():
             if key in self._last:
                 earlier, then = self._last[key]
-                gains[key] = tally.since(earlier), now - then
+                gains[key] = reading.since(earlier), now - then
             elif self._scraped_at is not None:
-                gains[key] = tally, now - self._scraped_at
+                gains[key] = reading, now - self._scraped_at
         self._last = {key: last for key, last in self._last.items() if now - last[1] < REMEMBER_S}
-        self._last.update((key, (tally, now)) for key, tally in tallies.items())
+        self._last.update((key, (reading, now)) for key, reading in counters.items())
         self._scraped_at = now
         return gains

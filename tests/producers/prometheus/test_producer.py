@@ -218,7 +218,7 @@ async def test_irate_ends_with_its_series_and_a_repeated_sample_says_how_old_it_
 
 
 async def test_a_wide_query_is_stale_when_the_scrapes_are(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "_WIDEST_DATED", 0)
+    monkeypatch.setattr(reader, "_MAX_TRACKED_SERIES", 0)
     now = int(time.time())
     store_history(
         tmp_path,

@@ -38,6 +38,6 @@ def test_any_text_is_read(words):
     query = "".join(words)
     assert promql.range_s(query) >= 0
     assert promql.first_selector(query) != ""
-    assert promql.of_living_series(query) == query
+    assert promql.without_ended_series(query) == query
     assert "" not in (promql.possible_labels(query) or ())
     assert promql.with_open_buckets(query) != ""

@@ -8,23 +8,17 @@ import math
 import secrets
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import yaml
 
 from faultstream.clients.kubernetes.cluster import JOB, POD, Cluster, ClusterError, ClusterIdentity, Resource
 from faultstream.errors import InputError
-from faultstream.events import Source, SourceEvent
-from faultstream.producers.base import TickGrid
-from faultstream.producers.load.series import DEFAULT_TIMEOUT_S
-from faultstream.producers.load.wrk.account import Accountant
-from faultstream.producers.load.wrk.command import MAX_WAIT_S, OVERRUN_S, WrkCommand
-from faultstream.producers.load.wrk.job_log import Attempt, LogReader
+from faultstream.producers.load.wrk.command import MAX_WAIT_S, OVERRUN_S
+from faultstream.producers.load.wrk.job_log import Attempt, LogReader, Obstacle, job_obstacle, pod_obstacle
 from faultstream.producers.load.wrk.job_manifests import CONTAINER, LINGER_S, JobManifests
-from faultstream.producers.load.wrk.job_status import Obstacle, job_obstacle, pod_obstacle
-from faultstream.producers.load.wrk.outcome import TroubleLog, UnreachableError
-from faultstream.producers.load.wrk.producer import sliced_events
+from faultstream.producers.load.wrk.outcome import Accountant, TroubleLog, UnreachableError
+from faultstream.producers.load.wrk.producer import SlicedWrk
 from faultstream.producers.load.wrk.slices import MAX_SLICE_S, Slice
 
 START_TIMEOUT_S = 120
@@ -45,56 +39,35 @@ class PlacedJob(NamedTuple):
 
 
 Journal = Callable[[PlacedJob], contextlib.AbstractContextManager[object]]
-"""Is entered before a Job is created and left once it is deleted, or with the error that prevented that."""
+"""A context, entered before a Job is created, and left after its deletion or with the deletion's error."""
 
 
-class WrkJobProducer:
-    """Loads a URL from inside the cluster, from the grid's start for `duration_s`."""
+class WrkJobProducer(SlicedWrk):
+    """Puts load on a URL from inside the cluster. A Job needs a deadline, so `duration_s` must be given."""
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        namespace: str,
-        url: str,
-        *,
-        image: str,
-        duration_s: float,
-        program: str = "wrk",
-        rate: float | None = None,
-        timeout_s: float = DEFAULT_TIMEOUT_S,
-        connections: int | None = None,
-        threads: int = 2,
-        script: Path | None = None,
-        env: Mapping[str, str] = {},
-        name: str = "load",
-        journal: Journal = contextlib.nullcontext,
-    ) -> None:
-        self.source = Source(name, "load")
-        self._cluster = cluster
-        self._duration_s = duration_s
-        self._journal = journal
-        command = WrkCommand(
-            url=url,
-            program=program,
-            rate=rate,
-            timeout_s=timeout_s,
-            connections=connections,
-            threads=threads,
-            script=script,
-            env=env,
+    cluster: Cluster
+    namespace: str
+    url: str
+    image: str
+    env: Mapping[str, str] = {}
+    journal: Journal = contextlib.nullcontext
+
+    def __post_init__(self) -> None:
+        command = self._command_for(self.url, self.env)
+        self._manifests = JobManifests(
+            name=_fresh_name(), namespace=self.namespace, image=self.image, command=command
         )
-        self._manifests = JobManifests(name=_fresh_name(), namespace=namespace, image=image, command=command)
 
     def describe(self) -> str:
         """The manifests as YAML, without the Secret's values or the files' text."""
-        return yaml.safe_dump_all(self._manifests.shown(math.ceil(self._duration_s)), sort_keys=False)
+        return yaml.safe_dump_all(self._manifests.shown(math.ceil(self.duration_s)), sort_keys=False)
 
     async def check(self) -> None:
-        """Have the API server try all that a run asks of it. Whether the image works shows only in a run."""
-        cluster, manifests = self._cluster, self._manifests
+        """Try each API call of a run without effect. Only a real run shows whether the image works."""
+        cluster, manifests = self.cluster, self._manifests
         manifests.validate()
         namespace = manifests.namespace
-        await cluster.create(JOB, namespace, manifests.job(math.ceil(self._duration_s)), dry_run=True)
+        await cluster.create(JOB, namespace, manifests.job(math.ceil(self.duration_s)), dry_run=True)
         for kind, part in manifests.parts(()):
             await cluster.create(kind, namespace, part, dry_run=True)
         await cluster.list(POD, namespace, labels=manifests.selector)
@@ -107,13 +80,10 @@ class WrkJobProducer:
             if error.status != 404:
                 raise
 
-    def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
-        return sliced_events(run, self.source, grid, self._duration_s, self._slices)
-
     async def _slices(self, plan: Iterable[tuple[int, int]]) -> AsyncGenerator[Slice, None]:
         if spans := list(plan):
             manifests = dataclasses.replace(self._manifests, name=_fresh_name())
-            job = _Job(self._cluster, manifests, spans, self._journal)
+            job = _Job(self.cluster, manifests, spans, self.journal)
             async with job.running(), contextlib.aclosing(job.slices()) as slices:
                 async for piece in slices:
                     yield piece
@@ -140,7 +110,7 @@ class _Job:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        # Shielded, because a request that is already on its way could otherwise land after the deletion.
+        # The creation is shielded, because a request in flight could otherwise arrive after the deletion.
         creating = asyncio.create_task(self._create())
         try:
             await asyncio.shield(creating)
@@ -149,7 +119,7 @@ class _Job:
             await asyncio.shield(self._delete(after=creating))
 
     async def slices(self) -> AsyncGenerator[Slice, None]:
-        """Raise `InputError` if there can be no first slice, and outlast any trouble after it."""
+        """Yield the slices in the pod's log. A failure before the first raises; later ones are logged."""
         created = time.time()
         while self._reader.reached < self._end and time.time() < self._end + LINGER_S:
             try:
@@ -165,7 +135,7 @@ class _Job:
                 elif found.hopeless or time.time() > min(created + START_TIMEOUT_S, self._end):
                     raise InputError(f"{self._title} cannot start: {found.cause}")
                 else:
-                    # No load so far is not an outage, and the other sources need not wait for us.
+                    # The pod is still starting. An empty slice lets the other sources' windows close.
                     yield Slice(now := time.time(), now)
             except ClusterError as error:
                 if error.status in (401, 403) and not self._has_worked:
@@ -199,7 +169,7 @@ class _Job:
         return pod_obstacle(pod) or pod
 
     async def _follow(self, pod: Resource) -> AsyncGenerator[Attempt, None]:
-        # What is new was printed after the last slice ended. The margin is for the node's clock.
+        # New lines were printed after the last slice ended. The margin allows for the node's clock.
         since_s = math.ceil(time.time() - self._reader.reached) + LINGER_S if self._reader.reached else None
         query = {"container": CONTAINER, "follow": "true", "sinceSeconds": since_s}
         path = _log_path(self._namespace, pod["metadata"]["name"])

@@ -1,4 +1,4 @@
-"""Live load from wrk or wrk2."""
+"""Load from wrk or wrk2. They report only as they exit, so they are run again and again in short slices."""
 
 import asyncio
 import contextlib
@@ -6,75 +6,77 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from pathlib import Path
 
 from faultstream.documents import read_text
 from faultstream.errors import InputError
-from faultstream.events import Source, SourceEvent
-from faultstream.producers.base import TickGrid, sleep_until
+from faultstream.events import SourceEvent
+from faultstream.producers.base import Producer, TickGrid, sleep_until
 from faultstream.producers.load.series import DEFAULT_TIMEOUT_S
-from faultstream.producers.load.wrk.account import Accountant
 from faultstream.producers.load.wrk.command import WrkCommand
-from faultstream.producers.load.wrk.outcome import TroubleLog, UnreachableError
-from faultstream.producers.load.wrk.process import check_program, run_slice
-from faultstream.producers.load.wrk.silence import stalls_on_silence
+from faultstream.producers.load.wrk.outcome import Accountant, TroubleLog, UnreachableError
+from faultstream.producers.load.wrk.process import check_program, run_slice, stalls_on_silence
 from faultstream.producers.load.wrk.slices import Framer, Slice, plan_slices, shorten
 
 log = logging.getLogger(__name__)
 
 
-async def sliced_events(
-    run: str,
-    source: Source,
-    grid: TickGrid,
-    duration_s: float,
-    run_plan: Callable[[Iterable[tuple[int, int]]], AsyncGenerator[Slice, None]],
-) -> AsyncGenerator[SourceEvent, None]:
-    """Plan the slices that are still to come, have them run, and yield an event for every tick."""
-    now, end = time.time(), grid.start + duration_s
-    framer = Framer(run, source.name, grid, end)
-    for event in framer.advance(now):
-        yield event
-    plan = plan_slices(grid, math.ceil(max(now, grid.start)), end)
-    async with contextlib.aclosing(run_plan(plan)) as slices:
-        async for piece in slices:
-            for event in framer.add(piece):
-                await sleep_until(event.time)  # wrk2 can have all its answers before its second is over.
-                yield event
-    while True:
-        await sleep_until(framer.next_tick)
-        for event in framer.advance(framer.next_tick):
+class SlicedWrk(Producer, kw_only=True):
+    """The parameters and the reporting that wrk on this machine and wrk in a Kubernetes Job share."""
+
+    program: str = "wrk"
+    rate: float | None = None
+    timeout_s: float = DEFAULT_TIMEOUT_S
+    connections: int | None = None
+    threads: int = 2
+    script: str | None = None
+    duration_s: float = math.inf
+    """How long the load lasts, from the start of the grid."""
+
+    DEFAULT_NAME = "load"
+    TOPIC = "load"
+
+    async def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
+        now, end = time.time(), grid.start + self.duration_s
+        framer = Framer(run, self.source.name, grid, end)
+        for event in framer.advance(now):
             yield event
+        plan = plan_slices(grid, math.ceil(max(now, grid.start)), end)
+        async with contextlib.aclosing(self._slices(plan)) as slices:
+            async for piece in slices:
+                for event in framer.add(piece):
+                    await sleep_until(event.time)  # wrk2 can have all its answers before its second is over.
+                    yield event
+        while True:
+            await sleep_until(framer.next_tick)
+            for event in framer.advance(framer.next_tick):
+                yield event
 
+    def _slices(self, plan: Iterable[tuple[int, int]]) -> AsyncGenerator[Slice, None]:
+        """Run wrk over each (start, end) of the plan, and yield the results in order."""
+        raise NotImplementedError
 
-class WrkProducer:
-    """Loads a URL, from the grid's start for `duration_s` or without end, and reports on every tick."""
-
-    def __init__(
-        self,
-        url: str,
-        *,
-        program: str = "wrk",
-        rate: float | None = None,
-        timeout_s: float = DEFAULT_TIMEOUT_S,
-        connections: int | None = None,
-        threads: int = 2,
-        script: Path | str | None = None,
-        duration_s: float | None = None,
-        name: str = "load",
-    ) -> None:
-        self.source = Source(name, "load")
-        self._command = WrkCommand(
+    def _command_for(self, url: str, env: Mapping[str, str] = {}) -> WrkCommand:
+        return WrkCommand(
             url=url,
-            program=program,
-            rate=rate,
-            timeout_s=timeout_s,
-            connections=connections,
-            threads=threads,
-            script=Path(script) if script else None,
+            program=self.program,
+            rate=self.rate,
+            timeout_s=self.timeout_s,
+            connections=self.connections,
+            threads=self.threads,
+            script=Path(self.script) if self.script else None,
+            env=env,
         )
-        self._duration_s = math.inf if duration_s is None else duration_s
+
+
+class WrkProducer(SlicedWrk):
+    """Puts load on a URL from this machine, and reports on every tick."""
+
+    url: str
+
+    def __post_init__(self) -> None:
+        self._command = self._command_for(self.url)
         self._trouble = TroubleLog(self._command)
 
     async def check(self) -> None:
@@ -99,14 +101,8 @@ class WrkProducer:
             log.warning("%s stalls on open but silent connections, so each slice opens one", command.target)
             self._command = dataclasses.replace(command, connections=1)
 
-    def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
-        return sliced_events(run, self.source, grid, self._duration_s, self._slices)
-
     async def _slices(self, plan: Iterable[tuple[int, int]]) -> AsyncGenerator[Slice, None]:
-        """Run the plan, and yield its slices in order.
-
-        Each span starts by the clock, so neither a wrk that ends late nor a slow reader pauses the load.
-        """
+        # Each span starts by the clock, so neither a wrk that ends late nor a slow reader pauses the load.
         started: asyncio.Queue[asyncio.Task[list[Slice]] | None] = asyncio.Queue()
         running: set[asyncio.Task[object]] = set()
         accountant = Accountant(self._command)
@@ -114,7 +110,7 @@ class WrkProducer:
         async def start_each() -> None:
             for start, end in shorten(plan, self._command.slice_s):
                 await sleep_until(start)
-                task = asyncio.create_task(self._fill(start, end, accountant))
+                task = asyncio.create_task(self._run_span(start, end, accountant))
                 running.add(task)
                 task.add_done_callback(running.discard)
                 started.put_nowait(task)
@@ -123,7 +119,7 @@ class WrkProducer:
         running.add(asyncio.create_task(start_each()))
         try:
             while span := await started.get():
-                # Shielded, so that it is cancelled only once and gets to wait for its process.
+                # The task is shielded, so that it is cancelled only once and can wait for its process.
                 for piece in await asyncio.shield(span):
                     yield piece
         finally:
@@ -131,7 +127,7 @@ class WrkProducer:
                 task.cancel()
             await asyncio.wait(running)
 
-    async def _fill(self, start: int, end: int, accountant: Accountant) -> list[Slice]:
+    async def _run_span(self, start: int, end: int, accountant: Accountant) -> list[Slice]:
         """Load the target over one span. While it is unreachable, try again once a second."""
         slices = []
         # A late start, as after a suspend, shortens the slice and leaves its end on the grid.

@@ -1,0 +1,45 @@
+"""The typed record of a source's or an injector's parameters, and the secrets that it may hold."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from faultstream.redaction import Secrets, looks_random, names_a_secret, secrets_in
+
+
+class Parameters(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
+    """An object whose annotated fields are its keys in an experiment file. It may keep other state too.
+
+    A parameter is secret if its name says so, like `token` or `api_key`. So is the password in a URL.
+    """
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"  # The default would show secrets.
+
+    def secret_values(self) -> list[str]:
+        return list(secret_values(msgspec.to_builtins(self, enc_hook=str)))
+
+    def hide_secrets(self, text: object) -> str:
+        """Make a message safe to log or record, and put it on one line."""
+        return " ".join(Secrets(self.secret_values()).hide(str(text)).split())
+
+    def leaks_secret(self, text: str) -> bool:
+        """Whether text holds one of the secrets. A plain word like "postgres" may be there by coincidence."""
+        marked = set(secrets_in(text))
+        return any(each in marked or (looks_random(each) and each in text) for each in self.secret_values())
+
+
+def secret_values(document: object, is_secret: bool = False) -> Iterator[str]:
+    """Yield the secrets at any depth of a parsed document.
+
+    >>> list(secret_values({"url": "redis://:hunter2@db", "auth": {"pin": 1234}, "token_file": "/run/t"}))
+    ['hunter2', '1234']
+    """
+    if isinstance(document, dict):
+        for key, value in document.items():
+            yield from secret_values(value, is_secret or names_a_secret(str(key)))
+    elif isinstance(document, list | tuple):
+        for value in document:
+            yield from secret_values(value, is_secret)
+    elif document and not isinstance(document, bool):
+        yield from [str(document)] if is_secret else secrets_in(str(document))
