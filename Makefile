@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest
 BY_FILE := --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo lint quick test pytest soak kafka grafana up down
+.PHONY: install demo lint quick test pytest soak docs kafka grafana up down
 
 install: .venv/.base
 
@@ -34,6 +34,9 @@ pytest: .venv/.dev
 
 soak: .venv/.dev
 	$(BIN)/pytest -m soak --timeout 0
+
+docs: .venv/.dev
+	$(BIN)/python docs/generate_commands.py
 
 kafka:
 	deploy/kafka/kafka.sh

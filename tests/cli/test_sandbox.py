@@ -18,8 +18,8 @@ COMMAND = (sys.executable, "-c", "from faultstream.cli.sandbox import sandbox; s
 
 
 def six_free_ports():
-    """Below the range that the kernel hands out by itself."""
-    for first in range(21000, 22000, 6):
+    """Above those of `free_port`, and below those that the kernel hands out by itself."""
+    for first in range(32100, 32700, 6):
         with contextlib.suppress(OSError), contextlib.ExitStack() as held:
             for port in range(first, first + 6):
                 held.enter_context(socket.create_server(("127.0.0.1", port)))

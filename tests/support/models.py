@@ -11,10 +11,8 @@ from botocore.stub import Stubber
 
 from faultstream.clients.models import model as model_module
 from faultstream.clients.models.bedrock import Bedrock, new_client
-from faultstream.clients.models.budget import CallBudget
-from faultstream.clients.models.model import Model
+from faultstream.clients.models.model import CallBudget, Model, Transcript
 from faultstream.clients.models.names import ModelName
-from faultstream.clients.models.transcript import Transcript
 from tests.support.services import free_port
 
 AWS_SECRET = "dummy-s3cret"
