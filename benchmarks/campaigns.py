@@ -23,11 +23,10 @@ import numpy as np
 
 from faultstream.campaigns.folder import CampaignFolder, read_outcomes
 from faultstream.campaigns.records import Outcome, Weakness
-from faultstream.campaigns.simulation import rehearse
 from faultstream.campaigns.space import Space, load_space
 from faultstream.campaigns.strategies import STRATEGIES
-from faultstream.campaigns.strategies.adaptive import Adaptive, Beliefs
-from faultstream.campaigns.strategies.base import Brief, Strategy
+from faultstream.campaigns.strategies.adaptive import Adaptive, Priors
+from faultstream.campaigns.strategies.base import Strategy, StrategyContext, simulate
 from faultstream.detectors.base import Floats
 from faultstream.runs.statistics import area
 
@@ -35,17 +34,17 @@ ROOT = Path(__file__).parents[1]
 CACHE = ROOT / ".cache/campaigns"
 SPACES = {
     "example": ROOT / "examples/sandbox/campaign.yaml",
-    "held-out": ROOT / "benchmarks/campaign-held-out.yaml",
+    "stored-out": ROOT / "benchmarks/campaign-stored-out.yaml",
 }
 CAMPAIGNS = 200
 
 _RESAMPLES = 2000
 _ALREADY_BROKEN_RPS = 48
 # With no variance to explain, a verdict says only what has been found already.
-_NOT_LEARNING = Beliefs(template=0, kind=0, category=0, target=0, across_signals=1, optimism=0)
-_CONTENDERS: dict[str, Callable[[Brief], Strategy]] = {
+_NOT_LEARNING = Priors(template=0, kind=0, category=0, target=0, across_signals=1, optimism=0)
+_CONTENDERS: dict[str, Callable[[StrategyContext], Strategy]] = {
     **{name: STRATEGIES[name] for name in ("random", "coverage", "adaptive")},
-    "adaptive, not learning": partial(Adaptive, beliefs=_NOT_LEARNING),
+    "adaptive, not learning": partial(Adaptive, priors=_NOT_LEARNING),
 }
 
 
@@ -59,8 +58,8 @@ class Truth:
 def measure(name: str, cache: Path) -> Truth:
     """A campaign whose budget is the whole space measures it, and resumes where it was cut off."""
     space, out = load_space(SPACES[name]), cache / name
-    heading, size = CampaignFolder(out).heading(), len(space.candidates)
-    if not heading or heading.digest != space.digest or len(read_outcomes(out)) < size:
+    manifest, size = CampaignFolder(out).manifest(), len(space.candidates)
+    if not manifest or manifest.digest != space.digest or len(read_outcomes(out)) < size:
         flags = ["--strategy", "random", "--seed", "0", "--budget", str(size), "--out", str(out)]
         command = [sys.executable, "-m", "faultstream", "campaign", str(space.path), *flags]
         subprocess.run(command, stdout=sys.stderr, check=True)
@@ -84,12 +83,12 @@ def published(path: Path) -> Truth:
     return Truth(dataclasses.replace(space, candidates=candidates, signals=("throughput",)), weaknesses)
 
 
-async def draw(truth: Truth, make: Callable[[Brief], Strategy]) -> Floats:
+async def draw(truth: Truth, make: Callable[[StrategyContext], Strategy]) -> Floats:
     """Return a discovery curve for each seed."""
     space, curves = truth.space, []
     for seed in range(1, CAMPAIGNS + 1):
-        strategy = make(Brief(space=space, seed=seed, budget=space.budget))
-        outcomes = await rehearse(space, strategy, space.budget, lambda each: truth.weaknesses[each.id])
+        strategy = make(StrategyContext(space=space, seed=seed, budget=space.budget))
+        outcomes = await simulate(space, strategy, space.budget, lambda each: truth.weaknesses[each.id])
         curves.append(_curve(outcomes))
     return np.array(curves, float)
 

@@ -12,13 +12,12 @@ from faultstream.agent_bench.judging.rates import RatesSummary, summarise
 from faultstream.agent_bench.judging.records import VERSION, JudgedRun
 from faultstream.agent_bench.page import render
 from faultstream.claim import Claim
-from faultstream.codec import json_bytes
 from faultstream.errors import InputError
 from faultstream.runs.out_folder import latest_results, under, write_report
 from faultstream.runs.own_files import AGENT_LOG, is_ours
 from faultstream.streams.runner import slug
 from faultstream.versioned import read_record, write_record
-from faultstream.writing import writing
+from faultstream.writing import json_bytes, writing
 
 _REPORTS = ("summary.json", "report.html")
 _RUN = ("run.json", "stdout.txt", "stderr.txt", "transcript.jsonl", AGENT_LOG)

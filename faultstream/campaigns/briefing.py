@@ -1,10 +1,9 @@
-"""What every prompt says about the system under test."""
+"""Describes the system under test to a language model, for the llm strategy and for hypotheses."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
-from faultstream.campaigns.signals import ABORT, RECOVERY
-from faultstream.campaigns.space import Space
+from faultstream.campaigns.space import ABORT, RECOVERY, Space
 from faultstream.durations import format_duration
 from faultstream.events import Check
 

@@ -1,33 +1,38 @@
-"""A campaign's folder, which is all of its state.
+"""Reads and writes a campaign's folder, which holds all the state that is needed to resume it.
 
-An injection's files come in this order, each in one step: choice.json, the run's own, outcome.json.
+Each injection has a numbered subfolder, written in this order: choice.json, the run's files, outcome.json.
 """
 
 from pathlib import Path
 
 from faultstream.campaigns.records import VERSION, CampaignManifest, Choice, Outcome
 from faultstream.claim import Claim
-from faultstream.codec import json_bytes
 from faultstream.errors import InputError
 from faultstream.runs.out_folder import latest_results, under, write_report
 from faultstream.runs.own_files import AGENT_LOG, LIVE_RUN, is_ours, run_files
 from faultstream.versioned import read_record, write_record
-from faultstream.writing import replace_file, writing
+from faultstream.writing import json_bytes, replace_file, writing
+
+EXPERIMENT = "experiment.yaml"
+TRANSCRIPT = "transcript.jsonl"
 
 _TOP = ("campaign.json", "summary.json", "report.html")
-_INJECTION = ("choice.json", "experiment.yaml", "outcome.json")
-_TRANSCRIPT = "transcript.jsonl"
+_INJECTION = ("choice.json", EXPERIMENT, "outcome.json")
 
 
 class CampaignFolder:
+    """The files of one campaign. A caller that writes must hold the claim on the folder."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def run(self, number: int) -> Path:
         return self.path / f"{number:02d}"
 
-    def heading(self) -> CampaignManifest | None:
+    def manifest(self) -> CampaignManifest | None:
         return read_record(self.path / "campaign.json", CampaignManifest, VERSION)
+
+    heading = manifest
 
     def choice(self, number: int) -> Choice | None:
         return read_record(self.run(number) / "choice.json", Choice, VERSION)
@@ -44,46 +49,46 @@ class CampaignFolder:
     def add_outcome(self, outcome: Outcome) -> None:
         write_record(self.run(outcome.number) / "outcome.json", outcome)
 
-    def add_file(self, number: int, name: str, text: str) -> None:
-        with writing(path := self.run(number) / name):
+    def add_experiment(self, number: int, text: str) -> None:
+        with writing(path := self.run(number) / EXPERIMENT):
             replace_file(path, text.encode())
 
     def add_report(self, summary: object, page: str) -> None:
         write_report(self.path / "summary.json", json_bytes(summary))
         write_report(self.path / "report.html", page.encode(errors="replace"))
 
-    def begin(self, heading: CampaignManifest) -> None:
-        """Begin or resume a campaign in a claimed folder. One that has spent this budget starts over."""
-        claim, asks_a_model = Claim(self.path, is_ours), heading.strategy.startswith("llm")
-        claim.require([*_TOP, _TRANSCRIPT] if asks_a_model else _TOP)
-        if (held := self.heading()) and (objection := self._objection(held, heading)):
-            raise InputError(f"{self.path}: {objection}")
-        spent = len(self.outcomes()) if held else 0
-        resuming = held is not None and spent < heading.budget
-        coming = [self.run(number + 1) for number in range(spent if resuming else 0, heading.budget)]
+    def begin(self, manifest: CampaignManifest) -> None:
+        """Start or resume a campaign. One that has already spent this budget is set aside and starts over."""
+        claim, asks_a_model = Claim(self.path, is_ours), manifest.strategy.startswith("llm")
+        claim.require([*_TOP, TRANSCRIPT] if asks_a_model else _TOP)
+        if (stored := self.manifest()) and (conflict := self._conflict(stored, manifest)):
+            raise InputError(f"{self.path}: {conflict}")
+        spent = len(self.outcomes()) if stored else 0
+        resuming = stored is not None and spent < manifest.budget
+        coming = [self.run(number + 1) for number in range(spent if resuming else 0, manifest.budget)]
         for folder in coming:
             claim.require(under(folder.name, (*_INJECTION, *LIVE_RUN, AGENT_LOG)))
         if not resuming:
             earlier = latest_results(claim)
             for folder in [*coming, self.run(spent + 1)]:
                 earlier += claim.ours(under(folder.name, (*_INJECTION, *run_files(folder))))
-            earlier += claim.ours(["campaign.json", _TRANSCRIPT] if asks_a_model else ["campaign.json"])
+            earlier += claim.ours(["campaign.json", TRANSCRIPT] if asks_a_model else ["campaign.json"])
             claim.set_aside(earlier)
-        write_record(self.path / "campaign.json", heading)
+        write_record(self.path / "campaign.json", manifest)
 
-    def _objection(self, held: CampaignManifest, heading: CampaignManifest) -> str | None:
-        if held.digest != heading.digest:
+    def _conflict(self, stored: CampaignManifest, manifest: CampaignManifest) -> str | None:
+        if stored.digest != manifest.digest:
             return "holds a campaign of another file, or of another version of it; choose another --out"
-        if (held.strategy, held.seed) != (heading.strategy, heading.seed):
-            return f"holds a campaign by {held.strategy} with seed {held.seed}; choose another --out"
-        if (spent := len(self.outcomes())) > heading.budget:
-            return f"holds {spent} injections, which is more than a budget of {heading.budget}"
+        if (stored.strategy, stored.seed) != (manifest.strategy, manifest.seed):
+            return f"holds a campaign by {stored.strategy} with seed {stored.seed}; choose another --out"
+        if (spent := len(self.outcomes())) > manifest.budget:
+            return f"holds {spent} injections, which is more than a budget of {manifest.budget}"
         return None
 
 
 def read_outcomes(path: Path) -> list[Outcome]:
-    """The finished injections of the campaign in a folder, in order."""
+    """Return the finished injections of the campaign in a folder, in order."""
     folder = CampaignFolder(path)
-    if folder.heading() is None:
+    if folder.manifest() is None:
         raise InputError(f"{path}: has no campaign.json; give a folder that `faultstream campaign` wrote")
     return folder.outcomes()

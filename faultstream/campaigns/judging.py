@@ -1,35 +1,30 @@
-"""From a run's folder to an injection's outcome. It reads only files, so a crash changes no answer."""
+"""Finds the weaknesses that an injection showed. It reads only the run's files, so it works after a crash."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
-from faultstream.campaigns.records import Outcome, Served, Weakness
-from faultstream.campaigns.signals import ABORT, RECOVERY
-from faultstream.campaigns.space import Candidate
+from faultstream.campaigns.records import Candidate, Outcome, Weakness
+from faultstream.campaigns.space import ABORT, RECOVERY
 from faultstream.events import FaultEvent, Frame, Phase, Stopped, Verdict
-from faultstream.offline.study.figures_corrected import served
-from faultstream.offline.study.measuring import measure_one
-from faultstream.offline.study.own_runs import study_run
 from faultstream.reports.summary import write_summary
 from faultstream.runs.finished import read_run
+from faultstream.runs.phase_means import load_means, summarise_recording
 from faultstream.runs.playback import Overrides, from_recording, play
 from faultstream.runs.recording import Recording, is_recording
 from faultstream.streams.runners import open_runner
 
-_RECOVERED_IN_TIME = "recovered within "
-
 
 @dataclass(frozen=True)
 class RunProgress:
-    """How far a run got."""
+    """How far a run got, according to its recording."""
 
     attempted: bool = False
-    """Whether it came as far as its fault."""
+    """Whether the run requested its fault."""
     injected: bool = False
-    """Whether the fault landed, and ended when it should or by an abort condition."""
+    """Whether the fault took effect, and then ended on time or by an abort condition."""
     unfinished: frozenset[str] = frozenset()
-    """The phases after the fault that it did not see through."""
+    """The phases after the fault that the run did not complete."""
     stop: Stopped | None = None
 
 
@@ -60,7 +55,7 @@ def progress_of(folder: Path) -> RunProgress:
 
 
 async def complete_files(folder: Path) -> None:
-    """Give a run that was killed its results and report, from its recording."""
+    """Write the results and report of a run that was killed, by replaying its recording."""
     recording = Recording(folder / "recording")
     async with open_runner(None) as runner:
         result = await play(from_recording(recording, recording.started.name), folder, Overrides(), runner)
@@ -68,42 +63,42 @@ async def complete_files(folder: Path) -> None:
 
 
 async def judge(folder: Path, number: int, candidate: Candidate) -> Outcome:
-    verdict, course = read_run(folder).verdict, progress_of(folder)
+    verdict, progress = read_run(folder).verdict, progress_of(folder)
     if not any(fault.landed for fault in verdict.faults):
         why = next((fault.detail for fault in verdict.faults if fault.detail), "the fault never took effect")
         return Outcome(number=number, candidate=candidate, state="not_landed", doubts=(why,))
-    measured = await measure_one(study_run(Recording(folder / "recording")))
-    evidence, doubts = read_signals(verdict, course)
+    summary = await summarise_recording(Recording(folder / "recording"))
+    evidence, doubts = read_signals(verdict, progress)
     return Outcome(
         number=number,
         candidate=candidate,
         weaknesses=tuple(Weakness(signal, candidate.target) for signal in evidence),
         evidence=evidence,
         doubts=doubts,
-        baseline=Served(**asdict(served(measured, "baseline"))),
-        fault=Served(**asdict(served(measured, "fault"))),
+        baseline=load_means(summary, "baseline"),
+        fault=load_means(summary, "fault"),
     )
 
 
-def read_signals(verdict: Verdict, course: RunProgress) -> tuple[dict[str, str], tuple[str, ...]]:
+def read_signals(verdict: Verdict, progress: RunProgress) -> tuple[dict[str, str], tuple[str, ...]]:
     """Return the signals that fired, with what was measured, and why others could not be judged."""
     evidence: dict[str, str] = {}
     doubts: dict[str, str] = {}
-    for signal, outcome, detail in _readings(verdict, course):
+    for signal, outcome, detail in _signal_results(verdict, progress):
         if outcome != "pass":
             (evidence if outcome == "fail" else doubts).setdefault(signal, detail)
     return evidence, tuple(f"{signal}: {why}" for signal, why in doubts.items() if signal not in evidence)
 
 
-def _readings(verdict: Verdict, course: RunProgress) -> Iterator[tuple[str, str, str]]:
+def _signal_results(verdict: Verdict, progress: RunProgress) -> Iterator[tuple[str, str, str]]:
     for check in verdict.checks:
-        if check.during in ("warmup", "baseline"):  # What precedes a fault is not its doing.
+        if check.during in ("warmup", "baseline"):  # The fault cannot have caused these results.
             continue
         signal, phase = check.name, check.during
-        if not check.series and check.name.startswith(_RECOVERED_IN_TIME):
-            # A recovery that was seen stands, but one that was not may only have been cut off.
+        if check.kind == "recovered":
+            # If no recovery was seen, the run may simply have ended before the recovery phase did.
             signal, phase = RECOVERY, "recovery" if check.value is None else phase
-        if phase in course.unfinished:
+        if phase in progress.unfinished:
             yield signal, "inconclusive", f"the run did not see its {phase} phase through"
         elif check.series and check.series in check.detail:
             yield signal, check.outcome, check.detail
@@ -112,5 +107,5 @@ def _readings(verdict: Verdict, course: RunProgress) -> Iterator[tuple[str, str,
     for fault in verdict.faults:
         if fault.exercised is False:
             yield "exercised", "inconclusive", fault.exercise
-    if stop := course.stop:
+    if stop := progress.stop:
         yield ABORT if stop.outcome == "fail" else "stopped", stop.outcome, stop.reason

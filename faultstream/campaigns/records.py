@@ -1,14 +1,16 @@
-"""What a campaign keeps. Fields may be added with defaults; any other change needs a new `VERSION`."""
+"""A campaign's stored records. Fields may be added with defaults; any other change needs a new `VERSION`."""
 
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from faultstream.runs.phase_means import LoadMeans
+
 VERSION = 1
 
 
 class CampaignManifest(Struct, frozen=True, kw_only=True):
-    """Which campaign a folder holds."""
+    """Identifies the campaign that a folder holds, so that only the same campaign can resume there."""
 
     version: int = VERSION
     name: str
@@ -19,7 +21,7 @@ class CampaignManifest(Struct, frozen=True, kw_only=True):
 
 
 class Candidate(Struct, frozen=True, kw_only=True):
-    """One template on one target."""
+    """A fault that a campaign may inject: one template applied to one target."""
 
     id: str
     """C01, C02 and so on, in the file's order."""
@@ -28,19 +30,18 @@ class Candidate(Struct, frozen=True, kw_only=True):
     target: str
     description: str
     fault: dict[str, Any]
-    """As it stands in an experiment's `faults`."""
+    """The fault as it is written in an experiment's `faults`."""
 
 
 class Choice(Struct, frozen=True, kw_only=True):
-    """A strategy's pick. It is stored before it is acted on."""
+    """A strategy's choice of an untried candidate, by id. The choice is stored before it is injected."""
 
     version: int = VERSION
     candidate: str
-    """The id of an untried one."""
     rationale: str
     attempts: int = 1
     fell_back: bool = False
-    """Whether the strategy failed, and chance decided instead."""
+    """Whether the strategy failed, so that the candidate was drawn at random."""
 
 
 class Weakness(Struct, frozen=True, order=True):
@@ -50,30 +51,18 @@ class Weakness(Struct, frozen=True, order=True):
     service: str
 
 
-class Served(Struct, frozen=True, kw_only=True):
-    """What the load's clients got in one phase. None is for what was not measured."""
-
-    throughput_rps: float | None = None
-    """Responses of any status."""
-    goodput_rps: float | None = None
-    """Responses that were not errors."""
-    failed_share: float | None = None
-    p99_ms: float | None = None
-
-
 class Outcome(Struct, frozen=True, kw_only=True):
-    """What became of one injection."""
+    """The result of one injection. `number` is its position in the campaign, from 1."""
 
     version: int = VERSION
     number: int
-    """Its place in the campaign, from 1."""
     candidate: Candidate
     state: Literal["judged", "not_landed"] = "judged"
     weaknesses: tuple[Weakness, ...] = ()
-    """All that it showed, whether or not an earlier injection had."""
+    """Every weakness that the injection showed, including those found earlier."""
     evidence: dict[str, str] = {}
-    """By signal, what was measured."""
+    """What was measured, for each signal that fired."""
     doubts: tuple[str, ...] = ()
-    """What could not be judged, so that there may be more weaknesses."""
-    baseline: Served = Served()
-    fault: Served = Served()
+    """The signals that could not be judged, and why. Each may hide another weakness."""
+    baseline: LoadMeans = LoadMeans()
+    fault: LoadMeans = LoadMeans()

@@ -1,10 +1,9 @@
-"""What a campaign's folder adds up to, written to its summary.json and report.html."""
+"""Summarises a campaign's outcomes, and writes its summary.json and report.html."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from faultstream.campaigns import reproduction
-from faultstream.campaigns.folder import CampaignFolder
+from faultstream.campaigns.folder import EXPERIMENT, CampaignFolder
 from faultstream.campaigns.records import VERSION, CampaignManifest, Choice, Outcome, Weakness
 from faultstream.reports.templating import page_environment
 from faultstream.runs.statistics import area
@@ -13,14 +12,16 @@ from faultstream.runs.wording import count, number
 
 @dataclass(frozen=True)
 class InjectionRow:
+    """One injection in a report, with the weaknesses that it was the first to show."""
+
     outcome: Outcome
     choice: Choice | None
     new: tuple[Weakness, ...]
     known: int
-    """How many weaknesses had been found once it was judged."""
+    """How many weaknesses had been found up to and including this injection."""
 
     @property
-    def in_place_of_signals(self) -> str:
+    def no_signals_text(self) -> str:
         if self.outcome.state == "not_landed":
             return "never took effect"
         return "none for certain" if self.outcome.doubts else "none"
@@ -28,12 +29,17 @@ class InjectionRow:
 
 @dataclass(frozen=True)
 class CampaignReport:
-    heading: CampaignManifest
+    """A campaign's results so far, for the terminal and the HTML page."""
+
+    folder: CampaignFolder
+    manifest: CampaignManifest
     injections: Sequence[InjectionRow]
+    halted: str | None = None
+    """Why the campaign stopped with budget left, if it did."""
 
     @property
     def weaknesses(self) -> dict[Weakness, Outcome]:
-        """Each with the injection that first showed it, in order of discovery."""
+        """Each weakness with the injection that first showed it, in order of discovery."""
         return {weakness: each.outcome for each in self.injections for weakness in each.new}
 
     @property
@@ -50,14 +56,14 @@ class CampaignReport:
 
     @property
     def conclusive(self) -> bool:
-        """Whether the budget is spent, and to some purpose: a run with only doubts proves nothing."""
+        """Whether the budget is spent, and at least one injection gave a definite result."""
         outcomes = (each.outcome for each in self.injections if each.outcome.state == "judged")
         told = any(outcome.weaknesses or not outcome.doubts for outcome in outcomes)
-        return told and len(self.injections) == self.heading.budget
+        return told and len(self.injections) == self.manifest.budget
 
     @property
     def headline(self) -> str:
-        found, spent, budget = len(self.weaknesses), len(self.injections), self.heading.budget
+        found, spent, budget = len(self.weaknesses), len(self.injections), self.manifest.budget
         of_budget = f"{spent} of " if spent < budget else ""
         return f"{found} weakness{'es' * (found != 1)} in {of_budget}{count(budget, 'injection')}"
 
@@ -73,23 +79,19 @@ class CampaignReport:
                 yield f"Injection {outcome.number} ({outcome.candidate.id}) {what}: {doubts}"
 
 
-def read_report(folder: CampaignFolder, heading: CampaignManifest) -> CampaignReport:
+def write_report(folder: CampaignFolder, manifest: CampaignManifest) -> CampaignReport:
     known: set[Weakness] = set()
     injections = []
     for outcome in folder.outcomes():
         new = tuple(weakness for weakness in outcome.weaknesses if weakness not in known)
         known.update(new)
         injections.append(InjectionRow(outcome, folder.choice(outcome.number), new, len(known)))
-    return CampaignReport(heading, injections)
-
-
-def write_report(folder: CampaignFolder, heading: CampaignManifest) -> CampaignReport:
-    report = read_report(folder, heading)
+    report = CampaignReport(folder, manifest, injections)
     summary = {
         "version": VERSION,
-        "strategy": heading.strategy,
-        "seed": heading.seed,
-        "budget": heading.budget,
+        "strategy": manifest.strategy,
+        "seed": manifest.seed,
+        "budget": manifest.budget,
         "candidates": [injection.outcome.candidate.id for injection in report.injections],
         "discovery_curve": report.curve,
         "auc": report.area,
@@ -100,20 +102,15 @@ def write_report(folder: CampaignFolder, heading: CampaignManifest) -> CampaignR
                 "service": weakness.service,
                 "injection": outcome.number,
                 "candidate": outcome.candidate.id,
-                "experiment": f"{folder.run(outcome.number).name}/{reproduction.FILE}",
+                "experiment": f"{folder.run(outcome.number).name}/{EXPERIMENT}",
             }
             for weakness, outcome in report.weaknesses.items()
         ],
     }
-    folder.add_report(summary, _render(report, folder))
-    return report
-
-
-def _render(report: CampaignReport, folder: CampaignFolder) -> str:
     environment = page_environment(__package__)
     environment.filters.update(number=number)
-    return environment.get_template("campaign.html").render(
-        report=report,
-        folder_of=lambda outcome: folder.run(outcome.number).name,
-        experiment=reproduction.FILE,
+    page = environment.get_template("campaign.html").render(
+        report=report, folder_of=lambda outcome: folder.run(outcome.number).name, experiment=EXPERIMENT
     )
+    folder.add_report(summary, page)
+    return report

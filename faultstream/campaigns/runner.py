@@ -1,17 +1,23 @@
-"""A campaign from its first choice to its last outcome, or from wherever its folder says it had got to."""
+"""Runs a campaign: chooses a candidate, injects it and judges the run, until the budget is spent."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from faultstream.campaigns import reproduction
-from faultstream.campaigns.folder import CampaignFolder
+from faultstream.campaigns.folder import TRANSCRIPT, CampaignFolder
 from faultstream.campaigns.judging import complete_files, judge, progress_of
-from faultstream.campaigns.records import Choice, Outcome
-from faultstream.campaigns.space import Candidate, Space
-from faultstream.campaigns.strategies.base import Strategy
+from faultstream.campaigns.records import CampaignManifest, Candidate, Choice, Outcome
+from faultstream.campaigns.report import CampaignReport, write_report
+from faultstream.campaigns.space import Space
+from faultstream.campaigns.strategies import STRATEGIES
+from faultstream.campaigns.strategies.base import Strategy, StrategyContext, simulate
+from faultstream.clients.models.model import Model, Transcript
 from faultstream.errors import InputError
-from faultstream.experiments.repetitions import LiveRunFactory, Repetitions, clear_left_behind, dry_run
+from faultstream.experiments.repetitions import Repetitions, clear_left_behind, dry_run
+from faultstream.experiments.session import Session
+from faultstream.runs.out_folder import claimed
 from faultstream.tasks import first_of
 
 BASELINE_TRIES = 3
@@ -19,30 +25,66 @@ BASELINE_TRIES = 3
 log = logging.getLogger(__name__)
 
 
-class Campaign:
-    """Its folder must have been claimed."""
+async def run_campaign(
+    space: Space,
+    session: Session,
+    interrupt: asyncio.Event,
+    *,
+    strategy: str = "adaptive",
+    seed: int = 1,
+    budget: int | None = None,
+    out: Path | None = None,
+    model: Model | None = None,
+    max_tokens: int = 2048,
+    on_start: Callable[[Path], None] = lambda folder: None,
+    on_outcome: Callable[[CampaignReport], None] = lambda report: None,
+) -> CampaignReport:
+    """Start or resume the campaign in `out`, and rewrite its report after each injection."""
+    space.check_budget(budget)
+    with claimed(out, f"{space.name}-{strategy}-{seed}", "a campaign") as claim:
+        claim.require(["campaign.json"])
+        folder = CampaignFolder(claim.path)
+        budget = budget or (folder.manifest() or space).budget
+        model = model and replace(model, transcript=Transcript(folder.path / TRANSCRIPT))
+        chooser = STRATEGIES[strategy](StrategyContext(space, seed, budget, model, max_tokens))
+        manifest = CampaignManifest(
+            name=space.name, digest=space.digest, strategy=chooser.name, seed=seed, budget=budget
+        )
+        folder.begin(manifest)
+        on_start(folder.path)
+        campaign = _Campaign(space, chooser, folder, session, interrupt)
+        async with session.open():
+            async for _ in campaign.spend(budget, seed):
+                on_outcome(write_report(folder, manifest))
+        return replace(write_report(folder, manifest), halted=campaign.halted)
 
-    def __init__(
-        self,
-        space: Space,
-        strategy: Strategy,
-        folder: CampaignFolder,
-        stage: LiveRunFactory,
-        interrupt: asyncio.Event,
-    ) -> None:
-        self._space = space
-        self._strategy = strategy
-        self._folder = folder
-        self._stage = stage
-        self._interrupt = interrupt
-        self.halted: str | None = None
-        """Why it ended with some of its budget left."""
+
+async def plan_campaign(space: Space, strategy: str, seed: int, budget: int | None) -> list[Candidate]:
+    """Return the candidates that a campaign would inject, for a strategy that ignores outcomes."""
+    space.check_budget(budget)
+    if strategy not in ("random", "coverage"):
+        raise InputError(
+            f"--plan: {strategy} chooses from the verdicts so far; add --strategy random or coverage"
+        )
+    context = StrategyContext(space, seed, budget or space.budget)
+    outcomes = await simulate(space, STRATEGIES[strategy](context), context.budget, lambda _: ())
+    return [outcome.candidate for outcome in outcomes]
+
+
+@dataclass
+class _Campaign:
+    _space: Space
+    _strategy: Strategy
+    _folder: CampaignFolder
+    _session: Session
+    _interrupt: asyncio.Event
+    halted: str | None = None
 
     async def spend(self, budget: int, seed: int) -> AsyncIterator[Outcome]:
         """Yield each new outcome once it is stored."""
         await clear_left_behind()
         history = self._folder.outcomes()
-        if len(history) < budget:  # The last candidate's mistake should not wait for the others' runs.
+        if len(history) < budget:  # Check every candidate first, so that a bad one is refused early.
             await first_of(dry_run(self._space.plan(self._space.untried(history))), self._interrupt.wait())
         while len(history) < budget and not self.halted:
             number = len(history) + 1
@@ -55,7 +97,7 @@ class Campaign:
                 self.halted = "it was interrupted"
 
     async def _choose(self, number: int, history: list[Outcome]) -> Candidate | None:
-        """A choice that is on record stands, so that no model is asked twice."""
+        """Return the next candidate. A stored choice is reused, so that no model is asked twice."""
         untried = {candidate.id: candidate for candidate in self._space.untried(history)}
         choice = self._folder.choice(number)
         if choice is None and not self._interrupt.is_set():
@@ -74,24 +116,24 @@ class Campaign:
     async def _inject(self, number: int, candidate: Candidate, seed: int) -> bool:
         """Return whether the run's folder now holds an injection to judge."""
         folder = self._folder.run(number)
-        self._folder.add_file(number, reproduction.FILE, reproduction.experiment_text(self._space, candidate))
+        self._folder.add_experiment(number, self._space.experiment_text(candidate))
         if progress_of(folder).injected:
             log.warning("%s had run its course, so it is judged from its recording", candidate.id)
             await complete_files(folder)
             return True
-        place = {"campaign": str(seed), "injection": str(number), "candidate": candidate.id}
-        plan = self._space.plan([candidate], {"arm": self._strategy.name, **place})
+        labels = {"campaign": str(seed), "injection": str(number), "candidate": candidate.id}
+        plan = self._space.plan([candidate], {"arm": self._strategy.name, **labels})
         for _ in range(BASELINE_TRIES):
-            series = Repetitions(plan, folder, self._stage, self._interrupt)
-            await series.run()
-            course = progress_of(folder)
-            if not series.complete:
-                self.halted = course.stop.reason if course.stop else "it was interrupted"
-                return course.injected
-            if course.attempted:
+            repetitions = Repetitions(plan, folder, self._session.live, self._interrupt)
+            await repetitions.run()
+            progress = progress_of(folder)
+            if not repetitions.complete:
+                self.halted = progress.stop.reason if progress.stop else "it was interrupted"
+                return progress.injected
+            if progress.attempted:
                 return True
             # A system that is broken already would show weaknesses whatever was injected.
-            sickness = course.stop.reason if course.stop else "nothing was injected"
-            log.warning("%s: %s", candidate.id, sickness)
-        self.halted = f"{BASELINE_TRIES} times in a row, {sickness}"
+            reason = progress.stop.reason if progress.stop else "nothing was injected"
+            log.warning("%s: %s", candidate.id, reason)
+        self.halted = f"{BASELINE_TRIES} times in a row, {reason}"
         return False

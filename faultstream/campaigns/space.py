@@ -1,26 +1,43 @@
-"""The campaign file: an experiment whose faults are left open, and the candidates that may fill them in."""
+"""Reads a campaign file, which is an experiment with fault templates in place of faults.
+
+Each template on each target is a candidate. A signal is a named check that a fault may break.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
+import yaml
 from msgspec import Meta, Struct, field, structs
 
-from faultstream.campaigns.records import Candidate, Outcome
-from faultstream.campaigns.signals import with_standard_checks
+from faultstream.campaigns.records import Candidate as Candidate
+from faultstream.campaigns.records import Outcome
 from faultstream.documents import convert
 from faultstream.errors import InputError
+from faultstream.experiments.borrowing import lend
 from faultstream.experiments.loading import digest_of, plan_of, read_document
 from faultstream.experiments.plan import Plan
 from faultstream.experiments.spec import AnyFault, Count, Experiment
+from faultstream.runs.figures import ERRORS, P99, THROUGHPUT
 from faultstream.sandbox.layout import CALLS, SERVICES
 from faultstream.versioned import check_version
 
-__all__ = ["Candidate", "Space", "load_space"]
-
 DEFAULT_BUDGET = 10
 MAX_CANDIDATES = 10_000
+
+RECOVERY = "recovery"
+"""The signal that the system did not return to its baseline in time."""
+ABORT = "abort"
+"""The signal that the fault had to be removed early."""
+
+_STANDARD_CHECKS = (
+    {"name": "errors", "series": ERRORS.series, "below": "5%", "during": "fault"},
+    # Load that gets no answer at all may have no error ratio either, and would pass for healthy.
+    {"name": "errors", "series": THROUGHPUT.series, "above": "0.05x", "during": "fault"},
+    # Relative to the run's own baseline, so that earlier injections do not affect the threshold.
+    {"name": "latency", "series": P99.series, "below": "3x", "during": "fault"},
+)
 
 Name = Annotated[str, Meta(min_length=1)]
 
@@ -51,9 +68,11 @@ _OWN_KEYS = set(_CampaignFile.__struct_fields__) - set(Experiment.__struct_field
 
 @dataclass(frozen=True, kw_only=True)
 class Space:
+    """A validated campaign file: its candidate faults, and the experiment in which each is injected."""
+
     path: Path
     experiment: dict[str, Any]
-    """What every injection shares, as an experiment file would have it."""
+    """The settings that every injection shares, as an experiment file would have them."""
     candidates: tuple[Candidate, ...]
     calls: tuple[tuple[str, str], ...]
     """The call graph, as (caller, callee)."""
@@ -62,14 +81,14 @@ class Space:
     budget: int
     name: str
     digest: str
-    """Changes with anything that could change an outcome."""
+    """A hash of everything that could change an outcome."""
 
     def untried(self, history: Sequence[Outcome]) -> list[Candidate]:
         tried = {outcome.candidate.id for outcome in history}
         return [candidate for candidate in self.candidates if candidate.id not in tried]
 
     def plan(self, candidates: Sequence[Candidate], labels: Mapping[str, str] | None = None) -> Plan:
-        """The experiment that injects these candidates. With none, it is a control."""
+        """Return the plan of an experiment that injects these candidates. With none, it is a control run."""
         document: dict[str, Any] = self.experiment | {"faults": [each.fault for each in candidates]}
         document["labels"] = {**document.get("labels", {}), **(labels or {})}
         if not candidates:
@@ -81,20 +100,42 @@ class Space:
         )
         return replace(plan, faults=faults)
 
+    def experiment_text(self, candidate: Candidate) -> str:
+        """Return an experiment file that reproduces one candidate from any folder.
+
+        Results get shared, so values that may hold a secret refer to the campaign file and are not copied.
+        """
+        own: dict[str, Any] = {
+            "version": 1,
+            "name": f"{self.name}-{candidate.id}",
+            "faults": [candidate.fault],
+        }
+        document = lend(own | self.experiment | own, self.path)
+        return yaml.safe_dump(
+            document, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110
+        )
+
+    def check_budget(self, budget: int | None) -> None:
+        if budget and budget > len(self.candidates):
+            raise InputError(f"--budget: is {budget}, and {self.path} has {len(self.candidates)} candidates")
+
 
 def load_space(path: Path) -> Space:
     document = read_document(path)
     if isinstance(version := document.get("version"), int):
         check_version(path, version, newest=1)
     file = convert(document, _CampaignFile, str(path))
-    if mistake := next(_mistakes_in(file), None):
-        raise InputError(f"{path}: {mistake}")
+    if error := next(_file_errors(file), None):
+        raise InputError(f"{path}: {error}")
     candidates = tuple(_candidates(file, path))
     if file.budget and file.budget > len(candidates):
         raise InputError(f"{path}: budget: is {file.budget}, and there are {len(candidates)} candidates")
     experiment = {key: value for key, value in document.items() if key not in _OWN_KEYS}
     if file.load or file.target == "sandbox":
-        experiment["checks"] = with_standard_checks(experiment.get("checks", []))
+        # A user's check replaces the standard ones of its name, and keeps its index for error messages.
+        own = experiment.get("checks", [])
+        names = {check.get("name") for check in own}
+        experiment["checks"] = own + [check for check in _STANDARD_CHECKS if check["name"] not in names]
     if allowed_s := float(file.phases.recovery + file.phases.cooldown):
         experiment["expect"] = {"recovered_within": allowed_s} | experiment.get("expect", {})
     plan = plan_of(experiment | {"faults": [candidate.fault for candidate in candidates]}, path)
@@ -111,7 +152,7 @@ def load_space(path: Path) -> Space:
     )
 
 
-def _mistakes_in(file: _CampaignFile) -> Iterator[str]:
+def _file_errors(file: _CampaignFile) -> Iterator[str]:
     if file.faults:
         yield "faults: a campaign chooses its own, from `templates`; write `faults: []` if they are inherited"
     if file.repetitions > 1:

@@ -14,14 +14,10 @@ from faultstream.errors import InputError
 from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:
-    from faultstream.campaigns.folder import CampaignFolder
-    from faultstream.campaigns.strategies.base import Brief, Strategy
     from faultstream.clients.http import Endpoint
-    from faultstream.experiments.session import Session
 
-# Named here as well as in their table, so that --help imports nothing.
+# The names are repeated from campaigns.strategies, so that --help does not import that package.
 _STRATEGIES = ("adaptive", "random", "coverage", "llm")
-_PLANNED_AHEAD = ("random", "coverage")
 
 
 @click.command()
@@ -56,86 +52,41 @@ def campaign(
     Give the same --out again to resume a campaign, or to extend it with a larger --budget. A finished one
     runs again.
     """
-    import asyncio
-
-    from faultstream.campaigns.folder import CampaignFolder
-    from faultstream.campaigns.space import load_space
-    from faultstream.campaigns.strategies import STRATEGIES
-    from faultstream.campaigns.strategies.base import Brief
-    from faultstream.campaigns.strategies.llm import Llm
-    from faultstream.cli.session import terminal_session
-    from faultstream.runs.out_folder import claimed
-
-    _check_model(strategy, model)
-    space = load_space(file)
-    if budget and budget > len(space.candidates):
-        raise InputError(f"--budget: is {budget}, and {file} has {len(space.candidates)} candidates")
-    if plan:
-        if strategy not in _PLANNED_AHEAD:
-            raise InputError(
-                f"--plan: {strategy} chooses from the verdicts so far; add --strategy random or coverage"
-            )
-        brief = Brief(space=space, seed=seed, budget=budget or space.budget)
-        return asyncio.run(_print_plan(brief, STRATEGIES[strategy](brief)))
-    with claimed(out, f"{space.name}-{strategy}-{seed}", "a campaign") as claim:
-        claim.require(["campaign.json"])
-        folder = CampaignFolder(claim.path)
-        earlier = folder.heading()
-        budget = budget or (earlier.budget if earlier else space.budget)
-        brief = Brief(space=space, seed=seed, budget=budget)
-        if model and strategy == "llm":
-            [opened] = open_models([model], max_calls, folder.path)
-            chooser: Strategy = Llm(brief, opened, max_tokens)
-        else:
-            chooser = STRATEGIES[strategy](brief)
-        return asyncio.run(_run(brief, chooser, folder, terminal_session(broker, listen, grafana)))
-
-
-def _check_model(strategy: str, model: ModelName | None) -> None:
     if strategy == "llm" and not model:
         raise InputError(f"--strategy llm: needs --model {FORMS}")
     source = click.get_current_context().get_parameter_source("model")
     if strategy != "llm" and source is click.core.ParameterSource.COMMANDLINE:
         raise InputError(f"--model: {strategy} asks no model; add --strategy llm")
 
+    import asyncio
 
-async def _print_plan(brief: Brief, strategy: Strategy) -> int:
-    from faultstream.campaigns.simulation import rehearse
-    from faultstream.cli.terminal import err, out, plain
-    from faultstream.durations import format_duration
-    from faultstream.runs.wording import count
-
-    chosen = [each.candidate for each in await rehearse(brief.space, strategy, brief.budget, lambda _: ())]
-    for candidate in chosen:  # A program gets the ids alone.
-        out.print(plain(candidate.id + f"  {candidate.description}" * out.is_terminal), soft_wrap=True)
-    duration = format_duration(sum(brief.space.plan([candidate]).duration_s for candidate in chosen))
-    err.print(f"{brief.budget} of {count(len(brief.space.candidates), 'candidate')}, about {duration}")
-    return 0
-
-
-async def _run(brief: Brief, strategy: Strategy, folder: CampaignFolder, session: Session) -> int:
-    from faultstream.campaigns.records import CampaignManifest
-    from faultstream.campaigns.report import write_report
-    from faultstream.campaigns.runner import Campaign
+    from faultstream.campaigns.runner import plan_campaign, run_campaign
+    from faultstream.campaigns.space import load_space
     from faultstream.cli import campaign_tables
+    from faultstream.cli.session import terminal_session
     from faultstream.cli.signals import stop_signal
-    from faultstream.cli.terminal import err, plain, print_report_path
 
-    space = brief.space
-    heading = CampaignManifest(
-        name=space.name, digest=space.digest, strategy=strategy.name, seed=brief.seed, budget=brief.budget
-    )
-    folder.begin(heading)
-    with stop_signal() as interrupt:
-        err.print(plain(f"Keeping the campaign in {folder.path}"), soft_wrap=True)
-        conductor = Campaign(space, strategy, folder, session.live, interrupt)
-        async with session.open():
-            async for _ in conductor.spend(brief.budget, brief.seed):
-                campaign_tables.print_latest(write_report(folder, heading))
-        report = write_report(folder, heading)
-    campaign_tables.print_report(report, folder)
-    print_report_path(folder.path)
-    if conductor.halted:
-        err.print(plain(f"The campaign is not finished: {conductor.halted}", "yellow"), soft_wrap=True)
-        err.print(plain(f"To resume, repeat the command with --out {folder.path}"), soft_wrap=True)
-    return 0 if report.conclusive else 3
+    space = load_space(file)
+    if plan:
+        campaign_tables.print_plan(space, asyncio.run(plan_campaign(space, strategy, seed, budget)))
+        return 0
+
+    async def run() -> int:
+        with stop_signal() as interrupt:
+            report = await run_campaign(
+                space,
+                terminal_session(broker, listen, grafana),
+                interrupt,
+                strategy=strategy,
+                seed=seed,
+                budget=budget,
+                out=out,
+                model=open_models([model], max_calls, Path())[0] if model and strategy == "llm" else None,
+                max_tokens=max_tokens,
+                on_start=campaign_tables.print_start,
+                on_outcome=campaign_tables.print_latest,
+            )
+        campaign_tables.print_report(report)
+        return 0 if report.conclusive else 3
+
+    return asyncio.run(run())

@@ -1,29 +1,51 @@
-"""A campaign's injections, curve and weaknesses, printed."""
+"""Prints a campaign's plan, progress and results."""
 
 import shlex
+from pathlib import Path
 
 from rich.text import Text
 
-from faultstream.campaigns import reproduction
-from faultstream.campaigns.folder import CampaignFolder
+from faultstream.campaigns.folder import EXPERIMENT
+from faultstream.campaigns.records import Candidate
 from faultstream.campaigns.report import CampaignReport, InjectionRow
+from faultstream.campaigns.space import Space
 from faultstream.cli.tables import new_table, print_line
-from faultstream.cli.terminal import err, out, plain
+from faultstream.cli.terminal import err, out, plain, print_report_path
+from faultstream.durations import format_duration
+from faultstream.runs.wording import count
 
 _BAR_WIDTH = 16
+
+
+def print_plan(space: Space, chosen: list[Candidate]) -> None:
+    for candidate in chosen:  # A program gets the ids alone.
+        out.print(plain(candidate.id + f"  {candidate.description}" * out.is_terminal), soft_wrap=True)
+    duration = format_duration(sum(space.plan([candidate]).duration_s for candidate in chosen))
+    err.print(f"{len(chosen)} of {count(len(space.candidates), 'candidate')}, about {duration}")
+
+
+def print_start(folder: Path) -> None:
+    err.print(plain(f"Keeping the campaign in {folder}"), soft_wrap=True)
 
 
 def print_latest(report: CampaignReport) -> None:
     injection = report.injections[-1]
     outcome = injection.outcome
-    place = f"Injection {outcome.number} of {report.heading.budget}, {outcome.candidate.description}: "
+    place = f"Injection {outcome.number} of {report.manifest.budget}, {outcome.candidate.description}: "
     err.print(Text.assemble(plain(place, "bold"), _signals(injection)), soft_wrap=True)
 
 
-def print_report(report: CampaignReport, folder: CampaignFolder) -> None:
+def print_report(report: CampaignReport) -> None:
     print_line(report.headline, "bold")
-    if not report.injections:
-        return
+    if report.injections:
+        _print_injections(report)
+    print_report_path(report.folder.path)
+    if report.halted:
+        err.print(plain(f"The campaign is not finished: {report.halted}", "yellow"), soft_wrap=True)
+        err.print(plain(f"To resume, repeat the command with --out {report.folder.path}"), soft_wrap=True)
+
+
+def _print_injections(report: CampaignReport) -> None:
     table = new_table("#", "id", "fault", "signals (* new)", "weaknesses so far")
     scale = min(1.0, _BAR_WIDTH / (len(report.weaknesses) or 1))
     for injection in report.injections:
@@ -39,17 +61,14 @@ def print_report(report: CampaignReport, folder: CampaignFolder) -> None:
     print_line(f"Area under the discovery curve: {report.area:g}")
     for remark in report.remarks:
         print_line(remark, "yellow")
-    for injection in report.injections:
-        outcome = injection.outcome
-        if injection.new:
-            out.print()
+    for injection in (each for each in report.injections if each.new):
+        out.print()
         for weakness in injection.new:
             name = plain(f"{weakness.signal}, from a fault in {weakness.service}", "bold")
-            detail = plain(f"  {outcome.evidence.get(weakness.signal, '')}", "dim")
+            detail = plain(f"  {injection.outcome.evidence.get(weakness.signal, '')}", "dim")
             out.print(Text.assemble(name, detail), soft_wrap=True)
-        if injection.new:
-            path = folder.run(outcome.number) / reproduction.FILE
-            print_line(f"  To reproduce: faultstream run {shlex.quote(str(path))}")
+        path = report.folder.run(injection.outcome.number) / EXPERIMENT
+        print_line(f"  To reproduce: faultstream run {shlex.quote(str(path))}")
     out.print()
 
 
@@ -58,4 +77,4 @@ def _signals(injection: InjectionRow) -> Text:
         plain(f"{weakness.signal}*", "red") if weakness in injection.new else plain(weakness.signal)
         for weakness in injection.outcome.weaknesses
     ]
-    return Text(", ").join(words) if words else plain(injection.in_place_of_signals, "dim")
+    return Text(", ").join(words) if words else plain(injection.no_signals_text, "dim")

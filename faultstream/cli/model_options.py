@@ -43,11 +43,9 @@ def model_option(argument: str, purpose: str, *, multiple: bool = False) -> Deco
 
 
 def open_models(names: Sequence[ModelName], max_calls: int, out: Path) -> list[Model]:
-    """They share one budget and one transcript. Nothing is sent or written yet."""
-    from faultstream.clients.models.budget import CallBudget
-    from faultstream.clients.models.model import Model
+    """Open models that share one call budget and one transcript. Nothing is sent or written yet."""
+    from faultstream.clients.models.model import CallBudget, Model, Transcript
     from faultstream.clients.models.openai import KEY_VARIABLE
-    from faultstream.clients.models.transcript import Transcript
 
     arms = [name.arm for name in names]
     if twice := next((name for name in names if arms.count(name.arm) > 1), None):

@@ -9,7 +9,7 @@ from faultstream.campaigns.records import VERSION
 from faultstream.campaigns.report import write_report
 from faultstream.campaigns.space import load_space
 from faultstream.errors import InputError
-from tests.support.campaigns import add_injection, heading, space_in
+from tests.support.campaigns import add_injection, manifest, space_in
 from tests.support.services import ROOT
 
 
@@ -17,7 +17,7 @@ from tests.support.services import ROOT
 def folder(tmp_path):
     """Three injections: two weaknesses of the gateway, one of them again, and a fault that never landed."""
     folder, candidates = CampaignFolder(tmp_path / "out"), space_in(tmp_path).candidates
-    folder.begin(heading())
+    folder.begin(manifest())
     add_injection(folder, 1, candidates[0], "errors", rationale="<script>x</script>")
     add_injection(folder, 2, candidates[2], "errors", "<b>slow</b>", fell_back=True)
     add_injection(folder, 3, candidates[1], state="not_landed", doubts=("no such pod",))
@@ -25,7 +25,7 @@ def folder(tmp_path):
 
 
 def test_a_weakness_counts_once_and_names_the_experiment_that_first_showed_it(folder):
-    report = write_report(folder, heading())
+    report = write_report(folder, manifest())
     summary = json.loads((folder.path / "summary.json").read_text())
     assert (summary["discovery_curve"], summary["auc"], summary["fallbacks"]) == ([1, 2, 2], 3.5, 1)
     assert [(each["signal"], each["experiment"]) for each in summary["weaknesses"]] == [
@@ -33,18 +33,18 @@ def test_a_weakness_counts_once_and_names_the_experiment_that_first_showed_it(fo
         ("<b>slow</b>", "02/experiment.yaml"),
     ]
     assert report.conclusive
-    assert not write_report(folder, heading(budget=4)).conclusive
+    assert not write_report(folder, manifest(budget=4)).conclusive
 
 
 def test_a_campaign_with_nothing_but_doubts_is_inconclusive(tmp_path):
     folder = CampaignFolder(tmp_path / "out")
-    folder.begin(heading(budget=1))
+    folder.begin(manifest(budget=1))
     add_injection(folder, 1, space_in(tmp_path).candidates[0], doubts=("errors: no data",))
-    assert not write_report(folder, heading(budget=1)).conclusive
+    assert not write_report(folder, manifest(budget=1)).conclusive
 
 
 def test_the_page_stands_by_itself_and_shows_text_as_text(folder):
-    write_report(folder, heading())
+    write_report(folder, manifest())
     page = (folder.path / "report.html").read_text()
     assert "2 weaknesses in 3 injections" in page
     assert "faultstream run 02/experiment.yaml" in page
@@ -64,19 +64,19 @@ def test_the_page_stands_by_itself_and_shows_text_as_text(folder):
 )
 def test_a_folder_goes_on_only_with_its_own_campaign(folder, changes, message):
     with pytest.raises(InputError, match=message):
-        folder.begin(heading(**changes))
-    assert folder.heading() == heading()
+        folder.begin(manifest(**changes))
+    assert folder.manifest() == manifest()
 
 
 def test_a_larger_budget_extends_a_finished_campaign(folder):
-    folder.begin(heading(budget=4))
+    folder.begin(manifest(budget=4))
     assert len(folder.outcomes()) == 3
 
 
 def test_other_results_are_not_written_over(tmp_path):
     (tmp_path / "report.html").touch()
     with pytest.raises(InputError, match=r"report\.html: is in the way"):
-        CampaignFolder(tmp_path).begin(heading())
+        CampaignFolder(tmp_path).begin(manifest())
     with pytest.raises(InputError, match=r"has no campaign\.json"):
         read_outcomes(tmp_path)
 
@@ -94,7 +94,7 @@ def test_an_outcome_that_cannot_be_read_is_not_taken_for_one_still_to_come(folde
 def test_what_a_release_wrote_still_opens_and_resumes(version, tmp_path):
     sample = shutil.copytree(ROOT / f"tests/formats/v{version}/campaign", tmp_path / "sample")
     folder, space = CampaignFolder(sample), load_space(sample / "campaign.yaml")
-    folder.begin(heading(digest=space.digest, strategy="adaptive"))
+    folder.begin(manifest(digest=space.digest, strategy="adaptive"))
     [outcome] = folder.outcomes()
     assert outcome.candidate in space.candidates
     assert [(each.signal, each.service) for each in outcome.weaknesses] == [("errors", "compose")]

@@ -1,12 +1,12 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from faultstream.campaigns.records import Outcome, Weakness
-from faultstream.campaigns.simulation import rehearse
 from faultstream.campaigns.space import load_space
-from faultstream.campaigns.strategies.base import Brief
-from faultstream.campaigns.strategies.llm import Llm
+from faultstream.campaigns.strategies.base import StrategyContext, simulate
+from faultstream.campaigns.strategies.llm import LlmStrategy
 from faultstream.errors import InputError
 from tests.support.command import faultstream, refusal
 from tests.support.models import (
@@ -36,26 +36,30 @@ templates:
 
 
 @pytest.fixture
-def brief(tmp_path, monkeypatch):
+def context(tmp_path, monkeypatch):
     skip_waits(monkeypatch)
     monkeypatch.delenv("FAULTSTREAM_MODEL_KEY", raising=False)
     (tmp_path / "campaign.yaml").write_text(SPACE)
-    return Brief(space=load_space(tmp_path / "campaign.yaml"), seed=1, budget=2)
+    return StrategyContext(space=load_space(tmp_path / "campaign.yaml"), seed=1, budget=2)
 
 
 def pick(candidate):
     return {"reasoning": "It is\nbusy.", "candidate": candidate}
 
 
-async def second_choice(brief, model):
-    first, *untried = brief.space.candidates
+def strategy(context, model):
+    return LlmStrategy(replace(context, model=model, max_tokens=256))
+
+
+async def second_choice(context, model):
+    first, *untried = context.space.candidates
     history = [Outcome(number=1, candidate=first, weaknesses=(Weakness("latency", "compose"),))]
-    return await Llm(brief, model, 256).choose(untried, history)
+    return await strategy(context, model).choose(untried, history)
 
 
-async def test_the_model_sees_the_system_the_history_and_the_untried(brief, tmp_path):
+async def test_the_model_sees_the_system_the_history_and_the_untried(context, tmp_path):
     with chat_server(f"Sure:\n```json\n{json.dumps(pick(' c05'))}\n```") as server:
-        choice = await second_choice(brief, open_model(server.model, tmp_path))
+        choice = await second_choice(context, open_model(server.model, tmp_path))
     assert (choice.candidate, choice.rationale, choice.attempts) == ("C05", "It is busy.", 1)
     assert not choice.fell_back
     [[message]] = (request["messages"] for request in server.requests)
@@ -84,62 +88,62 @@ async def test_the_model_sees_the_system_the_history_and_the_untried(brief, tmp_
         (pick("kill on gateway"), '"kill on gateway" is not the id'),
     ],
 )
-async def test_a_malformed_reply_is_shown_to_the_model_with_the_reason(brief, tmp_path, reply, reason):
+async def test_a_malformed_reply_is_shown_to_the_model_with_the_reason(context, tmp_path, reply, reason):
     with chat_server(reply, pick("C04")) as server:
-        choice = await second_choice(brief, open_model(server.model, tmp_path))
+        choice = await second_choice(context, open_model(server.model, tmp_path))
     assert (choice.candidate, choice.attempts, choice.fell_back) == ("C04", 2, False)
     assert [message["role"] for message in server.requests[1]["messages"]] == ["user", "assistant", "user"]
     assert reason in server.requests[1]["messages"][-1]["content"]
     assert [line["event"] for line in transcript(tmp_path)] == ["call", "rejection", "call"]
 
 
-async def test_a_reply_cannot_change_its_candidate(brief, tmp_path):
+async def test_a_reply_cannot_change_its_candidate(context, tmp_path):
     reply = pick("C02") | {"target": "gateway", "fault": {"kind": "kill"}, "fell_back": True}
     with chat_server(reply) as server:
-        [outcome] = await rehearse(
-            brief.space, Llm(brief, open_model(server.model, tmp_path), 256), 1, lambda _: ()
+        [outcome] = await simulate(
+            context.space, strategy(context, open_model(server.model, tmp_path)), 1, lambda _: ()
         )
     assert outcome.candidate.fault == {"kind": "latency", "target": "storage", "delay": "20ms"}
 
 
-async def test_after_three_attempts_chance_decides_the_same_way_each_time(brief, tmp_path):
+async def test_after_three_attempts_chance_decides_the_same_way_each_time(context, tmp_path):
     with chat_server(otherwise=lambda _: "I would rather not.") as server:
-        first, again = [await second_choice(brief, open_model(server.model, tmp_path)) for _ in range(2)]
+        first, again = [await second_choice(context, open_model(server.model, tmp_path)) for _ in range(2)]
     assert first == again
     assert (first.fell_back, first.attempts, len(server.requests)) == (True, 3, 6)
     assert transcript(tmp_path)[-1].items() >= {"event": "fallback", "candidate": first.candidate}.items()
 
 
-async def test_throttling_on_bedrock_ends_in_a_retry_and_then_in_a_fallback(brief, tmp_path, monkeypatch):
+async def test_throttling_on_bedrock_ends_in_a_retry_and_then_in_a_fallback(context, tmp_path, monkeypatch):
     with stubbed_bedrock(monkeypatch, tmp_path) as (model, stubber):
         stubber.add_client_error("converse", "ThrottlingException")
         stubber.add_response("converse", converse_reply({"text": json.dumps(pick("C03"))}))
         for _ in range(9):
             stubber.add_client_error("converse", "ThrottlingException", "Too many requests")
-        retried, given_up = [await second_choice(brief, model) for _ in range(2)]
+        retried, given_up = [await second_choice(context, model) for _ in range(2)]
     assert (retried.candidate, retried.attempts, retried.fell_back) == ("C03", 1, False)
     assert given_up.fell_back
     assert given_up.rationale.endswith("ThrottlingException: Too many requests")
 
 
-async def test_missing_credentials_and_a_spent_budget_are_no_fallbacks(brief, tmp_path, monkeypatch):
+async def test_missing_credentials_and_a_spent_budget_are_no_fallbacks(context, tmp_path, monkeypatch):
     confine_aws(monkeypatch, tmp_path, credentials=False)
     with pytest.raises(InputError, match="no AWS credentials"):
-        await second_choice(brief, open_model("bedrock:acme.large@us-east-1", tmp_path))
+        await second_choice(context, open_model("bedrock:acme.large@us-east-1", tmp_path))
     with chat_server("Hm.", "Hm.") as server, pytest.raises(InputError, match="budget of 2 is spent"):
-        await second_choice(brief, open_model(server.model, tmp_path, calls=2))
+        await second_choice(context, open_model(server.model, tmp_path, calls=2))
 
 
-def test_a_model_and_its_strategy_go_together(brief):
-    assert "needs --model" in refusal("campaign", brief.space.path, "--strategy", "llm")
-    assert "add --strategy llm" in refusal("campaign", brief.space.path, "--model", "bedrock:acme.large")
+def test_a_model_and_its_strategy_go_together(context):
+    assert "needs --model" in refusal("campaign", context.space.path, "--strategy", "llm")
+    assert "add --strategy llm" in refusal("campaign", context.space.path, "--model", "bedrock:acme.large")
 
 
-def test_a_live_campaign_loses_nothing_to_its_model(brief, tmp_path, monkeypatch):
+def test_a_live_campaign_loses_nothing_to_its_model(context, tmp_path, monkeypatch):
     monkeypatch.setenv("FAULTSTREAM_JOURNAL", str(tmp_path / "journal"))
     out = tmp_path / "out"
     with chat_server(refused(429, "Slow down"), "A", "B", "C", refused(401, "Who?")) as server:
-        command = ("campaign", brief.space.path, "--strategy", "llm", "--model", server.model, "--out", out)
+        command = ("campaign", context.space.path, "--strategy", "llm", "--model", server.model, "--out", out)
         assert "needs a key" in faultstream(*command, exits=2).stderr.splitlines()[-1]
         first = (out / "01/outcome.json").read_bytes()
         assert "fell back on chance for 2 of 2" in faultstream(*command).stdout

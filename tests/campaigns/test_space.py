@@ -3,7 +3,6 @@ import re
 import pytest
 import yaml
 
-from faultstream.campaigns.reproduction import experiment_text
 from faultstream.campaigns.space import load_space
 from faultstream.errors import InputError
 from faultstream.experiments.loading import load_plan
@@ -86,7 +85,7 @@ def test_a_mistake_is_named_with_its_place(tmp_path, changes, message):
 def test_a_reproduction_is_the_same_experiment_in_any_folder(path, tmp_path):
     space = load_space(path)
     candidate = space.candidates[-1]
-    (tmp_path / "e.yaml").write_text(experiment_text(space, candidate))
+    (tmp_path / "e.yaml").write_text(space.experiment_text(candidate))
     moved, own = load_plan(tmp_path / "e.yaml"), space.plan([candidate])
     assert moved.faults[0][0].fault == own.faults[0][0].fault
     assert (moved.checks, moved.queries, moved.expect) == (own.checks, own.queries, own.expect)
@@ -98,7 +97,7 @@ async def test_a_reproduction_resets_in_the_campaigns_folder(tmp_path):
     home = tmp_path / "it's here"
     home.mkdir()
     space = space_in(home, phases={"baseline": 30, "reset": "touch 'was reset'"})
-    (tmp_path / "e.yaml").write_text(experiment_text(space, space.candidates[0]))
+    (tmp_path / "e.yaml").write_text(space.experiment_text(space.candidates[0]))
     await reset(load_plan(tmp_path / "e.yaml"), None)
     assert (home / "was reset").exists()
 
@@ -119,7 +118,7 @@ def confidential(secret="hunter2", port=1):
 def reproduction(tmp_path):
     space = space_in(tmp_path, **confidential())
     (path := tmp_path / "out/e.yaml").parent.mkdir()
-    path.write_text(experiment_text(space, space.candidates[0]))
+    path.write_text(space.experiment_text(space.candidates[0]))
     return path
 
 

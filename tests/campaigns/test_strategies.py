@@ -3,10 +3,9 @@ from statistics import fmean
 import pytest
 
 from faultstream.campaigns.records import Weakness
-from faultstream.campaigns.simulation import rehearse
 from faultstream.campaigns.space import load_space
 from faultstream.campaigns.strategies import STRATEGIES
-from faultstream.campaigns.strategies.base import Brief
+from faultstream.campaigns.strategies.base import StrategyContext, simulate
 from tests.support.services import ROOT
 
 STUDY = load_space(ROOT / "examples/deathstarbench/campaign.yaml")
@@ -14,7 +13,7 @@ SANDBOX = load_space(ROOT / "examples/sandbox/campaign.yaml")
 
 
 def made(name, space, seed=1):
-    return STRATEGIES[name](Brief(space=space, seed=seed, budget=10))
+    return STRATEGIES[name](StrategyContext(space=space, seed=seed, budget=10))
 
 
 def only(kind, *signals):
@@ -31,13 +30,13 @@ def only(kind, *signals):
     ],
 )
 async def test_the_studys_sequences(name, seed, sequence):
-    outcomes = await rehearse(STUDY, made(name, STUDY, seed), 10, lambda _: ())
+    outcomes = await simulate(STUDY, made(name, STUDY, seed), 10, lambda _: ())
     assert [outcome.candidate.id for outcome in outcomes] == [f"C{number}" for number in sequence.split()]
 
 
-@pytest.mark.parametrize("name", STRATEGIES)
+@pytest.mark.parametrize("name", [name for name in STRATEGIES if name != "llm"])
 async def test_a_strategy_spends_the_whole_space_and_chooses_the_same_when_made_anew(name):
-    outcomes = await rehearse(STUDY, made(name, STUDY), 36, only("latency", "errors", "unheard of"))
+    outcomes = await simulate(STUDY, made(name, STUDY), 36, only("latency", "errors", "unheard of"))
     assert len({outcome.candidate.id for outcome in outcomes}) == 36
     for done in (1, 9, 35):
         choice = await made(name, STUDY).choose(STUDY.untried(outcomes[:done]), outcomes[:done])
@@ -45,14 +44,14 @@ async def test_a_strategy_spends_the_whole_space_and_chooses_the_same_when_made_
 
 
 async def test_coverage_repeats_a_pair_only_when_it_has_had_them_all():
-    outcomes = await rehearse(SANDBOX, made("coverage", SANDBOX), 24, lambda _: ())
+    outcomes = await simulate(SANDBOX, made("coverage", SANDBOX), 24, lambda _: ())
     assert len({(outcome.candidate.category, outcome.candidate.target) for outcome in outcomes}) == 24
 
 
 @pytest.mark.parametrize("kind", ["memory", "kill"])
 async def test_adaptive_finds_out_which_kind_of_fault_does_harm(kind):
     async def found(name, seed):
-        outcomes = await rehearse(SANDBOX, made(name, SANDBOX, seed), 12, only(kind, "errors", "latency"))
+        outcomes = await simulate(SANDBOX, made(name, SANDBOX, seed), 12, only(kind, "errors", "latency"))
         return sum(bool(outcome.weaknesses) for outcome in outcomes)
 
     adaptive, chance = [[await found(name, seed) for seed in range(10)] for name in ("adaptive", "random")]
@@ -63,5 +62,5 @@ async def test_adaptive_leaves_a_service_whose_weaknesses_are_all_found():
     def everything(candidate):
         return tuple(Weakness(signal, candidate.target) for signal in ("errors", "latency", "recovery"))
 
-    outcomes = await rehearse(SANDBOX, made("adaptive", SANDBOX), 6, everything)
+    outcomes = await simulate(SANDBOX, made("adaptive", SANDBOX), 6, everything)
     assert len({outcome.candidate.target for outcome in outcomes}) == 6

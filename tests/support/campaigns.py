@@ -22,7 +22,7 @@ def space_in(folder, **changes):
     return load_space(campaign_file(folder, **changes))
 
 
-def heading(**changes):
+def manifest(**changes):
     return CampaignManifest(
         **{"name": "c", "digest": "d", "strategy": "random", "seed": 1, "budget": 3} | changes
     )

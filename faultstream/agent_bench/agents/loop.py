@@ -11,8 +11,7 @@ from faultstream.agent_bench.agents.base import Assignment, Word
 from faultstream.agent_bench.agents.caller import Caller, NoReply, open_caller
 from faultstream.clients.models.api import ModelError, Transient
 from faultstream.clients.models.conversation import Message, Prompt, Request, Tool, ToolCall, ToolResult
-from faultstream.clients.models.model import Model
-from faultstream.clients.models.transcript import Transcript
+from faultstream.clients.models.model import Model, Transcript
 from faultstream.errors import InputError
 
 _OVERFLOW = re.compile(

@@ -1,14 +1,15 @@
-"""Ways of choosing the next fault, one a file."""
+"""Strategies, which choose a campaign's next fault. Each implements `base.Strategy` and is listed here."""
 
 from collections.abc import Callable
 
 from faultstream.campaigns.strategies.adaptive import Adaptive
-from faultstream.campaigns.strategies.base import Brief, Strategy
-from faultstream.campaigns.strategies.coverage import Coverage
-from faultstream.campaigns.strategies.shuffled import Shuffled
+from faultstream.campaigns.strategies.base import Strategy, StrategyContext
+from faultstream.campaigns.strategies.fixed import Coverage, Shuffled
+from faultstream.campaigns.strategies.llm import LlmStrategy
 
-STRATEGIES: dict[str, Callable[[Brief], Strategy]] = {
+STRATEGIES: dict[str, Callable[[StrategyContext], Strategy]] = {
     "adaptive": Adaptive,
     "random": Shuffled,
     "coverage": Coverage,
+    "llm": LlmStrategy,
 }

@@ -1,4 +1,4 @@
-"""A language model chooses. All that its reply can do is name an untried candidate."""
+"""The strategy that asks a language model. The model's reply can only name an untried candidate."""
 
 import logging
 import random
@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from faultstream.campaigns import briefing
-from faultstream.campaigns.records import Choice, Outcome
-from faultstream.campaigns.space import Candidate
-from faultstream.campaigns.strategies.base import Brief
+from faultstream.campaigns.records import Candidate, Choice, Outcome
+from faultstream.campaigns.strategies.base import StrategyContext
 from faultstream.clients.models.answers import ATTEMPTS, Rejected, answer, read_object
 from faultstream.clients.models.api import quoted
 from faultstream.clients.models.conversation import Prompt, Request
-from faultstream.clients.models.model import Model
+from faultstream.errors import InputError
 
 TEMPERATURE = 0.2
 
@@ -34,23 +33,25 @@ class _Pick(Struct):
     reasoning: str = ""
 
 
-class Llm:
-    def __init__(self, brief: Brief, model: Model, max_tokens: int) -> None:
-        self.name = model.name.arm
-        self._brief = brief
-        self._model = model
-        self._max_tokens = max_tokens
-        self._preamble = (_TASK, briefing.call_graph(brief.space), briefing.signals(brief.space))
+class LlmStrategy:
+    """Shows a model the system and the outcomes so far, and draws at random if no valid choice comes."""
+
+    def __init__(self, context: StrategyContext) -> None:
+        if context.model is None:
+            raise InputError("the llm strategy needs a model")
+        self._context, self._model = context, context.model
+        self.name = context.model.name.arm
+        self._preamble = (_TASK, briefing.call_graph(context.space), briefing.signals(context.space))
 
     async def choose(self, untried: Sequence[Candidate], history: Sequence[Outcome]) -> Choice:
         about = f"injection {len(history) + 1}"
-        request = Request((Prompt(self._prompt(untried, history)),), self._max_tokens, TEMPERATURE)
+        request = Request((Prompt(self._prompt(untried, history)),), self._context.max_tokens, TEMPERATURE)
         said = await answer(self._model, request, lambda text: _read_pick(text, untried, history), about)
         if pick := said.value:
             attempts = len(said.failures) + 1
             return Choice(candidate=pick.candidate, rationale=quoted(pick.reasoning), attempts=attempts)
-        # Seeded by the place as well, so that a resumed campaign draws the same.
-        drawn = random.Random(f"{self._brief.seed}/{len(history)}").choice(untried)
+        # The seed includes the injection's number, so that a resumed campaign draws the same candidate.
+        drawn = random.Random(f"{self._context.seed}/{len(history)}").choice(untried)
         why = f"drawn at random after {ATTEMPTS} failed attempts; the last: {said.failures[-1]}"
         self._model.note("fallback", about, candidate=drawn.id)
         log.warning("%s: %s was %s", about, drawn.id, why)
@@ -61,7 +62,7 @@ class Llm:
             *self._preamble,
             briefing.section("Injected so far", list(map(_result, history)) or ["Nothing."]),
             briefing.section("Untried candidates", (f"{each.id}: {each.description}" for each in untried)),
-            f"Choose injection {len(history) + 1} of {self._brief.budget}. {_FORM}",
+            f"Choose injection {len(history) + 1} of {self._context.budget}. {_FORM}",
         )
         return "\n\n".join(parts)
 
