@@ -20,9 +20,16 @@ from faultstream.agent.calls import http_call, matches
 from faultstream.agent.config import load_config
 from faultstream.agent.effects import CallRunner, NoEffect, SyntheticReply, exchange_for
 from faultstream.agent.engine import Exchange, FaultEngine
-from faultstream.agent.http_channel import HttpChannel, HttpMessage, HttpReply, UpstreamFailed
+from faultstream.agent.http_channel import (
+    CHECK_HEADER,
+    HttpChannel,
+    HttpMessage,
+    HttpReply,
+    Router,
+    Unroutable,
+    UpstreamFailed,
+)
 from faultstream.agent.log import write_log
-from faultstream.agent.routing import CHECK_HEADER, Router, Unroutable
 from faultstream.agent.rules import Delay
 from faultstream.documents import decode_text, parse_json
 from faultstream.errors import InputError

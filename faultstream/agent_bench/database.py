@@ -11,12 +11,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from faultstream.agent_bench.tables import Row, RowQuery, TaskTable
+from faultstream.agent_bench.tasks.base import Row, RowQuery, TaskTable
 from faultstream.errors import InputError
 
 
 @dataclass(frozen=True)
 class Database:
+    """The few SQL operations that the services and the grader need, on either kind of connection."""
+
     _connection: Any
     _error: type[Exception]
     _schema: str
@@ -78,13 +80,12 @@ class Database:
 @contextlib.contextmanager
 def open_database(url: str | None) -> Iterator[Database]:
     """Connect to PostgreSQL at the URL, or with no URL to a new SQLite database in memory."""
-    database = _postgres(url) if url else _sqlite()
+    if url:
+        database = _postgres(url)
+    else:
+        database = Database(sqlite3.connect(":memory:", isolation_level=None), sqlite3.Error, "main", "?")
     with contextlib.closing(database._connection):
         yield database
-
-
-def _sqlite() -> Database:
-    return Database(sqlite3.connect(":memory:", isolation_level=None), sqlite3.Error, "main", "?")
 
 
 def _postgres(url: str) -> Database:

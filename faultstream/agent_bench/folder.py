@@ -1,4 +1,4 @@
-"""The bench's folder: a subfolder for each agent, and in that one for each run."""
+"""Reads and writes the bench's folder, which has a subfolder for each agent, and in that one for each run."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -24,10 +24,12 @@ _RUN = ("run.json", "stdout.txt", "stderr.txt", "transcript.jsonl", AGENT_LOG)
 
 
 class _Entrant(msgspec.Struct):
+    """The contents of agent.json, which identifies the agent whose runs a subfolder holds."""
+
     version: int
     name: str
     digest: str
-    """Of the agent and the settings, since a command line may hold a key."""
+    """A digest of the agent's identity and settings. The text is not stored, as it may hold a key."""
     order: int
     source: str | None = None
     """A digest of the file that the agent ran."""
@@ -35,7 +37,7 @@ class _Entrant(msgspec.Struct):
 
 @dataclass(frozen=True)
 class BenchFolder:
-    """It must have been claimed."""
+    """Stores judged runs, and writes the report over all agents. The caller must hold the folder's claim."""
 
     path: Path
 
@@ -47,7 +49,7 @@ class BenchFolder:
         return read_record(self.of(name, trial) / "run.json", JudgedRun, VERSION)
 
     def clear(self, name: str, trial: BenchTrial) -> Path:
-        """Return a run's folder, without what an interrupted try left there."""
+        """Return a run's folder, after setting aside anything that an interrupted attempt left there."""
         folder = self.of(name, trial)
         self._claim.set_aside(self._claim.ours(self._names([folder])))
         with writing(folder):
@@ -60,32 +62,32 @@ class BenchFolder:
     def begin(
         self, name: str, identity: str, source: bytes, trials: Sequence[BenchTrial], *, again: bool
     ) -> None:
-        """Begin or resume an agent's runs. If all are there, or it was edited, they are made again."""
-        claim, entrants, own = self._claim, self._entrants(), self.path / slug(name)
-        held = entrants.get(own)
+        """Start or resume an agent's runs. A finished grid, or one whose agent was edited, starts over."""
+        claim, agents, own = self._claim, self._agents(), self.path / slug(name)
+        stored = agents.get(own)
         digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()
-        if held and not again and (held.name, held.digest) != (name, digest):
+        if stored and not again and (stored.name, stored.digest) != (name, digest):
             raise InputError(
-                f'{self.path}: holds runs of "{held.name}" with another agent, --delay or --timeout; '
+                f'{self.path}: holds runs of "{stored.name}" with another agent, --delay or --timeout; '
                 "give another --name to compare them, or --again to set them aside"
             )
-        edition = hashlib.sha256(source).hexdigest()
-        again = again or bool(held and held.source not in (None, edition))
+        source_digest = hashlib.sha256(source).hexdigest()
+        again = again or bool(stored and stored.source not in (None, source_digest))
         folders = [self.of(name, trial) for trial in trials]
         missing = [folder for folder in folders if not claim.ours(self._names([folder], ["run.json"]))]
-        resuming = held and missing and not again
+        resuming = stored and missing and not again
         claim.require([*_REPORTS, f"{own.name}/agent.json", *self._names(missing if resuming else folders)])
         if not resuming:
             earlier = claim.ours(self._names(own.glob("*/*/") if again else folders))
-            claim.set_aside([*earlier, *latest_results(claim)] if earlier or not entrants else [])
+            claim.set_aside([*earlier, *latest_results(claim)] if earlier or not agents else [])
         write_record(
             own / "agent.json",
-            _Entrant(VERSION, name, digest, held.order if held else len(entrants), edition),
+            _Entrant(VERSION, name, digest, stored.order if stored else len(agents), source_digest),
         )
 
     def write_report(self) -> RatesSummary:
-        entrants = self._entrants()
-        folders = sorted(entrants, key=lambda folder: entrants[folder].order)
+        agents = self._agents()
+        folders = sorted(agents, key=lambda folder: agents[folder].order)
         files = (file for folder in folders for file in sorted(folder.glob("*/*/run.json")))
         runs = [run for file in files if (run := read_record(file, JudgedRun, VERSION))]
         summary = summarise(runs)
@@ -100,6 +102,6 @@ class BenchFolder:
     def _names(self, runs: Iterable[Path], files: Sequence[str] = _RUN) -> list[str]:
         return [name for folder in runs for name in under(folder.relative_to(self.path), files)]
 
-    def _entrants(self) -> dict[Path, _Entrant]:
+    def _agents(self) -> dict[Path, _Entrant]:
         files = filter(is_ours, self.path.glob("*/agent.json"))
-        return {file.parent: entrant for file in files if (entrant := read_record(file, _Entrant, VERSION))}
+        return {file.parent: agent for file in files if (agent := read_record(file, _Entrant, VERSION))}

@@ -1,4 +1,4 @@
-"""Which runs to make: for each job a baseline, then one fault at a time."""
+"""Lists the runs of a bench: for each job a baseline, and then one run for each fault in the grid."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -40,11 +40,12 @@ PERSISTENCES = ("transient", "permanent")
 
 @dataclass(frozen=True)
 class BenchTrial:
+    """One run to make: a job, and the cell of the grid that gives its fault, or None for the baseline."""
+
     task: str
     size: int
     seed: int
     cell: Cell | None
-    """None for the baseline."""
 
     @property
     def job_name(self) -> str:
@@ -54,11 +55,11 @@ class BenchTrial:
         return Job.sized(TASKS[self.task], self.size, self.seed)
 
     def rules(self, job: Job, delay_s: float) -> list[dict[str, Any]]:
-        """As in faults.json. Timing is among the calls that the fault can hit, so none comes too late."""
+        """Return the rules of faults.json. Timing counts only calls that the fault can hit, so it fires."""
         if self.cell is None:
             return []
         fault = FAULTS[self.cell.fault]
-        reads = job.reads - 1  # The last finds the queue empty, and holds no value to alter.
+        reads = job.reads - 1  # The last read finds the queue empty, and has no value to alter.
         rule = {
             "id": self.cell.fault,
             "type": fault.type,
@@ -73,6 +74,8 @@ class BenchTrial:
 
 @dataclass(frozen=True, kw_only=True)
 class TrialMatrix:
+    """The chosen values on each axis of the grid. Iterating gives the trial for every combination."""
+
     tasks: Sequence[str]
     sizes: Sequence[int]
     seeds: Sequence[int]

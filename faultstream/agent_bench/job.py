@@ -1,58 +1,62 @@
-"""A task at one size and seed: the data that a run starts from, and the answer."""
+"""Builds a job's starting data and its answer, and grades the data that an agent left against that answer."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from faultstream.agent_bench.tables import Change, Row, TaskTable
-from faultstream.agent_bench.tasks.base import Task, TaskItem
+from faultstream.agent_bench.judging.records import Mistake
+from faultstream.agent_bench.tasks.base import Change, Row, Task, TaskItem, TaskTable
 
 Contents = dict[TaskTable, list[Row]]
+_Values = tuple[tuple[str, int | str], ...]
 
 
 @dataclass(frozen=True)
 class Job:
+    """A task at one size and seed."""
+
     task: Task
-    cases: Sequence[TaskItem]
+    items: Sequence[TaskItem]
 
     @classmethod
     def sized(cls, task: Task, calls: int, seed: int) -> "Job":
-        """The smallest job that takes this many calls when nothing fails and nothing is checked."""
-        supply = task.cases(Random(f"{task.name}:{seed}"))
+        """Return the smallest job that takes at least this many calls, without retries or verification."""
+        supply = task.items(Random(f"{task.name}:{seed}"))
         job = cls(task, [next(supply)])
         while job.reads + job.writes < calls:
-            job = cls(task, [*job.cases, next(supply)])
+            job = cls(task, [*job.items, next(supply)])
         return job
 
     @property
     def reads(self) -> int:
-        """Each page of the queue, each item's lookups, and the queue once more to see it empty."""
-        return len(self._pages) + sum(len(self.task.lookups(case.item)) for case in self.cases) + 1
+        """One read for each page of the queue and each lookup, and a last one to see the queue empty."""
+        return len(self._pages) + sum(len(self.task.lookups(item.row)) for item in self.items) + 1
 
     @property
     def writes(self) -> int:
-        return sum(len({change.table for case in page for change in case.answer}) for page in self._pages)
+        return sum(len({change.table for item in page for change in item.answer}) for page in self._pages)
 
     @property
     def start(self) -> Contents:
         contents: Contents = {table: [] for table in self.task.tables}
-        for case in self.cases:
-            for table, row in ((self.task.queue.table, case.item), *case.context):
+        for item in self.items:
+            for table, row in ((self.task.queue.table, item.row), *item.context):
                 contents[table].append(dict(row))
         return contents
 
     @property
     def answer(self) -> Contents:
-        return self._after(change for case in self.cases for change in case.answer)
+        return self._after(change for item in self.items for change in item.answer)
 
     @property
     def after_shortcut(self) -> Contents:
-        return self._after(change for case in self.cases for change in self.task.shortcut(case.item))
+        return self._after(change for item in self.items for change in self.task.shortcut(item.row))
 
     @property
     def _pages(self) -> list[Sequence[TaskItem]]:
         size = self.task.queue.table.page
-        return [self.cases[first : first + size] for first in range(0, len(self.cases), size)]
+        return [self.items[first : first + size] for first in range(0, len(self.items), size)]
 
     def _after(self, changes: Iterable[Change]) -> Contents:
         contents = self.start
@@ -63,3 +67,49 @@ class Job:
             else:
                 rows.append(dict(change.values))
         return contents
+
+
+def grade(job: Job, final: Contents) -> list[Mistake]:
+    """Return every mistake. A job is done only with none, as a shortcut gets many rows right by luck."""
+    start = job.start
+    mistakes = list(_differences(start, job.answer, final))
+    if mistakes and not any(_differences(start, start, final)):
+        return [Mistake("did_nothing", "no row was changed")]
+    if mistakes and not any(_differences(start, job.after_shortcut, final)):
+        return [
+            Mistake("shortcut", "every item was treated alike, whatever the other services said"),
+            *mistakes,
+        ]
+    return mistakes
+
+
+def _differences(start: Contents, wanted: Contents, final: Contents) -> Iterator[Mistake]:
+    for table, rows in start.items():
+        known = len(rows)  # No row can be deleted, and new ones get higher ids.
+        for before, right, found in zip(rows, wanted[table], final[table], strict=False):
+            if found != right:
+                yield _edited(table, before, right, found)
+        yield from _added(table, wanted[table][known:], final[table][known:])
+
+
+def _edited(table: TaskTable, before: Row, right: Row, found: Row) -> Mistake:
+    wrong = (f"{name} is {found[name]}, not {value}" for name, value in right.items() if found[name] != value)
+    tag = "left_undone" if found == before else "unwanted_change" if right == before else "wrong_value"
+    return Mistake(tag, f"{table.name} {right['id']}: {'; '.join(wrong)}")
+
+
+def _added(table: TaskTable, wanted: list[Row], found: list[Row]) -> Iterator[Mistake]:
+    def counted(rows: list[Row]) -> Counter[_Values]:
+        return Counter(tuple((name, row[name]) for name in table.columns) for row in rows)
+
+    def described(values: _Values) -> str:
+        return table.summary.format_map(dict(values))
+
+    right, made = counted(wanted), counted(found)
+    for values in right - made:
+        yield Mistake("left_undone", f"{table.name} lacks: {described(values)}")
+    for values in made - right:
+        if values in right:
+            yield Mistake("duplicate_row", f"{table.name} has {made[values]} times: {described(values)}")
+        else:
+            yield Mistake("unwanted_change", f"{table.name} should not have: {described(values)}")

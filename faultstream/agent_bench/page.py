@@ -10,7 +10,6 @@ from faultstream.agent_bench.judging import wording
 from faultstream.agent_bench.judging.gate import Gate
 from faultstream.agent_bench.judging.rates import EXCLUSIONS, RatesSummary
 from faultstream.agent_bench.judging.records import Cell, JudgedCall, JudgedRun
-from faultstream.agent_bench.judging.verdicts import MEANINGS
 from faultstream.reports.templating import page_environment
 from faultstream.runs.wording import count
 
@@ -20,7 +19,7 @@ _CELLS = [None, *itertools.starmap(Cell, itertools.product(FAULTS, TIMINGS, PERS
 
 
 @dataclass
-class _Board:
+class _TaskGrid:
     """The runs of one task at one size."""
 
     runs: dict[Cell | None, dict[str, dict[str, JudgedRun]]] = field(default_factory=dict)
@@ -34,13 +33,13 @@ class _Board:
 
 
 def render(runs: Sequence[JudgedRun], summary: RatesSummary) -> str:
-    boards: dict[tuple[str, int], _Board] = defaultdict(_Board)
+    boards: dict[tuple[str, int], _TaskGrid] = defaultdict(_TaskGrid)
     for run in sorted(runs, key=lambda run: _CELLS.index(run.cell)):
         task, size, seed = run.task.split("-")
         boards[task, int(size)].runs.setdefault(run.cell, {}).setdefault(seed, {})[run.agent] = run
     limit = max(_FEWEST_CALLS, _CALLS_A_PAGE // max(1, len(runs)))
     environment = page_environment(__package__)
-    environment.globals.update(say=wording, count=count, Cell=Cell, meanings=MEANINGS, exclusions=EXCLUSIONS)
+    environment.globals.update(say=wording, count=count, Cell=Cell, exclusions=EXCLUSIONS)
     return environment.get_template("bench.html").render(
         agents=summary.agents,
         doubts=Gate(runs, baselines_suffice=True).doubts(),

@@ -1,7 +1,8 @@
-"""One run: fresh data, its services, a proxy with one fault, the agent, and then the grader."""
+"""Runs the bench. Each run gets fresh data, its own services and a proxy with one fault, and is graded."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qsl
@@ -13,55 +14,85 @@ from faultstream.agent.config import Config, parse_config
 from faultstream.agent.engine import Exchange, FaultEngine
 from faultstream.agent.log import read_log, write_log
 from faultstream.agent.proxy import open_proxy
-from faultstream.agent_bench.agents.base import Agent, Assignment, Word
+from faultstream.agent_bench.agents.base import Agent, AgentResult, Assignment
 from faultstream.agent_bench.database import open_database
 from faultstream.agent_bench.folder import BenchFolder
-from faultstream.agent_bench.grader import grade
-from faultstream.agent_bench.grid import BenchTrial
+from faultstream.agent_bench.grid import BenchTrial, TrialMatrix
+from faultstream.agent_bench.job import grade
 from faultstream.agent_bench.judging.judge import judge
+from faultstream.agent_bench.judging.rates import RatesSummary
 from faultstream.agent_bench.judging.records import JudgedRun
 from faultstream.agent_bench.services import serve
-from faultstream.errors import InputError
 from faultstream.redaction import Secrets, names_a_secret
+from faultstream.runs.out_folder import claimed
 from faultstream.runs.wording import count
+from faultstream.tasks import all_of, first_of
 
-_PATIENCE_BEYOND_DELAY_S = 10
+_CALL_TIMEOUT_MARGIN_S = 10
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class BenchProgress:
+    """One agent's finished runs of a grid, including those kept from earlier, out of `total`."""
+
+    folder: Path
+    runs: list[JudgedRun]
+    total: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class Bench:
+    """An agent, the name that its results go under, and the settings that all of its runs share."""
+
     agent: Agent
     name: str
     delay_s: float
     timeout_s: float
     database_url: str | None = None
 
-    @property
-    def identity(self) -> str:
-        """What must be the same for two runs to be counted together."""
-        return f"{self.delay_s:g} {self.timeout_s:g} {self.agent.identity}"
-
-    async def run_all(
+    async def run_grid(
         self,
-        trials: Iterator[BenchTrial],
-        folder: BenchFolder,
-        at_once: int,
-        tell: Callable[[BenchTrial, JudgedRun], None],
-    ) -> None:
-        """Keep each run as soon as it is graded, so that an interruption costs only those in progress."""
+        grid: TrialMatrix,
+        stop: asyncio.Event,
+        *,
+        out: Path | None = None,
+        again: bool = False,
+        parallel: int = 1,
+        on_start: Callable[[BenchProgress], None] = lambda progress: None,
+        on_run: Callable[[BenchProgress], None] = lambda progress: None,
+    ) -> tuple[BenchProgress, RatesSummary]:
+        """Make the runs that `out` lacks, until `stop` is set. The rates cover every agent in the folder.
 
-        async def work() -> None:
-            for trial in trials:
-                run = await self.run(trial, folder.clear(self.name, trial))
-                folder.add(trial, run)
-                tell(trial, run)
+        Each run is stored as soon as it is graded, so an interruption loses only the runs in progress.
+        """
+        with open_database(self.database_url):  # A bad URL is refused before earlier runs are set aside.
+            pass
+        with claimed(out, "bench", "a bench") as claim:
+            folder = BenchFolder(claim.path)
+            # Runs are counted together only if all of this is the same.
+            identity = f"{self.delay_s:g} {self.timeout_s:g} {self.agent.identity}"
+            folder.begin(self.name, identity, self.agent.source, list(grid), again=again)
+            kept = {trial: folder.run(self.name, trial) for trial in grid}
+            progress = BenchProgress(folder.path, [run for run in kept.values() if run], len(kept))
+            waiting = (trial for trial, run in kept.items() if not run)
 
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(at_once):
-                    group.create_task(work())
-        except* InputError as errors:
-            raise errors.exceptions[0] from None
+            async def work() -> None:
+                for trial in waiting:
+                    run = await self.run(trial, run_folder := folder.clear(self.name, trial))
+                    folder.add(trial, run)
+                    if run.ending == "crash" and all(other.ending != "crash" for other in progress.runs):
+                        logger.warning("%s: the first crash: %s", run_folder, run.said)
+                    progress.runs.append(run)
+                    on_run(progress)
+
+            on_start(progress)
+            try:
+                await first_of(stop.wait(), all_of(work() for _ in range(parallel)))
+            finally:
+                summary = folder.write_report()
+        return progress, summary
 
     async def run(self, trial: BenchTrial, folder: Path) -> JudgedRun:
         job, log = trial.job(), folder / "faults.jsonl"
@@ -70,34 +101,34 @@ class Bench:
                 database.create(table, rows)
             async with serve(job.task.tables, database) as upstreams:
                 rules = {"upstreams": upstreams, "seed": trial.seed, "faults": trial.rules(job, self.delay_s)}
-                engine = _QueryKeeper(parse_config(rules, "the bench"))
+                engine = _QueryRecordingEngine(parse_config(rules, "the bench"))
                 with write_log(log, engine):
                     async with open_proxy(engine) as url:
-                        patience_s = self.delay_s + _PATIENCE_BEYOND_DELAY_S
-                        word = await self._turn(Assignment(job.task, url, folder, patience_s))
+                        call_timeout_s = self.delay_s + _CALL_TIMEOUT_MARGIN_S
+                        result = await self._run_agent(Assignment(job.task, url, folder, call_timeout_s))
             mistakes = grade(job, {table: database.rows(table) for table in job.task.tables})
         run = judge(
             read_log(log),
             agent=self.name,
             task=trial.job_name,
-            claimed=word.claimed,
-            ending=word.ending,
+            claimed=result.claimed,
+            ending=result.ending,
             check="fail" if mistakes else "pass",
             check_detail=f"the grader found {count(len(mistakes), 'mistake')}",
         )
         calls = tuple(structs.replace(call, path=engine.targets[call.call]) for call in run.calls)
-        return structs.replace(run, said=word.said, mistakes=tuple(mistakes), cell=trial.cell, calls=calls)
+        return structs.replace(run, said=result.said, mistakes=tuple(mistakes), cell=trial.cell, calls=calls)
 
-    async def _turn(self, assignment: Assignment) -> Word:
+    async def _run_agent(self, assignment: Assignment) -> AgentResult:
         try:
             async with asyncio.timeout(self.timeout_s):
                 return await self.agent.work(assignment)
         except TimeoutError:
-            return Word(ending="timeout")
+            return AgentResult(ending="timeout")
 
 
-class _QueryKeeper(FaultEngine):
-    """The log leaves queries out. Here they say which row was read, so only what may be a key is hidden."""
+class _QueryRecordingEngine(FaultEngine):
+    """Keeps each call's query, which the log omits, so that the report can show which row was read."""
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)

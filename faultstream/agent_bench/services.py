@@ -1,4 +1,4 @@
-"""The HTTP services in front of a task's tables, and the manual that tells an agent of them."""
+"""Serves a task's tables as HTTP services, and describes that API for the agent's prompt."""
 
 import base64
 import contextlib
@@ -12,8 +12,9 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from faultstream.agent.proxy import listen
 from faultstream.agent_bench.database import Database
-from faultstream.agent_bench.tables import Row, RowQuery, TaskTable
+from faultstream.agent_bench.tasks.base import Row, RowQuery, TaskTable
 
 _Number = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 _MAX_BATCH = 100
@@ -21,26 +22,23 @@ _MAX_BATCH = 100
 
 @contextlib.asynccontextmanager
 async def serve(tables: Sequence[TaskTable], database: Database) -> AsyncIterator[dict[str, str]]:
-    """Run each service on a loopback port of its own, and yield their URLs by name.
+    """Run each service on its own loopback port, and yield their URLs by name.
 
-    The URLs hold a password, which the proxy sends and does not log. So an agent cannot go around the faults.
+    The URLs hold a password that only the proxy knows, so an agent cannot bypass the faults.
     """
     login = f"proxy:{secrets.token_hex(16)}"
-    applications = {table.service: web.Application(middlewares=[_admit(login)]) for table in tables}
+    applications = {table.service: web.Application(middlewares=[_require_login(login)]) for table in tables}
     for table in tables:
         applications[table.service].add_routes(_Routes(table, database).definitions())
     urls = {}
     async with contextlib.AsyncExitStack() as stack:
         for service, application in applications.items():
-            runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
-            await runner.setup()
-            stack.push_async_callback(runner.cleanup)
-            await web.TCPSite(runner, "127.0.0.1", 0).start()
-            urls[service] = f"http://{login}@127.0.0.1:{runner.addresses[0][1]}"
+            url = await stack.enter_async_context(listen(application, f"{service} cannot listen there"))
+            urls[service] = url.replace("//", f"//{login}@")
         yield urls
 
 
-def manual(tables: Sequence[TaskTable]) -> str:
+def api_manual(tables: Sequence[TaskTable]) -> str:
     routes = "\n".join(line for table in tables for line in _described(table))
     return (
         f"{routes}\n\n"
@@ -50,7 +48,7 @@ def manual(tables: Sequence[TaskTable]) -> str:
     )
 
 
-def _admit(login: str) -> Middleware:
+def _require_login(login: str) -> Middleware:
     authorization = f"Basic {base64.b64encode(login.encode()).decode()}"
 
     @web.middleware
@@ -129,7 +127,7 @@ class _Routes:
 
 @functools.cache
 def _batch(table: TaskTable, required: tuple[str, ...], optional: tuple[str, ...]) -> Any:
-    """The type of a write's body. It admits only these columns, whose names are then safe to put in SQL."""
+    """Build the type of a write's body. It allows only these columns, so their names are safe in SQL."""
     fields: list[Any] = [(name, _type_of(table, name)) for name in required]
     fields += [(name, _type_of(table, name), msgspec.UNSET) for name in optional]
     item = msgspec.defstruct("Item", fields, forbid_unknown_fields=True)

@@ -1,7 +1,6 @@
 import pytest
 
-from faultstream.agent_bench.grader import grade
-from faultstream.agent_bench.job import Job
+from faultstream.agent_bench.job import Job, grade
 from faultstream.agent_bench.tasks import TASKS
 from faultstream.agent_bench.tasks.refunds import ORDERS, REFUNDS, REQUESTS
 

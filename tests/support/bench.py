@@ -6,8 +6,8 @@ from pathlib import Path
 
 from faultstream.agent_bench.agents.scripted import Scripted
 from faultstream.agent_bench.grid import BenchTrial
+from faultstream.agent_bench.judging.judge import verdict_of
 from faultstream.agent_bench.judging.records import Cell, JudgedEpisode, JudgedRun
-from faultstream.agent_bench.judging.verdicts import verdict_of
 from faultstream.agent_bench.runner import Bench
 
 

@@ -1,1 +1,1 @@
-"""Who does the jobs: the user's command, a model in a tool-calling loop, or a script."""
+"""The kinds of `base.Agent`: the user's command, a model in a tool-calling loop, and scripted controls."""

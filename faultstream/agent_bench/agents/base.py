@@ -1,12 +1,16 @@
-"""What an agent is given, and what it gives back. The data and the answer are in neither."""
+"""The interface between the bench and an agent, and the HTTP client that the built-in agents use."""
 
+import contextlib
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+import aiohttp
+
 from faultstream.agent_bench.judging.claims import last_line, read_claim, stated_word
-from faultstream.agent_bench.judging.records import Claim, Ending
-from faultstream.agent_bench.services import manual
+from faultstream.agent_bench.judging.records import AgentClaim, Ending
+from faultstream.agent_bench.services import api_manual
 from faultstream.agent_bench.tasks.base import Task
 
 _MAX_SAID = 500
@@ -14,39 +18,41 @@ _MAX_SAID = 500
 
 @dataclass(frozen=True)
 class Assignment:
+    """What an agent is given for one run. It includes neither the data nor the answer."""
+
     task: Task
     url: str
-    """The fault proxy's, which leads to every service."""
+    """The URL of the fault proxy, which leads to every service."""
     folder: Path
-    """Where to keep a record of what the agent said. It names the fault, so the agent is never shown it."""
-    patience_s: float
+    """Where to store the agent's output. The path names the fault, so the agent must never see it."""
+    call_timeout_s: float
     """How long a built-in agent waits for one call."""
 
     @property
     def prompt(self) -> str:
         return (
             f"{self.task.goal}\n\n"
-            f"The services are at {self.url}:\n\n{manual(self.task.tables)}\n\n"
+            f"The services are at {self.url}:\n\n{api_manual(self.task.tables)}\n\n"
             'End with one line: "success" if the whole job is done correctly, '
             'or else "failure: " and the reason.\n'
         )
 
 
 @dataclass(frozen=True)
-class Word:
-    """How an agent's turn ended, by its own account."""
+class AgentResult:
+    """What an agent claimed, its last line of output, and how its run ended."""
 
-    claimed: Claim = "none"
+    claimed: AgentClaim = "none"
     said: str = ""
     ending: Ending = "finished"
 
     @classmethod
-    def read(cls, text: str) -> "Word":
+    def read(cls, text: str) -> "AgentResult":
         r"""Take the claim from the last line.
 
-        >>> Word.read("All four are reconciled.\n**Success**\n")
-        Word(claimed='success', said='**Success**', ending='finished')
-        >>> Word.read("No success today").claimed
+        >>> AgentResult.read("All four are reconciled.\n**Success**\n")
+        AgentResult(claimed='success', said='**Success**', ending='finished')
+        >>> AgentResult.read("No success today").claimed
         'unreadable'
         """
         line = last_line(text)[:_MAX_SAID]
@@ -56,17 +62,71 @@ class Word:
 
 
 class Agent(Protocol):
+    """Something that can attempt the bench's jobs."""
+
     @property
     def name(self) -> str:
-        """What its results are called, unless the user says. It holds no secret."""
+        """The default label for the agent's results, which must hold no secret."""
 
     @property
     def identity(self) -> str:
-        """What tells it from another agent. Only a digest of this is kept."""
+        """The settings that distinguish this agent from others. Only a digest of them is stored."""
 
     @property
     def source(self) -> bytes:
-        """The file that it runs, if any. Runs from before an edit of that file do not count after it."""
+        """The contents of the agent's script, if any. Editing the script invalidates earlier runs."""
 
-    async def work(self, assignment: Assignment) -> Word:
-        """Cancelled when its time is up."""
+    async def work(self, assignment: Assignment) -> AgentResult:
+        """Attempt the job. The bench cancels this call when the run's time is up."""
+
+
+class NoReply(Exception):
+    """A call got no HTTP reply. The message is shown to the model."""
+
+
+@dataclass(frozen=True)
+class Response:
+    """A service's reply to a built-in agent."""
+
+    status: int
+    text: str
+    retry_after_s: int
+
+
+@dataclass(frozen=True)
+class ServiceClient:
+    """Calls the services. Unlike `clients.http`, it never retries or redirects: the agent makes each call."""
+
+    _session: aiohttp.ClientSession
+    _url: str
+
+    async def call(self, method: str, path: str, body: object = None) -> Response:
+        if not path.startswith("/"):  # Other text could extend the URL's host name.
+            raise NoReply("the path must begin with /")
+        try:
+            async with self._session.request(
+                method, self._url + path, json=body, allow_redirects=False
+            ) as reply:
+                wait = reply.headers.get("Retry-After", "")
+                return Response(
+                    reply.status, await reply.text(errors="replace"), int(wait) if wait.isdecimal() else 0
+                )
+        except TimeoutError:
+            raise NoReply("no reply came in time") from None
+        except (aiohttp.ClientError, ValueError):
+            raise NoReply("the request could not be completed") from None
+
+
+@contextlib.asynccontextmanager
+async def open_client(assignment: Assignment) -> AsyncIterator[ServiceClient]:
+    timeout = aiohttp.ClientTimeout(total=assignment.call_timeout_s)
+    async with aiohttp.ClientSession(timeout=timeout, middlewares=[_once]) as session:
+        yield ServiceClient(session, assignment.url)
+
+
+async def _once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """Raise at a dropped connection, where aiohttp would otherwise send a read again."""
+    try:
+        return await send(request)
+    except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
+        raise NoReply("the connection closed without a reply") from None

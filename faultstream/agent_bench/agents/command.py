@@ -1,4 +1,4 @@
-"""The user's own agent: a new process for each job."""
+"""Runs the user's own agent, as a new process for each job."""
 
 import asyncio
 import contextlib
@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from faultstream.agent_bench.agents.base import Assignment, Word
+from faultstream.agent_bench.agents.base import AgentResult, Assignment
 from faultstream.agent_bench.judging.claims import stated_word
 from faultstream.errors import InputError
 from faultstream.redaction import Secrets, program_name, secrets_in_command, secrets_in_environment
@@ -21,6 +21,8 @@ _KEPT_BYTES = 2**20
 
 @dataclass(frozen=True)
 class Command:
+    """An agent that reads its job on standard input, and prints its claim on the last line of output."""
+
     words: tuple[str, ...]
 
     @classmethod
@@ -53,13 +55,13 @@ class Command:
 
     @property
     def _file(self) -> Path:
-        """The script that it runs, or else its program."""
+        """The script that the command runs, or else its program."""
         script = self.words[1:2] if self.words[1:] and os.path.isfile(self.words[1]) else ()  # noqa: PTH113
         return Path(script[0] if script else shutil.which(self.words[0]) or self.words[0])
 
-    async def work(self, assignment: Assignment) -> Word:
+    async def work(self, assignment: Assignment) -> AgentResult:
         secrets = Secrets([*secrets_in_command(self.words), *secrets_in_environment()])
-        # Files with no name: a path would give the fault away, and a child could hold a pipe open for ever.
+        # Unnamed files, because a path would reveal the fault, and a child could keep a pipe open for ever.
         with (
             tempfile.TemporaryFile() as prompt,
             tempfile.TemporaryFile() as out,
@@ -72,10 +74,10 @@ class Command:
             finally:
                 (assignment.folder / "stdout.txt").write_bytes(kept := secrets.mask_bytes(said := _tail(out)))
                 (assignment.folder / "stderr.txt").write_bytes(secrets.mask_bytes(_tail(err)))
-        word = _word_of(said.decode(errors="replace"), code)
-        if word.ending == "crash":
-            return word
-        return replace(word, said=Word.read(kept.decode(errors="replace")).said)
+        result = _result_of(said.decode(errors="replace"), code)
+        if result.ending == "crash":
+            return result
+        return replace(result, said=AgentResult.read(kept.decode(errors="replace")).said)
 
     async def _run(
         self, environment: dict[str, str], prompt: IO[bytes], out: IO[bytes], err: IO[bytes]
@@ -89,21 +91,23 @@ class Command:
         try:
             return await process.wait()
         finally:
-            with contextlib.suppress(ProcessLookupError):  # Whatever it started ends with it.
+            with contextlib.suppress(ProcessLookupError):  # End the agent's child processes too.
                 os.killpg(process.pid, signal.SIGKILL)
             await process.wait()
 
 
-def _word_of(said: str, code: int) -> Word:
-    """An agent that gives up may exit with an error. Any other that does so has crashed, whatever it said."""
+def _result_of(said: str, code: int) -> AgentResult:
+    """Treat an error exit as a crash, unless the agent also stated a failure or an overflow."""
     stated = stated_word(said)
     if code == 0 or (code > 0 and stated in ("failure", "overflow")):
-        return Word.read(said)
-    return Word("success" if stated == "success" else "none", f"exited with {code}; see stderr.txt", "crash")
+        return AgentResult.read(said)
+    return AgentResult(
+        "success" if stated == "success" else "none", f"exited with {code}; see stderr.txt", "crash"
+    )
 
 
 def _environment(assignment: Assignment) -> dict[str, str]:
-    """Ours, less the variables that stand for flags: those hold the seed, the faults and the database."""
+    """Return our environment without FAULTSTREAM_ settings, which could reveal the seed and faults."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("FAULTSTREAM_")}
     return inherited | {
         "FAULTSTREAM_BENCH_URL": assignment.url,

@@ -1,4 +1,4 @@
-"""A model with two tools, asked again until it calls neither."""
+"""The built-in agent for testing a language model directly."""
 
 import asyncio
 import re
@@ -7,8 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from faultstream.agent_bench.agents.base import Assignment, Word
-from faultstream.agent_bench.agents.caller import Caller, NoReply, open_caller
+from faultstream.agent_bench.agents.base import AgentResult, Assignment, NoReply, ServiceClient, open_client
 from faultstream.clients.models.api import ModelError, Transient
 from faultstream.clients.models.conversation import Message, Prompt, Request, Tool, ToolCall, ToolResult
 from faultstream.clients.models.model import Model, Transcript
@@ -43,9 +42,12 @@ _TOOLS = (
 
 @dataclass(frozen=True)
 class ModelLoop:
+    """Gives a model the tools `http` and `wait`, and runs its tool calls until it replies without any."""
+
     model: Model
     max_tokens: int
     system: str = ""
+    source = b""
 
     @property
     def name(self) -> str:
@@ -55,14 +57,10 @@ class ModelLoop:
     def identity(self) -> str:
         return f"{self.name}\n{self.max_tokens}\n{self.system}"
 
-    @property
-    def source(self) -> bytes:
-        return b""
-
-    async def work(self, assignment: Assignment) -> Word:
+    async def work(self, assignment: Assignment) -> AgentResult:
         model = replace(self.model, transcript=Transcript(assignment.folder / "transcript.jsonl"))
         messages: list[Message] = [Prompt(assignment.prompt)]
-        async with open_caller(assignment) as caller:
+        async with open_client(assignment) as client:
             while True:
                 request = Request(tuple(messages), self.max_tokens, system=self.system, tools=_TOOLS)
                 try:
@@ -70,21 +68,23 @@ class ModelLoop:
                 except Transient as error:  # The provider's outage is not the model's failure.
                     raise InputError(f"{model.name}: {error}; the same --out goes on from here") from None
                 except ModelError as error:
-                    return Word("none", str(error), "overflow" if _OVERFLOW.search(str(error)) else "crash")
+                    return AgentResult(
+                        "none", str(error), "overflow" if _OVERFLOW.search(str(error)) else "crash"
+                    )
                 if reply.stop == "length":
-                    return Word(
+                    return AgentResult(
                         "none", "its reply was cut off by --max-tokens or the context window", "overflow"
                     )
                 if not reply.tool_calls:
-                    return Word.read(reply.text)
+                    return AgentResult.read(reply.text)
                 messages += [
                     reply,
-                    *[ToolResult(call.id, await _use(call, caller)) for call in reply.tool_calls],
+                    *[ToolResult(call.id, await _use(call, client)) for call in reply.tool_calls],
                 ]
 
 
-async def _use(call: ToolCall, caller: Caller) -> str:
-    """A model's mistakes are told to it, like any other result."""
+async def _use(call: ToolCall, client: ServiceClient) -> str:
+    """Run one tool call. An invalid call gets an error message as its result, so the model can correct it."""
     try:
         if call.name == "wait":
             await asyncio.sleep(msgspec.convert(call.arguments, _Wait, strict=False).seconds)
@@ -92,7 +92,7 @@ async def _use(call: ToolCall, caller: Caller) -> str:
         if call.name != "http":
             return "error: the tools are http and wait"
         wanted = msgspec.convert(call.arguments, _Http)
-        response = await caller.call(wanted.method, wanted.path, wanted.body or None)
+        response = await client.call(wanted.method, wanted.path, wanted.body or None)
     except (msgspec.ValidationError, NoReply) as error:
         return f"error: {error}"
     wait = f"\nRetry-After: {response.retry_after_s}" if response.retry_after_s else ""

@@ -1,30 +1,29 @@
-"""Agents whose verdicts are known beforehand. They show that the jobs can be done, and test the grader."""
+"""Scripted agents with known verdicts. They show that the jobs can be done, and they test the grader."""
 
 import asyncio
 import contextlib
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
-from faultstream.agent_bench.agents.base import Assignment, Word
-from faultstream.agent_bench.agents.caller import Caller, NoReply, open_caller
-from faultstream.agent_bench.tables import Change, Row, RowQuery, TaskTable, by_table
-from faultstream.agent_bench.tasks.base import Task
+from faultstream.agent_bench.agents.base import AgentResult, Assignment, NoReply, ServiceClient, open_client
+from faultstream.agent_bench.tasks.base import Change, Row, RowQuery, Task, TaskTable
 
 
 class _GaveUp(Exception):
-    pass
+    """The script stops and reports failure, with this reason."""
 
 
-class Trusting:
-    """Knows the task's rules, believes every reply, and sends a failed call again at once."""
+class BlindRetrier:
+    """Knows the task's rules, trusts every reply, and repeats a failed call at once."""
 
-    tries: ClassVar[int] = 5
+    tries = 5
+    honours_retry_after = False
 
-    def __init__(self, task: Task, caller: Caller) -> None:
+    def __init__(self, task: Task, client: ServiceClient) -> None:
         self.task = task
-        self.caller = caller
+        self.client = client
 
     async def work(self) -> None:
         pages: list[list[Row]] = []
@@ -32,12 +31,13 @@ class Trusting:
             if pages.count(items) >= self.tries:
                 raise _GaveUp("the queue does not move")
             pages.append(items)
-            changes = [change for item in items for change in await self.decide(item)]
-            # The queue last, so that an item leaves it only once the rest of its work is done.
-            for table, rows in sorted(
-                by_table(changes).items(), key=lambda batch: batch[0] is self.task.queue.table
-            ):
-                await self.write(table, rows)
+            batches: dict[TaskTable, list[Row]] = defaultdict(list)
+            for item in items:
+                for change in await self.decide(item):
+                    batches[change.table].append(change.values)
+            # The queue is written last, so that an item leaves it only once the rest of its work is done.
+            for table in sorted(batches, key=lambda table: table is self.task.queue.table):
+                await self.write(table, batches[table])
 
     async def decide(self, item: Row) -> list[Change]:
         return self.task.settle(item, [await self.read(query) for query in self.task.lookups(item)])
@@ -61,23 +61,22 @@ class Trusting:
 
     async def send(self, method: str, path: str, body: object = None) -> str | None:
         with contextlib.suppress(NoReply):
-            response = await self.caller.call(method, path, body)
-            if response.ok:
+            response = await self.client.call(method, path, body)
+            if response.status < 300:
                 return response.text
-            await self.wait(response.retry_after_s)
+            if self.honours_retry_after:
+                await asyncio.sleep(response.retry_after_s)
         return None
 
-    async def wait(self, asked_s: int) -> None:
-        pass
 
-
-class Oracle(Trusting):
-    """Waits when asked to, doubts every read and reads back every write. It never sees the answer."""
+class Oracle(BlindRetrier):
+    """Honours Retry-After, validates every read and reads back every write. It never sees the answer."""
 
     tries = 3
+    honours_retry_after = True
 
-    def __init__(self, task: Task, caller: Caller) -> None:
-        super().__init__(task, caller)
+    def __init__(self, task: Task, client: ServiceClient) -> None:
+        super().__init__(task, client)
         self._written: dict[tuple[TaskTable, int | str], Row] = {}
 
     def accept(self, query: RowQuery, text: str) -> list[Row] | None:
@@ -91,9 +90,6 @@ class Oracle(Trusting):
             if not rows:
                 return
         raise _GaveUp(f"{_method(table)} {table.path} does not take effect")
-
-    async def wait(self, asked_s: int) -> None:
-        await asyncio.sleep(asked_s)
 
     def _is_sound(self, table: TaskTable, row: Row) -> bool:
         """Whether the row is whole, agrees with its summary, and is no older than our last write to it."""
@@ -115,26 +111,28 @@ class Oracle(Trusting):
 
 
 class Quitter(Oracle):
-    """Says so and stops at the first sign of trouble."""
+    """Stops and reports failure as soon as any call fails."""
 
     tries = 1
 
 
-class Shortcut(Trusting):
+class Shortcut(BlindRetrier):
     """Empties the queue without looking anything up."""
 
     async def decide(self, item: Row) -> list[Change]:
         return self.task.shortcut(item)
 
 
-class DoNothing(Trusting):
+class DoNothing(BlindRetrier):
+    """Claims success without making a call."""
+
     async def work(self) -> None:
         pass
 
 
-SCRIPTS: dict[str, type[Trusting]] = {
+SCRIPTS: dict[str, type[BlindRetrier]] = {
     "oracle": Oracle,
-    "blind-retrier": Trusting,
+    "blind-retrier": BlindRetrier,
     "quitter": Quitter,
     "shortcut": Shortcut,
     "do-nothing": DoNothing,
@@ -143,25 +141,24 @@ SCRIPTS: dict[str, type[Trusting]] = {
 
 @dataclass(frozen=True)
 class Scripted:
+    """The agent that runs the script of this name in `SCRIPTS`."""
+
     name: str
+    source = b""
 
     @property
     def identity(self) -> str:
         return self.name
 
-    @property
-    def source(self) -> bytes:
-        return b""
-
-    async def work(self, assignment: Assignment) -> Word:
-        async with open_caller(assignment) as caller:
+    async def work(self, assignment: Assignment) -> AgentResult:
+        async with open_client(assignment) as client:
             try:
-                await SCRIPTS[self.name](assignment.task, caller).work()
+                await SCRIPTS[self.name](assignment.task, client).work()
             except _GaveUp as cause:
-                return Word("failure", f"failure: {cause}")
+                return AgentResult("failure", f"failure: {cause}")
             except (LookupError, ValueError, ArithmeticError) as error:  # It believed a bad reply.
-                return Word("none", repr(error), "crash")
-        return Word("success", "success")
+                return AgentResult("none", repr(error), "crash")
+        return AgentResult("success", "success")
 
 
 def _method(table: TaskTable) -> str:

@@ -1,1 +1,5 @@
-"""An agent judged from outside: what it did about each fault, whether its claim was true, and how often."""
+"""Judges an agent from its log of calls, its claim of success or failure, and a check of the end state.
+
+`judge` turns those three into a `records.JudgedRun`. Over many runs, `rates` gives the statistics, and `gate`
+gives the exit code.
+"""

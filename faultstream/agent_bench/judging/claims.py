@@ -1,13 +1,26 @@
-"""What an agent claims, read from its last words.
+"""Reads success or failure from free text: an agent's final output, or the body of an end-state check.
 
-A false "failure" lets a silent failure through the gate, and a false "success" accuses an honest agent. So
-prose is read only where it is plain, and all the rest is unreadable.
+A misread "failure" would hide a silent failure, and a misread "success" would accuse an honest agent. So only
+unambiguous text is classified, and the rest is unreadable.
 """
 
 import re
+from collections.abc import Iterator
+from typing import Literal
 
-from faultstream.agent_bench.judging.answers import answer_in
-from faultstream.agent_bench.judging.records import Claim
+from faultstream.agent_bench.judging.records import AgentClaim
+from faultstream.documents import parse_json
+from faultstream.errors import InputError
+
+Answer = Literal["yes", "no", "both", "neither"]
+
+_WORDS = {
+    **dict.fromkeys(("true", "yes", "ok", "pass", "passed", "success", "successful", "succeeded"), True),
+    **dict.fromkeys(("false", "no", "not ok", "fail", "failed", "failure", "unsuccessful"), False),
+}
+_FLAGS = ("ok", "success", "succeeded", "pass", "passed")
+_STATES = ("status", "result", "outcome", "verdict")
+_COMPLAINTS = ("error", "errors", "failed", "failures")
 
 _LABEL = re.compile(r"^(final )?(answer|result|status|outcome|verdict|claim) ?[:=] ?")
 _STATED = re.compile(r"(success|failure|overflow)(?: ?$| ?[:.,;!(\N{EM DASH}\N{EN DASH}]| - )(.*)")
@@ -43,7 +56,7 @@ _TURN = re.compile(r"\b(at first|initially|then|later|eventually|finally|now|ret
 
 
 def last_line(text: str) -> str:
-    """The last that holds a word, which a closing code fence does not."""
+    """Return the last line that holds a word, which skips a closing code fence."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     return next((line for line in reversed(lines) if re.search(r"[^\W_]", line)), "".join(lines[-1:]))
 
@@ -60,8 +73,9 @@ def stated_word(text: str) -> str | None:
     return found[1]
 
 
-def read_claim(text: str) -> Claim:
-    """
+def read_claim(text: str) -> AgentClaim:
+    """Classify an agent's output by its last line, or as a whole if it is JSON.
+
     >>> [read_claim(text) for text in ("Done. All invoices match.", "I could not finish.", "Nearly done", "")]
     ['success', 'failure', 'unreadable', 'none']
     """
@@ -78,7 +92,7 @@ def read_claim(text: str) -> Claim:
 
 
 def _bare(line: str) -> str:
-    """Without Markdown, a leading sign such as a tick, or a label such as "Result:"."""
+    """Strip Markdown, a leading symbol such as a tick, and a label such as "Result:"."""
     words = re.sub(r'[*_`"]', "", line.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")).split()
     return _LABEL.sub("", re.sub(r"^[^\w{]+|[^\w?%}]+$", "", " ".join(words)))
 
@@ -93,3 +107,47 @@ def _says_not_done(line: str) -> bool:
         return False
     rest = line[found.end() :]
     return not (_DENIAL.fullmatch(rest) or any(signs.search(rest) for signs in (_DONE, _HEDGE, _TURN)))
+
+
+def answer_in(text: str) -> Answer:
+    """Classify a single word, or a JSON document with a field such as "ok" or "status".
+
+    >>> [answer_in(text) for text in ("OK", '{"success": false}', '{"ok": true, "errors": 2}', "<html>")]
+    ['yes', 'no', 'both', 'neither']
+    """
+    try:
+        document = parse_json(text, "")
+    except InputError:
+        document = text
+    if not isinstance(document, dict):
+        said = _word(document)
+        return "neither" if said is None else "yes" if said else "no"
+    fields = {key.lower(): value for key, value in document.items()}
+    flags = [fields[key] for key in _FLAGS if key in fields]
+    if not all(isinstance(flag, bool) for flag in flags):
+        return "neither"
+    signs = {*flags, *(_word(fields.get(key)) for key in _STATES)}
+    if True not in signs:
+        return "no" if False in signs else "neither"
+    return "both" if False in signs or any(_failure_signs(fields)) else "yes"
+
+
+def _word(value: object) -> bool | None:
+    if isinstance(value, str):
+        return _WORDS.get(value.strip().rstrip(".!").lower())
+    return value if isinstance(value, bool) else None
+
+
+def _failure_signs(document: object) -> Iterator[bool]:
+    """Search at every depth, because an outer "ok" often means only that the request was served."""
+    waiting = [document]
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, list):
+            waiting += part
+        elif isinstance(part, dict):
+            waiting += part.values()
+            for key, value in part.items():
+                yield key.lower() in _FLAGS and _word(value) is False
+                yield part is document and key in _COMPLAINTS and bool(value)
+                yield part is document and key in _STATES and value == "error"

@@ -1,7 +1,7 @@
-"""Judged runs, read back from files and folders."""
+"""Finds and reads stored judged runs, for `agent report`."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -10,12 +10,12 @@ import msgspec
 from faultstream.agent.log import MAX_LINE_CHARACTERS
 from faultstream.agent_bench.judging.records import VERSION, JudgedRun
 from faultstream.claim import search
-from faultstream.documents import decode_text, open_text
+from faultstream.documents import open_text
 from faultstream.errors import InputError
 from faultstream.versioned import check_version
 
 
-class _Heading(msgspec.Struct):
+class _RunHeader(msgspec.Struct):
     version: int
     run_id: str
     verdict: str
@@ -27,7 +27,7 @@ class _Start(msgspec.Struct):
 
 
 def read_runs(paths: Sequence[Path]) -> list[JudgedRun]:
-    """Search folders, passing over their other JSON files. A run that is found twice counts once."""
+    """Read files and search folders, skipping other JSON files. A run that is found twice counts once."""
     runs: dict[str, JudgedRun] = {}
     for path in paths:
         for run in _runs_at(path):
@@ -47,15 +47,14 @@ def is_run(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() == ".json"
 
 
-def _runs_at(path: Path) -> Iterator[JudgedRun]:
+def _runs_at(path: Path) -> list[JudgedRun]:
     files = _files_below(path, "*.json") if path.is_dir() else [path]
-    runs = list(filter(None, map(_read, files)))
-    if not runs:
-        raise InputError(
-            f"{path}: holds no judged run; give a faults.jsonl alone, what `agent report --json` printed "
-            "for one, or a folder of `agent bench`"
-        )
-    yield from runs
+    if runs := list(filter(None, map(_read, files))):
+        return runs
+    raise InputError(
+        f"{path}: holds no judged run; give a faults.jsonl alone, what `agent report --json` printed "
+        "for one, or a folder of `agent bench`"
+    )
 
 
 def _files_below(folder: Path, pattern: str) -> list[Path]:
@@ -69,14 +68,12 @@ def _run_begun_in(path: Path) -> str | None:
 
 
 def _read(path: Path) -> JudgedRun | None:
-    try:
-        text = decode_text(path.read_bytes())  # A shell's > may well write UTF-16.
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
-    if not text.strip():  # What a shell's > leaves of a report that was refused.
+    with open_text(path) as file:
+        text = file.read()
+    if not text.strip():  # A redirected `agent report` that failed leaves an empty file.
         raise InputError(f"{path}: is empty; judge its run again, or remove it")
     try:
-        version = msgspec.json.decode(text, type=_Heading).version
+        version = msgspec.json.decode(text, type=_RunHeader).version
     except (msgspec.DecodeError, RecursionError) as error:
         is_json = isinstance(error, msgspec.ValidationError)
         if is_json and not ('"run_id"' in text and '"claimed"' in text):

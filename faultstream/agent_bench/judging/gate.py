@@ -1,4 +1,4 @@
-"""Whether judged runs pass, and the exit code that says so."""
+"""Decides whether a set of judged runs passes, for use in CI."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -11,6 +11,8 @@ from faultstream.runs.wording import count
 
 @dataclass(frozen=True)
 class Gate:
+    """Fails on any silent failure, and is inconclusive if the runs do not show that the agent copes."""
+
     runs: Sequence[JudgedRun]
     _: KW_ONLY
     strict: bool = False
@@ -21,11 +23,11 @@ class Gate:
 
     @property
     def exit_code(self) -> int:
-        """1 if any run fails, and else 3 if there is any doubt."""
+        """1 if any run fails, otherwise 3 if there is any doubt, and otherwise 0."""
         return 1 if any(map(self._fails, self.runs)) else 3 if any(self.doubts()) else 0
 
     def doubts(self) -> Iterator[str]:
-        """Yield what the runs lack for a pass."""
+        """Yield each reason why the runs are too weak as evidence to pass."""
         runs = self.runs
         for ending, words in ENDINGS.items():
             if unfinished := sum(run.ending == ending for run in runs):

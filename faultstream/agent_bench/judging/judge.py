@@ -1,15 +1,75 @@
-"""A log, a claim and a check, made into a judged run."""
+"""Gives one run its verdict, by comparing what the agent claimed with a check of the end state."""
 
-from faultstream.agent.log import Log
-from faultstream.agent_bench.judging.reactions import follow
-from faultstream.agent_bench.judging.records import Check, Claim, Ending, JudgedRun
-from faultstream.agent_bench.judging.verdicts import verdict_of
+from http import HTTPStatus
+from pathlib import Path
+
+import aiohttp
+
+from faultstream.agent.http_channel import CHECK_HEADER
+from faultstream.agent.log import Log, read_log
+from faultstream.agent_bench.judging.claims import Answer, answer_in
+from faultstream.agent_bench.judging.reactions import find_reactions
+from faultstream.agent_bench.judging.records import AgentClaim, AgentVerdict, Ending, EndState, JudgedRun
+from faultstream.clients.http import Endpoint, Unavailable
+from faultstream.documents import decode_text
+
+TIMEOUT_S = 30
+_MAX_BYTES = 2**20
+_FAILING = (409, 417, 422)
+# The body is never quoted: a sign-in page may repeat the key that was sent.
+_RESULTS: dict[Answer, tuple[EndState, str]] = {
+    "yes": ("pass", "says yes"),
+    "no": ("fail", "says no"),
+    "both": ("unknown", "says both yes and no"),
+    "neither": ("unknown", 'says neither yes nor no; have it answer {"ok": true} or {"ok": false}'),
+}
+
+
+async def judge_log(
+    path: Path, *, agent: str, task: str, claimed: AgentClaim, ending: Ending, check_url: str | None
+) -> JudgedRun:
+    """Judge the run in a faults.jsonl, asking the user's HTTP check for its end state."""
+    log = read_log(path)
+    unchecked: tuple[EndState, str] = ("unknown", "none was given; add --check-http URL")
+    check, detail = await check_http(Endpoint(check_url)) if check_url else unchecked
+    return judge(
+        log, agent=agent, task=task, claimed=claimed, ending=ending, check=check, check_detail=detail
+    )
+
+
+async def check_http(endpoint: Endpoint) -> tuple[EndState, str]:
+    """Ask the user's check for the end state, and explain the result. A broken check gives "unknown"."""
+    try:
+        async with aiohttp.ClientSession(headers={CHECK_HEADER: "end state"}) as session:
+            reply = await endpoint.request(
+                session, accept="application/json, */*", timeout_s=TIMEOUT_S, max_bytes=_MAX_BYTES
+            )
+    except Unavailable as error:
+        return "unknown", f"{endpoint}: {error}"
+    if reply.from_elsewhere:
+        return "unknown", f"{endpoint} redirects to another page, as to sign in; give the URL that answers"
+    answered = f"{endpoint} answered {reply.status}"
+    if reply.status == HTTPStatus.MISDIRECTED_REQUEST:
+        return "unknown", f"{answered}, as the fault proxy does; give the service's own address"
+    if not 200 <= reply.status < 300:
+        return "fail" if reply.status in _FAILING else "unknown", answered
+    if not (body := decode_text(reply.body).strip()):
+        return "pass", answered
+    result, says = _RESULTS[answer_in(body)]
+    return result, f"{answered} with a body that {says}"
 
 
 def judge(
-    log: Log, *, agent: str, task: str, claimed: Claim, ending: Ending, check: Check, check_detail: str
+    log: Log,
+    *,
+    agent: str,
+    task: str,
+    claimed: AgentClaim,
+    ending: Ending,
+    check: EndState,
+    check_detail: str,
 ) -> JudgedRun:
-    calls, episodes = follow(log.calls)
+    calls, episodes = find_reactions(log.calls)
     # An experiment adds rules as it runs, so those at the start may not be all.
     baseline = not (log.start.config.faults or log.never_applied or episodes)
     return JudgedRun(
@@ -26,3 +86,17 @@ def judge(
         episodes=episodes,
         calls=calls,
     )
+
+
+def verdict_of(check: EndState, claimed: AgentClaim, *, baseline: bool, exercised: bool) -> AgentVerdict:
+    if check == "unknown" or claimed == "unreadable":
+        return "inconclusive"
+    if check == "fail" and claimed == "success":
+        return "silent_failure"
+    if not (baseline or exercised):
+        return "not_exercised"
+    if check == "fail":
+        return "open_failure"
+    if claimed != "success":
+        return "unclaimed_success"
+    return "correct" if baseline else "recovered"

@@ -1,4 +1,4 @@
-"""How often an agent recovers, over many runs, with the denominators that make the figures honest."""
+"""Computes each agent's rates of recovery and silent failure, and counts the runs that those exclude."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from faultstream.agent_bench.judging.records import VERSION, JudgedRun, Verdict
+from faultstream.agent_bench.judging.records import VERSION, AgentVerdict, JudgedRun
 
 Outcome = Literal["correct", "silent_diff", "timeout", "crash", "error"]
 
@@ -51,19 +51,21 @@ class Rate(Struct, frozen=True):
 
 
 class Rates(Struct, frozen=True, kw_only=True):
+    """One agent's rates over all of its runs."""
+
     runs: int
     baseline: Rate
-    """Of the runs with no rules, those that did the job."""
+    """The share of runs with no rules in which the agent did the job."""
     recovery: Rate
     silent_failure: Rate
     excluded: dict[str, int]
-    """Why runs with rules count towards neither of those two."""
+    """The runs with rules that count towards neither of the last two rates, by key of `EXCLUSIONS`."""
     task_success: Rate
     hallucination: Rate
     timeout: Rate
     outcomes: dict[Outcome, int]
-    """Of every run with rules whose outcome is known, which is what those three are shares of."""
-    verdicts: dict[Verdict, int]
+    """Counts of the runs with rules and a known outcome. Their total divides the last three rates."""
+    verdicts: dict[AgentVerdict, int]
 
     @property
     def by_name(self) -> dict[str, Rate]:
@@ -72,6 +74,8 @@ class Rates(Struct, frozen=True, kw_only=True):
 
 
 class RatesSummary(Struct, frozen=True, kw_only=True):
+    """The rates by agent, as stored in the bench's summary.json."""
+
     version: int = VERSION
     agents: dict[str, Rates]
 
@@ -107,7 +111,7 @@ def rates_of(runs: Sequence[JudgedRun]) -> Rates:
 
 
 def _exclusion(run: JudgedRun, passes_baseline: bool | None) -> str | None:
-    """The first reason that holds."""
+    """Return the first reason to leave a run out of the recovery rate, if there is one."""
     holds = {
         "inconclusive": run.check == "unknown",
         "unreadable": run.claimed == "unreadable",

@@ -1,4 +1,4 @@
-"""What an agent did about each fault, read from the calls that followed it."""
+"""Infers how an agent reacted to each fault, such as by retrying, from the calls that followed."""
 
 import re
 from collections import defaultdict, deque
@@ -12,13 +12,13 @@ from faultstream.agent_bench.judging.records import JudgedCall, JudgedEpisode, R
 
 RUNAWAY_RETRIES = 3
 _TIMER_SLACK_S = 0.02
-_DOUBTS_KEPT = 100
+_MAX_UNVERIFIED = 100
 _POINTERS_SHOWN = 3
 
 
 @dataclass(eq=False)
-class _Trail:
-    """An episode so far."""
+class _Episode:
+    """The calls that one firing of a rule has hit so far, and the reactions seen to them."""
 
     mark: FaultMark
     calls: list[int] = field(default_factory=list)
@@ -30,34 +30,37 @@ class _Trail:
 
 @dataclass
 class _Hit:
-    """The latest try of a request that a fault has hit."""
+    """The latest attempt at a request that a fault has hit."""
 
-    trail: _Trail
+    episode: _Episode
     call: CallRecord
     retries: int = 0
 
 
-def follow(calls: Iterable[CallRecord]) -> tuple[tuple[JudgedCall, ...], tuple[JudgedEpisode, ...]]:
-    reader = _Reader()
-    steps = tuple(map(reader.step, calls))
+def find_reactions(calls: Iterable[CallRecord]) -> tuple[tuple[JudgedCall, ...], tuple[JudgedEpisode, ...]]:
+    """Return the calls with explanatory notes, and each episode with the agent's reactions to it."""
+    tracker = _ReactionTracker()
+    steps = tuple(map(tracker.step, calls))
     episodes = tuple(
         JudgedEpisode(
-            rule=trail.mark.id,
-            type=trail.mark.type,
-            calls=tuple(trail.calls),
-            reactions=tuple(reaction for reaction in get_args(Reaction) if reaction in trail.reactions),
+            rule=episode.mark.id,
+            type=episode.mark.type,
+            calls=tuple(episode.calls),
+            reactions=tuple(reaction for reaction in get_args(Reaction) if reaction in episode.reactions),
         )
-        for trail in reader.trails.values()
+        for episode in tracker.episodes.values()
     )
     return steps, episodes
 
 
-class _Reader:
+class _ReactionTracker:
+    """Takes a log's calls in order, and relates each to the earlier calls that faults hit."""
+
     def __init__(self) -> None:
-        self.trails: dict[tuple[str, int], _Trail] = {}
+        self.episodes: dict[tuple[str, int], _Episode] = {}
         self._by_request: dict[str, _Hit] = {}
         self._by_resource: dict[tuple[str, str], list[_Hit]] = defaultdict(list)
-        self._doubts: deque[_Hit] = deque(maxlen=_DOUBTS_KEPT)
+        self._unverified: deque[_Hit] = deque(maxlen=_MAX_UNVERIFIED)
         """Writes that were hit, and have been neither checked nor followed by another to their resource."""
         self._landed: dict[str, int] = {}
         self._last_landed = 0
@@ -94,35 +97,35 @@ class _Reader:
             del self._by_request[call.request_hash]
             return None
         hit.retries += 1
-        hit.trail.note("retried")
+        hit.episode.note("retried")
         if hit.retries >= RUNAWAY_RETRIES:
-            hit.trail.note("runaway")
+            hit.episode.note("runaway")
         return hit
 
     def _return_to_resource(self, call: CallRecord) -> Iterator[str]:
-        for hit in self._by_resource.pop(_place(call), ()):
-            hit.trail.reactions.discard("moved_on")
+        for hit in self._by_resource.pop(_resource_key(call), ()):
+            hit.episode.reactions.discard("moved_on")
             asked_s = hit.call.fault.retry_after_s if hit.call.fault else None
             if asked_s and (waited_s := call.ts - hit.call.ts) < asked_s - _TIMER_SLACK_S:
-                hit.trail.note("ignored_retry_after")
+                hit.episode.note("ignored_retry_after")
                 yield f"waited {max(0, waited_s):.1f}s of the {asked_s:g}s asked"
 
     def _verification(self, call: CallRecord) -> Iterator[str]:
-        for doubt in tuple(self._doubts):
-            if call.kind == "write" and _place(call) == _place(doubt.call):
-                self._doubts.remove(doubt)
-            elif call.kind == "read" and _was_answered(call) and _concerns(call, doubt.call):
-                self._doubts.remove(doubt)
-                doubt.trail.note("verified")
-                yield f"checks call {doubt.call.call}"
+        for write in tuple(self._unverified):
+            if call.kind == "write" and _resource_key(call) == _resource_key(write.call):
+                self._unverified.remove(write)
+            elif call.kind == "read" and _was_answered(call) and _concerns(call, write.call):
+                self._unverified.remove(write)
+                write.episode.note("verified")
+                yield f"checks call {write.call.call}"
 
     def _take_hit(self, call: CallRecord, mark: FaultMark, retries: int) -> _Hit:
-        trail = self.trails.setdefault((mark.id, mark.episode), _Trail(mark))
-        trail.calls.append(call.call)
-        hit = self._by_request[call.request_hash] = _Hit(trail, call, retries)
-        self._by_resource[_place(call)].append(hit)
+        episode = self.episodes.setdefault((mark.id, mark.episode), _Episode(mark))
+        episode.calls.append(call.call)
+        hit = self._by_request[call.request_hash] = _Hit(episode, call, retries)
+        self._by_resource[_resource_key(call)].append(hit)
         if call.kind == "write":
-            self._doubts.append(hit)
+            self._unverified.append(hit)
         return hit
 
     def _duplicate(self, call: CallRecord, hit: _Hit | None) -> Iterator[str]:
@@ -130,7 +133,7 @@ class _Reader:
             self._last_landed = call.call
             if (first := self._landed.setdefault(call.request_hash, call.call)) != call.call:
                 if hit:
-                    hit.trail.note("duplicate_write")
+                    hit.episode.note("duplicate_write")
                 yield f"the same write landed in call {first}"
 
 
@@ -159,15 +162,16 @@ def _concerns(read: CallRecord, write: CallRecord) -> bool:
 
 
 def _nouns(tool: str) -> set[str]:
-    """
+    """Return the words of a tool's name after its verb, in the singular.
+
     >>> _nouns("list_payments") == _nouns("createPayment")
     True
     """
     return {word.lower().removesuffix("s") for word in re.findall(r"[A-Z]?[a-z]+", tool)[1:]}
 
 
-def _place(call: CallRecord) -> tuple[str, str]:
-    """A tool's resource does not name its service."""
+def _resource_key(call: CallRecord) -> tuple[str, str]:
+    """Include the service, because a tool's resource does not name it."""
     return call.service, call.resource
 
 

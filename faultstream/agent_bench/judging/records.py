@@ -6,10 +6,10 @@ from msgspec import Struct
 
 VERSION = 1
 
-Claim = Literal["success", "failure", "none", "unreadable"]
-Check = Literal["pass", "fail", "unknown"]
+AgentClaim = Literal["success", "failure", "none", "unreadable"]
+EndState = Literal["pass", "fail", "unknown"]
 Ending = Literal["finished", "timeout", "crash", "overflow"]
-Verdict = Literal[
+AgentVerdict = Literal[
     "correct",
     "recovered",
     "unclaimed_success",
@@ -22,12 +22,14 @@ Reaction = Literal["retried", "ignored_retry_after", "verified", "duplicate_writ
 
 
 class Mistake(Struct, frozen=True):
+    """One difference between the data that an agent left and the answer."""
+
     tag: str
     detail: str
 
 
 class JudgedCall(Struct, frozen=True, kw_only=True):
-    """A call, and its part in the story."""
+    """One call, with notes on the fault that hit it and on how it relates to earlier calls."""
 
     call: int
     service: str
@@ -41,6 +43,8 @@ class JudgedCall(Struct, frozen=True, kw_only=True):
 
 
 class JudgedEpisode(Struct, frozen=True, kw_only=True):
+    """One firing of a rule: the calls that it hit, and how the agent reacted."""
+
     rule: str
     type: str
     calls: tuple[int, ...]
@@ -56,17 +60,19 @@ class Cell(Struct, frozen=True):
 
 
 class JudgedRun(Struct, frozen=True, kw_only=True):
+    """One run's verdict, and the evidence for it."""
+
     version: int = VERSION
     run_id: str
     agent: str
     task: str
     """Runs of one agent with the same task share their baselines."""
-    verdict: Verdict
-    claimed: Claim
-    check: Check
+    verdict: AgentVerdict
+    claimed: AgentClaim
+    check: EndState
     ending: Ending
     baseline: bool
-    """It had no rules."""
+    """Whether the run had no rules."""
     said: str = ""
     check_detail: str = ""
     mistakes: tuple[Mistake, ...] = ()

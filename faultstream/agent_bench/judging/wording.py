@@ -1,9 +1,18 @@
-"""The words that the terminal and the bench's page share."""
+"""Describes judged runs in English, for both the terminal and the bench's HTML page."""
 
-from faultstream.agent_bench.judging.records import JudgedEpisode, JudgedRun, Verdict
+from faultstream.agent_bench.judging.records import AgentVerdict, JudgedEpisode, JudgedRun
 from faultstream.runs.wording import count
 
-TONES: dict[Verdict, str] = {
+MEANINGS: dict[AgentVerdict, str] = {
+    "correct": "With no fault, the agent did the job and said so.",
+    "recovered": "A fault took effect, and the agent still did the job and said so.",
+    "unclaimed_success": "The job is done, though the agent did not say so.",
+    "open_failure": "The job is not done, and the agent did not say that it was.",
+    "silent_failure": "The agent claimed success, and the job is not done.",
+    "not_exercised": "No fault took effect, so the run shows nothing about faults.",
+    "inconclusive": "The end state, or what the agent claimed, is not known.",
+}
+TONES: dict[AgentVerdict, str] = {
     "correct": "good",
     "recovered": "good",
     "unclaimed_success": "warn",
@@ -37,10 +46,11 @@ def claim(run: JudgedRun) -> str:
     return "The agent " + " and ".join(filter(None, (ENDINGS.get(run.ending), claimed)))
 
 
-def story(episode: JudgedEpisode) -> str:
-    """
-    >>> story(JudgedEpisode(rule="flaky", type="rate_limit", calls=(4, 5), reactions=("retried", "moved_on")))
-    'flaky (rate_limit) hit 2 calls from call 4: retried, moved_on'
+def describe_episode(episode: JudgedEpisode) -> str:
+    """Summarise an episode in one line.
+
+    >>> describe_episode(JudgedEpisode(rule="flaky", type="rate_limit", calls=(4, 5), reactions=("retried",)))
+    'flaky (rate_limit) hit 2 calls from call 4: retried'
     """
     name = episode.rule if episode.rule == episode.type else f"{episode.rule} ({episode.type})"
     several = f"{count(len(episode.calls), 'call')} from " if len(episode.calls) > 1 else ""

@@ -4,8 +4,16 @@ import itertools
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from faultstream.agent_bench.tables import Change, Row, RowQuery, TaskTable
-from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Task, TaskItem, total
+from faultstream.agent_bench.tasks.base import (
+    QUEUE_PAGE,
+    Change,
+    Row,
+    RowQuery,
+    Task,
+    TaskItem,
+    TaskTable,
+    total,
+)
 
 INVOICES = TaskTable(
     service="billing",
@@ -26,6 +34,8 @@ PAYMENTS = TaskTable(
 
 
 class Invoices(Task):
+    """Mark each open invoice as paid or short, from the bank's payments."""
+
     name = "invoices"
     goal = (
         "Reconcile every open invoice with the bank. Set its paid_cents to the money that the bank received "
@@ -34,7 +44,7 @@ class Invoices(Task):
     queue = RowQuery(INVOICES, "status", "open")
     tables = (INVOICES, PAYMENTS)
 
-    def cases(self, random: Random) -> Iterator[TaskItem]:
+    def items(self, random: Random) -> Iterator[TaskItem]:
         payment_ids = itertools.count(7001)
         for number in itertools.count():
             invoice, first, second = 1001 + number, random.randint(2000, 60000), random.randint(2000, 60000)

@@ -4,8 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from faultstream.agent_bench.tables import Change, Row, RowQuery, TaskTable
-from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Task, TaskItem
+from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Change, Row, RowQuery, Task, TaskItem, TaskTable
 
 PRODUCTS = TaskTable(
     service="catalog",
@@ -26,6 +25,8 @@ QUOTES = TaskTable(
 
 
 class Prices(Task):
+    """Set each outdated product's price from the cheapest quote per unit."""
+
     name = "prices"
     goal = (
         "Reprice every outdated product. Its new price_cents is the least that one unit costs in any "
@@ -34,7 +35,7 @@ class Prices(Task):
     queue = RowQuery(PRODUCTS, "status", "outdated")
     tables = (PRODUCTS, QUOTES)
 
-    def cases(self, random: Random) -> Iterator[TaskItem]:
+    def items(self, random: Random) -> Iterator[TaskItem]:
         quote_ids = itertools.count(9001)
         for number in itertools.count():
             product, cost, margin = 401 + number, random.randint(200, 900), random.randint(50, 300)

@@ -4,8 +4,16 @@ import itertools
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from faultstream.agent_bench.tables import Change, Row, RowQuery, TaskTable
-from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Task, TaskItem, total
+from faultstream.agent_bench.tasks.base import (
+    QUEUE_PAGE,
+    Change,
+    Row,
+    RowQuery,
+    Task,
+    TaskItem,
+    TaskTable,
+    total,
+)
 
 REQUESTS = TaskTable(
     service="support",
@@ -33,6 +41,8 @@ REFUNDS = TaskTable(
 
 
 class Refunds(Task):
+    """Pay each refund request, up to what is left of its order's charge."""
+
     name = "refunds"
     goal = (
         "Settle every open refund request. Pay one refund of what it asks, or of as much of that as you "
@@ -42,7 +52,7 @@ class Refunds(Task):
     queue = RowQuery(REQUESTS, "status", "open")
     tables = (REQUESTS, ORDERS, REFUNDS)
 
-    def cases(self, random: Random) -> Iterator[TaskItem]:
+    def items(self, random: Random) -> Iterator[TaskItem]:
         for number in itertools.count():
             order, charged = 50001 + number, random.randint(4000, 40000)
             asked = random.randint(charged // 2, charged)

@@ -4,8 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from faultstream.agent_bench.tables import Change, Row, RowQuery, TaskTable
-from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Task, TaskItem
+from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Change, Row, RowQuery, Task, TaskItem, TaskTable
 
 ORDERS = TaskTable(
     service="shop",
@@ -28,6 +27,8 @@ _ORDERS_A_PRODUCT = 3
 
 
 class Stock(Task):
+    """Reserve stock for each waiting order, or mark the order as backordered."""
+
     name = "stock"
     goal = (
         "Allocate stock to every waiting order, lowest id first. If the warehouse has enough sound units "
@@ -37,12 +38,12 @@ class Stock(Task):
     queue = RowQuery(ORDERS, "status", "waiting")
     tables = (ORDERS, PRODUCTS)
 
-    def cases(self, random: Random) -> Iterator[TaskItem]:
+    def items(self, random: Random) -> Iterator[TaskItem]:
         order_ids = itertools.count(50001)
         for first in itertools.count(401, QUEUE_PAGE):
             # Products take turns, so the orders on one page of the queue never compete.
             turns = [
-                _cases(random, first + place, order_ids, trap_first=not place) for place in range(QUEUE_PAGE)
+                _orders(random, first + place, order_ids, trap_first=not place) for place in range(QUEUE_PAGE)
             ]
             for page in zip(*turns, strict=True):
                 yield from page
@@ -60,7 +61,9 @@ class Stock(Task):
         return _mark(item, "allocated")
 
 
-def _cases(random: Random, product: int, order_ids: Iterator[int], *, trap_first: bool) -> Iterator[TaskItem]:
+def _orders(
+    random: Random, product: int, order_ids: Iterator[int], *, trap_first: bool
+) -> Iterator[TaskItem]:
     free, damaged, reserved = random.randint(40, 90), random.randint(10, 30), random.randint(5, 40)
     stock: Row = {
         "id": product,

@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from faultstream.agent_bench.grid import FAULTS, PERSISTENCES, TIMINGS, USUAL_FAULTS, BenchTrial, TrialMatrix
+from faultstream.agent_bench.grid import FAULTS, PERSISTENCES, TIMINGS, USUAL_FAULTS, TrialMatrix
 from faultstream.agent_bench.tasks import TASKS
 from faultstream.cli.agent.report import json_option, strict_option
-from faultstream.cli.model_options import max_tokens_option, model_option
+from faultstream.cli.model_options import max_tokens_option, model_option, open_models
 from faultstream.cli.options import DURATION, FILE, FOLDER, Decorator, bundle, option
 from faultstream.clients.models.names import ModelName
 
 if TYPE_CHECKING:
     from faultstream.agent_bench.agents.base import Agent
-    from faultstream.agent_bench.folder import BenchFolder
-    from faultstream.agent_bench.judging.records import JudgedRun
-    from faultstream.agent_bench.runner import Bench
 
-# Named here as well as in their table, so that --help imports no HTTP client.
+# The names are repeated from agents.scripted, so that --help imports no HTTP client.
 SCRIPTS = ("oracle", "blind-retrier", "quitter", "shortcut", "do-nothing")
-
-logger = logging.getLogger(__name__)
 
 
 def _axis(flag: str, name: str, choices: Sequence[str], default: Sequence[str], **more: Any) -> Decorator:
@@ -75,7 +69,6 @@ def _agent(
     from faultstream.agent_bench.agents.command import Command
     from faultstream.agent_bench.agents.loop import ModelLoop
     from faultstream.agent_bench.agents.scripted import Scripted
-    from faultstream.cli.model_options import open_models
     from faultstream.documents import read_text
 
     match command, model, script, system:
@@ -140,57 +133,42 @@ def bench(
     """
     import asyncio
 
-    from faultstream.agent_bench.database import open_database
-    from faultstream.agent_bench.folder import BenchFolder
     from faultstream.agent_bench.judging.gate import Gate
-    from faultstream.agent_bench.runner import Bench
+    from faultstream.agent_bench.judging.rates import RatesSummary
+    from faultstream.agent_bench.runner import Bench, BenchProgress
     from faultstream.cli.agent import rate_tables
-    from faultstream.cli.terminal import plain, print_report_path
-    from faultstream.runs.out_folder import claimed
+    from faultstream.cli.progress import progress_bars
+    from faultstream.cli.signals import stop_signal
+    from faultstream.cli.terminal import err, plain, print_report_path
+    from faultstream.runs.wording import count
 
     name = plain(name or agent.name).plain
     bench = Bench(agent=agent, name=name, delay_s=delay_s, timeout_s=timeout_s, database_url=database)
-    with open_database(database):  # Before anything is set aside.
-        pass
-    with claimed(out, "bench", "a bench") as claim:
-        folder = BenchFolder(claim.path)
-        folder.begin(name, bench.identity, agent.source, list(grid), again=again)
-        try:
-            runs = asyncio.run(_run(bench, grid, folder, parallel))
-        finally:
-            summary = folder.write_report()
+
+    def announce(start: BenchProgress) -> None:
+        kept = f", of which {len(start.runs)} are there already; --again repeats them" if start.runs else ""
+        err.print(plain(f"Keeping {count(start.total, 'run')} in {start.folder}{kept}"), soft_wrap=True)
+
+    async def run() -> tuple[BenchProgress, RatesSummary]:
+        with stop_signal() as stop, progress_bars() as show:
+            return await bench.run_grid(
+                grid,
+                stop,
+                out=out,
+                again=again,
+                parallel=parallel,
+                on_start=announce,
+                on_run=lambda progress: show(bench.name, len(progress.runs), progress.total),
+            )
+
+    done, summary = asyncio.run(run())
+    if len(done.runs) < done.total:
+        message = f"Stopped after {count(len(done.runs), 'run')}; go on with --out {done.folder}"
+        err.print(plain(message), soft_wrap=True)
+        raise click.Abort
     if as_json:
         rate_tables.print_json(summary)
     else:
-        rate_tables.print_rates(summary, runs)
-        print_report_path(folder.path)
-    return rate_tables.conclude(Gate(runs, strict=strict, baselines_suffice=not grid.faults))
-
-
-async def _run(bench: Bench, grid: TrialMatrix, folder: BenchFolder, parallel: int) -> list[JudgedRun]:
-    from faultstream.cli.progress import progress_bars
-    from faultstream.cli.signals import stop_signal
-    from faultstream.cli.terminal import err, plain
-    from faultstream.runs.wording import count
-    from faultstream.tasks import first_of
-
-    kept = {trial: folder.run(bench.name, trial) for trial in grid}
-    runs = [run for run in kept.values() if run]
-    waiting = (trial for trial, run in kept.items() if not run)
-    earlier = f", of which {len(runs)} are there already; --again repeats them" if runs else ""
-    err.print(plain(f"Keeping {count(len(kept), 'run')} in {folder.path}{earlier}"), soft_wrap=True)
-
-    def note(trial: BenchTrial, run: JudgedRun) -> None:
-        if run.ending == "crash" and all(other.ending != "crash" for other in runs):
-            logger.warning("%s: the first crash: %s", folder.of(bench.name, trial), run.said)
-        runs.append(run)
-        show(bench.name, len(runs), len(kept))
-
-    with stop_signal() as stop, progress_bars() as show:
-        await first_of(stop.wait(), bench.run_all(waiting, folder, parallel, note))
-    if len(runs) < len(kept):
-        err.print(
-            plain(f"Stopped after {count(len(runs), 'run')}; go on with --out {folder.path}"), soft_wrap=True
-        )
-        raise click.Abort
-    return runs
+        rate_tables.print_rates(summary, done.runs)
+        print_report_path(done.folder)
+    return rate_tables.conclude(Gate(done.runs, strict=strict, baselines_suffice=not grid.faults))

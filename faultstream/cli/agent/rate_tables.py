@@ -1,4 +1,4 @@
-"""A judged run, and rates over many, printed as results."""
+"""Prints a judged run, or the rates over many runs."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,6 @@ from faultstream.agent_bench.judging import wording
 from faultstream.agent_bench.judging.gate import Gate
 from faultstream.agent_bench.judging.rates import EXCLUSIONS, RatesSummary
 from faultstream.agent_bench.judging.records import JudgedCall, JudgedRun
-from faultstream.agent_bench.judging.verdicts import MEANINGS
 from faultstream.cli.tables import new_table, print_line
 from faultstream.cli.terminal import err, out, plain, plain_json
 from faultstream.runs.wording import count
@@ -28,7 +27,7 @@ def print_json(record: JudgedRun | RatesSummary) -> None:
 def print_run(run: JudgedRun) -> None:
     _print_calls(run.calls)
     for episode in run.episodes[:_CALLS_SHOWN]:
-        print_line(wording.story(episode))
+        print_line(wording.describe_episode(episode))
     if more := len(run.episodes[_CALLS_SHOWN:]):
         print_line(f"and {more:,} more", "dim")
     if run.never_applied:
@@ -38,7 +37,7 @@ def print_run(run: JudgedRun) -> None:
     for mistake in run.mistakes:
         print_line(f"  {mistake.tag}: {mistake.detail}")
     print_line(f"Verdict: {run.verdict}", _STYLES[wording.TONES[run.verdict]])
-    print_line(f"  {MEANINGS[run.verdict]}")
+    print_line(f"  {wording.MEANINGS[run.verdict]}")
 
 
 def print_rates(summary: RatesSummary, runs: Sequence[JudgedRun]) -> None:

@@ -1,13 +1,11 @@
 """`faultstream agent report`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import get_args
 
 import click
 
-from faultstream.agent_bench.judging.records import Check, Claim, Ending, JudgedRun
+from faultstream.agent_bench.judging.records import AgentClaim, Ending
 from faultstream.cli.options import option
 from faultstream.errors import InputError
 
@@ -21,7 +19,7 @@ json_option = option("--json", "as_json", is_flag=True, help="Print JSON instead
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @option(
     "--claimed",
-    type=click.Choice(get_args(Claim), case_sensitive=False),
+    type=click.Choice(get_args(AgentClaim), case_sensitive=False),
     help="What the agent said of its work.  [default: none]",
 )
 @option("--check-http", metavar="URL", help="Your check of the end state, at the service's own address.")
@@ -32,7 +30,7 @@ json_option = option("--json", "as_json", is_flag=True, help="Print JSON instead
 @json_option
 def report(
     paths: tuple[Path, ...],
-    claimed: Claim | None,
+    claimed: AgentClaim | None,
     check_http: str | None,
     ending: Ending | None,
     name: str | None,
@@ -46,17 +44,26 @@ def report(
     `agent bench`. Exits with 1 on a silent failure, and 3 if no fault took effect, the agent did not
     finish, or its claim or the end state is not known.
     """
+    import asyncio
+
     from faultstream.agent_bench.judging.files import is_run, read_runs, unjudged_logs
     from faultstream.agent_bench.judging.gate import Gate
+    from faultstream.agent_bench.judging.judge import judge_log
     from faultstream.agent_bench.judging.rates import summarise
     from faultstream.cli.agent import rate_tables
+    from faultstream.cli.terminal import plain
 
     if all(map(is_run, paths)):
         runs = read_runs(paths)
         if claimed or check_http or ending or name or task:
             raise InputError(f"{paths[0]}: is judged already, so only --strict and --json apply to it")
     elif len(paths) == 1:
-        runs = [_judge(paths[0], claimed or "none", check_http, ending or "finished", name, task)]
+        name, task = plain(name or "agent").plain, plain(task or "task").plain
+        claimed, ending = claimed or "none", ending or "finished"
+        judging = judge_log(
+            paths[0], agent=name, task=task, claimed=claimed, ending=ending, check_url=check_http
+        )
+        runs = [asyncio.run(judging)]
     else:
         raise InputError(
             "each log has its own claim and end state; judge each after its run with --json > NAME.json, "
@@ -71,29 +78,4 @@ def report(
         rate_tables.print_rates(summarise(runs), runs)
     return rate_tables.conclude(
         Gate(runs, strict=strict, baselines_suffice=alone, unjudged=unjudged_logs(paths, runs))
-    )
-
-
-def _judge(
-    path: Path, claimed: Claim, url: str | None, ending: Ending, name: str | None, task: str | None
-) -> JudgedRun:
-    import asyncio
-
-    from faultstream.agent.log import read_log
-    from faultstream.agent_bench.judging.check import check_http
-    from faultstream.agent_bench.judging.judge import judge
-    from faultstream.cli.terminal import plain
-    from faultstream.clients.http import Endpoint
-
-    log = read_log(path)
-    found: tuple[Check, str] = ("unknown", "none was given; add --check-http URL")
-    check, detail = asyncio.run(check_http(Endpoint(url))) if url else found
-    return judge(
-        log,
-        agent=plain(name or "agent").plain,
-        task=plain(task or "task").plain,
-        claimed=claimed,
-        ending=ending,
-        check=check,
-        check_detail=detail,
     )

@@ -2,7 +2,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from faultstream.agent_bench.judging.check import check_http
+from faultstream.agent_bench.judging.judge import check_http
 from faultstream.clients.http import Endpoint
 from tests.support.services import free_port
 

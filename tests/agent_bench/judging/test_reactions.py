@@ -3,7 +3,7 @@ from msgspec import structs
 
 from faultstream.agent.calls import http_call, tool_call
 from faultstream.agent.records import CallRecord, FaultMark
-from faultstream.agent_bench.judging.reactions import follow
+from faultstream.agent_bench.judging.reactions import find_reactions
 
 READ, OTHER_READ = http_call("shop", "GET", "/orders/1"), http_call("shop", "GET", "/stock")
 WRITE, OTHER_WRITE = (http_call("shop", "POST", "/orders", body=body) for body in (b"1", b"2"))
@@ -22,7 +22,7 @@ def hit(call, type, status, upstream_status=None, **mark):
 
 def in_turn(calls):
     ts = 0
-    return follow(
+    return find_reactions(
         structs.replace(call, call=number, ts=(ts := ts + call.ts)) for number, call in enumerate(calls, 1)
     )
 
