@@ -1,5 +1,0 @@
-"""Moved to `proxy`."""
-
-from faultstream.agent.proxy import open_decision_server
-
-__all__ = ["open_decision_server"]
