@@ -1,3 +1,43 @@
-"""Streaming fault detection for chaos experiments."""
+"""Streaming fault detection for chaos experiments.
+
+The Python API is `run`, `replay`, `study` and `open_run`, and `faultstream.api` defines it. Its names are
+imported when they are first used, so that `import faultstream` is instant.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+__all__ = [
+    "FinishedRun",
+    "RunSet",
+    "open_run",
+    "replay",
+    "replay_async",
+    "run",
+    "run_async",
+    "study",
+    "study_async",
+]
+
+if TYPE_CHECKING:
+    from faultstream.api import (
+        FinishedRun,
+        RunSet,
+        open_run,
+        replay,
+        replay_async,
+        run,
+        run_async,
+        study,
+        study_async,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module("faultstream.api"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__all__]

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from faultstream.cli.options import option
+from faultstream.cli.options import EXIT_CODES, option
 
 if TYPE_CHECKING:
     from faultstream.runs.comparison import Comparison
 
-_EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 _STYLES = {"better": "green", "worse": "red", "yes": "bold green", "no": "bold red"}
 
 
@@ -46,7 +45,7 @@ def compare(before: Path, after: Path, out: Path | None, as_json: bool) -> int:
         _print(compared)
         if out:
             terminal.out.print(terminal.plain(f"Report: {out}"), soft_wrap=True)
-    return _EXIT_CODES[compared.after.verdict.outcome]
+    return EXIT_CODES[compared.after.verdict.outcome]
 
 
 def _print(compared: Comparison) -> None:
@@ -61,7 +60,7 @@ def _print(compared: Comparison) -> None:
         table.add_section()
     out.print(table, "")
     for run in compared.before, compared.after:
-        if not run.recorded:
+        if not run.recording:
             print_line(f"{run.folder} has no recording, so its load's figures are unknown.", "dim")
     if compared.differences:
         print_line("These runs cannot be taken for the same experiment:", "yellow")

@@ -45,6 +45,8 @@ class Notice:
 
 @dataclass
 class SourceState:
+    """Whether one source of telemetry is fresh."""
+
     time: float | None = None
     """When it last had data."""
     silent: bool = False
@@ -54,12 +56,16 @@ class SourceState:
 
 @dataclass
 class DetectorState:
+    """One detector's recent scores and open alerts."""
+
     scores: deque[Score] = field(default_factory=lambda: deque(maxlen=_SCORES_KEPT))
     alerts: dict[float, Alert] = field(default_factory=dict)
     """The open ones, by when they opened."""
 
 
 class LiveState:
+    """Folds a run's events into what the live view shows."""
+
     def __init__(self, started: RunStarted) -> None:
         self.started = started
         self.now = started.start
@@ -77,7 +83,7 @@ class LiveState:
         self.lag_s = 0.0
         self.dropped = 0
         self._load_sources = {source.name for source in started.sources if source.topic == "load"}
-        self._blind = False
+        self._no_data = False
 
     def observe(self, event: Input | Output) -> Notice | None:
         """Take in an event, and return what is worth telling of it."""
@@ -132,7 +138,7 @@ class LiveState:
         if gap.source in self._load_sources:
             self.load = dict.fromkeys(self.load)
         source = self.sources.setdefault(gap.source, SourceState())
-        # A long silence is given up a step at a time, but it is news only once.
+        # A long silence is given up a step at a time, but it is reported only once.
         known, source.silent = source.silent, True
         return None if known else Notice(gap.start, f"gap: no data from {gap.source}", "warn")
 
@@ -145,7 +151,7 @@ class LiveState:
         if len(self.faults) > _FAULTS_KEPT:
             del self.faults[next(iter(self.faults))]
         if isinstance(event, FaultVerdict):
-            text = f"{wording.story(event)} {wording.aftermath(event)}".rstrip()
+            text = f"{wording.fault_sentence(event)} {wording.blame_and_recovery(event)}".rstrip()
             return Notice(self.now, text, "good" if event.detected else "warn")
         detail = f": {event.detail}" if event.detail else ""
         text = f"{wording.fault_name(event)} {_FAULT_VERBS[event.state]}{detail}"
@@ -156,14 +162,14 @@ class LiveState:
         self.detectors.setdefault(score.detector, DetectorState()).scores.append(score)
         if score.detector != self.started.settings.detectors[0] or score.state == "not_ready":
             return None
-        was_blind, self._blind = self._blind, score.state == "no_data"
-        if self._blind:
-            return None if was_blind else Notice(score.time, "no data to score", "warn")
+        had_no_data, self._no_data = self._no_data, score.state == "no_data"
+        if self._no_data:
+            return None if had_no_data else Notice(score.time, "no data to score", "warn")
         # Scores from before a new baseline can arrive after the event that asks for it.
         if self.learning and score.time >= self.baseline[1]:
             self.learning = False
             return Notice(score.time, "baseline learned", "good")
-        return Notice(score.time, "data is back", "good") if was_blind else None
+        return Notice(score.time, "data is back", "good") if had_no_data else None
 
     def _alert(self, alert: Alert) -> Notice:
         detector = self.detectors.setdefault(alert.detector, DetectorState())

@@ -207,7 +207,7 @@ def _alerts(state: LiveState) -> Iterator[Text]:
 
 def _fault(fault: FaultEvent | FaultVerdict, now: float) -> Text:
     if isinstance(fault, FaultVerdict):
-        told = filter(None, (wording.fate(fault).removeprefix("was "), wording.recovery(fault)))
+        told = filter(None, (wording.detection(fault).removeprefix("was "), wording.recovery(fault)))
         status = (", ".join(told), "green" if fault.detected and fault.recovered is not False else "yellow")
     elif fault.state == "active":
         status = (f"active for {_since(fault.time, now)}", "bold yellow")

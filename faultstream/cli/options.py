@@ -14,6 +14,8 @@ from faultstream.streams.kafka.broker import SASL_MECHANISMS, Broker
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
+EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
+
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -63,6 +65,7 @@ ADDRESS = _Address()
 
 
 def option(flag: str, *names: str, **settings: Any) -> Decorator:
+    """As `click.option`, with an environment variable that is named after the flag."""
     variable = "FAULTSTREAM_" + flag.lstrip("-").replace("-", "_").upper()
     return click.option(flag, *names, envvar=variable, show_default=True, **settings)
 
@@ -70,17 +73,19 @@ def option(flag: str, *names: str, **settings: Any) -> Decorator:
 def bundle(argument: str, build: Callable[..., object], *options: Decorator) -> Decorator:
     """Give a command some flags as one argument, which `build` makes from their values."""
 
+    def with_options(command: Command) -> Command:
+        return functools.reduce(lambda decorated, add: add(decorated), reversed(options), command)
+
+    # A command that has only these flags tells the names under which click passes their values.
+    names = [str(parameter.name) for parameter in click.command("flags")(with_options(lambda: None)).params]
+
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def bundled(**values: Any) -> Any:
             own = {name: values.pop(name) for name in names}
             return command(**values, **{argument: build(**own)})
 
-        before = len(getattr(bundled, "__click_params__", ()))
-        for add in reversed(options):
-            add(bundled)
-        names = [parameter.name for parameter in vars(bundled)["__click_params__"][before:]]
-        return bundled
+        return with_options(bundled)
 
     return decorate
 
@@ -123,7 +128,7 @@ def _broker(address: str | None, **settings: Any) -> Broker | None:
 
 
 def kafka_options(*, required: bool = False) -> Decorator:
-    """Gives the command `broker`. Where Kafka is a choice, so is using the workers that are running."""
+    """Give the command `broker`. A command for which Kafka is optional also gets --standing-workers."""
     workers = option(
         "--standing-workers", is_flag=True, help="Leave the scoring to running workers, and start none."
     )

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from faultstream.cli.options import FOLDER, grafana_option, kafka_options, listen_option, option
-from faultstream.cli.upload import upload_option, uploaded
+from faultstream.cli.options import EXIT_CODES, FOLDER, grafana_option, kafka_options, listen_option, option
+from faultstream.cli.upload import upload_option
 from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:
     from faultstream.clients.http import Endpoint
     from faultstream.experiments.plan import Plan
-    from faultstream.experiments.repetitions import Repetitions
     from faultstream.runs.upload import Destination
 
 _out_option = option("--out", type=FOLDER, help="Where the results go.  [default: under faultstream-out/]")
@@ -48,7 +47,7 @@ def run(
     plan = load_plan(experiment)
     if dry_run:
         return asyncio.run(_dry_run(plan, broker))
-    return asyncio.run(_run(plan, out, listen, broker, grafana, destination))
+    return _run(plan, out, listen, broker, grafana, destination)
 
 
 @click.command()
@@ -57,14 +56,10 @@ def run(
 @kafka_options()
 def demo(out: Path | None, listen: tuple[str, int] | None, broker: Broker | None) -> int:
     """Break a small local application, and see the fault noticed and blamed. Takes a minute."""
-    import asyncio
-
     from faultstream import experiments
     from faultstream.experiments.loading import load_plan
 
-    return asyncio.run(
-        _run(load_plan(Path(experiments.__file__).with_name("demo.yaml")), out, listen, broker)
-    )
+    return _run(load_plan(Path(experiments.__file__).with_name("demo.yaml")), out, listen, broker)
 
 
 @click.command()
@@ -94,7 +89,7 @@ async def _dry_run(plan: Plan, broker: Broker | None) -> int:
     return 0
 
 
-async def _run(
+def _run(
     plan: Plan,
     out: Path | None,
     listen: tuple[str, int] | None,
@@ -102,38 +97,19 @@ async def _run(
     grafana: Endpoint | None = None,
     destination: Destination | None = None,
 ) -> int:
-    import asyncio
-
+    from faultstream import api
+    from faultstream.cli import tables
     from faultstream.cli.session import terminal_session
-    from faultstream.cli.signals import stop_signal
-    from faultstream.experiments.repetitions import Repetitions
-    from faultstream.runs.out_folder import LIVE_RUNS, claimed
+    from faultstream.cli.terminal import err, plain, print_report_path
 
     session = terminal_session(broker, listen, grafana, side_by_side=len(plan.namespaces) > 1)
-    with claimed(out, plan.name, *LIVE_RUNS) as claim:
-        series = Repetitions(plan, claim.path, session.live, interrupt := asyncio.Event())
-        with uploaded(destination, claim.path, plan.name, [t.folder for t in series.trials]) as sending:
-            async with session.open():
-                with stop_signal(interrupt):
-                    await series.run()
-            code = _conclude(plan, claim.path, series)
-    return sending.exit_code(code)
-
-
-def _conclude(plan: Plan, out: Path, series: Repetitions) -> int:
-    from faultstream.cli import tables
-    from faultstream.cli.terminal import err, plain, print_report_path
-    from faultstream.reports.summary import write_summary
-
-    results = series.results
-    if results and len(series.trials) > 1:
-        write_summary(out, results)
-        tables.print_outcomes(results)
-        if not series.complete:
-            err.print(plain(f"To resume: faultstream run {plan.path} --out {out}"), soft_wrap=True)
-    elif results:
-        tables.print_verdict(results[0].verdict, results[0].pagings)
-    if results:
-        print_report_path(out)
-    outcomes = {result.verdict.outcome for result in results}
-    return 1 if "fail" in outcomes else 0 if series.complete and outcomes == {"pass"} else 3
+    runs = api.run(plan, out, upload=destination, session=session)
+    if runs.results and len(runs.folders) > 1:
+        tables.print_outcomes(runs.results)
+        if not runs.complete:
+            err.print(plain(f"To resume: faultstream run {plan.path} --out {runs.folder}"), soft_wrap=True)
+    elif runs.results:
+        tables.print_verdict(runs.results[0].verdict, runs.results[0].pagings)
+    if runs.results:
+        print_report_path(runs.folder)
+    return EXIT_CODES[runs.outcome]

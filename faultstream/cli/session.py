@@ -1,16 +1,18 @@
-"""A session whose runs are shown on the terminal, and annotated in Grafana if the flags ask for it."""
+"""A session for the command line: runs are shown on the terminal, and Ctrl-C ends them in good order."""
 
 import contextlib
 import time
 from collections.abc import AsyncIterator
+from functools import partial
 
 from faultstream.cli.live_view import LiveView
+from faultstream.cli.signals import stop_signal
 from faultstream.cli.terminal import err, plain
 from faultstream.clients.http import Endpoint
 from faultstream.events import Input, Output, RunStarted, Score
 from faultstream.experiments.live import Observer
 from faultstream.experiments.session import Session
-from faultstream.reports.grafana import Annotator
+from faultstream.reports.grafana import annotating
 from faultstream.streams.kafka.broker import Broker
 
 
@@ -20,18 +22,10 @@ def terminal_session(
     grafana: Endpoint | None = None,
     side_by_side: bool = False,
 ) -> Session:
-    """Runs that go `side_by_side` print plain lines, so that they can share one terminal."""
-    session = Session(broker, listen, on_listening=lambda url: err.print(plain(f"Metrics at {url}")))
+    """Build the session. Runs that go `side_by_side` print plain lines, so that they can share a terminal."""
 
     @contextlib.asynccontextmanager
-    async def annotated(started: RunStarted) -> AsyncIterator[Observer]:
-        assert grafana
-        annotator = Annotator(grafana, started)
-        async with annotator.writing():
-            yield annotator.observe
-
-    @contextlib.asynccontextmanager
-    async def shown(started: RunStarted) -> AsyncIterator[Observer]:
+    async def showing(started: RunStarted) -> AsyncIterator[Observer]:
         def show(event: Input | Output) -> None:
             view.observe(event)
             if isinstance(event, Score):
@@ -40,5 +34,11 @@ def terminal_session(
         with LiveView(started, plain=side_by_side) as view:
             yield show
 
-    session.observers += [annotated, shown] if grafana else [shown]
+    session = Session(
+        broker,
+        listen,
+        observers=[partial(annotating, grafana), showing] if grafana else [showing],
+        on_listening=lambda url: err.print(plain(f"Metrics at {url}")),
+        interrupted_by=stop_signal,
+    )
     return session

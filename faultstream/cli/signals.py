@@ -23,5 +23,5 @@ def stop_signal(stop: asyncio.Event | None = None) -> Iterator[asyncio.Event]:
 
 
 def _is_ignored(number: signal.Signals) -> bool:
-    """As SIGHUP is under nohup."""
+    """Whether our parent chose to ignore a signal, as nohup does SIGHUP."""
     return signal.getsignal(number) is signal.SIG_IGN

@@ -58,7 +58,7 @@ def print_verdict(verdict: Verdict, pagings: Mapping[str, Paging] | None = None)
     for incident in verdict.baseline_incidents:
         print_line(wording.incident(incident), "yellow")
     for gap in verdict.gaps:
-        print_line(f"Gap: {wording.silence(gap)}", "yellow")
+        print_line(f"Gap: {wording.gap_sentence(gap)}", "yellow")
 
 
 def print_outcomes(results: Sequence[RunResult]) -> None:
@@ -84,7 +84,7 @@ def print_outcomes(results: Sequence[RunResult]) -> None:
         )
     out.print(table)
     _print_pagings(results)
-    print_line(wording.tally([result.verdict for result in results]), "bold")
+    print_line(wording.outcome_counts([result.verdict for result in results]), "bold")
 
 
 def new_table(*columns: str) -> Table:
@@ -95,8 +95,8 @@ def new_table(*columns: str) -> Table:
 
 
 def _print_fault(fault: FaultVerdict) -> None:
-    print_line(wording.story(fault), "bold")
-    for line in filter(None, (fault.detail, wording.aftermath(fault))):
+    print_line(wording.fault_sentence(fault), "bold")
+    for line in filter(None, (fault.detail, wording.blame_and_recovery(fault))):
         print_line(f"  {line}")
     least = _TELLING_SHARE * max((each.strength for each in fault.evidence), default=0)
     for evidence in [each for each in fault.evidence if each.strength >= least][:_SERIES_SHOWN]:

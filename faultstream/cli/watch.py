@@ -17,19 +17,15 @@ from faultstream.cli.options import (
     scoring_options,
 )
 from faultstream.cli.sources import load_options, telemetry_options
-from faultstream.cli.upload import upload_option, uploaded_as_it_goes
+from faultstream.cli.upload import upload_option
 from faultstream.errors import InputError
 from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:
     from faultstream.clients.http import Endpoint
-    from faultstream.experiments.session import Session
-    from faultstream.experiments.watch import Watch
     from faultstream.producers.base import Producer
     from faultstream.runs.playback import Overrides
     from faultstream.runs.upload import Destination
-
-_BASELINE_WINDOWS = 60
 
 
 @click.command()
@@ -71,56 +67,35 @@ def watch(
     SIGUSR1 to accept the new normal; --rebaseline-after does so by itself.
     """
     import asyncio
+    import signal
 
     from faultstream.cli.session import terminal_session
-    from faultstream.experiments.watch import Watch
+    from faultstream.cli.tables import print_verdict
+    from faultstream.cli.terminal import print_report_path
+    from faultstream.experiments.watch import Watch, WatchResult
 
     if not any(producer.source.topic != "faults" for producer in (*telemetry, *load)):
         raise InputError("there is nothing to watch; give --prometheus URL, --scrape NAME=URL or --load URL")
     if resume and out is None:
         raise InputError("--resume needs --out, the folder of the run to go on with")
-    hop_s = overrides.hop_s or overrides.window_s or step
     plan = Watch(
         name=name,
         producers=[*telemetry, *load],
         step_s=step,
-        baseline_s=overrides.baseline_s or max(_BASELINE_WINDOWS * hop_s, since or 0),
+        grace_s=grace,
         since_s=since or 0,
         duration_s=duration,
         checkpoint_interval_s=checkpoint_every,
         overrides=overrides,
     )
-    return asyncio.run(
-        _watch(plan, terminal_session(broker, listen, grafana), out, destination, grace, resume)
-    )
 
+    async def run() -> WatchResult:
+        rebaseline = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, rebaseline.set)
+        session = terminal_session(broker, listen, grafana)
+        return await plan.run(session, out, resume=resume, destination=destination, rebaseline=rebaseline)
 
-async def _watch(
-    plan: Watch,
-    session: Session,
-    out: Path | None,
-    destination: Destination | None,
-    grace_s: float,
-    resume: bool,
-) -> int:
-    import asyncio
-    import signal
-
-    from faultstream.cli.signals import stop_signal
-    from faultstream.cli.tables import print_verdict
-    from faultstream.cli.terminal import print_report_path
-    from faultstream.runs.out_folder import LIVE_RUNS, claimed
-
-    with claimed(out, plan.name, *LIVE_RUNS) as claim:
-        async with session.open():
-            started, resumed = await plan.prepare(claim, session.runner, resume=resume)
-            async with (
-                uploaded_as_it_goes(destination, claim.path, started) as sending,
-                session.live(started, claim.path, grace_s, resume=resumed) as live,
-            ):
-                asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, plan.accept_new_normal, live)
-                with stop_signal() as stop:
-                    scored = await plan.follow(live, stop)
-    print_verdict(live.result.verdict, live.result.pagings)
-    print_report_path(claim.path)
-    return sending.exit_code(0 if scored and live.result.is_whole else 3)
+    folder, result, complete = asyncio.run(run())
+    print_verdict(result.verdict, result.pagings)
+    print_report_path(folder)
+    return 0 if complete else 3

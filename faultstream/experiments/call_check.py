@@ -11,7 +11,7 @@ _WINDOWS = 3  # A rate needs two samples, so the first window may lack a service
 
 
 class CallCheck:
-    """An observer of a run. It looks at the first few windows that have data, and then at nothing."""
+    """An observer that compares the call graph with the services of the first few windows that have data."""
 
     def __init__(self, started: RunStarted) -> None:
         self._settings = started.settings

@@ -15,17 +15,18 @@ log = logging.getLogger(__name__)
 
 
 class WatchCheckpoint(msgspec.Struct):
-    """A run at one instant, with no event between any two of these."""
+    """All that a watch needs to resume, taken at one instant."""
 
     recorded: Place
+    """How far the recording had got."""
     passed: dict[str, float]
-    """By source."""
+    """Each source's watermark."""
     logged_bytes: int
-    """Of its outputs."""
+    """The length of the log of outputs."""
     open_alerts: list[Alert]
     bookmark: Bookmark
     stopped: bool = False
-    """Whether the watch made it as it stopped, and so was not killed."""
+    """Whether the watch wrote this checkpoint as it stopped, and so was not killed."""
 
 
 def state_path(out: Path) -> Path:

@@ -35,11 +35,12 @@ from faultstream.streams.state import pack
 from faultstream.writing import sync
 
 CONTROL = Source("control", "runs")
-"""The run's own voice, for what it decides as it goes."""
+"""The source of the events that the run itself decides: phases, stops and new baselines."""
 
 _WORKER_PATIENCE_S = 120
 
 Observer = Callable[[Input | Output], None]
+"""Is called with every event of a run, in order. It must not block."""
 
 log = logging.getLogger(__name__)
 
@@ -50,16 +51,22 @@ class EndedEarly(InputError):
 
 @dataclass
 class _SourceState:
+    """How far one source has got, and whether it has gone silent."""
+
     passed: float
+    """Its watermark: the event time up to which it has sent everything."""
     grid: TickGrid
     """The ticks that its producer is asked for."""
     heard_at: float = field(default_factory=time.monotonic)
     backpressured: bool = False
-    """It waits for the broker, so its silence is not its own."""
+    """Whether its producer is waiting for the broker, in which case silence is no outage."""
 
 
 class LiveRun:
-    """Its folder must have been claimed. Call `begin` or `resume` first, and `finish` last."""
+    """Sends each input event to the recording, the runner and the observers, and each output to the files.
+
+    The caller must hold the claim on the folder `out`. Call `begin` or `resume` first, and `finish` last.
+    """
 
     def __init__(
         self, started: RunStarted, out: Path, runner: Runner, grace_s: float, observers: Sequence[Observer]
@@ -70,7 +77,7 @@ class LiveRun:
         self._grace_s = grace_s
         self._observers = observers
         before_start = next(self.grid.ticks()) - started.step_s
-        self._voices = {source.name: _SourceState(before_start, self.grid) for source in started.sources}
+        self._sources = {source.name: _SourceState(before_start, self.grid) for source in started.sources}
         self._telemetry = [
             s.name for s in started.sources if s.topic in ("metrics", "load") or s == ALERT_RULES
         ]
@@ -102,9 +109,9 @@ class LiveRun:
         if saved and self._can_resume(saved):
             self._results = LiveResults(self._out, self.started, self._log_path, saved.logged_bytes)
             for name, passed in saved.passed.items():
-                self._voices[name].passed = passed
+                self._sources[name].passed = passed
             for alert in saved.open_alerts:
-                self._show(alert)
+                self._observe_output(alert)
             self._verdict = await self._runner.resume(self.started, saved.bookmark, self._take_output)
             await self._runner.publish_all(self._past(saved.recorded))
         else:
@@ -113,19 +120,19 @@ class LiveRun:
             self._results = LiveResults(self._out, self.started, self._log_path)
             past = self._past(Place())
             self._verdict = await self._runner.start_again(self.started, past, self._take_output)
-        for name, voice in self._voices.items():
-            voice.heard_at = time.monotonic()
-            if name in self._telemetry:  # An observer of faults must still know those from before.
-                voice.grid = TickGrid(voice.passed + self.grid.step_s / 2, self.grid.step_s)
+        for name, state in self._sources.items():
+            state.heard_at = time.monotonic()
+            if name in self._telemetry:  # Observers of faults keep the run's start, to see older faults.
+                state.grid = TickGrid(state.passed + self.grid.step_s / 2, self.grid.step_s)
 
     async def save_checkpoint(self, *, stopped: bool = False) -> None:
-        """Pack everything at one instant, and store it only once no input is still on its way."""
+        """Pack the state at one instant, and store it once the runner has taken every input before it."""
         bookmark = await self._runner.bookmark(self.started.run)
         if bookmark is None or self._recorder.place is None or self._results.failure:
             return
         state = WatchCheckpoint(
             recorded=self._recorder.place,
-            passed={name: voice.passed for name, voice in self._voices.items()},
+            passed={name: state.passed for name, state in self._sources.items()},
             logged_bytes=self._results.logged_bytes,
             open_alerts=list(self._open_alerts.values()),
             bookmark=bookmark,
@@ -144,7 +151,7 @@ class LiveRun:
     @property
     def reached(self) -> float:
         """The time that all telemetry has passed, or has been given up for."""
-        return min(self._voices[name].passed for name in self._telemetry)
+        return min(self._sources[name].passed for name in self._telemetry)
 
     @property
     def is_recorded(self) -> bool:
@@ -152,17 +159,17 @@ class LiveRun:
         return self._recorder.place is not None
 
     def now(self) -> float:
-        """The time for an event of the run's own, which must not fall behind what it has promised."""
-        return max(time.time(), self._voices[CONTROL.name].passed)
+        """Return the time for a control event, which must not be before the control source's watermark."""
+        return max(time.time(), self._sources[CONTROL.name].passed)
 
     def publish(self, event: SourceEvent) -> None:
         """Store an event, and only then let it take effect."""
         self._recorder.write(event)
         self._runner.publish(event)
-        self._note(event)
+        self._observe_input(event)
         if event.source in self._telemetry:
-            passed = self._voices[event.source].passed
-            if passed > self._voices[CONTROL.name].passed:
+            passed = self._sources[event.source].passed
+            if passed > self._sources[CONTROL.name].passed:
                 self.publish(Progress(run=self.started.run, source=CONTROL.name, time=passed))
 
     async def reach(self, moment: float) -> None:
@@ -209,15 +216,15 @@ class LiveRun:
         return f"no window has closed for {idle_s:.0f} s" if idle_s > limit_s else None
 
     async def _end(self) -> None:
-        for name, voice in self._voices.items():
-            self.publish(Progress(run=self.started.run, source=name, time=voice.passed, done=True))
+        for name, state in self._sources.items():
+            self.publish(Progress(run=self.started.run, source=name, time=state.passed, done=True))
         await self._stored()
         await asyncio.wait([self._verdict], timeout=_WORKER_PATIENCE_S)
         if not self._verdict.done():
             log.error("no verdict came from the workers; `faultstream replay` gets it from the recording")
 
     async def _leave(self) -> None:
-        """The outputs that follow the checkpoint are provisional, and `resume` cuts them from the log."""
+        """Stop without ending the run. `resume` drops the outputs that follow the checkpoint."""
         if self._verdict.done():  # The runner has failed, and the last checkpoint stands.
             return
         with contextlib.suppress(TimeoutError):
@@ -226,26 +233,26 @@ class LiveRun:
         await self._runner.leave(self.started.run, Recording(self._folder).events_after(Place()))
 
     def _store(self, packed: bytes) -> None:
-        """What the checkpoint counts on reaches the disk first. A wait for the disk would delay the load."""
+        """Sync the files that the checkpoint points into, then write it. This runs in a thread."""
         with contextlib.suppress(OSError):
             self._recorder.sync()
             sync(self._log_path)
         checkpoint.save(self._state_path, packed)
 
     async def _stored(self) -> None:
-        """A thread cannot be cancelled, so its write may outlast the call that began it."""
+        """Wait for a checkpoint that is being written. Its thread outlives a cancelled caller."""
         if self._storing:
             await asyncio.shield(self._storing)
 
     def _remove_checkpoint(self) -> None:
-        """The folder may hold a user's files too."""
+        """Delete our two files, and their folder only if the user has put nothing else there."""
         with contextlib.suppress(OSError):
             self._state_path.unlink(missing_ok=True)
             self._log_path.unlink()
             self._log_path.parent.rmdir()
 
     def _can_resume(self, saved: WatchCheckpoint) -> bool:
-        """A power cut may have left a file short, and a detector that raised may have been mended since."""
+        """Refuse a checkpoint if a power cut left its files short, or if it holds a failed detector."""
         return (
             self._runner.can_resume(saved.bookmark)
             and not (saved.bookmark.pipeline and saved.bookmark.pipeline.failed_detectors)
@@ -256,23 +263,23 @@ class LiveRun:
 
     def _past(self, after: Place) -> Iterator[SourceEvent]:
         for event in Recording(self._folder).events_after(after):
-            self._note(event)
+            self._observe_input(event)
             yield event
 
-    def _note(self, event: SourceEvent) -> None:
+    def _observe_input(self, event: SourceEvent) -> None:
         for observe in self._observers:
             observe(event)
-        passed = _time_passed(event)
-        if passed is not None and passed > self._voices[event.source].passed:
-            self._voices[event.source].passed = passed
+        passed = _watermark_of(event)
+        if passed is not None and passed > self._sources[event.source].passed:
+            self._sources[event.source].passed = passed
             self._advanced.set()
 
     def _take_output(self, output: Output) -> None:
         self._output_at = time.monotonic()
         self._results.add(output)
-        self._show(output)
+        self._observe_output(output)
 
-    def _show(self, output: Output) -> None:
+    def _observe_output(self, output: Output) -> None:
         if isinstance(output, Alert):
             self._open_alerts[output.detector, output.opened] = output
             if output.closed is not None:
@@ -281,30 +288,30 @@ class LiveRun:
             observe(output)
 
     async def _pump(self, producer: Producer) -> None:
-        voice = self._voices[producer.source.name]
-        async with contextlib.aclosing(producer.events(self.started.run, voice.grid)) as events:
+        state = self._sources[producer.source.name]
+        async with contextlib.aclosing(producer.events(self.started.run, state.grid)) as events:
             async for event in events:
                 self.publish(event)
-                voice.backpressured = True
+                state.backpressured = True
                 await self._runner.wait_for_capacity()
-                voice.backpressured, voice.heard_at = False, time.monotonic()
+                state.backpressured, state.heard_at = False, time.monotonic()
 
     async def _give_up_on_silence(self, producers: Sequence[Producer]) -> None:
         while True:
             await asyncio.sleep(min(self.started.step_s, 1.0))
             end = self.grid.floor(time.time() - self._grace_s)
             for producer in producers:
-                name, voice = producer.source.name, self._voices[producer.source.name]
-                silent_s = time.monotonic() - voice.heard_at - self.started.step_s
-                if silent_s > self._grace_s and not voice.backpressured and end > voice.passed:
-                    self.publish(Gap(run=self.started.run, source=name, start=voice.passed, end=end))
+                name, state = producer.source.name, self._sources[producer.source.name]
+                silent_s = time.monotonic() - state.heard_at - self.started.step_s
+                if silent_s > self._grace_s and not state.backpressured and end > state.passed:
+                    self.publish(Gap(run=self.started.run, source=name, start=state.passed, end=end))
 
     async def _fail_if_run_ends(self) -> None:
         verdict = await asyncio.shield(self._verdict)
         raise EndedEarly(f"the run ended early: {'; '.join(verdict.reasons)}")
 
 
-def _time_passed(event: SourceEvent) -> float | None:
+def _watermark_of(event: SourceEvent) -> float | None:
     match event:
         case Frame() if event.part == event.parts - 1:
             return event.time

@@ -1,4 +1,4 @@
-"""A live run's result files, which a full disk may end and a resumed run rebuilds from a log of outputs."""
+"""A live run's result files, and the log of outputs from which a resumed run rebuilds them."""
 
 import asyncio
 import contextlib
@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 
 class LiveResults:
+    """Writes each output to the log and to the result files. A full disk ends the files, not the run."""
+
     def __init__(self, out: Path, started: RunStarted, log_path: Path, logged_bytes: int = 0) -> None:
         """The log's first `logged_bytes` are kept, and go into the files while the run goes on."""
         self._out = out
@@ -58,7 +60,7 @@ class LiveResults:
         )
 
     async def _rebuild(self, log_path: Path) -> None:
-        """Read to the log's end, which moves on as this yields to the run."""
+        """Feed the log into the result files, until this catches up with the outputs that keep arriving."""
         try:
             with log_path.open("rb") as lines:
                 while not self.failure and (line := lines.readline()):

@@ -40,7 +40,7 @@ async def _run(words: list[str], plan: Plan, namespace: str | None, output: IO[b
         process = await asyncio.create_subprocess_exec(
             *words,
             cwd=plan.locate("."),
-            env=os.environ | _whereabouts(plan, namespace),
+            env=os.environ | _target_variables(plan, namespace),
             stdin=asyncio.subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -67,7 +67,7 @@ async def _run(words: list[str], plan: Plan, namespace: str | None, output: IO[b
 async def _relayed(secrets: Secrets) -> AsyncIterator[IO[bytes]]:
     """Yield a file whose lines go on to standard error, less their secrets.
 
-    It is no pipe, which would break under a server that the hook leaves running.
+    A pipe would not do: a server that the hook leaves running would die when we closed it.
     """
     shown = 0
 
@@ -92,7 +92,7 @@ async def _relayed(secrets: Secrets) -> AsyncIterator[IO[bytes]]:
             show(to_the_end=True)
 
 
-def _whereabouts(plan: Plan, namespace: str | None) -> dict[str, str]:
+def _target_variables(plan: Plan, namespace: str | None) -> dict[str, str]:
     """Tell the hook where the faults will go, so that it does not reset some other cluster."""
     target = plan.experiment.target
     if not (namespace and isinstance(target, Target)):

@@ -37,9 +37,14 @@ log = logging.getLogger(__name__)
 
 
 class ExperimentRunner:
-    def __init__(self, rig: RunSetup, name: str, labels: dict[str, str], interrupt: asyncio.Event) -> None:
-        plan, start = rig.plan, round(time.time(), 3)
-        self._rig = rig
+    """Takes one run through its phases, injects each fault, and stops early if the guard or the user says so.
+
+    It publishes the phase, fault and stop events. The pipeline, and not this class, gives the verdict.
+    """
+
+    def __init__(self, setup: RunSetup, name: str, labels: dict[str, str], interrupt: asyncio.Event) -> None:
+        plan, start = setup.plan, round(time.time(), 3)
+        self._setup = setup
         self._phases = phases = plan.experiment.phases
         self._interrupt = interrupt
         self.started = RunStarted(
@@ -47,14 +52,14 @@ class ExperimentRunner:
             name=name,
             start=start,
             step_s=plan.step_s,
-            sources=(CONTROL, INJECTOR, *(producer.source for producer in rig.producers)),
+            sources=(CONTROL, INJECTOR, *(producer.source for producer in setup.producers)),
             settings=Settings(
                 baseline_from=start + phases.warmup,
                 baseline_until=start + phases.warmup + phases.baseline,
                 detectors=plan.detectors,
                 window_s=plan.step_s,
                 service_label=plan.experiment.telemetry.service_label,
-                calls=rig.calls,
+                calls=setup.calls,
                 seed=plan.experiment.seed,
                 false_alerts_per_hour=plan.experiment.false_alerts_per_hour,
                 checks=plan.checks,
@@ -69,18 +74,19 @@ class ExperimentRunner:
         """False after an interruption, or with a fault left behind: no other run may then start."""
         self._live: LiveRun
 
-    async def conduct(self, live: LiveRun) -> None:
+    async def run(self, live: LiveRun) -> None:
+        """Return when the last phase is over, or the run was stopped and its fault is gone."""
         self._live = live
-        async with live.fed_by(self._rig.producers):
-            await first_of(self._go_through_phases(), self._report_progress())
+        async with live.fed_by(self._setup.producers):
+            await first_of(self._run_phases(), self._report_progress())
 
-    async def _go_through_phases(self) -> None:
+    async def _run_phases(self) -> None:
         phases = self._phases
-        await self._spend("warmup", phases.warmup, until=self.started.settings.baseline_from)
-        await self._spend("baseline", phases.baseline, until=self.started.settings.baseline_until)
-        if self.may_go_on and (objection := self.guard.objection_to_baseline()):
-            self._stop(("inconclusive", f"the baseline is not healthy, so nothing was injected: {objection}"))
-        for steps in self._rig.plan.faults or [()]:
+        await self._run_phase("warmup", phases.warmup, until=self.started.settings.baseline_from)
+        await self._run_phase("baseline", phases.baseline, until=self.started.settings.baseline_until)
+        if self.may_go_on and (problem := self.guard.baseline_problem()):
+            self._stop(("inconclusive", f"the baseline is not healthy, so nothing was injected: {problem}"))
+        for steps in self._setup.plan.faults or [()]:
             if self.stopped:
                 return
             if steps:
@@ -89,26 +95,26 @@ class ExperimentRunner:
                     if self.stopped or not await self._inject(step):
                         break
             else:
-                await self._spend("fault", phases.fault)
-            await self._spend("recovery", phases.recovery)
-            self._heed_aborts()
-        await self._spend("cooldown", phases.cooldown)
+                await self._run_phase("fault", phases.fault)
+            await self._run_phase("recovery", phases.recovery)
+            self._stop_if_aborted()
+        await self._run_phase("cooldown", phases.cooldown)
         if not self.stopped:
-            await self._interruptibly(self._await_answers())
-        self._heed_aborts()
-        if not self.stopped and not self._rig.plan.checks:
-            async for sign in self._rig.still_dead():
+            await self._interruptibly(self._wait_for_open_requests())
+        self._stop_if_aborted()
+        if not self.stopped and not self._setup.plan.checks:
+            async for sign in self._setup.still_dead():
                 self._stop(("fail", f"what was up is not up again: {sign}"))
 
-    def _heed_aborts(self) -> None:
-        """A condition that is met only after the fault, as under a long range, still fails the run."""
+    def _stop_if_aborted(self) -> None:
+        """An abort condition fails the run even if it is met only after the fault, as under a long range."""
         if self.guard.tripped and not self.stopped:
             self._stop(self.guard.tripped)
 
-    async def _await_answers(self) -> None:
-        """What the load asked for within the phases belongs to them, however late it ends."""
-        end, load = self._live.reached, self._rig.plan.experiment.load or LoadSpec()
-        deadline = end + load.timeout + self._rig.plan.grace_s
+    async def _wait_for_open_requests(self) -> None:
+        """Wait for the requests that were sent during the phases, since they count however late they end."""
+        end, load = self._live.reached, self._setup.plan.experiment.load or LoadSpec()
+        deadline = end + load.timeout + self._setup.plan.grace_s
         while self.guard.overdue_since <= end and time.time() < deadline:
             await asyncio.sleep(_GUARD_INTERVAL_S)
         await self._live.reach(self.guard.load_passed)
@@ -120,10 +126,10 @@ class ExperimentRunner:
         )
         return now
 
-    async def _spend(self, name: PhaseName, duration_s: float, until: float | None = None) -> None:
+    async def _run_phase(self, name: PhaseName, duration_s: float, until: float | None = None) -> None:
         if duration_s and self.may_go_on:
             entered = self._enter(name, duration_s)
-            # To a whole tick, so that a phase as long as a query's range has a window of its own.
+            # End on a whole tick, so that a phase as long as a query's range has a window of its own.
             end = until or next(TickGrid(entered + duration_s, self.started.step_s).ticks())
             await self._interruptibly(self._wait_for_telemetry(end))
 
@@ -150,18 +156,18 @@ class ExperimentRunner:
         report("requested", time.time(), "")
         remove = asyncio.Event()
         try:
-            injection = await self._rig.prepare(step)
+            injection = await self._setup.prepare(step)
             report = partial(self._report, step, states, injection)
             if alarm := self._alarm():
                 self._stop(alarm)
                 report("failed", time.time(), "the run stopped first")
                 return False
             with journalled(injection):
-                injecting = asyncio.create_task(self._rig.injector.inject(injection, remove, report))
+                injecting = asyncio.create_task(self._setup.injector.inject(injection, remove, report))
                 try:
                     while not injecting.done() and not (alarm := self._alarm()):
                         await asyncio.wait([injecting], timeout=_GUARD_INTERVAL_S)
-                finally:  # Whatever ends the wait, a producer's crash too, the fault goes first.
+                finally:  # Remove the fault first, whatever ended the wait, even a producer's crash.
                     remove.set()
                     if alarm:
                         self._stop(alarm)
@@ -200,12 +206,13 @@ class ExperimentRunner:
                 detail=detail,
                 step=step.label,
                 duration_s=step.fault.duration_s,
-                reach=self._rig.reach(injection) if injection else None,
+                reach=self._setup.reach(injection) if injection else None,
             )
         )
 
     async def _report_progress(self) -> None:
+        """Advance the injector's watermark, since the verdict waits for every fault's true times."""
         while True:
             await asyncio.sleep(self.started.step_s)
-            known_until = time.time() - self._rig.injector.lag_s
+            known_until = time.time() - self._setup.injector.lag_s
             self._live.publish(Progress(run=self.started.run, source=INJECTOR.name, time=known_until))

@@ -16,13 +16,15 @@ from faultstream.runs.recording import is_recording
 from faultstream.versioned import read_record, write_record
 
 VERSION = 1
-"""Of progress.json."""
+"""The format version of progress.json."""
 
 _PROGRESS = "progress.json"
 
 
 @dataclass(frozen=True)
 class Trial:
+    """One planned run of an experiment."""
+
     name: str
     folder: Path
     injector: InjectorName
@@ -65,7 +67,7 @@ class FinishedTrials:
     """The finished runs of a series, kept in its folder so that an interrupted series can resume."""
 
     def __init__(self, plan: Plan, claim: Claim, trials: Sequence[Trial]) -> None:
-        """Make room for the runs that are still to come. If none is, the series starts over."""
+        """Set aside the files that the coming runs would replace. A finished series starts over."""
         self._path = claim.path / _PROGRESS if len(trials) > 1 else None
         self._progress = _Progress(VERSION, plan.digest, [])
         if self._path:
@@ -102,7 +104,7 @@ def earlier_runs(claim: Claim) -> list[Path]:
 
 
 def _resumable(plan: Plan, path: Path, trials: Sequence[Trial]) -> list[str]:
-    """The runs that stand. A finished series has none, since its old verdicts say nothing about today."""
+    """Name the runs to keep. A finished series keeps none, since its old verdicts say nothing about today."""
     if not (progress := read_record(path, _Progress, VERSION)):
         return []
     if progress.experiment != plan.digest:

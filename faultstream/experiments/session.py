@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 
 from faultstream.errors import InputError
@@ -21,7 +21,11 @@ ObserverFactory = Callable[[RunStarted], AbstractAsyncContextManager[Observer]]
 
 
 class Session:
-    """Starts live runs on one runner. Enter `open` once, and inside it `live` for each run."""
+    """Starts live runs on one runner. Enter `open` once, and inside it `live` for each run.
+
+    `listen` is the address for /metrics, and `on_listening` is told its URL. `interrupted_by` connects the
+    event that ends runs early to whatever should set it, such as Ctrl-C, for the length of a block.
+    """
 
     def __init__(
         self,
@@ -29,11 +33,13 @@ class Session:
         listen: tuple[str, int] | None = None,
         observers: Sequence[ObserverFactory] = (),
         on_listening: Callable[[str], None] = lambda url: None,
+        interrupted_by: Callable[[asyncio.Event], AbstractContextManager[object]] = contextlib.nullcontext,
     ) -> None:
         self._broker = broker
         self._listen = listen
         self._on_listening = on_listening
-        self.observers = list(observers)
+        self._observers = observers
+        self.interrupted_by = interrupted_by
         self.exporter = Exporter()
         self.runner: Runner
         self._runs: set[LiveRun] = set()
@@ -59,7 +65,7 @@ class Session:
     ) -> AsyncIterator[LiveRun]:
         """Keep a run going during a block. However the block ends, the run's files are finished."""
         async with contextlib.AsyncExitStack() as stack:
-            opened = [await stack.enter_async_context(factory(started)) for factory in self.observers]
+            opened = [await stack.enter_async_context(factory(started)) for factory in self._observers]
             live = LiveRun(started, out, self.runner, grace_s, [*observers, CallCheck(started), *opened])
             if resume:
                 await live.resume()

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from faultstream.claim import Claim
 from faultstream.durations import format_duration
@@ -14,38 +15,79 @@ from faultstream.events import Rebaseline, RunStarted, Settings
 from faultstream.experiments import checkpoint
 from faultstream.experiments.live import CONTROL, EndedEarly, LiveRun
 from faultstream.experiments.schedule import earlier_runs
+from faultstream.experiments.session import Session
 from faultstream.producers.base import Producer
+from faultstream.runs.out_folder import LIVE_RUNS, claimed
 from faultstream.runs.own_files import LIVE_RUN
 from faultstream.runs.playback import Overrides
 from faultstream.runs.recording import Recording, is_recording
+from faultstream.runs.results import RunResult
+from faultstream.runs.upload import Destination, uploading_live
 from faultstream.streams.runner import Runner, new_run_id
 from faultstream.tasks import all_of, first_of
 
-_RECHECK_PATIENCE_S = 10
+_BASELINE_WINDOWS = 60
+_RECHECK_TIMEOUT_S = 10
 
 log = logging.getLogger(__name__)
 
 
+class WatchResult(NamedTuple):
+    """Where a watch wrote, what it found, and whether every detector scored it to its end."""
+
+    folder: Path
+    result: RunResult
+    complete: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Watch:
+    """The settings of a watch, and `run`, which starts or resumes it in a folder."""
+
     name: str
     producers: Sequence[Producer]
     step_s: float
-    baseline_s: float
+    grace_s: float = 60.0
     since_s: float = 0.0
     """How far back to start, for producers that can tell the past."""
     duration_s: float | None = None
     checkpoint_interval_s: float = 60.0
     overrides: Overrides
 
-    async def prepare(self, claim: Claim, runner: Runner, *, resume: bool) -> tuple[RunStarted, bool]:
+    @property
+    def baseline_s(self) -> float:
+        hop_s = self.overrides.hop_s or self.overrides.window_s or self.step_s
+        return self.overrides.baseline_s or max(_BASELINE_WINDOWS * hop_s, self.since_s)
+
+    async def run(
+        self,
+        session: Session,
+        out: Path | None,
+        *,
+        resume: bool = False,
+        destination: Destination | None = None,
+        rebaseline: asyncio.Event | None = None,
+    ) -> WatchResult:
+        """Watch until the time is up or the session is interrupted. `rebaseline` asks for a new baseline."""
+        with claimed(out, self.name, *LIVE_RUNS) as claim:
+            async with session.open():
+                started, resumed = await self._prepare(claim, session.runner, resume=resume)
+                async with (
+                    uploading_live(destination, claim.path, started),
+                    session.live(started, claim.path, self.grace_s, resume=resumed) as live,
+                ):
+                    with session.interrupted_by(stop := asyncio.Event()):
+                        scored = await self._follow(live, stop, rebaseline or asyncio.Event())
+        return WatchResult(claim.path, live.result, scored and live.result.is_whole)
+
+    async def _prepare(self, claim: Claim, runner: Runner, *, resume: bool) -> tuple[RunStarted, bool]:
         """Check the sources and make room in the folder. Return the run, and whether it is being resumed."""
         claim.require(LIVE_RUN)
         if not (resume and (recording := self._unfinished_in(claim.path))):
             await all_of(producer.check() for producer in self.producers)
             claim.set_aside(earlier_runs(claim))
             return self._starting_at(round(time.time() - self.since_s, 3)), False
-        await first_of(all_of(map(_check_again, self.producers)), asyncio.sleep(_RECHECK_PATIENCE_S))
+        await first_of(all_of(map(_check_again, self.producers)), asyncio.sleep(_RECHECK_TIMEOUT_S))
         if await runner.has_given_up(recording.started.run):
             log.warning("%s: the workers have given its run up, so it goes on under a new id", claim.path)
             checkpoint.state_path(claim.path).unlink(missing_ok=True)
@@ -89,7 +131,7 @@ class Watch:
             settings=self.overrides.applied_to(settings, start),
         )
 
-    async def follow(self, live: LiveRun, stop: asyncio.Event) -> bool:
+    async def _follow(self, live: LiveRun, stop: asyncio.Event, rebaseline: asyncio.Event) -> bool:
         """Feed the run until its time is up, and return whether it was scored for as long.
 
         If `stop` or an error comes first, the run can be resumed.
@@ -97,7 +139,7 @@ class Watch:
         live.open_ended = True
         try:
             async with live.fed_by(self.producers):
-                jobs = [stop.wait(), self._keep_checkpoints(live)]
+                jobs = [stop.wait(), self._keep_checkpoints(live), self._rebaseline_on(rebaseline, live)]
                 if self.duration_s is not None:
                     jobs.append(self._end_at(live.started.start + self.since_s + self.duration_s, live))
                 await first_of(*jobs)
@@ -115,15 +157,15 @@ class Watch:
             await live.save_checkpoint()
             await asyncio.sleep(self.checkpoint_interval_s)
 
-    def accept_new_normal(self, live: LiveRun) -> None:
-        now = live.now()
-        live.publish(
-            Rebaseline(run=live.started.run, source=CONTROL.name, time=now, until=now + self.baseline_s)
-        )
+    async def _rebaseline_on(self, asked: asyncio.Event, live: LiveRun) -> None:
+        while await asked.wait():
+            asked.clear()
+            run, now = live.started.run, live.now()
+            live.publish(Rebaseline(run=run, source=CONTROL.name, time=now, until=now + self.baseline_s))
 
 
 async def _check_again(producer: Producer) -> None:
-    """A source that worked when the run began may be down now, in the very outage that is being watched."""
+    """Only warn on resuming, since the source may be down in the very outage that is being watched."""
     try:
         await producer.check()
     except InputError as error:

@@ -15,13 +15,15 @@ from faultstream.runs.evaluation import EvaluatedRun
 
 @dataclass(frozen=True)
 class Answer:
+    """A short answer, a line of detail, and the tone that colours it."""
+
     text: str
     detail: str
     tone: Literal["good", "warn", "bad", ""] = ""
 
 
 def answers(run: EvaluatedRun) -> dict[str, Answer]:
-    """By question. Those that do not arise for this run are left out."""
+    """Return the answers by question, without the questions that do not arise for this run."""
     verdict, alerts = run.result.verdict, run.result.judging_alerts
     own = next(iter(run.detectors.values()))
     given: dict[str, Answer] = {}
@@ -53,7 +55,7 @@ def answers(run: EvaluatedRun) -> dict[str, Answer]:
 
 
 def brief(run: EvaluatedRun) -> dict[str, Answer]:
-    """The answers that fill a run's row among others, by column."""
+    """Return the answers for a run's row in a table of runs, by column."""
     verdict, nothing = run.result.verdict, Answer(wording.UNDEFINED, "")
     landed = any(fault.landed for fault in verdict.faults)
     return {
@@ -115,14 +117,14 @@ def _blamed(faults: Sequence[FaultVerdict]) -> Answer:
     [(suspect, steps)] = Counter(fault.suspects[0] for fault in reversed(ranked)).most_common(1)
     latest = next(fault for fault in reversed(ranked) if fault.suspects[0] == suspect)
     share = f"; first at {steps} of {len(places)} steps" if steps < len(places) else ""
-    return Answer(suspect, wording.standing(latest) + share, "good" if suspect == latest.target else "")
+    return Answer(suspect, wording.target_rank(latest) + share, "good" if suspect == latest.target else "")
 
 
 def _held(verdict: Verdict) -> Answer:
     checks = by_check(verdict)
     if broken := sum(check.outcome == "fail" for check in checks):
         first = wording.earliest_break(verdict)
-        step = wording.occasion(first, verdict.faults)
+        step = wording.short_period(first, verdict.faults)
         where = wording.during(first) if step == first else f"at {step}"
         return Answer(
             "No",

@@ -1,4 +1,4 @@
-"""Time as a distance across a box that the page stretches to any width, and what is drawn along it."""
+"""The time axis of a report's charts, and SVG paths along it, in a box that the page stretches."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -25,6 +25,8 @@ Span = tuple[float, float]
 
 @dataclass(frozen=True)
 class Label:
+    """Text at a position on the axis, with the width that it may take."""
+
     x: float
     text: str
     width: float = 0
@@ -35,7 +37,7 @@ class Label:
 
 
 class Axis:
-    """From `start` to `end`. A long stretch up to `squeeze_until` is drawn shorter than it was."""
+    """Maps times from `start` to `end` to x. A long stretch up to `squeeze_until` is drawn shorter."""
 
     def __init__(self, start: float, end: float, squeeze_until: float = -math.inf) -> None:
         self._end = end = end if end > start else start + 1
@@ -61,7 +63,7 @@ class Axis:
         drawn = np.flatnonzero(np.isfinite(ys))
         if not drawn.size:
             return ""
-        # A thinned trace has long and short steps by turns, so the median could be the short one.
+        # A thinned series has long and short steps by turns, so the median could be the short one.
         hole_s = (
             _HOLE_STEPS * np.quantile(np.diff(times), 0.75, method="lower") if times.size > 1 else math.inf
         )

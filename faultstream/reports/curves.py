@@ -35,6 +35,8 @@ class Curve:
 
 @dataclass(frozen=True)
 class CloseUp:
+    """A small chart of one series of evidence, around the fault or alert that it explains."""
+
     evidence: Evidence
     line: str
     band: str
@@ -42,7 +44,7 @@ class CloseUp:
 
 
 class LinearScale:
-    """Linear, and reaching to zero, so that a small wobble looks small."""
+    """Maps values to y. The scale always includes zero, so that a small wobble looks small."""
 
     def __init__(self, values: Floats) -> None:
         finite = np.clip(values[np.isfinite(values)], -1e300, 1e300)
@@ -63,22 +65,22 @@ def charted(result: RunResult) -> dict[str, str]:
     for check in by_check(result.verdict):
         if check.decisive.series:
             titles.setdefault(check.decisive.series, check.name)
-    return {series: title for series, title in titles.items() if series in result.traces}
+    return {series: title for series, title in titles.items() if series in result.plot_series}
 
 
 def along(result: RunResult, axis: Axis, buckets: int) -> Iterator[Curve]:
     for series, title in charted(result).items():
-        trace, bounds = result.traces[series], _bounds(result, series)
+        points, bounds = result.plot_series[series], _bounds(result, series)
         # A far bound would flatten the curve, unless that is flat at zero anyway.
-        reach = _BOUND_REACH * float(np.nanmax(np.abs(trace.values))) or np.inf
+        reach = _BOUND_REACH * float(np.nanmax(np.abs(points.values))) or np.inf
         near = [bound for bound in bounds if abs(bound) <= reach]
-        scale = LinearScale(np.append(trace.values, near))
+        scale = LinearScale(np.append(points.values, near))
         yield Curve(
             title=title,
             series=series,
-            line=line(trace, axis, scale, buckets),
-            lowest=wording.reading(series, float(np.nanmin(trace.values))),
-            highest=wording.reading(series, float(np.nanmax(trace.values))),
+            line=line(points, axis, scale, buckets),
+            lowest=wording.reading(series, float(np.nanmin(points.values))),
+            highest=wording.reading(series, float(np.nanmax(points.values))),
             bounds=tuple(
                 (axis.rules(spans, scale.y(bound)) if bound in near else "", wording.reading(series, bound))
                 for bound, spans in bounds.items()
@@ -88,6 +90,7 @@ def along(result: RunResult, axis: Axis, buckets: int) -> Iterator[Curve]:
 
 def close_ups(result: RunResult, case: FaultVerdict | Alert, most: int) -> list[CloseUp]:
     """Draw the series behind the suspects, from some time before a fault or an alert to as long after."""
+    span: Span | None
     if isinstance(case, FaultVerdict):
         span = fault_span(case, result)
     else:
@@ -100,24 +103,24 @@ def close_ups(result: RunResult, case: FaultVerdict | Alert, most: int) -> list[
     context_s = max(span[1] - span[0], _CONTEXT_STEPS * result.started.window_step_s)
     drawn: list[CloseUp] = []
     for evidence in case.evidence:
-        trace = result.traces.get(evidence.series)
-        if trace is None or evidence.service is None or len(drawn) == most:
+        points = result.plot_series.get(evidence.series)
+        if points is None or evidence.service is None or len(drawn) == most:
             continue
-        near = (span[0] - context_s <= trace.times) & (trace.times <= span[1] + context_s)
+        near = (span[0] - context_s <= points.times) & (points.times <= span[1] + context_s)
         if near.sum() > 1:
-            drawn.append(_close_up(evidence, PlotSeries(trace.times[near], trace.values[near]), span))
+            drawn.append(_close_up(evidence, PlotSeries(points.times[near], points.values[near]), span))
     return drawn
 
 
-def line(trace: PlotSeries, axis: Axis, scale: LinearScale, buckets: int) -> str:
-    return axis.line(trace.times, scale.ys(trace.values), buckets)
+def line(points: PlotSeries, axis: Axis, scale: LinearScale, buckets: int) -> str:
+    return axis.line(points.times, scale.ys(points.values), buckets)
 
 
-def _close_up(evidence: Evidence, trace: PlotSeries, span: Span) -> CloseUp:
-    axis = Axis(float(trace.times[0]), float(trace.times[-1]))
-    scale = LinearScale(np.append(trace.values, evidence.usual or 0))
+def _close_up(evidence: Evidence, points: PlotSeries, span: Span) -> CloseUp:
+    axis = Axis(float(points.times[0]), float(points.times[-1]))
+    scale = LinearScale(np.append(points.values, evidence.usual or 0))
     usual_y = None if evidence.usual is None else scale.y(evidence.usual)
-    return CloseUp(evidence, line(trace, axis, scale, _CLOSE_UP_BUCKETS), axis.bands([span]), usual_y)
+    return CloseUp(evidence, line(points, axis, scale, _CLOSE_UP_BUCKETS), axis.bands([span]), usual_y)
 
 
 def _bounds(result: RunResult, series: str) -> dict[float, Sequence[Span]]:

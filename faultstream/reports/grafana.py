@@ -1,10 +1,10 @@
-"""A run's faults and alerts as Grafana annotations, written aside so that the run never waits for them."""
+"""A run's faults and alerts as Grafana annotations, written in the background so that no run waits."""
 
 import asyncio
 import contextlib
 import html
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import TypeVar
 
 import aiohttp
@@ -20,7 +20,7 @@ T = TypeVar("T")
 MAX_WAITING = 1000
 RETRY_S = 5.0
 TIMEOUT_S = 5.0
-"""For one request, and for all that is left at the run's end."""
+"""The time allowed for one request, and for all that is left at the run's end."""
 
 _MAX_REPLY_BYTES = 2**20
 _MAX_TAG = 80
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class Annotation(Struct, frozen=True, rename="camel"):
-    """In Unix milliseconds. It is a point until its end is known, and then a region."""
+    """A Grafana annotation, in Unix milliseconds. It is a point until its end is known, and then a region."""
 
     time: int
     time_end: int
@@ -46,16 +46,26 @@ class _Refused(Unavailable):
     """Grafana will not take this annotation, however often it is sent."""
 
 
+@contextlib.asynccontextmanager
+async def annotating(
+    grafana: Endpoint, started: RunStarted
+) -> AsyncIterator[Callable[[Input | Output], None]]:
+    """Yield an observer of a run, and write its annotations in the background until the block ends."""
+    annotator = Annotator(grafana, started)
+    async with annotator.writing():
+        yield annotator.observe
+
+
 class Annotator:
-    """Observes one run."""
+    """Queues an annotation for each fault and alert of one run, and retries those that Grafana misses."""
 
     def __init__(self, grafana: Endpoint, started: RunStarted) -> None:
         self._grafana = grafana
         self._started = started
         self._lasting: dict[str, Annotation] = {}
-        """By fault."""
+        """The annotation of each fault that has not ended."""
         self._waiting: dict[tuple[int, tuple[str, ...]], Annotation] = {}
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
         self._closing = False
         self._lost = 0
         self._failing = False
@@ -81,7 +91,7 @@ class Annotator:
                 yield
             finally:
                 self._closing = True
-                self._news.set()
+                self._changed.set()
                 await asyncio.wait([writer], timeout=TIMEOUT_S)
                 writer.cancel()
                 await asyncio.wait([writer])
@@ -105,18 +115,18 @@ class Annotator:
         if len(self._waiting) > MAX_WAITING:
             del self._waiting[next(iter(self._waiting))]
             self._lost += 1
-        self._news.set()
+        self._changed.set()
 
     async def _keep_writing(self, session: aiohttp.ClientSession) -> None:
         while True:
             last_try = self._closing
-            self._news.clear()
+            self._changed.clear()
             await self._write_waiting(session)
             if last_try:
                 return
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(RETRY_S if self._waiting else None):
-                    await self._news.wait()
+                    await self._changed.wait()
 
     async def _write_waiting(self, session: aiohttp.ClientSession) -> None:
         for key, annotation in list(self._waiting.items()):

@@ -20,6 +20,7 @@ _FEWEST_FAULTS = 40
 
 
 def render(summary: Summary) -> str:
+    """Return the report of one run or many, drawn in less detail the more runs it has."""
     results = [run.result for run in summary.runs]
     runs = max(1, len(results))
     lanes = max(1, sum(len(result.scores) + len(curves.charted(result)) for result in results))
@@ -38,6 +39,7 @@ def render(summary: Summary) -> str:
 
 
 def fill(template: str, **values: object) -> str:
+    """Render one of this package's templates."""
     environment = page_environment(__package__)
     environment.filters.update(duration=format_duration, number=wording.number, moment=wording.moment)
     environment.globals.update(

@@ -62,22 +62,22 @@ def _charts(comparison: Comparison) -> Iterator[list[_Chart]]:
     """Draw each figure that both runs have, on one scale of value and one of time."""
     runs = comparison.before, comparison.after
     for figure in LOAD_FIGURES:
-        traces = [t for run in runs if run.recorded and (t := run.recorded.traces.get(figure.series))]
-        if len(traces) < len(runs):
+        plotted = [t for run in runs if (t := run.load.plot_series.get(figure.series))]
+        if len(plotted) < len(runs):
             continue
-        scale = curves.LinearScale(np.concatenate([trace.values for trace in traces]))
-        longest_s = max(float(np.ptp(trace.times)) for trace in traces)
+        scale = curves.LinearScale(np.concatenate([points.values for points in plotted]))
+        longest_s = max(float(np.ptp(points.times)) for points in plotted)
         charts = []
-        for run, trace in zip(runs, traces, strict=True):
-            axis = Axis(float(trace.times[0]), float(trace.times[0]) + longest_s)
-            peak = wording.reading(figure.series, float(np.nanmax(trace.values)))
-            line = curves.line(trace, axis, scale, _BUCKETS)
-            charts.append(_Chart(figure.name, peak, line, _fault_bands(run, trace, axis)))
+        for run, points in zip(runs, plotted, strict=True):
+            axis = Axis(float(points.times[0]), float(points.times[0]) + longest_s)
+            peak = wording.reading(figure.series, float(np.nanmax(points.values)))
+            line = curves.line(points, axis, scale, _BUCKETS)
+            charts.append(_Chart(figure.name, peak, line, _fault_bands(run, points, axis)))
         yield charts
 
 
-def _fault_bands(run: FinishedRun, trace: PlotSeries, axis: Axis) -> str:
-    last = float(trace.times[-1])
+def _fault_bands(run: FinishedRun, points: PlotSeries, axis: Axis) -> str:
+    last = float(points.times[-1])
     return axis.bands(
         (f.start, last if f.end is None else f.end) for f in run.verdict.faults if f.start is not None
     )

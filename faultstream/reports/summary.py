@@ -4,21 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from faultstream.codec import json_bytes
 from faultstream.reports.junit import junit
 from faultstream.reports.page import render
 from faultstream.runs.evaluation import Evaluation, Summary, summarise
 from faultstream.runs.out_folder import write_report
 from faultstream.runs.results import RESULTS_VERSION, RunResult, Unscored
-
-__all__ = ["Summary", "write_summary"]
+from faultstream.writing import json_bytes
 
 
 def write_summary(out: Path, results: Sequence[RunResult], unscored: Sequence[Unscored] = ()) -> Summary:
     summary = summarise(results)
     document = {
         "version": RESULTS_VERSION,
-        "total": _measures(summary.totals),
+        "total": measures_of(summary.totals),
         "recordings": [
             {
                 "name": run.result.name,
@@ -26,7 +24,7 @@ def write_summary(out: Path, results: Sequence[RunResult], unscored: Sequence[Un
                 "outcome": run.result.verdict.outcome,
                 "reasons": run.result.verdict.reasons,
                 "windows": len(run.result.times),
-                "detectors": _measures(run.detectors),
+                "detectors": measures_of(run.detectors),
             }
             for run in summary.runs
         ],
@@ -38,7 +36,8 @@ def write_summary(out: Path, results: Sequence[RunResult], unscored: Sequence[Un
     return summary
 
 
-def _measures(detectors: Mapping[str, Evaluation]) -> dict[str, dict[str, object]]:
+def measures_of(detectors: Mapping[str, Evaluation]) -> dict[str, dict[str, object]]:
+    """Return each detector's measures by name. Those of a detector that failed are all None."""
     return {detector: _of_detector(each) for detector, each in detectors.items()}
 
 

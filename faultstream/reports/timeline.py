@@ -32,11 +32,13 @@ class Lane:
     alerts: int
     peak: float | None
     threshold: float | None
-    """The last one, where a new baseline changed it."""
+    """The last one that was in force. None also for a run that was read back and stored none."""
 
 
 @dataclass(frozen=True)
 class Timeline:
+    """All that a run's timeline draws. Its fields of type `str` are SVG paths."""
+
     baseline_width: int
     squeezed: bool
     """Whether the baseline is drawn shorter than it was."""
@@ -119,7 +121,7 @@ def _lane(result: RunResult, detector: str, axis: Axis, buckets: int) -> Lane:
         alert_openings="".join(f"M{x} {HEIGHT}v-8" for x in sorted({axis.x(at) for at, _ in alerts})),
         alerts=len(alerts),
         peak=float(scores[scored].max()) if scored.size else None,
-        threshold=float(thresholds[scored[-1]]) if scored.size else None,
+        threshold=next(map(float, thresholds[np.isfinite(scores + thresholds)][::-1]), None),
     )
 
 

@@ -14,7 +14,7 @@ class Checked:
 
     @property
     def decisive(self) -> CheckResult:
-        """The result that tells the most: the first break, the first unknown, or the narrowest pass."""
+        """The result to show: the first failure, else the first inconclusive one, else the narrowest pass."""
         worst = max(self.results, key=lambda result: SEVERITY[result.outcome])
         return worst if worst.outcome != "pass" else min(self.results, key=_margin)
 

@@ -23,17 +23,19 @@ _USUAL_STEP_S = 1.0
 
 @dataclass(frozen=True)
 class Side:
-    """What one run has to show in a row."""
+    """One run's cell in a row of the comparison."""
 
     text: str = wording.UNDEFINED
     value: float | None = None
     """What the text stands for, where it is a measurement."""
-    merit: float | None = None
-    """Higher is better. None cannot be compared."""
+    goodness: float | None = None
+    """A number that is higher when the run is better. None if the cell cannot be compared."""
 
 
 @dataclass(frozen=True)
 class ComparisonRow:
+    """One thing that was measured in both runs, and how it changed."""
+
     name: str
     before: Side
     after: Side
@@ -42,6 +44,8 @@ class ComparisonRow:
 
 @dataclass(frozen=True)
 class Comparison:
+    """Two runs, their rows by section, and the answer to whether the fix worked."""
+
     before: FinishedRun
     after: FinishedRun
     fixed: Literal["yes", "no", "unknown"]
@@ -92,7 +96,7 @@ def _checks(before: FinishedRun, after: FinishedRun) -> Iterator[ComparisonRow]:
 
 def _faults(before: FinishedRun, after: FinishedRun) -> Iterator[ComparisonRow]:
     # Times are known only to the window.
-    step_s = after.recorded.started.window_step_s if after.recorded else _USUAL_STEP_S
+    step_s = after.recording.started.window_step_s if after.recording else _USUAL_STEP_S
     aspects = ("detection", _detection, step_s), ("suspect", _suspect, 0), ("recovery", _recovery, step_s)
     for title, faults in _paired(before.verdict.faults, after.verdict.faults, name_of):
         for aspect, side, noise in aspects:
@@ -112,9 +116,7 @@ def _faults(before: FinishedRun, after: FinishedRun) -> Iterator[ComparisonRow]:
 def _load(before: FinishedRun, after: FinishedRun) -> Iterator[ComparisonRow]:
     for span, words in ("baseline", "in the baseline"), ("fault", "under the fault"):
         for figure in LOAD_FIGURES:
-            means = [
-                run.recorded.means.get((figure, span)) if run.recorded else None for run in (before, after)
-            ]
+            means = [run.load.means.get((figure, span)) for run in (before, after)]
             sign = 1 if figure.higher_is_better else -1
             sides = [
                 Side() if m is None else Side(wording.reading(figure.series, m), m, sign * m) for m in means
@@ -126,7 +128,7 @@ def _load(before: FinishedRun, after: FinishedRun) -> Iterator[ComparisonRow]:
 def _paired(
     before: Iterable[T], after: Iterable[T], name: Callable[[T], str]
 ) -> Iterator[tuple[str, list[T | None]]]:
-    """Match the two runs' items by name, and namesakes by their order."""
+    """Match the two runs' items by name, and items of one name by their order."""
     pairs: dict[str, list[T | None]] = {}
     for side, items in enumerate((before, after)):
         seen: Counter[str] = Counter()
@@ -141,35 +143,35 @@ def _paired(
 
 def _row(name: str, *sides: Side, noise: float = 0) -> ComparisonRow:
     before, after = sides
-    if before.merit is None or after.merit is None:
+    if before.goodness is None or after.goodness is None:
         return ComparisonRow(name, before, after, "unknown")
-    if math.isclose(before.merit, after.merit, rel_tol=_CLEAR_SHARE, abs_tol=noise):
+    if math.isclose(before.goodness, after.goodness, rel_tol=_CLEAR_SHARE, abs_tol=noise):
         return ComparisonRow(name, before, after, "same")
-    return ComparisonRow(name, before, after, "better" if after.merit > before.merit else "worse")
+    return ComparisonRow(name, before, after, "better" if after.goodness > before.goodness else "worse")
 
 
 def _outcome(outcome: Outcome) -> Side:
-    return Side(outcome, merit={"pass": 1, "fail": 0}.get(outcome))
+    return Side(outcome, goodness={"pass": 1, "fail": 0}.get(outcome))
 
 
 def _check(check: CheckResult) -> Side:
     text = check.outcome if check.value is None else f"{check.outcome} ({wording.measured(check)})"
-    return Side(text, check.value, _outcome(check.outcome).merit)
+    return Side(text, check.value, _outcome(check.outcome).goodness)
 
 
 def _detection(fault: FaultVerdict) -> Side:
-    text = wording.fate(fault).removeprefix("was ")
+    text = wording.detection(fault).removeprefix("was ")
     if fault.delay_s is not None:
         return Side(text, fault.delay_s, -fault.delay_s)
-    return Side(text, merit=-math.inf if fault.windows else None)
+    return Side(text, goodness=-math.inf if fault.windows else None)
 
 
 def _suspect(fault: FaultVerdict) -> Side:
-    return Side(fault.suspects[0], merit=fault.suspects[0] == fault.target) if fault.suspects else Side()
+    return Side(fault.suspects[0], goodness=fault.suspects[0] == fault.target) if fault.suspects else Side()
 
 
 def _recovery(fault: FaultVerdict) -> Side:
     if fault.recovered is None:
         return Side()
-    merit = -(fault.recovery_s or 0) if fault.recovered else -math.inf
-    return Side(wording.recovery(fault), fault.recovery_s, merit)
+    goodness = -(fault.recovery_s or 0) if fault.recovered else -math.inf
+    return Side(wording.recovery(fault), fault.recovery_s, goodness)

@@ -1,4 +1,4 @@
-"""What keeps two runs from being of the same experiment, so that the second proves no fix."""
+"""Finds how two runs' experiments differ. A pass under a milder experiment proves no fix."""
 
 import math
 import re
@@ -16,10 +16,11 @@ _ALL_OR_NOTHING = ("kill", "container-kill", "pause", "partition")
 _BY_SHARE = ("loss", "http-error")
 _HITS = re.compile(r"it hit ([\d,]+) of ([\d,]+) requests")
 _CLEAR_SHARE = 0.25
-"""By which two measurements must differ."""
+"""The share by which two measurements must differ to count as different."""
 
 
 def differences_between(before: FinishedRun, after: FinishedRun) -> Iterator[str]:
+    """Yield each difference in words: in faults, injector, phases, checks and load."""
     runs = before, after
     faults = [[name_of(fault) for fault in run.verdict.faults] for run in runs]
     short, long = sorted(zip(faults, runs, strict=True), key=lambda each: len(each[0]))
@@ -45,15 +46,15 @@ def differences_between(before: FinishedRun, after: FinishedRun) -> Iterator[str
 
 
 def _setup(run: FinishedRun) -> dict[str, str]:
-    return run.verdict.setup or (setup_of(run.recorded.started) if run.recorded else {})
+    return run.verdict.setup or (setup_of(run.recording.started) if run.recording else {})
 
 
 def _measured(before: FinishedRun, after: FinishedRun) -> Iterator[str]:
-    """For runs that do not say what was asked of their faults and load, go by what they show."""
+    """Compare what was measured, for runs that did not store the settings of their faults and load."""
     for earlier, later in zip(before.verdict.faults, after.verdict.faults, strict=False):
         if name_of(earlier) == name_of(later):
             yield from _strengths(earlier, later)
-    rates = [run.recorded and run.recorded.means.get((THROUGHPUT, "baseline")) for run in (before, after)]
+    rates = [run.load.means.get((THROUGHPUT, "baseline")) for run in (before, after)]
     if rates[0] and rates[1] and not math.isclose(rates[0], rates[1], rel_tol=_CLEAR_SHARE):
         yield f"the load: {rates[0]:.3g} requests a second before, {rates[1]:.3g} after"
     if before.verdict.checks and not (_setup(before) and _setup(after)):

@@ -1,114 +1,166 @@
-"""A finished run, read back from its folder of results."""
+"""A run's folder, read back. This is the reverse of `results`, and needs no pipeline."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
+from pandas import DataFrame
 
 from faultstream.errors import InputError
-from faultstream.events import FaultVerdict, RunStarted, Verdict
-from faultstream.runs.figures import LOAD_FIGURES, Figure
-from faultstream.runs.plot_series import collect_series
+from faultstream.events import Alert, CheckResult, FaultVerdict, Input, Paging, Verdict
+from faultstream.runs import tables
+from faultstream.runs.load_profile import LoadProfile, load_profile
+from faultstream.runs.plot_series import with_plot_series
 from faultstream.runs.recording import Recording
-from faultstream.runs.results import RESULTS_VERSION, PlotSeries
-from faultstream.runs.rewind import rewind
+from faultstream.runs.results import ALERTS, RESULTS_VERSION, SCORES, VERDICT, RunResult, ThresholdChanges
+from faultstream.versioned import read_record
 
-_VERDICT = "verdict.json"
 _RUNS_NAMED = 3
-
-
-@dataclass(frozen=True)
-class Recorded:
-    """What only a run's recording tells."""
-
-    started: RunStarted
-    means: dict[tuple[Figure, str], float]
-    """Of the load's figures, over the windows of the "baseline" and of every "fault"."""
-    traces: dict[str, PlotSeries]
+_NO_IDENTITY = {"run": "", "id": ""}
+"""Result files leave out the ids that every record must have, so that two replays give the same bytes."""
 
 
 @dataclass(frozen=True)
 class FinishedRun:
+    """One run's verdict, and its scores, alerts, faults, checks and telemetry as pandas DataFrames.
+
+    Each table is read when it is first used. Times are UTC timestamps, and durations are seconds.
+    """
+
     folder: Path
-    verdict: Verdict
+    verdict: Verdict = field(repr=False)
     labels: dict[str, str]
-    recorded: Recorded | None
+    pagings: dict[str, Paging] = field(repr=False)
+    """What the user's own alerting rules did, by fault, if the run read them."""
+    threshold_changes: ThresholdChanges = field(repr=False)
+    recording: Recording | None = field(repr=False)
     """None for a replay's results, which have no recording beside them."""
+    read_inputs: Callable[[], Iterable[Input]] | None = field(repr=False)
+    """Reads the events that were scored, if they can be found."""
+
+    @cached_property
+    def scores(self) -> DataFrame:
+        """A row for each window, by its end, and a column for each detector. NaN is no score."""
+        return tables.with_timestamps(self._scores_by_second)
+
+    @cached_property
+    def thresholds(self) -> DataFrame:
+        """The score above which each detector alerts, in the shape of `scores`. NaN where not stored."""
+        return tables.with_timestamps(tables.thresholds(self._scores_by_second, self.threshold_changes))
+
+    @cached_property
+    def alerts(self) -> DataFrame:
+        """A row for each alert. `closed` is NaT for an alert that was still open."""
+        return tables.of_records(Alert, self._alert_records, times=("opened", "closed"))
+
+    @cached_property
+    def faults(self) -> DataFrame:
+        """A row for each fault: whether it landed, was detected and was recovered from, and its suspects."""
+        return tables.of_records(FaultVerdict, self.verdict.faults, times=("start", "end"))
+
+    @cached_property
+    def checks(self) -> DataFrame:
+        """A row for each check in each phase or fault that it covers."""
+        return tables.of_records(CheckResult, self.verdict.checks)
+
+    @cached_property
+    def telemetry(self) -> DataFrame:
+        """A row for each step and a column for each series, named as its source wrote it."""
+        if self.read_inputs is None:
+            raise InputError(
+                f"{self.folder}: holds no telemetry, nor says where it is; replay its input again"
+            )
+        return tables.with_timestamps(tables.of_frames(self.read_inputs()))
+
+    @cached_property
+    def load(self) -> LoadProfile:
+        """The load's figures before and under the faults. They are empty without a recording."""
+        return load_profile(self.recording, self.verdict) if self.recording else LoadProfile({}, {})
+
+    def as_result(self) -> RunResult:
+        """Return a live run as it was in memory when it ended, which is what reports are made from."""
+        recording = self.recording or Recording(self.folder / "recording")
+        scores = self._scores_by_second
+        thresholds = tables.thresholds(scores, self.threshold_changes)
+        result = RunResult(
+            name=recording.started.name,
+            started=recording.started,
+            times=scores.index.to_numpy(np.float64),
+            scores={name: scores[name].to_numpy() for name in scores.columns},
+            thresholds={name: thresholds[name].to_numpy() for name in scores.columns},
+            alerts=self._alert_records,
+            verdict=self.verdict,
+            pagings=self.pagings,
+        )
+        return with_plot_series(result, recording.events())
+
+    @cached_property
+    def _scores_by_second(self) -> DataFrame:
+        path = self.folder / SCORES
+        try:
+            return tables.read_scores(path)
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}") from error
+
+    @cached_property
+    def _alert_records(self) -> tuple[Alert, ...]:
+        path = self.folder / ALERTS
+        try:
+            lines = msgspec.json.Decoder(dict[str, Any]).decode_lines(path.read_bytes())
+            return msgspec.convert([line | _NO_IDENTITY for line in lines], tuple[Alert, ...])
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}") from error
 
 
-class _Document(msgspec.Struct):
-    version: int
+class _VerdictFile(msgspec.Struct):
+    """The keys of verdict.json that a `Verdict` lacks, or that hold records without their ids."""
+
     labels: dict[str, str] = {}
-    faults: list[dict[str, object]] = []
-    gaps: list[dict[str, object]] = []
-    phases: list[dict[str, object]] = []
+    thresholds: ThresholdChanges = {}
+    faults: list[dict[str, Any]] = []
+    gaps: list[dict[str, Any]] = []
+    phases: list[dict[str, Any]] = []
 
 
 def read_run(folder: Path) -> FinishedRun:
     """Read a run's folder, or a folder that holds exactly one."""
+    folder = _run_folder(folder)
+    document = read_record(folder / VERDICT, dict[str, Any], RESULTS_VERSION) or {}
     try:
-        folder = _run_folder(folder)
-        verdict, labels = _read_verdict(folder / _VERDICT)
-        recording = Recording(folder / "recording") if (folder / "recording").is_dir() else None
-    except OSError as error:
-        raise InputError(f"{error.filename or folder}: cannot be read: {error.strerror}") from error
-    return FinishedRun(folder, verdict, labels, _measure(recording, verdict) if recording else None)
+        file = msgspec.convert(document, _VerdictFile)
+        lists = {
+            key: [each | _NO_IDENTITY for each in getattr(file, key)] for key in ("faults", "gaps", "phases")
+        }
+        verdict = msgspec.convert(document | _NO_IDENTITY | lists, Verdict)
+        pagings = {
+            fault.fault: msgspec.convert(stored["paging"] | _NO_IDENTITY | {"fault": fault.fault}, Paging)
+            for fault, stored in zip(verdict.faults, file.faults, strict=True)
+            if isinstance(stored.get("paging"), dict)
+        }
+    except msgspec.ValidationError as error:
+        raise InputError(f"{folder / VERDICT}: is not a run's verdict: {error}") from error
+    recording = Recording(folder / "recording") if (folder / "recording").is_dir() else None
+    read_inputs = recording.events if recording else None
+    return FinishedRun(folder, verdict, file.labels, pagings, file.thresholds, recording, read_inputs)
 
 
 def _run_folder(folder: Path) -> Path:
-    if not folder.is_dir():
-        problem = "is a file" if folder.exists() else "does not exist"
-        raise InputError(f"{folder}: {problem}; give the folder that holds a run's {_VERDICT}")
-    if (folder / _VERDICT).exists():
-        return folder
-    runs = sorted(path.parent for path in folder.glob(f"*/{_VERDICT}"))
+    try:
+        if not folder.is_dir():
+            problem = "is a file" if folder.exists() else "does not exist"
+            raise InputError(f"{folder}: {problem}; give the folder that holds a run's {VERDICT}")
+        if (folder / VERDICT).exists():
+            return folder
+        runs = sorted(path.parent for path in folder.glob(f"*/{VERDICT}"))
+    except OSError as error:
+        raise InputError(f"{error.filename or folder}: cannot be read: {error.strerror}") from error
     if not runs:
-        raise InputError(f"{folder}: has no {_VERDICT}; give a folder that `run` or `replay` wrote")
+        raise InputError(f"{folder}: has no {VERDICT}; give a folder that `run` or `replay` wrote")
     if len(runs) > 1:
         names = ", ".join(run.name for run in runs[:_RUNS_NAMED]) + (", ..." if runs[_RUNS_NAMED:] else "")
         raise InputError(f"{folder}: holds {len(runs)} runs ({names}); give the folder of one")
     return runs[0]
-
-
-def _read_verdict(path: Path) -> tuple[Verdict, dict[str, str]]:
-    data = path.read_bytes()
-    try:
-        document = msgspec.json.decode(data, type=_Document)
-        if document.version > RESULTS_VERSION:
-            raise InputError(
-                f"{path}: has format version {document.version} and this release reads up to "
-                f"{RESULTS_VERSION}; upgrade faultstream"
-            )
-        # The file leaves out the identities, which a record cannot do without.
-        blank = {"run": "", "id": ""}
-        lists = {
-            key: [each | blank for each in getattr(document, key)] for key in ("faults", "gaps", "phases")
-        }
-        return msgspec.convert(msgspec.json.decode(data) | blank | lists, Verdict), document.labels
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: is not a run's verdict: {error}") from error
-
-
-def _measure(recording: Recording, verdict: Verdict) -> Recorded:
-    started, settings = recording.started, recording.started.settings
-    series = [figure.series for figure in LOAD_FIGURES]
-    totals = {span: np.zeros((2, len(series))) for span in ("baseline", "fault")}
-    time = started.start
-    for time, values in rewind(started, recording.events(), series):
-        seen = np.isfinite(values)
-        if any(_lasts(fault, time) for fault in verdict.faults):
-            totals["fault"] += np.where(seen, values, 0), seen
-        elif (settings.baseline_from or -np.inf) < time <= settings.baseline_until:
-            totals["baseline"] += np.where(seen, values, 0), seen
-    means = {
-        (figure, span): float(total / count)
-        for span, sums in totals.items()
-        for figure, (total, count) in zip(LOAD_FIGURES, sums.T, strict=True)
-        if count
-    }
-    return Recorded(started, means, collect_series(started, recording.events(), series, until=time))
-
-
-def _lasts(fault: FaultVerdict, time: float) -> bool:
-    return fault.start is not None and fault.start < time and (fault.end is None or time <= fault.end)

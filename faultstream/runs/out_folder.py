@@ -16,7 +16,7 @@ from faultstream.streams.runner import slug
 from faultstream.writing import replace_file, writing
 
 Holding = Literal["a live run", "a series", "a campaign", "a bench"]
-"""Measurements, which cannot be made again. The reports beside them must stay about them."""
+"""The kinds of folder that hold live measurements. Other commands must not write their reports there."""
 LIVE_RUNS: tuple[Holding, ...] = ("a live run", "a series")
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,7 @@ def claim_out(path: Path, *accepted: Holding, fresh: bool = False) -> Iterator[C
 
 
 def refuse_measurements(claim: Claim, *accepted: Holding) -> None:
+    """Raise `InputError` if the folder holds live measurements of a kind that is not `accepted`."""
     agents = [f"{file.parent.name}/{file.name}" for file in claim.path.glob("*/agent.json")]
     signs: dict[Holding, list[str]] = {
         "a live run": ["recording/manifest.json"],
@@ -44,7 +45,7 @@ def refuse_measurements(claim: Claim, *accepted: Holding) -> None:
 
 
 def latest_results(claim: Claim) -> list[Path]:
-    """What the last command left at the folder's top, which could be taken for part of the next one's."""
+    """Return the files that the last command left at the folder's top, which the next must set aside."""
     return claim.ours([*own_files.run_files(claim.path), *own_files.study_files(claim.path)])
 
 

@@ -23,6 +23,7 @@ RESULTS = ("scores.csv", "alerts.jsonl", "verdict.json")
 RECORDING = ("recording/manifest.json", "recording/events-*.jsonl.zst")
 CHECKPOINT = ("checkpoint/state.msgpack", "checkpoint/outputs.jsonl")
 LIVE_RUN = (*RECORDING, *CHECKPOINT, *RESULTS, *REPORTS)
+REPLAY_INPUT = "input.json"
 AGENT_LOG = "faults.jsonl"
 
 _OPENING_BYTES = 4096
@@ -79,7 +80,7 @@ def _document(file: Path) -> dict[str, Any]:
 
 
 def _record(*shapes: str) -> Test:
-    """A JSON object with a version, and all the keys of one of these shapes."""
+    """Return a test for a JSON object with a version, and with all the keys that one of the shapes lists."""
 
     def test(file: Path) -> bool:
         keys = _document(file).keys()
@@ -101,7 +102,7 @@ def _has_run(folder: Path) -> bool:
 
 
 def _of_a_run(test: Test) -> Test:
-    """For a format so plain that a user's file could pass the test alone."""
+    """Also require a run beside the file, for a format so plain that a user's file could pass the test."""
     return lambda file: test(file) and _has_run(file.parent)
 
 
@@ -135,6 +136,7 @@ _TESTS: dict[str, Test] = {
     "junit.xml": _begins(rb'<\?xml [^>]*>\n<testsuites [^>]*name="faultstream"'),
     "report.html": is_page,
     AGENT_LOG: is_log,
+    REPLAY_INPUT: _record("paths name checksum"),
     "progress.json": _record("experiment finished"),
     "campaign.json": _record("digest strategy seed budget"),
     "choice.json": _record("candidate rationale"),

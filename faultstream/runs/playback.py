@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from msgspec import structs
 
 from faultstream.events import (
@@ -18,13 +20,15 @@ from faultstream.events import (
     Stopped,
     Verdict,
 )
+from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.plot_series import with_plot_series
 from faultstream.runs.recording import Recording
 from faultstream.runs.results import Results, RunResult
 from faultstream.services import Calls, Spellings, mismatch_of, services_of
 from faultstream.streams.runner import Runner, endings, new_run_id
 
-CONTROL = "clock"
+CONTROL = CLOCK
+
 log = logging.getLogger(__name__)
 
 
@@ -51,25 +55,43 @@ class Overrides:
 
 @dataclass(frozen=True)
 class Playable:
+    """A run's start and its events, from a recording of any kind."""
+
     started: RunStarted
     events: Callable[[], Iterable[SourceEvent]]
-    """Each call starts again from the first."""
+    """Each call starts again from the first event."""
     notes: tuple[str, ...] = ()
+    """What the user should know of how the input was read."""
+
+
+@dataclass
+class Checksum:
+    """A CRC-32 of frames' times and values, which tells whether an input has changed since its replay."""
+
+    value: int = 0
+
+    def over(self, events: Iterable[SourceEvent]) -> Iterator[SourceEvent]:
+        """Pass the events on, and add each frame to the checksum."""
+        for event in events:
+            if isinstance(event, Frame):
+                self.value = zlib.crc32(np.array([event.time, *event.values], float).tobytes(), self.value)
+            yield event
 
 
 async def play(playable: Playable, folder: Path, overrides: Overrides, runner: Runner) -> RunResult:
+    """Score a run with the clock beside its detectors, and write its results to a folder."""
     settings = overrides.applied_to(playable.started.settings, playable.started.start)
     if overrides.calls:
         settings = await asyncio.to_thread(_with_calls_matched, settings, playable)
-    control = () if CONTROL in settings.detectors else (CONTROL,)
+    control = () if CLOCK in settings.detectors else (CLOCK,)
     started = structs.replace(
         playable.started, settings=structs.replace(settings, detectors=(*settings.detectors, *control))
     )
-    results = Results(folder, started, control)
+    results, checksum = Results(folder, started, control), Checksum()
     try:
-        await publish(started, playable.events(), results.add, runner)
+        await publish(started, checksum.over(playable.events()), results.add, runner)
     finally:
-        result = results.close()
+        result = replace(results.close(), checksum=checksum.value)
     return await asyncio.to_thread(with_plot_series, result, playable.events())
 
 
@@ -89,6 +111,7 @@ async def publish(
 
 
 def from_recording(recording: Recording, name: str) -> Playable:
+    """Give a live run's events a fresh id. An experiment whose recording is cut off ends as inconclusive."""
     run = new_run_id(name)
     is_cut_short = INJECTOR in recording.started.sources and not recording.has_ended()
 

@@ -22,8 +22,8 @@ def with_plot_series(result: RunResult, events: Iterable[Input]) -> RunResult:
     if not result.times.size:
         return result
     series = list(dict.fromkeys(_worth_drawing(result)))[:MOST_SERIES]
-    traces = collect_series(result.started, events, series, until=float(result.times[-1]))
-    return dataclasses.replace(result, traces=traces)
+    plotted = collect_series(result.started, events, series, until=float(result.times[-1]))
+    return dataclasses.replace(result, plot_series=plotted)
 
 
 def collect_series(
@@ -46,7 +46,7 @@ def collect_series(
 
 
 def _worth_drawing(result: RunResult) -> Iterator[str]:
-    """The most needed come first. A page lists the latest faults and alerts, so those precede the rest."""
+    """Yield series by importance. A page lists the latest faults and alerts, so those come first."""
     yield from TIMELINE
     yield from (check.series for check in result.verdict.checks if check.series)
     cases: Sequence[FaultVerdict | Alert] = result.verdict.faults or result.judging_alerts
@@ -55,7 +55,7 @@ def _worth_drawing(result: RunResult) -> Iterator[str]:
 
 
 def _extremes(windows: Iterator[tuple[float, Floats]]) -> Iterator[tuple[float, Floats]]:
-    """Stand for a slice by its two ends, which get each series' two extremes in the order they came."""
+    """Reduce a slice to two points, at its ends, with each series' two extremes in their order."""
     start, low = next(windows)
     end, high = start, low
     rising = np.ones(len(low), dtype=bool)

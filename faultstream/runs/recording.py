@@ -17,10 +17,11 @@ from typing import BinaryIO, Literal, NamedTuple
 import msgspec
 import zstandard
 
-from faultstream.codec import DecodeError, decode, encode, json_bytes
+from faultstream.codec import DecodeError, decode, encode
 from faultstream.errors import InputError
 from faultstream.events import Input, Progress, RunStarted, SourceEvent
-from faultstream.writing import replace_file, sync, writing
+from faultstream.versioned import check_version
+from faultstream.writing import json_bytes, replace_file, sync, writing
 
 RECORDING_VERSION = 1
 SEGMENT_BYTES = 32 * 2**20
@@ -61,7 +62,7 @@ def is_recording(folder: Path) -> bool:
 
 
 def has_segments(folder: Path) -> bool:
-    """A recording whose manifest is lost or damaged can still be told by these."""
+    """Whether a folder has segments, which show a recording even if its manifest is lost or damaged."""
     return any(folder.glob(_SEGMENTS))
 
 
@@ -124,17 +125,14 @@ class Recorder:
 
 
 class Recording:
+    """Reads a recording's folder: the run's start from the manifest, and its events from the segments."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         path = folder / _MANIFEST
         try:
             data = path.read_bytes()
-            version = msgspec.json.decode(data, type=_Header).version
-            if version > RECORDING_VERSION:
-                raise InputError(
-                    f"{path}: has format version {version} and this release reads up to "
-                    f"{RECORDING_VERSION}; upgrade faultstream"
-                )
+            check_version(path, msgspec.json.decode(data, type=_Header).version, RECORDING_VERSION)
             self.started = msgspec.json.decode(data, type=_Manifest).run
         except OSError as error:
             raise InputError(f"{path}: cannot be read: {error.strerror}") from error
@@ -147,7 +145,7 @@ class Recording:
         yield from self.events_after(Place())
 
     def events_after(self, place: Place) -> Iterator[SourceEvent]:
-        """Earlier segments are not opened."""
+        """Yield the events after a place, without opening earlier segments."""
         for segment in sorted(self.folder.glob(_SEGMENTS)):
             if _number_of(segment) >= place.segment:
                 skipped = place.lines if _number_of(segment) == place.segment else 0
@@ -164,6 +162,7 @@ class Recording:
             _write_manifest(self.folder, self.started, manifest.libraries)
 
     def reaches(self, place: Place) -> bool:
+        """Whether the recording still holds every event before a place, which a power cut may prevent."""
         segment = _segment(self.folder, place.segment)
         return place.lines <= (sum(1 for _ in _whole_lines(segment)) if segment.exists() else 0)
 
@@ -193,7 +192,7 @@ def _write_manifest(folder: Path, started: RunStarted, libraries: dict[str, str]
 
 
 def _lock(folder: Path) -> BinaryIO:
-    """Keep out writers on other machines too, with which NFS shares a file's lock but not a folder's."""
+    """Lock the manifest as well as the folder, since NFS shares only a file's lock with other machines."""
     file = (folder / _MANIFEST).open("r+b")
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -16,21 +16,26 @@ from typing import Generic, TypeVar
 import msgspec
 import numpy as np
 
-from faultstream.codec import json_bytes
 from faultstream.detectors.base import Floats
 from faultstream.errors import InputError
 from faultstream.events import Alert, FaultVerdict, Output, Paging, PhaseName, RunStarted, Score, Verdict
 from faultstream.streams.engine import scoring_failed
 from faultstream.streams.stages.faults import MAX_LISTED
-from faultstream.writing import replace_file
+from faultstream.writing import json_bytes, replace_file
 
 T = TypeVar("T")
 
 RESULTS_VERSION = 1
-"""Of verdict.json, summary.json and the files beside them. Adding a field does not raise it."""
+"""The format version of the result files and summary.json. Adding a field does not raise it."""
+
+SCORES, ALERTS, VERDICT = "scores.csv", "alerts.jsonl", "verdict.json"
+ENVELOPE = ("type", "run", "v", "id")
+"""The fields of a record that say nothing of a result, and that the files leave out."""
+
+ThresholdChanges = dict[str, list[tuple[float, float]]]
+"""By detector, the end of each window from which a new threshold applied, and that threshold."""
 
 _UNFINISHED = "/unfinished"
-_ENVELOPE = ("type", "run", "v", "id")
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -44,7 +49,7 @@ class PlotSeries:
 
 @dataclass(frozen=True)
 class RunResult:
-    """All that a run put out, its control detectors included."""
+    """A run's outputs in memory, with those of control detectors. Evaluations and reports start from it."""
 
     name: str
     started: RunStarted
@@ -55,10 +60,12 @@ class RunResult:
     alerts: tuple[Alert, ...]
     """Each alert once, as last published, in order of opening."""
     verdict: Verdict
-    traces: dict[str, PlotSeries] = field(default_factory=dict)
-    """By series. They come from the run's inputs, through `with_traces`."""
+    plot_series: dict[str, PlotSeries] = field(default_factory=dict)
+    """The telemetry that reports draw, by series. `with_plot_series` adds it from the run's inputs."""
     pagings: dict[str, Paging] = field(default_factory=dict)
     """By fault, if the run read the user's own alerting rules."""
+    checksum: int = 0
+    """For a replay, the `playback.Checksum` of the frames that were scored."""
 
     @property
     def duration_s(self) -> float:
@@ -71,7 +78,7 @@ class RunResult:
 
     @property
     def judging_alerts(self) -> list[Alert]:
-        """Those of the first detector, which the verdict goes by."""
+        """The alerts of the first detector, on which the verdict is based."""
         return [alert for alert in self.alerts if alert.detector == self.started.settings.detectors[0]]
 
     @property
@@ -97,17 +104,20 @@ class Results:
 
     def __init__(self, folder: Path, started: RunStarted, control: Sequence[str] = ()) -> None:
         self._started = started
-        self._verdict_path = folder / "verdict.json"
+        self._verdict_path = folder / VERDICT
         self._verdict: Verdict | None = None
         self._result: RunResult | None = None
+        self._thresholds: ThresholdChanges = {
+            name: [] for name in started.settings.detectors if name not in control
+        }
         detectors = list(dict.fromkeys((*started.settings.detectors, *control)))
         try:
             with ExitStack() as files:
                 folder.mkdir(parents=True, exist_ok=True)
                 # Written first, so that even a killed run leaves a verdict, and never an older run's.
                 self._write_verdict(self._verdict_with(()), ())
-                self._scores = _ScoreTable(files, folder / "scores.csv", detectors, control)
-                self._alerts = _AlertList(files, folder / "alerts.jsonl", detectors, control)
+                self._scores = _ScoreTable(files, folder / SCORES, detectors, control)
+                self._alerts = _AlertList(files, folder / ALERTS, detectors, control)
                 self._faults = _Settled(files, folder, FaultVerdict)
                 self._pagings = _Settled(files, folder, Paging)
                 self._files = files.pop_all()
@@ -118,6 +128,7 @@ class Results:
         match event:
             case Score():
                 self._scores.add(event)
+                self._note_threshold(event)
             case Alert():
                 self._alerts.add(event)
             case FaultVerdict():
@@ -151,6 +162,16 @@ class Results:
                 )
         return self._result
 
+    def _note_threshold(self, score: Score) -> None:
+        changes = self._thresholds.get(score.detector)
+        if (
+            changes is not None
+            and score.threshold is not None
+            and not (changes and changes[-1][1] == score.threshold)
+        ):
+            changes.append((score.time, score.threshold))
+            self._write_latest()
+
     def _verdict_with(self, settled: Iterable[FaultVerdict]) -> Verdict:
         verdict = self._verdict or Verdict(
             run=self._started.run,
@@ -176,6 +197,7 @@ class Results:
             "gaps": [_content(gap) for gap in verdict.gaps],
             "phases": [_content(phase) for phase in verdict.phases],
             "labels": self._started.labels,
+            "thresholds": self._thresholds,
         }
         replace_file(self._verdict_path, json_bytes(document))
 
@@ -266,7 +288,7 @@ class _AlertList:
 
 
 class _Settled(Generic[T]):
-    """A record a fault. Until the run ends verdict.json lists the latest, and the rest wait on disk."""
+    """One record for each fault. A running verdict.json lists only the latest, and the rest wait on disk."""
 
     def __init__(self, files: ExitStack, folder: Path, kind: type[T]) -> None:
         self.latest: deque[T] = deque(maxlen=MAX_LISTED)
@@ -285,7 +307,7 @@ class _Settled(Generic[T]):
 def _content(record: msgspec.Struct, *omitted: str) -> dict[str, object]:
     """Return a record's fields without those that differ between two replays."""
     fields = msgspec.to_builtins(record)
-    return {key: value for key, value in fields.items() if key not in (*_ENVELOPE, *omitted)}
+    return {key: value for key, value in fields.items() if key not in (*ENVELOPE, *omitted)}
 
 
 def _or_nan(value: float | None) -> float:
@@ -296,5 +318,10 @@ def _cell(value: float) -> str:
     return "" if math.isnan(value) else repr(float(value))
 
 
+def from_spreadsheet_text(text: str) -> str:
+    return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_SIGNS) else text
+
+
 def _spreadsheet_text(text: str) -> str:
+    """Put a quote before a name that a spreadsheet would run as a formula."""
     return f"'{text}" if text.startswith(_FORMULA_SIGNS) else text

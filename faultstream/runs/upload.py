@@ -1,24 +1,33 @@
 """Copies of recordings and results in S3. The local files are only ever read."""
 
+import asyncio
+import contextlib
+import logging
 import mimetypes
 import re
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from faultstream.claim import Claim
 from faultstream.clients.s3 import SCHEME, as_os_error, new_client
 from faultstream.errors import InputError
+from faultstream.events import RunStarted
 from faultstream.runs.own_files import CHECKPOINT, RECORDING, is_ours, run_files
+from faultstream.streams.runner import new_run_id
+
+SEGMENTS_EVERY_S = 30.0
 
 _ADDRESS = re.compile(rf"{SCHEME}(?P<bucket>[\w.-]{{3,255}})(?:/(?P<prefix>.*))?", re.ASCII)
 _PROBE = ".faultstream"
 
+log = logging.getLogger(__name__)
+
 
 class Destination:
-    """A prefix in a bucket.
+    """A prefix in a bucket, and what became of the upload to it.
 
     >>> print(Destination("s3://chaos//nightly/"))
     s3://chaos/nightly
@@ -30,6 +39,9 @@ class Destination:
         self._bucket = match["bucket"]
         self._prefix = [part for part in (match["prefix"] or "").split("/") if part]
         self._client: Any = None
+        self.uploaded: str | None = None
+        """The address of the results, once the bucket has all of them."""
+        self.failed = False
 
     def __str__(self) -> str:
         return SCHEME + "/".join([self._bucket, *self._prefix])
@@ -67,15 +79,32 @@ class Upload:
         return f"{self._destination}/{self._name}/"
 
     def send_finished_segments(self) -> None:
-        """The last segment is still being written."""
+        """Send the recording's segments but the last, which is still being written."""
         self._send(Claim(self.out, is_ours).ours(RECORDING)[:-1])
 
-    def send_results(self, runs: Iterable[Path] = ()) -> bool:
-        """Send all that is ours in `out` and in the folders of its runs. Return whether it was sent."""
-        files = [file for folder in runs for file in _files_in(folder)]
-        files = list(dict.fromkeys([*files, *_files_in(self.out)]))
-        self._send(files)
-        return bool(files)
+    async def keep_sending_segments(self) -> None:
+        failing = False
+        while True:
+            await asyncio.sleep(SEGMENTS_EVERY_S)
+            try:
+                await asyncio.to_thread(self.send_finished_segments)
+                failing = False
+            except OSError as error:
+                if not failing:
+                    log.warning(
+                        "%s: %s; the recording is safe in %s, and is sent later", self, error, self.out
+                    )
+                failing = True
+
+    def finish(self, runs: Iterable[Path] = ()) -> None:
+        """Send our files in `out` and in the folders of its runs, and tell the destination how it went."""
+        try:
+            files = list(dict.fromkeys(file for folder in (*runs, self.out) for file in _files_in(folder)))
+            self._send(files)
+            self._destination.uploaded = str(self) if files else None
+        except OSError as error:
+            log.error("%s: the upload is not whole: %s; everything is still in %s", self, error, self.out)
+            self._destination.failed = True
 
     def _send(self, files: Iterable[Path]) -> None:
         """Raise `OSError` at the first failure. The next call goes on from there."""
@@ -88,6 +117,34 @@ class Upload:
                     self._sent[file] = version
 
 
+@contextlib.contextmanager
+def uploading(destination: Destination | None, out: Path, name: str, runs: Iterable[Path]) -> Iterator[None]:
+    """Upload what a block leaves in `out` and in the folders of its runs, however the block ends."""
+    start = time.time()
+    try:
+        yield
+    finally:
+        if destination:
+            Upload(destination, out, new_run_id(name), start).finish(runs)
+
+
+@contextlib.asynccontextmanager
+async def uploading_live(
+    destination: Destination | None, out: Path, started: RunStarted
+) -> AsyncIterator[None]:
+    """Upload one long run as it goes. A resumed run continues in the same folder of the bucket."""
+    if not destination:
+        yield
+        return
+    upload = Upload(destination, out, started.run, started.start)
+    sending = asyncio.create_task(upload.keep_sending_segments())
+    try:
+        yield
+    finally:
+        sending.cancel()
+        await asyncio.to_thread(upload.finish)
+
+
 def _files_in(folder: Path) -> list[Path]:
-    """A folder may hold the user's files too, even under our names."""
+    """Return the run's files. A user's file that merely has one of their names is left out."""
     return Claim(folder, is_ours).ours(name for name in run_files(folder) if name not in CHECKPOINT)

@@ -106,37 +106,37 @@ def share(part: int | None, whole: int) -> str:
 
 
 def headline(verdict: Verdict) -> str:
-    """Say in a sentence what a run came to: by its checks if it has any, or else by its faults."""
+    """Say in a sentence how a run ended: by its checks if it has any, or else by its faults."""
     checks = by_check(verdict)
     if broken := [check for check in checks if check.outcome == "fail"]:
         if len(broken) == 1:
             return f"The check “{broken[0].name}” broke {during(broken[0].decisive.during)}."
         return f"{len(broken)} of {len(checks)} checks broke, the first {during(earliest_break(verdict))}."
     if not checks or not all(fault.landed for fault in verdict.faults):
-        return _fates(verdict.faults)
+        return _detections(verdict.faults)
     if unknown := sum(check.outcome == "inconclusive" for check in checks):
         return f"{unknown} of {count(len(checks), 'check')} could not be judged."
     if verdict.outcome != "pass":
         return "No check broke, but the run " + (
             "failed." if verdict.outcome == "fail" else "proves nothing."
         )
-    return f"{'The' if len(checks) == 1 else 'Every'} check held {_ordeal(verdict.faults)}."
+    return f"{'The' if len(checks) == 1 else 'Every'} check held {_faults_endured(verdict.faults)}."
 
 
-def _fates(faults: Sequence[FaultVerdict]) -> str:
+def _detections(faults: Sequence[FaultVerdict]) -> str:
     if not faults:
         return "No fault was recorded."
     if len(faults) == 1:
-        return story(faults[0])
+        return fault_sentence(faults[0])
     landed = sum(fault.landed for fault in faults)
     if is_ramp(faults) and landed == len(faults):
         first = next((fault for fault in faults if fault.detected), None)
-        return story(first) if first else f"No step of the {_ramp_name(faults[0])} was detected."
+        return fault_sentence(first) if first else f"No step of the {_ramp_name(faults[0])} was detected."
     sentence = f"{sum(fault.detected for fault in faults)} of {count(landed, 'fault')} detected"
     return f"{sentence}." if landed == len(faults) else f"{sentence}; {len(faults) - landed} never landed."
 
 
-def _ordeal(faults: Sequence[FaultVerdict]) -> str:
+def _faults_endured(faults: Sequence[FaultVerdict]) -> str:
     if is_ramp(faults):
         return f"through the {_ramp_name(faults[0])}, up to {faults[-1].step}"
     if len(faults) == 1:
@@ -157,7 +157,7 @@ def during(what: str) -> str:
     return f"in the {what} phase" if what in get_args(PhaseName) else f"under {what}"
 
 
-def occasions(verdict: Verdict) -> list[str]:
+def check_periods(verdict: Verdict) -> list[str]:
     """Return the phases and the faults that checks cover, in the order they came."""
     covered = dict.fromkeys(check.during for check in verdict.checks)
     order = ["warmup", "baseline", *map(name_of, verdict.faults), "fault", "recovery", "cooldown"]
@@ -167,22 +167,22 @@ def occasions(verdict: Verdict) -> list[str]:
 def earliest_break(verdict: Verdict) -> str:
     """Return the phase or the fault in which a check first broke, in a run where one did."""
     broken = {check.during for check in verdict.checks if check.outcome == "fail"}
-    return next(what for what in occasions(verdict) if what in broken)
+    return next(what for what in check_periods(verdict) if what in broken)
 
 
-def telling_step(verdict: Verdict) -> FaultVerdict:
+def breaking_step(verdict: Verdict) -> FaultVerdict:
     """Return the step of a ramp at which a check first broke, or else the last."""
     broken = {check.during for check in verdict.checks if check.outcome == "fail"}
     return next((fault for fault in verdict.faults if name_of(fault) in broken), verdict.faults[-1])
 
 
-def occasion(what: str, faults: Sequence[FaultVerdict]) -> str:
+def short_period(what: str, faults: Sequence[FaultVerdict]) -> str:
     """Shorten what a check was held during to a ramp's step, where the run has only that ramp."""
     steps = {name_of(fault): fault.step for fault in faults} if is_ramp(faults) else {}
     return steps.get(what, what)
 
 
-def tally(verdicts: Sequence[Verdict]) -> str:
+def outcome_counts(verdicts: Sequence[Verdict]) -> str:
     """Say in a sentence how a series of runs came out."""
     outcomes = [verdict.outcome for verdict in verdicts]
     others = {"failed": outcomes.count("fail"), "inconclusive": outcomes.count("inconclusive")}
@@ -226,17 +226,18 @@ def recovery(fault: FaultVerdict) -> str:
     return f"recovered in {format_duration(fault.recovery_s)}{' or less' * bool(fault.recovery_range_s)}"
 
 
-def aftermath(fault: FaultVerdict) -> str:
+def blame_and_recovery(fault: FaultVerdict) -> str:
     """Say who was blamed and how the system came back, as far as either is known."""
     sentences = [blame(fault) if fault.windows else "", recovery(fault) and f"The system {recovery(fault)}."]
     return " ".join(filter(None, sentences))
 
 
-def story(fault: FaultVerdict) -> str:
-    return f"The {fault_name(fault)} {fate(fault)}."
+def fault_sentence(fault: FaultVerdict) -> str:
+    return f"The {fault_name(fault)} {detection(fault)}."
 
 
-def fate(fault: FaultVerdict) -> str:
+def detection(fault: FaultVerdict) -> str:
+    """Say whether a fault landed and was detected, as the end of a sentence: "was detected after 2s"."""
     if not fault.landed:
         return "never landed"
     if fault.detected:
@@ -260,7 +261,7 @@ def target_place(fault: FaultVerdict) -> int | None:
     return fault.suspects.index(fault.target) + 1 if fault.target in fault.suspects else None
 
 
-def standing(fault: FaultVerdict) -> str:
+def target_rank(fault: FaultVerdict) -> str:
     """Say how the first suspect compares with the fault's target."""
     if not fault.target:
         return "the fault names no target"
@@ -276,7 +277,7 @@ def standing(fault: FaultVerdict) -> str:
 def blame(fault: FaultVerdict) -> str:
     if not fault.suspects:
         return "No service stood out."
-    return f"The first suspect is {fault.suspects[0]} ({standing(fault)})."
+    return f"The first suspect is {fault.suspects[0]} ({target_rank(fault)})."
 
 
 def suspects(names: Sequence[str]) -> str:
@@ -304,5 +305,5 @@ def incident(found: Incident) -> str:
     return f"The baseline held an incident {span} ({change}), so only its calm part was learned."
 
 
-def silence(gap: Gap) -> str:
+def gap_sentence(gap: Gap) -> str:
     return f"no data from {gap.source} for {format_duration(gap.end - gap.start)} after {moment(gap.start)}"

@@ -112,7 +112,7 @@ def test_users_text_stays_text_and_nothing_is_fetched(runs):
         alerts=[alert(510, None, text, **named)],
     )
 
-    page = Page(*[replace(run, traces={text: PlotSeries(run.times, run.times)})] * runs)
+    page = Page(*[replace(run, plot_series={text: PlotSeries(run.times, run.times)})] * runs)
 
     assert f"The check “{text}” broke under {text}." in page.text
     assert "script" not in page.tags
@@ -134,7 +134,7 @@ def test_the_page_stays_small(runs, windows, faults):
         ],
     )
 
-    run = replace(run, traces={MOVED.series: PlotSeries(run.times, noise.lognormal(size=windows))})
+    run = replace(run, plot_series={MOVED.series: PlotSeries(run.times, noise.lognormal(size=windows))})
 
     assert len(render(summarise([run] * runs)).encode()) < 4_000_000
 
@@ -190,7 +190,7 @@ def test_the_load_and_the_suspects_series_are_drawn(level):
         MOVED.series: PlotSeries(run.times, np.full(101, level)),
     }
 
-    page = Page(replace(run, traces=traces))
+    page = Page(replace(run, plot_series=traces))
 
     assert page.reads("p99 latency 0s to 1s bound 100ms", "carts 0.2 → 3.5 cpu{mode=user}")
     assert page.html.count('class="curve"') == 2
@@ -199,7 +199,7 @@ def test_the_load_and_the_suspects_series_are_drawn(level):
 def test_a_far_bound_is_named_but_does_not_flatten_the_curve():
     run = result(checks=(checked(bound=60_000),))
 
-    page = Page(replace(run, traces={P99.series: PlotSeries(run.times, run.times)}))
+    page = Page(replace(run, plot_series={P99.series: PlotSeries(run.times, run.times)}))
 
     assert "bound 1m, off the scale" in page.text
     assert 'class="bound"' not in page.html

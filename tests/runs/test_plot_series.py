@@ -18,9 +18,9 @@ def test_a_result_gets_the_load_and_the_series_behind_its_suspects(tmp_path):
     result = with_plot_series(results.close(), [started(), *runs.events()])
 
     named = {evidence.series for evidence in result.verdict.faults[0].evidence}
-    assert set(result.traces) == {"load_requests_per_s", *named}
-    np.testing.assert_array_equal(result.traces[CARTS].times, result.times)
-    np.testing.assert_array_equal(result.traces[CARTS].values, runs.table()[:, 2])
+    assert set(result.plot_series) == {"load_requests_per_s", *named}
+    np.testing.assert_array_equal(result.plot_series[CARTS].times, result.times)
+    np.testing.assert_array_equal(result.plot_series[CARTS].values, runs.table()[:, 2])
 
 
 def test_pods_are_folded_and_can_still_be_named_one_by_one():

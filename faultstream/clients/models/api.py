@@ -1,4 +1,4 @@
-"""The interface to a model's server, and its errors, whose types tell the caller how to react."""
+"""The contract of a model's API: one request sent once, and what each kind of failure calls for."""
 
 from typing import Protocol
 
@@ -6,7 +6,6 @@ from faultstream.clients.models.conversation import ModelReply, Request
 from faultstream.redaction import Secrets, secrets_in_environment
 
 TIMEOUT_S = 300
-CONNECT_TIMEOUT_S = 10
 _MAX_QUOTED = 300
 
 
@@ -20,11 +19,11 @@ class Transient(ModelError):
     def __init__(self, cause: str, wait_s: float = 0) -> None:
         super().__init__(cause)
         self.wait_s = wait_s
-        """The shortest wait that the server asked for."""
+        """The least that the server asked for."""
 
 
 class ModelUnreachable(Transient):
-    """No connection could be made. Before a model's first reply, this is taken for a wrong address."""
+    pass
 
 
 class Adapted(ModelError):
@@ -36,14 +35,12 @@ class Unusable(ModelError):
 
 
 class Api(Protocol):
-    """A server's protocol. It sends a request once, and never retries."""
-
     async def send(self, request: Request) -> ModelReply:
         """Raise only `ModelError`."""
 
 
 def quoted(text: object) -> str:
-    r"""Return a server's or a model's text without secrets, shortened to fit in a one-line message.
+    r"""Return another party's words, less any secret, and cut down to fit in a message.
 
     >>> quoted("Too many requests,\n  please wait")
     'Too many requests, please wait'

@@ -1,4 +1,4 @@
-"""Requests to a model and its replies, in a form that is independent of the server's API."""
+"""What is said to a model and what it says back, in the terms of neither API."""
 
 from typing import Any, Literal
 
@@ -12,8 +12,6 @@ class _Part(Struct, frozen=True, omit_defaults=True):
 
 
 class Tool(_Part, frozen=True):
-    """A function that the model may call."""
-
     name: str
     description: str
     parameters: dict[str, Any]
@@ -21,7 +19,7 @@ class Tool(_Part, frozen=True):
 
 
 class ToolCall(_Part, frozen=True):
-    """A call that the model asks for. Neither the name nor the arguments have been checked."""
+    """A wish, not an order: neither the name nor the arguments have been checked against a tool."""
 
     id: str
     name: str
@@ -30,19 +28,15 @@ class ToolCall(_Part, frozen=True):
 
     @property
     def repeatable_arguments(self) -> dict[str, Any]:
-        """The arguments for a later request's history. A server refuses malformed ones there."""
+        """For the history of a later request, which a server refuses if it holds malformed arguments."""
         return self.arguments if isinstance(self.arguments, dict) else {}
 
 
 class Prompt(_Part, frozen=True, tag="prompt"):
-    """A message from the user."""
-
     text: str
 
 
 class ModelReply(_Part, frozen=True, tag="reply"):
-    """A message from the model, with why it stopped and the tokens that it used."""
-
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     stop: Stop = "done"
@@ -53,8 +47,6 @@ class ModelReply(_Part, frozen=True, tag="reply"):
 
 
 class ToolResult(_Part, frozen=True, tag="tool_result"):
-    """What a tool returned for a `ToolCall`."""
-
     call_id: str
     text: str
 

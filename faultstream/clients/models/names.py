@@ -21,8 +21,6 @@ _FORMS = (
 
 @dataclass(frozen=True)
 class ModelName:
-    """A model's API, its id, and where it is served."""
-
     api: str
     model: str
     place: str | None = None
@@ -48,7 +46,7 @@ class ModelName:
 
     @property
     def arm(self) -> str:
-        """The model's name in results. It leaves out the place, since that does not change the model."""
+        """What its results are called. A model is the same one wherever it is served."""
         return f"llm-{self.model}"
 
     @property
@@ -58,7 +56,7 @@ class ModelName:
         return f"{url.scheme}://{url.netloc}" if self.api == "openai" else None
 
     def connect(self) -> "Api":
-        """Return the model's API without sending anything, or raise `Unusable`."""
+        """Nothing is sent yet. Raises `Unusable`."""
         if self.api == "bedrock":
             from faultstream.clients.models.bedrock import Bedrock, new_client
 

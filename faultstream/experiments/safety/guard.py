@@ -1,4 +1,7 @@
-"""Safety, decided from the frames as they are produced, so that it needs neither Kafka nor a worker."""
+"""Decides whether a fault may start, and whether it must be removed at once.
+
+The guard reads frames as they are produced, so that safety depends on neither Kafka nor a worker.
+"""
 
 import math
 import time
@@ -8,17 +11,20 @@ from typing import Literal
 from faultstream.durations import format_duration
 from faultstream.events import Check, Frame, Input, Output, RunStarted
 from faultstream.experiments.spec import Abort
-from faultstream.streams.conventions import ERROR_RATIO, THROUGHPUT
+from faultstream.producers.load.series import ERROR_RATIO, THROUGHPUT
 from faultstream.streams.stages.checks import CheckEvaluator
 from faultstream.streams.stages.intake import Cursor, Row
 from faultstream.streams.stages.readings import Marks, Reading, Selector
 
 Alarm = tuple[Literal["fail", "inconclusive"], str]
+"""The outcome of a run that must stop, and the reason."""
 
 _SERVING = Check(name="the load is served", series=ERROR_RATIO, side="below", bound=0.05)
 
 
-class _Tripwire:
+class _AbortCondition:
+    """Follows one abort condition, and how long each of its series has been past the limit."""
+
     def __init__(self, abort: Abort, service_label: str | None) -> None:
         self.abort = abort
         self.selector = Selector(abort.series.strip(), service_label)
@@ -26,46 +32,54 @@ class _Tripwire:
         self._beyond_since: dict[str, float] = {}
 
     def tripped_by(self, moment: float, reading: Reading, marks: Marks) -> str | None:
+        """Take one step's reading, and return the reason to abort if there is one now."""
         abort, tripped = self.abort, None
         if self.selector.absence_is_zero(marks):
             reading = dict.fromkeys(self._beyond_since, 0.0) | reading or {self.selector.text: 0.0}
         for name, value in reading.items():
             is_bound = name in marks.at_least or name in marks.pending
             if abort.above is not None and value > abort.above:
-                words = f"{name} was above {abort.above:g}"
+                reason = f"{name} was above {abort.above:g}"
             elif abort.below is not None and value < abort.below and not is_bound:
-                words = f"{name} was below {abort.below:g}"
+                reason = f"{name} was below {abort.below:g}"
             elif name in marks.at_least and (abort.above is not None or value < (abort.below or 0)):
                 continue  # The truth may be on either side, so this is as good as no value.
             else:
-                words = ""
+                reason = ""
             self.seen_at = time.monotonic()
-            if not words:
+            if not reason:
                 self._beyond_since.pop(name, None)
             elif moment - self._beyond_since.setdefault(name, moment) >= abort.lasting:
-                tripped = words + (f" for {format_duration(abort.lasting)}" if abort.lasting else "")
+                tripped = reason + (f" for {format_duration(abort.lasting)}" if abort.lasting else "")
         return tripped
 
 
 class Guard:
+    """An observer that judges a run's baseline, its abort conditions and whether telemetry still comes."""
+
     def __init__(self, started: RunStarted, aborts: Sequence[Abort], grace_s: float) -> None:
         self._settings = settings = started.settings
         self._step_s = started.step_s
         self._grace_s = grace_s
-        self._tripwires = [_Tripwire(abort, settings.service_label) for abort in aborts]
-        self.tripped: Alarm | None = None
+        self._conditions = [_AbortCondition(abort, settings.service_label) for abort in aborts]
+        self._abort_reason: str | None = None
         self._cursors = {s.name: Cursor(s) for s in started.sources if s.topic in ("metrics", "load")}
         self._heard_at: dict[str, float | None] = dict.fromkeys(self._cursors)
         self._answered_at = started.start
         self.load_passed = started.start
         self.overdue_since = math.inf
-        """When the oldest request was due that keeps a figure of the load from being final."""
+        """When the oldest unanswered request was due, if a figure of the load still depends on it."""
         checks = list(settings.checks)
         has_load = any(source.topic == "load" for source in started.sources)
         if has_load and not any(c.series == _SERVING.series and "baseline" in c.during for c in checks):
             checks.append(_SERVING)
-        self._judges = [CheckEvaluator(check, settings.service_label) for check in checks]
+        self._evaluators = [CheckEvaluator(check, settings.service_label) for check in checks]
         self._baseline: dict[float, list[tuple[Reading, Marks]]] = {}
+
+    @property
+    def tripped(self) -> Alarm | None:
+        """The first abort condition that was met, if any."""
+        return ("fail", f"aborted: {self._abort_reason}") if self._abort_reason else None
 
     def observe(self, event: Input | Output) -> None:
         if isinstance(event, Frame) and (cursor := self._cursors.get(event.source)):
@@ -75,15 +89,15 @@ class Guard:
             if cursor.rows:
                 self._observe(cursor.rows.pop(), is_load=cursor.source.topic == "load")
 
-    def objection_to_baseline(self) -> str | None:
+    def baseline_problem(self) -> str | None:
         """Why no fault may be injected, if so. Ask once, when the baseline's frames are all in."""
-        return next(self._objections(), None)
+        return next(self._baseline_problems(), None)
 
     def alarm(self) -> Alarm | None:
         """Why a fault must go at once, if so."""
-        blind = next(self._blind_spots(), None)
+        silence = next(self._silences(), None)
         return self.tripped or (
-            ("inconclusive", f"aborted, as telemetry was lost: {blind}") if blind else None
+            ("inconclusive", f"aborted, as telemetry was lost: {silence}") if silence else None
         )
 
     def _observe(self, row: Row, is_load: bool) -> None:
@@ -94,51 +108,54 @@ class Guard:
                 self._answered_at = row.time
         if row.time <= (self._settings.baseline_from or 0):
             return
-        for wire in self._tripwires:
-            reading, marks = self._read(wire.selector, row)
+        for condition in self._conditions:
+            reading, marks = self._read(condition.selector, row)
             # Safety cannot wait for a generous timeout to say that a load which gets no answer is failing.
             stalled_s = row.time - self._answered_at
             if is_stalled := ERROR_RATIO in reading and stalled_s >= self._grace_s:
                 reading[ERROR_RATIO] = 1.0
-            if words := wire.tripped_by(row.time, reading, marks):
-                words += f", as no request was answered in {format_duration(stalled_s)}" * is_stalled
-                self.tripped = self.tripped or ("fail", f"aborted: {words}")
+            if reason := condition.tripped_by(row.time, reading, marks):
+                reason += f", as no request was answered in {format_duration(stalled_s)}" * is_stalled
+                self._abort_reason = self._abort_reason or reason
         if row.time <= self._settings.baseline_until:
-            looks = self._baseline.setdefault(row.time, [({}, Marks()) for _ in self._judges])
-            for number, judge in enumerate(self._judges):
-                reading, marks = self._read(judge.selector, row)
+            readings = self._baseline.setdefault(row.time, [({}, Marks()) for _ in self._evaluators])
+            for number, evaluator in enumerate(self._evaluators):
+                reading, marks = self._read(evaluator.selector, row)
                 if reading or marks.optional:
-                    looks[number] = looks[number][0] | reading, marks
+                    readings[number] = readings[number][0] | reading, marks
 
     def _read(self, selector: Selector, row: Row) -> tuple[Reading, Marks]:
         return selector.read([row]), Marks.of([row], self._settings.service_label, [selector.metric])
 
-    def _objections(self) -> Iterator[str]:
-        if self.tripped:
-            yield self.tripped[1].removeprefix("aborted: ")
-        yield from self._blind_spots()
-        for number, judge in enumerate(self._judges):
-            looks = {moment: each[number] for moment, each in self._baseline.items()}
+    def _baseline_problems(self) -> Iterator[str]:
+        if self._abort_reason:
+            yield self._abort_reason
+        yield from self._silences()
+        for number, evaluator in enumerate(self._evaluators):
+            readings = {moment: each[number] for moment, each in self._baseline.items()}
             began = (self._settings.baseline_from or 0) - self._step_s
             settled = [
-                look
-                for moment, look in looks.items()
-                if moment - look[1].ranges_s.get(judge.selector.metric, 0) > began
+                each_reading
+                for moment, each_reading in readings.items()
+                if moment - each_reading[1].ranges_s.get(evaluator.selector.metric, 0) > began
             ]
             # A baseline that is shorter than a query's range earns no pass, but it can show that all is well.
-            for reading, marks in settled or looks.values():
-                judge.add("baseline", reading, marks)
-            result = judge.result("baseline", "baseline")
+            for reading, marks in settled or readings.values():
+                evaluator.add("baseline", reading, marks)
+            result = evaluator.result("baseline", "baseline")
             # A check on a later phase alone may be about a series that only the fault brings.
             if result.outcome != "pass" and (
-                "baseline" in judge.check.during
-                or (judge.check.relative and result.outcome == "inconclusive")
+                "baseline" in evaluator.check.during
+                or (evaluator.check.relative and result.outcome == "inconclusive")
             ):
                 yield f'"{result.name}": {result.detail}'
 
-    def _blind_spots(self) -> Iterator[str]:
+    def _silences(self) -> Iterator[str]:
         watched = [(f"the source {name}", at) for name, at in self._heard_at.items()]
-        watched += [(f"the abort condition's {wire.abort.series}", wire.seen_at) for wire in self._tripwires]
+        watched += [
+            (f"the abort condition's {condition.abort.series}", condition.seen_at)
+            for condition in self._conditions
+        ]
         for what, heard_at in watched:
             if heard_at is None:
                 yield f"{what} has given no value"

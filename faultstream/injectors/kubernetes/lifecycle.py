@@ -103,7 +103,7 @@ class ResourceLifecycle:
         try:
             await self._cluster.create(self._kind, self._namespace, self._manifest)
         except ClusterError as error:
-            if not error.transient:
+            if not error.passing:
                 self._may_exist = earlier
             if not (earlier and error.status == 409):
                 raise
@@ -169,8 +169,8 @@ class ResourceLifecycle:
     async def _insist(self, request: Callable[[], Awaitable[T]]) -> T:
         """Repeat a request while the server is away. The caller bounds the time."""
 
-        def transient(error: BaseException) -> bool:
-            if isinstance(error, ClusterError) and error.transient:
+        def passing(error: BaseException) -> bool:
+            if isinstance(error, ClusterError) and error.passing:
                 self._outage = error
                 return True
             return False
@@ -180,7 +180,7 @@ class ResourceLifecycle:
             self._outage = None
             return answer
 
-        return await AsyncRetrying(retry=retry_if_exception(transient), wait=wait_fixed(_RETRY_S))(ask)
+        return await AsyncRetrying(retry=retry_if_exception(passing), wait=wait_fixed(_RETRY_S))(ask)
 
     def _obstacle(self) -> str:
         metadata = self._resource["metadata"]

@@ -1,0 +1,177 @@
+"""The Python API, whose names are also those of the top-level package. The commands call it too.
+
+`run`, `replay` and `study` block until they are done, and work inside Jupyter's running event loop. Each has
+a coroutine twin, such as `run_async`. Bad input raises `faultstream.errors.InputError`.
+"""
+
+import asyncio
+import contextlib
+import dataclasses
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from faultstream.blocking import blocking, interrupt_on_cancel
+from faultstream.detectors import registry
+from faultstream.events import SEVERITY, Input, Outcome, Output
+from faultstream.reports.summary import measures_of, write_summary
+from faultstream.runs.evaluation import summarise
+from faultstream.runs.finished import FinishedRun, read_run
+from faultstream.runs.out_folder import LIVE_RUNS, claimed
+from faultstream.runs.results import RunResult, Unscored
+from faultstream.runs.upload import Destination, uploading
+from faultstream.streams.kafka.broker import Broker
+
+if TYPE_CHECKING:  # Each job imports its own packages, so that a replay does not wait for Kubernetes' client.
+    from faultstream.experiments.plan import Plan
+    from faultstream.experiments.session import Session
+    from faultstream.offline.study.analysis import StudyResult
+
+__all__ = [
+    "FinishedRun",
+    "RunSet",
+    "open_run",
+    "replay",
+    "replay_async",
+    "run",
+    "run_async",
+    "study",
+    "study_async",
+]
+
+PathLike = str | os.PathLike[str]
+Progress = Callable[[str, int, int], None]
+"""Is told what is being done, how much of it is done, and how much there is."""
+
+
+@dataclasses.dataclass(frozen=True)
+class RunSet:
+    """The runs that one call of `run` or `replay` made. Their files and report.html are under `folder`."""
+
+    folder: Path
+    results: Sequence[RunResult] = dataclasses.field(repr=False)
+    folders: dict[str, Path] = dataclasses.field(repr=False)
+    """The folder of each run that was planned, by the run's name."""
+    complete: bool
+    """False if a run was interrupted, or a recording could not be read or scored to its end."""
+    unscored: Sequence[Unscored] = ()
+    """The recordings that could not be read, with the reasons."""
+
+    @property
+    def outcome(self) -> Outcome:
+        """The worst of the verdicts. A set that is not complete never passes."""
+        outcomes = [result.verdict.outcome for result in self.results]
+        return max([*outcomes, "pass" if self.complete else "inconclusive"], key=SEVERITY.__getitem__)
+
+    @cached_property
+    def runs(self) -> dict[str, FinishedRun]:
+        """Each run that has results, by name."""
+        return {result.name: open_run(self.folders[result.name]) for result in self.results}
+
+    @cached_property
+    def measures(self) -> pd.DataFrame:
+        """A row for each run and detector, with the measures of summary.json as columns."""
+        rows = {
+            (run.result.name, detector): measures
+            for run in summarise(self.results).runs
+            for detector, measures in measures_of(run.detectors).items()
+        }
+        return pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows, names=["run", "detector"]))
+
+
+def open_run(folder: PathLike) -> FinishedRun:
+    """Open the folder of one run that `run`, `watch` or `replay` wrote, in this release or an earlier one."""
+    return read_run(Path(folder))
+
+
+async def run_async(
+    experiment: "PathLike | Plan",
+    out: PathLike | None = None,
+    *,
+    kafka: str | Broker | None = None,
+    on_event: Callable[[Input | Output], None] | None = None,
+    upload: Destination | None = None,
+    session: "Session | None" = None,
+) -> RunSet:
+    """Run an experiment file with all its repetitions, as `faultstream run` does.
+
+    `on_event` is called with every frame, score, alert and fault event as it happens. An interruption removes
+    the fault and finishes the files before it is raised. A `session` replaces `kafka` and `on_event`.
+    """
+    from faultstream.experiments.loading import load_plan
+    from faultstream.experiments.plan import Plan
+    from faultstream.experiments.repetitions import Repetitions
+    from faultstream.experiments.session import Session
+
+    plan = experiment if isinstance(experiment, Plan) else load_plan(Path(experiment))
+    observers = [lambda _: contextlib.nullcontext(on_event)] if on_event else []
+    session = session or Session(_broker(kafka), observers=observers)
+    with claimed(None if out is None else Path(out), plan.name, *LIVE_RUNS) as claim:
+        series = Repetitions(plan, claim.path, session.live, interrupt := asyncio.Event())
+        folders = {trial.name: trial.folder for trial in series.trials}
+        with uploading(upload, claim.path, plan.name, folders.values()):
+            try:
+                async with session.open():
+                    with session.interrupted_by(interrupt):
+                        await interrupt_on_cancel(series.run(), interrupt)
+            finally:
+                if series.results and len(folders) > 1:
+                    write_summary(claim.path, series.results)
+    return RunSet(claim.path, series.results, folders, series.complete)
+
+
+async def replay_async() -> None: ...
+
+
+async def study_async(
+    archive: PathLike | Iterable[PathLike],
+    out: PathLike,
+    *,
+    components: Iterable[int | str] = (1, 2, 3, 4, 5),
+    detectors: str | Iterable[str] = (),
+    all_slots: bool = False,
+    download: bool = False,
+    zenodo_api: str | None = None,
+    kafka: str | Broker | None = None,
+    progress: Progress = lambda *_: None,
+) -> "StudyResult":
+    """Recompute the study's statistics from its zips or from folders of runs, as `faultstream study` does."""
+    from faultstream.offline.study.analysis import run_study
+
+    return await run_study(
+        _each(archive),
+        Path(out),
+        components=components,
+        detectors=detectors_named(detectors),
+        all_slots=all_slots,
+        download=download,
+        zenodo_api=zenodo_api,
+        broker=_broker(kafka),
+        progress=progress,
+    )
+
+
+run = blocking(run_async)
+replay = blocking(replay_async)
+study = blocking(study_async)
+
+
+def detectors_named(written: str | Iterable[str]) -> tuple[str, ...]:
+    """Return each detector once. A name may be `all`, or several names with commas between them."""
+    names: list[str] = []
+    for name in (name.strip() for listed in _each(written) for name in listed.split(",")):
+        names += registry.available() if name == "all" else (registry.canonical(name),)
+    return tuple(dict.fromkeys(names))
+
+
+def _each(one_or_more: PathLike | Iterable[PathLike]) -> list[str]:
+    several = [one_or_more] if isinstance(one_or_more, str | os.PathLike) else one_or_more
+    return [os.fspath(each) for each in several]
+
+
+def _broker(kafka: str | Broker | None) -> Broker | None:
+    return Broker(address=kafka) if isinstance(kafka, str) else kafka
