@@ -1,5 +1,9 @@
-"""Anomaly detectors: arrays in, a score out. These names are all that a plug-in needs."""
+"""Anomaly detectors: windows of values go in, and a score for each window comes out.
 
-from faultstream.detectors.base import Assessment, Baseline, Columns, Detector, State, Window
+A detector sees no fault and opens no alert. To add one, subclass `Detector` (base.py), name the class in
+registry.py or in the entry point group `faultstream.detectors`, and test it with conformance.py.
+"""
 
-__all__ = ["Assessment", "Baseline", "Columns", "Detector", "State", "Window"]
+from faultstream.detectors.base import Assessment, Baseline, Columns, Detector, State, Tuning, Window
+
+__all__ = ["Assessment", "Baseline", "Columns", "Detector", "State", "Tuning", "Window"]

@@ -1,26 +1,31 @@
-"""An autoencoder: what it cannot rebuild, it has not seen."""
+"""An autoencoder, which reconstructs windows well only if they resemble its baseline."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import numpy as np
 
 from faultstream.detectors import networks
 from faultstream.detectors.base import Assessment, Baseline, Detector, State, Window
-from faultstream.detectors.networks import Tensor, leaky_relu
-from faultstream.detectors.standard_scale import StandardScale
+from faultstream.detectors.networks import NetworkTuning, Tensor, leaky_relu
+from faultstream.detectors.scales import StandardScale
 
 
 class Autoencoder(Detector):
     """Scores a window by the mean squared error of passing it through a narrow layer and back."""
 
+    tuning: NetworkTuning = NetworkTuning()
+
     def fit(self, baseline: Baseline) -> None:
         self._scale = StandardScale.fit(baseline.values)
         columns = baseline.values.shape[1]
-        hidden = networks.hidden_width(columns)
+        hidden = self.tuning.hidden_width(columns)
         bottleneck = max(1, min(columns // 4, hidden // 2))
-        weights = networks.initial_weights((columns, hidden, bottleneck, hidden, columns), baseline.seed)
+        widths = columns, hidden, bottleneck, hidden, columns
+        weights = networks.initial_weights(widths, self.tuning.members, baseline.seed)
         biases = [np.zeros_like(layer[:, :1]) for layer in weights]
-        self._parameters = networks.train([*weights, *biases], self._scale.apply(baseline.values), _errors)
+        rows = self._scale.apply(baseline.values)
+        self._parameters = networks.train([*weights, *biases], rows, _errors, self.tuning)
 
     def assess(self, window: Window) -> Assessment:
         row = self._scale.apply(window.values)
@@ -30,11 +35,11 @@ class Autoencoder(Detector):
         return Assessment(float(errors.mean()), np.sqrt(errors))
 
     def snapshot(self) -> State:
-        return {"scale": self._scale.snapshot(), "parameters": self._parameters}
+        return {"scale": asdict(self._scale), "parameters": self._parameters}
 
     def restore(self, state: State) -> None:
         self._scale = StandardScale.restore(state["scale"])
-        self._parameters = networks.aligned(state["parameters"])
+        self._parameters = state["parameters"]
 
 
 def _errors(parameters: Sequence[Tensor], rows: Tensor) -> Tensor:

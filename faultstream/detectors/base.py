@@ -1,20 +1,32 @@
 """The contract between the pipeline and a detector."""
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 State = dict[str, Any]
 """Plain data: None, bool, int, float, str, bytes, numpy arrays, and lists and string-keyed dicts of them."""
 
+Count = Annotated[int, Meta(ge=1)]
+Positive = Annotated[float, Meta(gt=0)]
+Share = Annotated[float, Meta(gt=0, le=1)]
+
+HELD_OUT_SHARE = 0.3
+
+
+class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
+    """The base of a detector's parameters. Each field needs a default, and users can set it by its name."""
+
 
 @dataclass(frozen=True)
 class Columns:
-    """What each value of a window measures. Columns are only ever appended, so positions hold."""
+    """What each value of a window measures. Columns are only appended, so a series keeps its position."""
 
     series: tuple[str, ...]
     services: tuple[str, ...]
@@ -22,21 +34,23 @@ class Columns:
     """For each series, its place in `services`, or -1 if it belongs to none."""
 
     def highest_by_service(self, values: Floats) -> Floats:
-        """Return each service's highest of these values, which are one a column and not negative."""
+        """Return each service's highest of these values, one for each column and none negative."""
         highest = np.zeros(len(self.services) + 1)  # The last place takes the series of no service.
         np.maximum.at(highest, self.service_index[: len(values)], values)
         return highest[:-1]
 
     def sum_by_service(self, values: Floats) -> Floats:
-        """Return each service's total of these values, which are one a column."""
+        """Return each service's total of these values, one for each column."""
         return np.bincount(self.service_index + 1, values, len(self.services) + 1)[1:].astype(np.float64)
 
 
 @dataclass(frozen=True)
 class Window:
+    """The values of all series for one step of a run."""
+
     time: float
     values: Floats
-    """One value a column, NaN where missing. There may be more columns than the baseline had."""
+    """One value for each column, NaN where missing. There may be more columns than the baseline had."""
     columns: Columns
 
 
@@ -46,18 +60,20 @@ class Baseline:
 
     times: Floats
     values: Floats
-    """A row a window."""
+    """One row for each window."""
     columns: Columns
     calls: tuple[tuple[str, str], ...] = ()
     seed: int = 0
     false_alerts_per_hour: float = 0.04
-    """What the user will put up with, for a detector that can aim its threshold."""
+    """The rate that the user accepts, for a detector that can derive its threshold from one."""
     drift_metrics: frozenset[str] = frozenset()
     """The names of the metrics that are shares from 0 to 1, in which a slow change is a fault."""
 
 
 @dataclass(frozen=True)
 class Assessment:
+    """A detector's result for one window. Only the score is required."""
+
     score: float
     """Finite; higher is more anomalous."""
     evidence: Floats | None = None
@@ -76,6 +92,8 @@ class Detector(ABC):
     A detector does no I/O, reads no clock and draws random numbers only from `Baseline.seed`. It is
     built without arguments, and then either `fit` or `restore` is called once.
     """
+
+    tuning: Tuning = Tuning()
 
     @abstractmethod
     def fit(self, baseline: Baseline) -> None: ...
@@ -101,3 +119,22 @@ class Detector(ABC):
 
     @abstractmethod
     def restore(self, state: State) -> None: ...
+
+
+def calibrate(detector: Detector, baseline: Baseline) -> tuple[float, float]:
+    """Fit on the early baseline and score the rest as if live. Return the threshold and the median score."""
+    times, values = baseline.times, baseline.values
+    cut = len(values) - math.ceil(HELD_OUT_SHARE * len(values))
+    detector.fit(replace(baseline, times=times[:cut], values=values[:cut]))
+    scores = []
+    for time, row in zip(times[cut:].tolist(), values[cut:], strict=True):
+        window = Window(time, row, baseline.columns)
+        scores.append(finite_score(detector.assess(window)))
+        detector.learn(window, False)
+    return float(detector.threshold(np.array(scores))), float(np.median(scores))
+
+
+def finite_score(assessment: Assessment) -> float:
+    if not math.isfinite(assessment.score):
+        raise ValueError(f"it gave the score {assessment.score}")
+    return float(assessment.score)

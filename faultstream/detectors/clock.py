@@ -1,4 +1,4 @@
-"""The control that every evaluation is read against."""
+"""A control detector, which shows what AUC can be had without looking at the data."""
 
 from faultstream.detectors.base import Assessment, Baseline, Detector, State, Window
 
@@ -6,8 +6,8 @@ from faultstream.detectors.base import Assessment, Baseline, Detector, State, Wi
 class Clock(Detector):
     """Scores a window by the seconds since the baseline began, and never looks at its values.
 
-    Faults tend to come late in a run, so this earns a high AUC. A detector has shown something only
-    where it does better.
+    Faults tend to come late in a run, so this earns a high AUC. A real detector's AUC means something
+    only if it is higher.
     """
 
     def fit(self, baseline: Baseline) -> None:

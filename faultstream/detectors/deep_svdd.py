@@ -1,15 +1,15 @@
 """Deep Support Vector Data Description (Ruff et al., "Deep One-Class Classification", ICML 2018)."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import numpy as np
 
 from faultstream.detectors import networks
 from faultstream.detectors.base import Assessment, Baseline, Detector, State, Window
-from faultstream.detectors.networks import Tensor, leaky_relu
-from faultstream.detectors.standard_scale import StandardScale
+from faultstream.detectors.networks import NetworkTuning, Tensor, leaky_relu
+from faultstream.detectors.scales import StandardScale
 
-_WEIGHT_DECAY = 0.1
 _SMALLEST_CENTRE = 1e-4
 
 
@@ -19,16 +19,20 @@ class DeepSvdd(Detector):
     The network has no biases and the point is not the origin. Otherwise it could map everything there.
     """
 
+    tuning: NetworkTuning = NetworkTuning(weight_decay=0.1)
+
     def fit(self, baseline: Baseline) -> None:
         self._scale = StandardScale.fit(baseline.values)
         rows = self._scale.apply(baseline.values)
-        hidden = networks.hidden_width(rows.shape[1])
-        weights = networks.initial_weights((rows.shape[1], hidden, hidden), baseline.seed)
+        hidden = self.tuning.hidden_width(rows.shape[1])
+        weights = networks.initial_weights(
+            (rows.shape[1], hidden, hidden), self.tuning.members, baseline.seed
+        )
         centre = _embed(weights, rows).mean(axis=1, keepdims=True, dtype=np.float32)
         centre[np.abs(centre) < _SMALLEST_CENTRE] = _SMALLEST_CENTRE
         self._centre = centre
         self._weights = networks.train(
-            weights, rows, lambda w, batch: _embed(w, batch) - batch.new_tensor(centre), _WEIGHT_DECAY
+            weights, rows, lambda w, batch: _embed(w, batch) - batch.new_tensor(centre), self.tuning
         )
 
     def assess(self, window: Window) -> Assessment:
@@ -36,11 +40,11 @@ class DeepSvdd(Detector):
         return Assessment(float(np.square(offsets, dtype=np.float64).sum(axis=-1).mean()))
 
     def snapshot(self) -> State:
-        return {"scale": self._scale.snapshot(), "weights": self._weights, "centre": self._centre}
+        return {"scale": asdict(self._scale), "weights": self._weights, "centre": self._centre}
 
     def restore(self, state: State) -> None:
         self._scale = StandardScale.restore(state["scale"])
-        self._weights, self._centre = networks.aligned(state["weights"]), state["centre"]
+        self._weights, self._centre = state["weights"], state["centre"]
 
 
 def _embed(weights: Sequence[Tensor], rows: Tensor) -> Tensor:

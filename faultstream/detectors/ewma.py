@@ -1,19 +1,28 @@
 """The exponentially weighted moving average (EWMA) control chart."""
 
+from dataclasses import asdict
+
 import numpy as np
 
-from faultstream.detectors.base import Assessment, Baseline, Detector, Floats, State, Window
-from faultstream.detectors.robust_z import ORDINARY_Z
-from faultstream.detectors.standard_scale import StandardScale
+from faultstream.detectors.base import Assessment, Baseline, Detector, Floats, Share, State, Window
+from faultstream.detectors.robust_z import ZTuning
+from faultstream.detectors.scales import StandardScale
 
-_ALPHA = 0.3
+
+class EwmaTuning(ZTuning, frozen=True):
+    """The parameters of `Ewma`."""
+
+    alpha: Share = 0.3
+    """The weight of the latest window in the moving mean and variance."""
 
 
 class Ewma(Detector):
     """Scores a window by the series that is the most deviations away from its own moving average.
 
-    It follows slow drift, and stands still during an alarm so that a fault never becomes the norm.
+    It follows slow drift, but stops learning during an alarm so that a fault never becomes normal.
     """
+
+    tuning: EwmaTuning = EwmaTuning()
 
     def fit(self, baseline: Baseline) -> None:
         self._scale = StandardScale.fit(baseline.values)
@@ -27,18 +36,18 @@ class Ewma(Detector):
     def learn(self, window: Window, alarming: bool) -> None:
         if alarming:
             return
-        errors = self._errors(window)
+        errors, alpha = self._errors(window), self.tuning.alpha
         missing = np.isnan(errors)
         # A few repeated values would shrink the variance to nothing, so the baseline's is its floor.
-        variance = np.maximum(_ALPHA * errors**2 + (1 - _ALPHA) * self._variance, 1.0)
+        variance = np.maximum(alpha * errors**2 + (1 - alpha) * self._variance, 1.0)
         self._variance = np.where(missing, self._variance, variance)
-        self._mean = np.where(missing, self._mean, self._mean + _ALPHA * errors)
+        self._mean = np.where(missing, self._mean, self._mean + alpha * errors)
 
     def threshold(self, held_out: Floats) -> float:
-        return max(super().threshold(held_out), ORDINARY_Z)
+        return max(super().threshold(held_out), self.tuning.noise_z)
 
     def snapshot(self) -> State:
-        return {"scale": self._scale.snapshot(), "mean": self._mean, "variance": self._variance}
+        return {"scale": asdict(self._scale), "mean": self._mean, "variance": self._variance}
 
     def restore(self, state: State) -> None:
         self._scale = StandardScale.restore(state["scale"])

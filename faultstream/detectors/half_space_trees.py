@@ -2,29 +2,51 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import asdict
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 from river import anomaly
 
-from faultstream.detectors.base import Assessment, Baseline, Detector, Floats, State, Window
-from faultstream.detectors.standard_scale import StandardScale
+from faultstream.detectors.base import (
+    Assessment,
+    Baseline,
+    Count,
+    Detector,
+    Floats,
+    Positive,
+    State,
+    Tuning,
+    Window,
+)
+from faultstream.detectors.scales import StandardScale
 
-_LONGEST_MEMORY = 250
-# river splits the range from 0 to 1, which is laid over this many standard deviations.
-_RANGE = 8.0
+
+class HalfSpaceTuning(Tuning, frozen=True):
+    """The parameters of `HalfSpaceTrees`."""
+
+    trees: Count = 10
+    height: Annotated[int, Meta(ge=1, le=16)] = 8
+    """Every tree is complete, so each level doubles its size."""
+    max_memory_windows: Annotated[int, Meta(ge=1, lt=2**16)] = 250
+    """How many windows the trees count before they replace their reference counts."""
+    range_z: Positive = 8.0
+    """How many standard deviations are mapped onto 0 to 1, the range that river splits."""
 
 
 class HalfSpaceTrees(Detector):
     """Scores a window by how empty its part of the space was over the latest stretch of windows.
 
-    It renews that picture as the run goes, from the windows that raised no alarm.
+    The counts are renewed as the run goes, from the windows that raised no alarm.
     """
+
+    tuning: HalfSpaceTuning = HalfSpaceTuning()
 
     def fit(self, baseline: Baseline) -> None:
         self._scale = StandardScale.fit(baseline.values)
-        latest = baseline.values[-_LONGEST_MEMORY:]
-        self._model = _grow([self._point(values) for values in latest], baseline.seed)
+        latest = baseline.values[-self.tuning.max_memory_windows :]
+        self._model = self._grow([self._point(values) for values in latest], baseline.seed)
 
     def assess(self, window: Window) -> Assessment:
         # river's scores crowd just below 1, where a threshold has no room to stand above them.
@@ -37,7 +59,7 @@ class HalfSpaceTrees(Detector):
     def snapshot(self) -> State:
         nodes, branches = self._nodes()
         return {
-            "scale": self._scale.snapshot(),
+            "scale": asdict(self._scale),
             "memory": self._model.window_size,
             "counter": self._model.counter,
             "masses": np.array([(node.l_mass, node.r_mass) for node in nodes], dtype=np.uint16),
@@ -47,8 +69,8 @@ class HalfSpaceTrees(Detector):
 
     def restore(self, state: State) -> None:
         self._scale = StandardScale.restore(state["scale"])
-        # river cannot load trees. All of its trees have one shape, so any will do to write over.
-        self._model = _grow([{0: 0.0}] * state["memory"], seed=0)
+        # river has no public way to load trees. All have one shape, so grow any and overwrite them.
+        self._model = self._grow([{0: 0.0}] * state["memory"], seed=0)
         self._model.counter = state["counter"]
         nodes, branches = self._nodes()
         for node, masses in zip(nodes, state["masses"].tolist(), strict=True):
@@ -57,16 +79,16 @@ class HalfSpaceTrees(Detector):
             branch.feature, branch.threshold = split
 
     def _point(self, values: Floats) -> dict[int, float]:
-        return dict(enumerate((0.5 + self._scale.apply(values) / _RANGE).tolist()))
+        return dict(enumerate((0.5 + self._scale.apply(values) / self.tuning.range_z).tolist()))
 
     def _nodes(self) -> tuple[list[Any], list[Any]]:
         nodes = [node for tree in self._model.trees for node in tree.iter_dfs()]
         return nodes, [node for node in nodes if hasattr(node, "children")]
 
-
-def _grow(points: Sequence[dict[int, float]], seed: int) -> Any:
-    """Fill exactly one of river's windows, before the end of which it scores everything 0."""
-    model: Any = anomaly.HalfSpaceTrees(n_trees=10, height=8, window_size=len(points), seed=seed)
-    for point in points:
-        model.learn_one(point)
-    return model
+    def _grow(self, points: Sequence[dict[int, float]], seed: int) -> Any:
+        """Fill exactly one of river's reference windows, since it scores everything 0 until then."""
+        trees, height = self.tuning.trees, self.tuning.height
+        model: Any = anomaly.HalfSpaceTrees(n_trees=trees, height=height, window_size=len(points), seed=seed)
+        for point in points:
+            model.learn_one(point)
+        return model

@@ -1,14 +1,21 @@
-"""Isolation Forest (Liu, Ting and Zhou, ICDM 2008), with an eye on the columns it cannot split."""
+"""Isolation Forest (Liu, Ting and Zhou, ICDM 2008), with an extra rule for the columns it cannot split."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import ensemble
 
-from faultstream.detectors.base import Assessment, Baseline, Detector, Floats, State, Window
-from faultstream.detectors.forest import Forest
-from faultstream.detectors.robust_z import ORDINARY_Z
-from faultstream.detectors.standard_scale import StandardScale
+from faultstream.detectors.base import Assessment, Baseline, Count, Detector, Floats, State, Window
+from faultstream.detectors.robust_z import ZTuning
+from faultstream.detectors.scales import StandardScale
+
+
+class ForestTuning(ZTuning, frozen=True):
+    """The parameters of `IsolationForest`. A flat count has moved once it is beyond `noise_z`."""
+
+    trees: Count = 100
 
 
 class IsolationForest(Detector):
@@ -18,10 +25,12 @@ class IsolationForest(Detector):
     flat, such as restarts or replicas, has moved.
     """
 
+    tuning: ForestTuning = ForestTuning()
+
     def fit(self, baseline: Baseline) -> None:
         self._scale = StandardScale.fit(baseline.values)
         rows = self._scale.apply(baseline.values)
-        self._forest = Forest.grow(rows, baseline.seed)
+        self._forest = Forest.grow(rows, baseline.seed, self.tuning.trees)
         # Gauges and rarely seen series are flat by chance, and their next step would hold an alert open.
         whole = np.mean(baseline.values == np.floor(baseline.values), axis=0) > 0.5
         self._flat: NDArray[np.bool_] = whole & (np.ptp(rows, axis=0) == 0)
@@ -36,11 +45,11 @@ class IsolationForest(Detector):
             self._flat = self._flat & ~self._moved(self._scale.apply(window.values))
 
     def threshold(self, held_out: Floats) -> float:
-        """Judge by the forest's part of the scores, and never rule out the point for a flat count."""
+        """Use the forest's part of the scores, and stay low enough for a flat count's point to alert."""
         return min(super().threshold(np.where(held_out > 1, held_out - 1, held_out)), 1.0)
 
     def snapshot(self) -> State:
-        return {"scale": self._scale.snapshot(), "forest": asdict(self._forest), "flat": self._flat}
+        return {"scale": asdict(self._scale), "forest": asdict(self._forest), "flat": self._flat}
 
     def restore(self, state: State) -> None:
         self._scale = StandardScale.restore(state["scale"])
@@ -48,4 +57,59 @@ class IsolationForest(Detector):
         self._flat = state["flat"]
 
     def _moved(self, row: Floats) -> NDArray[np.bool_]:
-        return self._flat & (np.abs(row) > ORDINARY_Z)
+        return self._flat & (np.abs(row) > self.tuning.noise_z)
+
+
+@dataclass(frozen=True)
+class Forest:
+    """The nodes of a fitted forest in flat arrays. A leaf is its own child, so all trees are walked in step.
+
+    scikit-learn spends milliseconds on a call however few its rows are. These arrays give the same score for
+    one row in tens of microseconds, and can be stored without a pickle.
+    """
+
+    roots: NDArray[np.int32]
+    children: NDArray[np.int32]
+    """For each node, the left and the right."""
+    column: NDArray[np.int32]
+    value: Floats
+    """For a branch, where it splits its column. For a leaf, its path length over the average one."""
+    height: int
+
+    @classmethod
+    def grow(cls, rows: Floats, seed: int, count: int) -> Self:
+        model = ensemble.IsolationForest(n_estimators=count, random_state=seed % 2**32).fit(rows)
+        trees = [estimator.tree_ for estimator in model.estimators_]
+        sizes = [tree.node_count for tree in trees]
+        roots = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
+
+        children = np.concatenate([np.c_[tree.children_left, tree.children_right] for tree in trees])
+        leaf = children[:, 0] < 0
+        children += np.repeat(roots, sizes)[:, None]
+        children[leaf] = np.flatnonzero(leaf)[:, None]
+
+        depth = np.concatenate([tree.compute_node_depths() - 1 for tree in trees])
+        path = depth + _average_path(np.concatenate([tree.n_node_samples for tree in trees]))
+        average = _average_path(np.array([max(model.max_samples_, 2)]))
+        return cls(
+            roots=roots,
+            children=children.astype(np.int32),
+            column=np.where(leaf, 0, np.concatenate([tree.feature for tree in trees])).astype(np.int32),
+            value=np.where(leaf, path / average, np.concatenate([tree.threshold for tree in trees])),
+            height=int(depth.max()),
+        )
+
+    def score(self, row: Floats) -> float:
+        """Return a score above 0 and up to 1; about 0.5 or less is ordinary."""
+        rounded = row.astype(np.float32)  # scikit-learn splits float32 values.
+        nodes = self.roots
+        for _ in range(self.height):
+            right = rounded.take(self.column.take(nodes)) > self.value.take(nodes)
+            nodes = self.children.take(2 * nodes + right)
+        return float(2.0 ** -self.value.take(nodes).mean())
+
+
+def _average_path(rows: NDArray[np.intp]) -> Floats:
+    """Return how many more splits it takes, on average, to isolate one among so many rows."""
+    many = np.maximum(rows, 3)
+    return np.where(rows > 2, 2 * (np.log(many - 1) + np.euler_gamma - (many - 1) / many), rows - 1)

@@ -6,60 +6,68 @@ one use only what arrays and tensors have in common, so training and scoring sha
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 
-from faultstream.detectors.base import Floats
+from faultstream.detectors.base import Count, Floats, Positive, Tuning
 
 Singles = NDArray[np.float32]
 Tensor: TypeAlias = Any
 """A torch tensor in training, and a numpy array after it."""
 
-_MEMBERS = 3
-_NARROWEST, _WIDEST = 8, 32
-_LEAK = 0.1
-_STEPS = 200
-_LEARNING_RATE = 0.01
-_MOST_ROWS = 1000
+
+class NetworkTuning(Tuning, frozen=True):
+    """The parameters of the detectors that train networks."""
+
+    members: Count = 3
+    """How many networks are trained and averaged."""
+    min_width: Count = 8
+    max_width: Count = 32
+    """Bounds on a hidden layer: enough units that some always respond, and few for a small checkpoint."""
+    steps: Count = 200
+    learning_rate: Positive = 0.01
+    weight_decay: Annotated[float, Meta(ge=0)] = 0.0
+    """These three are AdamW's, which takes the whole batch at each step."""
+    max_rows: Count = 1000
+    """A longer baseline is thinned to this many evenly spaced windows."""
+
+    def hidden_width(self, columns: int) -> int:
+        return min(max(columns // 2, self.min_width), self.max_width)
 
 
-def hidden_width(columns: int) -> int:
-    """Halve the columns, but keep enough units that some always respond, and a checkpoint small."""
-    return min(max(columns // 2, _NARROWEST), _WIDEST)
-
-
-def initial_weights(widths: Sequence[int], seed: int) -> list[Singles]:
+def initial_weights(widths: Sequence[int], members: int, seed: int) -> list[Singles]:
     """Draw each layer as `torch.nn.Linear` would, but not from torch's process-wide generator."""
     random = np.random.default_rng(seed % 2**64)
     return [
-        (random.uniform(-1, 1, (_MEMBERS, inputs, outputs)) / np.sqrt(inputs)).astype(np.float32)
+        (random.uniform(-1, 1, (members, inputs, outputs)) / np.sqrt(inputs)).astype(np.float32)
         for inputs, outputs in pairwise(widths)
     ]
 
 
-def leaky_relu(x: Tensor) -> Tensor:
-    return _LEAK * x + (1 - _LEAK) * x.clip(min=0)
+def leaky_relu(x: Tensor, slope: float = 0.1) -> Tensor:
+    return slope * x + (1 - slope) * x.clip(min=0)
 
 
 def train(
     parameters: Sequence[Singles],
     rows: Floats,
     errors: Callable[[Sequence[Tensor], Tensor], Tensor],
-    weight_decay: float = 0.0,
+    tuning: NetworkTuning,
 ) -> list[Singles]:
     """Return the parameters that make the mean square of `errors(parameters, rows)` small."""
     import torch
 
     # Sums split over threads round differently, and a score must not depend on the number of cores.
     torch.set_num_threads(1)
-    stride = -(-len(rows) // _MOST_ROWS)
+    stride = -(-len(rows) // tuning.max_rows)
     batch = torch.tensor(rows[::stride], dtype=torch.float32)
     tensors = [torch.tensor(array, requires_grad=True) for array in parameters]
     # Decay that went through Adam's scaling would erase the weights of columns that are flat.
-    optimiser = torch.optim.AdamW(tensors, lr=_LEARNING_RATE, weight_decay=weight_decay)
-    for _ in range(_STEPS):
+    optimiser = torch.optim.AdamW(tensors, lr=tuning.learning_rate, weight_decay=tuning.weight_decay)
+    for _ in range(tuning.steps):
         optimiser.zero_grad()
         errors(tensors, batch).square().mean().backward()
         optimiser.step()
@@ -68,8 +76,3 @@ def train(
 
 def as_batch(row: Floats) -> Singles:
     return row.astype(np.float32)[None]
-
-
-def aligned(parameters: Sequence[Singles]) -> list[Singles]:
-    """Copy arrays out of a checkpoint's buffer, where numpy may multiply them by another route."""
-    return [array.copy() for array in parameters]

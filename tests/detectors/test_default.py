@@ -43,6 +43,7 @@ def spans(values, **settings):
     return [(a.opened - START, a.closed and a.closed - START, a.suspects[0]) for a in found]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("baseline", [30, 300])
 @pytest.mark.parametrize("seed", range(3))
 def test_heavy_tails_and_lone_spikes_raise_no_alert(baseline, seed):
@@ -51,6 +52,7 @@ def test_heavy_tails_and_lone_spikes_raise_no_alert(baseline, seed):
     assert spans(values, baseline_until=START + baseline - 1) == []
 
 
+@pytest.mark.slow
 def test_repeated_values_raise_no_alert():
     assert spans(system(100).repeat(10, axis=0)) == []
 
@@ -74,6 +76,7 @@ def test_a_move_just_short_of_an_alert_is_not_learned_while_it_is_new():
     assert min(score.value for score in later) > 0.9 * second.value
 
 
+@pytest.mark.slow
 def test_a_long_fault_is_one_alert_that_closes_on_recovery():
     values = system(2200)
     values[100:2100, of("carts", "latency", "cpu")] *= 2.5
@@ -103,6 +106,7 @@ def test_a_fault_that_spreads_stays_one_alert():
     assert [span[:2] for span in spans(values, calls=CALLS)] == [(101, 151)]
 
 
+@pytest.mark.slow
 def test_slow_drift_is_followed_and_a_fault_on_top_is_told_from_what_had_become_usual():
     values = system(3000) * np.geomspace(1, 10, 3000)[:, None]
     values[2900:2920, of("mail", "latency")] *= 10

@@ -17,7 +17,9 @@ def accuracy(truth, decisions=400, seed=0):
 
 
 def start(name=confidence.ACCURACY, **options):
-    return Trial.start("default", accuracy(np.full(60, 0.92), **options), series=(name,))
+    return Trial.start(
+        "default", accuracy(np.full(60, 0.92), **options), series=(name,), drift_metrics=drift_metrics(())
+    )
 
 
 def test_it_watches_every_measure_that_is_a_share():
@@ -54,7 +56,10 @@ def test_a_sum_survives_a_checkpoint():
 @pytest.mark.parametrize("level", [np.nan, 92.0, 1e300])
 def test_a_series_of_that_name_which_is_no_share_is_scored_like_any_other(level):
     flat, live = np.full((30, 1), level), [[0.5], [0.5], [np.inf], [level]]
-    named, plain = (Trial.start("default", flat, series=(name,)) for name in (confidence.ACCURACY, "other"))
+    named, plain = (
+        Trial.start("default", flat, series=(name,), drift_metrics=drift_metrics(()))
+        for name in (confidence.ACCURACY, "other")
+    )
     assert named.scores(live).tolist() == plain.scores(live).tolist()
 
 

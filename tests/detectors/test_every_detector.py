@@ -1,8 +1,8 @@
-"""What the pipeline relies on, held against every detector."""
+"""Every built-in detector passes the conformance suite, and keeps stricter rules of our own."""
 
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,63 +10,51 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from faultstream.detectors.registry import available
-from tests.detectors.trial import Trial, fitted, noise, pack, window
+from faultstream.detectors.conformance import CHECKS, check_sees_an_obvious_fault, eventful
+from faultstream.detectors.registry import available, create
+from faultstream.streams.state import pack
+from tests.detectors.trial import Trial, fitted, noise, window
 from tests.support.services import ROOT
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
-every_detector = pytest.mark.parametrize("name", available())
-every_real_detector = pytest.mark.parametrize("name", [name for name in available() if name != "clock"])
+SLOW = {"isolation_forest", "autoencoder", "deep_svdd", "half_space_trees"}
 
 
-def eventful():
-    """Live windows with holes, a fault and a recovery."""
-    rows = noise(70, seed=1)
-    rows[::7, 2] = np.nan
-    rows[20:30, :6] *= 5
-    return rows
+def detectors(*, but=()):
+    names = [name for name in available() if name not in but]
+    marked = [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in names]
+    return pytest.mark.parametrize("name", marked)
 
 
-def outputs(trial, rows):
-    assessments = map(trial.step, rows)
-    return [(a.score, None if a.evidence is None else a.evidence.tolist()) for a in assessments]
+every_detector, every_real_detector = detectors(), detectors(but={"clock"})
+
+
+def briefly(name):
+    """Less training, for the tests that are not about how well a detector scores."""
+    less = {"autoencoder": ":steps=20", "deep_svdd": ":steps=20", "isolation_forest": ":trees=10"}
+    return name + less.get(name, "")
 
 
 def check_well_formed(trial, rows):
-    assert np.isfinite(trial.threshold)
-    for values in rows:
-        assessment = trial.step(values)
+    for assessment in map(trial.step, rows):
         assert type(assessment.score) is float
-        assert np.isfinite(assessment.score)
-        if assessment.evidence is not None:
-            assert len(assessment.evidence) <= len(values)
-            assert np.isfinite(assessment.evidence).all()
-            assert (assessment.evidence >= 0).all()
+        assert assessment.evidence is None or np.isfinite(assessment.evidence).all()
 
 
 @every_detector
-def test_repeats_itself_even_beside_other_fits(name):
-    def run(seed):
-        return outputs(Trial.start(name, noise(40), seed=seed), eventful())
-
-    with ThreadPoolExecutor(3) as pool:
-        first, _, second = pool.map(run, [7, -(2**63), 7])
-    assert first == second == run(7)
-
-
-@every_detector
-def test_restores_at_any_window(name):
-    steady = Trial.start(name, noise(40))
-    interrupted = steady.restored()
-    for values in eventful():
-        interrupted = interrupted.restored()
-        assert outputs(interrupted, [values]) == outputs(steady, [values])
+@pytest.mark.parametrize("check", CHECKS)
+def test_conforms(name, check):
+    if (name, check) == ("clock", check_sees_an_obvious_fault):  # The control never looks at the values.
+        with pytest.raises(AssertionError):
+            check(partial(create, name))
+    else:
+        check(partial(create, name))
 
 
 @every_detector
 def test_a_snapshot_is_not_changed_by_later_windows(name):
-    trial = Trial.start(name, noise(40))
+    trial = Trial.start(briefly(name), noise(40))
     state = trial.detector.snapshot()
     before = pack(state)
     trial.scores(eventful())
@@ -75,7 +63,7 @@ def test_a_snapshot_is_not_changed_by_later_windows(name):
 
 @every_detector
 def test_assessing_a_window_leaves_no_trace_on_earlier_ones(name):
-    detector = fitted(name, noise(30))
+    detector = fitted(briefly(name), noise(30))
     early = window(noise(1, seed=2)[0], time=200.0)
     score = detector.assess(early).score
     detector.assess(window(np.full(12, 900.0), time=205.0))
@@ -87,17 +75,17 @@ def test_a_snapshot_of_a_wide_system_is_small(name):
     assert len(pack(fitted(name, noise(260, width=330)).snapshot())) < 400_000
 
 
-@pytest.mark.parametrize("name", [name for name in available() if name != "default"])  # It learns them.
+@detectors(but={"default"})  # It learns them.
 def test_new_columns_change_no_score(name):
-    trial = Trial.start(name, noise(40))
-    wider = np.c_[eventful(), noise(70, width=3)]
+    trial = Trial.start(briefly(name), noise(40))
+    wider = np.c_[eventful(), noise(50, width=3)]
     assert trial.restored().scores(wider).tolist() == trial.scores(eventful()).tolist()
 
 
 @every_detector
-@pytest.mark.parametrize("level", [np.nan, 0.0, 3.0, 1e300, 5e-324])
+@pytest.mark.parametrize("level", [np.nan, 1e300, 5e-324])
 def test_survives_a_short_baseline_of_one_flat_column(name, level):
-    trial = Trial.start(name, np.full((10, 1), level))
+    trial = Trial.start(briefly(name), np.full((10, 1), level))
     check_well_formed(trial, [[level], [np.nan], [0.0], [-1.7e308], [np.inf], [1.0, 2.0]])
 
 
@@ -105,7 +93,7 @@ def test_survives_a_short_baseline_of_one_flat_column(name, level):
 @settings(max_examples=12)
 @given(arrays(float, (16, 4), elements=st.floats() | st.sampled_from([np.nan, 0.0, 1e300, -1e300, 1e-300])))
 def test_survives_any_values(name, values):
-    check_well_formed(Trial.start(name, values[:10]), values[10:])
+    check_well_formed(Trial.start(briefly(name), values[:10]), values[10:])
 
 
 @every_real_detector
@@ -125,10 +113,8 @@ def test_a_flat_system_raises_no_alarm(name):
     assert not Trial.start(name, flat).alarms(flat).any()
 
 
-@pytest.mark.parametrize("name", ["robust_z", "ewma", "isolation_forest", "autoencoder", "deep_svdd"])
+@detectors(but={"default", "static_threshold", "half_space_trees", "clock"})
 def test_sees_a_flat_count_of_instances_fall(name):
-    if name not in available():
-        pytest.skip("torch is not installed")
     trial = Trial.start(name, np.c_[noise(100), np.ones(100)])
     assert trial.alarms(np.c_[noise(10, seed=1), np.zeros(10)]).all()
 
@@ -141,6 +127,7 @@ def test_evidence_points_at_the_series_that_moved(name):
     assert evidence is None or (evidence.argmax(), evidence[5]) == (4, 0.0)
 
 
+@pytest.mark.slow
 def test_first_fits_may_race_and_leave_global_generators_alone():
     script = """
 import random

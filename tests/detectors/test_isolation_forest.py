@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import IsolationForest
 
-from faultstream.detectors.forest import Forest
+from faultstream.detectors.isolation_forest import Forest
 from tests.detectors.trial import Trial, noise
 
 
@@ -12,8 +12,9 @@ from tests.detectors.trial import Trial, noise
     ids=["one row", "two", "seven", "subsampled", "repeats", "flat"],
 )
 def test_the_arrays_score_as_scikit_learn_does(rows):
+    """`Forest` reads scikit-learn's fitted trees, so this fails if their layout changes."""
     probes = np.r_[rows[:20], noise(20, seed=1), 3 * noise(5, seed=2)]
-    forest = Forest.grow(rows, seed=42)
+    forest = Forest.grow(rows, seed=42, count=100)
     expected = -IsolationForest(random_state=42).fit(rows).score_samples(probes)
     scores = [forest.score(row) for row in probes]
     # With one row scikit-learn has no average path to divide by, and all that matters is a constant.

@@ -4,6 +4,7 @@ import pytest
 from tests.detectors.trial import Trial, fitted, noise, window
 
 pytest.importorskip("torch")
+pytestmark = pytest.mark.slow
 
 both = pytest.mark.parametrize("name", ["autoencoder", "deep_svdd"])
 

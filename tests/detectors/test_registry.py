@@ -1,16 +1,13 @@
-import re
 import subprocess
 import sys
-import tomllib
 
 import pytest
 
-from faultstream.detectors.registry import PLUGIN_GROUP, available, canonical, create
+from faultstream.detectors.registry import DETECTORS, available, canonical, create
 from faultstream.errors import InputError
+from faultstream.events import Score
 from tests.detectors.trial import Trial, noise
-from tests.support.services import ROOT
-
-MANUAL = (ROOT / "docs" / "detectors.md").read_text()
+from tests.support import runs
 
 
 @pytest.fixture
@@ -23,16 +20,12 @@ def install(tmp_path, monkeypatch):
         metadata = tmp_path / f"{module}-1.0.dist-info"
         metadata.mkdir()
         (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {module}\nVersion: 1.0\n")
-        (metadata / "entry_points.txt").write_text(f"[{PLUGIN_GROUP}]\n{name} = {target}\n")
+        (metadata / "entry_points.txt").write_text(f"[{DETECTORS.group}]\n{name} = {target}\n")
         monkeypatch.syspath_prepend(tmp_path)
 
     yield install
     for module in tmp_path.glob("*.py"):
         sys.modules.pop(module.stem, None)
-
-
-def example(language):
-    return re.search(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)[1]
 
 
 def test_default_is_listed_first():
@@ -51,6 +44,7 @@ def test_without_torch_the_networks_give_a_hint(monkeypatch):
         canonical("deep-svdd")
 
 
+@pytest.mark.slow
 def test_naming_detectors_imports_nothing_heavy():
     script = """
 import sys
@@ -62,16 +56,39 @@ print(sorted({"torch", "sklearn", "river", "scipy", "pandas"} & set(sys.modules)
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 
 
-def test_the_manual_lists_every_detector():
-    assert [name for name in available() if f"| `{name}` |" not in MANUAL] == []
-
-
-def test_the_plugin_in_the_manual_works(install):
-    [(name, target)] = tomllib.loads(example("toml"))["project"]["entry-points"][PLUGIN_GROUP].items()
-    install(name, target, example("python"))
+def test_a_plugin_that_knows_nothing_of_tuning_works(install):
+    install(
+        "out_of_range", "my_range:Mine", "from tests.detectors.test_conformance import OutOfRange as Mine"
+    )
     assert available()[-1] == canonical("Out-Of-Range") == "out_of_range"
-    trial = Trial.start(name, noise(100)).restored()
+    trial = Trial.start("out_of_range", noise(100)).restored()
     assert trial.alarms([[100.0] * 13, [float("nan")] + [500.0] * 11]).tolist() == [False, True]
+
+
+def test_a_name_sets_parameters_which_survive_a_checkpoint():
+    tuned = canonical("Default:memory_windows=5:clip_z=2")
+    assert tuned == "default:clip_z=2:memory_windows=5"
+    started = runs.started(detectors=("default", tuned))
+    outputs = runs.outputs_of(started, runs.events())
+    assert runs.outputs_of(started, runs.events(), restore_at=[150]) == outputs
+    usual, other = runs.only(Score, outputs)[-2:]
+    assert (other.detector, other.value != usual.value) == (tuned, True)
+
+
+def test_parameters_that_are_not_named_keep_the_detectors_own_values():
+    assert create("static_threshold:factor=2").tuning.factor == 2
+    assert create("static_threshold").tuning.factor == 3
+    if "deep_svdd" in available():
+        assert create("deep_svdd:steps=5").tuning.weight_decay == 0.1
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("ewma:alhpa=0.5", "alhpa"), ("ewma:alpha=2", "alpha"), ("ewma:alpha", "alpha"), ("clock:x=1", "x")],
+)
+def test_a_wrong_parameter_is_refused(name, cause):
+    with pytest.raises(InputError, match=f"detector '{name}': .*{cause}"):
+        canonical(name)
 
 
 @pytest.mark.parametrize(
@@ -80,13 +97,13 @@ def test_the_plugin_in_the_manual_works(install):
         ("import not_installed", "failed to load: ModuleNotFoundError: No module named 'not_installed'"),
         ("raise ValueError('two\\nlines')", "failed to load: ValueError: two lines"),
         ("", "failed to load: AttributeError"),
-        ("from faultstream.detectors import Detector as Mine", "failed to load: TypeError: .*abstract"),
+        ("from faultstream.detectors import Detector as Mine", "cannot be built: TypeError: .*abstract"),
         ("class Mine: ...", "is not a subclass of faultstream.detectors.Detector"),
     ],
 )
 def test_a_broken_plugin_is_named_and_harms_no_other_detector(install, source, cause):
     install("mine", "broken_plugin:Mine", source)
-    with pytest.raises(InputError, match=f"detector 'mine': the plug-in broken_plugin:Mine {cause}"):
+    with pytest.raises(InputError, match=f"detector 'mine'(: the plug-in broken_plugin:Mine)? {cause}"):
         create("mine")
     assert available()[-2:] == ("clock", "mine")
 

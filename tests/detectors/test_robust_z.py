@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from faultstream.detectors.robust_z import RobustScale
+from faultstream.detectors.scales import RobustScale
 from tests.detectors.trial import fitted, noise, window
 
 

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from faultstream.detectors.clock import Clock
-from faultstream.detectors.registry import PLUGIN_GROUP
+from faultstream.detectors.registry import DETECTORS
 
 
 class Slow(Clock):
@@ -33,7 +33,7 @@ def install(folder):
     metadata.mkdir()
     (metadata / "METADATA").write_text("Name: slow\nVersion: 1\n")
     (metadata / "entry_points.txt").write_text(
-        f"[{PLUGIN_GROUP}]\nslow = {__name__}:Slow\nbrittle = {__name__}:Brittle\n"
+        f"[{DETECTORS.group}]\nslow = {__name__}:Slow\nbrittle = {__name__}:Brittle\n"
     )
     paths = os.pathsep.join(map(str, (folder, Path(__file__).parents[2])))
     return os.environ | {"PYTHONPATH": paths, "SLOW_FIT_FOLDER": str(folder)}

@@ -1,1 +1,1 @@
-"""The detector that a user gets without choosing one. docs/default-detector.md explains the method."""
+"""The default detector. Start at detector.py; docs/explanation/default-detector.md explains the method."""

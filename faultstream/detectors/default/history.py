@@ -1,4 +1,4 @@
-"""Each series' last few deviations from its normal."""
+"""Each series' last few deviations from its level, which tell a new move from an old one."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,48 +7,50 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faultstream.detectors.base import Floats
+from faultstream.detectors.default.tuning import DefaultTuning
 
 RECENT = 9
-"""How many windows make the recent level. Trouble that has filled most of them is old."""
-BRIDGED = 3
-"""For how many windows a missing series is taken to stand as it did."""
+"""The recent level is the median of this many windows. `_median_of_nine` fixes the number."""
 
 _Singles = NDArray[np.float32]
 
 
 @dataclass
 class RecentDeviations:
+    """The last `RECENT` deviations of every series, with short gaps bridged."""
+
     past: _Singles
-    """A row a window, the latest last."""
+    """One row for each window, oldest first."""
     missed: NDArray[np.uint8]
-    """For how many windows each series has been missing, up to `BRIDGED`."""
+    """For how many windows each series has been missing, up to `bridged_windows`."""
+    tuning: DefaultTuning
 
     @classmethod
-    def empty(cls, width: int) -> Self:
-        return cls(np.zeros((RECENT, width), np.float32), np.zeros(width, np.uint8))
+    def empty(cls, width: int, tuning: DefaultTuning) -> Self:
+        return cls(np.zeros((RECENT, width), np.float32), np.zeros(width, np.uint8), tuning)
 
     def widen(self, width: int) -> None:
         extra = (0, width - len(self.missed))
         self.past, self.missed = np.pad(self.past, ((0, 0), extra)), np.pad(self.missed, extra)
 
-    def around(self, deviation: Floats) -> tuple[Floats, Floats, Floats]:
+    def compare(self, deviation: Floats) -> tuple[Floats, Floats, Floats]:
         """Return these deviations with their gaps filled, the ones before, and the recent level."""
         earlier, before = self.past[-2:].astype(np.float64)
-        standing = np.where(self.missed < BRIDGED, agreed(before, earlier), 0.0)
+        standing = np.where(self.missed < self.tuning.bridged_windows, agreed(before, earlier), 0.0)
         recent = _median_of_nine(self.past).astype(np.float64)
         return np.where(np.isnan(deviation), standing, deviation), before, recent
 
     def add(self, deviation: Floats) -> None:
         missing = np.isnan(deviation)
         moved_on = np.vstack([self.past[1:], np.where(missing, 0.0, deviation)], dtype=np.float32)
-        bridged = np.flatnonzero(missing & (self.missed < BRIDGED))
+        bridged = np.flatnonzero(missing & (self.missed < self.tuning.bridged_windows))
         moved_on[:, bridged] = self.past[:, bridged]
         self.past = moved_on
-        self.missed = np.minimum(self.missed + 1, BRIDGED) * missing
+        self.missed = np.minimum(self.missed + 1, self.tuning.bridged_windows) * missing
 
 
 def agreed(first: Floats, second: Floats) -> Floats:
-    """Return how far both go in the same direction.
+    """Return the deviation nearer to zero where both have the same sign, and zero elsewhere.
 
     >>> agreed(np.array([5.0, -5.0, 5.0]), np.array([2.0, -7.0, -1.0])).tolist()
     [2.0, -5.0, 0.0]

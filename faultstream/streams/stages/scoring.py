@@ -1,6 +1,5 @@
 """The fourth stage: a baseline is collected, detectors are fitted to it, and windows are scored."""
 
-import math
 import traceback
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -9,8 +8,8 @@ import numpy as np
 from msgspec import Struct
 
 from faultstream.detectors import registry
-from faultstream.detectors.base import Baseline, Columns, Detector, Floats, Window
-from faultstream.detectors.robust_z import RobustScale
+from faultstream.detectors.base import Baseline, Columns, Detector, Floats, Window, calibrate, finite_score
+from faultstream.detectors.scales import RobustScale
 from faultstream.events import Incident, RunStarted
 from faultstream.streams.conventions import drift_metrics
 from faultstream.streams.stages.blame import Finding, widen
@@ -18,7 +17,6 @@ from faultstream.streams.stages.incidents import find_incidents, with_errors_fro
 from faultstream.streams.stages.vitals import Usual
 
 MIN_BASELINE_WINDOWS = 10
-HELD_OUT_SHARE = 0.3
 _MAX_EVIDENCE = 1e100  # Leaves room to add up any number of windows.
 _MAX_CAUSE = 500
 
@@ -55,7 +53,7 @@ class LearnedBaseline(Struct, frozen=True):
         """Score a window, then let the detector learn from it."""
         scorer = self.scorers[name]
         assessment = scorer.fitted.detector.assess(window)
-        score = _finite(assessment.score)
+        score = finite_score(assessment)
         scorer.fitted.detector.learn(window, in_alert or score > scorer.threshold)
 
         width = len(window.values)
@@ -81,10 +79,15 @@ class FitJob:
         calm, incidents = find_incidents(self.times, filled, self.columns.series, MIN_BASELINE_WINDOWS)
         times, left_out = np.array(self.times)[calm], np.array(self.times)[~calm]
         values = filled[calm] if incidents else values
+        settings, drift = self.started.settings, drift_metrics(self.started.sources)
+        baseline = Baseline(
+            times, values, self.columns, settings.calls, settings.seed, settings.false_alerts_per_hour, drift
+        )
         scorers, failures = {}, {}
-        for name in self.started.settings.detectors:
+        for name in settings.detectors:
             try:
-                scorers[name] = self._calibrate(Fitted(name), times, values)
+                fitted = Fitted(name)
+                scorers[name] = Scorer(fitted, *calibrate(fitted.detector, baseline))
             except Exception as error:  # A plug-in may raise anything, and the others must go on.
                 failures[name] = cause_of(error)
         scale = RobustScale.fit(values)
@@ -92,40 +95,12 @@ class FitJob:
             scale, scorers, failures, Usual.of(values, scale.median), incidents, tuple(left_out.tolist())
         )
 
-    def _calibrate(self, fitted: Fitted, times: Floats, values: Floats) -> Scorer:
-        """Fit on the early baseline, and set the threshold on the rest, scored as if it were live."""
-        cut = len(values) - math.ceil(HELD_OUT_SHARE * len(values))
-        detector, settings = fitted.detector, self.started.settings
-        detector.fit(
-            Baseline(
-                times[:cut],
-                values[:cut],
-                self.columns,
-                settings.calls,
-                settings.seed,
-                settings.false_alerts_per_hour,
-                drift_metrics(self.started.sources),
-            )
-        )
-        scores = []
-        for time, row in zip(times[cut:].tolist(), values[cut:], strict=True):
-            window = Window(time, row, self.columns)
-            scores.append(_finite(detector.assess(window).score))
-            detector.learn(window, False)
-        return Scorer(fitted, float(detector.threshold(np.array(scores))), float(np.median(scores)))
-
 
 def cause_of(error: Exception) -> str:
     """Say in one line what was raised, and where."""
     [place] = traceback.extract_tb(error.__traceback__, limit=-1)
     text = " ".join(str(error).split())[:_MAX_CAUSE]
     return f"{type(error).__name__}: {text} ({PurePath(place.filename).name}, line {place.lineno})"
-
-
-def _finite(score: float) -> float:
-    if not math.isfinite(score):
-        raise ValueError(f"it gave the score {score}")
-    return float(score)
 
 
 class Learning(Struct):

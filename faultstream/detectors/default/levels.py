@@ -1,0 +1,122 @@
+"""What is normal for each series: a level and a spread on a logarithmic scale, which follow slow change."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultstream.detectors.base import Floats
+from faultstream.detectors.default.load import LoadFactor
+from faultstream.detectors.default.tuning import DefaultTuning
+
+_LARGEST = 1e305
+_TAIL, _TAIL_Z = 0.95, 1.96  # In normal data, 95% of values lie within 1.96 standard deviations.
+
+
+@dataclass
+class Levels:
+    """The level and spread of every series. Arrays hold one value for each, and are replaced, not changed."""
+
+    unit: Floats
+    """Below this the scale is linear, so that zero and negative values have a place on it."""
+    level: Floats
+    variance: Floats
+    seen: Floats
+    """How many independent values the level and variance rest on. A repeated value counts for little."""
+    last: Floats
+    tuning: DefaultTuning
+
+    @classmethod
+    def fit(cls, values: Floats, tuning: DefaultTuning) -> tuple[Self, LoadFactor]:
+        known = np.isfinite(values)
+        count = known.sum(axis=0)
+        shares = np.abs(values).clip(max=_LARGEST) / np.maximum(count, 1)
+        unit = tuning.linear_below * shares.sum(axis=0, where=known)
+        scaled = _scale(values, unit)
+        offsets = scaled - _quantile(scaled, count, 0.5)
+        load = LoadFactor.fit(np.nan_to_num(offsets), tuning)
+        scaled -= [load.explained(row) for row in offsets]
+
+        level = _quantile(scaled, count, 0.5)
+        spread = _quantile(np.abs(scaled - level), count, _TAIL) / _TAIL_Z
+        # A slow or repeating series has shown less of its range than its length suggests.
+        limit = tuning.clip_z * spread
+        rho = _autocorrelation(np.nan_to_num(scaled - level).clip(-limit, limit))
+        seen = np.minimum(count, np.maximum(tuning.min_values, count * (1 - rho) / (1 + rho)))
+        last = values[len(values) - 1 - known[::-1].argmax(axis=0), np.arange(len(unit))]
+        return cls(unit, level, spread**2, seen, last, tuning), load
+
+    def widen(self, width: int) -> None:
+        """Make room for series that have appeared, which are learned before they are judged."""
+        for name, values in vars(self).items():
+            if isinstance(values, np.ndarray):
+                setattr(self, name, np.pad(values, (0, width - len(values))))
+
+    @property
+    def usual(self) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.where(self.seen > 0, np.sinh(self.level) * self.unit, np.nan)
+
+    @property
+    def exact(self) -> NDArray[np.bool_]:
+        """Which series have stayed at one whole number, such as a count of instances or of errors."""
+        exact: NDArray[np.bool_] = (self.variance == 0) & (self.last == np.rint(self.last))
+        return exact
+
+    @property
+    def spread(self) -> Floats:
+        """The expected deviation of a new value, which is wider the fewer values have been seen."""
+        penalty = 1 + self.tuning.small_sample_penalty / np.sqrt(np.maximum(self.seen, 1))
+        flat_floor = np.where(self.exact, self.tuning.min_spread_exact, self.tuning.min_spread_coarse)
+        floor = np.where(self.variance > 0, self.tuning.min_spread, flat_floor)
+        spread: Floats = np.sqrt(self.variance * penalty + floor**2)
+        return spread
+
+    def deviation(self, values: Floats, load: LoadFactor) -> Floats:
+        """Return signed spreads from the level; NaN for a value that is missing or cannot be judged yet."""
+        offset = _scale(values, self.unit) - self.level
+        explained = load.explained(offset)
+        spread = np.sqrt(self.spread**2 + (self.tuning.load_error * explained) ** 2)
+        return np.where(self.seen >= self.tuning.min_values, (offset - explained) / spread, np.nan)
+
+    def learn(self, values: Floats, load: LoadFactor, frozen: NDArray[np.bool_]) -> None:
+        """Move the levels and variances towards these values, but not for the `frozen` series."""
+        taken, tuning = np.isfinite(values) & ~frozen, self.tuning
+        first_unit = tuning.linear_below * np.abs(values).clip(max=_LARGEST)
+        self.unit = np.where(taken & (self.unit == 0), first_unit, self.unit)
+        offset = _scale(values, self.unit) - self.level
+        limit = np.where(self.seen >= tuning.min_values, tuning.clip_z * self.spread, np.inf)
+        offset = np.where(taken, offset - load.explained(offset), 0.0).clip(-limit, limit)
+
+        changed = taken & ((values != self.last) | (self.seen < tuning.min_values))
+        self.seen = self.seen + changed
+        count = np.maximum(self.seen, 1)
+        change = (offset**2 - self.variance) / np.minimum(count, 5 * tuning.memory_windows)
+        self.variance = self.variance + change * (changed & (self.seen > 1))
+        self.level = self.level + offset / np.minimum(count, tuning.memory_windows)
+        self.last = np.where(taken, values, self.last)
+
+
+def _scale(values: Floats, unit: Floats) -> Floats:
+    # A series that has only been zero has no unit, and any other value is far from it.
+    with np.errstate(over="ignore"):
+        units = (values / np.where(unit > 0, unit, 1e-6)).clip(-_LARGEST, _LARGEST)
+    return np.where(np.isfinite(values), np.arcsinh(units), np.nan)
+
+
+def _quantile(values: Floats, count: NDArray[np.intp], share: float) -> Floats:
+    """A faster `np.nanquantile` over the rows, which gives 0 for a column with no value."""
+    place = share * np.maximum(count - 1, 0)
+    ordered, columns = np.sort(values, axis=0), np.arange(values.shape[1])
+    below, above = ordered[np.floor(place).astype(int), columns], ordered[np.ceil(place).astype(int), columns]
+    quantile: Floats = np.nan_to_num(below + (above - below) * (place % 1))
+    return quantile
+
+
+def _autocorrelation(offsets: Floats) -> Floats:
+    """Return each column's correlation with its own value a row earlier."""
+    power = (offsets**2).sum(axis=0)
+    carried = (offsets[1:] * offsets[:-1]).sum(axis=0)
+    rho: Floats = np.divide(carried, power, out=np.zeros(len(power)), where=power > 0).clip(0, 0.95)
+    return rho

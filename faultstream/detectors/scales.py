@@ -1,0 +1,113 @@
+"""Scales that bring columns of any unit to z-scores, for the detectors to share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from faultstream.detectors.base import Floats, State
+
+# Values and z-scores are clipped so that sums of the one, and squares of the other, stay finite.
+_LARGEST_VALUE = 1e300
+_LARGEST_Z = 1e12
+
+# The median and the 90th percentile of a standard normal variable's absolute value.
+_QUANTILES = (0.5, 0.9)
+_NORMAL_QUANTILES = np.array([[0.6745], [1.6449]])
+_SMALLEST_SHARE = 0.01  # The least spread, as a share of the level.
+_COLUMNS_AT_ONCE = 4096  # A fit makes several copies of what it works on.
+
+
+@dataclass(frozen=True)
+class RobustScale:
+    """Each column's usual level and spread, which a few outliers do not move.
+
+    >>> scale = RobustScale.fit(np.array([[9.0, 3.0], [10.0, 3.0], [11.0, 3.0]]))
+    >>> scale.z(np.array([16.0, 2.0])).round(1).tolist()
+    [4.0, 33.3]
+    """
+
+    median: Floats
+    """NaN for a column that was never seen."""
+    spread: Floats
+    """Above zero. For normal data it is close to the standard deviation."""
+
+    @classmethod
+    def fit(cls, values: Floats) -> Self:
+        """Measure a baseline that has one row for each window."""
+        seen = np.flatnonzero(~np.isnan(values).all(axis=0))
+        median, spread = np.full(values.shape[1], np.nan), np.ones(values.shape[1])
+        for start in range(0, len(seen), _COLUMNS_AT_ONCE):
+            block = seen[start : start + _COLUMNS_AT_ONCE]
+            known = values[:, block].clip(-_LARGEST_VALUE, _LARGEST_VALUE)
+            median[block] = _skipping_nan(partial(np.median, axis=0), known)
+            spread[block] = _spread(np.abs(known - median[block]), np.abs(median[block]))
+        return cls(median, spread)
+
+    def z(self, values: Floats) -> Floats:
+        """Return how many spreads each of the baseline's columns is from its median; 0 if missing."""
+        return np.fmax(np.abs(self.standardise(values)), 0.0)
+
+    def standardise(self, values: Floats) -> Floats:
+        """Return signed z-scores over the baseline's columns, for one row or many; NaN if missing."""
+        with np.errstate(over="ignore"):
+            known = values[..., : len(self.median)].clip(-_LARGEST_VALUE, _LARGEST_VALUE)
+            z: Floats = (known - self.median) / self.spread
+        return z.clip(-_LARGEST_Z, _LARGEST_Z)
+
+
+def _skipping_nan(statistic: Callable[[Floats], Floats], values: Floats) -> Floats:
+    """Take a statistic of each column's known values, in one call for columns with equally many.
+
+    `np.nanquantile` goes column by column, and holds the interpreter's lock for seconds.
+    """
+    ordered, counts = np.sort(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0)
+    result = np.empty(values.shape[1])
+    for count in np.unique(counts):
+        result[counts == count] = statistic(ordered[:count, counts == count])
+    return result
+
+
+def _standard_deviation(deviations: Floats) -> Floats:
+    # The median deviation alone is almost zero where half of the values repeat.
+    estimate: Floats = (np.quantile(deviations, _QUANTILES, axis=0) / _NORMAL_QUANTILES).max(axis=0)
+    return estimate
+
+
+def _spread(deviations: Floats, level: Floats) -> Floats:
+    spread = _skipping_nan(_standard_deviation, deviations)
+    # Where nearly all values repeat, only the rare changes show a scale.
+    spread = np.where(spread > 0, spread, np.nanmax(deviations, axis=0) / 2)
+    spread = np.maximum(spread, _SMALLEST_SHARE * level)
+    # A column that was always zero has no unit, and is treated as one that was always 1.
+    return np.where(spread > 0, spread, _SMALLEST_SHARE)
+
+
+@dataclass(frozen=True)
+class StandardScale:
+    """Centres each column on its baseline mean and divides it by its standard deviation.
+
+    Both are measured on robust z-scores, which cannot overflow. The deviation is at least one robust
+    spread, so a flat column has a unit too.
+    """
+
+    robust: RobustScale
+    mean: Floats
+    deviation: Floats
+
+    @classmethod
+    def fit(cls, values: Floats) -> Self:
+        robust = RobustScale.fit(values)
+        z = np.where(np.isnan(robust.median), 0.0, robust.standardise(values))
+        return cls(robust, np.nanmean(z, axis=0), np.maximum(np.nanstd(z, axis=0), 1.0))
+
+    def apply(self, values: Floats) -> Floats:
+        """Scale the baseline's columns of one row or many. A missing value becomes the mean, 0."""
+        scaled = (self.robust.standardise(values) - self.mean) / self.deviation
+        return np.where(np.isnan(scaled), 0.0, scaled)
+
+    @classmethod
+    def restore(cls, state: State) -> Self:
+        return cls(RobustScale(**state["robust"]), state["mean"], state["deviation"])
