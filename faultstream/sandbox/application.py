@@ -1,4 +1,4 @@
-"""The social network itself. All state is in memory and capped, and a restart loses it."""
+"""The social network's services and their calls. All state is in memory and capped; a restart loses it."""
 
 import collections
 import contextlib
@@ -15,7 +15,7 @@ from aiohttp import web
 
 from faultstream.sandbox.telemetry import Telemetry
 
-# A callee that makes calls itself gets longer, so that the one next to the trouble gives up first.
+# A callee that makes calls itself gets longer, so that the caller nearest to a fault times out first.
 _TIMEOUT_S = {"compose": 0.9, "timeline": 0.7, "graph": 0.5, "storage": 0.5, "user": 0.5}
 # Small enough to fill within seconds, so that a baseline does not catch the application still growing.
 USERS = 12
@@ -26,17 +26,19 @@ POST_LENGTH = 280
 
 
 class CallFailed(Exception):
-    pass
+    """Another service did not answer in time, or answered with an error."""
 
 
 class Peers:
+    """The services that one service calls. Every call is measured."""
+
     def __init__(self, session: aiohttp.ClientSession, urls: Mapping[str, str], telemetry: Telemetry) -> None:
         self._session = session
         self._urls = urls
         self._telemetry = telemetry
 
     async def call(self, callee: str, path: str, **arguments: object) -> Any:
-        """Exchange JSON with a service. It is a POST, which the client never retries behind our back."""
+        """Exchange JSON with a service. The call is a POST, which aiohttp never retries by itself."""
         url, timeout = self._urls[callee] + path, aiohttp.ClientTimeout(total=_TIMEOUT_S[callee])
         try:
             with self._telemetry.calls[callee].measure():
@@ -51,7 +53,7 @@ class Peers:
 
 
 class Role:
-    """What one service does."""
+    """The base class of a service's behaviour."""
 
     def __init__(self, peers: Peers) -> None:
         self._call = peers.call
@@ -109,6 +111,8 @@ class Gateway(Role):
 
 
 class Compose(Role):
+    """Publishes a post: signs its author in, stores it, and has it delivered."""
+
     async def publish(self, user: int, text: str) -> dict[str, object]:
         author = await self._call("user", "/sign_in", user=user)
         post = await self._call("storage", "/write", author=author["name"], text=text[:POST_LENGTH])
@@ -120,6 +124,8 @@ class Compose(Role):
 
 
 class TimelineService(Role):
+    """Keeps the ids of the newest posts on each user's home page."""
+
     def __init__(self, peers: Peers) -> None:
         super().__init__(peers)
         self._homes = [collections.deque[str](maxlen=TIMELINE_LENGTH) for _ in range(USERS)]
@@ -133,6 +139,8 @@ class TimelineService(Role):
 
 
 class Graph(Role):
+    """Knows who follows whom."""
+
     async def followers(self, user: int) -> list[int]:
         """Drawn with the user as the seed, so that they are the same after a restart."""
         others = [other for other in range(USERS) if other != user]
@@ -140,6 +148,8 @@ class Graph(Role):
 
 
 class Storage(Role):
+    """Keeps the newest posts, compressed."""
+
     def __init__(self, peers: Peers) -> None:
         super().__init__(peers)
         self._posts: dict[str, tuple[str, bytes]] = {}
@@ -158,6 +168,8 @@ class Storage(Role):
 
 
 class User(Role):
+    """Signs users in, which costs some processor time."""
+
     async def sign_in(self, user: int) -> dict[str, str]:
         name = f"user{user}"
         session = hashlib.pbkdf2_hmac("sha256", name.encode(), b"sandbox", iterations=1000)

@@ -44,7 +44,7 @@ async def open_sandbox(
 
 @contextlib.contextmanager
 def _reserve_ports(host: str, first_port: int | None, count: int) -> Iterator[tuple[str, list[int]]]:
-    """Yield the host's IP address and ports on it that stay ours while their servers come and go.
+    """Yield the host's IP address, and ports on it that stay reserved while their servers restart.
 
     Linux hands out no port that a socket is bound to, yet lets a server bind beside one that never listens.
     """
@@ -75,7 +75,7 @@ async def _supervised(services: Sequence[Service]) -> AsyncIterator[None]:
         *(sys.executable, "-P", "-m", "faultstream.sandbox.supervisor"),
         json.dumps([dataclasses.asdict(service) for service in services], default=str),
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-        stdin=asyncio.subprocess.PIPE,  # It runs until this closes, as it does however we end.
+        stdin=asyncio.subprocess.PIPE,  # The supervisor exits when this closes, even if we are killed.
         stdout=asyncio.subprocess.DEVNULL,
         process_group=0,
     )

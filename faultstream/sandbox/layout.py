@@ -34,7 +34,7 @@ class Service:
     host: str
     """The IP address that it listens on."""
     port: int
-    """Its own."""
+    """The port that the process itself listens on."""
     address: int
     """The port that callers connect to: a proxy's, or else its own."""
     pid_file: Path
@@ -59,6 +59,8 @@ class Service:
 
 @dataclass(frozen=True)
 class Sandbox:
+    """A running sandbox, with its services by name."""
+
     services: dict[str, Service]
     calls: tuple[tuple[str, str], ...] = CALLS
     """Pairs of caller and callee."""

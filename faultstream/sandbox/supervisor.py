@@ -1,8 +1,10 @@
-"""The process that keeps the services running until its standard input closes.
+"""The sandbox's supervisor process, and the HTTP server that each service runs.
 
-Services are forked from it, so the libraries are imported once and a restart costs next to nothing.
+The supervisor restarts services that die, until its standard input closes. Services are forked from it, so
+the libraries are imported once and a restart costs next to nothing.
 """
 
+import asyncio
 import contextlib
 import gc
 import json
@@ -16,10 +18,56 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from faultstream.sandbox.layout import Service
-from faultstream.sandbox.server import serve
+import aiohttp
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from faultstream.sandbox.application import APPLICATION, CallFailed, Peers
+from faultstream.sandbox.layout import CALLS, Service
+from faultstream.sandbox.telemetry import Telemetry
 
 RESTART_DELAY_S = 2.0
+
+
+def _run_service(name: str, services: Mapping[str, Service]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # SIGINT ends the service without a traceback.
+    asyncio.run(_serve(name, services))
+
+
+async def _serve(name: str, services: Mapping[str, Service]) -> None:
+    callees = {callee: services[callee].url for caller, callee in CALLS if caller == name}
+    telemetry = Telemetry(callees)
+    async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as session:
+        app = web.Application()
+        app.router.add_get("/metrics", telemetry.page)
+        for route in APPLICATION[name](Peers(session, callees, telemetry)).routes():
+            app.router.add_route(route.method, route.path, _measured(route.handler, telemetry))
+        runner = web.AppRunner(app, access_log=None)
+        await runner.setup()
+        await web.TCPSite(runner, services[name].host, services[name].port).start()
+        await _supervisor_gone()
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+
+def _measured(handler: Handler, telemetry: Telemetry) -> Handler:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        try:
+            with telemetry.served.measure():
+                return await handler(request)
+        except CallFailed as error:
+            raise web.HTTPBadGateway(text=f"{error}\n") from None
+        except (ValueError, LookupError, TypeError, ConnectionError):
+            raise web.HTTPBadRequest(text="the request is malformed or cut short\n") from None
+
+    return handle
+
+
+async def _supervisor_gone() -> None:
+    supervisor = multiprocessing.parent_process()
+    assert supervisor
+    gone = asyncio.Event()
+    asyncio.get_running_loop().add_reader(supervisor.sentinel, gone.set)
+    await gone.wait()
 
 
 def supervise(services: Mapping[str, Service]) -> None:
@@ -45,7 +93,9 @@ def supervise(services: Mapping[str, Service]) -> None:
 
 
 def _start(name: str, services: Mapping[str, Service]) -> BaseProcess:
-    process = multiprocessing.get_context("fork").Process(target=serve, args=(name, services), daemon=True)
+    process = multiprocessing.get_context("fork").Process(
+        target=_run_service, args=(name, services), daemon=True
+    )
     process.start()
     assert process.pid
     os.setpgid(process.pid, process.pid)
@@ -56,7 +106,7 @@ def _start(name: str, services: Mapping[str, Service]) -> BaseProcess:
 
 
 def _end(process: BaseProcess) -> None:
-    """Take its whole group down, stopped or not, as the end of a container would."""
+    """Kill the service's whole process group, stopped or not, as the end of a container would."""
     assert process.pid
     with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies.
         os.killpg(process.pid, signal.SIGKILL)
@@ -65,7 +115,7 @@ def _end(process: BaseProcess) -> None:
 
 
 def _remove_pid_files(services: Mapping[str, Service]) -> None:
-    """An owner that was killed cannot."""
+    """Remove the files and their folder, since the sandbox's owner may have been killed."""
     for service in services.values():
         service.pid_file.unlink(missing_ok=True)
         with contextlib.suppress(OSError):
@@ -73,6 +123,6 @@ def _remove_pid_files(services: Mapping[str, Service]) -> None:
 
 
 if __name__ == "__main__":
-    gc.freeze()  # Or each service would pause now and then to walk through all that was imported.
+    gc.freeze()  # Otherwise a service's garbage collections would pause to scan all that was imported.
     entries = json.loads(sys.argv[1])
     supervise({entry["name"]: Service(**entry | {"pid_file": Path(entry["pid_file"])}) for entry in entries})

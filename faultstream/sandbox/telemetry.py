@@ -1,4 +1,4 @@
-"""What a service measures about itself and its calls."""
+"""The Prometheus metrics of a sandbox service: its requests, its calls, and its use of CPU and memory."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ _BUCKETS_S = tuple(float(f"{0.0005 * 2 ** (index / 2):.2g}") for index in range(
 
 
 class GroupUsage(Collector):
-    """Collects for the group that this process leads."""
+    """Collects the CPU time and memory of this process's group, as a cgroup does for a container."""
 
     def __init__(self) -> None:
         self._leader = psutil.Process()
@@ -34,7 +34,7 @@ class GroupUsage(Collector):
                 times = member.cpu_times()
                 members_cpu_s[member] = times.user + times.system
                 memory_bytes += member.memory_info().rss
-        # What a member used stays on the account, or the counter would fall and read as a restart.
+        # The time of members that have exited is kept, or the counter would fall as in a restart.
         for member in self._members_cpu_s.keys() - members_cpu_s.keys():
             self._departed_cpu_s += self._members_cpu_s[member]
         self._members_cpu_s = members_cpu_s
@@ -54,6 +54,8 @@ class GroupUsage(Collector):
 
 @dataclass(frozen=True)
 class Meter:
+    """The count, errors and latency of one kind of request."""
+
     requests: Counter
     errors: Counter
     latency: Histogram
@@ -73,6 +75,8 @@ class Meter:
 
 
 class Telemetry:
+    """One service's registry of metrics, and the page that serves it."""
+
     def __init__(self, callees: Iterable[str]) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = registry = CollectorRegistry()

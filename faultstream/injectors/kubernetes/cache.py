@@ -1,4 +1,4 @@
-"""The present state of several watched kinds, as one view."""
+"""An informer: a local copy of some Kubernetes resources, kept up to date by watches."""
 
 import asyncio
 import contextlib
@@ -9,6 +9,8 @@ from faultstream.injectors.kubernetes.tool import Feed
 
 
 class ResourceCache:
+    """Holds what the watches of several kinds and namespaces last saw. A namespace of None means all."""
+
     def __init__(self, cluster: Cluster, namespaces: Sequence[str | None], feeds: Sequence[Feed]) -> None:
         self._cluster = cluster
         self._views: dict[tuple[str | None, Feed], dict[str, Resource] | None] = {
@@ -18,11 +20,11 @@ class ResourceCache:
 
     @property
     def current(self) -> bool:
-        """False until every kind has been listed, and while the server is away."""
+        """False until every kind has been listed, and while the API server is unreachable."""
         return None not in self._views.values()
 
     def resources(self) -> dict[str, dict[Kind, list[Resource]]]:
-        """By namespace and kind."""
+        """Return the resources by namespace and kind."""
         found: dict[str, dict[Kind, list[Resource]]] = {}
         for (_, feed), view in self._views.items():
             for resource in (view or {}).values():

@@ -1,4 +1,4 @@
-"""Chaos Mesh: one resource a fault, whose status has a record for each pod. This module is a `Tool`."""
+"""The `ChaosTool` for Chaos Mesh. A fault is one resource, whose status has a record for each pod."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,7 @@ STOP: Resource = {"metadata": {"annotations": {"experiment.chaos-mesh.org/pause"
 COUNTS_FROM_CREATION = True
 
 _ONE_SHOT = ("pod-kill", "container-kill")
-_OUR_WORDS = {"pod-kill": "kill", "pod-failure": "pause", "delay": "latency"}
+_FAULT_KINDS = {"pod-kill": "kill", "pod-failure": "pause", "delay": "latency"}
 _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
 # The schemas accept each of these without the settings that make it do anything.
 _NEEDS_ONE_OF: dict[tuple[Kind, str | None], tuple[str, ...]] = {
@@ -42,18 +42,18 @@ _NEEDS_ONE_OF: dict[tuple[Kind, str | None], tuple[str, ...]] = {
 
 
 def draft(fault: faults.Fault, scope: Scope, pods: Sequence[Resource]) -> Draft:
-    kind, settings, notes = _express(fault)
+    kind, settings, notes = _settings_for(fault)
     if kind is POD and len(pods) > 1:
         notes = [*notes, f"Chaos Mesh picks one of the {len(pods)} pods"]
-    aim = {
+    targeting = {
         "mode": "one" if kind is POD else "all",
         "selector": {"namespaces": [scope.namespace], "labelSelectors": {scope.label: fault.target}},
         "duration": f"{decimal(fault.duration_s)}s",
     }
-    return Draft(kind, settings | aim, notes)
+    return Draft(kind, settings | targeting, notes)
 
 
-def _express(fault: faults.Fault) -> Draft:
+def _settings_for(fault: faults.Fault) -> Draft:
     match fault:
         case faults.Kill():
             return Draft(POD, {"action": "pod-kill", "gracePeriod": 0})
@@ -159,15 +159,17 @@ def remains(resource: Resource) -> Sequence[tuple[Kind, str]]:
 
 
 def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus:
-    """Go by the records alone: the conditions have no times, and `AllRecovered` is true from the start."""
+    """Read only the pods' records: conditions have no times, and `AllRecovered` is true from the start."""
     records = dig(resource, "status", "experiment", "containerRecords") or []
     one_shot = dig(resource, "spec", "action") in _ONE_SHOT
     # A pod that is only the far end of a network fault can be "injected" while nothing has happened.
     applied = [
-        at for record in records if record["selectorKey"] != ".Target" and (at := _last(record, "Apply"))
+        at
+        for record in records
+        if record["selectorKey"] != ".Target" and (at := _last_success_at(record, "Apply"))
     ]
-    lifted = [at for record in records if (at := _last(record, "Recover"))]
-    # "Not Injected/Wait" is on its way in, and "Injected/Wait" on its way out.
+    lifted = [at for record in records if (at := _last_success_at(record, "Recover"))]
+    # "Not Injected/Wait" means that the fault is being applied, and "Injected/Wait" being undone.
     in_place = not one_shot and any(record["phase"] != "Not Injected" for record in records)
     stopping = dig(resource, "status", "experiment", "desiredPhase") == "Stop"
     return FaultStatus(
@@ -181,7 +183,7 @@ def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> Fa
     )
 
 
-def _last(record: Resource, operation: str) -> float | None:
+def _last_success_at(record: Resource, operation: str) -> float | None:
     events = [event for event in record.get("events", ()) if event["type"] == "Succeeded"]
     return max((seconds_at(e["timestamp"]) for e in events if e["operation"] == operation), default=None)
 
@@ -202,7 +204,7 @@ def _trouble(resource: Resource, records: Sequence[Resource]) -> str:
 def fault_kind(resource: Resource) -> str:
     if action := dig(resource, "spec", "action"):
         area = resource["kind"].removesuffix("Chaos").lower()
-        return str(_OUR_WORDS.get(action, action)) if area in ("pod", "network") else f"{area}-{action}"
+        return str(_FAULT_KINDS.get(action, action)) if area in ("pod", "network") else f"{area}-{action}"
     if dig(resource, "spec", "abort") or dig(resource, "spec", "replace", "code"):
         return "http-error"
     return (

@@ -1,4 +1,10 @@
-"""One of our resources, from its creation to its removal."""
+"""The life of one chaos resource that faultstream creates.
+
+    create -> wait until it takes effect -> wait until it ends -> stop -> wait until undone -> delete
+
+A stop request, a timeout or an error skips ahead to "stop". Requests are retried while the API server is
+unreachable, and a resource that cannot be shown to be undone raises `NotRemoved`.
+"""
 
 import asyncio
 import contextlib
@@ -28,69 +34,72 @@ _DELETED = "deleted by someone else"
 
 
 class ResourceLifecycle:
+    """Runs one prepared fault from creation to deletion, or only removes what is left of it."""
+
     def __init__(
-        self, tool: ChaosTool, cluster: Cluster, injection: PreparedFault, patience: Timeouts, report: Report
+        self, tool: ChaosTool, cluster: Cluster, injection: PreparedFault, timeouts: Timeouts, report: Report
     ) -> None:
         self._tool = tool
         self._cluster = cluster
-        self._patience = patience
+        self._timeouts = timeouts
         self._duration_s = injection.duration_s
         self._manifest: Resource = injection.details["resource"]
         self._kind = next(kind for kind in tool.KINDS if kind.name == self._manifest["kind"])
         self._namespace, self._name = self._manifest["metadata"]["namespace"], injection.id
         own = Feed(self._kind, f"{LABEL}={self._name}", f"metadata.name={self._name}")
-        self._board = ResourceCache(cluster, [self._namespace], [own, *tool.evidence(self._manifest["spec"])])
-        self._course = FaultTimeline(report, time.time(), injection.duration_s, patience.lag_s)
+        self._cache = ResourceCache(cluster, [self._namespace], [own, *tool.evidence(self._manifest["spec"])])
+        self._timeline = FaultTimeline(report, time.time(), injection.duration_s, timeouts.lag_s)
         self._resource = self._manifest
-        """As last seen."""
-        self._sighting = tool.sight(self._resource, {})
+        """The resource as last seen."""
+        self._status = tool.sight(self._resource, {})
         self._gone = False
-        self._cause = ""
-        """Why it ends before its time."""
+        self._end_cause = ""
+        """Why the fault ends, if not because its duration is over."""
         self._may_exist = False
         self._outage: ClusterError | None = None
 
     async def run(self, stop: asyncio.Event) -> None:
         reason = "stopped before it took effect"
-        async with self._board.watching(self._look):
+        async with self._cache.watching(self._refresh):
             try:
                 if not stop.is_set():
-                    await first_of(self._land_and_last(), stop.wait())
+                    await first_of(self._create_and_follow(), stop.wait())
             except InputError as error:
                 reason = str(error)
             finally:
-                self._cause = self._cause or "stopped early"
+                self._end_cause = self._end_cause or "stopped early"
                 try:
                     if self._may_exist:
-                        await self._withdraw()
+                        await self._stop_and_delete()
                 finally:
-                    # Only now, since it could still have landed while it was being withdrawn.
-                    self._course.fail(reason, time.time())
+                    # The failure is reported last, since the fault could still take effect during its
+                    # removal.
+                    self._timeline.fail(reason, time.time())
 
     async def remove(self) -> None:
-        async with self._board.watching(self._look):
-            await self._withdraw()
+        async with self._cache.watching(self._refresh):
+            await self._stop_and_delete()
 
-    async def _land_and_last(self) -> None:
-        course, patience = self._course, self._patience
-        limit_s = patience.landing_s
+    async def _create_and_follow(self) -> None:
+        timeline, timeouts = self._timeline, self._timeouts
+        limit_s = timeouts.landing_s
         if self._tool.COUNTS_FROM_CREATION:
-            limit_s = min(limit_s, self._duration_s + patience.overtime_s)
+            limit_s = min(limit_s, self._duration_s + timeouts.overtime_s)
         try:
             async with asyncio.timeout(limit_s):
-                await self._insist(self._create)
-                await self._until(lambda: course.start is not None or self._sighting.finished or self._gone)
+                await self._retry(self._create)
+                await self._until(lambda: timeline.start is not None or self._status.finished or self._gone)
         except TimeoutError:
             raise InputError(f"not in effect after {format_duration(limit_s)}: {self._obstacle()}") from None
-        if course.start is None:
-            raise InputError(f"never took effect: {self._cause or self._obstacle()}")
+        if timeline.start is None:
+            raise InputError(f"never took effect: {self._end_cause or self._obstacle()}")
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(course.start + self._duration_s + patience.overtime_s - time.time()):
-                await self._until(lambda: course.end is not None or self._gone)
-        self._cause = self._cause or "had to be stopped after its duration"
+            async with asyncio.timeout(timeline.start + self._duration_s + timeouts.overtime_s - time.time()):
+                await self._until(lambda: timeline.end is not None or self._gone)
+        self._end_cause = self._end_cause or "had to be stopped after its duration"
 
     async def _create(self) -> None:
-        """See a request through even if cancelled, or the removal could overtake it and find nothing."""
+        """Finish the request even if cancelled, or the removal could run first and find nothing."""
         request = asyncio.create_task(self._request_creation())
         try:
             await asyncio.shield(request)
@@ -108,66 +117,68 @@ class ResourceLifecycle:
             if not (earlier and error.status == 409):
                 raise
 
-    async def _withdraw(self) -> None:
-        """Stop first and delete afterwards, since only a resource that exists can tell of its recovery."""
+    async def _stop_and_delete(self) -> None:
+        """Stop first and delete afterwards, since only a resource that exists can show its recovery."""
         cluster, address = self._cluster, (self._kind, self._namespace, self._name)
         try:
-            async with asyncio.timeout(self._patience.removal_s):
-                found = await self._insist(lambda: cluster.get(*address))
+            async with asyncio.timeout(self._timeouts.removal_s):
+                found = await self._retry(lambda: cluster.get(*address))
                 if found and not is_marked(found):
                     return
-                await self._insist(lambda: cluster.patch(*address, self._tool.STOP))
+                await self._retry(lambda: cluster.patch(*address, self._tool.STOP))
                 self._gone = found is None
-                await self._until(self._undone)
-                await self._insist(lambda: cluster.delete(*address))
-                while await self._insist(lambda: cluster.get(*address)):
+                await self._until(self._is_undone)
+                await self._retry(lambda: cluster.delete(*address))
+                while await self._retry(lambda: cluster.get(*address)):
                     await asyncio.sleep(_RETRY_S / 2)
                 self._gone = True
-                await self._until(self._undone)
+                await self._until(self._is_undone)
                 for kind, name in self._tool.remains(self._resource):
-                    await self._insist(partial(cluster.delete, kind, self._namespace, name))
+                    await self._retry(partial(cluster.delete, kind, self._namespace, name))
         except TimeoutError:
             raise self._not_removed(self._obstacle()) from None
         except InputError as error:
             raise self._not_removed(str(error)) from error
 
-    def _undone(self) -> bool:
-        return self._board.current and not self._sighting.in_place
+    def _is_undone(self) -> bool:
+        return self._cache.current and not self._status.in_place
 
-    def _look(self) -> None:
-        resources = self._board.resources().get(self._namespace, {})
+    def _refresh(self) -> None:
+        """Read the cache, and pass the fault's status on to the timeline."""
+        resources = self._cache.resources().get(self._namespace, {})
         if found := resources.get(self._kind):
             self._resource = found[0]
-        elif "uid" in self._resource["metadata"] and self._board.current:
+        elif "uid" in self._resource["metadata"] and self._cache.current:
             self._gone = True
         if self._gone or "deletionTimestamp" in self._resource["metadata"]:
-            self._cause = self._cause or _DELETED
-        if self._board.current:
-            self._sighting = self._tool.sight(self._resource, resources)
-        if self._gone and self._went_with_its_resource():
-            self._sighting = structs.replace(self._sighting, in_place=False, lifted_at=None)
-        self._course.follow(self._sighting, time.time(), self._cluster.skew_s, self._cause)
+            self._end_cause = self._end_cause or _DELETED
+        if self._cache.current:
+            self._status = self._tool.sight(self._resource, resources)
+        if self._gone and self._ended_with_its_resource():
+            self._status = structs.replace(self._status, in_place=False, lifted_at=None)
+        self._timeline.follow(self._status, time.time(), self._cluster.skew_s, self._end_cause)
 
-    def _went_with_its_resource(self) -> bool:
-        """Whether to disregard a last sighting, which can be stale if it came from the resource itself.
+    def _ended_with_its_resource(self) -> bool:
+        """Whether a deleted resource's fault counts as undone, although its last status says otherwise.
 
-        One that was seen to go in place and under deletion had its finalizer forced, which skips recovery.
+        That status may be stale if it came from the resource itself. But a resource that was last seen under
+        deletion with its fault in place had its finalizer forced, which skips recovery.
         """
-        told_elsewhere = self._tool.evidence(self._manifest["spec"])
-        return self._sighting.timed or not (
-            told_elsewhere or "deletionTimestamp" in self._resource["metadata"]
+        has_other_evidence = self._tool.evidence(self._manifest["spec"])
+        return self._status.timed or not (
+            has_other_evidence or "deletionTimestamp" in self._resource["metadata"]
         )
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while True:
-            self._board.check()
-            self._look()
+            self._cache.check()
+            self._refresh()
             if condition():
                 return
             await asyncio.sleep(_POLL_S)
 
-    async def _insist(self, request: Callable[[], Awaitable[T]]) -> T:
-        """Repeat a request while the server is away. The caller bounds the time."""
+    async def _retry(self, request: Callable[[], Awaitable[T]]) -> T:
+        """Repeat a request while its failures are transient. The caller limits the time."""
 
         def passing(error: BaseException) -> bool:
             if isinstance(error, ClusterError) and error.passing:
@@ -183,14 +194,15 @@ class ResourceLifecycle:
         return await AsyncRetrying(retry=retry_if_exception(passing), wait=wait_fixed(_RETRY_S))(ask)
 
     def _obstacle(self) -> str:
+        """Say why the wait for the controller has not ended."""
         metadata = self._resource["metadata"]
-        if self._outage or not self._board.current:
+        if self._outage or not self._cache.current:
             return str(self._outage or "the API server is not answering")
-        if self._gone and self._sighting.in_place:
-            return "; ".join(filter(None, ("it was deleted without being undone", self._sighting.trouble)))
+        if self._gone and self._status.in_place:
+            return "; ".join(filter(None, ("it was deleted without being undone", self._status.trouble)))
         if "deletionTimestamp" in metadata:
             return f"its finalizer {', '.join(metadata.get('finalizers', ()))} has not let it go"
-        return self._sighting.trouble or "the controller has not acted on it"
+        return self._status.trouble or "the controller has not acted on it"
 
     def _not_removed(self, why: str) -> NotRemoved:
         held = [(self._kind, self._name), *self._tool.remains(self._resource)]

@@ -1,4 +1,4 @@
-"""LitmusChaos: an engine a fault, whose effect shows only in other resources. This module is a `Tool`."""
+"""The `ChaosTool` for LitmusChaos. A fault is one ChaosEngine, whose effect shows in other resources."""
 
 import copy
 import difflib
@@ -44,8 +44,11 @@ _DURATION = "TOTAL_CHAOS_DURATION"
 _KILL_INTERVAL_S = 10
 _STATUSES = (400, 401, 403, 404, 500, 501, 502, 503, 504)
 _ON_PODS = re.compile(r"pod-.*|container-kill|disk-fill")
-# These mark each pod in their result. Their ChaosInject event comes before the attempt, and proves nothing.
-_MARKING = re.compile(r"pod-(network-(?!partition).*|http-.*|dns-.*|cpu-hog|memory-hog|io-stress)|disk-fill")
+# These experiments record each pod's state in their ChaosResult. Their ChaosInject event comes before the
+# attempt, so it does not show that the fault took effect.
+_ANNOTATES_PODS = re.compile(
+    r"pod-(network-(?!partition).*|http-.*|dns-.*|cpu-hog|memory-hog|io-stress)|disk-fill"
+)
 # The schema lets any key through at this level, even in strict mode.
 _SPEC_KEYS = (
     "annotationCheck",
@@ -60,7 +63,7 @@ _SPEC_KEYS = (
     "selectors",
     "terminationGracePeriodSeconds",
 )
-_OUR_WORDS = {
+_FAULT_KINDS = {
     "pod-delete": "kill",
     "pod-network-latency": "latency",
     "pod-network-loss": "loss",
@@ -72,7 +75,7 @@ _OUR_WORDS = {
 
 
 def draft(fault: faults.Fault, scope: Scope, pods: Sequence[Resource]) -> Draft:
-    experiment, settings, notes = _express(fault)
+    experiment, settings, notes = _settings_for(fault)
     env = [
         {"name": name, "value": str(value)}
         for name, value in (settings | {"PODS_AFFECTED_PERC": 100}).items()
@@ -88,9 +91,10 @@ def draft(fault: faults.Fault, scope: Scope, pods: Sequence[Resource]) -> Draft:
     return confined._replace(notes=[*notes, *confined.notes])
 
 
-def _express(fault: faults.Fault) -> tuple[str, dict[str, object], list[str]]:
-    """The experiment, its settings, and how it departs from the fault."""
+def _settings_for(fault: faults.Fault) -> tuple[str, dict[str, object], list[str]]:
+    """Return the Litmus experiment, its variables, and notes on how it departs from the fault."""
     again = f"Litmus kills again every {_KILL_INTERVAL_S} s until the duration is over"
+    settings: dict[str, object]
     deleting: dict[str, object] = {"CHAOS_INTERVAL": _KILL_INTERVAL_S, "FORCE": "true"}
     uncorrelated = ["correlation is not applied on Litmus"] if getattr(fault, "correlation", 0) else []
     match fault:
@@ -98,11 +102,8 @@ def _express(fault: faults.Fault) -> tuple[str, dict[str, object], list[str]]:
             return "pod-delete", deleting, [again]
         case faults.ContainerKill():
             container = fault.container or fault.target
-            return (
-                "container-kill",
-                {"TARGET_CONTAINER": container, "CHAOS_INTERVAL": _KILL_INTERVAL_S},
-                [again],
-            )
+            settings = {"TARGET_CONTAINER": container, "CHAOS_INTERVAL": _KILL_INTERVAL_S}
+            return "container-kill", settings, [again]
         case faults.Pause():
             return "pod-delete", deleting, ["Litmus cannot pause a pod, so it deletes it", again]
         case faults.Latency():
@@ -110,24 +111,15 @@ def _express(fault: faults.Fault) -> tuple[str, dict[str, object], list[str]]:
             jitter = _whole("jitter", fault.jitter * 1000, "milliseconds")
             return "pod-network-latency", {"NETWORK_LATENCY": delay, "JITTER": jitter}, uncorrelated
         case faults.Loss():
-            return (
-                "pod-network-loss",
-                {"NETWORK_PACKET_LOSS_PERCENTAGE": decimal(fault.percent)},
-                uncorrelated,
-            )
+            settings = {"NETWORK_PACKET_LOSS_PERCENTAGE": decimal(fault.percent)}
+            return "pod-network-loss", settings, uncorrelated
         case faults.Partition():
-            return (
-                "pod-network-partition",
-                {"POLICY_TYPES": "all"},
-                ["the cluster must enforce network policies"],
-            )
+            notes = ["the cluster must enforce network policies"]
+            return "pod-network-partition", {"POLICY_TYPES": "all"}, notes
         case faults.Cpu():
             # Not pod-cpu-hog-exec, which never reads CPU_LOAD.
-            return (
-                "pod-cpu-hog",
-                {"CPU_CORES": fault.workers, "CPU_LOAD": _whole("percent", fault.percent)},
-                [],
-            )
+            settings = {"CPU_CORES": fault.workers, "CPU_LOAD": _whole("percent", fault.percent)}
+            return "pod-cpu-hog", settings, []
         case faults.Memory():
             return "pod-memory-hog", {"MEMORY_CONSUMPTION": fault.size_mb, "NUMBER_OF_WORKERS": 1}, []
         case faults.HttpError():
@@ -135,7 +127,7 @@ def _express(fault: faults.Fault) -> tuple[str, dict[str, object], list[str]]:
                 raise InputError(
                     f"status: Litmus has no {fault.status}, only {', '.join(map(str, _STATUSES))}"
                 )
-            settings: dict[str, object] = {
+            settings = {
                 "STATUS_CODE": fault.status,
                 "MODIFY_RESPONSE_BODY": "true",
                 "TARGET_SERVICE_PORT": fault.port,
@@ -147,7 +139,7 @@ def _express(fault: faults.Fault) -> tuple[str, dict[str, object], list[str]]:
 
 
 def _whole(key: str, number: float, unit: str = "percent") -> int:
-    """Litmus reads a fraction as 0, without a word."""
+    """Refuse a fraction, which Litmus would silently read as 0."""
     if not math.isclose(number, round(number)):
         raise InputError(f"{key}: Litmus takes whole {unit}, not {number:g}")
     return round(number)
@@ -158,7 +150,7 @@ def confine(own: Draft, scope: Scope, duration_s: float) -> Draft:
     defaults = {"chaosServiceAccount": scope.service_account, "terminationGracePeriodSeconds": 30}
     spec: Resource = defaults | copy.deepcopy(own.spec) | {"engineState": "active"}
     _check_shape(spec)
-    _check_reach(spec, scope.namespace)
+    _check_namespace(spec, scope.namespace)
     if "appinfo" in spec:
         spec["appinfo"]["appns"] = scope.namespace
     seconds, given = str(math.ceil(duration_s)), _env(spec).get(_DURATION)
@@ -184,7 +176,7 @@ def _check_shape(spec: Resource) -> None:
         raise InputError("spec: selects no pods; give appinfo.applabel or selectors")
 
 
-def _check_reach(spec: Resource, namespace: str) -> None:
+def _check_namespace(spec: Resource, namespace: str) -> None:
     if not _ON_PODS.fullmatch(experiment := _experiment(spec)):
         raise InputError(f'spec.experiments: "{experiment}" is not known to keep to the pods of a namespace')
     if "TARGETS" in (env := _env(spec)):
@@ -220,7 +212,7 @@ def prerequisites(spec: Resource) -> Sequence[tuple[Kind, str]]:
 def evidence(spec: Resource | None) -> Sequence[Feed]:
     if spec is None:
         return [_RESULTS, _EVENTS, _POLICIES]
-    if _MARKING.fullmatch(experiment := _experiment(spec)):
+    if _ANNOTATES_PODS.fullmatch(experiment := _experiment(spec)):
         return [_RESULTS]
     return [_RESULTS, _POLICIES if experiment == "pod-network-partition" else _EVENTS]
 
@@ -230,12 +222,12 @@ def remains(resource: Resource) -> Sequence[tuple[Kind, str]]:
 
 
 def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus:
-    """Never go by the verdict, which is about probes: an engine can pass with nothing injected."""
+    """Ignore the verdict, which is about probes: an engine can pass with nothing injected."""
     uid, experiment = resource["metadata"].get("uid"), _experiment(resource.get("spec", {}))
     finished = dig(resource, "status", "engineStatus") in ("completed", "stopped")
     result, marks = _result(resource, evidence.get(RESULT, ()))
     trouble = _trouble(resource, result, finished)
-    if _MARKING.fullmatch(experiment):
+    if _ANNOTATES_PODS.fullmatch(experiment):
         held = sorted(pod for pod, mark in marks.items() if mark == "injected")
         trouble = f"Litmus has not reverted it on {', '.join(held)}" if held else trouble
         applied = bool(held) or "reverted" in marks.values()
@@ -243,7 +235,7 @@ def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> Fa
             applied=applied, in_place=bool(held), finished=finished, timed=False, trouble=trouble
         )
     if experiment == "pod-network-partition":
-        # It has no event, and marks the pods only when it is over.
+        # This experiment has no event, and records the pods only when it is over.
         policies = [p for p in evidence.get(POLICY, ()) if p["metadata"]["labels"]["chaosUID"] == uid]
         return FaultStatus(
             applied=bool(policies) or "reverted" in marks.values(),
@@ -268,14 +260,14 @@ def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> Fa
 
 
 def _result(engine: Resource, results: Sequence[Resource]) -> tuple[Resource, dict[str, str]]:
-    """An engine's result, and what it says of each pod. One that is reused still tells of earlier runs."""
+    """Return an engine's ChaosResult and each pod's state. A reused result's earlier runs are left out."""
     result = next((each for each in results if each["metadata"]["name"] == _result_name(engine)), None)
     if result is None:
         return {}, {}
     reused = "creationTimestamp" in engine["metadata"] and created_at(result) < created_at(engine)
     if reused and dig(result, "metadata", "labels", "chaosUID") != engine["metadata"]["uid"]:
         return {}, {}
-    # The annotations are brief: Litmus moves them into the history.
+    # The annotations last only a moment before Litmus moves them into the history.
     history = [] if reused else dig(result, "status", "history", "targets") or []
     marks = {target.get("name", ""): target.get("chaosStatus", "") for target in history}
     for key, mark in (dig(result, "metadata", "annotations") or {}).items():
@@ -295,7 +287,7 @@ def _trouble(engine: Resource, result: Resource, finished: bool) -> str:
 
 def fault_kind(resource: Resource) -> str:
     experiment = _experiment(resource.get("spec", {}))
-    return _OUR_WORDS.get(experiment.removesuffix("-exec"), experiment)
+    return _FAULT_KINDS.get(experiment.removesuffix("-exec"), experiment)
 
 
 def duration_s(spec: Resource) -> float | None:

@@ -1,4 +1,4 @@
-"""How a resource shows that it is ours, and which fault it stands for."""
+"""The labels and annotations that identify a resource as faultstream's, and record its fault."""
 
 from faultstream.clients.kubernetes.cluster import ClusterIdentity, Kind, Resource
 from faultstream.injectors.base import PreparedFault
@@ -10,7 +10,7 @@ KIND, TARGET, DURATION = "faultstream/kind", "faultstream/target", "faultstream/
 
 
 def marked(kind: Kind, spec: object, fault: Fault, id: str, namespace: str, own: Resource) -> Resource:
-    """A whole resource under our name, which keeps the labels and annotations of a user's `own` metadata."""
+    """Build a resource named `id` with our marks. It keeps the labels and annotations in the user's `own`."""
     labels = {"app.kubernetes.io/managed-by": "faultstream", LABEL: id}
     annotations = {KIND: fault.kind, TARGET: fault.target, DURATION: decimal(fault.duration_s)}
     metadata = {
@@ -23,7 +23,7 @@ def marked(kind: Kind, spec: object, fault: Fault, id: str, namespace: str, own:
 
 
 def is_marked(resource: Resource) -> bool:
-    """A copy of one of ours under another name is not ours."""
+    """Whether faultstream created the resource. A copy under another name does not count."""
     annotations = dig(resource, "metadata", "annotations") or {}
     named = dig(resource, "metadata", "labels", LABEL) == resource["metadata"]["name"]
     return named and {KIND, TARGET, DURATION} <= annotations.keys()
@@ -32,6 +32,7 @@ def is_marked(resource: Resource) -> bool:
 def injection_of(
     resource: Resource, tool: ChaosTool, cluster: ClusterIdentity, notes: list[str]
 ) -> PreparedFault:
+    """Return the journal record of a marked resource."""
     annotations = resource["metadata"]["annotations"]
     return PreparedFault(
         id=resource["metadata"]["name"],

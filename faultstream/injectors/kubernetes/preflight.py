@@ -1,4 +1,4 @@
-"""Everything that can be known of a fault before it is injected. Nothing here changes the cluster."""
+"""Building a fault's resource, and checking it against the cluster without changing anything."""
 
 import asyncio
 import difflib
@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from faultstream.clients.kubernetes.cluster import POD, Cluster, Kind, Resource
+from faultstream.clients.kubernetes.connection import PERMISSIONS_HINT
 from faultstream.documents import load_yaml
 from faultstream.errors import InputError
 from faultstream.injectors.faults import Fault, Manifest
@@ -37,6 +38,8 @@ class _Manifest(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
 
 
 class Preflight:
+    """Checks the tool, the permissions, the selected pods and the schema before a fault is injected."""
+
     def __init__(self, tool: ChaosTool, cluster: Cluster, scope: Scope) -> None:
         self._tool = tool
         self._cluster = cluster
@@ -53,7 +56,7 @@ class Preflight:
             resource = marked(draft.kind, draft.spec, fault, id, self._scope.namespace, metadata)
             await self._check_permissions(draft, resource)
             for selection in self._tool.selections(draft.spec):
-                await self._running(selection)
+                await self._running_pods(selection)
             for kind, name in self._tool.prerequisites(draft.spec):
                 if await self._cluster.get(kind, self._scope.namespace, name) is None:
                     raise InputError(
@@ -68,7 +71,7 @@ class Preflight:
     async def _draft(self, fault: Fault) -> Draft:
         if not _LABEL_VALUE.fullmatch(fault.target):
             raise InputError(f'target: "{fault.target}" cannot be the value of a label')
-        pods = await self._running(Selection(f"{self._scope.label}={fault.target}"), fault.target)
+        pods = await self._running_pods(Selection(f"{self._scope.label}={fault.target}"), fault.target)
         draft = self._tool.draft(fault, self._scope, pods)
         await self._check_installed(draft.kind)
         return draft
@@ -86,7 +89,7 @@ class Preflight:
                 f'metadata.namespace: is "{own.metadata.namespace}", not "{namespace}"; leave it out'
             )
         await self._check_installed(kind)
-        # The server goes first, so that the tool reads a spec whose shape is known.
+        # The server validates the spec first, so that the tool's code can rely on its shape.
         unchecked = marked(kind, msgspec.to_builtins(own.spec, str_keys=True), fault, id, namespace, {})
         checked = await self._cluster.create(kind, namespace, unchecked, dry_run=True)
         return self._tool.confine(Draft(kind, checked["spec"]), self._scope, fault.duration_s)
@@ -97,7 +100,7 @@ class Preflight:
             raise InputError(f"{server} has no {kind.name}; is {self._tool.NAME} installed there?")
 
     async def _check_permissions(self, draft: Draft, resource: Resource) -> None:
-        """An account that may create a fault but not follow or remove it has to find out now."""
+        """Refuse an account that could create the fault but not follow or remove it."""
         needed = [
             *((verb, draft.kind) for verb in ("create", "get", "list", "watch", "patch", "delete")),
             *((verb, feed.kind) for feed in self._tool.evidence(draft.spec) for verb in ("list", "watch")),
@@ -108,8 +111,7 @@ class Preflight:
             f"{verb} {kind.plural}" for (verb, kind), may in zip(needed, allowed, strict=True) if not may
         ]:
             raise InputError(
-                f'this account may not {", ".join(lacking)} in "{self._scope.namespace}"; '
-                "docs/kubernetes.md lists the permissions needed"
+                f'this account may not {", ".join(lacking)} in "{self._scope.namespace}"; {PERMISSIONS_HINT}'
             )
 
     async def _may(self, verb: str, kind: Kind) -> bool:
@@ -118,7 +120,8 @@ class Preflight:
         review = await self._cluster.create(_REVIEW, None, {"spec": {"resourceAttributes": access}})
         return bool(review["status"]["allowed"])
 
-    async def _running(self, selection: Selection, service: str = "") -> list[Resource]:
+    async def _running_pods(self, selection: Selection, service: str = "") -> list[Resource]:
+        """Return the running pods of a selection, and refuse a selection that has none."""
         matching = await self._cluster.list(POD, self._scope.namespace, labels=selection.labels or None)
         if selection.names:
             matching = [pod for pod in matching if pod["metadata"]["name"].startswith(tuple(selection.names))]
@@ -135,6 +138,7 @@ class Preflight:
         return running
 
     async def _alternatives(self, service: str) -> str:
+        """Say what the namespace does hold, for the message about a selector that matches nothing."""
         pods = await self._cluster.list(POD, self._scope.namespace)
         labels = [pod["metadata"].get("labels", {}) for pod in pods]
         label = self._scope.label
@@ -142,9 +146,11 @@ class Preflight:
             return "the namespace has no pods, or does not exist"
         if values := sorted({each[label] for each in labels if label in each}):
             close = difflib.get_close_matches(service, values, n=1)
-            return f"{label} is one of {_some(values)}" + (f'; did you mean "{close[0]}"?' if close else "")
+            return f"{label} is one of {_abridged(values)}" + (
+                f'; did you mean "{close[0]}"?' if close else ""
+            )
         keys = sorted({key for each in labels for key in each})
-        return f'none has the label "{label}"; their labels are {_some(keys) or "empty"}'
+        return f'none has the label "{label}"; their labels are {_abridged(keys) or "empty"}'
 
 
 def _check_containers(pod: Resource, expected: Sequence[str]) -> None:
@@ -152,7 +158,7 @@ def _check_containers(pod: Resource, expected: Sequence[str]) -> None:
     for name in expected:
         if name not in names:
             raise InputError(
-                f'the pod {pod["metadata"]["name"]} has no container "{name}", only {_some(names)}'
+                f'the pod {pod["metadata"]["name"]} has no container "{name}", only {_abridged(names)}'
             )
 
 
@@ -160,6 +166,6 @@ def _phase(pod: Resource) -> str:
     return "Terminating" if "deletionTimestamp" in pod["metadata"] else str(dig(pod, "status", "phase"))
 
 
-def _some(names: Sequence[str]) -> str:
+def _abridged(names: Sequence[str]) -> str:
     more = len(names) - _MOST_NAMED
     return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

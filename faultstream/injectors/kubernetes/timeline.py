@@ -1,4 +1,4 @@
-"""From sightings of a fault to the moments when it began and ended, by our clock."""
+"""Working out when a fault began and ended, by our clock, from the statuses that the cluster shows."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,7 +7,7 @@ from faultstream.durations import format_duration
 from faultstream.injectors.base import Report
 from faultstream.injectors.kubernetes.tool import FaultStatus
 
-_STAMP_S = 1
+_TIMESTAMP_RESOLUTION_S = 1
 """The cluster's times are cut to whole seconds."""
 
 
@@ -16,7 +16,7 @@ class Timeouts:
     """How long to wait for a cluster."""
 
     lag_s: float = 10
-    """A time that is learned later than this is moved up."""
+    """How far in the past a reported time may lie. An earlier time is moved forward to this limit."""
     landing_s: float = 180
     """For a fault to take effect. Litmus first starts three pods in turn, and may pull their images."""
     overtime_s: float = 10
@@ -35,41 +35,42 @@ class FaultTimeline:
     start: float | None = None
     end: float | None = None
 
-    def follow(self, sighting: FaultStatus, now: float, skew_s: float, cause: str = "") -> None:
-        """Take a sighting. A `cause` says why the fault is to end, where it is not its own duration."""
+    def follow(self, status: FaultStatus, now: float, skew_s: float, cause: str = "") -> None:
+        """Take the latest status. `cause` says why the fault is ending, if not because of its duration."""
         if self.end is not None:
             return
         if self.start is None:
-            if not sighting.applied:
+            if not status.applied:
                 return
-            moment = now if sighting.applied_at is None else sighting.applied_at - skew_s
-            self.start = self._tell("active", moment, self.asked_at, now, "")
-        if sighting.timed and self.duration_s is not None and now >= self.start + self.duration_s:
-            self.end = self._tell("cleared", self.start + self.duration_s, self.start, now, "")
-        elif not sighting.in_place and (not sighting.timed or sighting.finished or cause):
-            moment = now if sighting.lifted_at is None else sighting.lifted_at - skew_s
-            self.end = self._tell("cleared", moment, self.start, now, cause or self._shortfall(moment))
+            moment = now if status.applied_at is None else status.applied_at - skew_s
+            self.start = self._report("active", moment, self.asked_at, now, "")
+        if status.timed and self.duration_s is not None and now >= self.start + self.duration_s:
+            self.end = self._report("cleared", self.start + self.duration_s, self.start, now, "")
+        elif not status.in_place and (not status.timed or status.finished or cause):
+            moment = now if status.lifted_at is None else status.lifted_at - skew_s
+            self.end = self._report("cleared", moment, self.start, now, cause or self._early_end_note(moment))
 
     def fail(self, reason: str, now: float) -> None:
-        """Give up on a fault that has not landed."""
+        """Report a failure, unless the fault has already taken effect or ended."""
         if self.start is None and self.end is None:
             self.end = now
             self.report("failed", now, reason)
 
-    def _shortfall(self, end: float) -> str:
+    def _early_end_note(self, end: float) -> str:
         if (
             self.duration_s is None
             or self.start is None
-            or end + 2 * _STAMP_S >= self.asked_at + self.duration_s
+            or end + 2 * _TIMESTAMP_RESOLUTION_S >= self.asked_at + self.duration_s
         ):
             return ""
         lasted = format_duration(max(0, end - self.start))
         return f"ended early, after {lasted} of {format_duration(self.duration_s)}"
 
-    def _tell(
+    def _report(
         self, state: Literal["active", "cleared"], moment: float, earliest: float, now: float, detail: str
     ) -> float:
-        # The controller's clock may differ again, but nothing precedes its cause or follows its news.
+        # The controller's clock may differ even from the API server's, so clamp its timestamp between our
+        # request (or the fault's start) and the moment we saw it.
         moment = min(max(moment, earliest), now)
         if (late_s := now - self.lag_s - moment) > 0:
             moment += late_s

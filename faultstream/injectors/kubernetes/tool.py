@@ -1,4 +1,4 @@
-"""What sets one chaos tool apart from the other: its resources, and how their status is to be read."""
+"""The interface that Chaos Mesh and Litmus each implement: building resources and reading their status."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -21,6 +21,8 @@ class Scope(NamedTuple):
 
 
 class Draft(NamedTuple):
+    """The kind and spec of a resource that is yet to be created."""
+
     kind: Kind
     spec: dict[str, Any]
     notes: Sequence[str] = ()
@@ -28,16 +30,16 @@ class Draft(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """Pods that a resource aims at, and the containers it expects them to have."""
+    """The pods that a resource selects, and the containers that it expects them to have."""
 
     labels: str = ""
     names: Sequence[str] = ()
-    """How the pods' names begin, where they or their workloads are named."""
+    """Prefixes of the pods' names, where the pods or their workloads are selected by name."""
     containers: Sequence[str] = ()
 
 
 class Feed(NamedTuple):
-    """Resources to keep watching."""
+    """A kind of resource to watch, with label and field selectors."""
 
     kind: Kind
     labels: str | None = None
@@ -48,13 +50,13 @@ class FaultStatus(Struct, frozen=True, kw_only=True):
     """What the cluster says of a fault at one moment. Times are by the cluster's clock, if it gives any."""
 
     applied: bool
-    """It has taken effect, now or earlier."""
+    """Whether the fault has taken effect, now or earlier."""
     in_place: bool
-    """Some of it has yet to be undone."""
+    """Whether some of the fault has yet to be undone."""
     finished: bool
-    """The controller will apply no more."""
+    """Whether the controller has stopped applying it."""
     timed: bool
-    """Nothing will mark its end, as with a kill, so its duration has to."""
+    """Whether no status will mark its end, as with a kill, so that it ends when its duration is over."""
     applied_at: float | None = None
     lifted_at: float | None = None
     trouble: str = ""
@@ -62,35 +64,37 @@ class FaultStatus(Struct, frozen=True, kw_only=True):
 
 
 class ChaosTool(Protocol):
-    """Methods that take a user's fault or spec raise `InputError` with the cause, for the caller to place."""
+    """A chaos tool. Methods given a user's fault or spec raise `InputError`; the caller adds the place."""
 
     NAME: ToolName
     KINDS: tuple[Kind, ...]
     STOP: Resource
     """The patch that has the controller undo a fault."""
     COUNTS_FROM_CREATION: bool
+    """Whether the duration starts when the resource is created, and not when the fault takes effect."""
 
     def draft(self, fault: Fault, scope: Scope, pods: Sequence[Resource]) -> Draft:
-        """Express a fault on the target's running pods."""
+        """Return the resource that applies a fault to the target's running pods."""
 
     def confine(self, own: Draft, scope: Scope, duration_s: float) -> Draft:
-        """Keep a user's spec, which fits its schema, to the namespace and give it an end."""
+        """Restrict a user's spec, which has passed the schema, to the namespace and to the duration."""
 
     def selections(self, spec: Resource) -> Sequence[Selection]: ...
 
     def prerequisites(self, spec: Resource) -> Sequence[tuple[Kind, str]]:
-        """What must be in the namespace already."""
+        """Return the kind and name of each resource that must be in the namespace already."""
 
     def evidence(self, spec: Resource | None) -> Sequence[Feed]:
-        """What must be watched besides a resource, or besides any, to tell what becomes of it."""
+        """Return the other resources that show this spec's status. For None, return those of any spec."""
 
-    def sight(self, resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus: ...
+    def sight(self, resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus:
+        """Read a fault's status from its resource and from the resources that `evidence` names."""
 
     def remains(self, resource: Resource) -> Sequence[tuple[Kind, str]]:
-        """What the controller creates for a resource and does not delete with it."""
+        """Return what the controller creates for a resource and does not delete with it."""
 
     def fault_kind(self, resource: Resource) -> str:
-        """Our word for what a resource does, or else the tool's."""
+        """Return faultstream's name for the resource's kind of fault, or else the tool's own."""
 
     def duration_s(self, spec: Resource) -> float | None: ...
 

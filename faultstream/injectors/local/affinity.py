@@ -1,4 +1,4 @@
-"""Pinning a process tree to one core, and setting it free again. Only Linux can."""
+"""Pinning a process tree to one core, and undoing that. It does nothing except on Linux."""
 
 import contextlib
 import os
@@ -12,13 +12,15 @@ from msgspec import Struct
 from faultstream.injectors.local.tree import Tree
 
 _PASSES = 2
-"""The second finds the threads and children that were born during the first."""
+"""The second pass finds the threads and children that were created during the first."""
 
 
 class Pinning(Struct, frozen=True):
+    """The core to pin a tree to, and the affinities to restore afterwards."""
+
     core: int
     before: dict[int, list[int]]
-    """The cores of every thread of the process and its descendants: affinity belongs to threads."""
+    """The earlier cores of each thread in the tree, by thread id. Affinity belongs to threads."""
 
     @classmethod
     def plan(cls, process: psutil.Process) -> Self | None:
@@ -32,7 +34,7 @@ class Pinning(Struct, frozen=True):
                 _set_affinity(thread, [self.core])
 
     def restore(self, tree: Tree, main_thread: int) -> None:
-        """Threads and children born meanwhile inherited the pin, and get the main thread's cores."""
+        """Threads and children created since the plan inherited the pin, and get the main thread's cores."""
         for _ in range(_PASSES):
             for thread, cores in _affinities(*tree.members()):
                 if cores == [self.core]:

@@ -1,4 +1,4 @@
-"""Starting and ending the processes that hold faults for us."""
+"""Starting a holder, the child process that keeps a fault in place, and following its status messages."""
 
 import asyncio
 import contextlib
@@ -14,27 +14,29 @@ from faultstream.injectors.base import Report
 from faultstream.injectors.local.plans import LANDING_S, Plan, StatusMessage, as_line
 from faultstream.tasks import first_of
 
-PATIENCE_S = 5.0
+HOLDER_TIMEOUT_S = 5.0
+"""How long a holder may take to answer or to exit before it is taken to hang."""
 
 
 @dataclass(frozen=True)
 class HolderPipes:
-    """Lines to and from a holder, which lets go when `orders` closes, as it does when we die."""
+    """Lines of JSON from and to a holder. It ends its fault when `commands` closes, as when we die."""
 
-    news: asyncio.StreamReader
-    orders: asyncio.StreamWriter
+    statuses: asyncio.StreamReader
+    commands: asyncio.StreamWriter
 
 
 @contextlib.asynccontextmanager
 async def open_child(module: str, *arguments: str) -> AsyncIterator[HolderPipes]:
+    """Run a module of this package as a holder, for the length of a block."""
     child = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
-        # It must import the very code that we run, however that was found.
+        # The child must import the same code as this process, wherever that was found.
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-        # A group of its own is out of reach of the terminal's Ctrl-C and Ctrl-Z. A session of its own
-        # would be too, but would keep its workers out of the target's group.
+        # A process group of its own keeps the terminal's Ctrl-C and Ctrl-Z away. A new session would too, but
+        # its workers could then not join the target's group.
         process_group=0,
     )
     assert child.stdout is not None
@@ -44,7 +46,7 @@ async def open_child(module: str, *arguments: str) -> AsyncIterator[HolderPipes]
     finally:
         child.stdin.close()
         try:
-            async with asyncio.timeout(PATIENCE_S):
+            async with asyncio.timeout(HOLDER_TIMEOUT_S):
                 await child.wait()
         except TimeoutError:
             with contextlib.suppress(ProcessLookupError):
@@ -53,7 +55,7 @@ async def open_child(module: str, *arguments: str) -> AsyncIterator[HolderPipes]
 
 
 class Follower:
-    """Passes a holder's news on, and makes up for the last of it if the holder dies or hangs."""
+    """Reports a holder's status messages, and supplies the final one if the holder dies or hangs."""
 
     def __init__(self, report: Report) -> None:
         self._report = report
@@ -63,25 +65,26 @@ class Follower:
     def saw_the_end(self) -> bool:
         return self._last is not None and self._last.state != "active"
 
-    async def follow(self, plan: Plan, channel: HolderPipes, stop: asyncio.Event) -> None:
-        channel.orders.write(as_line(plan))
-        overdue_s = LANDING_S + plan.duration_s + PATIENCE_S
+    async def follow(self, plan: Plan, pipes: HolderPipes, stop: asyncio.Event) -> None:
+        """Send the plan, and listen until the fault ends, is stopped or is overdue."""
+        pipes.commands.write(as_line(plan))
+        overdue_s = LANDING_S + plan.duration_s + HOLDER_TIMEOUT_S
         try:
-            await first_of(self._listen(channel), stop.wait(), asyncio.sleep(overdue_s))
+            await first_of(self._read_statuses(pipes), stop.wait(), asyncio.sleep(overdue_s))
         finally:
             with contextlib.suppress(OSError):
-                channel.orders.write_eof()
-                async with asyncio.timeout(PATIENCE_S):
-                    await self._listen(channel)
+                pipes.commands.write_eof()
+                async with asyncio.timeout(HOLDER_TIMEOUT_S):
+                    await self._read_statuses(pipes)
 
     def conclude(self) -> None:
-        """Call once the fault is known to be gone."""
+        """Report the end if the holder did not. Call this only once the fault is known to be gone."""
         if not self.saw_the_end:
             detail = "the process that held it ended or hung"
             self._report("cleared" if self._last else "failed", time.time(), detail)
 
-    async def _listen(self, channel: HolderPipes) -> None:
+    async def _read_statuses(self, pipes: HolderPipes) -> None:
         with contextlib.suppress(ConnectionError):
-            while not self.saw_the_end and (line := await channel.news.readline()):
-                self._last = news = msgspec.json.decode(line, type=StatusMessage)
-                self._report(news.state, news.time, news.detail)
+            while not self.saw_the_end and (line := await pipes.statuses.readline()):
+                self._last = status = msgspec.json.decode(line, type=StatusMessage)
+                self._report(status.state, status.time, status.detail)

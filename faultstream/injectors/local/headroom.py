@@ -9,7 +9,8 @@ import psutil
 MB = 2**20
 SAFE_SHARE = 0.75
 
-# By the controllers named in /proc/self/cgroup, which are none in version 2.
+# A cgroup's mount, limit file, usage file and key for reclaimable cache. They are listed by the controller
+# named in /proc/self/cgroup, which is empty in version 2.
 _FILES = {
     "": ("", "memory.max", "memory.current", "inactive_file"),
     "memory": ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
@@ -22,7 +23,7 @@ def spare_mb(root: Path = Path("/")) -> int:
 
 
 def _left_in_cgroups(root: Path) -> Iterator[int]:
-    """In a container, the machine's free memory says nothing about when the kernel starts to kill."""
+    """Yield the bytes left under each cgroup limit. In a container these run out before the machine's."""
     membership = root / "proc/self/cgroup"
     for line in membership.read_text().splitlines() if membership.exists() else []:
         _, controllers, path = line.split(":", 2)

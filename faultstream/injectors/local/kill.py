@@ -1,4 +1,4 @@
-"""The one fault that needs no holder, since it is over in a moment."""
+"""Killing a process tree. This fault needs no holder process, since there is nothing to undo."""
 
 import asyncio
 import contextlib
@@ -17,6 +17,7 @@ STOPPING_S = 1.0
 
 
 async def kill(plan: KillPlan, stop: asyncio.Event, report: Report) -> None:
+    """Kill the tree, and report the fault as active for its duration, in which the service may restart."""
     if problem := await _end_tree(plan):
         report("failed", time.time(), problem)
         return
@@ -28,6 +29,7 @@ async def kill(plan: KillPlan, stop: asyncio.Event, report: Report) -> None:
 
 
 async def _end_tree(plan: KillPlan) -> str | None:
+    """Return the reason if the tree could not be killed."""
     if plan.process.find() is None:
         return f"process {plan.process.pid} had ended"
     tree = plan.tree()
@@ -48,7 +50,7 @@ async def _end_tree(plan: KillPlan) -> str | None:
     return None
 
 
-async def _until(condition: Callable[[], bool], patience_s: float) -> None:
-    deadline = time.monotonic() + patience_s
+async def _until(condition: Callable[[], bool], timeout_s: float) -> None:
+    deadline = time.monotonic() + timeout_s
     while not condition() and time.monotonic() < deadline:
         await asyncio.sleep(0.005)

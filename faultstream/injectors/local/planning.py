@@ -1,9 +1,10 @@
-"""From a fault to its plan, with every check that can be made beforehand."""
+"""Turning a fault into its plan, and refusing beforehand whatever cannot or must not be done."""
 
 import asyncio
 import os
 import secrets
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -24,11 +25,12 @@ _MAX_PID = 2**31 - 1
 
 
 async def make_plan(fault: faults.Fault, entry: Process, control: str | None) -> plans.Plan:
+    """Change nothing. `control` is the proxies' socket, if they are running."""
     place = f"target.processes.{fault.target}"
     mark = f"faultstream-{secrets.token_hex(8)}"
     if isinstance(fault, ProcessFault):
         try:
-            return _process_plan(fault, find_process(entry, place), place, mark)
+            return _process_plan(fault, _find_process(entry, place), place, mark)
         except (psutil.Error, OSError) as error:
             raise InputError(f"{place}: the process cannot be examined: {error}") from error
     if not isinstance(fault, TrafficFault):
@@ -52,30 +54,25 @@ async def make_plan(fault: faults.Fault, entry: Process, control: str | None) ->
 
 
 def _process_plan(fault: ProcessFault, process: psutil.Process, place: str, mark: str) -> plans.Plan:
-    identity, group, duration_s = ProcessIdentity.of(process), joinable_group(process), fault.duration_s
-    # Memory is taken beside the tree, which is not touched.
-    below = [] if isinstance(fault, faults.Memory) else find_descendants(process, place)
-    descendants, stopped = identify_all(below), identify_all(filter(is_stopped, [process, *below]))
+    identity, group = ProcessIdentity.of(process), _joinable_group(process)
+    # A memory fault does not touch the descendants, so it needs no right to signal them.
+    below = [] if isinstance(fault, faults.Memory) else _find_descendants(process, place)
+    stopped = identify_all(filter(is_stopped, [process, *below]))
+    shared: dict[str, Any] = {"mark": mark, "duration_s": fault.duration_s, "process": identity}
+    shared["descendants"] = identify_all(below)
     match fault:
         case faults.Kill():
-            return plans.KillPlan(
-                mark=mark, duration_s=duration_s, process=identity, descendants=descendants, stopped=stopped
-            )
+            return plans.KillPlan(**shared, stopped=stopped)
         case faults.Pause():
             if process.status() == psutil.STATUS_STOPPED:
                 raise InputError(
                     f"{place}: process {process.pid} is stopped already; "
                     f"run faultstream cleanup, or kill -CONT {process.pid}"
                 )
-            return plans.PausePlan(
-                mark=mark, duration_s=duration_s, process=identity, descendants=descendants, stopped=stopped
-            )
+            return plans.PausePlan(**shared, stopped=stopped)
         case faults.Cpu():
             return plans.CpuPlan(
-                mark=mark,
-                duration_s=duration_s,
-                process=identity,
-                descendants=descendants,
+                **shared,
                 group=group,
                 workers=fault.workers,
                 percent=fault.percent,
@@ -87,9 +84,7 @@ def _process_plan(fault: ProcessFault, process: psutil.Process, place: str, mark
                     f"memory on {fault.target}: size_mb: {fault.size_mb} is more than "
                     f"this machine can safely spare; ask for {spare} at most"
                 )
-            return plans.MemoryPlan(
-                mark=mark, duration_s=duration_s, process=identity, group=group, size_mb=fault.size_mb
-            )
+            return plans.MemoryPlan(**shared, group=group, size_mb=fault.size_mb)
 
 
 def _effect(fault: TrafficFault) -> plans.Effect:
@@ -122,7 +117,7 @@ async def _check_serving(port: int, place: str) -> None:
     writer.close()
 
 
-def find_process(entry: Process, place: str) -> psutil.Process:
+def _find_process(entry: Process, place: str) -> psutil.Process:
     pid = _pid(entry, place)
     if pid == os.getpid() or pid in (parent.pid for parent in psutil.Process().parents()):
         raise InputError(f"{place}: process {pid} is faultstream itself or one that started it; name another")
@@ -138,7 +133,7 @@ def find_process(entry: Process, place: str) -> psutil.Process:
     return process
 
 
-def find_descendants(process: psutil.Process, place: str) -> list[psutil.Process]:
+def _find_descendants(process: psutil.Process, place: str) -> list[psutil.Process]:
     descendants = Tree([process]).members()[1:]
     for descendant in descendants:
         try:
@@ -153,8 +148,8 @@ def find_descendants(process: psutil.Process, place: str) -> list[psutil.Process
     return descendants
 
 
-def joinable_group(process: psutil.Process) -> int | None:
-    """The process's group, if it leads one. The kernel lets nobody join a group in another session."""
+def _joinable_group(process: psutil.Process) -> int | None:
+    """Return the group that the process leads, unless that is in another session and cannot be joined."""
     leads = os.getpgid(process.pid) == process.pid
     return process.pid if leads and os.getsid(process.pid) == os.getsid(0) else None
 

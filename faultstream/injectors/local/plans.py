@@ -1,4 +1,4 @@
-"""What a local fault will do, in full. A plan is an injection's details, and its holder's orders."""
+"""Plans: all that a local fault will do, as data for the journal and for the process that holds it."""
 
 from typing import Literal
 
@@ -15,74 +15,94 @@ LANDING_S = 30.0
 
 
 class BasePlan(Struct, frozen=True, kw_only=True, tag_field="action"):
+    """What every plan has."""
+
     mark: str
-    """Random. It names the fault to its proxy, and on the command line of each process that holds it."""
+    """A random id. It names the fault to its proxy, and is on the command line of each of its processes."""
     duration_s: float
 
 
 class ProcessPlan(BasePlan, frozen=True, kw_only=True):
+    """A plan that acts on a process and its descendants."""
+
     process: ProcessIdentity
     descendants: tuple[ProcessIdentity, ...] = ()
-    """As they were when planned, so they are found even if the process dies. Later ones count too."""
+    """Those at planning time, which can be found even if the process dies. Later ones count too."""
 
     def tree(self) -> Tree:
         return Tree(find_all([self.process, *self.descendants]))
 
 
 class SignalPlan(ProcessPlan, frozen=True, kw_only=True):
+    """A plan that begins by stopping the tree."""
+
     stopped: tuple[ProcessIdentity, ...] = ()
-    """Those that something else had stopped. They are not resumed."""
+    """The processes that were stopped already. They are not resumed afterwards."""
 
 
 class KillPlan(SignalPlan, frozen=True, kw_only=True, tag="kill"):
-    pass
+    """Send SIGKILL to the tree."""
 
 
 class PausePlan(SignalPlan, frozen=True, kw_only=True, tag="pause"):
-    pass
+    """Keep the tree stopped with SIGSTOP."""
 
 
 class PressurePlan(ProcessPlan, frozen=True, kw_only=True):
+    """A plan that starts workers to compete with the process."""
+
     group: int | None
     """The process group for the workers to join."""
 
 
 class CpuPlan(PressurePlan, frozen=True, kw_only=True, tag="cpu"):
+    """Run busy workers, on the same core as the tree where pinning is possible."""
+
     workers: int
     percent: float
     pinning: Pinning | None
 
 
 class MemoryPlan(PressurePlan, frozen=True, kw_only=True, tag="memory"):
+    """Run a worker that holds memory."""
+
     size_mb: int
 
 
 class ProxyDelay(Struct, frozen=True, tag="delay"):
+    """Delay each piece of a reply."""
+
     delay_s: float
     jitter_s: float
     correlation: float
 
 
 class ProxyReset(Struct, frozen=True, tag="reset"):
+    """Reset the connections of a share of requests."""
+
     percent: float
     correlation: float
 
 
 class ProxyErrorReply(Struct, frozen=True, tag="answer"):
+    """Answer a share of HTTP requests with an error status."""
+
     percent: float
     status: int
 
 
 class BlackHole(Struct, frozen=True, tag="black-hole"):
-    pass
+    """Hold all traffic back, in both directions."""
 
 
 Effect = ProxyDelay | ProxyReset | ProxyErrorReply | BlackHole
 
 
 class ProxyPlan(BasePlan, frozen=True, kw_only=True, tag="proxy"):
+    """Apply an effect to the traffic through one proxy."""
+
     control: str
-    """The Unix socket on which the proxies take orders."""
+    """The Unix socket on which the proxies take commands."""
     listen: int
     effect: Effect
 
@@ -92,13 +112,13 @@ Plan = KillPlan | WatchedPlan | ProxyPlan
 
 
 class Withdrawal(Struct, frozen=True, tag_field="action", tag="withdraw"):
-    """An order to end the fault that someone else asked a proxy for."""
+    """A command to end a proxy's fault, sent on another connection than the one that began it."""
 
     mark: str
 
 
 class StatusMessage(Struct, frozen=True):
-    """What a holder tells of its fault."""
+    """A holder's report that its fault has changed state."""
 
     state: Literal["active", "cleared", "failed"]
     time: float
@@ -115,9 +135,14 @@ def as_line(message: object) -> bytes:
 
 
 def steps(plan: Plan) -> list[str]:
+    """Describe a plan in words, for a dry run."""
     wait = f"wait {format_duration(plan.duration_s)}"
     if isinstance(plan, ProxyPlan):
-        return [f"on 127.0.0.1:{plan.listen}, {_effect(plan.effect)}", wait, "pass all traffic again"]
+        return [
+            f"on 127.0.0.1:{plan.listen}, {_describe_effect(plan.effect)}",
+            wait,
+            "pass all traffic again",
+        ]
     process = f"process {plan.process.pid}"
     tree = f"{process} and its descendants (now {len(plan.descendants)})" if plan.descendants else process
     if isinstance(plan, KillPlan):
@@ -136,7 +161,7 @@ def steps(plan: Plan) -> list[str]:
     return [pin, *pressure, f"give {tree} the earlier cores back"]
 
 
-def _effect(effect: Effect) -> str:
+def _describe_effect(effect: Effect) -> str:
     match effect:
         case ProxyDelay():
             jitter = f" +/- {format_duration(effect.jitter_s)}" if effect.jitter_s else ""

@@ -43,7 +43,7 @@ def main(resource: str, amount: str, group: str, lifetime_s: str) -> None:
     signal.setitimer(signal.ITIMER_REAL, float(lifetime_s))
     threading.Thread(target=_end_with_watchdog, daemon=True).start()
     held = occupy(int(amount)) if resource == "memory" else []
-    # Only now, or the group's memory would rise for a while before the fault is said to be active.
+    # The group is joined last, or its memory would rise before the fault is reported as active.
     os.setpgid(0, int(group))
     os.write(1, b"\n")
     while held:

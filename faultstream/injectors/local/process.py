@@ -1,4 +1,4 @@
-"""A local process that an experiment may harm."""
+"""The entry of an experiment file that describes a local process."""
 
 from typing import Annotated
 

@@ -1,4 +1,7 @@
-"""A process with its descendants. A server's master often only supervises, and its workers serve."""
+"""Identifying a process across time, and finding, stopping and resuming it with its descendants.
+
+Faults act on the whole tree, because a server's master often only supervises while its workers serve.
+"""
 
 import contextlib
 import os
@@ -12,6 +15,8 @@ from msgspec import Struct
 
 
 class ProcessIdentity(Struct, frozen=True):
+    """A process id with its start time, which tells the process from a later one with the same id."""
+
     pid: int
     created: str
 
@@ -57,13 +62,13 @@ def _created(process: psutil.Process) -> str:
 
 
 class Tree:
-    """It remembers its members, since a child whose parent dies can no longer be found from above."""
+    """Processes with their descendants. Members are remembered, so that orphans are still found."""
 
     def __init__(self, known: Iterable[psutil.Process]) -> None:
         self._members = dict.fromkeys(known)
 
     def members(self) -> list[psutil.Process]:
-        """Look for new ones, and return all that live, parents before their children."""
+        """Look for new descendants, and return all living members, parents before their children."""
         found: dict[psutil.Process, None] = {}
         for member in self._members:
             if member not in found and is_alive(member):
@@ -77,7 +82,7 @@ class Tree:
 
         A parent stops before its children do, so it can neither replace them nor start one that is missed.
         """
-        # Asked before looking for children, as only a process that has stopped starts no more.
+        # This is checked before looking for children, since only a stopped process starts no more.
         stopped = {member for member in self._members if is_stopped(member)}
         running = {member.pid: member for member in self.members() if member not in stopped}
         for member in running.values():
@@ -87,10 +92,11 @@ class Tree:
         return not running
 
     def resumed(self) -> list[psutil.Process]:
+        """Return the known members that are running."""
         return [member for member in self._members if not is_stopped(member) and is_alive(member)]
 
     def resume(self, but: Collection[psutil.Process] = ()) -> None:
-        """Children go first, so that their parent does not find them stopped and replace them."""
+        """Send SIGCONT, children first, so that a parent does not find them stopped and replace them."""
         refusal = None
         for member in reversed(self.members()):
             try:

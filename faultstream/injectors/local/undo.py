@@ -11,13 +11,13 @@ from faultstream.injectors.base import NotRemoved
 from faultstream.injectors.local.plans import CpuPlan, ProcessPlan, SignalPlan
 from faultstream.injectors.local.tree import Tree, find_all, is_alive
 
-PATIENCE_S = 10.0
+KILL_TIMEOUT_S = 10.0
 
 
 def undo(plan: ProcessPlan) -> None:
-    """End the fault's processes first, so that none can put back what is undone after."""
+    """Kill the fault's own processes and then restore the target, so that they cannot harm it again."""
     try:
-        _end_marked(plan.mark)
+        _kill_marked(plan.mark)
         restore(plan, plan.tree())
     except (psutil.Error, OSError) as error:
         raise NotRemoved(
@@ -27,15 +27,15 @@ def undo(plan: ProcessPlan) -> None:
 
 
 def restore(plan: ProcessPlan, tree: Tree) -> None:
-    """A kill too stops the tree first, and may have got no further."""
+    """Resume or unpin the tree. A kill needs this too, since it stops the tree first and may then fail."""
     if isinstance(plan, SignalPlan):
         tree.resume(but=find_all(plan.stopped))
     elif isinstance(plan, CpuPlan) and plan.pinning:
         plan.pinning.restore(tree, plan.process.pid)
 
 
-def _end_marked(mark: str) -> None:
-    deadline = time.monotonic() + PATIENCE_S
+def _kill_marked(mark: str) -> None:
+    deadline = time.monotonic() + KILL_TIMEOUT_S
     left = set(_marked(mark))
     while left:
         if time.monotonic() > deadline:
@@ -50,6 +50,7 @@ def _end_marked(mark: str) -> None:
 
 
 def _marked(mark: str) -> Iterator[psutil.Process]:
+    """Yield the watchdog and the workers of a fault, found by the mark on their command lines."""
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(pid)

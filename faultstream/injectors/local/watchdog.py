@@ -1,7 +1,7 @@
-"""The process that holds a pause or pressure, and undoes it whatever becomes of its parent.
+"""The child process that holds a pause or pressure, and undoes it even if its parent dies.
 
-It reads its plan from standard input and writes news to standard output. It lets go at its own
-deadline, on SIGTERM or SIGHUP, or when there is anything more to read, as when the pipe closes.
+It reads a plan from standard input and writes status messages to standard output. It ends the fault at the
+plan's deadline, on SIGTERM or SIGHUP, or when standard input becomes readable again, as it does on closing.
 """
 
 import contextlib
@@ -11,7 +11,6 @@ import signal
 import subprocess
 import sys
 import time
-from typing import Protocol
 
 import msgspec
 import psutil
@@ -34,23 +33,13 @@ LANDING_POLL_S = 0.005
 HOLDING_POLL_S = 0.1
 
 
-class Lost(Exception):
+class FaultLost(Exception):
     """The fault cannot be put or kept in place. The message says why."""
 
 
-class Hold(Protocol):
-    def apply(self) -> None: ...
+class HeldPause:
+    """Keeps a process tree stopped."""
 
-    def has_landed(self) -> bool: ...
-
-    def check(self) -> None:
-        """Raise `Lost` if a fault that had landed is gone."""
-
-    def release(self) -> None:
-        """Undo as much as `apply` got done."""
-
-
-class PauseHold:
     def __init__(self, plan: PausePlan) -> None:
         self._plan = plan
         self._tree = plan.tree()
@@ -63,13 +52,15 @@ class PauseHold:
 
     def check(self) -> None:
         if resumed := self._tree.resumed():
-            raise Lost(f"something else resumed process {resumed[0].pid}")
+            raise FaultLost(f"something else resumed process {resumed[0].pid}")
 
     def release(self) -> None:
         restore(self._plan, self._tree)
 
 
-class PressureHold:
+class HeldPressure:
+    """Keeps workers running that take processor time or memory. Each prints a line once it does."""
+
     def __init__(self, plan: CpuPlan | MemoryPlan) -> None:
         self._plan = plan
         self._tree = plan.tree()
@@ -79,7 +70,7 @@ class PressureHold:
         plan = self._plan
         if isinstance(plan, MemoryPlan):
             if plan.size_mb > (spare := spare_mb()):
-                raise Lost(f"only {spare} MB can be spared by now")
+                raise FaultLost(f"only {spare} MB can be spared by now")
             self._start_worker("memory", plan.size_mb)
             return
         for _ in range(plan.workers):
@@ -101,9 +92,10 @@ class PressureHold:
     def check(self) -> None:
         for worker in self._workers:
             if worker.poll() is not None:
-                raise Lost(f"worker {worker.pid} ended with status {worker.returncode}")
+                raise FaultLost(f"worker {worker.pid} ended with status {worker.returncode}")
         if isinstance(self._plan, CpuPlan):
-            self._tree.members()  # A new child inherits the pin, and must be known before its parent dies.
+            # A new child inherits the pin, so it must be found before its parent can die.
+            self._tree.members()
 
     def release(self) -> None:
         for worker in self._workers:
@@ -123,8 +115,12 @@ class PressureHold:
         self._workers.append(worker)
 
 
+HeldFault = HeldPause | HeldPressure
+"""`check` raises `FaultLost` once the fault is gone, and `release` undoes as much as `apply` got done."""
+
+
 class InterruptibleSleep:
-    """Sleep that ends when we are told to let go."""
+    """A sleep that ends early on SIGTERM, on SIGHUP, or when standard input becomes readable."""
 
     def __init__(self) -> None:
         self._signalled, wakeup = os.pipe()
@@ -133,59 +129,60 @@ class InterruptibleSleep:
         for number in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
 
-    def is_pulled(self, within_s: float) -> bool:
+    def interrupted(self, within_s: float) -> bool:
         readable, _, _ = select.select([sys.stdin, self._signalled], [], [], within_s)
         return bool(readable)
 
 
-def watch(plan: WatchedPlan, leash: InterruptibleSleep) -> StatusMessage:
+def hold_fault(plan: WatchedPlan, sleep: InterruptibleSleep) -> StatusMessage:
+    """Apply a plan, keep it in place for its duration, undo it, and return the final status."""
     target = plan.process.find()
     if target is None:
         return StatusMessage("failed", time.time(), f"process {plan.process.pid} had ended")
-    hold = PauseHold(plan) if isinstance(plan, PausePlan) else PressureHold(plan)
+    fault = HeldPause(plan) if isinstance(plan, PausePlan) else HeldPressure(plan)
     landed, detail = False, ""
     try:
-        _land(hold, leash)
+        _apply_and_confirm(fault, sleep)
         landed = True
-        _tell(StatusMessage("active", time.time()))
-        _keep(hold, target, plan.duration_s, leash)
-    except (Lost, psutil.Error, OSError) as error:
+        _send_status(StatusMessage("active", time.time()))
+        _maintain(fault, target, plan.duration_s, sleep)
+    except (FaultLost, psutil.Error, OSError) as error:
         detail = str(error) if is_alive(target) else f"process {target.pid} ended"
     finally:
-        hold.release()
+        fault.release()
     return StatusMessage("cleared" if landed else "failed", time.time(), detail)
 
 
-def _land(hold: Hold, leash: InterruptibleSleep) -> None:
+def _apply_and_confirm(fault: HeldFault, sleep: InterruptibleSleep) -> None:
     deadline = time.monotonic() + LANDING_S
-    if not leash.is_pulled(0):
-        hold.apply()
-    while not leash.is_pulled(LANDING_POLL_S):
-        if hold.has_landed():
+    if not sleep.interrupted(0):
+        fault.apply()
+    while not sleep.interrupted(LANDING_POLL_S):
+        if fault.has_landed():
             return
         if time.monotonic() > deadline:
-            raise Lost(f"it showed no effect within {LANDING_S:g} s")
-    raise Lost("it was stopped before it took effect")
+            raise FaultLost(f"it showed no effect within {LANDING_S:g} s")
+    raise FaultLost("it was stopped before it took effect")
 
 
-def _keep(hold: Hold, target: psutil.Process, duration_s: float, leash: InterruptibleSleep) -> None:
+def _maintain(fault: HeldFault, target: psutil.Process, duration_s: float, sleep: InterruptibleSleep) -> None:
     deadline = time.monotonic() + duration_s
-    while (left_s := deadline - time.monotonic()) > 0 and not leash.is_pulled(min(left_s, HOLDING_POLL_S)):
+    while (left_s := deadline - time.monotonic()) > 0 and not sleep.interrupted(min(left_s, HOLDING_POLL_S)):
         if not is_alive(target):
             raise psutil.NoSuchProcess(target.pid)
-        hold.check()
+        fault.check()
 
 
-def _tell(news: StatusMessage) -> None:
+def _send_status(status: StatusMessage) -> None:
     with contextlib.suppress(BrokenPipeError):
-        os.write(sys.stdout.fileno(), as_line(news))
+        os.write(sys.stdout.fileno(), as_line(status))
 
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    leash = InterruptibleSleep()
-    if order := sys.stdin.buffer.readline():
-        _tell(watch(msgspec.json.decode(order, type=WatchedPlan), leash))
+    sleep = InterruptibleSleep()
+    if line := sys.stdin.buffer.readline():
+        _send_status(hold_fault(msgspec.json.decode(line, type=WatchedPlan), sleep))
 
 
 if __name__ == "__main__":

@@ -20,15 +20,17 @@ from faultstream.producers.load.series import LoadTotals, Wait
 from faultstream.tasks import first_of
 
 MAX_LAG_S = 0.5
-"""Further behind than this, we stood still ourselves, and what we measure is not the target."""
+"""A longer lag means that this process itself stalled, so the step's figures do not describe the target."""
 
 _OTHER_FILES = 64
 _KEEP_IDLE_S = 1.5
-"""Less than servers do, so that no request meets a connection as it is closed. gunicorn's is 2 s."""
+"""Shorter than servers' keep-alive (2 s in gunicorn), so that no request uses a connection as it closes."""
 
 
 @dataclass(frozen=True)
 class Workload:
+    """The URLs to request in turn, and how fast."""
+
     urls: tuple[str, ...]
     rate: float
     timeout_s: float
@@ -38,6 +40,8 @@ class Workload:
 
 @dataclass(frozen=True)
 class LoadPlan:
+    """All that the child process needs: the workload, and how to label and time its frames."""
+
     workload: Workload
     run: str
     source: str
@@ -45,7 +49,7 @@ class LoadPlan:
 
 
 class OpenLoop:
-    """Sends by the clock and never waits for an answer, so a stall is felt by every request due in it."""
+    """Sends requests by the clock without waiting for answers, so a stall delays every request due in it."""
 
     def __init__(self, workload: Workload, session: aiohttp.ClientSession) -> None:
         self._workload = workload
@@ -57,7 +61,7 @@ class OpenLoop:
         self._step = StepTally(whole=False)
 
     def end_step(self, tick: float, step_s: float) -> LoadTotals | None:
-        """Return None if the load was not kept up throughout."""
+        """Return the step's totals, or None if the load was not kept up throughout."""
         step, now = self._step, self._clock()
         self._step = StepTally(earlier_slowest_s=step.slowest_s)
         if not step.whole:
@@ -92,7 +96,7 @@ class OpenLoop:
                     pass
         except (TimeoutError, aiohttp.ClientError, OSError) as error:
             self._step.unanswered += 1
-            # A quick refusal would flatter the latency. A reset after a long wait is a cut-off too.
+            # A quick refusal is left out, since it would lower the latency. A reset after a long wait counts.
             waited_s = self._clock() - due
             if isinstance(error, TimeoutError) or waited_s > max(PATIENCE_S, self._step.earlier_slowest_s):
                 self._step.waits.append(Wait(1000 * waited_s, cut_off=True))
@@ -122,7 +126,7 @@ async def _report(plan: LoadPlan, loop: OpenLoop) -> None:
         load = loop.end_step(tick, grid.step_s)
         late = time.time() - tick > min(MAX_LAG_S, grid.step_s / 2)
         if late:
-            # The next step would be short of its start, so it is given up too.
+            # The next step has lost its beginning, so it is skipped too.
             tick = grid.floor(time.time() + grid.step_s)
             await sleep_until(tick)
             loop.end_step(tick, grid.step_s)
@@ -132,7 +136,7 @@ async def _report(plan: LoadPlan, loop: OpenLoop) -> None:
         os.write(sys.stdout.fileno(), msgspec.json.encode(report) + b"\n")
 
 
-async def _carry_out(plan: LoadPlan) -> None:
+async def _generate_load(plan: LoadPlan) -> None:
     await sleep_until(plan.grid.start)
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_IDLE_S),
@@ -150,7 +154,7 @@ async def _until_parent_ends(plan: LoadPlan) -> None:
     ended = asyncio.Event()
     asyncio.get_running_loop().add_reader(sys.stdin, ended.set)
     with contextlib.suppress(BrokenPipeError):
-        await first_of(_carry_out(plan), ended.wait())
+        await first_of(_generate_load(plan), ended.wait())
 
 
 def _allow_connections(count: int) -> int:
@@ -164,5 +168,5 @@ def _allow_connections(count: int) -> int:
 
 if __name__ == "__main__" and (line := sys.stdin.buffer.readline()):
     given = msgspec.json.decode(line, type=LoadPlan)
-    gc.freeze()  # A walk through all that was imported would be counted as latency.
+    gc.freeze()  # A garbage collection of all that was imported would be measured as latency.
     asyncio.run(_until_parent_ends(given))

@@ -1,4 +1,4 @@
-"""The built-in generator's figures for one step. No I/O and no clock."""
+"""Computing the built-in generator's figures for one step. This module does no I/O and reads no clock."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from faultstream.producers.load.series import QUANTILES, LoadTotals, Wait, quantiles
 
 PATIENCE_S = 0.5
-"""A request that has waited less is merely on its way. It will count in a later step."""
+"""A request that has waited less than this is not yet slow. It will count in a later step."""
 
 
 @dataclass
@@ -43,12 +43,12 @@ class StepTally:
         return max(answers_s, default=self.earlier_slowest_s)
 
     def load(self, *, end: float, duration_s: float, rate: float, ages_s: Sequence[float]) -> LoadTotals:
-        """`ages_s` are those of the requests that are still waiting, oldest first."""
+        """Return the step's totals. `ages_s` are the ages of the requests still waiting, oldest first."""
         latency_ms, cut_off = quantiles(self.waits)
         pending = set()
         oldest_s = ages_s[0] if ages_s else 0
-        # Those that wait are ranked among all that were due since the oldest. Ranked among one step's
-        # answers, the few that hang in each step would pile up until they were the median.
+        # Waiting requests are ranked among all requests that were due since the oldest of them. If they were
+        # ranked among one step's answers, the few that hang in each step would pile up and become the median.
         due = max(len(ages_s), round(rate * max(oldest_s, duration_s)))
         for quantile in QUANTILES:
             slower = due - math.ceil(quantile * due)

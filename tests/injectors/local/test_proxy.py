@@ -15,7 +15,7 @@ from aiohttp import web
 from faultstream.injectors.faults import HttpError, Latency, Loss, Partition
 from faultstream.injectors.local.injector import LocalInjector, open_local_injector, remove
 from faultstream.injectors.local.process import Process, Proxy
-from faultstream.injectors.local.proxy.conditions import Draws
+from faultstream.injectors.local.proxy.conditions import CorrelatedRandom
 from tests.injectors.local.trials import LONG_S, PATIENCE_S, injecting
 from tests.support.services import free_port
 
@@ -226,7 +226,7 @@ async def test_a_fault_has_gone_with_its_proxy(bench):
 
 @pytest.mark.parametrize("correlation", [0, 75])
 def test_correlation_brings_bursts_and_keeps_the_share(correlation):
-    draws = Draws("seed", correlation)
+    draws = CorrelatedRandom("seed", correlation)
     lost = [draws.next() < 0.05 for _ in range(100_000)]
     assert statistics.mean(lost) == pytest.approx(0.05, abs=0.01)
     assert statistics.correlation(*zip(*itertools.pairwise(lost), strict=True)) == pytest.approx(

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from faultstream.injectors.local.plans import BlackHole, Effect, ProxyDelay, ProxyErrorReply, ProxyReset
 
 
-class Draws:
-    """Uniform numbers, each the same as the last with a chance of `correlation` percent.
+class CorrelatedRandom:
+    """Uniform random numbers, each of which repeats the last with a chance of `correlation` percent.
 
-    Averaging with the last, as netem does, would pull them to the middle: a correlated loss of 5%
-    would then lose next to nothing.
+    Averaging with the last, as netem does, would pull them to the middle: a correlated loss of 5% would then
+    lose next to nothing.
     """
 
     def __init__(self, seed: str, correlation: float) -> None:
@@ -27,10 +27,14 @@ class Draws:
         return self._last
 
 
-class LiveFault:
+class ActiveFault:
+    """An effect in force, with counts of the requests that it saw and of the traffic that it hit."""
+
     def __init__(self, effect: Effect, seed: str, on_first_hit: Callable[[float], None]) -> None:
         self.effect = effect
-        self.draws = Draws(seed, effect.correlation if isinstance(effect, ProxyDelay | ProxyReset) else 0)
+        self.random = CorrelatedRandom(
+            seed, effect.correlation if isinstance(effect, ProxyDelay | ProxyReset) else 0
+        )
         self.requests = 0
         self.hits = 0
         self._on_first_hit = on_first_hit
@@ -42,12 +46,14 @@ class LiveFault:
 
 
 class Conditions:
+    """The faults in force on one proxy, which all its connections consult."""
+
     def __init__(self) -> None:
-        self._faults: list[LiveFault] = []
+        self._faults: list[ActiveFault] = []
         self._fault_ended = asyncio.Event()
 
     @contextlib.contextmanager
-    def under(self, fault: LiveFault) -> Iterator[None]:
+    def applying(self, fault: ActiveFault) -> Iterator[None]:
         self._faults.append(fault)
         try:
             yield
@@ -56,45 +62,45 @@ class Conditions:
             self._fault_ended.set()
             self._fault_ended = asyncio.Event()
 
-    def fate(self, is_http: Callable[[], object]) -> ProxyReset | ProxyErrorReply | None:
+    def action_for(self, is_http: Callable[[], object]) -> ProxyReset | ProxyErrorReply | None:
         """Decide what becomes of a request. None lets it through."""
         for fault in self._faults:
             fault.requests += 1
             effect = fault.effect
-            applies = isinstance(effect, ProxyReset) or (isinstance(effect, ProxyErrorReply) and is_http())
+            if isinstance(effect, ProxyErrorReply) and not is_http():
+                continue
             if (
                 isinstance(effect, ProxyReset | ProxyErrorReply)
-                and applies
-                and fault.draws.next() * 100 < effect.percent
+                and fault.random.next() * 100 < effect.percent
             ):
                 fault.hit()
                 return effect
         return None
 
     def delay_s(self) -> float:
-        """Decide how long to keep a piece of a reply."""
+        """Decide how long to hold back a piece of a reply."""
         total_s = 0.0
         for fault in self._faults:
             if isinstance(effect := fault.effect, ProxyDelay):
                 fault.hit()
-                total_s += max(0.0, effect.delay_s + effect.jitter_s * (2 * fault.draws.next() - 1))
+                total_s += max(0.0, effect.delay_s + effect.jitter_s * (2 * fault.random.next() - 1))
         return total_s
 
     def is_partitioned(self) -> bool:
         return bool(self._faults) and bool(self._with(BlackHole))
 
-    async def outwait_partition(self) -> None:
+    async def wait_for_partition_end(self) -> None:
         while black_holes := self._with(BlackHole):
             for fault in black_holes:
                 fault.hit()
             await self._fault_ended.wait()
 
-    async def outwait_delay(self, due: float) -> None:
+    async def wait_for_delay(self, due: float) -> None:
         """Wait until a time on the loop's clock, but not beyond the end of the fault."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout_at(due):
                 while self._with(ProxyDelay):
                     await self._fault_ended.wait()
 
-    def _with(self, effect: type[Effect]) -> list[LiveFault]:
+    def _with(self, effect: type[Effect]) -> list[ActiveFault]:
         return [fault for fault in self._faults if isinstance(fault.effect, effect)]

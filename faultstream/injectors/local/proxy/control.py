@@ -1,4 +1,4 @@
-"""Our side of the proxies' process: starting it, and giving it orders."""
+"""The parent's side of the proxy process: starting it, and sending it commands."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ import msgspec
 
 from faultstream.errors import InputError
 from faultstream.injectors.base import NotRemoved
-from faultstream.injectors.local.children import PATIENCE_S, HolderPipes, open_child
+from faultstream.injectors.local.children import HOLDER_TIMEOUT_S, HolderPipes, open_child
 from faultstream.injectors.local.plans import ProxyPlan, Withdrawal, as_line
 from faultstream.injectors.local.process import Proxy
 
@@ -20,7 +20,7 @@ _LONGEST_FOLDER = 64
 
 @contextlib.asynccontextmanager
 async def open_proxies(proxies: Mapping[str, Proxy]) -> AsyncIterator[str]:
-    """Yield the path of the socket on which they take orders. Only this user can reach it."""
+    """Run the proxies for a block. Yield the path of their control socket, which only this user can open."""
     listening = {proxy.listen for proxy in proxies.values()}
     for name, proxy in proxies.items():
         if proxy.upstream in listening:
@@ -31,9 +31,9 @@ async def open_proxies(proxies: Mapping[str, Proxy]) -> AsyncIterator[str]:
     parent = None if len(tempfile.gettempdir().encode()) <= _LONGEST_FOLDER else "/tmp"
     with tempfile.TemporaryDirectory(prefix="faultstream-", dir=parent) as folder:
         control = str(Path(folder, "proxies"))
-        async with open_child("proxy.server", control) as channel:
-            channel.orders.write(as_line(proxies))
-            answer = await channel.news.readline()
+        async with open_child("proxy.server", control) as pipes:
+            pipes.commands.write(as_line(proxies))
+            answer = await pipes.statuses.readline()
             if not answer:
                 raise RuntimeError("the proxies' process ended as it started")
             if problem := msgspec.json.decode(answer, type=str | None):
@@ -49,10 +49,11 @@ async def open_control(control: str) -> AsyncIterator[HolderPipes]:
 
 
 async def withdraw(plan: ProxyPlan) -> None:
+    """End a proxy's fault from any process, and wait until the proxy has taken the command."""
     try:
-        async with asyncio.timeout(PATIENCE_S), open_control(plan.control) as channel:
-            channel.orders.write(as_line(Withdrawal(plan.mark)))
-            await channel.news.read()
+        async with asyncio.timeout(HOLDER_TIMEOUT_S), open_control(plan.control) as pipes:
+            pipes.commands.write(as_line(Withdrawal(plan.mark)))
+            await pipes.statuses.read()
     except (FileNotFoundError, ConnectionError):
         pass  # The proxies have ended, and their faults with them.
     except OSError as error:

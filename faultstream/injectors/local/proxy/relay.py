@@ -22,27 +22,29 @@ from faultstream.tasks import first_of
 CHUNK_BYTES = 2**16
 MAX_DELAYED_CHUNKS = 256
 
-_GO_ON = b"HTTP/1.1 100 "
+_HTTP_CONTINUE = b"HTTP/1.1 100 "
 REQUEST_LINE = re.compile(rb"[A-Z-]{3,20} \S+ HTTP/1\.[01]\r?\n")
-BODY = b"This error was injected by faultstream.\n"
+ERROR_BODY = b"This error was injected by faultstream.\n"
 MAX_HEAD_BYTES = 2**20
 
 
 class ConnectionRelay:
+    """Copies bytes between a caller and the service, applying the proxy's faults on the way."""
+
     def __init__(
         self, conditions: Conditions, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         self._conditions = conditions
         self._from_caller = reader
         self._to_caller = writer
-        self._callers_turn = True
+        self._expects_request = True
         self._delayed = asyncio.Queue[tuple[float, bytes]](MAX_DELAYED_CHUNKS)
         self._undelivered = 0
 
     async def run(self, upstream: int) -> None:
         writers = [self._to_caller]
         try:
-            early = await self._cross_partition(b"")
+            early = await self._hold_during_partition(b"")
             from_service, to_service = await asyncio.open_connection("127.0.0.1", upstream)
             writers.append(to_service)
             async with asyncio.TaskGroup() as tasks:
@@ -58,17 +60,17 @@ class ConnectionRelay:
 
     async def _carry_requests(self, data: bytes, to_service: asyncio.StreamWriter) -> None:
         while data := data or await self._read():
-            if self._callers_turn:
-                match self._conditions.fate(functools.partial(REQUEST_LINE.match, data)):
+            if self._expects_request:
+                match self._conditions.action_for(functools.partial(REQUEST_LINE.match, data)):
                     case ProxyReset():
                         raise ConnectionResetError
                     case ProxyErrorReply(status=status):
-                        rest = await answer(data, status, self._read, self._reply)
+                        rest = await _answer_with_error(data, status, self._read, self._reply)
                         if rest is None:
                             break
                         data = rest
                         continue
-                self._callers_turn = False
+                self._expects_request = False
             to_service.write(data)
             await to_service.drain()
             data = b""
@@ -77,36 +79,36 @@ class ConnectionRelay:
     async def _carry_replies(self, from_service: asyncio.StreamReader) -> None:
         while data := await from_service.read(CHUNK_BYTES):
             # After a bare "100 Continue" comes the body of the same request.
-            if not (data.startswith(_GO_ON) and data.count(b"HTTP/1.1 ") == 1):
-                self._callers_turn = True
+            if not (data.startswith(_HTTP_CONTINUE) and data.count(b"HTTP/1.1 ") == 1):
+                self._expects_request = True
             await self._reply(data)
         await self._delayed.put((0, b""))
 
     async def _read(self) -> bytes:
         data = await self._from_caller.read(CHUNK_BYTES)
-        return await self._cross_partition(data) if data else data
+        return await self._hold_during_partition(data) if data else data
 
-    async def _cross_partition(self, data: bytes) -> bytes:
+    async def _hold_during_partition(self, data: bytes) -> bytes:
         """Keep what the caller sends until the partition is over."""
         if not self._conditions.is_partitioned():
             return data
         kept = bytearray(data)
 
         async def notice_hangup() -> None:
-            # Or callers that gave up would use up our sockets, and flood the service afterwards.
+            # Without this, callers that gave up would use up our sockets, and flood the service afterwards.
             while len(kept) < CHUNK_BYTES:
                 if not (more := await self._from_caller.read(CHUNK_BYTES)):
                     raise ConnectionAbortedError
                 kept.extend(more)
-            await self._conditions.outwait_partition()
+            await self._conditions.wait_for_partition_end()
 
-        await first_of(self._conditions.outwait_partition(), notice_hangup())
+        await first_of(self._conditions.wait_for_partition_end(), notice_hangup())
         return bytes(kept)
 
     async def _reply(self, data: bytes) -> None:
         delay_s = self._conditions.delay_s()
         if delay_s or self._undelivered or self._conditions.is_partitioned():
-            # Each piece is due by its own arrival, so a long reply is delayed once and not once a piece.
+            # A piece's delay counts from its own arrival, so the delays of a long reply do not add up.
             self._undelivered += 1
             await self._delayed.put((asyncio.get_running_loop().time() + delay_s, data))
         else:
@@ -116,8 +118,8 @@ class ConnectionRelay:
     async def _deliver_delayed(self) -> None:
         while True:
             due, data = await self._delayed.get()
-            await self._conditions.outwait_delay(due)
-            await self._conditions.outwait_partition()
+            await self._conditions.wait_for_delay(due)
+            await self._conditions.wait_for_partition_end()
             if not data:
                 self._to_caller.write_eof()
                 return
@@ -134,10 +136,10 @@ def _reset(writer: asyncio.StreamWriter) -> None:
     writer.transport.abort()
 
 
-async def answer(
+async def _answer_with_error(
     start: bytes, status: int, read: Callable[[], Awaitable[bytes]], send: Callable[[bytes], Awaitable[None]]
 ) -> bytes | None:
-    """Take in the request that begins with `start`, body and all, and answer it.
+    """Read the whole request that begins with `start`, and answer it in the service's place.
 
     Return what the caller sent beyond it, or None if the connection is not to be used again.
     """
@@ -154,8 +156,8 @@ async def answer(
                 http.receive_data(await read())
     except h11.RemoteProtocolError as error:
         raise ConnectionAbortedError(error) from error
-    headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(BODY)))]
+    headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(ERROR_BODY)))]
     head = h11.Response(status_code=status, reason=responses.get(status, "Error"), headers=headers)
-    events = (head, h11.Data(b"" if method == b"HEAD" else BODY), h11.EndOfMessage())
+    events = (head, h11.Data(b"" if method == b"HEAD" else ERROR_BODY), h11.EndOfMessage())
     await send(b"".join(http.send(event) or b"" for event in events))
     return http.trailing_data[0] if http.our_state is h11.DONE else None

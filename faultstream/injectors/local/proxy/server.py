@@ -1,7 +1,7 @@
-"""The process that the proxies live in, apart from whatever keeps its parent busy.
+"""The child process that runs the proxies, so that a busy parent does not delay their traffic.
 
-It reads the proxies' ports from standard input, answers with a problem or null, and ends when that
-pipe closes. A fault is a connection to its control socket, and lasts no longer than that connection.
+It reads the proxies' ports from standard input, answers with a problem or null, and ends when that pipe
+closes. A fault is a connection to its control socket, and lasts no longer than that connection.
 """
 
 import asyncio
@@ -26,23 +26,25 @@ from faultstream.injectors.local.plans import (
     as_line,
 )
 from faultstream.injectors.local.process import Proxy
-from faultstream.injectors.local.proxy.conditions import Conditions, LiveFault
+from faultstream.injectors.local.proxy.conditions import ActiveFault, Conditions
 from faultstream.injectors.local.proxy.relay import ConnectionRelay
 from faultstream.tasks import first_of
 
 BACKLOG = 1024
 OPEN_FILES = 10240
-"""The most that macOS grants."""
+"""The limit to ask for where there is no hard limit. macOS grants no more."""
 
 
 class Proxies:
+    """The listening proxies, and the handler of their control socket."""
+
     def __init__(self) -> None:
         self._conditions: dict[int, Conditions] = {}
         self._withdrawn: dict[str, asyncio.Event] = {}
         self._connections: set[asyncio.Task[None]] = set()
 
     async def listen(self, proxies: dict[str, Proxy]) -> str | None:
-        """Return the problem, if there is one."""
+        """Open each proxy's port. Return a message for the user if one cannot be opened."""
         for name, proxy in proxies.items():
             self._conditions[proxy.listen] = Conditions()
             accept = functools.partial(self._accept, proxy)
@@ -53,15 +55,15 @@ class Proxies:
                 return f"target.processes.{name}.proxy.listen: port {proxy.listen} {why}; choose another"
         return None
 
-    async def obey(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def handle_command(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(ConnectionError):
             if line := await reader.readline():
-                order = msgspec.json.decode(line, type=ProxyPlan | Withdrawal)
-                withdrawn = self._withdrawn.setdefault(order.mark, asyncio.Event())
-                if isinstance(order, Withdrawal):
+                command = msgspec.json.decode(line, type=ProxyPlan | Withdrawal)
+                withdrawn = self._withdrawn.setdefault(command.mark, asyncio.Event())
+                if isinstance(command, Withdrawal):
                     withdrawn.set()
                 else:
-                    await self._hold(order, withdrawn, reader, writer)
+                    await self._hold(command, withdrawn, reader, writer)
 
     async def _hold(
         self,
@@ -70,10 +72,10 @@ class Proxies:
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
     ) -> None:
-        fault = LiveFault(
+        fault = ActiveFault(
             plan.effect, plan.mark, lambda when: writer.write(as_line(StatusMessage("active", when)))
         )
-        with self._conditions[plan.listen].under(fault):
+        with self._conditions[plan.listen].applying(fault):
             await first_of(asyncio.sleep(plan.duration_s), withdrawn.wait(), reader.read())
         writer.write(as_line(_outcome(fault, plan.listen)))
 
@@ -85,7 +87,8 @@ class Proxies:
         task.add_done_callback(self._connections.discard)
 
 
-def _outcome(fault: LiveFault, port: int) -> StatusMessage:
+def _outcome(fault: ActiveFault, port: int) -> StatusMessage:
+    """Return the final status. A fault that hit no traffic has failed."""
     if fault.hits:
         by_chance = isinstance(fault.effect, ProxyReset | ProxyErrorReply)
         detail = f"it hit {fault.hits} of {fault.requests} requests" if by_chance else ""
@@ -103,13 +106,13 @@ async def serve(control: Path) -> None:
     loop.add_signal_handler(signal.SIGTERM, ended.set)
     if line := sys.stdin.buffer.readline():
         proxies = Proxies()
-        await asyncio.start_unix_server(proxies.obey, control)
+        await asyncio.start_unix_server(proxies.handle_command, control)
         problem = await proxies.listen(msgspec.json.decode(line, type=dict[str, Proxy]))
         with contextlib.suppress(BrokenPipeError):
             os.write(sys.stdout.fileno(), as_line(problem))
         loop.add_reader(sys.stdin, ended.set)
         await ended.wait()
-    # Our parent would do this, unless it was killed.
+    # The parent removes the socket too, but may have been killed.
     with contextlib.suppress(OSError):
         control.unlink(missing_ok=True)
         control.parent.rmdir()

@@ -23,17 +23,18 @@ MAX_WAIT_S = 7
 """How long a slice waits for its answers at most. wrk2 throws away its latencies 10 s into a run."""
 
 MAX_CONNECTIONS = 400
-"""Of a slice, by default. A closed connection holds one of Linux's 28,000 local ports for a minute."""
+"""The default limit for a slice. A closed connection holds one of Linux's 28,000 ports for a minute."""
 
 _CONNECTIONS_WITHOUT_RATE = 10
 _STAGGER_S = 0.005
-"""Between the connections that one thread of wrk2 opens."""
+"""The pause between the connections that one thread of wrk2 opens."""
 _URL_SAFE = "%/:?@!$&'()*+,;=[]"
 
 
 @dataclass(frozen=True, kw_only=True)
 class WrkCommand:
-    """
+    """The settings of a load, from which each slice's arguments and environment follow.
+
     >>> command = WrkCommand(url="http://me:secret@shop/cart?key=secret", program="wrk2", rate=200)
     >>> " ".join(command.arguments(1, slice_script="slice.lua"))
     'wrk2 -t1 -c200 -d8s -R200 --timeout 19s --latency -s slice.lua http://shop/cart'
@@ -56,12 +57,12 @@ class WrkCommand:
 
     @cached_property
     def secrets(self) -> Secrets:
-        """What a failing script might repeat."""
+        """The values to hide in error output, since a failing script may print them."""
         return Secrets([*secrets_in(self.url), *self.secret_environment().values()])
 
     @property
     def slice_s(self) -> int:
-        """The longest slice.
+        """The length of the longest slice.
 
         A connection of wrk2 sends its next request only once the last is answered. So with a rate, each
         second has a slice with a connection for each request, and up to rate * wait_s are open in all.
@@ -79,7 +80,7 @@ class WrkCommand:
 
     @property
     def connecting_s(self) -> float:
-        """How long wrk2 takes to open them."""
+        """How long wrk2 takes to open its connections."""
         return self.open_connections / self._threads * _STAGGER_S
 
     @property
@@ -108,7 +109,7 @@ class WrkCommand:
                 raise InputError(f"{target}: {name}: {count:g} is not a whole number of 1 or more")
 
     def arguments(self, slice_s: int | None, slice_script: Path | str = SLICE_SCRIPT) -> list[str]:
-        """Without a slice's length they suit any, and whoever runs it adds `-d`."""
+        """Return the command line. If `slice_s` is None, the caller must add `-d`."""
         url = self._split_url()
         address = url._replace(
             netloc=url.netloc.rpartition("@")[2], path=url.path or "/", query="", fragment=""
@@ -118,15 +119,15 @@ class WrkCommand:
             *(f"-t{self._threads}", f"-c{self.open_connections}"),
             *([f"-d{slice_s + self.wait_s}s"] if slice_s else []),
             *([f"-R{int(self.rate)}"] if self.rate else []),
-            # Longer than any run. Past the timeout wrk drops a response's latency, and wrk2 counts
-            # a connection that is only waiting for its turn as an error.
+            # This timeout is longer than any run. Past it, wrk drops a response's latency, and wrk2 counts a
+            # connection that is only waiting for its turn as an error.
             *("--timeout", f"{MAX_SLICE_S + MAX_WAIT_S + OVERRUN_S + 1}s"),
             *("--latency", "-s", str(slice_script)),
             quote(address.geturl(), safe=_URL_SAFE),
         ]
 
     def environment(self, slice_s: int | None) -> dict[str, str]:
-        """The slice script's settings. Without a slice's length, whoever runs it adds that variable."""
+        """Return slice.lua's settings. If `slice_s` is None, the caller must add that variable."""
         settings = {"SLICE_S": slice_s, "THREADS": self._threads, "RATE": self.rate, "WORKLOAD": self.script}
         return {f"FAULTSTREAM_WRK_{name}": str(value) for name, value in settings.items() if value}
 

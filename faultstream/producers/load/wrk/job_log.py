@@ -1,4 +1,4 @@
-"""The log of the Job's pod, as wrk_job.sh prints it."""
+"""Reading the load Job's pod: why it is not running, and the reports in the log that job.sh prints."""
 
 import contextlib
 import re
@@ -10,14 +10,16 @@ from faultstream.producers.load.wrk.command import WrkCommand
 from faultstream.producers.load.wrk.outcome import SliceReport, UnreachableError, read_outcome
 
 _EVENT = Kind("v1", "Event", "events")
-# ErrImagePull is not among them, so that one failed pull is forgiven.
-_HOPELESS = {"ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerError"}
+# ErrImagePull is not listed, so that one failed pull is tolerated.
+_PERMANENT_FAILURES = {"ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerError"}
 _END = re.compile(r"end (\d+) (\d+) (\d+)")
-# As GNU's timeout and BusyBox's say it.
+# The exit status after a timeout, from GNU's timeout(1) and from BusyBox's.
 _TIMED_OUT = (124, 143)
 
 
 class Obstacle(NamedTuple):
+    """Why a pod is not running, in the cluster's own words, and whether waiting is pointless."""
+
     cause: str
     hopeless: bool = False
 
@@ -33,7 +35,7 @@ def pod_obstacle(pod: Resource) -> Obstacle | None:
     for container in status.get("containerStatuses", []):
         for state in container["state"].values():
             if "reason" in state:
-                return Obstacle(_explain(state), failed or state["reason"] in _HOPELESS)
+                return Obstacle(_explain(state), failed or state["reason"] in _PERMANENT_FAILURES)
     for condition in status.get("conditions", []):
         if condition["status"] == "False" and "reason" in condition:
             return Obstacle(_explain(condition), failed)
@@ -55,7 +57,7 @@ def _explain(state: Resource) -> str:
 
 @dataclass(frozen=True)
 class Attempt:
-    """One run of wrk, and the span that it stands for."""
+    """The exit status and output of one run of wrk, and the span of time that it covers."""
 
     start: int
     end: int
@@ -63,14 +65,14 @@ class Attempt:
     output: str
 
     def report(self, command: WrkCommand) -> SliceReport:
-        """Raises as `read_outcome` does."""
+        """Parse the output, or raise as `read_outcome` does."""
         if self.status in _TIMED_OUT:
             raise UnreachableError("no answer")
         return read_outcome(command, self.status, self.output, self.output)
 
 
 class LogReader:
-    """Gives each attempt once and whole, however often the log is cut off and read again.
+    """Takes a log's lines and returns each attempt once, however often the log is cut off and read again.
 
     >>> reader = LogReader()
     >>> log = [" the rest of a report", "end 0 5 0", "begin", " a report", "end 5 10 0"]
@@ -98,5 +100,5 @@ class LogReader:
         return None
 
     def interrupt(self) -> None:
-        """Forget the attempt in progress, because the next line will not be its next."""
+        """Forget the attempt in progress, because the log was cut off and will be read from elsewhere."""
         self._lines = None

@@ -25,6 +25,8 @@ _NOBODY = 65534
 
 @dataclass(frozen=True, kw_only=True)
 class JobManifests:
+    """Builds the resources of one load Job, which all share its name."""
+
     name: str
     namespace: str
     image: str
@@ -64,7 +66,10 @@ class JobManifests:
     def parts(
         self, plan: Iterable[tuple[int, int]], job_uid: str | None = None
     ) -> list[tuple[Kind, Resource]]:
-        """What the pod needs. It waits for its volume and not for its Secret, so the ConfigMap is last."""
+        """Return the Secret and the ConfigMap, in the order in which to create them.
+
+        The pod waits for its volume but not for its Secret, so the ConfigMap is last.
+        """
         files = {
             "slices.sh": _SHELL_SCRIPT.read_text(),
             "slice.lua": SLICE_SCRIPT.read_text(),
@@ -77,7 +82,7 @@ class JobManifests:
         return [(kind, self._resource(kind, content, job_uid)) for kind, content in parts]
 
     def shown(self, duration_s: int) -> list[Resource]:
-        """Every manifest, less whatever may hold a credential."""
+        """Return every manifest for display, without the values that may hold a credential."""
         manifests = [self.job(duration_s)]
         for kind, part in self.parts(()):
             content = "stringData" if kind == SECRET else "data"

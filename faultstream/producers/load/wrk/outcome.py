@@ -1,4 +1,4 @@
-"""What came of one run of wrk, wherever it ran: a report, or trouble."""
+"""Reading the output of one run of wrk, and accounting for the due requests that its report leaves out."""
 
 import logging
 import re
@@ -16,8 +16,8 @@ _UNREACHABLE = re.compile(r"^unable to (?:connect to|resolve) \S+ (.*)", re.MULT
 _TALLY = re.compile(r"^faultstream: sent (\d+) in ([\d.]+) s, latencies((?: \d+:\d+)*)$", re.MULTILINE)
 _FORK_HEADING = re.compile(r"Thread Stats +Avg +Stdev +99%")
 _CONNECT_S = 2
-"""After so long, wrk_slice.lua has SIGALRM end a wrk that is still connecting."""
-# As Python and a shell say it.
+"""After this long, slice.lua's SIGALRM ends a wrk that is still connecting."""
+# The exit status after SIGALRM, as Python and as a shell report it.
 _ALARMED = (-signal.SIGALRM, 128 + signal.SIGALRM)
 
 _LATE_S = 0.25
@@ -37,16 +37,18 @@ class UnreachableError(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class ScriptCounts:
-    """What wrk_slice.lua counted."""
+    """What slice.lua counted."""
 
     sent: int
     sending_s: float
-    """From the first request to the last."""
+    """The time from the first request to the last."""
     latencies: list[Wait]
 
 
 @dataclass(frozen=True, kw_only=True)
 class SliceReport:
+    """All that one run of wrk printed: its own report, and the counts of slice.lua."""
+
     printed: WrkReport
     tally: ScriptCounts | None
     """None if the program did not run the script's hooks, and so sent for all of its time."""
@@ -54,7 +56,7 @@ class SliceReport:
     """Whether DeathStarBench's fork of wrk2 wrote it."""
 
 
-def read_outcome(command: WrkCommand, status: int, output: str, complaints: str) -> SliceReport:
+def read_outcome(command: WrkCommand, status: int, output: str, errors: str) -> SliceReport:
     """Raises `UnreachableError` for the target's failures, and `InputError` for wrk's and the script's."""
     output = output.replace("reconnect_socket\n", "")  # The fork prints this at every reconnect.
     if "Requests/sec:" in output:
@@ -62,9 +64,9 @@ def read_outcome(command: WrkCommand, status: int, output: str, complaints: str)
         return SliceReport(printed=printed, tally=_tally(output), is_fork=bool(_FORK_HEADING.search(output)))
     if status in _ALARMED:
         raise UnreachableError("it accepts no connection", waited_s=_CONNECT_S)
-    if unreachable := _UNREACHABLE.search(complaints):
+    if unreachable := _UNREACHABLE.search(errors):
         raise UnreachableError(unreachable[1])
-    cause = command.secrets.hide(complaints).strip().partition("\n")[0] or "it ended without a report"
+    cause = command.secrets.hide(errors).strip().partition("\n")[0] or "it ended without a report"
     raise InputError(f"{command.script or command.target}: {command.program} could not run it: {cause}")
 
 
@@ -77,7 +79,7 @@ def _tally(output: str) -> ScriptCounts | None:
 
 
 class TroubleLog:
-    """Logs each change, not each slice."""
+    """Logs a problem when it appears or goes away, and not again for every slice."""
 
     def __init__(self, command: WrkCommand) -> None:
         self._command = command
@@ -93,7 +95,7 @@ class TroubleLog:
 
 
 class Accountant:
-    """Turns the outcomes of one load into slices, and says when its rate is missed."""
+    """Turns one load's reports into slices, and warns when the load misses its rate."""
 
     def __init__(self, command: WrkCommand) -> None:
         self._command = command
@@ -102,12 +104,14 @@ class Accountant:
         self._keeps_rate = True
 
     def unreachable(self, start: int, end: int, waited_s: float) -> Slice:
+        """Return a slice in which every request that was due went unanswered."""
         command = self._command
         due = command.rate * (end - start) if command.rate else command.open_connections
         waits = [Wait(1000 * waited_s, due, cut_off=True)] if waited_s else []
         return self._slice(start, end, LoadTotals(duration_s=end - start, unanswered=due), waits)
 
     def reported(self, start: int, end: int, report: SliceReport) -> Slice:
+        """Return a slice in which the requests that were due and are not in the report went unanswered."""
         command, printed, tally = self._command, report.printed, report.tally
         if report.is_fork and command.rate:
             self._first_wait_s = command.open_connections / command.rate
@@ -124,7 +128,7 @@ class Accountant:
             error_responses=min(printed.non_2xx, responses),
             unanswered=max(0, due - responses),
         )
-        # What was neither answered nor reset was due by the slice's end, and waited until wrk's.
+        # A request that was neither answered nor reset waited at least from the slice's end until wrk's.
         failed = printed.socket_errors - printed.socket_errors_by_kind.timeout
         waited_s = max(0, printed.duration_s - duration_s - self._first_wait_s)
         cut_off = Wait(1000 * waited_s, max(0, due - printed.requests - failed), cut_off=True)

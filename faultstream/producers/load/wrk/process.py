@@ -1,4 +1,4 @@
-"""wrk as a child process on this machine."""
+"""Running wrk as a child process on this machine, and the trials that precede a load."""
 
 import asyncio
 import contextlib
@@ -16,10 +16,10 @@ from faultstream.producers.load.wrk.command import OVERRUN_S, WrkCommand
 from faultstream.producers.load.wrk.outcome import SliceReport, UnreachableError, read_outcome
 from faultstream.producers.load.wrk.report import looks_like_wrk
 
-_MOST_SILENT = 100
+_MAX_IDLE_CONNECTIONS = 100
 _OPENING_S = 2.0
 _PAUSE_S = 0.005
-"""Between connections, so that a server with a short backlog drops none."""
+"""The pause between idle connections, so that a server with a short backlog drops none."""
 
 
 async def check_program(command: WrkCommand) -> None:
@@ -71,13 +71,13 @@ async def _run(arguments: Sequence[str], variables: Mapping[str, str], limit_s: 
         # Shielded, because a cancelled start kills the watchdog and leaves its child running.
         process = await asyncio.shield(starting)
         async with asyncio.timeout(limit_s):
-            output, complaints = await process.communicate()
+            output, errors = await process.communicate()
     finally:
         try:
             await _end(await starting)
         except OSError as error:
             raise InputError(f"{arguments[0]}: cannot be started: {error.strerror}") from error
-    return await process.wait(), decode_text(output), decode_text(complaints)
+    return await process.wait(), decode_text(output), decode_text(errors)
 
 
 async def _end(process: asyncio.subprocess.Process) -> None:
@@ -88,13 +88,17 @@ async def _end(process: asyncio.subprocess.Process) -> None:
 
 
 async def stalls_on_silence(command: WrkCommand) -> bool:
-    """Whether a target that answers stops doing so while a slice's connections are open and silent."""
+    """Whether a target stops answering while a slice's connections are open and idle.
+
+    gunicorn's default workers do. They close a connection after each answer; wrk2 connects again and sends
+    nothing until its next request is due, and meanwhile one of the few workers waits on that connection.
+    """
     url = urlsplit(command.target)
     port = url.port or (443 if url.scheme == "https" else 80)
     with contextlib.ExitStack() as silent:
         with contextlib.suppress(OSError):
             async with asyncio.timeout(_OPENING_S):
-                for _ in range(min(command.open_connections, _MOST_SILENT)):
+                for _ in range(min(command.open_connections, _MAX_IDLE_CONNECTIONS)):
                     _reader, writer = await asyncio.open_connection(url.hostname, port)
                     silent.callback(writer.close)
                     await asyncio.sleep(_PAUSE_S)

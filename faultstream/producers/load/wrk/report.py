@@ -42,7 +42,7 @@ _RATE = re.compile(rf"Requests/sec: ?({_COUNT}\.\d\d+)$")
 
 
 class LatencyPercentiles(Struct, frozen=True, kw_only=True):
-    """Milliseconds. None where wrk printed nothing, or timed no response."""
+    """Latencies in milliseconds. A field is None where wrk printed nothing, or timed no response."""
 
     p50: float | None = None
     p75: float | None = None
@@ -62,6 +62,8 @@ class LatencyPercentiles(Struct, frozen=True, kw_only=True):
 
 
 class SocketErrors(Struct, frozen=True):
+    """The counts on wrk's "Socket errors" line."""
+
     connect: int = 0
     read: int = 0
     write: int = 0
@@ -73,6 +75,8 @@ class SocketErrors(Struct, frozen=True):
 
 
 class WrkReport(Struct, frozen=True, kw_only=True):
+    """The figures of one run of wrk."""
+
     url: str | None
     """The target, without a user name or password."""
     requests: int
@@ -195,7 +199,7 @@ def _report(url: str | None, body: list[_Line]) -> WrkReport:
 
 
 def _latency(body: list[_Line]) -> LatencyPercentiles:
-    """Of two printings of one figure the later wins, because it has more digits."""
+    """Read the latencies. Where a figure is printed twice the later wins, because it has more digits."""
     heading, row, *rest = body
     third = "max" if heading.read(_HEADING, "the heading") == ("Max",) else "p99"
     times = dict(zip(("mean", "stdev", third), row.read(_STATS, "the latency row"), strict=True))

@@ -2,7 +2,7 @@
 --
 -- Left to itself, wrk sends until its time is up and forgets the requests that still wait, so one that hangs
 -- is in no count. Here it sends only for the slice, then waits for the answers, and ends when it has them all.
--- Its own -d is the limit on that wait. wrk_outcome.py reads the line that is printed at the end.
+-- Its own -d is the limit on that wait. outcome.py reads the line that is printed at the end.
 
 local SLICE_S = tonumber(os.getenv("FAULTSTREAM_WRK_SLICE_S"))
 local THREADS = tonumber(os.getenv("FAULTSTREAM_WRK_THREADS"))

@@ -1,4 +1,4 @@
-"""Slices of load: when each should run, and how their reports become frames. No I/O and no clock.
+"""Planning when each slice of load runs, and combining the slices into frames, with no I/O or clock.
 
 wrk reports only as it ends, so a live run is a row of short runs, each a whole number of seconds.
 """
@@ -45,7 +45,8 @@ def plan_slices(grid: TickGrid, start: int, end: float = math.inf) -> Iterator[t
 
 
 def shorten(plan: Iterable[tuple[int, int]], longest_s: int) -> Iterator[tuple[int, int]]:
-    """
+    """Split the spans that are longer than `longest_s`.
+
     >>> list(shorten([(0, 2), (2, 3)], longest_s=1))
     [(0, 1), (1, 2), (2, 3)]
     """
@@ -75,7 +76,7 @@ class Framer:
         return self.advance(piece.end)
 
     def advance(self, moment: float) -> Iterator[Frame | Progress]:
-        """Yield the events of the ticks up to a moment that no further slice starts before."""
+        """Yield the events of the ticks up to a moment. No later slice may start before that moment."""
         while self.next_tick <= moment:
             tick, self.next_tick = self.next_tick, next(self._ticks)
             load = _combine(self._slices, tick - self._step_s, tick)
