@@ -1,4 +1,4 @@
-"""Asking a URL with credentials and TLS, and saying why it failed without showing a secret."""
+"""The HTTP client: requests with credentials and TLS, and errors that never show a secret."""
 
 import asyncio
 import base64
@@ -6,8 +6,8 @@ import functools
 import os
 import re
 import ssl
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from http.cookies import SimpleCookie
 from pathlib import Path
@@ -27,7 +27,7 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class HttpAccess(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """How to be let in by a server, and how to trust it.
+    """The credentials and TLS settings for a server.
 
     >>> HttpAccess(username="ada", password="hunter2")
     HttpAccess(username='ada', password='***')
@@ -59,25 +59,46 @@ class Unavailable(Exception):
     """The server gave no usable reply. The message is the cause, and is safe to show."""
 
 
+class Unreachable(Unavailable):
+    """No connection could be made, so the server never saw the request."""
+
+
 class TimedOut(Unavailable):
-    pass
+    """The reply was not complete within the time limit."""
 
 
 class ReplyTooLarge(Unavailable):
-    pass
+    """The body is longer than the caller allows."""
+
+
+class AccessRefused(Unavailable):
+    """The server answered 401 or 403. The body is not kept, since servers repeat credentials in it."""
+
+    def __init__(self, cause: str, status: int) -> None:
+        super().__init__(f"{cause} (HTTP {status})")
+        self.status = status
 
 
 @dataclass(frozen=True)
 class Reply:
+    """A whole response. With a status of 300 or more, any credentials in the body are masked."""
+
     status: int
     content_type: str
     body: bytes
     from_elsewhere: bool = False
     """Whether a redirect led to another server or page than the one asked."""
+    retry_after_s: float = 0
+
+
+def retry_after_s(response: aiohttp.ClientResponse) -> float:
+    """Return how long the server asks us to wait before another attempt, or 0."""
+    seconds = response.headers.get("Retry-After", "")
+    return float(seconds) if seconds.isdecimal() else 0
 
 
 class Endpoint:
-    """A URL and the way in. It prints without the URL's user, password, query or any key in its path.
+    """A URL with its credentials. It prints without the user, password, query or any key in the path.
 
     Its credentials, client certificate, query and cookies go only to the URL's own scheme, host and port.
 
@@ -112,51 +133,82 @@ class Endpoint:
         accept: str,
         timeout_s: float,
         max_bytes: int,
+        connect_timeout_s: float | None = None,
         path: str = "",
         params: Mapping[str, str] | Sequence[tuple[str, str]] | None = None,
         json: Mapping[str, object] | None = None,
     ) -> Reply:
-        """Ask the URL, or a path below it. `max_bytes` counts the body once it is decompressed."""
-        url = self._url._replace(path=self._url.path.rstrip("/") + path) if path else self._url
+        """Request the URL, or a path below it. `max_bytes` counts the body once it is decompressed."""
         try:
-            asked = target = URL(url.geturl()).extend_query(params or ())
-            async with asyncio.timeout(timeout_s):
-                for _ in range(_MAX_REDIRECTS):
-                    async with self._send(session, method, target, accept, json) as response:
-                        # Most redirects would turn a write into a read.
-                        location = response.headers.get("Location") if method == "GET" else None
-                        if not (location and response.status in _REDIRECTS):
-                            return await self._reply(response, asked, max_bytes)
-                    target = self._redirected(target, location)
-            raise Unavailable("redirects to nowhere that can be read")
-        except TimeoutError:
-            raise TimedOut(f"did not answer within {format_duration(timeout_s)}") from None
+            url = self._full_url(path).extend_query(params or ())
+            async with (
+                asyncio.timeout(timeout_s),
+                await self._send(session, method, url, accept, json, connect_timeout_s) as response,
+            ):
+                return await self._reply(response, url, max_bytes)
         except (aiohttp.ClientError, OSError, ValueError) as error:
+            if type(error) is TimeoutError:  # Its subclasses come from aiohttp, and concern the connection.
+                raise TimedOut(f"did not answer within {format_duration(timeout_s)}") from None
             # Not chained: aiohttp's errors carry the request's headers and its whole URL.
-            raise Unavailable(self._explain(error)) from None
+            raise self._explain(error) from None
 
-    def _send(
-        self, session: aiohttp.ClientSession, method: str, url: URL, accept: str, json: object
-    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        headers, is_own = {"Accept": accept, "User-Agent": "faultstream"}, self._is_own(url)
-        if is_own and (authorization := self._authorization()):
-            headers["Authorization"] = authorization
-        tls = self._tls if is_own or not self._tls else self._tls_for_others
-        return session.request(
-            method,
-            url,
-            json=json,
-            allow_redirects=False,
-            headers=headers,
-            ssl=tls or True,
-            timeout=aiohttp.ClientTimeout(),  # One limit covers all the redirects.
-            middlewares=[self._with_own_cookies],
-        )
+    @asynccontextmanager
+    async def stream(
+        self, session: aiohttp.ClientSession, *, accept: str
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """GET the URL and yield the response, of any status, unread. The caller sets the time limit."""
+        try:
+            response = await self._send(session, "GET", self._full_url(), accept)
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise self._explain(error) from None
+        try:
+            async with response:
+                yield response
+        except aiohttp.ClientError as error:  # The caller's own errors, such as a full disk, pass through.
+            raise self._explain(error) from None
+
+    def _full_url(self, path: str = "") -> URL:
+        url = self._url._replace(path=self._url.path.rstrip("/") + path) if path else self._url
+        return URL(url.geturl())
+
+    async def _send(
+        self,
+        session: aiohttp.ClientSession,
+        method: str,
+        url: URL,
+        accept: str,
+        json: object = None,
+        connect_timeout_s: float | None = None,
+    ) -> aiohttp.ClientResponse:
+        """Follow redirects here, because aiohttp would present the client certificate to any server."""
+        for _ in range(_MAX_REDIRECTS):
+            headers, is_own = {"Accept": accept, "User-Agent": "faultstream"}, self._is_own(url)
+            if is_own and (authorization := self._authorization()):
+                headers["Authorization"] = authorization
+            tls = self._tls if is_own or not self._tls else self._tls_for_others
+            response = await session.request(
+                method,
+                url,
+                json=json,
+                allow_redirects=False,
+                headers=headers,
+                ssl=tls or True,
+                # There is no total limit here, since the caller's one limit covers all the redirects.
+                timeout=aiohttp.ClientTimeout(sock_connect=connect_timeout_s),
+                middlewares=[self._with_own_cookies],
+            )
+            # Only a GET is followed, since most redirects would turn a write into a read.
+            location = response.headers.get("Location") if method == "GET" else None
+            if not (location and response.status in _REDIRECTS):
+                return response
+            response.release()
+            url = self._redirected(url, location)
+        raise Unavailable("redirects to nowhere that can be read")
 
     async def _with_own_cookies(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        """A session's jar would share one server's cookies with every port of its host."""
+        """Keep cookies here, since a session's jar would share them with every port of the host."""
         request.headers.popall("Cookie", None)
         if not self._is_own(request.url):
             return await send(request)
@@ -171,9 +223,9 @@ class Endpoint:
             cause = "the credentials were refused" if authorization else "needs a token or a password"
             if not is_own:
                 cause = f"redirects to {response.url.origin()}, which gets no credentials; give that address"
-            raise Unavailable(f"{cause} (HTTP {response.status})")
+            raise AccessRefused(cause, response.status)
         body = await _read(response, max_bytes)
-        if response.status >= 300:  # Callers quote a complaint, and it may repeat the request.
+        if response.status >= 300:  # Callers quote an error's body, which may repeat the request.
             sent = [
                 *secrets_in(f"?{self._url.query}"),
                 *secrets_in(authorization or ""),
@@ -181,7 +233,7 @@ class Endpoint:
             ]
             body = Secrets(sent).mask_bytes(body)
         same_page = is_own and response.url.path.rstrip("/") == asked.path.rstrip("/")
-        return Reply(response.status, response.content_type, body, from_elsewhere=not same_page)
+        return Reply(response.status, response.content_type, body, not same_page, retry_after_s(response))
 
     def _redirected(self, url: URL, location: str) -> URL:
         try:
@@ -198,7 +250,7 @@ class Endpoint:
         return target
 
     def _is_own(self, url: URL) -> bool:
-        """The usual move from http to https stays on the same server."""
+        """Whether a URL is on this endpoint's server. A redirect from http to https stays on it."""
         own = URL(self._url.geturl())
         ways = (own.scheme, own.port), (url.scheme, url.port)
         return url.host == own.host and (ways[0] == ways[1] or ways == (("http", 80), ("https", 443)))
@@ -219,25 +271,33 @@ class Endpoint:
                 raise Unavailable(f"the token file {error}") from error
         return _bearer(access.token, "the token") if access.token else None
 
-    def _explain(self, error: Exception) -> str:
+    def _explain(self, error: Exception) -> Unavailable:
         match error:
             case aiohttp.ClientConnectorCertificateError(certificate_error=cause):
                 reason = getattr(cause, "verify_message", "it is not valid").rstrip(".")
-                return f"its TLS certificate is not trusted: {reason}; give the CA file that signed it"
+                return Unreachable(
+                    f"its TLS certificate is not trusted: {reason}; give the CA file that signed it"
+                )
             case aiohttp.ClientSSLError():
-                return "the TLS handshake failed; check that it serves https and wants no client certificate"
-            case aiohttp.ClientConnectorError(os_error=cause):
-                # asyncio words every errno as "Connect call failed". Resolver errors are negative.
-                reason = os.strerror(cause.errno) if cause.errno and cause.errno > 0 else cause.strerror
-                return f"cannot be reached: {reason or 'no address answered'}"
+                return Unreachable(
+                    "the TLS handshake failed; check that it serves https and wants no client certificate"
+                )
+            case aiohttp.ClientConnectorError() | aiohttp.ConnectionTimeoutError():
+                return Unreachable(f"cannot be reached: {connection_failure(error)}")
             case ValueError():
-                return "is not a valid URL"
+                return Unreachable("is not a valid URL")
             case aiohttp.ClientResponseError():
-                return "does not speak HTTP"
+                return Unavailable("does not speak HTTP")
             case aiohttp.ClientPayloadError():
-                return "its reply was cut short or garbled"
+                return Unavailable("its reply was cut short or garbled")
         hint = "; it may want a client certificate" if self._tls else ""
-        return f"closed the connection without a reply{hint}"
+        return Unavailable(f"closed the connection without a reply{hint}")
+
+
+def connection_failure(error: OSError) -> str:
+    """Say why a connection could not be made. asyncio itself words every errno as "Connect call failed"."""
+    is_errno = error.errno and error.errno > 0  # The resolver's error numbers are negative.
+    return (os.strerror(error.errno or 0) if is_errno else error.strerror) or "no address answered"
 
 
 async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
@@ -247,7 +307,7 @@ async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
         if len(body) > max_bytes:
             raise ReplyTooLarge(f"the reply is larger than {max_bytes / 2**20:g} MiB")
     if response.status == 400 and b"HTTP request" in body[:500] and b"HTTPS" in body[:500]:
-        raise Unavailable("serves TLS; begin the URL with https://")
+        raise Unreachable("serves TLS; begin the URL with https://")
     return bytes(body)
 
 

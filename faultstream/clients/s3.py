@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from typing import Any
 
 SCHEME = "s3://"
+NO_CREDENTIALS = "no AWS credentials were found; set AWS_PROFILE or AWS_ACCESS_KEY_ID"
 
 
 def new_client(**settings: float) -> Any:
+    """Return a boto3 client that retries. `settings` are those of botocore's `Config`, such as timeouts."""
     import boto3
     from botocore.config import Config
 
@@ -17,11 +19,12 @@ def new_client(**settings: float) -> Any:
 
 @contextmanager
 def as_os_error() -> Iterator[None]:
+    """Turn boto3's errors into `OSError`, so that callers handle S3 as they handle a disk."""
     from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
     try:
         yield
     except NoCredentialsError as error:
-        raise OSError("no AWS credentials were found; set AWS_PROFILE or AWS_ACCESS_KEY_ID") from error
+        raise OSError(NO_CREDENTIALS) from error
     except (BotoCoreError, ClientError) as error:
         raise OSError(" ".join(str(error).split())) from error

@@ -218,3 +218,19 @@ async def test_a_guarded_prometheus_says_what_is_missing(guarded, change, messag
 async def test_plain_http_to_a_tls_port_is_named(guarded):
     with pytest.raises(Unavailable, match="begin the URL with https://"):
         await get(Endpoint(guarded[0].replace("https", "http")))
+
+
+async def test_a_stream_follows_redirects_and_leaves_the_callers_own_errors_alone():
+    async def save(session, url):
+        async with Endpoint(url).stream(session, accept="*/*") as response:
+            raise OSError(await response.text())
+
+    async with (
+        serving(replying("the disk is full")) as other,
+        serving(replying(status=302, headers={"Location": other})) as url,
+        aiohttp.ClientSession() as session,
+    ):
+        with pytest.raises(OSError, match="the disk is full"):
+            await save(session, url)
+        with pytest.raises(Unavailable, match="cannot be reached: Connection refused"):
+            await save(session, f"127.0.0.1:{free_port()}")

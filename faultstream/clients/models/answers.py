@@ -20,15 +20,17 @@ ATTEMPTS = 3
 
 
 class Rejected(Exception):
-    """The reply is no answer. The model is told this message, so it should say what to mend."""
+    """The reply is not a valid answer. The model is shown this message, so it should say what to fix."""
 
 
 @dataclass(frozen=True)
 class ModelResult(Generic[T]):
+    """The outcome of asking for a typed answer, over all attempts."""
+
     value: T | None
     """None if every attempt failed."""
     failures: tuple[str, ...]
-    """Why each attempt that failed did."""
+    """The reason for each failed attempt."""
     replied: bool
     """False if the failures were all the service's, and so say nothing about the model."""
 

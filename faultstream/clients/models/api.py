@@ -1,4 +1,4 @@
-"""The contract of a model's API: one request sent once, and what each kind of failure calls for."""
+"""The interface to a model's server, and its errors, whose types tell the caller how to react."""
 
 from typing import Protocol
 
@@ -6,6 +6,7 @@ from faultstream.clients.models.conversation import ModelReply, Request
 from faultstream.redaction import Secrets, secrets_in_environment
 
 TIMEOUT_S = 300
+CONNECT_TIMEOUT_S = 10
 _MAX_QUOTED = 300
 
 
@@ -19,11 +20,11 @@ class Transient(ModelError):
     def __init__(self, cause: str, wait_s: float = 0) -> None:
         super().__init__(cause)
         self.wait_s = wait_s
-        """The least that the server asked for."""
+        """The shortest wait that the server asked for."""
 
 
 class ModelUnreachable(Transient):
-    pass
+    """No connection could be made. Before a model's first reply, this is taken for a wrong address."""
 
 
 class Adapted(ModelError):
@@ -35,12 +36,14 @@ class Unusable(ModelError):
 
 
 class Api(Protocol):
+    """A server's protocol. It sends a request once, and never retries."""
+
     async def send(self, request: Request) -> ModelReply:
         """Raise only `ModelError`."""
 
 
 def quoted(text: object) -> str:
-    r"""Return another party's words, less any secret, and cut down to fit in a message.
+    r"""Return a server's or a model's text without secrets, shortened to fit in a one-line message.
 
     >>> quoted("Too many requests,\n  please wait")
     'Too many requests, please wait'

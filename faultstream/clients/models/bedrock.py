@@ -1,9 +1,6 @@
 """Amazon Bedrock's Converse API. Credentials, endpoint and the default region are boto3's own settings."""
 
-import asyncio
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -12,6 +9,7 @@ from botocore import exceptions as boto
 from botocore.config import Config
 
 from faultstream.clients.models.api import (
+    CONNECT_TIMEOUT_S,
     TIMEOUT_S,
     Adapted,
     ModelError,
@@ -30,10 +28,11 @@ from faultstream.clients.models.conversation import (
     ToolCall,
     ToolResult,
 )
+from faultstream.clients.s3 import NO_CREDENTIALS
+from faultstream.clients.threads import in_daemon_thread
 
 Json = dict[str, Any]
 
-_NO_CREDENTIALS = "no AWS credentials were found; set AWS_PROFILE or AWS_ACCESS_KEY_ID"
 _TRANSIENT = {
     "ThrottlingException",
     "ServiceUnavailableException",
@@ -59,7 +58,9 @@ _STOPS: dict[str, Stop] = {
 
 def new_client(region: str | None) -> Any:
     # boto3's own retries would be hidden from the budget and the transcript.
-    config = Config(retries={"total_max_attempts": 1}, connect_timeout=10, read_timeout=TIMEOUT_S)
+    config = Config(
+        retries={"total_max_attempts": 1}, connect_timeout=CONNECT_TIMEOUT_S, read_timeout=TIMEOUT_S
+    )
     try:
         return boto3.Session(region_name=region).client("bedrock-runtime", config=config)
     except boto.NoRegionError:
@@ -69,6 +70,8 @@ def new_client(region: str | None) -> Any:
 
 
 class Bedrock:
+    """The `Api` of a model on Bedrock."""
+
     def __init__(self, model_id: str, client: Any) -> None:
         self._model_id = model_id
         self._client = client
@@ -77,11 +80,11 @@ class Bedrock:
     async def send(self, request: Request) -> ModelReply:
         arguments = self._arguments(request)
         try:
-            return _reply(await _in_background(lambda: self._client.converse(**arguments)))
+            return _reply(await in_daemon_thread(lambda: self._client.converse(**arguments)))
         except boto.ClientError as error:
             raise self._refusal(error.response, "temperature" in arguments["inferenceConfig"]) from None
         except boto.NoCredentialsError:
-            raise Unusable(_NO_CREDENTIALS) from None
+            raise Unusable(NO_CREDENTIALS) from None
         except boto.ConnectionError as error:
             raise ModelUnreachable(quoted(error)) from None
         except boto.HTTPClientError as error:  # Not quoted: it repeats a header that it cannot send.
@@ -176,18 +179,3 @@ def _tool_call(use: Json) -> ToolCall:
     return ToolCall(
         use["toolUseId"], use["name"], arguments if isinstance(arguments, dict) else str(arguments)
     )
-
-
-async def _in_background(call: Callable[[], Json]) -> Json:
-    """Unlike `asyncio.to_thread`, it lets the process end at Ctrl-C while a model is still writing."""
-    result: Future[Json] = Future()
-
-    def work() -> None:
-        if result.set_running_or_notify_cancel():
-            try:
-                result.set_result(call())
-            except Exception as error:
-                result.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return await asyncio.wrap_future(result)

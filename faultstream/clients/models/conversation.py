@@ -1,4 +1,4 @@
-"""What is said to a model and what it says back, in the terms of neither API."""
+"""Requests to a model and its replies, in a form that is independent of the server's API."""
 
 from typing import Any, Literal
 
@@ -12,6 +12,8 @@ class _Part(Struct, frozen=True, omit_defaults=True):
 
 
 class Tool(_Part, frozen=True):
+    """A function that the model may call."""
+
     name: str
     description: str
     parameters: dict[str, Any]
@@ -19,7 +21,7 @@ class Tool(_Part, frozen=True):
 
 
 class ToolCall(_Part, frozen=True):
-    """A wish, not an order: neither the name nor the arguments have been checked against a tool."""
+    """A call that the model asks for. Neither the name nor the arguments have been checked."""
 
     id: str
     name: str
@@ -28,15 +30,19 @@ class ToolCall(_Part, frozen=True):
 
     @property
     def repeatable_arguments(self) -> dict[str, Any]:
-        """For the history of a later request, which a server refuses if it holds malformed arguments."""
+        """The arguments for a later request's history. A server refuses malformed ones there."""
         return self.arguments if isinstance(self.arguments, dict) else {}
 
 
 class Prompt(_Part, frozen=True, tag="prompt"):
+    """A message from the user."""
+
     text: str
 
 
 class ModelReply(_Part, frozen=True, tag="reply"):
+    """A message from the model, with why it stopped and the tokens that it used."""
+
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     stop: Stop = "done"
@@ -47,6 +53,8 @@ class ModelReply(_Part, frozen=True, tag="reply"):
 
 
 class ToolResult(_Part, frozen=True, tag="tool_result"):
+    """What a tool returned for a `ToolCall`."""
+
     call_id: str
     text: str
 

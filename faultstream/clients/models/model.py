@@ -1,4 +1,4 @@
-"""A model as the rest of faultstream sees it."""
+"""A model with retries, a budget of calls and a transcript of every exchange."""
 
 import logging
 import os
@@ -15,7 +15,7 @@ from faultstream.clients.models.names import ModelName
 from faultstream.errors import InputError
 from faultstream.writing import writing
 
-VERSION = 1
+TRANSCRIPT_VERSION = 1
 TRIES = 3
 FIRST_WAIT_S = 1.0
 MAX_WAIT_S = 60.0
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class CallBudget:
-    """Every request counts, whether it is a retry or gets no reply. Models may share one."""
+    """The most requests that a command may send, counting retries and failures. Models may share one."""
 
     limit: int
     spent: int = 0
@@ -41,11 +41,15 @@ class CallBudget:
 
 
 class Transcript:
+    """A file of JSON lines that holds every exchange. It never sees a header or a key."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def add(self, event: str, **details: object) -> None:
-        line = msgspec.json.encode({"version": VERSION, "time": time.time(), "event": event, **details})
+        line = msgspec.json.encode(
+            {"version": TRANSCRIPT_VERSION, "time": time.time(), "event": event, **details}
+        )
         with writing(self.path), self.path.open("a+b") as file:
             if file.tell():
                 file.seek(-1, os.SEEK_END)
@@ -56,6 +60,8 @@ class Transcript:
 
 @dataclass
 class Model:
+    """A named model. Every request that it sends is charged to the budget and added to the transcript."""
+
     name: ModelName
     api: Api
     budget: CallBudget

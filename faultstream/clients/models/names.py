@@ -21,6 +21,8 @@ _FORMS = (
 
 @dataclass(frozen=True)
 class ModelName:
+    """A model's API, its id, and where it is served."""
+
     api: str
     model: str
     place: str | None = None
@@ -46,7 +48,7 @@ class ModelName:
 
     @property
     def arm(self) -> str:
-        """What its results are called. A model is the same one wherever it is served."""
+        """The model's name in results. It leaves out the place, since that does not change the model."""
         return f"llm-{self.model}"
 
     @property
@@ -56,7 +58,7 @@ class ModelName:
         return f"{url.scheme}://{url.netloc}" if self.api == "openai" else None
 
     def connect(self) -> "Api":
-        """Nothing is sent yet. Raises `Unusable`."""
+        """Return the model's API without sending anything, or raise `Unusable`."""
         if self.api == "bedrock":
             from faultstream.clients.models.bedrock import Bedrock, new_client
 

@@ -9,7 +9,9 @@ import aiohttp
 import msgspec
 from msgspec import Struct, field, structs
 
+from faultstream.clients import http
 from faultstream.clients.models.api import (
+    CONNECT_TIMEOUT_S,
     TIMEOUT_S,
     Adapted,
     ModelError,
@@ -75,30 +77,33 @@ class _Completion(Struct):
 
 
 class OpenAiCompatible:
+    """The `Api` of a model behind a chat completions endpoint."""
+
     def __init__(self, model: str, base_url: str, key: str = "") -> None:
         self._model = model
-        self._url = base_url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
         self._key = key.strip().removeprefix("Bearer ")
         if not re.fullmatch(r"[!-~]*", self._key):
             raise Unusable(f"{KEY_VARIABLE} must be one word of printable ASCII")
+        url = base_url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        self._endpoint = http.Endpoint(url, http.HttpAccess(token=self._key))
         self._takes_temperature = True
         self._limit_name = "max_tokens"
 
     async def send(self, request: Request) -> ModelReply:
         body = self._body(request)
-        response, content = await self._post(body)
-        if response.status != 200:
-            raise self._refusal(response, content, body)
+        reply = await self._post(body)
+        if reply.status != 200:
+            raise self._refusal(reply, body)
         with contextlib.suppress(*_MALFORMED):
-            completion = msgspec.json.decode(self._without_key(content), type=_Completion)
+            completion = msgspec.json.decode(self._without_key(reply.body), type=_Completion)
             if completion.choices:
                 return _reply(completion.choices[0], completion.usage or _Usage())
-        if response.content_type == "text/html":
+        if reply.content_type == "text/html":
             raise Unusable("serves a web page, not chat completions; the URL usually ends in /v1")
-        raise Transient(f"its reply is not a chat completion: {self._complaint(content)}")
+        raise Transient(f"its reply is not a chat completion: {self._error_text(reply.body)}")
 
     def _without_key(self, content: bytes) -> bytes:
-        """A reply goes into the transcript. A short key, such as "none", is a stand-in and may be a word."""
+        """Mask the key, since the reply is stored. A short placeholder key, like "none", is left alone."""
         return Secrets([self._key]).mask_bytes(content) if len(self._key) >= _SHORTEST_KEY else content
 
     def _body(self, request: Request) -> Json:
@@ -114,44 +119,34 @@ class OpenAiCompatible:
             body["tools"] = [{"type": "function", "function": structs.asdict(tool)} for tool in request.tools]
         return body
 
-    async def _post(self, body: Json) -> tuple[aiohttp.ClientResponse, bytes]:
-        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
-        timeout = aiohttp.ClientTimeout(total=TIMEOUT_S, sock_connect=10)
+    async def _post(self, body: Json) -> http.Reply:
         try:
-            async with aiohttp.request(
-                "POST", self._url, json=body, headers=headers, timeout=timeout, allow_redirects=False
-            ) as response:
-                content = bytearray()
-                async for chunk in response.content.iter_any():
-                    content += chunk
-                    if len(content) > MAX_REPLY_BYTES:
-                        raise ModelError(f"its reply is larger than {MAX_REPLY_BYTES // 2**20} MiB")
-                return response, bytes(content)
-        # None is chained: aiohttp's errors carry the request's headers.
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise ModelUnreachable(f"cannot be reached: {quoted(error)}") from None
-        except (aiohttp.InvalidURL, UnicodeError):
-            raise Unusable("its URL is not valid") from None
-        except TimeoutError:
-            raise Transient(f"did not answer within {TIMEOUT_S}s") from None
-        except (aiohttp.ClientError, OSError):
-            raise Transient("closed the connection without a whole reply") from None
+            async with aiohttp.ClientSession() as session:
+                return await self._endpoint.request(
+                    session,
+                    "POST",
+                    json=body,
+                    accept="application/json",
+                    timeout_s=TIMEOUT_S,
+                    connect_timeout_s=CONNECT_TIMEOUT_S,
+                    max_bytes=MAX_REPLY_BYTES,
+                )
+        except http.AccessRefused as error:
+            problem = "refused the key in" if self._key else "needs a key; set"
+            raise Unusable(f"{problem} {KEY_VARIABLE} (HTTP {error.status})") from None
+        except http.Unavailable as error:
+            failures = {http.Unreachable: ModelUnreachable, http.ReplyTooLarge: ModelError}
+            raise failures.get(type(error), Transient)(str(error)) from None
 
-    def _refusal(self, response: aiohttp.ClientResponse, content: bytes, sent: Json) -> ModelError:
-        status = response.status
-        if status in (401, 403):  # Not quoted: servers repeat a part of the key.
-            problem = (
-                f"refused the key in {KEY_VARIABLE}" if self._key else f"needs a key; set {KEY_VARIABLE}"
-            )
-            return Unusable(f"{problem} (HTTP {status})")
-        cause = f"HTTP {status}: {self._complaint(content)}"
+    def _refusal(self, reply: http.Reply, sent: Json) -> ModelError:
+        status, content = reply.status, reply.body
+        cause = f"HTTP {status}: {self._error_text(content)}"
         if status < 400 or status in (404, 405):
             return Unusable(f"{cause}; check the model's name, and the URL, which usually ends in /v1")
         if status == 402 or b"insufficient_quota" in content:
             return Unusable(cause)
         if status in (408, 429) or status >= 500:
-            asked = response.headers.get("Retry-After", "")
-            return Transient(cause, wait_s=float(asked) if asked.isdecimal() else 0)
+            return Transient(cause, reply.retry_after_s)
         if "max_tokens" in sent and re.search(r"(?i)\buse .?max_completion_tokens", cause):
             self._limit_name = "max_completion_tokens"
             return Adapted(cause)
@@ -160,7 +155,7 @@ class OpenAiCompatible:
             return Adapted(f"{cause}; it runs at its own temperature")
         return ModelError(cause)
 
-    def _complaint(self, content: bytes) -> str:
+    def _error_text(self, content: bytes) -> str:
         said: object = content.decode(errors="replace")
         with contextlib.suppress(*_MALFORMED):
             match msgspec.json.decode(content):
