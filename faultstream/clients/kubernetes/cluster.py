@@ -1,32 +1,34 @@
-"""A small asynchronous face on the Kubernetes API. Resources of any kind are plain JSON."""
+"""Asynchronous operations on Kubernetes resources of any kind, as plain JSON."""
 
 import asyncio
 import contextlib
 import json
 import logging
-import threading
 import time
-from collections.abc import AsyncGenerator, Callable, Mapping
-from concurrent.futures import Future
+from collections.abc import AsyncGenerator, Mapping
 from email.utils import parsedate_to_datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
+import aiohttp
+
 from faultstream.clients.kubernetes.connection import ClusterError, Connection
+from faultstream.clients.threads import in_daemon_thread
 
 __all__ = ["JOB", "POD", "Cluster", "ClusterError", "ClusterIdentity", "Kind", "Resource"]
 
-T = TypeVar("T")
 Resource = dict[str, Any]
 
 RETRY_S = 0.5
 WATCH_S = 60
-"""How long one watch request lasts, and so how long a dead connection can pass for a quiet one."""
+"""How long one watch request lasts, and so how long a dead connection can go unnoticed."""
 
 log = logging.getLogger(__name__)
 
 
 class Kind(NamedTuple):
+    """A type of resource, with what is needed to build its URLs."""
+
     api_version: str
     name: str
     plural: str
@@ -55,21 +57,21 @@ class ClusterIdentity(NamedTuple):
 
 
 class Cluster:
-    """Reads its configuration on first use. Whatever goes wrong is an `InputError` of one line."""
+    """A client that reads its kubeconfig on first use. Every failure is an `InputError` of one line."""
 
     def __init__(
         self, kubeconfig: str | None = None, context: str | None = None, *, timeout_s: float = 10
     ) -> None:
-        self._choice = (kubeconfig, context)
+        self._location = (kubeconfig, context)
         self._timeout_s = timeout_s
         self._connection: Connection | None = None
         self._connecting = asyncio.Lock()
-        self._skew_between = (-float("inf"), float("inf"))
+        self._skew_range = (-float("inf"), float("inf"))
 
     @property
     def skew_s(self) -> float:
-        """How far the server's clock is ahead of ours: 0 unless the dates of its answers rule that out."""
-        least, most = self._skew_between
+        """How far the server's clock is ahead of ours. It is 0 unless the Date headers rule that out."""
+        least, most = self._skew_range
         return 0.0 if least <= 0 <= most else (least + most) / 2
 
     async def identity(self) -> ClusterIdentity:
@@ -95,16 +97,16 @@ class Cluster:
         return await self._unless_missing("PATCH", kind.path(namespace, name), changes)
 
     async def delete(self, kind: Kind, namespace: str | None, name: str) -> None:
-        """Ask for a resource to go, with what it owns. A finalizer may keep it for a while."""
+        """Request the deletion of a resource and what it owns. A finalizer may keep it for a while."""
         await self._unless_missing("DELETE", kind.path(namespace, name), {"propagationPolicy": "Background"})
 
     async def watch(
         self, kind: Kind, namespace: str | None, *, labels: str | None = None, fields: str | None = None
     ) -> AsyncGenerator[dict[str, Resource] | None, None]:
-        """Yield all that matches, by uid, at first and after every change; or None while the server is away.
+        """Yield all matching resources by uid, at first and after every change, or None during an outage.
 
-        A deleted resource is shown once more in its last state before it is left out. The watch outlasts
-        expiry and outages by listing again.
+        A deleted resource is shown once more in its last state before it is left out. When the watch expires
+        or the connection fails, the resources are listed again.
         """
         query = {"labelSelector": labels, "fieldSelector": fields}
         while True:
@@ -126,7 +128,7 @@ class Cluster:
                             del known[uid]
                             yield dict(known)
             except ClusterError as error:
-                if not error.passing and error.status != 410:
+                if not error.transient and error.status != 410:
                     raise
                 log.debug("%s", error)
                 yield None
@@ -137,18 +139,15 @@ class Cluster:
     ) -> AsyncGenerator[bytes, None]:
         """Yield the lines of a streamed answer, such as a pod's log, which may be quiet for `quiet_s`."""
         connection = await self._connect()
-        timeout_s = quiet_s + self._timeout_s
-        response = await self._wait(lambda: connection.send("GET", path, query, None, timeout_s))
-        chunks, rest = response.stream(), b""
-        try:
-            while chunk := await self._wait(lambda: next(chunks, b""), timeout_s):
+        timeout = aiohttp.ClientTimeout(connect=self._timeout_s, sock_read=quiet_s + self._timeout_s)
+        async with connection.request("GET", path, query, None, timeout) as response:
+            rest = b""
+            async for chunk in response.content.iter_any():  # aiohttp's own readline limits a line's length.
                 *whole, rest = (rest + chunk).split(b"\n")
                 for line in whole:
                     yield line
             if rest:
                 yield rest
-        finally:
-            _in_thread(lambda: _hang_up(response))
 
     async def list(
         self, kind: Kind, namespace: str | None, *, labels: str | None = None, fields: str | None = None
@@ -159,7 +158,7 @@ class Cluster:
     async def _connect(self) -> Connection:
         async with self._connecting:
             if self._connection is None:
-                self._connection = await asyncio.wrap_future(_in_thread(lambda: Connection(*self._choice)))
+                self._connection = await in_daemon_thread(lambda: Connection(*self._location))
             return self._connection
 
     async def _unless_missing(self, method: str, path: str, body: object = None) -> Resource | None:
@@ -174,57 +173,20 @@ class Cluster:
         self, method: str, path: str, query: Mapping[str, object], body: object = None
     ) -> Resource:
         connection = await self._connect()
-
-        def exchange() -> tuple[Resource, str | None]:
-            response = connection.send(method, path, query, body, self._timeout_s)
-            return json.loads(response.data), response.headers.get("Date")
-
-        sent = time.time()
-        answer, date = await self._wait(exchange)
-        if date:
+        sent, timeout = time.time(), aiohttp.ClientTimeout(total=self._timeout_s)
+        async with connection.request(method, path, query, body, timeout) as response:
+            content = await response.read()
+        if date := response.headers.get("Date"):
             self._narrow_skew(parsedate_to_datetime(date).timestamp(), sent, time.time())
+        try:
+            answer: Resource = json.loads(content)
+        except ValueError:
+            raise ClusterError(f"{connection.server}: does not answer like an API server") from None
         return answer
 
-    async def _wait(self, call: Callable[[], T], timeout_s: float | None = None) -> T:
-        from urllib3.exceptions import HTTPError
-
-        connection = await self._connect()
-        timeout_s = timeout_s or self._timeout_s
-        try:
-            # Not wait_for, which on Python 3.11 swallows a cancellation that comes with the answer.
-            async with asyncio.timeout(timeout_s):
-                return await asyncio.wrap_future(_in_thread(call))
-        except TimeoutError:
-            raise connection.lost(TimeoutError(f"no answer in {timeout_s:g} s")) from None
-        except (HTTPError, OSError) as error:
-            raise connection.lost(error) from error
-        except json.JSONDecodeError as error:
-            raise ClusterError(f"{connection.server}: does not answer like an API server") from error
-
     def _narrow_skew(self, date: float, sent: float, received: float) -> None:
-        """A date is only good to a second, but each one narrows the range, until a clock is set."""
+        """Narrow the range of possible skews with a Date header, which is only precise to a second."""
         fresh = (date - received, date + 1 - sent)
-        least, most = max(fresh[0], self._skew_between[0]), min(fresh[1], self._skew_between[1])
-        self._skew_between = (least, most) if least <= most else fresh
-
-
-def _in_thread(call: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's, this thread neither queues behind a watch nor holds up the process's exit."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            future.set_result(call())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return future
-
-
-def _hang_up(response: Any) -> None:
-    # Only a shutdown wakes a thread that is reading. It fails if the answer has ended, or urllib3 is old.
-    with contextlib.suppress(AttributeError, ValueError, RuntimeError, OSError):
-        response.shutdown()
-    response.close()
+        least, most = max(fresh[0], self._skew_range[0]), min(fresh[1], self._skew_range[1])
+        # The ranges stop overlapping when one of the clocks is set.
+        self._skew_range = (least, most) if least <= most else fresh

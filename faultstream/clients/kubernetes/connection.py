@@ -1,37 +1,51 @@
-"""Blocking requests to one API server, over the kubernetes client's credentials and connections."""
+"""Requests to one API server, through the kubernetes package's asynchronous dynamic client.
 
+That package takes a third of a second to import, so it is imported on first use.
+"""
+
+import asyncio
+import contextlib
 import json
 import os
-from collections.abc import Mapping
-from importlib import import_module
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
 
+import aiohttp
 import yaml
 
+from faultstream.clients.http import connection_failure
+from faultstream.clients.threads import in_daemon_thread
 from faultstream.errors import InputError
 from faultstream.redaction import Secrets
 
+PERMISSIONS_HINT = "docs/how-to/kubernetes.md lists the permissions needed"
+
 
 class ClusterError(InputError):
-    """The API server did not do as asked. `status` is its HTTP status, or None if it gave no answer."""
+    """A request to the API server failed. `status` is the HTTP status, or None if no answer came."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
 
     @property
-    def passing(self) -> bool:
+    def transient(self) -> bool:
         """Whether the same request may work in a moment."""
         return self.status is None or self.status == 429 or self.status >= 500
 
 
 class Connection:
+    """A cluster's address and credentials. The constructor blocks, since it may run a credential plugin.
+
+    The package's synchronous loader reads the kubeconfig, because its asynchronous one neither renews an
+    expired token when a request needs it nor runs a plugin in the kubeconfig's folder.
+    """
+
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
-        client, config = import_module("kubernetes.client"), import_module("kubernetes.config")
-        self._settings = client.Configuration()
-        self._settings.connection_pool_maxsize = 64  # Each watch holds one.
+        from kubernetes import client, config
+
+        self._settings: Any = client.Configuration()
         self.kubeconfig = _find_kubeconfig(kubeconfig)
         self.context = context
         try:
@@ -40,68 +54,102 @@ class Connection:
                     raise InputError("there is no kubeconfig; name one, or set KUBECONFIG")
                 config.load_incluster_config(self._settings)
             else:
-                loader = _kubeconfig_loader(self.kubeconfig, context)
-                loader.load_and_set(self._settings)
-                self.context = loader.current_context["name"]
-            self._pool = client.ApiClient(self._settings).rest_client.pool_manager
+                self.context = _load_kubeconfig(self.kubeconfig, context, self._settings)
+            self._new_client()  # A certificate that cannot be loaded is reported now.
         except InputError:
             raise
-        except Exception as error:  # The client lets whatever a malformed file causes escape.
+        except Exception as error:  # The loader does not wrap the errors that a malformed file causes.
             origin = self.kubeconfig or "the pod's service account"
             raise InputError(f"{origin}: cannot be used as a kubeconfig: {_first_line(error)}") from None
-        self._url: str = self._settings.host.rstrip("/")
-        self.server = Secrets().hide(self._url)
+        self.server = Secrets().hide(self._settings.host.rstrip("/"))
 
-    def send(
-        self, method: str, path: str, query: Mapping[str, object], body: object, timeout_s: float | None
-    ) -> Any:
-        """Return a successful response, with its body still to be read."""
-        import urllib3
+    @contextlib.asynccontextmanager
+    async def request(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, object],
+        body: object,
+        timeout: aiohttp.ClientTimeout,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Yield a successful response with its body unread. Failures, also in reading, are `ClusterError`."""
+        from kubernetes.aio.client.exceptions import ApiException
 
-        given = {name: value for name, value in query.items() if value is not None}
-        content = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        # Asked for each time, because this is where the client renews a token.
-        credentials = {entry["key"]: entry["value"] for entry in self._settings.auth_settings().values()}
-        if not all(value.isascii() and value.isprintable() for value in credentials.values()):
+        limit_s, token = timeout.total or timeout.sock_read, ""
+        try:
+            async with asyncio.timeout(limit_s):
+                token = await in_daemon_thread(self._token)
+                dynamic = await in_daemon_thread(lambda: self._new_client(token))  # It loads certificates.
+            async with (
+                dynamic.client,
+                await dynamic.request(
+                    method,
+                    path,
+                    body,
+                    query_params=[(name, value) for name, value in query.items() if value is not None],
+                    content_type="application/merge-patch+json" if method == "PATCH" else None,
+                    serialize=False,
+                    _request_timeout=timeout,  # The underscore marks the client's documented options.
+                ) as response,
+            ):
+                yield response
+        # None of these is chained, since they carry the request's headers or a body that may repeat them.
+        except ApiException as error:
+            raise self._refusal(error.status, error.body or "", token) from None
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            why = f"no answer in {limit_s:g} s" if isinstance(error, TimeoutError) else _cause(error)
+            raise ClusterError(f"{self.server}: the API server cannot be reached: {why}") from None
+
+    def _token(self) -> str:
+        """Return the Authorization header. An expired token is renewed, which may run a plugin."""
+        token: str = self._settings.auth_settings().get("BearerToken", {}).get("value") or ""
+        if not (token.isascii() and token.isprintable()):
             raise ClusterError(f"{self.server}: the token must be one line of printable ASCII", 401)
-        try:
-            response = self._pool.request(
-                method,
-                f"{self._url}{path}?{urlencode(given)}",
-                body=None if body is None else json.dumps(body).encode(),
-                headers={"Content-Type": content, "User-Agent": "faultstream", **credentials},
-                timeout=timeout_s,
-                retries=False,
-                redirect=False,  # The token and the client certificate are for this server alone.
-                preload_content=False,
-            )
-            if response.status < 300:
-                return response
-            sent = Secrets(value.rpartition(" ")[2] for value in credentials.values())
-            raise self._refusal(response.status, sent.mask_bytes(response.data))
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            raise self.lost(error) from error
+        return token
 
-    def lost(self, error: BaseException) -> ClusterError:
-        while cause := error.__cause__:
-            error = cause
-        why = getattr(error, "strerror", None) or _first_line(error)
-        return ClusterError(f"{self.server}: the API server cannot be reached: {why}")
+    def _new_client(self, token: str = "") -> Any:
+        """Each request has a client of its own, so callers have no connection pool to close."""
+        from kubernetes.aio import client, dynamic
+        from kubernetes.client.rest import should_bypass_proxies
 
-    def _refusal(self, status: int, body: bytes) -> ClusterError:
+        loaded = self._settings
+        settings = client.Configuration(loaded.host.rstrip("/"), api_key={"BearerToken": token})
+        for name in ("ssl_ca_cert", "cert_file", "key_file", "verify_ssl", "tls_server_name"):
+            setattr(settings, name, getattr(loaded, name))
+        # From Python 3.13, strict verification rejects the CA of many older clusters, which kubectl accepts.
+        settings.disable_strict_ssl_verification = True
+        if not should_bypass_proxies(loaded.host, loaded.no_proxy or ""):
+            settings.proxy = loaded.proxy
+        # With trust_env, aiohttp would also take credentials from ~/.netrc.
+        settings.client_session_kwargs = {"trust_env": False, "middlewares": [self._refuse_redirects]}
+        api = client.ApiClient(settings)
+        api.user_agent = "faultstream"
+        return dynamic.DynamicClient(api)
+
+    async def _refuse_redirects(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        """The token and the client certificate are for this server alone."""
+        response = await send(request)
+        if 300 <= response.status < 400:
+            response.close()
+            raise self._refusal(response.status)
+        return response
+
+    def _refusal(self, status: int, body: str = "", token: str = "") -> ClusterError:
         try:
-            message = " ".join(json.loads(body)["message"].split())
+            message = " ".join(json.loads(Secrets([token.rpartition(" ")[2]]).mask(body))["message"].split())
         except (ValueError, KeyError, TypeError):
             message = f"answered with HTTP {status}"
         if status == 401:
             message = "the credentials were refused; log in to the cluster again"
         elif status == 403 and " cannot " in message:
-            message += "; docs/kubernetes.md lists the permissions needed"
+            message += f"; {PERMISSIONS_HINT}"
         return ClusterError(f"{self.server}: {message}", status)
 
 
 def _find_kubeconfig(given: str | None) -> str | None:
-    """Absolute paths, joined as in KUBECONFIG, so that a process elsewhere finds the same files."""
+    """Return absolute paths, joined as in KUBECONFIG, so that another process finds the same files."""
     names = given or os.environ.get("KUBECONFIG") or "~/.kube/config"
     paths = [Path(name).expanduser().absolute() for name in names.split(os.pathsep) if name]
     found = [str(path) for path in paths if path.is_file()]
@@ -110,16 +158,28 @@ def _find_kubeconfig(given: str | None) -> str | None:
     return os.pathsep.join(found) or None
 
 
-def _kubeconfig_loader(kubeconfig: str, context: str | None) -> Any:
-    module = import_module("kubernetes.config.kube_config")
-    merged = module.KubeConfigMerger(kubeconfig).config
+def _load_kubeconfig(kubeconfig: str, context: str | None, settings: Any) -> str:
+    """Fill in the settings, and return the name of the context that was used."""
+    from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+
+    merged = KubeConfigMerger(kubeconfig).config
     names = [entry["name"] for entry in merged["contexts"]]
     if context and context not in names:
         raise InputError(f'{kubeconfig}: has no context "{context}"; it has {", ".join(names) or "none"}')
-    return module.KubeConfigLoader(merged, active_context=context, config_base_path=None)
+    loader = KubeConfigLoader(merged, active_context=context, config_base_path=None)
+    loader.load_and_set(settings)
+    return str(loader.current_context["name"])
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientSSLError):
+        return _first_line(error.__cause__ or error)
+    return (
+        connection_failure(error) if isinstance(error, aiohttp.ClientConnectorError) else _first_line(error)
+    )
 
 
 def _first_line(error: BaseException) -> str:
-    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:  # Its words may quote a token.
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:  # PyYAML's text may quote a token.
         return f"line {error.problem_mark.line + 1} is not YAML"
     return Secrets().hide(next(iter(str(error).splitlines()), type(error).__name__))

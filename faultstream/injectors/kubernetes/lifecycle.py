@@ -112,7 +112,7 @@ class ResourceLifecycle:
         try:
             await self._cluster.create(self._kind, self._namespace, self._manifest)
         except ClusterError as error:
-            if not error.passing:
+            if not error.transient:
                 self._may_exist = earlier
             if not (earlier and error.status == 409):
                 raise
@@ -180,8 +180,8 @@ class ResourceLifecycle:
     async def _retry(self, request: Callable[[], Awaitable[T]]) -> T:
         """Repeat a request while its failures are transient. The caller limits the time."""
 
-        def passing(error: BaseException) -> bool:
-            if isinstance(error, ClusterError) and error.passing:
+        def transient(error: BaseException) -> bool:
+            if isinstance(error, ClusterError) and error.transient:
                 self._outage = error
                 return True
             return False
@@ -191,7 +191,7 @@ class ResourceLifecycle:
             self._outage = None
             return answer
 
-        return await AsyncRetrying(retry=retry_if_exception(passing), wait=wait_fixed(_RETRY_S))(ask)
+        return await AsyncRetrying(retry=retry_if_exception(transient), wait=wait_fixed(_RETRY_S))(ask)
 
     def _obstacle(self) -> str:
         """Say why the wait for the controller has not ended."""

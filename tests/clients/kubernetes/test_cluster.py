@@ -1,4 +1,6 @@
+import asyncio
 import contextlib
+import json
 import socket
 
 import pytest
@@ -6,7 +8,7 @@ from aiohttp import web
 
 from faultstream.clients.kubernetes.cluster import POD, Cluster, Kind
 from faultstream.errors import InputError
-from tests.producers.servers import serving
+from tests.producers.servers import hanging, replying, serving
 from tests.support.kubernetes import account_kubeconfig, derive_kubeconfig, make_namespace
 from tests.support.services import free_port
 
@@ -76,9 +78,71 @@ async def test_no_refusal_shows_the_token(tmp_path, token):
         return web.json_response({"message": f"what is {request.headers['Authorization']}?"}, status=400)
 
     async with serving(complain) as url:
-        (tmp_path / "config").write_text(
-            "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: c}}]\n"
-            f"clusters: [{{name: c, cluster: {{server: '{url}'}}}}]\n"
-            f"users: [{{name: c, user: {{token: {token}}}}}]\n"
-        )
-        assert "hunter2" not in await refusal(Cluster(f"{tmp_path}/config"))
+        assert "hunter2" not in await refusal(cluster_at(url, tmp_path, f"{{token: {token}}}"))
+
+
+def cluster_at(url, folder, user="{token: hunter2}", more=""):
+    (folder / "config").write_text(
+        "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: c}}]\n"
+        f"clusters: [{{name: c, cluster: {{server: '{url}', {more}}}}}]\n"
+        f"users: [{{name: c, user: {user}}}]\n"
+    )
+    return Cluster(f"{folder}/config")
+
+
+async def list_the_request(request):
+    return web.json_response({"items": [request.headers["Host"], request.headers.get("Authorization")]})
+
+
+async def test_a_redirect_is_not_followed(tmp_path):
+    async with (
+        serving(list_the_request) as other,
+        serving(replying(status=307, headers={"Location": other})) as url,
+    ):
+        assert "answered with HTTP 307" in await refusal(cluster_at(url, tmp_path))
+
+
+async def test_a_web_page_is_not_taken_for_an_api_server(tmp_path):
+    async with serving(replying("<html>")) as url:
+        assert "does not answer like an API server" in await refusal(cluster_at(url, tmp_path))
+
+
+async def test_a_plugins_token_is_renewed_once_it_has_expired(tmp_path):
+    status = {"token": "token-$$", "expirationTimestamp": "2000-01-01T00:00:00Z"}
+    version = "client.authentication.k8s.io/v1"
+    credential = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status})
+    (tmp_path / "plugin.sh").write_text(f"cat <<END\n{credential}\nEND\n")
+    user = f"{{exec: {{apiVersion: {version}, command: sh, args: [plugin.sh]}}}}"
+    async with serving(list_the_request) as url:
+        cluster = cluster_at(url, tmp_path, user)
+        first, second = [(await cluster.list(POD, "default"))[1] for _ in range(2)]
+    assert first.startswith("Bearer token-")
+    assert first != second
+
+
+async def test_the_kubeconfigs_proxy_is_used_unless_no_proxy_covers_the_server(tmp_path, monkeypatch):
+    address = f"127.0.0.1:{free_port()}"
+    async with serving(list_the_request) as proxy:
+        monkeypatch.setenv("no_proxy", "example.org")
+        cluster = cluster_at(f"http://{address}", tmp_path, more=f"proxy-url: '{proxy}'")
+        assert await cluster.list(POD, "default") == [address, "Bearer hunter2"]
+        monkeypatch.setenv("no_proxy", "127.0.0.0/8")
+        assert "Connection refused" in await refusal(Cluster(f"{tmp_path}/config"))
+
+
+async def test_closing_a_stream_hangs_up(tmp_path):
+    hung_up = asyncio.Event()
+
+    async def one_long_line(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        await response.write(b"x" * 5_000_000 + b"\n")
+        try:
+            await hanging(request)
+        finally:
+            hung_up.set()
+
+    async with serving(one_long_line) as url, asyncio.timeout(30):
+        async with contextlib.aclosing(cluster_at(url, tmp_path).lines("/log", {}, 60)) as lines:
+            assert len(await anext(lines)) == 5_000_000
+        await hung_up.wait()
