@@ -59,7 +59,7 @@ class Unavailable(Exception):
     """The server gave no usable reply. The message is the cause, and is safe to show."""
 
 
-class Unreachable(Unavailable):
+class ConnectionFailed(Unavailable):
     """No connection could be made, so the server never saw the request."""
 
 
@@ -275,17 +275,17 @@ class Endpoint:
         match error:
             case aiohttp.ClientConnectorCertificateError(certificate_error=cause):
                 reason = getattr(cause, "verify_message", "it is not valid").rstrip(".")
-                return Unreachable(
+                return ConnectionFailed(
                     f"its TLS certificate is not trusted: {reason}; give the CA file that signed it"
                 )
             case aiohttp.ClientSSLError():
-                return Unreachable(
+                return ConnectionFailed(
                     "the TLS handshake failed; check that it serves https and wants no client certificate"
                 )
             case aiohttp.ClientConnectorError() | aiohttp.ConnectionTimeoutError():
-                return Unreachable(f"cannot be reached: {connection_failure(error)}")
+                return ConnectionFailed(f"cannot be reached: {connection_failure(error)}")
             case ValueError():
-                return Unreachable("is not a valid URL")
+                return ConnectionFailed("is not a valid URL")
             case aiohttp.ClientResponseError():
                 return Unavailable("does not speak HTTP")
             case aiohttp.ClientPayloadError():
@@ -307,7 +307,7 @@ async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
         if len(body) > max_bytes:
             raise ReplyTooLarge(f"the reply is larger than {max_bytes / 2**20:g} MiB")
     if response.status == 400 and b"HTTP request" in body[:500] and b"HTTPS" in body[:500]:
-        raise Unreachable("serves TLS; begin the URL with https://")
+        raise ConnectionFailed("serves TLS; begin the URL with https://")
     return bytes(body)
 
 

@@ -135,7 +135,7 @@ class OpenAiCompatible:
             problem = "refused the key in" if self._key else "needs a key; set"
             raise Unusable(f"{problem} {KEY_VARIABLE} (HTTP {error.status})") from None
         except http.Unavailable as error:
-            failures = {http.Unreachable: ModelUnreachable, http.ReplyTooLarge: ModelError}
+            failures = {http.ConnectionFailed: ModelUnreachable, http.ReplyTooLarge: ModelError}
             raise failures.get(type(error), Transient)(str(error)) from None
 
     def _refusal(self, reply: http.Reply, sent: Json) -> ModelError:

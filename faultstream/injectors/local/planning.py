@@ -12,10 +12,16 @@ from faultstream.documents import read_text
 from faultstream.errors import InputError
 from faultstream.injectors import faults
 from faultstream.injectors.local import plans
-from faultstream.injectors.local.affinity import Pinning
 from faultstream.injectors.local.headroom import spare_mb
 from faultstream.injectors.local.process import Process
-from faultstream.injectors.local.tree import ProcessIdentity, Tree, identify_all, is_alive, is_stopped
+from faultstream.injectors.local.tree import (
+    Pinning,
+    ProcessIdentity,
+    Tree,
+    identify_all,
+    is_alive,
+    is_stopped,
+)
 
 ProcessFault = faults.Kill | faults.Pause | faults.Cpu | faults.Memory
 TrafficFault = faults.Latency | faults.Loss | faults.Partition | faults.HttpError

@@ -7,8 +7,7 @@ from msgspec import Struct
 
 from faultstream.durations import format_duration
 from faultstream.injectors.base import PreparedFault
-from faultstream.injectors.local.affinity import Pinning
-from faultstream.injectors.local.tree import ProcessIdentity, Tree, find_all
+from faultstream.injectors.local.tree import Pinning, ProcessIdentity, Tree, find_all
 
 LANDING_S = 30.0
 """How long a signal or pressure may take to show its effect."""

@@ -1,4 +1,4 @@
-"""Identifying a process across time, and finding, stopping and resuming it with its descendants.
+"""Identifying a process across time, and finding, stopping, resuming and pinning it with its descendants.
 
 Faults act on the whole tree, because a server's master often only supervises while its workers serve.
 """
@@ -6,12 +6,15 @@ Faults act on the whole tree, because a server's master often only supervises wh
 import contextlib
 import os
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
 import psutil
 from msgspec import Struct
+
+_PINNING_PASSES = 2
+"""The second pass finds the threads and children that were created during the first."""
 
 
 class ProcessIdentity(Struct, frozen=True):
@@ -115,3 +118,44 @@ def is_stopped(process: psutil.Process) -> bool:
         return process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
     except psutil.NoSuchProcess:
         return False
+
+
+class Pinning(Struct, frozen=True):
+    """The core to pin a tree to, and the affinities to restore afterwards. Only Linux can pin."""
+
+    core: int
+    before: dict[int, list[int]]
+    """The earlier cores of each thread in the tree, by thread id. Affinity belongs to threads."""
+
+    @classmethod
+    def plan(cls, process: psutil.Process) -> Self | None:
+        before = dict(_affinities(*Tree([process]).members()))
+        # The last core, as the first tends to serve the interrupts.
+        return cls(max(before[process.pid]), before) if process.pid in before else None
+
+    def apply(self, tree: Tree) -> None:
+        for _ in range(_PINNING_PASSES):
+            for thread, _cores in _affinities(*tree.members()):
+                _set_affinity(thread, [self.core])
+
+    def restore(self, tree: Tree, main_thread: int) -> None:
+        """Threads and children created since the plan inherited the pin, and get the main thread's cores."""
+        for _ in range(_PINNING_PASSES):
+            for thread, cores in _affinities(*tree.members()):
+                if cores == [self.core]:
+                    _set_affinity(thread, self.before.get(thread, self.before[main_thread]))
+
+
+def _affinities(*processes: psutil.Process) -> Iterator[tuple[int, list[int]]]:
+    if sys.platform == "linux":
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                for thread in process.threads():
+                    with contextlib.suppress(ProcessLookupError):
+                        yield thread.id, sorted(os.sched_getaffinity(thread.id))
+
+
+def _set_affinity(thread: int, cores: list[int]) -> None:
+    if sys.platform == "linux":
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(thread, cores)
