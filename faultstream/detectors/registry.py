@@ -1,5 +1,6 @@
 """Detectors by name. A name may also set fields of the detector's `Tuning`, as in `ewma:alpha=0.5`."""
 
+from collections.abc import Iterable
 from importlib.util import find_spec
 
 from msgspec import structs
@@ -42,6 +43,14 @@ def canonical(name: str) -> str:
     if parameters:
         create(name)
     return ":".join([key, *map("=".join, sorted(parameters.items()))])
+
+
+def expand(written: Iterable[str]) -> tuple[str, ...]:
+    """Return each detector once. An item may be `all`, or several names with commas between them."""
+    names: list[str] = []
+    for name in (name.strip() for listed in written for name in listed.split(",")):
+        names += available() if name == "all" else (canonical(name),)
+    return tuple(dict.fromkeys(names))
 
 
 def create(name: str) -> Detector:

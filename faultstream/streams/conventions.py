@@ -10,8 +10,6 @@ from faultstream.producers.agent import confidence, tool_calls
 from faultstream.producers.load import series as load
 from faultstream.series import parse_series
 
-THROUGHPUT, ERROR_RATIO = load.THROUGHPUT, load.ERROR_RATIO
-
 _AGENT_METRICS = {source: source.metrics for source in (tool_calls.SOURCE, confidence.SOURCE)}
 BUILT_IN_METRICS = (*load.DECLARED, *tool_calls.SOURCE.metrics, *confidence.SOURCE.metrics)
 

@@ -37,7 +37,7 @@ def test_a_verdict_reads_whole(folder):
     for fault in stored["faults"]:
         assert fault.pop("paging") is None
     assert lost(as_json(run.verdict) | {"labels": run.labels}, stored) == []
-    assert (run.recorded is not None) == (folder / "recording").exists()
+    assert (run.recording is not None) == (folder / "recording").exists()
 
 
 @pytest.mark.parametrize("folder", RUNS, ids=name_of)

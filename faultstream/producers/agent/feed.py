@@ -1,4 +1,4 @@
-"""The producer of a live agent's frames. It is here as it joins an injector's engine to the meters."""
+"""The producer of a live agent's frames."""
 
 import time
 from collections import deque
@@ -7,18 +7,17 @@ from collections.abc import AsyncGenerator
 from faultstream.agent.engine import FaultEngine
 from faultstream.events import Frame, Source, SourceEvent
 from faultstream.producers.agent.frames import AgentFrames, AgentRecord, time_of
-from faultstream.producers.base import TickGrid, sleep_until
+from faultstream.producers.base import Producer, TickGrid, sleep_until
 
 
-class AgentFeed:
-    """The engine must be called from this event loop, as the proxy calls it."""
+class AgentFeed(Producer):
+    """Reports the calls or decisions that pass through a fault engine, which must run on this event loop.
 
-    def __init__(self, engine: FaultEngine, source: Source) -> None:
-        self._engine = engine
-        self.source = source
+    It has no `check`, because the agent may start after the run does.
+    """
 
-    async def check(self) -> None:
-        """The agent may start after the run does, so only the baseline can show that it is missing."""
+    engine: FaultEngine
+    source: Source
 
     async def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
         frames = AgentFrames(run, self.source, grid)
@@ -28,7 +27,7 @@ class AgentFeed:
             ended.extend(frames.before(time_of(record)))
             frames.add(record)
 
-        with self._engine.observed(on_finish=count, on_begin=count), self._engine.reporting_to(count):
+        with self.engine.observed(on_begin=count, on_finish=count, on_decision=count):
             while True:
                 await sleep_until(frames.tick)
                 ended.extend(frames.before(time.time()))
