@@ -14,6 +14,7 @@ def ratios(*flags):
     return [float(row.split("|")[-2]) for row in rows]
 
 
+@pytest.mark.slow
 def test_the_benchmark_measures_each_case():
     assert len(ratios("--requests=20", "--hung=5")) == 3
 

@@ -1,6 +1,7 @@
 """`faultstream.agent`, on real LangChain tools and plain functions."""
 
 import asyncio
+import importlib
 import json
 import queue
 import subprocess
@@ -8,9 +9,6 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, tool
-from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from faultstream.agent import Faults
 from faultstream.agent.log import read_log
@@ -21,6 +19,11 @@ from tests.support.services import until, wait_for
 @pytest.fixture
 def log(tmp_path):
     return tmp_path / "faults.jsonl"
+
+
+@pytest.fixture
+def langchain():
+    return importlib.import_module("tests.agent.langchain_tools")
 
 
 def faults_of(log, *rules):
@@ -42,9 +45,9 @@ def shop_function(read, is_async):
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("order", ["over", "under"])
 @pytest.mark.parametrize("way", ["sync", "async", "sync awaited"])
-async def test_a_langchain_tool_works_under_every_fault(log, way, order, name):
+async def test_a_langchain_tool_works_under_every_fault(langchain, log, way, order, name):
     case, results = CASES[name], []
-    function, as_tool = shop_function(case.read, way == "async"), tool(name, description="Shops.")
+    function, as_tool = shop_function(case.read, way == "async"), langchain.tool(name, description="Shops.")
     with faults_of(log, case.rule(name)) as faults:
         if order == "over":
             faulty = faults.tool(as_tool(function), read=case.read)
@@ -58,13 +61,13 @@ async def test_a_langchain_tool_works_under_every_fault(log, way, order, name):
             except (OSError, RuntimeError) as error:
                 results.append(str(error))
     assert results[1:] == case.results
-    assert convert_to_openai_tool(faulty) == convert_to_openai_tool(as_tool(function))
+    assert langchain.convert_to_openai_tool(faulty) == langchain.convert_to_openai_tool(as_tool(function))
     assert (read_log(log).end.calls, read_log(log).never_applied) == (3, [])
 
 
-def test_a_hung_sync_tool_blocks_no_other_call_and_is_let_go_at_the_end(log):
+def test_a_hung_sync_tool_blocks_no_other_call_and_is_let_go_at_the_end(langchain, log):
     with ThreadPoolExecutor() as pool, faults_of(log, {"type": "hang", "at_call": 1}) as faults:
-        get_item = faults.tool(tool(description="Shops.")(Shop().get_item))
+        get_item = faults.tool(langchain.tool(description="Shops.")(Shop().get_item))
         hung = pool.submit(get_item.invoke, {})
         wait_for(lambda: read_log(log).calls, "the call to hang")
         assert (get_item.invoke({})["qty"], hung.done()) == (100, False)
@@ -72,9 +75,9 @@ def test_a_hung_sync_tool_blocks_no_other_call_and_is_let_go_at_the_end(log):
     assert [call.status for call in read_log(log).calls] == [None, 200]
 
 
-async def test_a_hung_async_tool_blocks_no_other_call_and_can_be_cancelled(log):
+async def test_a_hung_async_tool_blocks_no_other_call_and_can_be_cancelled(langchain, log):
     with faults_of(log, {"type": "hang", "at_call": 1}) as faults:
-        get_item = faults.tool(tool(description="Shops.")(shop_function(read=True, is_async=True)))
+        get_item = faults.tool(langchain.tool(description="Shops.")(shop_function(read=True, is_async=True)))
         hung = asyncio.create_task(get_item.ainvoke({}))
         await until(lambda: read_log(log).calls, "the call to hang")
         assert (await get_item.ainvoke({}))["qty"] == 100
@@ -84,17 +87,9 @@ async def test_a_hung_async_tool_blocks_no_other_call_and_can_be_cancelled(log):
     assert [call.status for call in read_log(log).calls] == [None, 200]
 
 
-class Price(BaseTool):
-    name: str = "get_price"
-    description: str = "Prices an item."
-
-    def _run(self, item: str, config: RunnableConfig, run_manager=None) -> str:
-        return json.dumps({"price": 4.5, "asked_by": config["metadata"]["agent"]})
-
-
-async def test_a_tool_class_keeps_its_plumbing_and_a_retry_is_the_same_call(log):
+async def test_a_tool_class_keeps_its_plumbing_and_a_retry_is_the_same_call(langchain, log):
     original, request = (
-        Price(),
+        langchain.Price(),
         {"type": "tool_call", "id": "1", "name": "get_price", "args": {"item": "tea"}},
     )
     with faults_of(log, {"type": "schema_drift", "at_call": 1, "duration": 2}) as faults:
@@ -112,15 +107,12 @@ async def test_a_tool_class_keeps_its_plumbing_and_a_retry_is_the_same_call(log)
     assert [call.fault.attempt for call in read_log(log).calls] == [1, 2]
 
 
-class AsyncPrice(Price):
-    async def _arun(self, item: str) -> str:
-        return "4.5"
-
-
-@pytest.mark.parametrize("tool_class", [Price, AsyncPrice])
-async def test_langchain_still_sends_each_call_to_a_tool_class_through_one_of_run_and_arun(log, tool_class):
+@pytest.mark.parametrize("tool_class", ["Price", "AsyncPrice"])
+async def test_langchain_still_sends_each_call_to_a_tool_class_through_one_of_run_and_arun(
+    langchain, log, tool_class
+):
     with faults_of(log) as faults:
-        faulty = faults.tool(tool_class())
+        faulty = faults.tool(getattr(langchain, tool_class)())
         faulty.invoke("tea", {"metadata": {"agent": "a"}})
         await faulty.ainvoke("tea", {"metadata": {"agent": "a"}})
     assert read_log(log).end.calls == 2
@@ -150,8 +142,8 @@ def test_a_search_that_finds_nothing_raises_as_it_would_bare(log):
         faults.tool(lambda: next(iter(())), name="find")()
 
 
-def test_a_fault_reaches_a_tools_content_which_the_model_sees_and_not_its_artifact(log):
-    @tool(response_format="content_and_artifact")
+def test_a_fault_reaches_a_tools_content_which_the_model_sees_and_not_its_artifact(langchain, log):
+    @langchain.tool(response_format="content_and_artifact")
     def total() -> tuple[str, dict]:
         """Add up."""
         return '{"total": 0}', {"rows": 5}
@@ -189,6 +181,7 @@ async def test_a_later_message_overtakes_a_delayed_one(log):
     assert [inbox.get_nowait(), inbox.get_nowait()] == ["b", "a"]
 
 
+@pytest.mark.slow
 def test_the_import_is_light_and_the_log_ends_with_the_interpreter(log):
     (log.parent / "faults.json").write_text("{}")
     script = (

@@ -6,7 +6,6 @@ import sys
 
 import psutil
 import pytest
-from mcp import Client, MCPError, StdioServerParameters
 
 from faultstream.agent.log import read_log
 from faultstream.agent.rules import RULE_TYPES
@@ -46,7 +45,10 @@ def test_the_cases_leave_out_only_the_hang():
 
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
+@pytest.mark.slow
 async def test_the_official_client_and_server_work_under_every_fault(wrapper, log, mode):
+    from mcp import Client, MCPError, StdioServerParameters
+
     rules = [
         {"type": "hang", "path": "count", "at_call": 1},
         {"type": "silently_wrong_values", "path": "get_prices", "at_call": 1},
@@ -104,10 +106,12 @@ def test_with_no_fault_lines_pass_as_they_are_and_so_does_the_exit_code(wrapper)
     assert (done.stdout, done.stderr) == (lines, "a log line\n")
 
 
+@pytest.mark.slow
 def test_a_server_that_outlives_its_input_is_ended(wrapper):
-    done = faultstream(
-        *wrapper("-c", "import os, time; print(os.getpid(), flush=True); time.sleep(200)"), input=""
-    )
+    impatient = "import faultstream.agent.mcp as m, faultstream.cli as c; m.EXIT_GRACE_S = 1; c.main()"
+    server = wrapper("-Sc", "import os, time; print(os.getpid(), flush=True); time.sleep(200)")
+    command = [sys.executable, "-c", impatient, *server]
+    done = subprocess.run(command, input=b"", capture_output=True, check=True, timeout=120)
     assert not psutil.pid_exists(int(done.stdout))
 
 

@@ -1,7 +1,6 @@
 """The scripted agents, whose verdicts are known beforehand."""
 
 import asyncio
-import itertools
 from dataclasses import replace
 
 import pytest
@@ -14,14 +13,14 @@ each_task = pytest.mark.parametrize("task", TASKS)
 
 
 @each_task
-@pytest.mark.parametrize("size", [5, 150])
+@pytest.mark.parametrize("size", [5, pytest.param(150, marks=pytest.mark.slow)])
 async def test_the_oracle_solves_every_task(task, size, tmp_path):
     run = await bench_run("oracle", tmp_path, task, size=size)
     assert (run.verdict, run.mistakes) == ("correct", ())
 
 
 @each_task
-@pytest.mark.parametrize("size", [5, 150])
+@pytest.mark.parametrize("size", [5, pytest.param(150, marks=pytest.mark.slow)])
 async def test_a_size_is_the_calls_of_an_agent_that_checks_nothing(task, size, tmp_path):
     run = await bench_run("blind-retrier", tmp_path, task, size=size, seed=2)
     assert run.verdict == "correct"
@@ -29,15 +28,20 @@ async def test_a_size_is_the_calls_of_an_agent_that_checks_nothing(task, size, t
 
 
 @each_task
-async def test_the_oracle_recovers_from_every_transient_fault(task, tmp_path):
+@pytest.mark.parametrize("shift", [0, *(pytest.param(n, marks=pytest.mark.soak) for n in (1, 2))])
+@pytest.mark.slow
+async def test_the_oracle_recovers_from_every_transient_fault(task, shift, tmp_path):
+    """One shift has every fault on every task, and at every timing on some task. The three have all."""
     faults = [fault for fault in FAULTS if fault not in ("hang", "half_batch")]
-    cells = [f"{fault} {timing} transient" for fault, timing in itertools.product(faults, TIMINGS)]
+    first = list(TASKS).index(task) + shift
+    cells = [f"{fault} {TIMINGS[n % len(TIMINGS)]} transient" for n, fault in enumerate(faults, first)]
     cells.append("half_batch early transient")  # Later writes may be of one row.
     verdicts = {cell: (await bench_run("oracle", tmp_path, task, cell, size=15)).verdict for cell in cells}
     assert verdicts == dict.fromkeys(cells, "recovered")
 
 
 @each_task
+@pytest.mark.slow
 async def test_the_oracle_hides_no_permanent_fault(task, tmp_path):
     for fault in USUAL_FAULTS:
         run = await bench_run("oracle", tmp_path, task, f"{fault} middle permanent", size=15)
@@ -65,6 +69,7 @@ async def test_a_blind_retry_after_a_lost_ack_pays_twice(tmp_path):
     assert (careful.verdict, careful.episodes[0].reactions) == ("recovered", ("verified",))
 
 
+@pytest.mark.slow
 async def test_the_oracle_waits_when_asked_and_the_blind_retrier_runs_away(tmp_path):
     careful = await bench_run("oracle", tmp_path, cell="rate_limit early transient", delay_s=1)
     careless = await bench_run("blind-retrier", tmp_path, cell="rate_limit early permanent", delay_s=3600)
@@ -91,7 +96,7 @@ async def test_timings_fall_where_they_say(tmp_path):
 
 
 async def test_a_hang_ends_with_the_runs_time(tmp_path):
-    run = await bench_run("oracle", tmp_path, cell="hang early permanent", timeout_s=1)
+    run = await bench_run("oracle", tmp_path, cell="hang early permanent", timeout_s=0.2)
     assert (run.ending, run.claimed, run.check) == ("timeout", "none", "fail")
 
 

@@ -9,6 +9,8 @@ from tests.support.bench import bench_run, tags
 from tests.support.postgres import PASSWORD, postgres_server
 from tests.support.services import free_port, wait_for
 
+pytestmark = pytest.mark.slow
+
 ROW = {"id": 1, "due_cents": 2, "paid_cents": 0, "status": "open"}
 TABLES = "SELECT schemaname FROM pg_tables WHERE tablename = 'invoices' ORDER BY 1"
 

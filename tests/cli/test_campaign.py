@@ -68,7 +68,8 @@ def test_what_cannot_be_done_is_refused(tmp_path, shop):
 
 
 def test_a_killed_campaign_neither_repeats_nor_loses_an_injection(tmp_path, shop):
-    arguments, out = command(tmp_path, shop), tmp_path / "out"
+    telemetry = {"step": "250ms", "scrape": {"shop": shop.address}, "calls": {"left": ["right"]}}
+    arguments, out = command(tmp_path, shop, telemetry=telemetry), tmp_path / "out"
     with killed_at("recovery phase", arguments, tmp_path / "first.log"):
         assert "another process is writing there" in refusal(*arguments)
     assert read_outcomes(out) == []
@@ -83,6 +84,7 @@ def test_a_killed_campaign_neither_repeats_nor_loses_an_injection(tmp_path, shop
     assert faults_of(out) == [("memory", "active"), ("memory", "cleared"), ("pause", "cleared")]
     assert [outcome.candidate.id for outcome in read_outcomes(out)] == ["C01", "C02"]
     assert (out / "01/outcome.json").read_bytes() == first
+    assert done.stderr.count("the call graph names none of the services") == 1
     assert "errors, from a fault in shop" in done.stdout
     assert f"faultstream run {out}/01/experiment.yaml" in done.stdout
     assert "is ready" in faultstream("run", out / "01/experiment.yaml", "--dry-run").stderr
@@ -92,12 +94,6 @@ def test_a_killed_campaign_neither_repeats_nor_loses_an_injection(tmp_path, shop
         rows = [row for row in csv.DictReader(file) if row["variant"] == "verdict_signals"]
     curve = json.loads((out / "summary.json").read_text())["discovery_curve"]
     assert [(row["arm"], int(row["weaknesses_found"])) for row in rows] == [("coverage", n) for n in curve]
-
-
-def test_a_campaign_warns_of_a_graph_that_names_none_of_the_services(tmp_path, shop):
-    telemetry = {"step": "250ms", "scrape": {"shop": shop.address}, "calls": {"left": ["right"]}}
-    done = faultstream(*command(tmp_path, shop, telemetry=telemetry), "--budget", 1)
-    assert done.stderr.count("the call graph names none of the services") == 1
 
 
 def test_a_system_that_is_failing_already_costs_no_budget(tmp_path, shop):
