@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -35,7 +35,9 @@ async def all_of(jobs: Iterable[Awaitable[T]]) -> list[T]:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def in_order(job: Callable[[T], Awaitable[R]], items: Iterable[T], at_once: int) -> AsyncIterator[R]:
+async def in_order(
+    job: Callable[[T], Awaitable[R]], items: Iterable[T], at_once: int
+) -> AsyncGenerator[R, None]:
     """Yield the job's result for each item, working ahead on a few. Items are drawn only as needed."""
     running: deque[asyncio.Future[R]] = deque()
     try:

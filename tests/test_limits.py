@@ -16,9 +16,10 @@ from faultstream.cli.worker import worker
 from faultstream.codec import DecodeError, decode, encode
 from faultstream.errors import InputError
 from faultstream.events import Frame
+from faultstream.offline.inspect import summarize
 from faultstream.offline.readers import jaeger
-from faultstream.offline.readers.summary import summarize
 from faultstream.offline.study.archive import places
+from faultstream.offline.study.archive.as_recordings import all_readers
 from faultstream.producers.base import MAX_NAME
 from faultstream.producers.prometheus import api, producer
 from faultstream.producers.prometheus.queries import Query, load_queries
@@ -69,20 +70,20 @@ def test_yaml(tmp_path, text, message):
 def test_files(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=message):
-        summarize(tmp_path / name)
+        summarize(tmp_path / name, all_readers())
 
 
 def test_a_recordings_line(tmp_path):
     (tmp_path / "manifest.json").write_bytes((ROOT / "tests/formats/v1/recording/manifest.json").read_bytes())
     (tmp_path / "events-000001.jsonl.zst").write_bytes(zstandard.compress(b" " * 17 * 2**20))
     with pytest.raises(InputError, match="has a line of more than 16,777,216 bytes"):
-        summarize(tmp_path)
+        summarize(tmp_path, all_readers())
 
 
 def test_a_manifests_nesting(tmp_path):
     (tmp_path / "manifest.json").write_text(NESTED)
     with pytest.raises(InputError, match=tmp_path.name):
-        summarize(tmp_path)
+        summarize(tmp_path, all_readers())
 
 
 def test_a_zip_in_a_zip(tmp_path, monkeypatch):

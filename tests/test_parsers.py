@@ -18,7 +18,7 @@ from faultstream.offline.readers.call_graph import read_call_graph
 from faultstream.offline.readers.dataset import Fault
 from faultstream.offline.readers.metrics_csv import read_metrics_csv
 from faultstream.offline.readers.prometheus import read_prometheus
-from faultstream.offline.readers.side_files import read_faults, read_stated
+from faultstream.offline.readers.side_files import read_faults, read_metadata
 from faultstream.offline.readers.times import TimeReader
 from faultstream.producers.load.wrk.job_log import Attempt, LogReader
 from faultstream.producers.prometheus.queries import load_queries
@@ -43,7 +43,7 @@ SAMPLES = {
     "faults.csv": (lambda path: read_faults(path, []), "start,end,target\n1700000000,2023-11-15,carts\n"),
     "calls.csv": (lambda path: read_call_graph(path, []), "caller,callee\nweb,db\n"),
     "jaeger.json": (lambda path: read_call_graph(path, []), '{"data": [{"parent": "web", "child": "db"}]}'),
-    "recording.json": (lambda path: read_stated(path, []), '{"step_s": 15, "baseline_until": 1700000600}'),
+    "recording.json": (lambda path: read_metadata(path, []), '{"step_s": 15, "baseline_until": 1700000600}'),
     "answer.json": (read_prometheus, '[{"metric": {"a": "b"}, "values": [[10, "1"], [25, "2"], [40, "3"]]}]'),
 }
 

@@ -1,8 +1,8 @@
-"""`faultstream inspect`: what was understood from an input."""
+"""`faultstream inspect`: prints what was understood from an input file, as a table or as JSON."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,22 +12,13 @@ import click
 from faultstream.durations import format_duration
 
 if TYPE_CHECKING:
+    from faultstream.offline.inspect import InspectResult, MetricsSummary
     from faultstream.offline.readers.dataset import Fault
-    from faultstream.offline.readers.summary import InspectResult, MetricsSummary
     from faultstream.producers.load.wrk.report import WrkReport
 
 _Rows = Iterator[tuple[str, str]]
 
-_SHOWN = 50
-_KINDS = {
-    "folder": "recording folder",
-    "rcaeval": "RCAEval case",
-    "csv": "CSV file",
-    "prometheus": "answer from Prometheus",
-    "live": "recording of a live run",
-    "study": "run of the study's archive",
-    "agent": "log of an agent's calls",
-}
+_MAX_LISTED = 50
 
 
 @click.command()
@@ -42,16 +33,19 @@ def inspect(file: Path, as_json: bool) -> None:
     import msgspec
 
     from faultstream.cli.terminal import plain_json
-    from faultstream.offline.readers.summary import summarize
+    from faultstream.offline.inspect import summarize
+    from faultstream.offline.study.archive.as_recordings import all_readers
 
-    understood = summarize(file)
+    readers = all_readers()
+    summary = summarize(file, readers)
     if as_json:
-        click.echo(plain_json(msgspec.json.format(msgspec.json.encode(understood))))
+        click.echo(plain_json(msgspec.json.format(msgspec.json.encode(summary))))
     else:
-        _print(understood if isinstance(understood, list) else [understood])
+        descriptions = {reader.kind: reader.description for reader in readers}
+        _print(summary if isinstance(summary, list) else [summary], descriptions)
 
 
-def _print(items: Sequence[InspectResult]) -> None:
+def _print(items: Sequence[InspectResult], descriptions: Mapping[str, str]) -> None:
     from rich.table import Table
 
     from faultstream.cli.terminal import out, plain
@@ -62,16 +56,17 @@ def _print(items: Sequence[InspectResult]) -> None:
     for item in items:
         if table.row_count:
             table.add_row()
-        for label, text in _rows(item):
+        for label, text in _rows(item, descriptions):
             table.add_row(label, plain(text))
     out.print(table)
 
 
-def _rows(item: InspectResult) -> _Rows:
-    from faultstream.offline.readers.summary import CallsSummary, FaultsSummary, MetricsSummary
+def _rows(item: InspectResult, descriptions: Mapping[str, str]) -> _Rows:
+    from faultstream.offline.inspect import CallsSummary, FaultsSummary, MetricsSummary
 
     match item:
         case MetricsSummary():
+            yield "name", f"{item.name} ({descriptions[item.kind]})"
             yield from _metrics_rows(item)
         case FaultsSummary():
             yield from _fault_rows(item.faults)
@@ -85,16 +80,15 @@ def _rows(item: InspectResult) -> _Rows:
 
 
 def _metrics_rows(summary: MetricsSummary) -> _Rows:
-    yield "name", f"{summary.name} ({_KINDS[summary.kind]})"
     yield "series", f"{summary.series:,}"
     yield "samples", f"{summary.samples:,}"
-    yield "start", _moment(summary.start)
-    yield "end", f"{_moment(summary.end)}, after {format_duration(summary.end - summary.start)}"
+    yield "start", _utc(summary.start)
+    yield "end", f"{_utc(summary.end)}, after {format_duration(summary.end - summary.start)}"
     yield "step", format_duration(summary.step_s)
     if summary.baseline_until is not None:
-        yield "baseline", f"until {_moment(summary.baseline_until)}"
+        yield "baseline", f"until {_utc(summary.baseline_until)}"
     unnamed = 'none; to get suspects, name series like cpu{service="carts"}'
-    yield "services", ", ".join(_first(summary.services)) or unnamed
+    yield "services", ", ".join(_shortened(summary.services)) or unnamed
     if summary.calls:
         yield "calls", f"{len(summary.calls):,}"
     yield from _fault_rows(summary.faults)
@@ -102,8 +96,7 @@ def _metrics_rows(summary: MetricsSummary) -> _Rows:
 
 def _fault_rows(faults: Sequence[Fault]) -> _Rows:
     lines = [
-        f"{_moment(fault.start)}  {fault.kind} on {fault.target} "
-        f"for {format_duration(fault.end - fault.start)}"
+        f"{_utc(fault.start)}  {fault.kind} on {fault.target} for {format_duration(fault.end - fault.start)}"
         for fault in faults
     ]
     return _listed("faults", lines)
@@ -122,13 +115,17 @@ def _wrk_rows(report: WrkReport) -> _Rows:
 
 
 def _listed(label: str, lines: Sequence[str]) -> _Rows:
-    for index, line in enumerate(_first(lines) or ["none"]):
+    for index, line in enumerate(_shortened(lines) or ["none"]):
         yield "" if index else label, line
 
 
-def _first(items: Sequence[str]) -> Sequence[str]:
-    return items if len(items) <= _SHOWN else [*items[:_SHOWN], f"and {len(items) - _SHOWN:,} more"]
+def _shortened(items: Sequence[str]) -> Sequence[str]:
+    return (
+        items
+        if len(items) <= _MAX_LISTED
+        else [*items[:_MAX_LISTED], f"and {len(items) - _MAX_LISTED:,} more"]
+    )
 
 
-def _moment(time: float) -> str:
+def _utc(time: float) -> str:
     return f"{datetime.fromtimestamp(0, UTC) + timedelta(seconds=time):%Y-%m-%d %H:%M:%S} UTC"

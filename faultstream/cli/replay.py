@@ -1,4 +1,4 @@
-"""`faultstream replay`."""
+"""`faultstream replay`: its flags, its printing and its exit code."""
 
 from __future__ import annotations
 
@@ -9,13 +9,10 @@ import click
 
 from faultstream.cli.options import FOLDER, kafka_options, option, scoring_options
 from faultstream.cli.upload import upload_option, uploaded
-from faultstream.errors import InputError
 from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:
-    from faultstream.offline.readers.search import RecordingRef
     from faultstream.runs.playback import Overrides
-    from faultstream.runs.results import RunResult, Unscored
     from faultstream.runs.upload import Destination
 
 
@@ -40,48 +37,28 @@ def replay(
     import asyncio
 
     from faultstream.cli import tables
-    from faultstream.cli.terminal import print_report_path
-    from faultstream.offline.readers.search import find_recordings
-    from faultstream.offline.replay import make_room
-    from faultstream.reports.summary import write_summary
-    from faultstream.runs.out_folder import claim_out
-
-    recordings = find_recordings(paths)
-    with claim_out(out, "a live run") as claim:
-        make_room(claim, recordings)
-        results, unscored = asyncio.run(_replay(recordings, out, overrides, broker))
-        if not results:
-            return 2
-        with uploaded(destination, out, "replay", [out / result.name for result in results]) as sending:
-            tables.print_summary(write_summary(out, results, unscored))
-            print_report_path(out)
-    return sending.exit_code(2 if unscored else 0 if all(result.is_whole for result in results) else 3)
-
-
-async def _replay(
-    recordings: list[RecordingRef], out: Path, overrides: Overrides, broker: Broker | None
-) -> tuple[list[RunResult], list[Unscored]]:
     from faultstream.cli.logs import print_error
     from faultstream.cli.progress import progress_bars
-    from faultstream.cli.terminal import err, plain
-    from faultstream.offline.replay import replay_all
-    from faultstream.redaction import Secrets, secrets_in_environment
-    from faultstream.runs.results import Unscored
-    from faultstream.streams.runners import open_runner
+    from faultstream.cli.terminal import err, plain, print_report_path
+    from faultstream.offline.replay import replay
+    from faultstream.offline.study.archive.as_recordings import all_readers
 
-    results, unscored, done = [], [], 0
-    async with open_runner(broker) as runner:
-        with progress_bars() as show:
-            show("Replaying", done, len(recordings))
-            async for replayed in replay_all(recordings, out, overrides, runner):
-                for note in replayed.notes:
-                    err.print(plain(f"{replayed.found.name}: {note}", "dim"), soft_wrap=True)
-                if isinstance(replayed.result, InputError):
-                    print_error(str(replayed.result))
-                    reason = Secrets(secrets_in_environment()).hide(str(replayed.result))
-                    unscored.append(Unscored(replayed.found.name, reason))
-                else:
-                    results.append(replayed.result)
-                done += 1
-                show("Replaying", done, len(recordings))
-    return results, unscored
+    with progress_bars() as show:
+        done = asyncio.run(
+            replay(
+                paths,
+                out,
+                readers=all_readers(),
+                overrides=overrides,
+                broker=broker,
+                on_progress=lambda done, total: show("Replaying", done, total),
+                on_note=lambda name, note: err.print(plain(f"{name}: {note}", "dim"), soft_wrap=True),
+                on_unscored=lambda unscored: print_error(unscored.reason),
+            )
+        )
+    if done.summary is None:
+        return 2
+    with uploaded(destination, out, "replay", [out / result.name for result in done.results]) as sending:
+        tables.print_summary(done.summary)
+        print_report_path(out)
+    return sending.exit_code(2 if done.unscored else 0 if all(each.is_whole for each in done.results) else 3)

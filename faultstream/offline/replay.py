@@ -1,53 +1,87 @@
-"""Recordings, published as the events of a fresh run and taken through the same streams as a live one."""
+"""A replay: recordings are found, scored by the same streams as a live run, and summarized in one folder."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
+import contextlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from msgspec import structs
-
 from faultstream.claim import Claim
 from faultstream.errors import InputError
-from faultstream.events import (
-    FaultEvent,
-    Frame,
-    Progress,
-    RunStarted,
-    Settings,
-    Source,
-    SourceEvent,
-)
-from faultstream.offline.readers.agent_log import AgentLog
-from faultstream.offline.readers.dataset import Dataset
-from faultstream.offline.readers.search import RecordingRef, read_dataset
-from faultstream.runs.out_folder import latest_results, refuse_measurements, under
+from faultstream.offline.readers.base import Reader, RecordingRef
+from faultstream.offline.readers.search import find_recordings
+from faultstream.redaction import Secrets, secrets_in_environment
+from faultstream.reports.summary import write_summary
+from faultstream.runs.evaluation import Summary
+from faultstream.runs.out_folder import claim_out, latest_results, refuse_measurements, under
 from faultstream.runs.own_files import REPORTS, RESULTS
-from faultstream.runs.playback import Overrides, Playable, from_recording, play
-from faultstream.runs.recording import Recording
-from faultstream.runs.results import RunResult
-from faultstream.streams.runner import Runner, new_run_id
+from faultstream.runs.playback import Overrides, Playable, play
+from faultstream.runs.results import RunResult, Unscored
+from faultstream.streams.kafka.broker import Broker
+from faultstream.streams.runner import Runner
+from faultstream.streams.runners import open_runner
 from faultstream.streams.stages.scoring import cause_of
+from faultstream.tasks import in_order
 
 _RUNS_AT_ONCE = 3  # Enough for one run's fit, or its trip through the broker, to overlap another's reading.
-_METRICS, _FAULTS = Source("metrics", "metrics"), Source("faults", "faults")
 
 
 @dataclass(frozen=True)
-class Replayed:
-    found: RecordingRef
-    result: RunResult | InputError
-    notes: tuple[str, ...] = ()
+class ReplayResult:
+    """What a replay wrote. Each result's files are in the folder `out / result.name`."""
+
+    results: list[RunResult]
+    unscored: list[Unscored]
+    """The recordings that could not be read or replayed, each with the reason."""
+    summary: Summary | None
+    """None if no recording was scored, in which case no report was written."""
 
 
-def make_room(claim: Claim, recordings: Sequence[RecordingRef]) -> None:
-    """Set aside the results that a replay takes the place of. Those of other recordings stay."""
-    names = [*REPORTS, *(name for found in recordings for name in under(found.name, RESULTS))]
+async def replay(
+    paths: Sequence[Path],
+    out: Path,
+    *,
+    readers: Sequence[Reader],
+    overrides: Overrides,
+    broker: Broker | None = None,
+    on_progress: Callable[[int, int], object] = lambda done, total: None,
+    on_note: Callable[[str, str], object] = lambda recording, note: None,
+    on_unscored: Callable[[Unscored], object] = lambda unscored: None,
+) -> ReplayResult:
+    """Replay every recording at or under `paths`, and write the results and reports to `out`.
+
+    Raises `InputError` if a path holds no recording or `out` cannot be used. A recording that fails later
+    is listed as unscored, and does not stop the others. The callbacks are called in the recordings' order.
+    """
+    recordings = find_recordings(paths, readers)
+    results: list[RunResult] = []
+    unscored: list[Unscored] = []
+    with claim_out(out, "a live run") as claim:
+        _set_aside_earlier_results(claim, recordings)
+        async with open_runner(broker) as runner:
+            on_progress(0, len(recordings))
+            outcomes = in_order(lambda each: _score(each, out, overrides, runner), recordings, _RUNS_AT_ONCE)
+            async with contextlib.aclosing(outcomes):
+                async for outcome, notes in outcomes:
+                    for note in notes:
+                        on_note(outcome.name, note)
+                    if isinstance(outcome, Unscored):
+                        unscored.append(outcome)
+                        on_unscored(outcome)
+                    else:
+                        results.append(outcome)
+                    on_progress(len(results) + len(unscored), len(recordings))
+        return ReplayResult(results, unscored, write_summary(out, results, unscored) if results else None)
+
+
+def _set_aside_earlier_results(claim: Claim, recordings: Sequence[RecordingRef]) -> None:
+    """Move away the results that this replay replaces. Those of other recordings stay."""
+    names = [*REPORTS, *(name for each in recordings for name in under(each.name, RESULTS))]
     claim.require(names)
-    for found in recordings:
-        refuse_measurements(replace(claim, path=claim.path / found.name))
+    for recording in recordings:
+        refuse_measurements(replace(claim, path=claim.path / recording.name))
     earlier = [*latest_results(claim), *claim.ours(names)]
-    inputs = {found.path.resolve() for found in recordings}
+    inputs = {recording.path.resolve() for recording in recordings}
     for file in earlier:
         read = file.parent if file.match("recording/*") else file
         if read.resolve() in inputs:
@@ -57,76 +91,19 @@ def make_room(claim: Claim, recordings: Sequence[RecordingRef]) -> None:
     claim.set_aside(earlier)
 
 
-async def replay_all(
-    recordings: Sequence[RecordingRef], out: Path, overrides: Overrides, runner: Runner
-) -> AsyncIterator[Replayed]:
-    """Yield each recording's result in order. One that cannot be read does not stop the others."""
-    slots = asyncio.Semaphore(_RUNS_AT_ONCE)
-
-    async def replay(found: RecordingRef) -> Replayed:
-        async with slots:
-            try:
-                playable = await asyncio.to_thread(open_found, found, overrides.hop_s or overrides.window_s)
-                return Replayed(
-                    found, await play(playable, out / found.name, overrides, runner), playable.notes
-                )
-            except InputError as error:
-                return Replayed(found, error)
-            except Exception as error:  # A defect that one recording meets must not cost the others' results.
-                return Replayed(found, InputError(f"{found.path}: cannot be replayed: {cause_of(error)}"))
-
-    tasks = [asyncio.create_task(replay(found)) for found in recordings]
+async def _score(
+    recording: RecordingRef, out: Path, overrides: Overrides, runner: Runner
+) -> tuple[RunResult | Unscored, tuple[str, ...]]:
+    """Return one recording's outcome, and its reader's notes."""
     try:
-        for task in tasks:
-            yield await task
-    finally:
-        for task in tasks:
-            task.cancel()
+        playable = await asyncio.to_thread(recording.open, overrides.hop_s or overrides.window_s)
+        return await play(playable, out / recording.name, overrides, runner), playable.notes
+    except InputError as error:
+        reason = str(error)
+    except Exception as error:  # A defect that one recording meets must not cost the others' results.
+        reason = f"{recording.path}: cannot be replayed: {cause_of(error)}"
+    return Unscored(recording.name, Secrets(secrets_in_environment()).hide(reason)), ()
 
 
-def from_dataset(dataset: Dataset, name: str) -> Playable:
-    start, end = float(dataset.times[0]), float(dataset.times[-1])
-    quiet_until = dataset.faults[0].start if dataset.faults else end
-    baseline_until = (start + quiet_until) / 2 if dataset.baseline_until is None else dataset.baseline_until
-    started = RunStarted(
-        run=new_run_id(name),
-        name=name,
-        start=start,
-        step_s=dataset.step_s,
-        sources=(_METRICS, _FAULTS),
-        settings=Settings(baseline_until=baseline_until, calls=dataset.calls),
-    )
-    return Playable(started, lambda: _dataset_events(dataset, started.run), dataset.notes)
-
-
-def open_found(found: RecordingRef, step_s: float | None = None) -> Playable:
-    """The step is for an agent's log, which has none of its own."""
-    if found.read:
-        playable = found.read()
-        started = structs.replace(playable.started, name=found.name)
-        return replace(playable, started=started, notes=(*found.notes, *playable.notes))
-    if found.kind == "live":
-        return from_recording(Recording(found.path), found.name)
-    if found.kind == "agent":
-        calls = AgentLog(found.path, found.name, step_s)
-        return Playable(calls.started, calls.events, calls.notes)
-    return from_dataset(read_dataset(found), found.name)
-
-
-def _dataset_events(dataset: Dataset, run: str) -> Iterator[SourceEvent]:
-    width = len(str(len(dataset.faults)))
-    for number, fault in enumerate(dataset.faults, 1):
-        active = FaultEvent(
-            run=run,
-            source=_FAULTS.name,
-            fault=f"{number:0{width}d}",
-            state="active",
-            time=fault.start,
-            target=fault.target,
-            kind=fault.kind,
-        )
-        yield active
-        yield structs.replace(active, state="cleared", time=fault.end)
-    yield Progress(run=run, source=_FAULTS.name, time=float(dataset.times[-1]), done=True)
-    for time, values in zip(dataset.times.tolist(), dataset.values, strict=True):
-        yield from Frame.split(run, _METRICS.name, time, dataset.series, values.tolist())
+def open_found(found: RecordingRef) -> Playable:
+    return found.open()

@@ -1,1 +1,10 @@
-"""Users' files, found and read into datasets. `search` is the way in; `summary` serves `inspect`."""
+"""Readers of users' files: paths go in, and recordings that can be replayed come out.
+
+Start at `search.find_recordings`. To add a format, subclass `Reader`, name the class in `search.READERS` or
+in the entry point group `faultstream.offline.readers`, and test it with `checks.check_reader`.
+"""
+
+from faultstream.offline.readers.base import Reader, RecordingRef
+from faultstream.offline.readers.dataset import Dataset, Fault
+
+__all__ = ["Dataset", "Fault", "Reader", "RecordingRef"]

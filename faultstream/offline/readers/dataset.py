@@ -1,17 +1,30 @@
-"""What every reader returns."""
+"""A recording as one table of times and series, and its conversion to the events of a run."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
+from faultstream.errors import InputError
+from faultstream.events import FaultEvent, Frame, Progress, RunStarted, Settings, Source, SourceEvent
+from faultstream.producers.base import MAX_SERIES
+from faultstream.runs.playback import Playable
 from faultstream.services import Calls
+from faultstream.streams.runner import new_run_id
+
+MAX_CELLS = 100_000_000
+"""The limit on rows times series. A sparse file can ask for far more memory than its size suggests."""
+METRICS, FAULTS = Source("metrics", "metrics"), Source("faults", "faults")
 
 Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, order=True)
 class Fault:
+    """A fault that is known to have happened: its Unix seconds, the service it hit, and its kind."""
+
     start: float
     end: float
     target: str
@@ -29,19 +42,69 @@ class Extent:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """The metrics of one recording, with what is known of its faults and its call graph."""
+
     times: Floats
     """Unix seconds, strictly increasing."""
     series: tuple[str, ...]
     """Named as in PromQL."""
     values: Floats
-    """A row a time and a column a series; NaN where missing."""
+    """One row for each time and one column for each series; NaN where missing."""
     step_s: float
     baseline_until: float | None = None
-    """Set only where a file states it."""
+    """When the healthy baseline ends. By default, halfway to the first fault or to the end of the data."""
     faults: tuple[Fault, ...] = ()
     """Sorted by start."""
     calls: Calls = ()
     notes: tuple[str, ...] = ()
     """What was assumed, converted or passed over, for the user."""
     written: Extent | None = None
-    """None for a dataset that came from no file."""
+    """What the file held, for `inspect`, if that differs from the table."""
+
+    def as_run(self, name: str) -> Playable:
+        """Return the table as the events of a fresh run."""
+        start, end = float(self.times[0]), float(self.times[-1])
+        halfway = (start + (self.faults[0].start if self.faults else end)) / 2
+        baseline_until = halfway if self.baseline_until is None else self.baseline_until
+        started = RunStarted(
+            run=new_run_id(name),
+            name=name,
+            start=start,
+            step_s=self.step_s,
+            sources=(METRICS, FAULTS),
+            settings=Settings(baseline_until=baseline_until, calls=self.calls),
+        )
+        return Playable(started, lambda: self._events(started.run), self.notes)
+
+    def _events(self, run: str) -> Iterator[SourceEvent]:
+        width = len(str(len(self.faults)))
+        for number, fault in enumerate(self.faults, 1):
+            active = FaultEvent(
+                run=run,
+                source=FAULTS.name,
+                fault=f"{number:0{width}d}",
+                state="active",
+                time=fault.start,
+                target=fault.target,
+                kind=fault.kind,
+            )
+            yield active
+            yield structs.replace(active, state="cleared", time=fault.end)
+        yield Progress(run=run, source=FAULTS.name, time=float(self.times[-1]), done=True)
+        for time, values in zip(self.times.tolist(), self.values, strict=True):
+            yield from Frame.split(run, METRICS.name, time, self.series, values.tolist())
+
+
+def extent_of(times: Floats, values: Floats) -> Extent:
+    return Extent(int(np.count_nonzero(~np.isnan(values))), float(times[0]), float(times[-1]))
+
+
+def check_shape(origin: str, rows: int, series: int) -> None:
+    """Refuse a table that would be over the limits, before its memory is taken."""
+    if series > MAX_SERIES:
+        raise InputError(f"{origin}: has {series:,} series, over the limit of {MAX_SERIES:,}; export fewer")
+    if rows * series > MAX_CELLS:
+        raise InputError(
+            f"{origin}: {rows:,} rows of {series:,} series are over the limit of {MAX_CELLS:,} cells; "
+            "split it by time"
+        )

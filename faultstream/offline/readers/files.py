@@ -1,4 +1,4 @@
-"""The text of a file, packed or not, and the files of a folder whatever their letter case."""
+"""File access for readers: a file's text, gzipped or not, and a folder's files in any letter case."""
 
 import gzip
 import io
@@ -7,7 +7,9 @@ from pathlib import Path
 
 from faultstream.documents import decode_text
 from faultstream.errors import InputError
-from faultstream.offline.readers import limits
+
+MAX_BYTES = 512 * 2**20
+"""The limit on one file, once it is unpacked."""
 
 _GZIP = b"\x1f\x8b"
 _OPENING_BYTES = 2**20
@@ -23,12 +25,12 @@ _OTHER_FORMATS = {
 
 
 class FolderListing:
-    """A folder's entries, listed once. Hidden ones and the litter of archivers are left out."""
+    """A folder's entries, listed once. Hidden entries, Office's lock files and __MACOSX are left out."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            entries = sorted(entry for entry in path.iterdir() if not _is_litter(entry.name))
+            entries = sorted(entry for entry in path.iterdir() if not _is_hidden(entry.name))
             self.files = [entry for entry in entries if entry.is_file()]
             self.folders = [entry for entry in entries if entry.is_dir()]
         except OSError as error:
@@ -40,7 +42,7 @@ class FolderListing:
 
 
 def plain_name(path: Path) -> str:
-    """Return a file's name in the form that is compared.
+    """Normalize a file's name for comparison: in lower case, without .gz, and with .csv for .tsv.
 
     >>> plain_name(Path("run/Metrics.TSV.gz"))
     'metrics.csv'
@@ -50,17 +52,24 @@ def plain_name(path: Path) -> str:
 
 
 def read_whole(path: Path) -> str:
-    data = _read(path, limits.MAX_BYTES + 1)
-    if len(data) > limits.MAX_BYTES:
-        raise InputError(
-            f"{path}: is over the limit of {limits.MAX_BYTES // 2**20} MiB unpacked; split it by time"
-        )
+    """Return a file's text. A binary file is refused, by the name of its format if that is known."""
+    data = _read(path, MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path}: is over the limit of {MAX_BYTES // 2**20} MiB unpacked; split it by time")
     return _decode(data, path)
 
 
 def read_opening(path: Path) -> str:
-    """Return enough of a file to tell what it is."""
+    """Return enough of a file's text to tell what it is."""
     return _decode(_read(path, _OPENING_BYTES), path)
+
+
+def opening_or_empty(path: Path) -> str:
+    """Like `read_opening`, for a search, which passes over the files that it cannot read."""
+    try:
+        return read_opening(path)
+    except InputError:
+        return ""
 
 
 def _read(path: Path, size: int) -> bytes:
@@ -84,5 +93,5 @@ def _decode(data: bytes, path: Path) -> str:
     return text.lstrip("\ufeff").removesuffix("\x1a")
 
 
-def _is_litter(name: str) -> bool:
+def _is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name == "__MACOSX"

@@ -1,43 +1,43 @@
-"""A recording folder: a table of metrics and its side files."""
+"""The reader of a recording folder: a table of metrics and its side files."""
 
-from dataclasses import replace
 from pathlib import Path
 
+from faultstream.errors import InputError
+from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.dataset import Dataset
-from faultstream.offline.readers.files import FolderListing
+from faultstream.offline.readers.files import FolderListing, plain_name
 from faultstream.offline.readers.metrics_csv import read_metrics_csv
-from faultstream.offline.readers.side_files import RecordingMetadata, read_calls, read_faults, read_stated
-from faultstream.quoting import counted, quoted
-from faultstream.services import Spellings, mismatch_of, services_of
+from faultstream.offline.readers.side_files import SIDE_FILES, with_side_files
 
-SIDE_FILES = ("faults.csv", "calls.csv", "recording.json")
+TABLES = ("metrics.csv", "data.csv")
 
 
-def read_folder(metrics: Path) -> Dataset:
-    return with_side_files(read_metrics_csv(metrics), FolderListing(metrics.parent))
+class FolderReader(Reader):
+    """Takes a folder that has a metrics.csv, or a data.csv beside a side file."""
 
+    kind = "folder"
+    description = "recording folder"
+    needs = "a metrics.csv"
 
-def with_side_files(dataset: Dataset, folder: FolderListing) -> Dataset:
-    notes = list(dataset.notes)
-    faults = read_faults(path, notes) if (path := folder.find("faults.csv")) else dataset.faults
-    calls = read_calls(path, notes) if (path := folder.find("calls.csv")) else dataset.calls
-    stated = read_stated(path, notes) if (path := folder.find("recording.json")) else RecordingMetadata()
+    def read(self, recording: RecordingRef, step_s: float | None) -> Dataset:
+        assert recording.table
+        return with_side_files(read_metrics_csv(recording.table), FolderListing(recording.path))
 
-    services = services_of(dataset.series)
-    spellings = Spellings(services)
-    faults = tuple(replace(fault, target=spellings.of(fault.target)) for fault in faults)
-    if unknown := sorted({fault.target for fault in faults}.difference(services)):
-        notes.append(f"no series belongs to the target {', '.join(map(quoted, unknown))}")
-    if outside := sum(fault.end < dataset.times[0] or fault.start > dataset.times[-1] for fault in faults):
-        notes.append(f"the metrics do not cover {counted(outside, 'fault')}; check the times and their zone")
-    calls = spellings.of_calls(calls)
-    if mismatch := mismatch_of(calls, services):
-        notes.append(mismatch)
-    return replace(
-        dataset,
-        step_s=stated.step_s or dataset.step_s,
-        baseline_until=stated.baseline_until,
-        faults=faults,
-        calls=calls,
-        notes=tuple(notes),
-    )
+    def find_named(self, file: Path) -> RecordingRef | None:
+        if plain_name(file) in TABLES:
+            return self._recording(FolderListing(file.parent), file)
+        if plain_name(file) not in SIDE_FILES:
+            return None
+        # A shell's `run/*` names the side files too, and each stands for the folder.
+        if found := self.find_in_folder(FolderListing(file.parent)):
+            return found
+        raise InputError(f"{file}: describes a recording, but no metrics.csv lies beside it")
+
+    def find_in_folder(self, folder: FolderListing) -> RecordingRef | None:
+        return self._recording(folder, table) if (table := folder.find(*TABLES)) else None
+
+    def _recording(self, folder: FolderListing, table: Path) -> RecordingRef | None:
+        if folder.find(*SIDE_FILES):
+            return RecordingRef(self, folder.path, table, owns="files")
+        # A metrics.csv without side files may be one export among many.
+        return RecordingRef(self, folder.path, table) if plain_name(table) == "metrics.csv" else None

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from faultstream.errors import InputError
-from faultstream.offline.readers.limits import MAX_TITLE_LINES
 from faultstream.offline.readers.numbers import is_missing, is_number
-from faultstream.offline.readers.table import CsvTable, column_key, find_table
+from faultstream.offline.readers.table import MAX_TITLE_LINES, CsvTable, column_key, find_table
 from faultstream.offline.readers.times import is_time
 from faultstream.quoting import quoted
 

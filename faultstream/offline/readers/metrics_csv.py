@@ -1,30 +1,81 @@
-"""A CSV file with a time column and a column a series."""
+"""The reader of a CSV file that has a time column and one column for each series."""
 
 import re
 from array import array
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from faultstream.errors import InputError
+from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.counters import Counters
-from faultstream.offline.readers.dataset import Dataset, Extent, Floats
-from faultstream.offline.readers.files import read_whole
-from faultstream.offline.readers.layout import Layout, find_metrics
-from faultstream.offline.readers.limits import check_shape
+from faultstream.offline.readers.dataset import Dataset, Floats, check_shape, extent_of
+from faultstream.offline.readers.files import plain_name, read_opening, read_whole
+from faultstream.offline.readers.layout import Layout, find_metrics, looks_like_metrics
 from faultstream.offline.readers.numbers import NumberReader, why_no_number
+from faultstream.offline.readers.side_files import SIDE_FILES, without_side_files
 from faultstream.offline.readers.table import CsvTable
 from faultstream.offline.readers.times import TimeReader
 from faultstream.quoting import counted, quoted
 from faultstream.series import fold_series, format_series, parse_series
 
+SERVICE_PREFIXED = re.compile(r"([^_{}]+)_([^{}]+)")
+"""A name like carts_cpu, as RCAEval writes them. Kubernetes allows no underscore in a service's name."""
+
+_RCAEVAL_COLUMN = re.compile(
+    r"[^_{}]+_(cpu|mem|diskio|socket|load|lod|workload|error|err|(latency|lat)([-_]\d\d)?)", re.IGNORECASE
+)
+# A recording folder's files, a run's scores, and what RCAEval keeps beside a case.
+_NOT_RECORDINGS = ("metrics.csv", *SIDE_FILES, "scores.csv", "logs.csv", "traces.csv", "simple_data.csv")
+
+
+class CsvReader(Reader):
+    """Reads a single table. It takes any file that the user names, so that an error can say what is wrong."""
+
+    kind = "csv"
+    description = "CSV file"
+    needs = "a CSV file with a time column"
+    suffixes = (".csv",)
+
+    def read(self, recording: RecordingRef, step_s: float | None) -> Dataset:
+        dataset = read_metrics_csv(recording.path)
+        if len(dataset.series) > 1 and all(map(_RCAEVAL_COLUMN.fullmatch, dataset.series)):
+            dataset = with_service_labels(dataset)  # The table was copied out of an RCAEval case.
+        return without_side_files(dataset, recording.path)
+
+    def recognizes(self, file: Path) -> bool:
+        if not super().recognizes(file) or plain_name(file) in _NOT_RECORDINGS:
+            return False
+        try:
+            return looks_like_metrics(read_opening(file))
+        except InputError:  # A table that cannot be opened may be a recording; reading it names the cause.
+            return True
+
+    def find_named(self, file: Path) -> RecordingRef:
+        return RecordingRef(self, file)
+
+
+def with_service_labels(dataset: Dataset) -> Dataset:
+    """Rename series like carts_latency-50 to latency_50{service="carts"}, unless two would then collide."""
+    series = tuple(
+        format_series(match[2].replace("-", "_"), {"service": match[1]})
+        if (match := SERVICE_PREFIXED.fullmatch(name))
+        else name
+        for name in dataset.series
+    )
+    if series == dataset.series or len(set(series)) < len(series):
+        return dataset
+    return replace(dataset, series=series, notes=(*dataset.notes, "columns were read as <service>_<metric>"))
+
 
 def read_metrics_csv(path: Path) -> Dataset:
+    """Read a table, with its rows sorted by time and its counters turned into rates."""
     table = find_metrics(read_whole(path), str(path))
     times, columns, values = _read_cells(table)
     times, values = _order_rows(table, times, values)
     series, values = _name_columns(table, columns, values)
-    written = Extent(int(np.count_nonzero(~np.isnan(values))), float(times[0]), float(times[-1]))
+    written = extent_of(times, values)
     counters = Counters(series)
     for column, name in enumerate(series):
         if name in counters:

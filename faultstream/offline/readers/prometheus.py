@@ -1,4 +1,4 @@
-"""A saved answer from Prometheus' HTTP API that holds a matrix."""
+"""The reader of a saved answer from Prometheus' HTTP API that holds a matrix."""
 
 import re
 from collections import defaultdict
@@ -11,10 +11,11 @@ import numpy as np
 from faultstream.documents import parse_json
 from faultstream.durations import format_duration
 from faultstream.errors import InputError
+from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.counters import Counters
-from faultstream.offline.readers.dataset import Dataset, Extent, Floats
-from faultstream.offline.readers.files import read_whole
-from faultstream.offline.readers.limits import check_shape
+from faultstream.offline.readers.dataset import Dataset, Extent, Floats, check_shape
+from faultstream.offline.readers.files import opening_or_empty, plain_name, read_opening, read_whole
+from faultstream.offline.readers.side_files import without_side_files
 from faultstream.offline.readers.steps import AlignedTimes, Milliseconds
 from faultstream.producers.base import MAX_NAME, NAME_TOO_LONG
 from faultstream.quoting import counted, quoted
@@ -22,12 +23,32 @@ from faultstream.series import format_series
 
 _Sample = tuple[Annotated[float, msgspec.Meta(ge=0, lt=1e10)], float | str | None]
 _MATRIX = re.compile(r'"resultType"\s*:\s*"matrix"|"values"\s*:\s*\[\s*\[\s*[\d.]+\s*,\s*"')
-_ASK = "save the answer of /api/v1/query_range"
+_ADVICE = "save the answer of /api/v1/query_range"
 
 
-class _Series(msgspec.Struct):
+class _MatrixEntry(msgspec.Struct):
     metric: dict[str, str]
     values: list[_Sample] = []
+
+
+class PrometheusReader(Reader):
+    """Reads the answer to a range query, or raw scrapes. It takes any JSON file that the user names."""
+
+    kind = "prometheus"
+    description = "answer from Prometheus"
+    needs = "Prometheus range-query JSON"
+    suffixes = (".json",)
+
+    def read(self, recording: RecordingRef, step_s: float | None) -> Dataset:
+        return without_side_files(read_prometheus(recording.path), recording.path)
+
+    def recognizes(self, file: Path) -> bool:
+        is_ours = plain_name(file) in ("recording.json", "summary.json", "verdict.json")
+        return super().recognizes(file) and not is_ours and looks_like_matrix(opening_or_empty(file))
+
+    def find_named(self, file: Path) -> RecordingRef | None:
+        is_json = super().recognizes(file) or looks_like_json(read_opening(file))
+        return RecordingRef(self, file) if is_json else None
 
 
 def looks_like_json(text: str) -> bool:
@@ -39,6 +60,7 @@ def looks_like_matrix(text: str) -> bool:
 
 
 def read_prometheus(path: Path) -> Dataset:
+    """Read a matrix, with its series aligned to one step and its counters turned into rates."""
     origin = str(path)
     notes: list[str] = []
     result = _result(parse_json(read_whole(path), origin), origin, notes)
@@ -87,10 +109,10 @@ def _result(document: Any, origin: str, notes: list[str]) -> list[Any]:
         document = document.get("data", document)
     if isinstance(document, dict):
         if (kind := document.get("resultType", "matrix")) != "matrix":
-            raise InputError(f"{origin}: holds a result of type {quoted(str(kind))}, not a matrix; {_ASK}")
+            raise InputError(f"{origin}: holds a result of type {quoted(str(kind))}, not a matrix; {_ADVICE}")
         document = document.get("result")
     if not isinstance(document, list):
-        raise InputError(f"{origin}: is JSON, but not an answer from Prometheus; {_ASK}")
+        raise InputError(f"{origin}: is JSON, but not an answer from Prometheus; {_ADVICE}")
     if not document:
         raise InputError(f"{origin}: the result is empty; check the query and its time range")
     return document
@@ -104,7 +126,7 @@ def _samples_by_series(
     empty = 0
     for index, entry in enumerate(result):
         try:
-            series = msgspec.convert(entry, _Series, strict=False)
+            series = msgspec.convert(entry, _MatrixEntry, strict=False)
             labels = dict(series.metric)
             name = format_series(labels.pop("__name__", "value"), labels)
             if len(name) > MAX_NAME:
@@ -114,7 +136,7 @@ def _samples_by_series(
             else:
                 empty += 1
         except (msgspec.ValidationError, ValueError) as error:
-            raise InputError(f"{origin}: result[{index}]: {error}; {_ASK}") from error
+            raise InputError(f"{origin}: result[{index}]: {error}; {_ADVICE}") from error
     if empty:
         notes.append(f"passed over {counted(empty, 'series')} with no samples, or native histograms only")
     return {name: _in_order(np.array(pairs[name])) for name in sorted(pairs)}

@@ -1,22 +1,25 @@
-"""What lies beside a recording's metrics: faults.csv, calls.csv and recording.json."""
+"""The optional files beside a recording's metrics: faults.csv, calls.csv and recording.json."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from faultstream.documents import parse_json
 from faultstream.durations import parse_duration
 from faultstream.errors import InputError
-from faultstream.offline.readers.dataset import Fault
-from faultstream.offline.readers.files import read_whole
+from faultstream.offline.readers.dataset import Dataset, Fault
+from faultstream.offline.readers.files import FolderListing, read_whole
 from faultstream.offline.readers.table import CsvTable, column_key, find_table
 from faultstream.offline.readers.times import TimeReader
-from faultstream.quoting import quoted
-from faultstream.services import Calls
+from faultstream.quoting import counted, quoted
+from faultstream.services import Calls, Spellings, mismatch_of, services_of
 
-# Each column's own name, and the others it may go by.
+SIDE_FILES = ("faults.csv", "calls.csv", "recording.json")
+
+# From the name of each column to its synonyms.
 _Columns = Mapping[str, tuple[str, ...]]
 _FAULT_COLUMNS: _Columns = {
     "start": ("start_time", "starttime"),
@@ -34,6 +37,43 @@ class RecordingMetadata(NamedTuple):
     baseline_until: float | None = None
 
 
+def with_side_files(dataset: Dataset, folder: FolderListing) -> Dataset:
+    """Add what a folder's side files say to a dataset, with notes where they do not fit its metrics."""
+    notes = list(dataset.notes)
+    faults = read_faults(path, notes) if (path := folder.find("faults.csv")) else dataset.faults
+    calls = (
+        parse_calls(read_whole(path), path, notes) if (path := folder.find("calls.csv")) else dataset.calls
+    )
+    metadata = read_metadata(path, notes) if (path := folder.find("recording.json")) else RecordingMetadata()
+
+    services = services_of(dataset.series)
+    spellings = Spellings(services)
+    faults = tuple(replace(fault, target=spellings.of(fault.target)) for fault in faults)
+    if unknown := sorted({fault.target for fault in faults}.difference(services)):
+        notes.append(f"no series belongs to the target {', '.join(map(quoted, unknown))}")
+    if outside := sum(fault.end < dataset.times[0] or fault.start > dataset.times[-1] for fault in faults):
+        notes.append(f"the metrics do not cover {counted(outside, 'fault')}; check the times and their zone")
+    calls = spellings.of_calls(calls)
+    if mismatch := mismatch_of(calls, services):
+        notes.append(mismatch)
+    return replace(
+        dataset,
+        step_s=metadata.step_s or dataset.step_s,
+        baseline_until=metadata.baseline_until,
+        faults=faults,
+        calls=calls,
+        notes=tuple(notes),
+    )
+
+
+def without_side_files(dataset: Dataset, file: Path) -> Dataset:
+    """Note a faults.csv beside a single file, since the user may expect it to be read."""
+    if not file.with_name("faults.csv").exists():
+        return dataset
+    note = "the faults.csv beside it was not read, as it belongs only to a metrics.csv"
+    return replace(dataset, notes=(*dataset.notes, note))
+
+
 def looks_like_faults(text: str) -> bool:
     return _find(text, "", _FAULT_COLUMNS) is not None
 
@@ -44,54 +84,50 @@ def looks_like_calls(text: str) -> bool:
 
 def read_faults(path: Path, notes: list[str]) -> tuple[Fault, ...]:
     table = _open(read_whole(path), path, _FAULT_COLUMNS)
-    places = _places(table.header, {**_FAULT_COLUMNS, **_KIND_COLUMN})
+    indexes = _column_indexes(table.header, {**_FAULT_COLUMNS, **_KIND_COLUMN})
     clock = TimeReader()
     faults = set()
-    for line, cells in _records(table, places):
+    for line, cells in _records(table, indexes):
         times = []
         for name in ("start", "end"):
             try:
                 times.append(clock.read(cells[name]))
             except ValueError as error:
-                raise table.error(line, places[name], error) from error
+                raise table.error(line, indexes[name], error) from error
         start, end = times
         if end < start:
             cause = f"{quoted(cells['end'])} is before the start; give the time at which the fault ended"
-            raise table.error(line, places["end"], cause)
+            raise table.error(line, indexes["end"], cause)
         faults.add(Fault(start, end, cells["target"], cells.get("kind") or "unknown"))
     notes += [f"{path.name}: {note}" for note in table.notes + clock.notes()]
     return tuple(sorted(faults))
 
 
-def read_calls(path: Path, notes: list[str]) -> Calls:
-    return parse_calls(read_whole(path), path, notes)
-
-
 def parse_calls(text: str, path: Path, notes: list[str]) -> Calls:
     table = _open(text, path, _CALL_COLUMNS)
-    records = _records(table, _places(table.header, _CALL_COLUMNS))
+    records = _records(table, _column_indexes(table.header, _CALL_COLUMNS))
     calls = {(cells["caller"], cells["callee"]) for _, cells in records}
     notes += [f"{path.name}: {note}" for note in table.notes]
     return tuple(sorted(calls))
 
 
-def read_stated(path: Path, notes: list[str]) -> RecordingMetadata:
+def read_metadata(path: Path, notes: list[str]) -> RecordingMetadata:
     document = parse_json(read_whole(path), str(path))
     if not isinstance(document, dict):
         raise InputError(f'{path}: is not an object; write it like {{"step_s": 15}}')
     clock = TimeReader()
     parsers = {"step_s": _parse_step, "baseline_until": clock.read}
-    stated = {}
+    metadata = {}
     for key, value in document.items():
         if (name := column_key(key)) not in parsers:
             notes.append(f"{path.name}: the unknown key {quoted(key)} was passed over")
         elif value is not None:
             try:
-                stated[name] = parsers[name](str(value))
+                metadata[name] = parsers[name](str(value))
             except ValueError as error:
                 raise InputError(f"{path}: {name}: {error}") from error
     notes += [f"{path.name}: {note}" for note in clock.notes()]
-    return RecordingMetadata(**stated)
+    return RecordingMetadata(**metadata)
 
 
 def _parse_step(cell: str) -> float:
@@ -101,14 +137,14 @@ def _parse_step(cell: str) -> float:
     raise ValueError(f"{quoted(cell)} is not a step; write the seconds between rows, like 15")
 
 
-def _places(header: Sequence[str], columns: _Columns) -> dict[str, int]:
+def _column_indexes(header: Sequence[str], columns: _Columns) -> dict[str, int]:
     keys = [column_key(name) for name in header]
     found = {name: [key for key in (name, *others) if key in keys] for name, others in columns.items()}
     return {name: keys.index(present[0]) for name, present in found.items() if present}
 
 
 def _find(text: str, origin: str, columns: _Columns) -> CsvTable | None:
-    return find_table(text, origin, lambda header, _: len(_places(header, columns)) == len(columns))
+    return find_table(text, origin, lambda header, _: len(_column_indexes(header, columns)) == len(columns))
 
 
 def _open(text: str, path: Path, columns: _Columns) -> CsvTable:
@@ -122,10 +158,10 @@ def _open(text: str, path: Path, columns: _Columns) -> CsvTable:
     )
 
 
-def _records(table: CsvTable, places: Mapping[str, int]) -> Iterator[tuple[int, dict[str, str]]]:
+def _records(table: CsvTable, indexes: Mapping[str, int]) -> Iterator[tuple[int, dict[str, str]]]:
     for line, row in table.rows():
-        cells = {name: row[column].strip() for name, column in places.items()}
+        cells = {name: row[column].strip() for name, column in indexes.items()}
         for name in ("target", *_CALL_COLUMNS):
             if cells.get(name) == "":
-                raise table.error(line, places[name], "is empty; name the service")
+                raise table.error(line, indexes[name], "is empty; name the service")
         yield line, cells

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from faultstream.errors import InputError
-from faultstream.offline.readers.limits import MAX_TITLE_LINES
 from faultstream.quoting import counted, quoted
+
+MAX_TITLE_LINES = 100
 
 HeaderTest = Callable[[Sequence[str], Sequence[str]], bool]
 """Given a row and the one below it (empty at the end of the file), says whether it is the header."""

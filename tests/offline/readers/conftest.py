@@ -1,6 +1,6 @@
 import pytest
 
-from faultstream.offline.readers.search import find_recordings, read_dataset
+from faultstream.offline.readers.search import find_recordings
 
 
 @pytest.fixture(scope="session")
@@ -11,7 +11,7 @@ def read(tmp_path_factory):
         path = tmp_path_factory.mktemp("input") / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         (found,) = find_recordings([path])
-        return read_dataset(found)
+        return found.reader.read(found, None)
 
     return read
 

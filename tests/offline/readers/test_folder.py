@@ -2,7 +2,7 @@ import pytest
 
 from faultstream.errors import InputError
 from faultstream.offline.readers.dataset import Fault
-from faultstream.offline.readers.search import find_recordings, read_dataset
+from faultstream.offline.readers.search import find_recordings
 
 METRICS = 'time,cpu{service="web"},cpu{service="db"}\n1700000000,1,2\n1700000060,1,2\n1700000120,1,2\n'
 CASE = "time,ts-auth-service_mem,carts_latency-50,time,time.1\n10,1,2,10,10\n11,1,2,11,11\n12,1,2,12,12\n"
@@ -10,7 +10,7 @@ CASE = "time,ts-auth-service_mem,carts_latency-50,time,time.1\n10,1,2,10,10\n11,
 
 def read_one(path):
     (found,) = find_recordings([path])
-    return read_dataset(found)
+    return found.reader.read(found, None)
 
 
 def test_side_files_as_a_spreadsheet_saves_them(lay_out):
@@ -68,7 +68,7 @@ def test_an_rcaeval_case(lay_out, table):
     root = lay_out({f"ts-auth-service_mem/2/{name}": text for name, text in files.items()})
     for path in (root, root / "ts-auth-service_mem" / "2" / table):
         (found,) = find_recordings([path])
-        dataset = read_dataset(found)
+        dataset = found.reader.read(found, None)
         assert (found.name, found.kind) == ("ts-auth-service_mem-2", "rcaeval")
         assert dataset.series == ('mem{service="ts-auth-service"}', 'latency_50{service="carts"}')
         assert dataset.faults == (Fault(11, 12, "ts-auth-service", "mem"),)

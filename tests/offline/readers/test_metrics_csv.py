@@ -13,7 +13,8 @@ from numpy import nan
 from numpy.testing import assert_array_equal
 
 from faultstream.errors import InputError
-from faultstream.offline.readers import limits
+from faultstream.offline.readers import dataset as datasets
+from faultstream.offline.readers import files
 from faultstream.offline.readers.dataset import Extent
 
 SERIES = ('cpu{mode="user",service="café"}', "latency")
@@ -137,7 +138,7 @@ def test_refusals_name_the_place_and_the_cause(read, content, message):
     [("MAX_BYTES", 50, "unpacked"), ("MAX_SERIES", 1, "2 series"), ("MAX_CELLS", 5, "3 rows")],
 )
 def test_limits(read, monkeypatch, limit, size, message):
-    monkeypatch.setattr(limits, limit, size)
+    monkeypatch.setattr(files if limit == "MAX_BYTES" else datasets, limit, size)
     with pytest.raises(InputError, match=message):
         read(gzip.compress(CLEAN.encode()))
 

@@ -9,7 +9,7 @@ from numpy import nan
 from numpy.testing import assert_array_equal
 
 from faultstream.errors import InputError
-from faultstream.offline.readers.search import find_recordings, read_dataset
+from faultstream.offline.readers.search import find_recordings
 from faultstream.services import services_of
 
 START = 1_700_000_400
@@ -90,7 +90,10 @@ def test_real_scrapes_become_plausible_cpu_rates(shared):
     recordings = find_recordings([shared / "samples" / "prometheus"])
     assert len(recordings) == 3
     for found in recordings:
-        dataset, written = read_dataset(found), json.loads(found.path.read_text())["data"]["result"]
+        dataset, written = (
+            found.reader.read(found, None),
+            json.loads(found.path.read_text())["data"]["result"],
+        )
         assert dataset.written.samples == sum(len(series["values"]) for series in written)
         assert 0 <= np.nanmin(dataset.values) < np.nanmax(dataset.values) < 8
         assert "user-service" in services_of(dataset.series)

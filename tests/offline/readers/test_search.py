@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from faultstream.errors import InputError
-from faultstream.offline.readers.naming import unique_names
-from faultstream.offline.readers.search import find_recordings, read_dataset
+from faultstream.offline.readers.search import find_recordings, unique_names
 
 METRICS = "time,cpu\n1700000000,1\n1700000001,2\n"
 FAULTS = "start,end,target,kind\n1700000000,1700000001,web,cpu\n"
@@ -97,7 +96,7 @@ def test_the_published_recordings_read_as_pandas_reads_them(shared):
     recordings = find_recordings([shared / "recordings"])
     assert len(recordings) == 62
     for found in recordings:
-        dataset = read_dataset(found)
+        dataset = found.reader.read(found, None)
         expected = pd.read_csv(found.table, index_col="time", float_precision="round_trip")
         assert (dataset.series, dataset.notes) == (tuple(expected.columns), ())
         assert_array_equal(dataset.times, expected.index)

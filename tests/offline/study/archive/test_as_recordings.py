@@ -5,6 +5,7 @@ import pytest
 
 from faultstream.errors import InputError
 from faultstream.offline.readers.search import find_recordings
+from faultstream.offline.study.archive.as_recordings import all_readers
 from tests.support.command import faultstream
 from tests.support.runs import write_folder
 
@@ -37,9 +38,9 @@ def test_a_search_finds_each_run_once_beside_other_recordings(archive, tmp_path)
     with zipfile.ZipFile(archive) as packed:
         packed.extractall(tmp_path)
     write_folder(tmp_path / "shop")
-    assert [found.name for found in find_recordings([tmp_path, archive])] == ["shop", NAME]
+    assert [found.name for found in find_recordings([tmp_path, archive], all_readers())] == ["shop", NAME]
 
 
 def test_an_archive_without_telemetry_points_to_the_study_command(pack, run_file):
     with pytest.raises(InputError, match="faultstream study"):
-        find_recordings([pack({"bench-a/litmus/p3/run-16.json": run_file})])
+        find_recordings([pack({"bench-a/litmus/p3/run-16.json": run_file})], all_readers())

@@ -1,30 +1,34 @@
-"""What was understood from any input. The JSON of these records is what `inspect --json` prints."""
+"""Summaries of what was understood from an input file. Their JSON is what `inspect --json` prints."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
 from faultstream.events import FaultEvent, Frame, Gap
+from faultstream.offline.readers.base import CollectionReader, Reader, RecordingRef
 from faultstream.offline.readers.call_graph import read_call_graph
-from faultstream.offline.readers.dataset import Fault
-from faultstream.offline.readers.files import plain_name, read_opening, read_whole
+from faultstream.offline.readers.dataset import Dataset, Fault, extent_of
+from faultstream.offline.readers.files import opening_or_empty, plain_name, read_whole
 from faultstream.offline.readers.jaeger import looks_like_dependencies
-from faultstream.offline.readers.search import Kind, RecordingRef, archive_at, find_recordings, read_dataset
+from faultstream.offline.readers.search import find_recordings
 from faultstream.offline.readers.side_files import looks_like_calls, looks_like_faults, read_faults
-from faultstream.offline.replay import open_found
 from faultstream.producers.load.wrk.report import WrkReport, looks_like_wrk, parse_reports
 from faultstream.quoting import counted
+from faultstream.runs.playback import Playable
 from faultstream.services import services_of
 
 
 class MetricsSummary(Struct, frozen=True, kw_only=True):
-    kind: Kind
+    """What one recording holds."""
+
+    kind: str
     name: str
     series: int
     samples: int
-    """Like `start` and `end`, this is of the file as written, before rates or a step are applied."""
+    """Like `start` and `end`, this describes the file as written, before rates or a step are applied."""
     start: float
     end: float
     step_s: float
@@ -36,12 +40,16 @@ class MetricsSummary(Struct, frozen=True, kw_only=True):
 
 
 class FaultsSummary(Struct, frozen=True, kw_only=True):
+    """What a table of faults holds."""
+
     kind: Literal["faults"] = "faults"
     faults: tuple[Fault, ...]
     notes: tuple[str, ...]
 
 
 class CallsSummary(Struct, frozen=True, kw_only=True):
+    """What a call graph holds."""
+
     kind: Literal["calls"] = "calls"
     calls: tuple[tuple[str, str], ...]
     services: list[str]
@@ -51,46 +59,35 @@ class CallsSummary(Struct, frozen=True, kw_only=True):
 InspectResult = MetricsSummary | FaultsSummary | CallsSummary | WrkReport
 
 
-def summarize(path: Path) -> InspectResult | list[InspectResult]:
+def summarize(path: Path, readers: Sequence[Reader]) -> InspectResult | list[InspectResult]:
     """Return a list for wrk's output and for a folder of several recordings, else one summary."""
-    if path.is_file() and not archive_at(path):
-        name, opening = plain_name(path), read_opening(path)
+    if path.is_file() and not any(isinstance(r, CollectionReader) and r.holds(path) for r in readers):
+        name, opening = plain_name(path), opening_or_empty(path)
+        notes: list[str] = []
         if name == "faults.csv" or looks_like_faults(opening):
-            return _of_faults(path)
+            return FaultsSummary(faults=read_faults(path, notes), notes=tuple(notes))
         if name == "calls.csv" or looks_like_calls(opening) or looks_like_dependencies(opening):
-            return _of_calls(path)
+            calls = read_call_graph(path, notes)
+            services = sorted({service for call in calls for service in call})
+            return CallsSummary(calls=calls, services=services, notes=tuple(notes))
         if looks_like_wrk(opening):
             return [*parse_reports(read_whole(path), str(path))]
-    summaries: list[InspectResult] = [
-        _of_events(found) if found.kind in ("live", "study", "agent") else _of_dataset(found)
-        for found in find_recordings([path])
-    ]
+    summaries: list[InspectResult] = [_of_recording(found) for found in find_recordings([path], readers)]
     return summaries[0] if len(summaries) == 1 else summaries
 
 
-def _of_faults(path: Path) -> FaultsSummary:
-    notes: list[str] = []
-    faults = read_faults(path, notes)
-    return FaultsSummary(faults=faults, notes=tuple(notes))
-
-
-def _of_calls(path: Path) -> CallsSummary:
-    notes: list[str] = []
-    calls = read_call_graph(path, notes)
-    services = sorted({service for call in calls for service in call})
-    return CallsSummary(calls=calls, services=services, notes=tuple(notes))
-
-
-def _of_dataset(found: RecordingRef) -> MetricsSummary:
-    dataset = read_dataset(found)
-    assert dataset.written, "every reader says what its file held"
+def _of_recording(found: RecordingRef) -> MetricsSummary:
+    dataset = found.reader.read(found, None)
+    if not isinstance(dataset, Dataset):
+        return _of_events(found, dataset)
+    written = dataset.written or extent_of(dataset.times, dataset.values)
     return MetricsSummary(
         kind=found.kind,
         name=found.name,
         series=len(dataset.series),
-        samples=dataset.written.samples,
-        start=dataset.written.start,
-        end=dataset.written.end,
+        samples=written.samples,
+        start=written.start,
+        end=written.end,
         step_s=dataset.step_s,
         services=services_of(dataset.series),
         baseline_until=dataset.baseline_until,
@@ -100,8 +97,7 @@ def _of_dataset(found: RecordingRef) -> MetricsSummary:
     )
 
 
-def _of_events(found: RecordingRef) -> MetricsSummary:
-    recording = open_found(found)
+def _of_events(found: RecordingRef, recording: Playable) -> MetricsSummary:
     started = recording.started
     series: set[str] = set()
     samples: dict[tuple[str, float, int], int] = {}

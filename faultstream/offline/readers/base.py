@@ -1,0 +1,95 @@
+"""The interface of a reader, which finds the recordings of one format and reads them."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from faultstream.offline.readers.dataset import Dataset
+from faultstream.offline.readers.files import FolderListing, plain_name
+from faultstream.runs.playback import Playable
+
+_USUAL_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl")
+
+
+@dataclass(frozen=True)
+class RecordingRef:
+    """A recording that was found, and has not been read yet."""
+
+    reader: Reader
+    path: Path
+    """The recording's folder, or its file if it has no folder of its own."""
+    table: Path | None = None
+    """The file in the folder that holds the metrics."""
+    owns: Literal["nothing", "files", "tree"] = "nothing"
+    """What else in its folder belongs to the recording, and so is not searched for other recordings."""
+    name: str = ""
+    """Set by the search. It is unique there, even ignoring case, and safe as the name of a folder."""
+
+    @property
+    def kind(self) -> str:
+        return self.reader.kind
+
+    def open(self, step_s: float | None = None) -> Playable:
+        """Read the recording as the events of a fresh run."""
+        content = self.reader.read(self, step_s)
+        return content.as_run(self.name) if isinstance(content, Dataset) else content
+
+
+class Reader(ABC):
+    """Finds and reads one format. For a format of single files, set the attributes and define `read`."""
+
+    kind: ClassVar[str]
+    """The format's short name, as `inspect --json` prints it."""
+    description: ClassVar[str]
+    """What messages call one recording, such as "CSV file"."""
+    needs: ClassVar[str] = ""
+    """What a search that finds nothing asks for, if the description does not say enough."""
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    """The endings of the format's files, in lower case and without ".gz"."""
+
+    @abstractmethod
+    def read(self, recording: RecordingRef, step_s: float | None) -> Dataset | Playable:
+        """Return a table or a run's events, or raise an `InputError` that names the file and the cause.
+
+        `step_s` is the step that the user chose, if any. It matters only to a format without a step.
+        """
+
+    def recognizes(self, file: Path) -> bool:
+        """Whether a file is a recording by itself. Override this if other formats share the suffix."""
+        return plain_name(file).endswith(self.suffixes)
+
+    def find_named(self, file: Path) -> RecordingRef | None:
+        """Return the recording that the user means by naming a file, if it is of this format."""
+        return RecordingRef(self, file) if self.recognizes(file) else None
+
+    def find_in_folder(self, folder: FolderListing) -> RecordingRef | None:
+        """Return the recording that a folder as a whole is, for a format of several files."""
+        return None
+
+    def named_after(self, path: Path) -> Path:
+        """Given a recording's absolute path, return a path whose last part is the recording's name."""
+        if not self.suffixes:
+            return path
+        suffix = "|".join(map(re.escape, (*self.suffixes, *_USUAL_SUFFIXES)))
+        return path.parent / (re.sub(rf"(?i)({suffix})?(\.gz)?$", "", path.name).strip(".") or "recording")
+
+
+class CollectionReader(Reader):
+    """Reads a format that spreads many recordings over several paths, which must be opened together."""
+
+    @abstractmethod
+    def holds(self, path: Path) -> bool:
+        """Whether a path that the user gave, which need not be on a disk, holds part of a collection."""
+
+    @abstractmethod
+    def owns(self, path: Path) -> bool:
+        """Whether a path lies inside a collection, so that no other reader may take it."""
+
+    @abstractmethod
+    def find_all(self, paths: Sequence[Path], *, required: bool) -> list[RecordingRef]:
+        """Return the recordings at these paths. If there are none and one is `required`, raise the reason."""
