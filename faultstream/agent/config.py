@@ -14,9 +14,6 @@ from faultstream.documents import convert, parse_json, read_text
 from faultstream.errors import InputError
 from faultstream.redaction import Secrets, secrets_in, without_keys
 
-LONE_UPSTREAM = "upstream"
-"""The service's name where the file has `upstream` in place of `upstreams`."""
-
 
 class _Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     seed: int = 0
@@ -114,7 +111,7 @@ def _upstreams(file: _File, origin: str) -> dict[str, str]:
     if file.upstream is not None:
         if file.upstreams:
             raise InputError(f"{origin}: upstream: cannot stand beside `upstreams`; keep one of them")
-        return {LONE_UPSTREAM: _base_url(file.upstream, f"{origin}: upstream")}
+        return {"upstream": _base_url(file.upstream, f"{origin}: upstream")}
     for name in file.upstreams:
         if not re.fullmatch(r"\w[\w.-]*", name):
             raise InputError(f'{origin}: upstreams: a name holds letters, digits, "_", "-" and ".": "{name}"')

@@ -202,11 +202,6 @@ class FaultEngine:
         finally:
             self._observers.remove(observers)
 
-    def reporting_to(
-        self, observer: Callable[[DecisionRecord], None]
-    ) -> contextlib.AbstractContextManager[None]:
-        return self.observed(on_decision=observer)
-
     def report(self, report: object, ts: float) -> None:
         """Pass one decision, or a list of them, to the observers. A bad report is refused whole."""
         if isinstance(report, list):

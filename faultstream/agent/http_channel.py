@@ -17,7 +17,7 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
 from faultstream.agent.edits import Edit
-from faultstream.agent.effects import Channel, NoEffect
+from faultstream.agent.effects import Channel, NoEffect, SyntheticReply
 from faultstream.agent.history import Snapshot
 
 CHECK_HEADER = "Faultstream-Check"
@@ -33,14 +33,6 @@ _BODY_HEADERS = (
     *("Content-Encoding", "Content-Length", "ETag", "Last-Modified"),
     *("Content-Digest", "Content-MD5", "Digest", "Repr-Digest"),
 )
-
-
-class Unroutable(Exception):
-    """The request names no upstream. The agent gets this status and message."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class Route(Struct, frozen=True):
@@ -74,9 +66,10 @@ class Router:
         self._bases = {name: URL(url).with_user(None) for name, url in upstreams.items()}
         self._authorizations = {name: _basic(URL(url)) for name, url in upstreams.items()}
 
-    def route(self, target: str) -> Route:
+    def route(self, target: str) -> Route | SyntheticReply:
+        """Return where a request goes, or the refusal for one that names no upstream."""
         if not target.startswith("/"):
-            raise Unroutable(400, "This is a reverse proxy: use its address as the base URL")
+            return SyntheticReply(400, "This is a reverse proxy: use its address as the base URL")
         path, _, query = target.partition("?")
         if len(self._bases) == 1:
             [service] = self._bases
@@ -84,10 +77,10 @@ class Router:
             segment, _, rest = path[1:].partition("/")
             service, path = unquote(segment), f"/{rest}"
         if (base := self._bases.get(service)) is None:
-            raise Unroutable(404, f"Begin the path with a service: {', '.join(self._bases)}")
+            return SyntheticReply(404, f"Begin the path with a service: {', '.join(self._bases)}")
         prefix = base.raw_path.rstrip("/")
         if prefix and ".." in re.split(r"[/\\;]", unquote(path)):
-            raise Unroutable(400, 'A path may not hold ".."')
+            return SyntheticReply(400, 'A path may not hold ".."')
         url = URL.build(
             scheme=base.scheme,
             authority=base.raw_authority,

@@ -127,13 +127,8 @@ def _records(path: Path) -> Iterator[tuple[str, Record]]:
                 if number > 1 and not line.endswith("\n"):  # The writer was cut off.
                     return
                 raise InputError(f"{place}: is not JSON; a log has one JSON object on each line") from error
-            yield place, _record(document, place)
-
-
-def _record(document: object, place: str) -> Record:
-    version = document.get("v") if isinstance(document, dict) else None
-    if not isinstance(version, int):
-        raise InputError(f'{place}: has no version "v"; is it a log of agent faults?')
-    check_version(place, version, LOG_VERSION)
-    record: Record = convert(document, Record, place)  # type: ignore[arg-type]
-    return record
+            version = document.get("v") if isinstance(document, dict) else None
+            if not isinstance(version, int):
+                raise InputError(f'{place}: has no version "v"; is it a log of agent faults?')
+            check_version(place, version, LOG_VERSION)
+            yield place, convert(document, Record, place)  # type: ignore[arg-type]

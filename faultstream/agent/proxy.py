@@ -13,7 +13,6 @@ from typing import Any
 import aiohttp
 import msgspec
 from aiohttp import web
-from multidict import CIMultiDict
 from yarl import URL
 
 from faultstream.agent.calls import http_call, matches
@@ -26,7 +25,6 @@ from faultstream.agent.http_channel import (
     HttpMessage,
     HttpReply,
     Router,
-    Unroutable,
     UpstreamFailed,
 )
 from faultstream.agent.log import write_log
@@ -130,10 +128,9 @@ class _Proxy:
         """Answer every request. As a middleware, this also gets the targets that no route could match."""
         if CHECK_HEADER in request.headers:
             return web.Response(status=HTTPStatus.MISDIRECTED_REQUEST)
-        try:
-            route = self._router.route(request.raw_path)
-        except Unroutable as error:
-            return web.json_response({"error": str(error)}, status=error.status)
+        route = self._router.route(request.raw_path)
+        if isinstance(route, SyntheticReply):
+            return _synthetic_response(route)
         message = HttpMessage.arriving(request.headers, request.content)
         await message.buffer()
         read = matches(route.path, self._engine.config.read_paths)
@@ -147,7 +144,10 @@ class _Proxy:
                 exchange.forwarded, answer = failure.was_sent, _BAD_GATEWAY
                 self._engine.miss(exchange, f"the upstream {failure}")
             exchange.status = answer.status
-            response, is_whole = await _respond(request, answer)
+            if isinstance(answer, SyntheticReply):
+                response, is_whole = _synthetic_response(answer), answer.status is not None
+            else:
+                response, is_whole = await _relay(request, answer)
             if is_whole:
                 await self._store_snapshot(exchange, channel)
             else:  # Ending the response normally would pass half a reply off as a whole one.
@@ -181,26 +181,23 @@ class _Proxy:
                 self._engine.history.store(call.service, call.resource, await channel.snapshot(reply))
 
 
-async def _respond(
-    request: web.Request, answer: HttpReply | SyntheticReply
-) -> tuple[web.StreamResponse, bool]:
+def _synthetic_response(answer: SyntheticReply) -> web.StreamResponse:
+    headers = {"Content-Type": "application/json", "Server": _ABSENT}
+    if answer.retry_after_s is not None:
+        headers["Retry-After"] = str(answer.retry_after_s)
+    body = msgspec.json.encode({"error": answer.message} if answer.is_error else {})
+    return web.Response(status=answer.status or 500, headers=headers, body=body)
+
+
+async def _relay(request: web.Request, reply: HttpReply) -> tuple[web.StreamResponse, bool]:
     """Return the response to the agent, and whether it is whole. A body that is still arriving streams."""
-    if isinstance(answer, SyntheticReply):
-        if answer.status is None:
-            return web.Response(), False
-        headers = CIMultiDict({"Content-Type": "application/json"})
-        if answer.retry_after_s is not None:
-            headers["Retry-After"] = str(answer.retry_after_s)
-        body = msgspec.json.encode({"error": answer.message} if answer.is_error else {})
-        answer = HttpReply(answer.status, None, HttpMessage(headers, body, None))
-    message, headers = answer.message, answer.message.headers.copy()
+    message, headers = reply.message, reply.message.headers.copy()
     for name in _DEFAULTED_HEADERS:
         headers.setdefault(name, _ABSENT)
     if not message.rest:
-        return web.Response(
-            status=answer.status, reason=answer.reason, headers=headers, body=message.body
-        ), True
-    response = web.StreamResponse(status=answer.status, reason=answer.reason, headers=headers)
+        whole = web.Response(status=reply.status, reason=reply.reason, headers=headers, body=message.body)
+        return whole, True
+    response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
     try:
         await response.prepare(request)
         async for chunk in message.chunks():
