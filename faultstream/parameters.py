@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from faultstream.errors import InputError
 from faultstream.redaction import Secrets, looks_random, names_a_secret, secrets_in
 
 
@@ -19,9 +20,13 @@ class Parameters(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True
     def secret_values(self) -> list[str]:
         return list(secret_values(msgspec.to_builtins(self, enc_hook=str)))
 
-    def hide_secrets(self, text: object) -> str:
-        """Make a message safe to log or record, and put it on one line."""
-        return " ".join(Secrets(self.secret_values()).hide(str(text)).split())
+    def mask_secrets(self, text: str) -> str:
+        return Secrets(self.secret_values()).mask(text)
+
+    def describe_error(self, error: Exception) -> str:
+        """Return an error as one line without secrets, which is safe to log or record."""
+        text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        return " ".join(Secrets(self.secret_values()).hide(text).split()).removesuffix(":")
 
     def leaks_secret(self, text: str) -> bool:
         """Whether text holds one of the secrets. A plain word like "postgres" may be there by coincidence."""

@@ -62,5 +62,11 @@ class Registry(Generic[T]):
         return {**self.built_in, **{name: location for name, location in plugins if name not in taken}}
 
 
+def require(condition: object, rule: str) -> None:
+    """An `assert` for the seams' conformance suites, which `python -O` does not remove."""
+    if not condition:
+        raise AssertionError(rule)
+
+
 def _key(name: str) -> str:
     return name.strip().lower().replace("-", "_")

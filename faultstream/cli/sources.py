@@ -23,25 +23,17 @@ def _telemetry(
     namespaces: tuple[str, ...],
     scrapes: tuple[str, ...],
     scrape_tokens: tuple[str, ...],
+    sources: Path | None,
     observe: bool,
     kubeconfig: str | None,
     context: str | None,
     **credentials: Any,
 ) -> list[Producer]:
     from faultstream.clients.http import HttpAccess
-    from faultstream.producers.prometheus.alert_rules import AlertRulesProducer
-    from faultstream.producers.prometheus.producer import PrometheusProducer
-    from faultstream.producers.prometheus.queries import kubernetes_queries, load_queries
-    from faultstream.producers.scrape.producer import ScrapeProducer, access_by_target
+    from faultstream.clients.kubernetes.cluster import Cluster
+    from faultstream.experiments.sources import watch_producers
 
-    access = HttpAccess(**credentials)
-    producers: list[Producer] = []
-    if prometheus:
-        asked = load_queries(queries) if queries else ()
-        if not queries or (namespaces and not observe):
-            asked += kubernetes_queries(namespaces)
-        producers.append(PrometheusProducer(prometheus, asked, access))
-    elif queries or (namespaces and not observe):
+    if not prometheus and (queries or (namespaces and not observe)):
         raise InputError("--queries and --namespace need --prometheus URL")
     targets = dict(map(_scrape_target, scrapes))
     if len(targets) < len(scrapes):
@@ -49,20 +41,22 @@ def _telemetry(
     token_files = dict(text.partition("=")[::2] for text in scrape_tokens)
     if not all(token_files.values()) or not token_files.keys() <= targets.keys():
         raise InputError("--scrape-token-file: write NAME=FILE, with the name of a --scrape endpoint")
-    if targets:
-        producers.append(ScrapeProducer(targets, access_by_target(targets, access, prometheus, token_files)))
-    if observe:
-        from faultstream.clients.kubernetes.cluster import Cluster
-        from faultstream.injectors.kubernetes.observer import ChaosObserver
-
-        producers.append(ChaosObserver(Cluster(kubeconfig, context), namespaces))
-        if prometheus:
-            producers.append(AlertRulesProducer(prometheus, access))
-    return producers
+    producers = watch_producers(
+        prometheus=prometheus,
+        queries=queries,
+        namespaces=namespaces,
+        scrape=targets,
+        scrape_token_files=token_files,
+        access=HttpAccess(**credentials),
+        observe=Cluster(kubeconfig, context) if observe else None,
+        sources=sources,
+        service_label=click.get_current_context().params.get("service_label"),
+    )
+    return list(producers)
 
 
 def _scrape_target(text: str) -> tuple[str, str]:
-    """Without a name, a target goes by its host and port. Names are shown, so none may hold a secret.
+    """Split NAME=URL. The default name is the host and port, since a name must show no secret.
 
     >>> [_scrape_target(text)[0] for text in ("carts=a:b@web:80", "a:b=c@web:80", "web:80?key=s3cret")]
     ['carts', 'web:80', 'web:80']
@@ -98,6 +92,7 @@ telemetry_options = bundle(
         multiple=True,
         help="One endpoint's own token.",
     ),
+    option("--sources", type=FILE, help="Plug-in sources and their parameters, in YAML."),
     option("--observe", is_flag=True, help="Record the Chaos Mesh and Litmus faults that others create."),
     cluster_options,
     option("--token", help="Prometheus' bearer token; better set as FAULTSTREAM_TOKEN."),

@@ -1,4 +1,8 @@
-"""Keys that may hold secrets stay in the user's own file, and a file that we write borrows them from it."""
+"""Keeps secrets out of the experiment files that faultstream writes, such as a campaign's reproductions.
+
+`lend` removes the keys that may hold secrets, and adds a `borrows` entry that points to the user's own file.
+`borrow` reads those keys from that file again when the written file is loaded.
+"""
 
 import copy
 import hashlib
@@ -13,9 +17,9 @@ from msgspec import Struct, field
 
 from faultstream.errors import InputError
 from faultstream.experiments.plan import locate
-from faultstream.redaction import Secrets, secrets_in_command, secrets_in_flags
-
-Document = dict[str, Any]
+from faultstream.experiments.plugins import with_absolute_paths
+from faultstream.experiments.spec import Document
+from faultstream.redaction import Secrets, names_a_secret, secrets_in_command, secrets_in_flags
 
 _CONFIDENTIAL = (
     "target.agent",
@@ -26,8 +30,10 @@ _CONFIDENTIAL = (
     "load.env",
     "phases.reset",
 )
+_PLUG_IN_SECTIONS = ("sources", "injector")
+"""Each entry of these sections is confidential, since any parameter of a plug-in may be a secret."""
 _SECRET_KEYS = ("token", "password")
-# Each is a way down a document, in which * stands for every entry.
+# The keys that hold file paths. * stands for every entry.
 _PATHS = (
     "target.kubeconfig",
     "target.processes.*.pid_file",
@@ -40,14 +46,16 @@ _PATHS = (
 
 
 class Loan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The `borrows` entry of a file: which keys it takes from which other file."""
+
     file: str = field(name="from")
     keys: list[str]
     digest: str
-    """Of the lender's addresses, variables and reset command, less their secrets."""
+    """A hash of the other file's addresses, variables and reset command, without their secrets."""
 
 
 def lend(document: Document, path: Path) -> Document:
-    """Return the document of a file in a form that holds no secret, and means the same in any folder."""
+    """Return a file's document without its secrets, and with absolute paths."""
     public = _anchored(document, path)
     keys = [key for key, value in _confidential(document) if _may_hold_a_secret(key, value)]
     for section, _, name in (key.partition(".") for key in keys):
@@ -80,15 +88,29 @@ def borrow(document: Document, loan: Loan, path: Path, read: Callable[[Path], Do
     return document
 
 
+def without_plug_in_secrets(document: Document) -> Document:
+    return _change_plug_ins(document, lambda parameters: _without_secrets("sources", parameters))
+
+
+def _change_plug_ins(document: Document, change: Callable[[Any], Any]) -> Document:
+    sections = [key for key in _PLUG_IN_SECTIONS if isinstance(document.get(key), dict)]
+    return document | {key: {name: change(each) for name, each in document[key].items()} for key in sections}
+
+
 def _confidential(document: Document) -> Iterator[tuple[str, Any]]:
     for key in _CONFIDENTIAL:
         section, _, name = key.partition(".")
         if isinstance(document.get(section), dict) and name in document[section]:
             yield key, document[section][name]
+    for section in _PLUG_IN_SECTIONS:
+        if isinstance(entries := document.get(section), dict):
+            yield from ((f"{section}.{name}", parameters) for name, parameters in entries.items())
 
 
 def _may_hold_a_secret(key: str, value: Any) -> bool:
-    """Nothing tells which argument, variable or parameter is a secret, so any of them may be."""
+    """Nothing marks which argument, variable or parameter is a secret, so any of them may be one."""
+    if key.startswith(_PLUG_IN_SECTIONS):
+        return True
     if key == "phases.reset":
         return not re.fullmatch(r"[\w./~-]*", " ".join(_words(value)))
     if isinstance(value, dict):
@@ -102,9 +124,9 @@ def _may_hold_a_secret(key: str, value: Any) -> bool:
 
 
 def _digest(document: Document) -> str:
-    """It covers every address, so that a borrowed token never goes to one that it was not given for.
+    """Hash the confidential keys, so that a borrowed token is never sent to an address that has changed.
 
-    It leaves the secrets out, so that they may change, and no guess at one can be tried against it.
+    The secrets are left out, so that they can be rotated, and no guess can be tested against the hash.
     """
     values = {key: _without_secrets(key, value) for key, value in _confidential(document)}
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:16]
@@ -116,39 +138,36 @@ def _without_secrets(key: str, value: Any) -> Any:
     if key == "load.env" and isinstance(value, dict):
         return {name: _without_secrets(key, f"{name}={text}") for name, text in value.items()}
     if isinstance(value, dict):
-        return {name: _without_secrets(key, each) for name, each in value.items() if name not in _SECRET_KEYS}
+        is_secret = names_a_secret if key.startswith(_PLUG_IN_SECTIONS) else _SECRET_KEYS.__contains__
+        return {name: _without_secrets(key, each) for name, each in value.items() if not is_secret(str(name))}
     if isinstance(value, list):
         return [_without_secrets(key, each) for each in value]
     return Secrets(secrets_in_flags([value])).mask(value) if isinstance(value, str) else value
 
 
-def _words(hook: Any) -> list[str]:
-    if isinstance(hook, list):
-        return list(map(str, hook))
+def _words(command: Any) -> list[str]:
+    if isinstance(command, list):
+        return list(map(str, command))
     try:
-        return shlex.split(str(hook or ""))
+        return shlex.split(str(command or ""))
     except ValueError:
-        return str(hook).split()
+        return str(command).split()
 
 
 def _anchored(document: Document, path: Path) -> Document:
-    document = copy.deepcopy(document)
-    for way in _PATHS:
-        _change(document, way, lambda name: str(locate(path, name)))
-    if hook := dict(_confidential(document)).get("phases.reset"):  # Its arguments may be relative as well.
-        document["phases"]["reset"] = [
-            "sh",
-            "-c",
-            'cd "$0" && exec "$@"',
-            str(locate(path, ".")),
-            *_words(hook),
-        ]
+    """Return a copy whose paths are absolute, so that it means the same in any folder."""
+    document = _change_plug_ins(copy.deepcopy(document), lambda each: with_absolute_paths(each, path))
+    for dotted_key in _PATHS:
+        _change(document, dotted_key, lambda name: str(locate(path, name)))
+    if command := dict(_confidential(document)).get("phases.reset"):  # Its arguments may be relative as well.
+        in_folder = ["sh", "-c", 'cd "$0" && exec "$@"', str(locate(path, "."))]
+        document["phases"]["reset"] = [*in_folder, *_words(command)]
     return document
 
 
-def _change(within: Any, way: str, change: Callable[[str], str]) -> None:
-    """Change the text at the end of a way, wherever there is some."""
-    first, _, rest = way.partition(".")
+def _change(within: Any, dotted_key: str, change: Callable[[str], str]) -> None:
+    """Apply `change` to each string that a dotted key leads to."""
+    first, _, rest = dotted_key.partition(".")
     keys = within if isinstance(within, dict) else range(len(within)) if isinstance(within, list) else ()
     for key in keys:
         if first not in (key, "*"):

@@ -1,11 +1,11 @@
-"""An experiment file, read and checked as far as that can be done without touching anything."""
+"""Reads an experiment into a `Plan`, and checks all that can be checked without contacting the system."""
 
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Union, get_args
 
 import msgspec
 
@@ -13,28 +13,43 @@ from faultstream.detectors import registry
 from faultstream.documents import convert, json_schema, parse_yaml, read_text
 from faultstream.errors import InputError
 from faultstream.events import Check, Expectations
-from faultstream.experiments.borrowing import Loan, borrow
+from faultstream.experiments.borrowing import Loan, borrow, without_plug_in_secrets
 from faultstream.experiments.plan import FaultStep, Plan, locate
-from faultstream.experiments.spec import AnyFault, CheckEntry, Expect, Experiment, Target
-from faultstream.experiments.validation import injectors_for, validate
-from faultstream.injectors.faults import Manifest
+from faultstream.experiments.spec import (
+    AnyFault,
+    CheckEntry,
+    Document,
+    Expect,
+    Experiment,
+    InjectorChoice,
+    Target,
+)
+from faultstream.experiments.validation import default_injector, validate
+from faultstream.injectors import INJECTORS, BaseFault
 from faultstream.producers.prometheus.queries import Query, load_queries, queries_of
 from faultstream.versioned import check_version
 
 _MAX_EXTENDS = 8
 
 
-def load_plan(path: Path) -> Plan:
-    return plan_of(read_document(path), path)
+def load_plan(experiment: Path | Mapping[str, Any]) -> Plan:
+    """Load a file, or a mapping with the same keys. Paths in a mapping are relative to the current folder."""
+    if isinstance(experiment, Path):
+        return plan_of(read_document(experiment), experiment)
+    path = Path("experiment")
+    return plan_of(_resolved(msgspec.to_builtins(dict(experiment), enc_hook=str), path, _MAX_EXTENDS), path)
 
 
-def plan_of(document: dict[str, Any], path: Path) -> Plan:
+def plan_of(document: Document, path: Path) -> Plan:
+    """Make the plan of a document from `read_document`. `path` anchors its paths, and names it in errors."""
     if isinstance(version := document.get("version"), int):
         check_version(path, version, newest=1)
-    experiment = convert(document, Experiment, str(path))
+    experiment = convert(document | {"faults": []}, Experiment, str(path))
+    kinds = fault_kinds(experiment.injector, path)
+    faults = convert(document.get("faults", []), list[kinds], str(path), at="faults")  # type: ignore[valid-type]
+    experiment = msgspec.structs.replace(experiment, faults=faults)
     target, telemetry = experiment.target, experiment.telemetry
     namespaces = tuple(dict.fromkeys(target.namespaces)) if isinstance(target, Target) else ()
-    injectors = [experiment.injector] if isinstance(experiment.injector, str) else experiment.injector
     queries: tuple[Query, ...] = ()
     if isinstance(telemetry.queries, str):
         queries = load_queries(locate(path, telemetry.queries))
@@ -50,11 +65,11 @@ def plan_of(document: dict[str, Any], path: Path) -> Plan:
         experiment=experiment,
         name=experiment.name or path.stem,
         step_s=float(telemetry.step or (1 if target == "sandbox" else 5)),
-        injectors=tuple(dict.fromkeys(injectors)) or injectors_for(experiment)[:1],
+        injector_parameters=_injectors(experiment.injector, path) or {default_injector(experiment): {}},
         namespaces=namespaces,
         queries=queries,
         faults=tuple(
-            tuple(_steps(written, number, experiment, path))
+            tuple(_steps(written, number, experiment, kinds, path))
             for number, written in enumerate(document.get("faults") or ())
         ),
         checks=tuple(
@@ -71,15 +86,32 @@ def plan_of(document: dict[str, Any], path: Path) -> Plan:
     return plan
 
 
-def digest_of(document: dict[str, Any], queries: Iterable[Query]) -> str:
-    """Of a valid document as written. A new release, a new password or another order of keys keeps it."""
+def fault_kinds(injectors: InjectorChoice, path: Path) -> Any:
+    """Return the union of the built-in kinds of fault and the injectors' own, which win on a shared name."""
+    own = [kind for name in _injectors(injectors, path) for kind in INJECTORS.load(name).FAULTS]
+    return Union[*{kind.__struct_config__.tag: kind for kind in (*get_args(AnyFault), *own)}.values()]
+
+
+def _injectors(written: InjectorChoice, path: Path) -> dict[str, Document]:
+    if not isinstance(written, dict):
+        written = dict.fromkeys([written] if isinstance(written, str) else written)
+    try:
+        return {INJECTORS.canonical(name): parameters or {} for name, parameters in written.items()}
+    except InputError as error:
+        raise InputError(f"{path}: injector: {error}") from error
+
+
+def digest_of(document: Document, queries: Iterable[Query]) -> str:
+    """Hash a valid document. A new release, a new password or another order of keys keeps the hash."""
     asked = {query.name: query.promql for query in queries}
     telemetry = document.get("telemetry", {}) | {"queries": asked, "access": None}
-    text = json.dumps(document | {"telemetry": telemetry}, sort_keys=True)
+    text = json.dumps(
+        without_plug_in_secrets(document) | {"telemetry": telemetry}, sort_keys=True, default=str
+    )
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def experiment_schema() -> dict[str, Any]:
+def experiment_schema() -> Document:
     schema = msgspec.json.decode(msgspec.json.encode(json_schema(Experiment)))  # Some defaults are tuples.
     root = schema["$defs"].pop("Experiment")
     root["properties"]["extends"] = {"type": "string"}
@@ -89,8 +121,13 @@ def experiment_schema() -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": schema["$defs"]}
 
 
-def read_document(path: Path, depth: int = _MAX_EXTENDS) -> dict[str, Any]:
-    document = convert(parse_yaml(read_text(path), str(path)), dict[str, Any], str(path))
+def read_document(path: Path, depth: int = _MAX_EXTENDS) -> Document:
+    """Read an experiment file, with the keys of the files that it `extends` or `borrows` from."""
+    return _resolved(parse_yaml(read_text(path), str(path)), path, depth)
+
+
+def _resolved(written: object, path: Path, depth: int) -> Document:
+    document = convert(written, Document, str(path))
     # A key with nothing after it, as when its entries are commented out, is as good as absent.
     document = {key: value for key, value in document.items() if value is not None}
     if not depth and (key := next((key for key in ("extends", "borrows") if key in document), None)):
@@ -104,25 +141,27 @@ def read_document(path: Path, depth: int = _MAX_EXTENDS) -> dict[str, Any]:
     return _merge(read_document(locate(path, base), depth - 1), document)
 
 
-def _merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+def _merge(base: Document, over: Document) -> Document:
     both = [key for key in over if isinstance(base.get(key), dict) and isinstance(over[key], dict)]
     return base | over | {key: _merge(base[key], over[key]) for key in both}
 
 
-def _steps(written: dict[str, Any], index: int, experiment: Experiment, path: Path) -> Iterator[FaultStep]:
+def _steps(
+    written: Document, index: int, experiment: Experiment, kinds: Any, path: Path
+) -> Iterator[FaultStep]:
     place, ramp = f"faults[{index}]", experiment.faults[index].ramp
     if len(set(map(len, ramp.values()))) > 1 or not all(ramp.values()):
         raise InputError(f"{path}: {place}.ramp: each key needs the same number of values, and at least one")
     for number, values in enumerate(zip(*ramp.values(), strict=True) if ramp else [()], 1):
         changes = dict(zip(ramp, values, strict=True))
-        fields: dict[str, Any] = {**written, **changes, "ramp": {}}
+        fields: Document = {**written, **changes, "ramp": {}}
         if fields.get("duration") is None:
             fields["duration"] = float(experiment.phases.fault)
-        fault: AnyFault = convert(fields, AnyFault, f"{path}: {place}.ramp")  # type: ignore[arg-type]
+        fault: BaseFault = convert(fields, kinds, f"{path}: {place}.ramp")
         if not fault.duration:
             raise InputError(f"{path}: {place}.duration: must be more than 0")
-        if isinstance(fault, Manifest):
-            fault = msgspec.structs.replace(fault, file=str(locate(path, fault.file)))
+        if isinstance(file := getattr(fault, "file", None), str):
+            fault = msgspec.structs.replace(fault, file=str(locate(path, file)))
         label = ", ".join(f"{key} {value}" for key, value in changes.items())
         yield FaultStep(f"{index + 1}.{number}" if ramp else str(index + 1), fault, label, place)
 

@@ -1,10 +1,12 @@
-"""An experiment with its defaults filled in."""
+"""`Plan`: a validated experiment, with its defaults filled in and its ramps expanded into steps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import SplitResult, urlsplit
 
 from faultstream.events import Check, Expectations
-from faultstream.experiments.spec import AgentTarget, AnyFault, Experiment, InjectorName, Target
+from faultstream.experiments.spec import AgentTarget, Document, Experiment, LoadSpec, Target
+from faultstream.injectors import BaseFault
 from faultstream.producers.prometheus.queries import Query
 
 
@@ -13,23 +15,26 @@ class FaultStep:
     """One injection: a whole fault, or one step of a ramp."""
 
     id: str
-    fault: AnyFault
+    fault: BaseFault
     label: str
     place: str
-    """Where it stands in the file."""
+    """The fault's place in the file, for error messages."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """Everything that the runs of an experiment need. `loading.load_plan` makes one."""
+
     path: Path
     digest: str
     experiment: Experiment
     name: str
     step_s: float
-    injectors: tuple[InjectorName, ...]
+    injector_parameters: dict[str, Document] = field(repr=False)
+    """As written, by the injector's name."""
     namespaces: tuple[str, ...]
     queries: tuple[Query, ...]
-    """The user's own."""
+    """The user's own queries, without the set for Kubernetes."""
     faults: tuple[tuple[FaultStep, ...], ...]
     checks: tuple[Check, ...]
     expect: Expectations | None
@@ -37,6 +42,22 @@ class Plan:
 
     def locate(self, name: str) -> Path:
         return locate(self.path, name)
+
+    def locate_optional(self, name: str | None) -> str | None:
+        return name and str(self.locate(name))
+
+    @property
+    def injectors(self) -> tuple[str, ...]:
+        return tuple(self.injector_parameters)
+
+    @property
+    def load(self) -> LoadSpec | None:
+        """The experiment's load. The sandbox has one by default."""
+        return self.experiment.load or (LoadSpec() if self.experiment.target == "sandbox" else None)
+
+    @property
+    def steps(self) -> list[FaultStep]:
+        return [step for steps in self.faults for step in steps]
 
     @property
     def agent(self) -> AgentTarget | None:
@@ -56,7 +77,7 @@ class Plan:
     @property
     def duration_s(self) -> float:
         phases = self.experiment.phases
-        faults_s = sum(step.fault.duration_s for steps in self.faults for step in steps) or phases.fault
+        faults_s = sum(step.fault.duration_s for step in self.steps) or phases.fault
         return (
             phases.warmup
             + phases.baseline
@@ -69,3 +90,12 @@ class Plan:
 def locate(experiment: Path, name: str) -> Path:
     """Paths in an experiment file are relative to its folder."""
     return (experiment.parent / Path(name).expanduser()).absolute()
+
+
+def with_namespace(text: str, namespace: str | None) -> str:
+    return text.replace("$namespace", namespace) if namespace else text
+
+
+def split_url(url: str) -> SplitResult:
+    """Split a URL as an experiment file has it, which may be without a scheme."""
+    return urlsplit(url if "//" in url else f"//{url}")

@@ -1,14 +1,11 @@
-"""What comes to a fault's target, as far as this machine can see without telemetry."""
+"""Evidence, from the load's URLs and this machine's sockets, that traffic reached a fault's target."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from collections.abc import Sequence, Set
 
 import psutil
 
-from faultstream.injectors.base import PreparedFault
-from faultstream.injectors.local.plans import Plan, ProxyPlan, plan_of
+from faultstream.experiments.plan import split_url
 from faultstream.injectors.local.process import Process
 
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
@@ -18,32 +15,20 @@ _Connection = tuple[int, int]
 """The server's port and the client's."""
 
 
-@dataclass
 class Sockets:
-    """The ports on which a local process, or one of its children, was listening before a fault."""
+    """The ports on which a local target was listening before a fault, and the connections to them."""
 
-    ports: frozenset[int] = frozenset()
-    earlier: set[_Connection] = field(default_factory=set)
-    """Those from before the run, which may be an idle pool's. The kernel lists a closed one for a minute."""
-    scraped: frozenset[int] = frozenset()
-    """Ports on which a connection may be only a scrape."""
-
-    @classmethod
-    def of(cls, injection: PreparedFault, scraped: Iterable[int]) -> "Sockets":
-        plan = _local_plan(injection)
-        process = None if plan is None or isinstance(plan, ProxyPlan) else plan.process.find()
-        ports = set()
-        with contextlib.suppress(psutil.Error):
-            for each in [process, *process.children(recursive=True)] if process else ():
-                ports |= {c.laddr.port for c in each.net_connections("tcp") if c.status == psutil.CONN_LISTEN}
-        sockets = cls(frozenset(ports), scraped=frozenset(scraped))
-        sockets.earlier = sockets._connections()
-        return sockets
+    def __init__(self, ports: Set[int] = frozenset(), scraped: Set[int] = frozenset()) -> None:
+        """A connection to one of the `scraped` ports may be only a scrape, and does not count."""
+        self.ports = ports
+        self._scraped = scraped
+        # These may be an idle pool's, or closed already: the kernel lists a closed connection for a minute.
+        self._before_run = self._connections()
 
     def has_had_clients(self) -> bool:
-        return any(port not in self.scraped for port, _ in self._connections() - self.earlier)
+        return any(port not in self._scraped for port, _ in self._connections() - self._before_run)
 
-    def is_shut(self) -> bool:
+    def is_closed(self) -> bool:
         with contextlib.suppress(psutil.AccessDenied):
             listening = (each for each in psutil.net_connections("tcp") if each.status == psutil.CONN_LISTEN)
             return self.ports.isdisjoint(each.laddr.port for each in listening if each.laddr)
@@ -64,20 +49,12 @@ class Sockets:
         return set()
 
 
-def gets_requests(
-    injection: PreparedFault, sockets: Sockets, process: Process | None, load_urls: Sequence[str]
-) -> bool:
-    """Whether the fault takes effect only by hitting a request, or the load goes straight to its target."""
-    if injection.injector == "agent" or isinstance(_local_plan(injection), ProxyPlan):
-        return True
-    urls = [urlsplit(url if "//" in url else f"//{url}") for url in load_urls]
+def gets_load(target: str, sockets: Sockets, process: Process | None, load_urls: Sequence[str]) -> bool:
+    """Whether the load goes straight to a target: to a host of its name, or to one of its local ports."""
+    urls = list(map(split_url, load_urls))
     if process is None:
-        return any((url.hostname or "").partition(".")[0] == injection.target for url in urls)
+        return any((url.hostname or "").partition(".")[0] == target for url in urls)
     ports = sockets.ports | ({process.proxy.listen} if process.proxy else set())
     return any(
         url.hostname in _THIS_MACHINE and (url.port or _PORTS.get(url.scheme, 80)) in ports for url in urls
     )
-
-
-def _local_plan(injection: PreparedFault) -> Plan | None:
-    return plan_of(injection) if injection.injector == "local" else None

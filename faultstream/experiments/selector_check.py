@@ -1,4 +1,4 @@
-"""What the telemetry of this moment already says about an experiment's checks and abort conditions."""
+"""Before a run, matches an experiment's checks and abort conditions against the series that exist now."""
 
 import difflib
 import logging
@@ -31,8 +31,8 @@ def check_selectors(plan: Plan, now: Sample) -> None:
 
     def mismatch(text: str) -> str:
         selector = Selector(text.strip(), label)
-        is_quiet = selector.metric in now.optional and selector.service in {None, *services}
-        if is_quiet or any(map(selector.matches, names)):
+        may_be_absent = selector.metric in now.optional and selector.service in {None, *services}
+        if may_be_absent or any(map(selector.matches, names)):
             return ""
         alike = [name for name in names if name.partition("{")[0] == selector.metric] or names
         close = difflib.get_close_matches(selector.text, alike[:_MOST_COMPARED], n=1, cutoff=0.4)
@@ -49,7 +49,7 @@ def check_selectors(plan: Plan, now: Sample) -> None:
 
 
 def _agent_series(plan: Plan) -> Iterator[str]:
-    """They begin with the agent's first call."""
+    """Yield the series that an agent will have. They do not exist until its first call."""
     if plan.agent:
         for service in plan.agent.upstreams:
             yield from (format_series(metric, {"service": service}) for metric in tool_calls.METRICS)
@@ -60,7 +60,7 @@ def _agent_series(plan: Plan) -> Iterator[str]:
 
 def _too_short(plan: Plan, series: str, phases: tuple[str, ...], now: Sample) -> Iterator[str]:
     range_s = now.ranges_s.get(parse_series(series)[0], 0)
-    faults_s = [step.fault.duration_s for steps in plan.faults for step in steps]
+    faults_s = [step.fault.duration_s for step in plan.steps]
     for phase in phases:
         length_s = min(faults_s) if phase == "fault" and faults_s else getattr(plan.experiment.phases, phase)
         if length_s < range_s:

@@ -12,10 +12,16 @@ from faultstream.injectors.faults import Fault, Port
 from faultstream.injectors.local.process import Process
 from faultstream.producers.load.series import DEFAULT_TIMEOUT_S
 
-InjectorName = Literal["local", "chaos-mesh", "litmus", "agent"]
+InjectorName = str
+Document = dict[str, Any]
 AnyFault = Fault | AnyAgentFault
 Count = Annotated[int, Meta(ge=1)]
 Namespace = Annotated[str, Meta(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\Z")]
+InjectorChoice = Annotated[
+    str | list[str] | dict[str, Document | None],
+    Meta(description="local, chaos-mesh, litmus, agent or a plug-in: a name, names, or parameters by name."),
+]
+_SOURCES = "More sources by name, each with its parameters. Its `kind` is its name unless given."
 
 DEFAULT_RATE = 30
 _DEFAULTS = Settings(baseline_until=0)
@@ -26,7 +32,7 @@ class _Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class AgentTarget(_Section, frozen=True, kw_only=True):
-    """An agent's HTTP tools, which it calls through a local proxy, and where it reports decisions."""
+    """The HTTP tools that an agent calls through a local proxy, and the port for its decisions."""
 
     upstreams: Annotated[dict[str, str], Meta(min_length=1)]
     port: Port = 9000
@@ -47,7 +53,7 @@ class Target(_Section, frozen=True, kw_only=True):
 
 
 class ScrapeTarget(_Section, frozen=True, kw_only=True):
-    """An endpoint with a token of its own."""
+    """An endpoint to scrape, with a token of its own."""
 
     url: str
     token_file: str | None = None
@@ -92,6 +98,10 @@ class LoadSpec(_Section, frozen=True, kw_only=True):
     image: str | None = None
     env: dict[str, str] = {}
 
+    @property
+    def urls(self) -> list[str]:
+        return [self.url] if isinstance(self.url, str) else self.url or []
+
 
 class PhasesSpec(_Section, frozen=True, kw_only=True):
     """How long each phase lasts, and a command to run before them."""
@@ -126,7 +136,7 @@ class Abort(_Section, frozen=True, kw_only=True):
 
 
 class Expect(_Section, frozen=True, kw_only=True):
-    """What must become of the faults."""
+    """How soon the faults must be noticed, recovered from and paged for, and whether blamed rightly."""
 
     noticed_within: Duration | None = None
     blamed: bool = False
@@ -141,10 +151,11 @@ class Experiment(_Section, frozen=True, kw_only=True):
 
     version: Literal[1] = 1
     name: str | None = None
-    target: Literal["sandbox"] | Target
-    injector: InjectorName | list[InjectorName] = []
+    target: Literal["sandbox"] | Target = field(default_factory=Target)
+    injector: InjectorChoice = []
     telemetry: TelemetrySpec = field(default_factory=TelemetrySpec)
     load: LoadSpec | None = None
+    sources: Annotated[dict[str, Document | None], Meta(description=_SOURCES)] = {}
     phases: PhasesSpec
     faults: list[AnyFault] = []
     checks: list[CheckEntry] = []

@@ -1,14 +1,14 @@
-"""What can be wrong between the sections of an experiment, where each is right by itself."""
+"""Finds mistakes that involve several sections of an experiment, each of which is valid by itself."""
 
 import difflib
 import math
 import re
 from collections.abc import Iterator, Sequence
 
-from faultstream.agent.rules import RULE_TYPES
 from faultstream.durations import format_duration
 from faultstream.experiments.plan import Plan
-from faultstream.experiments.spec import Abort, CheckEntry, Experiment, InjectorName, Target
+from faultstream.experiments.plugins import create_injector, create_sources
+from faultstream.experiments.spec import Abort, CheckEntry, Experiment, Target
 from faultstream.injectors.agent.faults import AgentFault
 from faultstream.producers.agent import confidence, tool_calls
 from faultstream.producers.load import series
@@ -17,32 +17,31 @@ from faultstream.producers.prometheus.queries import kubernetes_queries
 from faultstream.series import fold_series, format_series, parse_series
 from faultstream.streams.stages.scoring import MIN_BASELINE_WINDOWS
 
+_DEFAULT_INJECTORS = {"namespaces": "chaos-mesh", "processes": "local", "agent": "agent"}
+"""By the key that the experiment's `target` has."""
 
-def injectors_for(experiment: Experiment) -> tuple[InjectorName, ...]:
-    """Those that suit the target. The first is the default."""
+
+def default_injector(experiment: Experiment) -> str:
+    return _DEFAULT_INJECTORS[next(iter(_target_keys(experiment)), "processes")]
+
+
+def _target_keys(experiment: Experiment) -> list[str]:
     target = experiment.target
-    if isinstance(target, Target) and target.namespaces:
-        return "chaos-mesh", "litmus"
-    return ("agent",) if isinstance(target, Target) and target.agent else ("local",)
+    return (
+        [key for key in _DEFAULT_INJECTORS if getattr(target, key)]
+        if isinstance(target, Target)
+        else ["processes"]
+    )
 
 
 def validate(plan: Plan) -> Iterator[str]:
+    """Yield each mistake with its place. A mistake in a plug-in's parameters raises `InputError`."""
     experiment = plan.experiment
-    target, telemetry, phases = experiment.target, experiment.telemetry, experiment.phases
-    if (
-        isinstance(target, Target)
-        and sum(map(bool, (target.namespaces, target.processes, target.agent))) != 1
-    ):
-        yield "target: needs either `namespaces`, `processes` or `agent`, or write `target: sandbox`"
-    if not set(plan.injectors) <= set(injectors_for(experiment)):
-        yield (
-            "injector: namespaces take chaos-mesh or litmus; processes and the sandbox take local; "
-            "an agent takes agent"
-        )
-    if target != "sandbox" and not (
-        plan.agent or telemetry.prometheus or telemetry.scrape or experiment.load
-    ):
-        yield "telemetry: needs `prometheus` or `scrape`, or the experiment needs `load`"
+    telemetry, phases = experiment.telemetry, experiment.phases
+    yield from _injector_mistakes(plan)
+    sources = list(create_sources(experiment.sources, plan.path, next(iter(plan.namespaces), None)))
+    if not (plan.agent or telemetry.prometheus or telemetry.scrape or plan.load or sources):
+        yield "telemetry: needs `prometheus` or `scrape`, or the experiment needs `load` or `sources`"
     if (telemetry.queries or telemetry.kubernetes) and not telemetry.prometheus:
         yield "telemetry: queries need `prometheus`"
     if telemetry.prometheus and not (plan.queries or plan.asks_kubernetes):
@@ -63,24 +62,34 @@ def validate(plan: Plan) -> Iterator[str]:
         for phase in [entry.during] if isinstance(entry.during, str) else entry.during:
             if not getattr(phases, phase):
                 yield f"checks[{number}].during: the {phase} phase has no length"
-    yield from _agent_mistakes(plan)
+    if plan.agent and plan.agent.port == plan.agent.decisions_port:
+        yield "target.agent.decisions_port: is the proxy's `port` too; choose another"
     yield from _load_mistakes(plan)
-    yield from _selector_mistakes(plan)
+    yield from _selector_mistakes(plan, {producer.source.topic for producer in sources})
     if len(plan.namespaces) > 1:
         texts = [query.promql for query in plan.queries] + [t.url for t in telemetry.scrape_targets.values()]
         if texts and not any("$namespace" in text for text in (*texts, telemetry.prometheus or "")):
             yield "telemetry: with several namespaces, write $namespace in it, or they would share one's data"
 
 
-def _agent_mistakes(plan: Plan) -> Iterator[str]:
-    if plan.agent and plan.agent.port == plan.agent.decisions_port:
-        yield "target.agent.decisions_port: is the proxy's `port` too; choose another"
-    for number, fault in enumerate(plan.experiment.faults):
-        place = f"faults[{number}].kind"
-        if isinstance(fault, AgentFault) and not plan.agent:
-            yield f"{place}: {fault.kind} is a fault of an agent's tools, and needs `target.agent`"
-        elif plan.agent and not isinstance(fault, AgentFault):
-            yield f"{place}: an agent's tools cannot take {fault.kind}; choose from {', '.join(RULE_TYPES)}"
+def _injector_mistakes(plan: Plan) -> Iterator[str]:
+    keys = _target_keys(plan.experiment)
+    for name in plan.injectors:
+        injector = create_injector(plan, name, next(iter(plan.namespaces), None))
+        if len(keys) > 1 or (injector.TARGET and not keys):
+            yield "target: needs either `namespaces`, `processes` or `agent`, or write `target: sandbox`"
+        if injector.TARGET not in (None, *keys):
+            yield (
+                f"injector: {name} needs `target.{injector.TARGET}`; namespaces take chaos-mesh or litmus; "
+                "processes and the sandbox take local; an agent takes agent"
+            )
+        for number, fault in enumerate(plan.experiment.faults):
+            place = f"faults[{number}].kind"
+            if isinstance(fault, AgentFault) and not plan.agent:
+                yield f"{place}: {fault.kind} is a fault of an agent's tools, and needs `target.agent`"
+            elif not isinstance(fault, injector.FAULTS):
+                kinds = ", ".join(str(kind.__struct_config__.tag) for kind in injector.FAULTS)
+                yield f"{place}: the injector {name} cannot take {fault.kind}; choose from {kinds}"
 
 
 def _load_mistakes(plan: Plan) -> Iterator[str]:
@@ -100,16 +109,16 @@ def _load_mistakes(plan: Plan) -> Iterator[str]:
         yield "load.url: with several namespaces, write $namespace in it, or all the load would go to one"
 
 
-def _selector_mistakes(plan: Plan) -> Iterator[str]:
-    """Scraped names are known only once the run has begun, and the guard holds selectors to those."""
+def _selector_mistakes(plan: Plan, source_topics: set[str]) -> Iterator[str]:
+    """Names that come from scrapes or `sources` are unknown as yet. `check_selectors` tests those later."""
     experiment = plan.experiment
     queries = (*plan.queries, *(kubernetes_queries(()) if plan.asks_kubernetes else ()))
     known = {query.name for query in queries}
-    if experiment.load or experiment.target == "sandbox":
+    if plan.load or "load" in source_topics:
         known |= {parse_series(name)[0] for name in series.SERIES}
     if plan.agent:
         known |= {*tool_calls.METRICS, *(confidence.METRICS if plan.agent.decisions_port else ())}
-    scraped = bool(experiment.telemetry.scrape) or experiment.target == "sandbox"
+    has_more = experiment.telemetry.scrape or experiment.target == "sandbox" or "metrics" in source_topics
     sections: dict[str, Sequence[CheckEntry | Abort]] = {
         "checks": experiment.checks,
         "abort": experiment.abort,
@@ -119,11 +128,13 @@ def _selector_mistakes(plan: Plan) -> Iterator[str]:
             metric = parse_series(entry.series.strip())[0]
             if not re.fullmatch(r"[\w:.-]+", metric):
                 yield f'{key}[{number}].series: write a name and exact labels, like cpu{{service="carts"}}'
-            elif plan.agent and metric in confidence.METRICS and metric not in known and not scraped:
+            elif plan.agent and metric in confidence.METRICS and metric not in known and not has_more:
                 yield f"{key}[{number}].series: {metric} needs `target.agent.decisions_port`"
             elif absent := _impossible_labels(plan, entry.series.strip()):
                 yield f'{key}[{number}].series: the query "{metric}" gives no label "{absent[0]}"'
-            elif metric not in known and (not scraped or metric.startswith("load_")):
+            elif metric not in known and (
+                not has_more or (metric.startswith("load_") and not experiment.sources)
+            ):
                 close = difflib.get_close_matches(metric, known, n=1)
                 hint = f'did you mean "{close[0]}"?' if close else f"there are {', '.join(sorted(known))}"
                 yield f'{key}[{number}].series: the run has no metric "{metric}"; {hint}'
@@ -132,7 +143,8 @@ def _selector_mistakes(plan: Plan) -> Iterator[str]:
 def _impossible_labels(plan: Plan, selector: str) -> list[str]:
     metric, wanted = parse_series(selector)
     text = next((query.promql for query in plan.queries if query.name == metric), None)
-    if text is None or plan.experiment.telemetry.scrape or (keys := promql.possible_labels(text)) is None:
+    has_more = plan.experiment.telemetry.scrape or plan.experiment.sources
+    if text is None or has_more or (keys := promql.possible_labels(text)) is None:
         return []
     example = format_series(metric, dict.fromkeys(keys, "any"))
     keys |= parse_series(fold_series(example, plan.experiment.telemetry.service_label)[0])[1].keys()

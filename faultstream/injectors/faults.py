@@ -12,10 +12,12 @@ Port = Annotated[int, Meta(ge=1, le=65535)]
 
 
 class BaseFault(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="kind"):
+    """The keys that every fault has. A kind of fault is a subclass, and its `tag` is the kind's name."""
+
     target: Annotated[str, Meta(min_length=1)]
     """The service to harm."""
     duration: Duration | None = None
-    """The length of the experiment's fault phase by default. An injector is always given one."""
+    """By default, the length of the experiment's fault phase. It is filled in before injection."""
     ramp: dict[str, list[Any]] = {}
     """Values for other keys to take in turn, each for `duration`. An injector is given one step at a time."""
 
@@ -38,7 +40,7 @@ class ContainerKill(BaseFault, frozen=True, kw_only=True, tag="container-kill"):
     """Kill one container of a pod."""
 
     container: str | None = None
-    """The one named like the target by default."""
+    """By default, the container that has the target's name."""
 
 
 class Pause(BaseFault, frozen=True, kw_only=True, tag="pause"):
@@ -89,7 +91,7 @@ class HttpError(BaseFault, frozen=True, kw_only=True, tag="http-error"):
 
 
 class Manifest(BaseFault, frozen=True, kw_only=True, tag="manifest"):
-    """A Chaos Mesh or Litmus resource of the user's own. `target` names who should be blamed."""
+    """A Chaos Mesh or Litmus resource of the user's own. `target` names the service to blame."""
 
     file: str
 

@@ -40,12 +40,17 @@ class TickGrid:
     step_s: float
 
     def ticks(self) -> Iterator[float]:
-        first = math.ceil(round(self.start / self.step_s, 6))
+        first = math.ceil(self._steps_to(self.start))
         return (self._tick(index) for index in itertools.count(first))
 
     def floor(self, moment: float) -> float:
         """The last tick at or before a moment."""
-        return self._tick(math.floor(round(moment / self.step_s, 6)))
+        return self._tick(math.floor(self._steps_to(moment)))
+
+    def _steps_to(self, moment: float) -> float:
+        # With a step under a second, dividing a Unix time is too inexact to recognise a tick.
+        steps = round(moment / self.step_s, 6)
+        return round(steps) if self._tick(round(steps)) == moment else steps
 
     def _tick(self, index: int) -> float:
         return round(float(index * self.step_s), 6)
@@ -168,7 +173,7 @@ class PollingProducer(Producer):
             async with asyncio.timeout(timeout_s):
                 return Sample({str(name): float(value) for name, value in (await self.poll()).items()})
         except Exception as error:  # A plug-in is someone else's code, and may raise anything.
-            cause = self.hide_secrets(f"{type(error).__name__}: {error}").removesuffix(":")
+            cause = self.describe_error(error)
             raise InputError(f"the source {self.source.name} cannot be read: {cause}") from None
 
 

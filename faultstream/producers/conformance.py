@@ -9,6 +9,7 @@ from faultstream import codec
 from faultstream.events import Frame, Gap, Progress, RuleReading, SourceEvent
 from faultstream.producers.base import Producer, TickGrid
 from faultstream.producers.load.series import SERIES
+from faultstream.registry import require
 
 
 async def check_producer(producer: Producer, *, step_s: float = 0.5, timeout_s: float = 30.0) -> None:
@@ -22,17 +23,17 @@ async def check_producer(producer: Producer, *, step_s: float = 0.5, timeout_s: 
     except TimeoutError:
         raise AssertionError(f"it must report on every tick, but had not within {timeout_s:g} s") from None
     await asyncio.sleep(0)
-    _require(asyncio.all_tasks() <= tasks, "closing `events` must end every task that it started")
+    require(asyncio.all_tasks() <= tasks, "closing `events` must end every task that it started")
 
     written = producer.describe() + b"".join(map(codec.encode, itertools.chain(*runs))).decode()
-    _require(not producer.leaks_secret(written), "its events and its description must hold no secret")
+    require(not producer.leaks_secret(written), "its events and its description must hold no secret")
     for events in runs if source.topic != "faults" else ():
         series = {name for event in events if isinstance(event, Frame) for name in event.series}
-        _require(series, "it must yield a frame with a series")
+        require(series, "it must yield a frame with a series")
         if source.topic == "load":
-            _require(series >= set(SERIES), f"a source of load must report {', '.join(SERIES)}")
+            require(series >= set(SERIES), f"a source of load must report {', '.join(SERIES)}")
         else:
-            _require(preview and series & preview.values.keys(), "`check` must return a sample of its series")
+            require(preview and series & preview.values.keys(), "`check` must return a sample of its series")
 
 
 async def _three_ticks(producer: Producer, grid: TickGrid) -> list[SourceEvent]:
@@ -42,20 +43,15 @@ async def _three_ticks(producer: Producer, grid: TickGrid) -> list[SourceEvent]:
         async for event in events:
             seen.append(event)
             sender = event.run, event.source
-            _require(sender == ("conformance", producer.source.name), "events must name their run and source")
+            require(sender == ("conformance", producer.source.name), "events must name their run and source")
             if isinstance(event, Frame):
-                _require(event.time == grid.floor(event.time), "a frame's time must be a tick of the grid")
-                _require(event.time > reached, "frames must come in time order, each tick once")
-                _require(event.time <= time.time() + 0.05, "a frame must not come before its time")
-                _require(len(set(event.series)) == len(event.series), "a frame must name each series once")
+                require(event.time == grid.floor(event.time), "a frame's time must be a tick of the grid")
+                require(event.time > reached, "frames must come in time order, each tick once")
+                require(event.time <= time.time() + 0.05, "a frame must not come before its time")
+                require(len(set(event.series)) == len(event.series), "a frame must name each series once")
                 reached = event.time if event.part == event.parts - 1 else reached
             elif isinstance(event, Progress | RuleReading | Gap):
                 reached = max(reached, event.end if isinstance(event, Gap) else event.time)
             if reached >= last:
                 return seen
     raise AssertionError("`events` must go on until it is closed")
-
-
-def _require(condition: object, rule: str) -> None:
-    if not condition:
-        raise AssertionError(rule)

@@ -52,7 +52,7 @@ def test_every_rule_is_a_kind_of_fault_and_its_params_can_be_ramped(load):
 @pytest.mark.parametrize(
     ("fault", "changes", "message"),
     [
-        ({"kind": "cpu"}, {}, "faults[0].kind: an agent's tools cannot take cpu; choose from timeout"),
+        ({"kind": "cpu"}, {}, "faults[0].kind: the injector agent cannot take cpu; choose from timeout"),
         ({"kind": "hang"}, {"target": "sandbox"}, "faults[0].kind: hang is a fault of an agent's tools"),
         (
             {"kind": "hang", "target": "shpo"},
@@ -87,10 +87,10 @@ async def injecting(load, fault):
 
     async with RawTestServer(shop) as server, aiohttp.ClientSession() as session:
         plan = load(fault | {"duration": "1h"}, agent={"upstreams": {"shop": str(server.make_url("/"))}})
-        async with open_setup(plan, "agent", None) as rig:
-            reports, stop, injection = [], asyncio.Event(), await rig.prepare(plan.faults[0][0])
-            task = asyncio.create_task(rig.injector.inject(injection, stop, lambda *r: reports.append(r)))
-            await until(lambda: rig.engine.rules, "the rule")
+        async with open_setup(plan, "agent", None) as setup:
+            reports, stop, injection = [], asyncio.Event(), await setup.prepare(plan.faults[0][0])
+            task = asyncio.create_task(setup.injector.inject(injection, stop, lambda *r: reports.append(r)))
+            await until(lambda: setup.injector.run_context.engine.rules, "the rule")
             yield call, reports
             stop.set()
             await task

@@ -41,12 +41,18 @@ def load(tmp_path):
     return load
 
 
+@pytest.fixture(scope="module")
+def validator():
+    return jsonschema.Draft202012Validator(experiment_schema())
+
+
 @pytest.mark.parametrize("path", EXPERIMENTS, ids=lambda path: path.name)
-def test_every_shipped_experiment_loads_and_meets_the_schema(path):
+def test_every_shipped_experiment_loads_and_meets_the_schema(path, validator):
     assert load_plan(path).faults
-    jsonschema.validate(yaml.safe_load(path.read_text()), experiment_schema())
+    validator.validate(yaml.safe_load(path.read_text()))
 
 
+@pytest.mark.slow
 def test_the_shipped_schema_is_current_and_catches_a_misspelt_key():
     schema = json.loads((ROOT / "docs/experiment.schema.json").read_text())
     assert schema == experiment_schema(), "run: faultstream schema > docs/experiment.schema.json"

@@ -1,7 +1,8 @@
-"""Faults and load Jobs that may be in place: a file each, written before they start and deleted after.
+"""The journal of faults and load Jobs that may be in place: one file each, deleted once they are gone.
 
-A run holds a lock on its entry, which the kernel lets go however the run ends. An entry that can be
-locked has been left behind.
+A run holds a lock on its entry, which the kernel releases however the run ends. So an entry that can be
+locked has been left behind. The lock is on the entry itself and is taken before the entry has its name,
+which filelock cannot do.
 """
 
 import contextlib
@@ -15,24 +16,25 @@ import msgspec
 
 from faultstream.errors import InputError
 from faultstream.experiments.safety import load_job
-from faultstream.injectors.base import NotRemoved, PreparedFault
-from faultstream.redaction import without_secrets
+from faultstream.injectors import INJECTORS, NotRemoved, PreparedFault
+from faultstream.redaction import Secrets, secrets_in_environment, without_secrets
+from faultstream.versioned import read_record
+from faultstream.writing import draft_of, replace_file
 
 JOURNAL_VERSION = 1
 
-_USERS_OWN = ("resource", "path")
+_USER_WRITTEN_DETAILS = ("resource", "path")
 
 
-class _Versioned(msgspec.Struct):
+class _Entry(msgspec.Struct):
     version: int
-
-
-class _Entry(_Versioned):
     injection: PreparedFault
 
 
 @dataclass(frozen=True)
 class Removal:
+    """An attempt to remove something. `problem` is None if it worked."""
+
     what: str
     problem: str | None = None
 
@@ -46,20 +48,20 @@ def journal_folder() -> Path:
 @contextlib.contextmanager
 def journalled(injection: PreparedFault) -> Iterator[None]:
     """Keep an entry for the length of a block, and beyond it if the block raises."""
-    # A user's manifest or rule may hold a secret, and no removal needs one.
-    given = {key: without_secrets(value) for key, value in injection.details.items() if key in _USERS_OWN}
-    injection = msgspec.structs.replace(injection, details=injection.details | given)
+    # A user's manifest or rule may hold a secret, and no built-in removal needs one.
+    is_built_in = injection.injector in INJECTORS.built_in
+    details = {
+        key: without_secrets(value) if is_built_in and key in _USER_WRITTEN_DETAILS else value
+        for key, value in injection.details.items()
+    }
+    entry = _Entry(JOURNAL_VERSION, msgspec.structs.replace(injection, details=details))
     folder = journal_folder()
-    path, draft = folder / f"{injection.id}.json", folder / f"{injection.id}.part"
+    path = folder / f"{injection.id}.json"
     with contextlib.ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            file = stack.enter_context(draft.open("xb"))
-            fcntl.flock(file, fcntl.LOCK_EX)
-            file.write(msgspec.json.encode(_Entry(JOURNAL_VERSION, injection)))
-            file.flush()
-            os.fsync(file.fileno())
-            draft.rename(path)
+            fcntl.flock(stack.enter_context(draft_of(path).open("xb")), fcntl.LOCK_EX)
+            replace_file(path, msgspec.json.encode(entry), durable=True)
         except OSError as error:
             raise InputError(
                 f"{folder}: cannot journal {injection.kind} on {injection.target}, so it is not started: "
@@ -69,43 +71,39 @@ def journalled(injection: PreparedFault) -> Iterator[None]:
         path.unlink(missing_ok=True)
 
 
-def read_entry(data: bytes) -> PreparedFault:
-    try:
-        if (version := msgspec.json.decode(data, type=_Versioned).version) > JOURNAL_VERSION:
-            raise InputError(f"has format version {version}; upgrade faultstream")
-        return msgspec.json.decode(data, type=_Entry).injection
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"cannot be read: {error}") from error
+def read_entry(path: Path) -> PreparedFault | None:
+    """Return None if the entry has gone."""
+    return entry.injection if (entry := read_record(path, _Entry, JOURNAL_VERSION)) else None
 
 
 async def remove_left_behind() -> AsyncIterator[Removal]:
+    """Remove what runs that have ended left in the journal. An entry stays until its removal has worked."""
     for path in sorted(journal_folder().glob("*.json")):
         with contextlib.suppress(BlockingIOError, FileNotFoundError), path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             try:
-                injection = read_entry(file.read())
+                injection = read_entry(path)
             except InputError as error:
-                yield Removal(str(path), str(error))
+                yield Removal(str(path), str(error).removeprefix(f"{path}: "))
                 continue
-            removal = await remove(injection)
-            if removal.problem is None:
-                path.unlink()
-            yield removal
+            if injection:
+                if (removal := await remove(injection)).problem is None:
+                    path.unlink()
+                yield removal
 
 
 async def remove(injection: PreparedFault) -> Removal:
-    what = f"{injection.kind} on {injection.target} ({injection.injector}, {injection.id})"
+    """Remove a fault through the injector that made it, or delete a load Job."""
+    name = injection.injector
+    what = f"{injection.kind} on {injection.target} ({name}, {injection.id})"
+    if name not in (load_job.INJECTOR, *INJECTORS.names()):
+        return Removal(
+            what, f"the injector {name} is not installed; install it and run `faultstream cleanup`"
+        )
     try:
-        if injection.injector == "local":
-            from faultstream.injectors.local import injector as local
-
-            await local.remove(injection)
-        elif injection.injector == load_job.INJECTOR:
-            await load_job.remove(injection)
-        elif injection.injector != "agent":  # An agent's fault ended with the process that held it.
-            from faultstream.injectors.kubernetes import injector as chaos
-
-            await chaos.remove(injection)
+        await (load_job.remove if name == load_job.INJECTOR else INJECTORS.load(name).remove)(injection)
     except (NotRemoved, InputError) as error:
         return Removal(what, str(error))
+    except Exception as error:  # A plug-in may raise anything, and the other entries must still be tried.
+        return Removal(what, Secrets(secrets_in_environment()).hide(f"{type(error).__name__}: {error}"))
     return Removal(what)

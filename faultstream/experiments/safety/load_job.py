@@ -1,7 +1,8 @@
-"""A load Job as a journal entry, and its deletion with only that entry to go by."""
+"""Journals a Kubernetes load Job as if it were a fault, so that `cleanup` can delete it."""
 
-from faultstream.clients.kubernetes.cluster import JOB, Cluster
-from faultstream.injectors.base import NotRemoved, PreparedFault
+from faultstream.clients.kubernetes.cluster import JOB
+from faultstream.injectors.base import PreparedFault
+from faultstream.injectors.kubernetes.injector import cluster_of
 from faultstream.producers.load.wrk.job import PlacedJob
 
 INJECTOR = "wrk-job"
@@ -19,12 +20,6 @@ def injection_of(job: PlacedJob) -> PreparedFault:
 
 
 async def remove(injection: PreparedFault) -> None:
-    """Its pod, ConfigMap and Secret go with it. A Job that is gone already is no error."""
-    details = injection.details
-    cluster = Cluster(details["kubeconfig"], details["context"])
-    if (server := (await cluster.identity()).server) != details["server"]:
-        raise NotRemoved(
-            f"the Job may still be running on {details['server']}, but the kubeconfig now leads to {server}. "
-            "Point it back and run `faultstream cleanup`"
-        )
+    """Delete the Job with its pod, ConfigMap and Secret. A Job that is already gone is no error."""
+    cluster = await cluster_of(injection, "the Job may still be running")
     await cluster.delete(JOB, injection.target, injection.id)

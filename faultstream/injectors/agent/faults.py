@@ -1,4 +1,4 @@
-"""The rules of faults.json as an experiment's faults, which last for a time and not for a count of calls."""
+"""One kind of experiment fault for each type of rule in faults.json. These last a time, not a call count."""
 
 from typing import TYPE_CHECKING, Annotated, Any, Union
 
@@ -9,14 +9,14 @@ from faultstream.injectors.faults import BaseFault, Percent
 
 
 class AgentFault(BaseFault, frozen=True, kw_only=True):
-    """Each kind adds its rule's `params` as keys of its own, so that a ramp can take them."""
+    """A fault in an agent's tool calls. Each kind adds its rule's `params` as keys, so they can be ramped."""
 
     percent: Percent = 100
     path: Name = "*"
     methods: Annotated[tuple[Name, ...], Meta(min_length=1)] | None = None
 
     def as_rule(self) -> dict[str, Any]:
-        """Return what a faults.json would hold."""
+        """Return the fault as an entry of faults.json."""
         own = set(AgentFault.__struct_fields__)
         return {
             "type": self.kind,

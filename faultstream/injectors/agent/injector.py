@@ -1,9 +1,9 @@
-"""An experiment's injector for an agent's tools: a fault is a rule that the engine has for a time."""
+"""The injector for an agent's tools. It adds a rule to the proxy's engine for the length of a fault."""
 
 import asyncio
-import contextlib
 import itertools
 import time
+from typing import get_args
 
 import msgspec
 import yaml
@@ -13,33 +13,42 @@ from faultstream.agent.engine import FaultEngine
 from faultstream.agent.records import CallRecord
 from faultstream.agent.rules import Rule
 from faultstream.errors import InputError
-from faultstream.injectors.agent.faults import AgentFault
-from faultstream.injectors.base import PreparedFault, Report
+from faultstream.injectors.agent.faults import AgentFault, AnyAgentFault
+from faultstream.injectors.base import STOPPED_EARLY, Injector, PreparedFault, Report
 from faultstream.redaction import without_secrets
+from faultstream.tasks import first_of
 
 
-class AgentInjector:
-    """The rules live in this process, so none can outlast it. A fault is active from its first hit."""
+class AgentInjector(Injector[AgentFault]):
+    """Injects faults into tool calls. A fault is active from the first call that it hits."""
 
-    lag_s = 0.0
+    FAULTS = get_args(AnyAgentFault)
+    TARGET = "agent"
 
-    def __init__(self, engine: FaultEngine) -> None:
-        self._engine = engine
+    def __post_init__(self) -> None:
         self._numbers = itertools.count(1)
 
-    async def prepare(self, fault: AgentFault, id: str) -> PreparedFault:
+    @property
+    def lag_s(self) -> float:
+        return 0.0
+
+    @property
+    def _engine(self) -> FaultEngine:
+        assert self.run_context.engine
+        return self.run_context.engine
+
+    async def details(self, fault: AgentFault) -> Rule:
         name, upstreams = f"{fault.kind} on {fault.target}", self._engine.config.upstreams
         if fault.target not in upstreams:
             raise InputError(f"{name}: target.agent has no such upstream; it has {', '.join(upstreams)}")
-        rule = parse_rule(fault.as_rule(), self._engine.config, name, "rule")
-        return PreparedFault(
-            id=id,
-            injector="agent",
-            kind=fault.kind,
-            target=fault.target,
-            duration_s=fault.duration_s,
-            details=msgspec.json.decode(msgspec.json.encode(rule)),
-        )
+        return parse_rule(fault.as_rule(), self._engine.config, name, "rule")
+
+    @classmethod
+    async def remove(cls, injection: PreparedFault) -> None:
+        """There is nothing to remove, since a rule ends with the process that holds it."""
+
+    def acts_on_requests(self, injection: PreparedFault) -> bool:
+        return True
 
     def describe(self, injection: PreparedFault) -> str:
         rule = {key: value for key, value in injection.details.items() if value}
@@ -67,12 +76,10 @@ class AgentInjector:
         with self._engine.observed(on_finish=note_miss, on_hit=note_hit):
             self._engine.add(msgspec.convert(injection.details | {"id": rule_id}, Rule))
             try:
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(injection.duration_s):
-                        await stop.wait()
+                await first_of(stop.wait(), asyncio.sleep(injection.duration_s))
             finally:
                 self._engine.remove(rule_id)
         if hits:
             report("cleared", time.time(), f"it hit {hits:,} call{'s' * (hits > 1)}")
         else:
-            report("failed", time.time(), "it was stopped before it took effect" if stop.is_set() else miss)
+            report("failed", time.time(), STOPPED_EARLY if stop.is_set() else miss)

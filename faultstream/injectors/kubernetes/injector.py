@@ -1,92 +1,118 @@
-"""The injector for both chaos tools, and the removal of what a run has left behind."""
+"""The injector for Chaos Mesh and Litmus, and the removal of faults that a run has left in a cluster."""
 
 import asyncio
 import time
+from typing import get_args
 
 import yaml
 
 from faultstream.clients.kubernetes.cluster import Cluster, ClusterError, Resource
 from faultstream.errors import InputError
-from faultstream.injectors.base import NotRemoved, PreparedFault, Report
+from faultstream.injectors.base import Injector, NotRemoved, PreparedFault, Report, RunContext
 from faultstream.injectors.faults import Fault
 from faultstream.injectors.kubernetes import chaos_mesh, litmus
 from faultstream.injectors.kubernetes.lifecycle import ResourceLifecycle
 from faultstream.injectors.kubernetes.marks import LABEL, injection_of, is_marked
 from faultstream.injectors.kubernetes.preflight import Preflight
 from faultstream.injectors.kubernetes.timeline import Timeouts
-from faultstream.injectors.kubernetes.tool import ChaosTool, Scope, ToolName, created_at
+from faultstream.injectors.kubernetes.tool import ChaosTool, Scope, created_at
 from faultstream.redaction import without_secrets
 
 TOOLS: dict[str, ChaosTool] = {chaos_mesh.NAME: chaos_mesh, litmus.NAME: litmus}
-PATIENCE = Timeouts()
+DEFAULT_TIMEOUTS = Timeouts()
+PATIENCE = DEFAULT_TIMEOUTS
 
 
-class ChaosInjector:
-    def __init__(
-        self,
-        tool: ToolName,
-        cluster: Cluster,
-        namespace: str,
-        *,
-        label: str = "app",
-        service_account: str = "litmus-admin",
-        patience: Timeouts = PATIENCE,
-    ) -> None:
-        self._tool = TOOLS[tool]
-        self._cluster = cluster
-        self._preflight = Preflight(self._tool, cluster, Scope(namespace, label, service_account))
-        self._patience = patience
+class KubernetesInjector(Injector[Fault]):
+    """Creates a chaos resource for each fault. The name that the injector is bound to chooses the tool."""
+
+    timeouts: Timeouts = DEFAULT_TIMEOUTS
+
+    FAULTS = get_args(Fault)
+    TARGET = "namespaces"
 
     @property
     def lag_s(self) -> float:
-        return self._patience.lag_s
+        return self.timeouts.lag_s
+
+    @property
+    def _cluster(self) -> Cluster:
+        assert self.run_context.cluster
+        return self.run_context.cluster
 
     async def prepare(self, fault: Fault, id: str) -> PreparedFault:
-        identity = await self._cluster.identity()
-        resource, notes = await self._preflight.resource(fault, id)
-        return injection_of(resource, self._tool, identity, notes)
+        context, identity = self.run_context, await self._cluster.identity()
+        tool, scope = (
+            TOOLS[context.injector],
+            Scope(context.namespace, context.label, context.service_account),
+        )
+        resource, notes = await Preflight(tool, self._cluster, scope).resource(fault, id)
+        return injection_of(resource, tool, identity, notes)
 
     def describe(self, injection: PreparedFault) -> str:
         comments = "".join(f"# Note: {' '.join(note.split())}\n" for note in injection.details["notes"])
         return comments + yaml.safe_dump(without_secrets(injection.details["resource"]), sort_keys=False)
 
     async def inject(self, injection: PreparedFault, stop: asyncio.Event, report: Report) -> None:
-        await ResourceLifecycle(self._tool, self._cluster, injection, self._patience, report).run(stop)
+        tool = TOOLS[injection.injector]
+        await ResourceLifecycle(tool, self._cluster, injection, self.timeouts, report).run(stop)
+
+    @classmethod
+    async def remove(cls, injection: PreparedFault, timeouts: Timeouts = DEFAULT_TIMEOUTS) -> None:
+        cluster = await cluster_of(
+            injection, f"{injection.kind} on {injection.target} may still be in effect"
+        )
+        tool = TOOLS[injection.injector]
+        await ResourceLifecycle(tool, cluster, injection, timeouts, lambda *_: None).remove()
 
 
-async def remove(injection: PreparedFault, patience: Timeouts = PATIENCE) -> None:
-    """Take a fault away with only its journal entry to go by. One that is gone already is no error."""
+def ChaosInjector(
+    tool: str,
+    cluster: Cluster,
+    namespace: str,
+    *,
+    label: str = "app",
+    service_account: str = "litmus-admin",
+    patience: Timeouts = PATIENCE,
+) -> KubernetesInjector:
+    return KubernetesInjector(patience).bind(RunContext(tool, cluster, namespace, label, service_account))
+
+
+remove = KubernetesInjector.remove
+
+
+async def cluster_of(injection: PreparedFault, risk: str) -> Cluster:
+    """Return a journal entry's cluster. Raise `NotRemoved` if its kubeconfig no longer leads there."""
     details = injection.details
-    cluster = Cluster(details["kubeconfig"], details["context"])
-    unsure = f"{injection.kind} on {injection.target} may still be in effect on {details['server']}"
+    cluster, risk = Cluster(details["kubeconfig"], details["context"]), f"{risk} on {details['server']}"
     try:
         server = (await cluster.identity()).server
     except InputError as error:
-        raise NotRemoved(
-            f"{unsure}: {error}. Restore the kubeconfig and run `faultstream cleanup`"
-        ) from error
+        raise NotRemoved(f"{risk}: {error}. Restore the kubeconfig and run `faultstream cleanup`") from error
     if server != details["server"]:
         raise NotRemoved(
-            f"{unsure}, but the kubeconfig now leads to {server}. Point it back and run `faultstream cleanup`"
+            f"{risk}, but the kubeconfig now leads to {server}. Point it back and run `faultstream cleanup`"
         )
-    await ResourceLifecycle(TOOLS[injection.injector], cluster, injection, patience, lambda *_: None).remove()
+    return cluster
 
 
-async def leftovers(cluster: Cluster, namespace: str, patience: Timeouts = PATIENCE) -> list[PreparedFault]:
+async def leftovers(
+    cluster: Cluster, namespace: str, timeouts: Timeouts = DEFAULT_TIMEOUTS
+) -> list[PreparedFault]:
     """Find the faults of any run, on any machine, that are still there although their time is over."""
     identity = await cluster.identity()
     found = []
     for tool, resource in await _marked(cluster, namespace):
         injection = injection_of(resource, tool, identity, [])
         started = tool.COUNTS_FROM_CREATION or tool.sight(resource, {}).finished
-        allowed_s = injection.duration_s + patience.overtime_s + (0 if started else patience.landing_s)
+        allowed_s = injection.duration_s + timeouts.overtime_s + (0 if started else timeouts.landing_s)
         if time.time() + cluster.skew_s > created_at(resource) + allowed_s:
             found.append(injection)
     return found
 
 
 async def _marked(cluster: Cluster, namespace: str) -> list[tuple[ChaosTool, Resource]]:
-    """Few clusters have both tools, and few accounts may use every kind, so one readable kind will do."""
+    """List our resources. Kinds that are missing or forbidden are skipped, if at least one is readable."""
     found: list[tuple[ChaosTool, Resource]] = []
     refusal, has_looked = None, False
     for tool in TOOLS.values():

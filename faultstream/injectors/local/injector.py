@@ -5,40 +5,38 @@ import contextlib
 import difflib
 import time
 from collections.abc import AsyncIterator, Mapping
+from typing import get_args
 
 import msgspec
+import psutil
 import yaml
 
 from faultstream.errors import InputError
-from faultstream.injectors.base import NotRemoved, PreparedFault, Report
+from faultstream.injectors.base import STOPPED_EARLY, Injector, NotRemoved, PreparedFault, Report, RunContext
 from faultstream.injectors.faults import Fault
 from faultstream.injectors.local.children import Follower, HolderPipes, open_child
 from faultstream.injectors.local.kill import kill
 from faultstream.injectors.local.planning import make_plan
-from faultstream.injectors.local.plans import KillPlan, ProxyPlan, WatchedPlan, plan_of, steps
+from faultstream.injectors.local.plans import KillPlan, Plan, ProxyPlan, WatchedPlan, plan_of, steps
 from faultstream.injectors.local.process import Process
 from faultstream.injectors.local.proxy.control import open_control, open_proxies, withdraw
 from faultstream.injectors.local.undo import undo
 
 
-class LocalInjector:
-    lag_s = 1.0
+class LocalInjector(Injector[Fault]):
+    """Injects faults by signals, competing workers and proxies. A child process holds each and undoes it."""
 
-    def __init__(self, processes: Mapping[str, Process], control: str | None) -> None:
-        self._processes = processes
-        self._control = control
+    FAULTS = get_args(Fault)
+    TARGET = "processes"
 
-    async def prepare(self, fault: Fault, id: str) -> PreparedFault:
-        """The injection is for the process that runs now, and fails on one that replaces it."""
-        plan = await make_plan(fault, self._entry(fault), self._control)
-        return PreparedFault(
-            id=id,
-            injector="local",
-            kind=fault.kind,
-            target=fault.target,
-            duration_s=fault.duration_s,
-            details=msgspec.json.decode(msgspec.json.encode(plan)),
-        )
+    async def details(self, fault: Fault) -> Plan:
+        """Plan the fault for the process that runs now. It fails on a process that replaces that one."""
+        processes = self.run_context.processes
+        if fault.target not in processes:
+            close = difflib.get_close_matches(fault.target, processes, n=1)
+            hint = f'did you mean "{close[0]}"?' if close else f"it has {', '.join(processes) or 'none'}"
+            raise InputError(f"{fault.kind} on {fault.target}: target.processes has no such process; {hint}")
+        return await make_plan(fault, processes[fault.target], self.run_context.proxy_control)
 
     def describe(self, injection: PreparedFault) -> str:
         description = {"kind": injection.kind, "target": injection.target, "steps": steps(plan_of(injection))}
@@ -47,7 +45,7 @@ class LocalInjector:
     async def inject(self, injection: PreparedFault, stop: asyncio.Event, report: Report) -> None:
         plan = plan_of(injection)
         if stop.is_set():
-            report("failed", time.time(), "it was stopped before it took effect")
+            report("failed", time.time(), STOPPED_EARLY)
         elif isinstance(plan, KillPlan):
             await kill(plan, stop, report)
         else:
@@ -59,38 +57,50 @@ class LocalInjector:
                         await follower.follow(plan, channel, stop)
             finally:
                 if not follower.saw_the_end:
-                    await remove(injection)
+                    await self.remove(injection)
                     follower.conclude()
 
-    def _entry(self, fault: Fault) -> Process:
-        if fault.target in self._processes:
-            return self._processes[fault.target]
-        close = difflib.get_close_matches(fault.target, self._processes, n=1)
-        hint = f'did you mean "{close[0]}"?' if close else f"it has {', '.join(self._processes) or 'none'}"
-        raise InputError(f"{fault.kind} on {fault.target}: target.processes has no such process; {hint}")
+    @classmethod
+    async def remove(cls, injection: PreparedFault) -> None:
+        try:
+            plan = plan_of(injection)
+        except msgspec.ValidationError as error:
+            raise NotRemoved(
+                f"{injection.kind} on {injection.target}: its record cannot be read ({error}); "
+                "check the process yourself"
+            ) from error
+        if isinstance(plan, ProxyPlan):
+            await withdraw(plan)
+        else:
+            await asyncio.to_thread(undo, plan)
+
+    def acts_on_requests(self, injection: PreparedFault) -> bool:
+        return isinstance(plan_of(injection), ProxyPlan)
+
+    def listening_ports(self, injection: PreparedFault) -> set[int]:
+        plan, ports = plan_of(injection), set()
+        process = None if isinstance(plan, ProxyPlan) else plan.process.find()
+        with contextlib.suppress(psutil.Error):
+            for each in [process, *process.children(recursive=True)] if process else ():
+                ports |= {c.laddr.port for c in each.net_connections("tcp") if c.status == psutil.CONN_LISTEN}
+        return ports
+
+
+@contextlib.asynccontextmanager
+async def open_local_context(injector: str, processes: Mapping[str, Process]) -> AsyncIterator[RunContext]:
+    """Run the processes' proxies for the length of a block. Their callers need them under any injector."""
+    proxies = {name: process.proxy for name, process in processes.items() if process.proxy}
+    async with open_proxies(proxies) if proxies else contextlib.nullcontext() as control:
+        yield RunContext(injector, processes=processes, proxy_control=control)
 
 
 @contextlib.asynccontextmanager
 async def open_local_injector(processes: Mapping[str, Process]) -> AsyncIterator[LocalInjector]:
-    """Run the processes' proxies for the length of a block."""
-    proxies = {name: process.proxy for name, process in processes.items() if process.proxy}
-    async with open_proxies(proxies) if proxies else contextlib.nullcontext() as control:
-        yield LocalInjector(processes, control)
+    async with open_local_context("local", processes) as context:
+        yield LocalInjector().bind(context)
 
 
-async def remove(injection: PreparedFault) -> None:
-    """Remove whatever is left of a fault, from any process and any number of times."""
-    try:
-        plan = plan_of(injection)
-    except msgspec.ValidationError as error:
-        raise NotRemoved(
-            f"{injection.kind} on {injection.target}: its record cannot be read ({error}); "
-            "check the process yourself"
-        ) from error
-    if isinstance(plan, ProxyPlan):
-        await withdraw(plan)
-    else:
-        await asyncio.to_thread(undo, plan)
+remove = LocalInjector.remove
 
 
 def _open_holder(plan: WatchedPlan | ProxyPlan) -> contextlib.AbstractAsyncContextManager[HolderPipes]:

@@ -23,7 +23,7 @@ PAUSE = PreparedFault(id="a", injector="local", kind="pause", target="carts", du
 @pytest.fixture(params=range(1, JOURNAL_VERSION + 1))
 def samples(request):
     folder = Path(__file__).parents[2] / f"formats/v{request.param}/journal"
-    return [path.read_bytes() for path in folder.iterdir()]
+    return list(folder.iterdir())
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def cluster_of(injection):
 def test_every_injectors_entries_open_whole(samples):
     assert {read_entry(sample).injector for sample in samples} == {"local", load_job.INJECTOR, *TOOLS}
     for sample in samples:
-        assert json.loads(sample)["injection"].items() <= as_json(read_entry(sample)).items()
+        assert json.loads(sample.read_bytes())["injection"].items() <= as_json(read_entry(sample)).items()
 
 
 def test_local_entries_hold_every_plan_whole(samples):
@@ -67,7 +67,7 @@ def test_cluster_entries_are_what_would_be_written_today(samples):
 
 async def test_an_entry_is_its_runs_until_the_block_ends(journal):
     with journalled(PAUSE):
-        assert read_entry((journal / "a.json").read_bytes()) == PAUSE
+        assert read_entry(journal / "a.json") == PAUSE
         assert [removal async for removal in remove_left_behind()] == []
     assert not list(journal.iterdir())
 
@@ -75,15 +75,18 @@ async def test_an_entry_is_its_runs_until_the_block_ends(journal):
 def test_an_error_leaves_the_entry_for_cleanup(journal):
     with pytest.raises(InputError), journalled(PAUSE):
         raise InputError("the server is away")
-    assert read_entry((journal / "a.json").read_bytes()) == PAUSE
+    assert read_entry(journal / "a.json") == PAUSE
 
 
 @pytest.mark.parametrize(
     ("data", "problem"),
     [
-        (b'{"version": 1, "injec', "cannot be read"),
-        (b'{"version": 1, "injection": {"id": "\xff"}}', "cannot be read"),
-        (b'{"version": 99, "faults": []}', "format version 99; upgrade faultstream"),
+        (b'{"version": 1, "injec', "is damaged"),
+        (b'{"version": 1, "injection": {"id": "\xff"}}', "is damaged"),
+        (
+            b'{"version": 99, "faults": []}',
+            "format version 99 and this release reads up to 1; upgrade faultstream",
+        ),
     ],
 )
 async def test_an_entry_that_cannot_be_read_is_named_and_kept(journal, data, problem):

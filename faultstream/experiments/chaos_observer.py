@@ -1,0 +1,200 @@
+"""A watch's source of fault events, for the Chaos Mesh and Litmus resources that others create."""
+
+import asyncio
+import logging
+import math
+import re
+import time
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import structs
+
+from faultstream.clients.kubernetes.cluster import Cluster, Kind, Resource
+from faultstream.errors import InputError
+from faultstream.events import FaultEvent, Progress, SourceEvent
+from faultstream.injectors.kubernetes import marks
+from faultstream.injectors.kubernetes.cache import ResourceCache
+from faultstream.injectors.kubernetes.injector import DEFAULT_TIMEOUTS, TOOLS
+from faultstream.injectors.kubernetes.timeline import FaultTimeline, Timeouts
+from faultstream.injectors.kubernetes.tool import ChaosTool, FaultStatus, Feed, created_at
+from faultstream.producers import Producer, TickGrid
+
+_POLL_S = 0.1
+_EPSILON_S = 0.001
+
+log = logging.getLogger(__name__)
+
+
+class ChaosObserver(Producer):
+    """Watches chaos resources, and reports when their faults begin and end. No namespaces means all."""
+
+    cluster: Cluster
+    namespaces: Sequence[str]
+    label: str = "app"
+    timeouts: Timeouts = DEFAULT_TIMEOUTS
+
+    DEFAULT_NAME = "chaos"
+    TOPIC = "faults"
+
+    def __post_init__(self) -> None:
+        self._namespaces: Sequence[str | None] = [*dict.fromkeys(self.namespaces)] or [None]
+        self._feeds: list[Feed] = []
+
+    async def check(self) -> None:
+        feeds = []
+        for tool in TOOLS.values():
+            if kinds := [kind for kind in tool.KINDS if await self.cluster.serves(kind)]:
+                feeds += [*map(Feed, kinds), *tool.evidence(None)]
+        if not feeds:
+            server = (await self.cluster.identity()).server
+            raise InputError(f"{server}: has neither Chaos Mesh nor Litmus, so there is nothing to observe")
+        for namespace in self._namespaces:
+            for feed in feeds:
+                await self.cluster.list(feed.kind, namespace, labels=feed.labels, fields=feed.fields)
+        self._feeds = feeds
+
+    async def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
+        if not self._feeds:
+            await self.check()
+        cache = ResourceCache(self.cluster, self._namespaces, self._feeds)
+        tracker = _FaultTracker(run, self.source.name, grid.start, self.label, self.timeouts)
+        passed, was_current = -math.inf, False
+
+        def update() -> None:
+            tracker.read(cache.resources(), time.time(), self.cluster.skew_s)
+
+        async with cache.watching(update):
+            while True:
+                cache.check()
+                if was_current and not cache.current:
+                    log.warning("the API server is not answering; chaos resources are not being observed")
+                if was_current := cache.current:
+                    tick = grid.floor(time.time() - self.timeouts.lag_s - _EPSILON_S)
+                    update()
+                    for event in tracker.take():
+                        yield event
+                    if tick > passed:
+                        passed = tick
+                        yield Progress(run=run, source=self.source.name, time=tick)
+                await asyncio.sleep(_POLL_S)
+
+
+@dataclass
+class _Tracked:
+    """A resource as last seen, and its latest fault. A resource that is paused and resumed causes several."""
+
+    tool: ChaosTool
+    resource: Resource
+    timeline: FaultTimeline | None = None
+    """None if the fault was over before the watch began."""
+    faults: int = 0
+    finished_at: float | None = None
+    """When the resource was first seen to be finished, since its latest fault was requested."""
+
+
+class _FaultTracker:
+    """Compares successive states of the cluster, and collects the fault events that follow from them."""
+
+    def __init__(self, run: str, source: str, start: float, label: str, timeouts: Timeouts) -> None:
+        self._run = run
+        self._source = source
+        self._start = start
+        self._label = label
+        self._timeouts = timeouts
+        self._tracked: dict[str, _Tracked] = {}
+        self._events: list[FaultEvent] = []
+
+    def take(self) -> list[FaultEvent]:
+        events, self._events = self._events, []
+        return sorted(events, key=lambda event: event.time)
+
+    def read(
+        self, resources: Mapping[str, Mapping[Kind, Sequence[Resource]]], now: float, skew_s: float
+    ) -> None:
+        present = {
+            resource["metadata"]["uid"]: _Tracked(tool, resource)
+            for kinds in resources.values()
+            for tool in TOOLS.values()
+            for kind in tool.KINDS
+            for resource in kinds.get(kind, ())
+        }
+        for uid, seen in (self._tracked | present).items():
+            tracked = self._tracked.setdefault(uid, seen)
+            tracked.resource = seen.resource
+            status = tracked.tool.sight(
+                tracked.resource, resources.get(tracked.resource["metadata"]["namespace"], {})
+            )
+            if uid in present:
+                self._follow(tracked, status, now, skew_s)
+                continue
+            if tracked.timeline:
+                tracked.timeline.follow(structs.replace(status, in_place=False), now, skew_s, "deleted")
+                tracked.timeline.fail("deleted before it took effect", now)
+            del self._tracked[uid]
+
+    def _follow(self, tracked: _Tracked, status: FaultStatus, now: float, skew_s: float) -> None:
+        if (tracked.timeline is None or tracked.timeline.end is not None) and self._starts_fault(
+            tracked, status, skew_s
+        ):
+            tracked.timeline = self._open(tracked, status, now, skew_s)
+        if status.finished and tracked.finished_at is None:
+            tracked.finished_at = now
+        if timeline := tracked.timeline:
+            timeline.follow(status, now, skew_s)
+            # A Litmus engine can be seen to end just before its result arrives, on another watch.
+            if now > min((tracked.finished_at or math.inf) + 1, timeline.asked_at + self._timeouts.landing_s):
+                timeline.fail(f"never took effect: {status.trouble or 'the controller did not act'}", now)
+
+    def _starts_fault(self, tracked: _Tracked, status: FaultStatus, skew_s: float) -> bool:
+        """Whether a new fault should be opened for a resource that has no open one."""
+        if tracked.timeline is None and created_at(tracked.resource) - skew_s + 1 > self._start:
+            return True
+        if not status.applied or status.finished:
+            return False
+        if not status.timed:
+            return status.in_place
+        # A kill goes on showing as applied long after it is over, so only its time can tell.
+        applied_at = (status.applied_at or math.inf) - skew_s
+        if tracked.finished_at is not None:
+            return applied_at + 1 > tracked.finished_at
+        if tracked.timeline is not None:
+            return tracked.timeline.start is None
+        return applied_at + (tracked.tool.duration_s(tracked.resource["spec"]) or 0) + 1 > self._start
+
+    def _open(self, tracked: _Tracked, status: FaultStatus, now: float, skew_s: float) -> FaultTimeline:
+        metadata = tracked.resource["metadata"]
+        annotations = metadata["annotations"] if marks.is_marked(tracked.resource) else {}
+        tracked.faults += 1
+        tracked.finished_at = None
+        asked_at = now if tracked.faults > 1 else min(now, created_at(tracked.resource) - skew_s)
+        duration_s = tracked.tool.duration_s(tracked.resource.get("spec", {}))
+        asked = FaultEvent(
+            run=self._run,
+            source=self._source,
+            fault=f"{metadata['namespace']}/{metadata['name']}/{metadata['uid'][:8]}-{tracked.faults}",
+            state="requested",
+            time=max(asked_at, self._start, now - self._timeouts.lag_s),
+            target=annotations.get(marks.TARGET) or self._target(tracked),
+            kind=annotations.get(marks.KIND) or tracked.tool.fault_kind(tracked.resource),
+            duration_s=duration_s,
+        )
+        self._events.append(asked)
+
+        def report(state: Literal["active", "cleared", "failed"], moment: float, detail: str) -> None:
+            self._events.append(
+                structs.replace(asked, state=state, time=max(moment, asked.time), detail=detail)
+            )
+
+        # A kill without a duration ends at once, unless a Litmus engine will report its end.
+        instant = status.timed and tracked.tool.COUNTS_FROM_CREATION
+        return FaultTimeline(report, asked_at, duration_s or (0 if instant else None), self._timeouts.lag_s)
+
+    def _target(self, tracked: _Tracked) -> str:
+        """Return the service that a resource selects, or else the resource's own name."""
+        for selection in tracked.tool.selections(tracked.resource.get("spec", {}))[:1]:
+            values = dict(re.findall(r"([^,= ]+)(?:==?| in \()([^,) ]+)", selection.labels))
+            if name := values.get(self._label) or next(iter([*selection.names, *values.values()]), None):
+                return str(name)
+        return str(tracked.resource["metadata"]["name"])

@@ -1,0 +1,69 @@
+"""Builds the sources and injectors that a file names, from the parameters written under their names."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from faultstream.documents import convert
+from faultstream.errors import InputError
+from faultstream.experiments.plan import Plan, locate, with_namespace
+from faultstream.experiments.spec import Document
+from faultstream.injectors import INJECTORS, Injector
+from faultstream.parameters import secret_values
+from faultstream.producers import PRODUCERS, Producer
+from faultstream.redaction import Secrets
+from faultstream.registry import Registry
+
+T = TypeVar("T")
+
+_PATH_KEY = re.compile(r"(.*_)?(file|folder)|script")
+_OWN_SOURCES = "control injector workers prometheus scrape load alert-rules chaos tool-calls decisions"
+
+
+def create_sources(
+    written: Mapping[str, Document | None], path: Path, namespace: str | None = None, at: str = "sources."
+) -> Iterator[Producer]:
+    """Build a producer for each entry. Its key names the source, and also its `kind` unless that is given."""
+    for name, entry in written.items():
+        if name in _OWN_SOURCES.split() or not re.fullmatch(r"[\w.-]{1,100}", name):
+            raise InputError(
+                f"{path}: {at}{name}: choose another name, of letters, digits and _ . -, "
+                f"and write `kind:` under it; a run's own sources are {_OWN_SOURCES.replace(' ', ', ')}"
+            )
+        parameters = {**(entry or {}), "name": name}
+        yield _create(PRODUCERS, str(parameters.pop("kind", name)), parameters, path, at + name, namespace)
+
+
+def create_injector(plan: Plan, name: str, namespace: str | None) -> Injector[Any]:
+    return _create(INJECTORS, name, plan.injector_parameters[name], plan.path, f"injector.{name}", namespace)
+
+
+def with_absolute_paths(parameters: Any, path: Path) -> Any:
+    """Resolve `file`, `folder`, `script`, `*_file` and `*_folder` against the folder of the file `path`."""
+    return _map_text(
+        parameters, lambda key, text: str(locate(path, text)) if _PATH_KEY.fullmatch(key) else text
+    )
+
+
+def _create(
+    registry: Registry[T], kind: str, written: Document, path: Path, place: str, namespace: str | None
+) -> T:
+    parameters = _map_text(
+        with_absolute_paths(written, path), lambda _, text: with_namespace(text, namespace)
+    )
+    try:
+        return convert(parameters, registry.load(kind), "", at=place)
+    except InputError as error:
+        # A message may quote a value. It lacks the place if the registry or the class itself raised it.
+        cause = Secrets(secret_values(written)).mask(str(error))
+        raise InputError(f"{path}: {cause if cause.startswith(place) else f'{place}: {cause}'}") from None
+
+
+def _map_text(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
+    """Apply `change(key, text)` to every string at any depth of a document."""
+    if isinstance(value, dict):
+        return {name: _map_text(each, change, str(name)) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_map_text(each, change, key) for each in value]
+    return change(key, value) if value and isinstance(value, str) else value

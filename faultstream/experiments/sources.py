@@ -1,0 +1,125 @@
+"""Turns the settings of an experiment or of a watch into the producers that feed the run."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from faultstream.clients.http import ANONYMOUS, HttpAccess
+from faultstream.clients.kubernetes.cluster import Cluster
+from faultstream.documents import load_yaml
+from faultstream.experiments.chaos_observer import ChaosObserver
+from faultstream.experiments.plan import Plan, with_namespace
+from faultstream.experiments.plugins import create_sources
+from faultstream.experiments.safety import load_job
+from faultstream.experiments.safety.journal import journalled
+from faultstream.experiments.spec import DEFAULT_RATE, Document
+from faultstream.injectors.base import RunContext
+from faultstream.producers import Producer
+from faultstream.producers.agent import confidence, tool_calls
+from faultstream.producers.agent.feed import AgentFeed
+from faultstream.producers.load.generator import LoadGenerator
+from faultstream.producers.load.wrk.job import WrkJobProducer
+from faultstream.producers.load.wrk.producer import WrkProducer
+from faultstream.producers.prometheus.alert_rules import AlertRulesProducer
+from faultstream.producers.prometheus.producer import PrometheusProducer
+from faultstream.producers.prometheus.queries import kubernetes_queries, load_queries
+from faultstream.producers.scrape.producer import ScrapeProducer, access_by_target
+from faultstream.sandbox import Sandbox
+
+# A Job's own deadline must outlast a run whose faults land and leave slowly.
+_JOB_SLACK_S = 600
+
+
+def watch_producers(
+    *,
+    prometheus: str | None = None,
+    queries: Path | None = None,
+    namespaces: Sequence[str] = (),
+    scrape: Mapping[str, str] = {},
+    scrape_token_files: Mapping[str, str] = {},
+    access: HttpAccess = ANONYMOUS,
+    observe: Cluster | None = None,
+    sources: Path | None = None,
+    service_label: str | None = None,
+) -> Iterator[Producer]:
+    """Yield a watch's sources. `observe` is a cluster in which to record the faults that others create."""
+    if prometheus:
+        asked = load_queries(queries) if queries else ()
+        if not queries or (namespaces and not observe):
+            asked += kubernetes_queries(namespaces)
+        yield PrometheusProducer(prometheus, asked, access)
+    if scrape:
+        yield ScrapeProducer(scrape, access_by_target(scrape, access, prometheus, scrape_token_files))
+    if sources:
+        yield from create_sources(load_yaml(sources, dict[str, Document | None]), sources, at="")
+    if observe:
+        yield ChaosObserver(observe, namespaces)
+        if prometheus:
+            yield AlertRulesProducer(prometheus, access, service_label=service_label)
+
+
+def experiment_producers(
+    plan: Plan, context: RunContext, sandbox: Sandbox | None, load_urls: Sequence[str]
+) -> Iterator[Producer]:
+    """Yield the sources of one run of an experiment."""
+    if context.engine and plan.agent:
+        yield AgentFeed(context.engine, tool_calls.SOURCE)
+        if plan.agent.decisions_port:
+            yield AgentFeed(context.engine, confidence.SOURCE)
+    yield from _telemetry(plan, context.namespace, sandbox)
+    yield from _load(plan, context, load_urls)
+    yield from create_sources(plan.experiment.sources, plan.path, context.namespace)
+
+
+def _telemetry(plan: Plan, namespace: str, sandbox: Sandbox | None) -> Iterator[Producer]:
+    telemetry, access = plan.experiment.telemetry, _access(plan)
+    if prometheus := telemetry.prometheus and with_namespace(telemetry.prometheus, namespace):
+        queries = [structs.replace(q, promql=with_namespace(q.promql, namespace)) for q in plan.queries]
+        if plan.asks_kubernetes:
+            queries += kubernetes_queries([namespace] if namespace else [])
+        yield PrometheusProducer(prometheus, queries, access, strict=True)
+        if plan.faults:
+            others = [other for other in plan.namespaces if other != namespace]
+            yield AlertRulesProducer(prometheus, access, others, telemetry.service_label)
+    own = sandbox.services if sandbox else {}
+    targets = {name: each for name, each in telemetry.scrape_targets.items() if name not in own}
+    urls = {name: with_namespace(target.url, namespace) for name, target in targets.items()}
+    tokens = {name: str(plan.locate(each.token_file)) for name, each in targets.items() if each.token_file}
+    accesses = access_by_target(urls, access, prometheus, tokens)
+    if urls := urls | {name: service.metrics_url for name, service in own.items()}:
+        yield ScrapeProducer(urls, accesses)
+
+
+def _load(plan: Plan, context: RunContext, urls: Sequence[str]) -> Iterator[Producer]:
+    if (load := plan.load) is None:
+        return
+    wrk: Document = {key: getattr(load, key) for key in ("program", "rate", "connections", "threads")}
+    wrk |= {"url": urls[0], "timeout_s": float(load.timeout), "script": plan.locate_optional(load.script)}
+    if load.generator == "builtin":
+        yield LoadGenerator(urls, load.rate or DEFAULT_RATE, timeout_s=float(load.timeout))
+    elif load.generator == "wrk-job" and context.cluster and load.image:
+        yield WrkJobProducer(
+            context.cluster,
+            context.namespace,
+            image=load.image,
+            duration_s=plan.duration_s + _JOB_SLACK_S,
+            env={name: with_namespace(value, context.namespace) for name, value in load.env.items()},
+            journal=lambda job: journalled(load_job.injection_of(job)),
+            **wrk,
+        )
+    else:
+        yield WrkProducer(**wrk)
+
+
+def _access(plan: Plan) -> HttpAccess:
+    """A secret that the file leaves out is read from the same variable as on the command line."""
+    access = plan.experiment.telemetry.access
+    files = ("token_file", "ca_file", "cert_file", "key_file")
+    changes = {key: plan.locate_optional(getattr(access, key)) for key in files}
+    if access.username:
+        changes["password"] = access.password or os.environ.get("FAULTSTREAM_PASSWORD")
+    elif not access.token_file:
+        changes["token"] = access.token or os.environ.get("FAULTSTREAM_TOKEN")
+    return structs.replace(access, **changes)
