@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from faultstream.cli.options import FOLDER, kafka_options, option, scoring_options
-from faultstream.cli.upload import upload_option, uploaded
+from faultstream.cli.upload import upload_option
 from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ def replay(
                 readers=all_readers(),
                 overrides=overrides,
                 broker=broker,
+                destination=destination,
                 on_progress=lambda done, total: show("Replaying", done, total),
                 on_note=lambda name, note: err.print(plain(f"{name}: {note}", "dim"), soft_wrap=True),
                 on_unscored=lambda unscored: print_error(unscored.reason),
@@ -58,7 +59,6 @@ def replay(
         )
     if done.summary is None:
         return 2
-    with uploaded(destination, out, "replay", [out / result.name for result in done.results]) as sending:
-        tables.print_summary(done.summary)
-        print_report_path(out)
-    return sending.exit_code(2 if done.unscored else 0 if all(each.is_whole for each in done.results) else 3)
+    tables.print_summary(done.summary)
+    print_report_path(out)
+    return 2 if done.unscored else 0 if all(result.is_whole for result in done.results) else 3

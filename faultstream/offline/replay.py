@@ -4,19 +4,22 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from faultstream.claim import Claim
 from faultstream.errors import InputError
 from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.search import find_recordings
+from faultstream.offline.replay_input import save_input
 from faultstream.redaction import Secrets, secrets_in_environment
 from faultstream.reports.summary import write_summary
 from faultstream.runs.evaluation import Summary
 from faultstream.runs.out_folder import claim_out, latest_results, refuse_measurements, under
-from faultstream.runs.own_files import REPORTS, RESULTS
+from faultstream.runs.own_files import REPLAY_INPUT, REPORTS, RESULTS
 from faultstream.runs.playback import Overrides, Playable, play
 from faultstream.runs.results import RunResult, Unscored
+from faultstream.runs.upload import Destination, uploading
 from faultstream.streams.kafka.broker import Broker
 from faultstream.streams.runner import Runner
 from faultstream.streams.runners import open_runner
@@ -44,11 +47,12 @@ async def replay(
     readers: Sequence[Reader],
     overrides: Overrides,
     broker: Broker | None = None,
+    destination: Destination | None = None,
     on_progress: Callable[[int, int], object] = lambda done, total: None,
     on_note: Callable[[str, str], object] = lambda recording, note: None,
     on_unscored: Callable[[Unscored], object] = lambda unscored: None,
 ) -> ReplayResult:
-    """Replay every recording at or under `paths`, and write the results and reports to `out`.
+    """Replay every recording at or under `paths`, write the results to `out`, and upload them if asked.
 
     Raises `InputError` if a path holds no recording or `out` cannot be used. A recording that fails later
     is listed as unscored, and does not stop the others. The callbacks are called in the recordings' order.
@@ -60,8 +64,8 @@ async def replay(
         _set_aside_earlier_results(claim, recordings)
         async with open_runner(broker) as runner:
             on_progress(0, len(recordings))
-            outcomes = in_order(lambda each: _score(each, out, overrides, runner), recordings, _RUNS_AT_ONCE)
-            async with contextlib.aclosing(outcomes):
+            score = partial(_score, paths, out, overrides, runner)
+            async with contextlib.aclosing(in_order(score, recordings, _RUNS_AT_ONCE)) as outcomes:
                 async for outcome, notes in outcomes:
                     for note in notes:
                         on_note(outcome.name, note)
@@ -71,12 +75,15 @@ async def replay(
                     else:
                         results.append(outcome)
                     on_progress(len(results) + len(unscored), len(recordings))
-        return ReplayResult(results, unscored, write_summary(out, results, unscored) if results else None)
+        if not results:
+            return ReplayResult(results, unscored, None)
+        with uploading(destination, out, "replay", [out / result.name for result in results]):
+            return ReplayResult(results, unscored, write_summary(out, results, unscored))
 
 
 def _set_aside_earlier_results(claim: Claim, recordings: Sequence[RecordingRef]) -> None:
     """Move away the results that this replay replaces. Those of other recordings stay."""
-    names = [*REPORTS, *(name for each in recordings for name in under(each.name, RESULTS))]
+    names = [*REPORTS, *(name for each in recordings for name in under(each.name, (*RESULTS, REPLAY_INPUT)))]
     claim.require(names)
     for recording in recordings:
         refuse_measurements(replace(claim, path=claim.path / recording.name))
@@ -92,12 +99,15 @@ def _set_aside_earlier_results(claim: Claim, recordings: Sequence[RecordingRef])
 
 
 async def _score(
-    recording: RecordingRef, out: Path, overrides: Overrides, runner: Runner
+    searched: Sequence[Path], out: Path, overrides: Overrides, runner: Runner, recording: RecordingRef
 ) -> tuple[RunResult | Unscored, tuple[str, ...]]:
     """Return one recording's outcome, and its reader's notes."""
+    folder, step_s = out / recording.name, overrides.hop_s or overrides.window_s
     try:
-        playable = await asyncio.to_thread(recording.open, overrides.hop_s or overrides.window_s)
-        return await play(playable, out / recording.name, overrides, runner), playable.notes
+        playable = await asyncio.to_thread(recording.open, step_s)
+        result = await play(playable, folder, overrides, runner)
+        save_input(folder, recording, searched, step_s, result.checksum)
+        return result, playable.notes
     except InputError as error:
         reason = str(error)
     except Exception as error:  # A defect that one recording meets must not cost the others' results.

@@ -10,12 +10,15 @@ import pytest
 from faultstream import registry
 from faultstream.documents import read_text
 from faultstream.errors import InputError
+from faultstream.events import Frame
 from faultstream.offline.inspect import summarize
 from faultstream.offline.readers import Dataset, Fault, Reader, checks
 from faultstream.offline.readers.search import READERS, registered_readers
 from faultstream.offline.replay import replay
+from faultstream.offline.replay_input import replayed_inputs
 from faultstream.runs.playback import Overrides
 from tests.support.agents import call, logged_engine
+from tests.support.runs import only
 from tests.support.services import ROOT
 
 TABLE = "time,web_cpu\n" + "".join(f"{1_700_000_000 + row},{row}\n" for row in range(5))
@@ -133,3 +136,13 @@ async def test_a_plug_in_is_inspected_and_replayed_beside_a_broken_one(sample, t
     assert progress == [(0, 2), (1, 2), (2, 2)]
     assert (tmp_path / "out/day/scores.csv").exists()
     assert (tmp_path / "out/report.html").exists()
+
+    assert len(only(Frame, replayed_inputs(tmp_path / "out/day", readers))) == 100
+    for change, message in [
+        (lambda: sample.write_text("1 1\n2 2\n"), "has changed"),
+        (sample.unlink, "is gone"),
+        ((tmp_path / "out/day/input.json").unlink, "replay its input again"),
+    ]:
+        change()
+        with pytest.raises(InputError, match=message):
+            list(replayed_inputs(tmp_path / "out/day", readers))
