@@ -28,7 +28,8 @@ def run(folder, shop, kind, exits, scrape=False, **sections):
     document = {
         "target": {"processes": {"shop": {"pid": shop.pid}}},
         "telemetry": {"step": "500ms", "scrape": {"shop": shop.address} if scrape else {}},
-        "phases": {"warmup": "1s", "baseline": "6s", "fault": "3s", "recovery": "3s"},
+        # On a busy machine the load generator needs this warmup to start before the baseline does.
+        "phases": {"warmup": "4s", "baseline": "6s", "fault": "3s", "recovery": "3s"},
         "faults": [{"kind": kind, "target": "shop"}],
     }
     (folder / "e.yaml").write_text(yaml.safe_dump(document | sections))

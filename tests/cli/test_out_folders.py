@@ -2,9 +2,9 @@
 
 import json
 import shutil
-import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import click
 import pytest
@@ -46,17 +46,16 @@ IN_THE_WAY = {name for names in WRITES.values() for name in names} | {"checkpoin
 class Command:
     name: str
     words: list
+    log: Path
 
     def __call__(self):
         """Run it to its end, and return its exit code and what it said. Any verdict will do here."""
-        words = [*FAULTSTREAM, *map(str, self.words)]
-        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with subprocess.Popen(words, text=True, **options) as process:
-            said = ""
-            for line in process.stdout:
-                said += line
-                if self.name == "agent proxy" and "http://" in line:
-                    process.terminate()
+        with running([*FAULTSTREAM, *self.words], self.log) as process:
+            if self.name == "agent proxy":
+                wait_for(lambda: process.poll() is not None or "http://" in self.log.read_text(), "the proxy")
+                process.terminate()
+            process.wait()
+        said = self.log.read_text()
         assert "Traceback" not in said
         return process.returncode, said
 
@@ -128,7 +127,7 @@ def command(name, request, tmp_path, out):
         case "agent mcp":
             words = [*rules(), "--", sys.executable, "-c", "pass"]
     words += [] if name in WRITE_ONE_FILE else ["--out", out]
-    return Command(name, [*name.removesuffix(" series").split(), *words])
+    return Command(name, [*name.removesuffix(" series").split(), *words], tmp_path / "command.log")
 
 
 def plant(folder, names):

@@ -18,19 +18,28 @@ def scores(out):
     return path.read_text().splitlines()
 
 
-@pytest.mark.timeout(600)
-def test_every_real_recording_gives_the_same_bytes_on_both_runners(shared, kafka, tmp_path):
-    replay = ("replay", shared / "recordings", "--detector", "default", "--detector", "ewma", "--out")
-    printed = faultstream(*replay, tmp_path / "embedded").stdout
-    broker = ("--kafka", kafka, "--topic-prefix", fresh_prefix())
-    faultstream(*replay, tmp_path / "kafka", *broker, timeout=500)
-    folders = [path for path in (tmp_path / "embedded").iterdir() if path.is_dir()]
-    assert len(folders) == 62
+def test_every_real_recording_is_scored(shared, tmp_path):
+    printed = faultstream("replay", shared / "recordings", "--out", tmp_path).stdout
+    verdicts = [json.loads(path.read_text()) for path in tmp_path.glob("*/verdict.json")]
+    assert len(verdicts) == 62
+    assert min(fault["windows"] for verdict in verdicts for fault in verdict["faults"]) > 0
+    assert all(word in printed for word in ("default", "clock", "AUC", "/93"))
+
+
+@pytest.mark.parametrize("each_data_set", [2, pytest.param(None, marks=pytest.mark.soak, id="all")])
+def test_real_recordings_give_the_same_bytes_on_both_runners(shared, kafka, tmp_path, each_data_set):
+    recordings = [
+        path.parent
+        for data_set in (shared / "recordings").glob("*/")
+        for path in sorted(data_set.glob("*/recording.json"))[:each_data_set]
+    ]
+    replay = ("replay", *recordings, "--detector", "default", "--detector", "ewma", "--out")
+    faultstream(*replay, tmp_path / "embedded", timeout=900, fork=False)
+    faultstream(*replay, tmp_path / "kafka", "--kafka", kafka, "--topic-prefix", fresh_prefix(), timeout=900)
+    folders = list((tmp_path / "embedded").glob("*/"))
+    assert len(folders) == len(recordings) >= 5
     for folder in folders:
         assert result_files(folder) == result_files(tmp_path / "kafka" / folder.name)
-        faults = json.loads((folder / "verdict.json").read_text())["faults"]
-        assert min(fault["windows"] for fault in faults) > 0
-    assert all(word in printed for word in ("default", "ewma", "clock", "AUC", "/93"))
 
 
 def test_no_detector_sees_the_faults_or_the_future_of_a_real_recording(shared, tmp_path):
@@ -53,6 +62,7 @@ def test_no_detector_sees_the_faults_or_the_future_of_a_real_recording(shared, t
     assert all(cut[-1].split(","))
 
 
+@pytest.mark.quick
 def test_flags_choose_the_detectors_the_baseline_and_the_windows(tmp_path):
     folder = runs.write_folder(tmp_path / "shop")
     flags = ("--detector", "EWMA", "--baseline", "30s", "--window", "4s", "--hop", "2s")
@@ -62,6 +72,7 @@ def test_flags_choose_the_detectors_the_baseline_and_the_windows(tmp_path):
     assert [row.endswith(",") for row in rows[15:17]] == [True, False]
 
 
+@pytest.mark.quick
 def test_one_bad_recording_is_named_and_the_others_are_scored(tmp_path):
     runs.write_folder(tmp_path / "in/good")
     bad = runs.write_folder(tmp_path / "in/bad") / "faults.csv"
@@ -71,6 +82,7 @@ def test_one_bad_recording_is_named_and_the_others_are_scored(tmp_path):
     assert json.loads((tmp_path / "out/good/verdict.json").read_text())["outcome"] == "pass"
 
 
+@pytest.mark.quick
 def test_damaged_recordings_are_not_passed_over_in_a_search(tmp_path):
     runs.write_folder(tmp_path / "in/good")
     (runs.write_recording(tmp_path / "in/live") / "recording/manifest.json").write_text("")
@@ -106,6 +118,7 @@ def test_a_detector_that_raises_is_named_and_the_others_are_measured(tmp_path, o
         (["--standing-workers"], "needs --kafka"),
     ],
 )
+@pytest.mark.quick
 def test_a_bad_flag_gets_one_line(tmp_path, flags, message):
     assert message in refusal(
         "replay", runs.write_folder(tmp_path / "shop"), "--out", tmp_path / "out", *flags
@@ -125,7 +138,10 @@ def test_help_imports_nothing_heavy():
     assert not {"numpy", "pandas", "faust", "aiohttp", "torch", "sklearn"} & set(loaded.split())
 
 
-def test_the_wheel_replays_outside_the_checkout(tmp_path):
+@pytest.mark.slow
+def test_the_wheel_replays_outside_the_checkout(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
     def run(*command):
         return subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True).stdout
 

@@ -28,11 +28,18 @@ def experiment(tmp_path, shop, **changes):
     document = {
         "target": {"processes": {"shop": {"pid": shop.pid}}},
         "telemetry": {"step": "500ms", "scrape": {"shop": shop.address}},
-        "phases": {"baseline": "6s", "fault": "10m", "recovery": "2s"},
+        "phases": {"warmup": 0, "baseline": "6s", "fault": "10m", "recovery": "2s"},
         "faults": [{"kind": "pause", "target": "shop"}],
     }
     (tmp_path / "e.yaml").write_text(yaml.safe_dump(document | changes))
     return tmp_path / "e.yaml"
+
+
+def soon_in_its_fault(tmp_path, shop):
+    """The same experiment at a shorter step, for tests that ask nothing of its telemetry."""
+    telemetry = {"step": "100ms", "scrape": {"shop": shop.address}}
+    phases = {"warmup": 0, "baseline": "1500ms", "fault": "10m", "recovery": "2s"}
+    return experiment(tmp_path, shop, telemetry=telemetry, phases=phases)
 
 
 def paused(shop):
@@ -83,7 +90,7 @@ def test_a_ramp_on_the_sandbox_fails_at_the_step_that_breaks_a_check(tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_removes_the_fault(shop, journal, tmp_path, number):
-    with in_mid_fault(experiment(tmp_path, shop), shop) as run:
+    with in_mid_fault(soon_in_its_fault(tmp_path, shop), shop) as run:
         assert len(list(journal.glob("*.json"))) == 1
         assert "Nothing was left behind" in faultstream("cleanup").stdout
         assert paused(shop)
@@ -129,7 +136,7 @@ def test_the_load_is_flowing_when_the_baseline_begins(shop, tmp_path):
 
 
 def test_after_sigkill_the_fault_expires_by_itself(shop, journal, tmp_path):
-    with in_mid_fault(experiment(tmp_path, shop), shop) as run:
+    with in_mid_fault(soon_in_its_fault(tmp_path, shop), shop) as run:
         run.kill()
     wait_for(lambda: not paused(shop), "the fault to expire")
     done = faultstream(
@@ -138,7 +145,7 @@ def test_after_sigkill_the_fault_expires_by_itself(shop, journal, tmp_path):
             tmp_path,
             shop,
             faults=[],
-            phases={"baseline": "6s", "fault": "1s", "recovery": 0},
+            phases={"warmup": 0, "baseline": "6s", "fault": "1s", "recovery": 0},
             checks=[{"series": "up", "above": 0.5, "during": "fault"}],
         ),
         "--out",
@@ -149,7 +156,7 @@ def test_after_sigkill_the_fault_expires_by_itself(shop, journal, tmp_path):
 
 
 def test_cleanup_removes_what_is_left_when_the_watchdog_is_killed_too(shop, journal, tmp_path):
-    with in_mid_fault(experiment(tmp_path, shop), shop) as run:
+    with in_mid_fault(soon_in_its_fault(tmp_path, shop), shop) as run:
         family = [psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)]
         for act in (psutil.Process.suspend, psutil.Process.kill):
             for process in family:

@@ -1,5 +1,7 @@
 """The `faultstream` command as a real process."""
 
+import contextlib
+import os
 import subprocess
 import tempfile
 import uuid
@@ -7,6 +9,7 @@ import uuid
 from tests.support.fork_server import FAULTSTREAM, ForkedCommand, can_fork
 
 RESULT_FILES = ("scores.csv", "alerts.jsonl", "verdict.json")
+_BATCH_COMMANDS = (["replay"], ["study"])
 
 
 def faultstream(*arguments, exits=0, timeout=280, fork=True, **options):
@@ -25,6 +28,8 @@ def _run_forked(command, timeout, options):
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
         process = ForkedCommand(command, stdout, stderr, **options)
         try:
+            if command[len(FAULTSTREAM) :][:1] in _BATCH_COMMANDS and "--kafka" not in command:
+                _lower_priority(process.pid)
             process.wait(timeout)
         finally:
             process.kill()
@@ -32,6 +37,12 @@ def _run_forked(command, timeout, options):
         stdout.seek(0)
         stderr.seek(0)
         return subprocess.CompletedProcess(command, process.returncode, stdout.read(), stderr.read())
+
+
+def _lower_priority(pid):
+    """Make a command that only computes give way to the tests that run against the clock beside it."""
+    with contextlib.suppress(ProcessLookupError):
+        os.setpriority(os.PRIO_PROCESS, pid, os.getpriority(os.PRIO_PROCESS, 0) + 5)
 
 
 def refusal(*arguments, **options):
