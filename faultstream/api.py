@@ -7,26 +7,33 @@ a coroutine twin, such as `run_async`. Bad input raises `faultstream.errors.Inpu
 import asyncio
 import contextlib
 import dataclasses
+import logging
 import os
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import pandas as pd
 
 from faultstream.blocking import blocking, interrupt_on_cancel
 from faultstream.detectors import registry
+from faultstream.documents import convert
 from faultstream.events import SEVERITY, Input, Outcome, Output
+from faultstream.offline.readers.call_graph import load_call_graph
+from faultstream.offline.replay import replay as replay_recordings
+from faultstream.offline.replay_input import replayed_inputs
+from faultstream.offline.study.archive.as_recordings import all_readers
 from faultstream.reports.summary import measures_of, write_summary
 from faultstream.runs.evaluation import summarise
 from faultstream.runs.finished import FinishedRun, read_run
 from faultstream.runs.out_folder import LIVE_RUNS, claimed
+from faultstream.runs.playback import Overrides
 from faultstream.runs.results import RunResult, Unscored
 from faultstream.runs.upload import Destination, uploading
 from faultstream.streams.kafka.broker import Broker
 
-if TYPE_CHECKING:  # Each job imports its own packages, so that a replay does not wait for Kubernetes' client.
+if TYPE_CHECKING:  # These are slow to import, so only the functions that need them do so.
     from faultstream.experiments.plan import Plan
     from faultstream.experiments.session import Session
     from faultstream.offline.study.analysis import StudyResult
@@ -46,6 +53,21 @@ __all__ = [
 PathLike = str | os.PathLike[str]
 Progress = Callable[[str, int, int], None]
 """Is told what is being done, how much of it is done, and how much there is."""
+
+
+log = logging.getLogger(__name__)
+
+
+class ScoringSettings(TypedDict, total=False):
+    """The keywords of `replay` that stand for the command's flags: `baseline_s` for --baseline, and so on."""
+
+    baseline_s: float | None
+    window_s: float | None
+    hop_s: float | None
+    rebaseline_after_s: float | None
+    service_label: str | None
+    seed: int | None
+    false_alerts_per_hour: float | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,11 +107,14 @@ class RunSet:
 
 def open_run(folder: PathLike) -> FinishedRun:
     """Open the folder of one run that `run`, `watch` or `replay` wrote, in this release or an earlier one."""
-    return read_run(Path(folder))
+    run = read_run(Path(folder))
+    if run.recording:
+        return run
+    return dataclasses.replace(run, read_inputs=lambda: replayed_inputs(run.folder, all_readers()))
 
 
 async def run_async(
-    experiment: "PathLike | Plan",
+    experiment: "PathLike | Mapping[str, Any] | Plan",
     out: PathLike | None = None,
     *,
     kafka: str | Broker | None = None,
@@ -97,7 +122,7 @@ async def run_async(
     upload: Destination | None = None,
     session: "Session | None" = None,
 ) -> RunSet:
-    """Run an experiment file with all its repetitions, as `faultstream run` does.
+    """Run an experiment, given as a file or a mapping with the same keys, as `faultstream run` does.
 
     `on_event` is called with every frame, score, alert and fault event as it happens. An interruption removes
     the fault and finishes the files before it is raised. A `session` replaces `kafka` and `on_event`.
@@ -107,7 +132,9 @@ async def run_async(
     from faultstream.experiments.repetitions import Repetitions
     from faultstream.experiments.session import Session
 
-    plan = experiment if isinstance(experiment, Plan) else load_plan(Path(experiment))
+    if not isinstance(experiment, Plan):
+        experiment = load_plan(experiment if isinstance(experiment, Mapping) else Path(experiment))
+    plan = experiment
     observers = [lambda _: contextlib.nullcontext(on_event)] if on_event else []
     session = session or Session(_broker(kafka), observers=observers)
     with claimed(None if out is None else Path(out), plan.name, *LIVE_RUNS) as claim:
@@ -124,7 +151,45 @@ async def run_async(
     return RunSet(claim.path, series.results, folders, series.complete)
 
 
-async def replay_async() -> None: ...
+async def replay_async(
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    *,
+    detectors: str | Iterable[str] = (),
+    calls: PathLike | Iterable[tuple[str, str]] = (),
+    kafka: str | Broker | None = None,
+    upload: Destination | None = None,
+    progress: Progress = lambda *_: None,
+    on_note: Callable[[str, str], object] = lambda name, note: log.warning("%s: %s", name, note),
+    on_unscored: Callable[[Unscored], object] = lambda unscored: log.error("%s", unscored.reason),
+    **settings: Unpack[ScoringSettings],
+) -> RunSet:
+    """Take every recording at or under `paths` through the streams, as `faultstream replay` does.
+
+    `calls` is a file, a Jaeger URL, or pairs of caller and callee. A recording that cannot be read is logged
+    and listed in `unscored`, and does not stop the others.
+    """
+    if unknown := settings.keys() - ScoringSettings.__optional_keys__:
+        raise TypeError(f"replay() got an unexpected keyword argument {min(unknown)!r}")
+    if isinstance(calls, str | os.PathLike):
+        calls = await asyncio.to_thread(load_call_graph, os.fspath(calls), notes := list[str]())
+        for note in notes:
+            on_note("calls", note)
+    chosen = {"detectors": registry.expand(_each(detectors)), "calls": tuple(calls), **settings}
+    done = await replay_recordings(
+        list(map(Path, _each(paths))),
+        out := Path(out),
+        readers=all_readers(),
+        overrides=convert(chosen, Overrides, "replay"),
+        broker=_broker(kafka),
+        destination=upload,
+        on_progress=partial(progress, "Replaying"),
+        on_note=on_note,
+        on_unscored=on_unscored,
+    )
+    complete = not done.unscored and all(result.is_whole for result in done.results)
+    folders = {result.name: out / result.name for result in done.results}
+    return RunSet(out, done.results, folders, complete, done.unscored)
 
 
 async def study_async(
@@ -146,7 +211,7 @@ async def study_async(
         _each(archive),
         Path(out),
         components=components,
-        detectors=detectors_named(detectors),
+        detectors=registry.expand(_each(detectors)),
         all_slots=all_slots,
         download=download,
         zenodo_api=zenodo_api,
@@ -158,14 +223,6 @@ async def study_async(
 run = blocking(run_async)
 replay = blocking(replay_async)
 study = blocking(study_async)
-
-
-def detectors_named(written: str | Iterable[str]) -> tuple[str, ...]:
-    """Return each detector once. A name may be `all`, or several names with commas between them."""
-    names: list[str] = []
-    for name in (name.strip() for listed in _each(written) for name in listed.split(",")):
-        names += registry.available() if name == "all" else (registry.canonical(name),)
-    return tuple(dict.fromkeys(names))
 
 
 def _each(one_or_more: PathLike | Iterable[PathLike]) -> list[str]:

@@ -145,7 +145,13 @@ def kafka_options(*, required: bool = False) -> Decorator:
         option("--kafka-ca-file", type=FILE, help="Trust this authority; implies TLS."),
         option("--kafka-cert-file", type=FILE, help="A client certificate; implies TLS."),
         option("--kafka-key-file", type=FILE, help="That certificate's key."),
-        option("--kafka-sasl", "sasl_mechanism", type=click.Choice(SASL_MECHANISMS), default="PLAIN"),
+        option(
+            "--kafka-sasl",
+            "sasl_mechanism",
+            type=click.Choice(SASL_MECHANISMS),
+            default="PLAIN",
+            help="How to sign in.",
+        ),
         option("--kafka-username", help="Sign in with SASL."),
         option("--kafka-password", help="Better set as FAULTSTREAM_KAFKA_PASSWORD."),
     )
@@ -172,10 +178,11 @@ def _call_graph(place: str) -> tuple[tuple[str, str], ...]:
 
 
 def _overrides(detectors: tuple[str, ...], calls: str | None, **settings: Any) -> object:
+    from faultstream.detectors import registry
     from faultstream.runs.playback import Overrides
 
     return Overrides(
-        detectors=detectors_named(detectors), calls=_call_graph(calls) if calls else (), **settings
+        detectors=registry.expand(detectors), calls=_call_graph(calls) if calls else (), **settings
     )
 
 
@@ -184,7 +191,8 @@ detector_option = option(
     "detectors",
     metavar="NAME",
     multiple=True,
-    help="A detector to score with, or `all`. Repeat it for more; the first gives the verdict.",
+    help="A detector to score with, as NAME or NAME:parameter=value, or `all`. Repeat it for more; the first "
+    "gives the verdict.",
 )
 scoring_options = bundle(
     "overrides",

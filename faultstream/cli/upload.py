@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from faultstream.cli.options import Command, option
 
 if TYPE_CHECKING:
-    from faultstream.runs.upload import Destination
+    pass
 
 
 def upload_option(command: Command) -> Command:
@@ -37,11 +33,3 @@ def upload_option(command: Command) -> Command:
         return code or (2 if destination.failed else 0)
 
     return uploading
-
-
-@contextlib.contextmanager
-def uploaded(destination: Destination | None, out: Path, name: str, runs: Iterable[Path]) -> Iterator[Any]:
-    from faultstream.runs.upload import uploading
-
-    with uploading(destination, out, name, runs):
-        yield SimpleNamespace(exit_code=lambda code: code)

@@ -75,7 +75,9 @@ def watch(
     from faultstream.experiments.watch import Watch, WatchResult
 
     if not any(producer.source.topic != "faults" for producer in (*telemetry, *load)):
-        raise InputError("there is nothing to watch; give --prometheus URL, --scrape NAME=URL or --load URL")
+        raise InputError(
+            "there is nothing to watch; give --prometheus URL, --scrape NAME=URL, --load URL or --sources"
+        )
     if resume and out is None:
         raise InputError("--resume needs --out, the folder of the run to go on with")
     plan = Watch(

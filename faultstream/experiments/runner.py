@@ -113,8 +113,8 @@ class ExperimentRunner:
 
     async def _wait_for_open_requests(self) -> None:
         """Wait for the requests that were sent during the phases, since they count however late they end."""
-        end, load = self._live.reached, self._setup.plan.experiment.load or LoadSpec()
-        deadline = end + load.timeout + self._setup.plan.grace_s
+        end, plan = self._live.reached, self._setup.plan
+        deadline = end + (plan.load or LoadSpec()).timeout + plan.grace_s
         while self.guard.overdue_since <= end and time.time() < deadline:
             await asyncio.sleep(_GUARD_INTERVAL_S)
         await self._live.reach(self.guard.load_passed)

@@ -9,7 +9,6 @@ import msgspec
 from faultstream.claim import Claim
 from faultstream.errors import InputError
 from faultstream.experiments.plan import Plan
-from faultstream.experiments.spec import InjectorName
 from faultstream.runs.out_folder import latest_results, under
 from faultstream.runs.own_files import AGENT_LOG, LIVE_RUN, REPORTS, run_files
 from faultstream.runs.recording import is_recording
@@ -27,7 +26,7 @@ class Trial:
 
     name: str
     folder: Path
-    injector: InjectorName
+    injector: str
     namespace: str | None
     labels: dict[str, str]
 

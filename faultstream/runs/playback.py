@@ -6,9 +6,10 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
-from msgspec import structs
+from msgspec import Meta, structs
 
 from faultstream.events import (
     INJECTOR,
@@ -29,6 +30,8 @@ from faultstream.streams.runner import Runner, endings, new_run_id
 
 CONTROL = CLOCK
 
+_Seconds = Annotated[float, Meta(ge=0.001)]
+
 log = logging.getLogger(__name__)
 
 
@@ -37,14 +40,14 @@ class Overrides:
     """The settings that a user chose. The rest come from the recording, or are the defaults."""
 
     detectors: tuple[str, ...] = ()
-    baseline_s: float | None = None
-    window_s: float | None = None
-    hop_s: float | None = None
+    baseline_s: _Seconds | None = None
+    window_s: _Seconds | None = None
+    hop_s: _Seconds | None = None
     service_label: str | None = None
-    seed: int | None = None
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] | None = None
     calls: Calls = ()
-    false_alerts_per_hour: float | None = None
-    rebaseline_after_s: float | None = None
+    false_alerts_per_hour: Annotated[float, Meta(gt=0, le=3600)] | None = None
+    rebaseline_after_s: _Seconds | None = None
 
     def applied_to(self, settings: Settings, start: float) -> Settings:
         chosen = {name: value for name, value in vars(self).items() if value not in (None, ())}

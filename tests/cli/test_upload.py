@@ -6,9 +6,9 @@ from msgspec import structs
 from faultstream.agent.config import parse_config
 from faultstream.agent.engine import FaultEngine
 from faultstream.agent.log import write_log
-from faultstream.cli import upload
 from faultstream.errors import InputError
 from faultstream.producers.agent import tool_calls
+from faultstream.runs import upload
 from faultstream.runs.recording import Recorder
 from faultstream.runs.upload import Destination
 from tests.support import runs
@@ -67,7 +67,7 @@ async def test_a_watch_sends_finished_segments_and_catches_up_after_a_failure(
     monkeypatch.setattr(upload, "SEGMENTS_EVERY_S", 0.05)
     out, started = tmp_path / "out", structs.replace(runs.started(), start=time.time() - 60)
     bucket.delete()
-    async with upload.uploaded_as_it_goes(Destination(f"s3://{bucket.name}/watch"), out, started):
+    async with upload.uploading_live(Destination(f"s3://{bucket.name}/watch"), out, started):
         recorder = Recorder(out / "recording", started, segment_bytes=1)
         for event in runs.events()[:3]:
             recorder.write(event)
