@@ -41,19 +41,15 @@ def create_injector(plan: Plan, name: str, namespace: str | None) -> Injector[An
 
 def with_absolute_paths(parameters: Any, path: Path) -> Any:
     """Resolve `file`, `folder`, `script`, `*_file` and `*_folder` against the folder of the file `path`."""
-    return _map_text(
-        parameters, lambda key, text: str(locate(path, text)) if _PATH_KEY.fullmatch(key) else text
-    )
+    return _map_text(parameters, lambda key, s: str(locate(path, s)) if _PATH_KEY.fullmatch(key) else s)
 
 
 def _create(
     registry: Registry[T], kind: str, written: Document, path: Path, place: str, namespace: str | None
 ) -> T:
-    parameters = _map_text(
-        with_absolute_paths(written, path), lambda _, text: with_namespace(text, namespace)
-    )
+    filled = _map_text(written, lambda _, text: with_namespace(text, namespace))
     try:
-        return convert(parameters, registry.load(kind), "", at=place)
+        return convert(with_absolute_paths(filled, path), registry.load(kind), "", at=place)
     except InputError as error:
         # A message may quote a value. It lacks the place if the registry or the class itself raised it.
         cause = Secrets(secret_values(written)).mask(str(error))

@@ -79,9 +79,8 @@ class RunSetup:
         """Say what has reached a fault's target. Ask as it begins and ends: the kernel forgets sockets."""
         target, sockets = self.plan.experiment.target, self.sockets.get(injection.target, Sockets())
         process = target.processes.get(injection.target) if isinstance(target, Target) else None
-        if self.injector.acts_on_requests(injection) or gets_load(
-            injection.target, sockets, process, self.load_urls
-        ):
+        is_loaded = gets_load(injection.target, sockets, process, self.load_urls)
+        if is_loaded or self.injector.acts_on_requests(injection):
             return "requests"
         return "connections" if sockets.has_had_clients() else None
 
@@ -106,7 +105,8 @@ class RunSetup:
 @contextlib.asynccontextmanager
 async def open_setup(plan: Plan, injector: str, namespace: str | None) -> AsyncIterator[RunSetup]:
     """Start whatever the target needs, such as the sandbox or proxies, for the length of a block."""
-    target, calls, sandbox = plan.experiment.target, plan.experiment.telemetry.call_pairs, None
+    experiment, sandbox = plan.experiment, None
+    target, calls = experiment.target, experiment.telemetry.call_pairs
     urls = [with_namespace(url, namespace) for url in plan.load.urls] if plan.load else []
     async with contextlib.AsyncExitStack() as stack:
         if not isinstance(target, Target):
@@ -118,11 +118,7 @@ async def open_setup(plan: Plan, injector: str, namespace: str | None) -> AsyncI
             calls += sandbox.calls
             urls = urls or list(sandbox.urls)
         elif agent := target.agent:
-            keys = {
-                "upstreams": agent.upstreams,
-                "read_paths": agent.read_paths,
-                "seed": plan.experiment.seed,
-            }
+            keys = {"upstreams": agent.upstreams, "read_paths": agent.read_paths, "seed": experiment.seed}
             engine = FaultEngine(parse_config(keys, f"{plan.path}: target.agent"))
             await stack.enter_async_context(open_proxy(engine, port=agent.port))
             if agent.decisions_port:
@@ -138,9 +134,8 @@ async def open_setup(plan: Plan, injector: str, namespace: str | None) -> AsyncI
             }
             context = await stack.enter_async_context(open_local_context(injector, processes))
         producers = list(experiment_producers(plan, context, sandbox, urls))
-        yield RunSetup(
-            plan, producers, create_injector(plan, injector, namespace).bind(context), tuple(calls), urls
-        )
+        bound = create_injector(plan, injector, namespace).bind(context)
+        yield RunSetup(plan, producers, bound, tuple(calls), urls)
 
 
 def _processes_of(sandbox: Sandbox) -> dict[str, Process]:

@@ -12,8 +12,7 @@ from faultstream.documents import load_yaml
 from faultstream.experiments.chaos_observer import ChaosObserver
 from faultstream.experiments.plan import Plan, with_namespace
 from faultstream.experiments.plugins import create_sources
-from faultstream.experiments.safety import load_job
-from faultstream.experiments.safety.journal import journalled
+from faultstream.experiments.safety.journal import job_entry, journalled
 from faultstream.experiments.spec import DEFAULT_RATE, Document
 from faultstream.injectors.base import RunContext
 from faultstream.producers import Producer
@@ -106,7 +105,7 @@ def _load(plan: Plan, context: RunContext, urls: Sequence[str]) -> Iterator[Prod
             image=load.image,
             duration_s=plan.duration_s + _JOB_SLACK_S,
             env={name: with_namespace(value, context.namespace) for name, value in load.env.items()},
-            journal=lambda job: journalled(load_job.injection_of(job)),
+            journal=lambda job: journalled(job_entry(job)),
             **wrk,
         )
     else:

@@ -26,12 +26,9 @@ def default_injector(experiment: Experiment) -> str:
 
 
 def _target_keys(experiment: Experiment) -> list[str]:
-    target = experiment.target
-    return (
-        [key for key in _DEFAULT_INJECTORS if getattr(target, key)]
-        if isinstance(target, Target)
-        else ["processes"]
-    )
+    if not isinstance(experiment.target, Target):
+        return ["processes"]
+    return [key for key in _DEFAULT_INJECTORS if getattr(experiment.target, key)]
 
 
 def validate(plan: Plan) -> Iterator[str]:

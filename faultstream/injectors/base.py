@@ -1,6 +1,7 @@
 """`Injector`, the base class of everything that injects an experiment's faults."""
 
 import asyncio
+import inspect
 import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, S
 import msgspec
 import yaml
 
+from faultstream.errors import InputError
 from faultstream.injectors.faults import BaseFault
 from faultstream.injectors.local.process import Process
 from faultstream.parameters import Parameters
@@ -96,10 +98,12 @@ class Injector(Parameters, Generic[FaultT]):
 
         `cleanup` calls this in another process, which has the journal entry but not the parameters.
         """
-        raise NotImplementedError(f"{cls.__name__} must define remove()")
+        raise NotImplementedError
 
     async def prepare(self, fault: FaultT, id: str) -> PreparedFault:
         """Make the fault's journal entry, and change nothing."""
+        if inspect.getattr_static(self, "remove") is vars(Injector)["remove"]:
+            raise InputError(f"{type(self).__name__} defines no remove(), so its faults are not injected")
         return PreparedFault(
             id=id,
             injector=self.run_context.injector,

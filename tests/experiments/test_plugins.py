@@ -18,7 +18,7 @@ from faultstream.experiments.plugins import create_injector, create_sources
 from faultstream.experiments.repetitions import dry_run
 from faultstream.experiments.safety.journal import journalled, remove_left_behind
 from faultstream.experiments.setup import open_setup
-from faultstream.producers import PRODUCERS
+from faultstream.producers import PRODUCERS, Producer
 from faultstream.producers.agent import confidence, tool_calls
 from faultstream.runs.recording import Recording
 from tests.support.command import faultstream
@@ -116,6 +116,13 @@ async def test_a_mistake_is_named_with_its_place(load, changes, message):
     with pytest.raises(InputError, match=r"e\.yaml: ") as caught:
         await dry_run(load(**changes))
     assert message in str(caught.value)
+
+
+async def test_a_dry_run_describes_the_fault_and_asks_for_no_scraped_ports(load, monkeypatch, tmp_path):
+    monkeypatch.delattr(Producer, "scraped_ports")
+    [fault] = map(yaml.safe_load, await dry_run(load()))
+    assert (fault["kind"], fault["details"]) == ("backlog", {"file": str(tmp_path / "spool/mail")})
+    assert not list((tmp_path / "spool").iterdir())
 
 
 def test_no_source_can_take_the_name_of_one_of_the_runs_own(tmp_path):

@@ -14,7 +14,8 @@ from faultstream.agent.engine import FaultEngine
 from faultstream.agent.proxy import open_proxy
 from faultstream.clients.kubernetes.cluster import Cluster
 from faultstream.documents import convert
-from faultstream.injectors import INJECTORS, NotRemoved
+from faultstream.errors import InputError
+from faultstream.injectors import INJECTORS, Injector, NotRemoved
 from faultstream.injectors.agent.faults import AnyAgentFault
 from faultstream.injectors.base import RunContext
 from faultstream.injectors.conformance import check_injector
@@ -27,7 +28,7 @@ from tests.support.controllers import PLAYED
 from tests.support.kubernetes import make_namespace
 from tests.support.services import free_port, get, running
 
-FAULT = Backlog(target="mail", duration=0.1)
+FAULT = Backlog(target="mail", duration=0.3)
 
 
 async def check(kind, folder, fault=FAULT, timeout_s=10):
@@ -94,7 +95,7 @@ async def test_a_toy_conforms_but_only_for_its_own_faults(tmp_path):
         (Stays, "must be gone"),
         (RemovesOnce, "that is gone must not raise"),
         (RemovesOnlyInProcess, "only the journal entry"),
-        (Deaf, "ended by its stop"),
+        pytest.param(Deaf, "ended by its stop", marks=pytest.mark.slow),
         (NeverCleared, "active, then cleared"),
     ],
 )
@@ -115,6 +116,14 @@ async def test_a_failed_apply_is_undone_and_a_failed_removal_is_raised(tmp_path)
         await injector.inject(injection, asyncio.Event(), lambda *_: None)
 
 
+async def test_an_injector_without_remove_injects_nothing():
+    class OneWay(Injector):
+        apply = Spool.apply
+
+    with pytest.raises(InputError, match="OneWay defines no remove"):
+        await OneWay().prepare(FAULT, "f1")
+
+
 def built_in(context):
     return INJECTORS.load(context.injector)().bind(context)
 
@@ -126,6 +135,7 @@ async def test_the_local_injector_conforms(tmp_path):
         await check_injector(injector, Pause(target="idler"), lambda: status() == psutil.STATUS_STOPPED)
 
 
+@pytest.mark.slow
 async def test_the_agent_injector_conforms():
     def is_refused():
         with contextlib.suppress(OSError):
@@ -134,7 +144,7 @@ async def test_the_agent_injector_conforms():
 
     async with serving(replying("ok")) as url:
         engine, port = FaultEngine(parse_config({"upstreams": {"shop": url}}, "test")), free_port()
-        fault = convert({"kind": "rate_limit", "target": "shop", "duration": 0.3}, AnyAgentFault, "test")
+        fault = convert({"kind": "rate_limit", "target": "shop", "duration": 1}, AnyAgentFault, "test")
         async with open_proxy(engine, port=port):
             injector = built_in(RunContext("agent", engine=engine))
             await check_injector(injector, fault, is_refused, outlives_process=False)

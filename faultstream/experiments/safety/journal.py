@@ -14,14 +14,18 @@ from pathlib import Path
 
 import msgspec
 
+from faultstream.clients.kubernetes.cluster import JOB
 from faultstream.errors import InputError
-from faultstream.experiments.safety import load_job
 from faultstream.injectors import INJECTORS, NotRemoved, PreparedFault
+from faultstream.injectors.kubernetes.injector import cluster_of
+from faultstream.producers.load.wrk.job import PlacedJob
 from faultstream.redaction import Secrets, secrets_in_environment, without_secrets
 from faultstream.versioned import read_record
 from faultstream.writing import draft_of, replace_file
 
 JOURNAL_VERSION = 1
+LOAD_JOB = "wrk-job"
+"""Stands in place of an injector's name in the entry of a load Job."""
 
 _USER_WRITTEN_DETAILS = ("resource", "path")
 
@@ -71,6 +75,17 @@ def journalled(injection: PreparedFault) -> Iterator[None]:
         path.unlink(missing_ok=True)
 
 
+def job_entry(job: PlacedJob) -> PreparedFault:
+    return PreparedFault(
+        id=job.name,
+        injector=LOAD_JOB,
+        kind="load",
+        target=job.namespace,
+        duration_s=job.duration_s,
+        details=job.cluster._asdict(),
+    )
+
+
 def read_entry(path: Path) -> PreparedFault | None:
     """Return None if the entry has gone."""
     return entry.injection if (entry := read_record(path, _Entry, JOURNAL_VERSION)) else None
@@ -96,14 +111,20 @@ async def remove(injection: PreparedFault) -> Removal:
     """Remove a fault through the injector that made it, or delete a load Job."""
     name = injection.injector
     what = f"{injection.kind} on {injection.target} ({name}, {injection.id})"
-    if name not in (load_job.INJECTOR, *INJECTORS.names()):
+    if name not in (LOAD_JOB, *INJECTORS.names()):
         return Removal(
             what, f"the injector {name} is not installed; install it and run `faultstream cleanup`"
         )
     try:
-        await (load_job.remove if name == load_job.INJECTOR else INJECTORS.load(name).remove)(injection)
+        await (_delete_job if name == LOAD_JOB else INJECTORS.load(name).remove)(injection)
     except (NotRemoved, InputError) as error:
         return Removal(what, str(error))
     except Exception as error:  # A plug-in may raise anything, and the other entries must still be tried.
         return Removal(what, Secrets(secrets_in_environment()).hide(f"{type(error).__name__}: {error}"))
     return Removal(what)
+
+
+async def _delete_job(entry: PreparedFault) -> None:
+    """Delete a Job with its pod, ConfigMap and Secret. A Job that is already gone is no error."""
+    cluster = await cluster_of(entry, "the Job may still be running")
+    await cluster.delete(JOB, entry.target, entry.id)

@@ -9,8 +9,14 @@ import pytest
 
 from faultstream.clients.kubernetes.cluster import ClusterIdentity
 from faultstream.errors import InputError
-from faultstream.experiments.safety import load_job
-from faultstream.experiments.safety.journal import JOURNAL_VERSION, journalled, read_entry, remove_left_behind
+from faultstream.experiments.safety.journal import (
+    JOURNAL_VERSION,
+    LOAD_JOB,
+    job_entry,
+    journalled,
+    read_entry,
+    remove_left_behind,
+)
 from faultstream.injectors.base import PreparedFault
 from faultstream.injectors.kubernetes.injector import TOOLS
 from faultstream.injectors.kubernetes.marks import injection_of
@@ -41,7 +47,7 @@ def cluster_of(injection):
 
 
 def test_every_injectors_entries_open_whole(samples):
-    assert {read_entry(sample).injector for sample in samples} == {"local", load_job.INJECTOR, *TOOLS}
+    assert {read_entry(sample).injector for sample in samples} == {"local", LOAD_JOB, *TOOLS}
     for sample in samples:
         assert json.loads(sample.read_bytes())["injection"].items() <= as_json(read_entry(sample)).items()
 
@@ -59,10 +65,8 @@ def test_cluster_entries_are_what_would_be_written_today(samples):
     for old in map(read_entry, samples):
         if tool := TOOLS.get(old.injector):
             assert injection_of(old.details["resource"], tool, cluster_of(old), old.details["notes"]) == old
-        elif old.injector == load_job.INJECTOR:
-            assert (
-                load_job.injection_of(PlacedJob(cluster_of(old), old.target, old.id, old.duration_s)) == old
-            )
+        elif old.injector == LOAD_JOB:
+            assert job_entry(PlacedJob(cluster_of(old), old.target, old.id, old.duration_s)) == old
 
 
 async def test_an_entry_is_its_runs_until_the_block_ends(journal):

@@ -1,6 +1,7 @@
 import contextlib
 import time
 
+import pytest
 import yaml
 
 from faultstream.producers.base import TickGrid
@@ -61,6 +62,7 @@ async def test_our_own_rules_and_recording_rules_are_no_rules(tmp_path):
     assert reading.unknown == NO_RULES
 
 
+@pytest.mark.slow
 async def test_a_server_that_is_down_gives_unknown_readings_without_its_password():
     producer = AlertRulesProducer(f"http://ada:hunter2@127.0.0.1:{free_port()}")
     first, second = await take(producer.events("run", TickGrid(time.time() - 5, 0.5)), 2)

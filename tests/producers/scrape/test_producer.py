@@ -34,6 +34,7 @@ async def scraping(targets, **options):
         yield next_row
 
 
+@pytest.mark.slow
 async def test_a_target_goes_down_and_comes_back(caplog):
     status, hits = 200, itertools.count(10**9)
 
@@ -54,6 +55,7 @@ async def test_a_target_goes_down_and_comes_back(caplog):
         assert 0 < (await next_row())['hits:rate{service="carts"}'] < 100
 
 
+@pytest.mark.slow
 async def test_targets_that_hang_or_babble_do_not_hold_up_the_others(monkeypatch):
     monkeypatch.setattr(producer, "MAX_PAGE_BYTES", 100)
     async with (
@@ -67,6 +69,7 @@ async def test_targets_that_hang_or_babble_do_not_hold_up_the_others(monkeypatch
         assert await next_row() == {UP: 1, 'queue{service="carts"}': 3} | down
 
 
+@pytest.mark.slow
 async def test_ticks_in_the_past_are_passed_with_a_progress():
     now = time.time()
     async with serving(replying("queue 3\n")) as url:
@@ -77,6 +80,7 @@ async def test_ticks_in_the_past_are_passed_with_a_progress():
     assert all(event.time % 0.5 == 0 for event in events)
 
 
+@pytest.mark.slow
 async def test_a_stall_of_our_own_is_not_blamed_on_the_target():
     async def stall_the_event_loop(request):
         time.sleep(0.6)
