@@ -15,6 +15,8 @@ from faultstream.sandbox import CALLS, SERVICES, SandboxError, open_sandbox
 from faultstream.series import format_series
 from tests.support.services import listening, running, wait_for
 
+pytestmark = pytest.mark.slow
+
 OWNER = """
 import asyncio
 from faultstream.sandbox import open_sandbox

@@ -3,9 +3,11 @@ import dataclasses
 
 import pytest
 
+from faultstream.clients.kubernetes import cluster
 from faultstream.clients.kubernetes.cluster import Cluster
 from faultstream.documents import convert
 from faultstream.injectors.faults import Fault
+from faultstream.injectors.kubernetes import lifecycle
 from faultstream.injectors.kubernetes.injector import ChaosInjector
 from faultstream.injectors.kubernetes.timeline import Timeouts
 from tests.support.controllers import PLAYED
@@ -50,6 +52,13 @@ class Bench:
     def _report(self, state, time, detail):
         self.states.append(state)
         self.times[state], self.details[state] = time, detail
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(cluster, "RETRY_S", 0.1)
+    monkeypatch.setattr(lifecycle, "_RETRY_S", 0.1)
+    monkeypatch.setattr(lifecycle, "_POLL_S", 0.02)
 
 
 @pytest.fixture(params=PLAYED)

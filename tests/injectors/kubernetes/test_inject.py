@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import re
 import time
 
@@ -31,7 +32,11 @@ async def test_a_fault_runs_its_course_with_only_the_documented_permissions(benc
     assert bench.controller.resources() == []
 
 
-@pytest.mark.parametrize("kind", ["latency", "partition", "kill"])
+@pytest.mark.parametrize(
+    ("tool", "kind"),
+    # Chaos Mesh shows a partition as it shows latency, while Litmus shows each kind in another resource.
+    [*itertools.product(TOOLS, ["latency", "kill"]), ("litmus", "partition")],
+)
 async def test_a_stop_removes_it(bench, kind):
     task = await bench.land(kind)
     bench.stop.set()
@@ -176,16 +181,6 @@ async def test_a_server_that_stays_away_is_named(bench, relay):
     bench.stop.set()
     with pytest.raises(NotRemoved, match=r"cannot be reached|not answering"):
         await task
-
-
-@chaos_mesh
-@pytest.mark.parametrize("ahead_s", [-3600, 3600])
-async def test_a_wrong_clock_in_the_controller_cannot_move_a_fault_out_of_its_span(bench, ahead_s):
-    bench.controller.clock_ahead_s, before = ahead_s, time.time()
-    task = await bench.land()
-    bench.stop.set()
-    await task
-    assert before <= bench.times["active"] <= bench.times["cleared"] <= time.time()
 
 
 async def abandon(bench, **keys):

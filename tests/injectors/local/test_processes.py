@@ -20,7 +20,10 @@ from tests.support.services import free_port, listening, running
 
 ON_IDLER = {"target": "idler", "duration": LONG_S}
 PAUSE, CPU, MEMORY = Pause(**ON_IDLER), Cpu(**ON_IDLER, workers=2), Memory(**ON_IDLER, size_mb=16)
-each_held_fault = pytest.mark.parametrize("fault", [PAUSE, CPU, MEMORY], ids=lambda fault: fault.kind)
+# Memory pressure is undone as CPU pressure is, less the pinning.
+each_held_fault = pytest.mark.parametrize(
+    "fault", [PAUSE, CPU, pytest.param(MEMORY, marks=pytest.mark.soak)], ids=lambda fault: fault.kind
+)
 
 RUN = """
 import asyncio, signal, sys, msgspec

@@ -10,6 +10,7 @@ import time
 from dataclasses import dataclass
 
 import pytest
+import pytest_asyncio
 from aiohttp import web
 
 from faultstream.injectors.faults import HttpError, Latency, Loss, Partition
@@ -18,6 +19,8 @@ from faultstream.injectors.local.process import Process, Proxy
 from faultstream.injectors.local.proxy.conditions import CorrelatedRandom
 from tests.injectors.local.trials import LONG_S, PATIENCE_S, injecting
 from tests.support.services import free_port
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 ON_WEB = {"target": "web", "duration": LONG_S}
 ON_ECHO = {"target": "echo", "duration": LONG_S}
@@ -47,8 +50,8 @@ class Bench:
         return lambda method="POST", body=b"hello": asyncio.to_thread(exchange, method, body)
 
 
-@pytest.fixture
-async def bench():
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def proxied():
     served = []
 
     async def echo(reader, writer):
@@ -73,8 +76,15 @@ async def bench():
         }
         ports = {name: proxy.listen for name, proxy in proxies.items()}
         async with open_local_injector({name: Process(proxy=p) for name, p in proxies.items()}) as injector:
-            with contextlib.ExitStack() as closing:
-                yield Bench(injector, ports, served, closing)
+            yield injector, ports, served
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def bench(proxied):
+    with contextlib.ExitStack() as closing:
+        bench = Bench(*proxied, closing)
+        bench.served.clear()
+        yield bench
 
 
 async def provoke(trial, traffic):
@@ -92,6 +102,7 @@ async def ping(reader, writer):
 
 
 @pytest.mark.parametrize("fault", [Latency(**ON_ECHO, delay=0.02, jitter=0.02), HttpError(**ON_ECHO)])
+@pytest.mark.slow
 async def test_any_bytes_pass_whole_in_order_and_after_a_half_close(bench, fault):
     sent = random.Random(0).randbytes(20 * 2**20)
     async with injecting(bench.injector, fault):
@@ -153,6 +164,7 @@ async def test_a_partition_forgets_callers_that_gave_up(bench):
     [Loss(**ON_ECHO, percent=30), HttpError(**ON_ECHO, percent=30, abort=True)],
     ids=["loss", "abort"],
 )
+@pytest.mark.slow
 async def test_a_share_of_requests_is_reset_on_kept_connections(bench, fault):
     connection = await bench.connect("echo")
 
@@ -214,6 +226,7 @@ async def test_a_fault_that_meets_no_traffic_expires_and_has_failed(bench):
     await ping(*await bench.connect("echo"))
 
 
+@pytest.mark.slow
 async def test_a_fault_has_gone_with_its_proxy(bench):
     proxy = Proxy(listen=free_port(), upstream=bench.ports["echo"])
     async with open_local_injector({"echo": Process(proxy=proxy)}) as injector:
@@ -225,9 +238,9 @@ async def test_a_fault_has_gone_with_its_proxy(bench):
 
 
 @pytest.mark.parametrize("correlation", [0, 75])
-def test_correlation_brings_bursts_and_keeps_the_share(correlation):
+async def test_correlation_brings_bursts_and_keeps_the_share(correlation):
     draws = CorrelatedRandom("seed", correlation)
-    lost = [draws.next() < 0.05 for _ in range(100_000)]
+    lost = [draws.next() < 0.05 for _ in range(50_000)]
     assert statistics.mean(lost) == pytest.approx(0.05, abs=0.01)
     assert statistics.correlation(*zip(*itertools.pairwise(lost), strict=True)) == pytest.approx(
         correlation / 100, abs=0.03

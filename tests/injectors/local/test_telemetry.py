@@ -17,7 +17,7 @@ from faultstream.producers.scrape.producer import ScrapeProducer
 from faultstream.sandbox import open_sandbox
 from tests.injectors.local.trials import LONG_S, PATIENCE_S, injecting
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.slow]
 
 STEP_S = 0.5
 ON_STORAGE = {"target": "storage", "duration": LONG_S}
@@ -83,16 +83,21 @@ async def system():
                 await asyncio.wait(tasks)
 
 
+def soak(*case):
+    """The effect and removal of these faults are also tested directly, which is quicker."""
+    return pytest.param(*case, marks=pytest.mark.soak)
+
+
 @pytest.mark.parametrize(
     ("fault", "harmed"),
     [
-        (Pause(**ON_STORAGE), lambda row: row[UP] == 0 and row[CALL_ERRORS] > 0),
+        soak(Pause(**ON_STORAGE), lambda row: row[UP] == 0 and row[CALL_ERRORS] > 0),
         (Cpu(**ON_STORAGE), lambda row: row[CPU] > 0.25),
         (Memory(**ON_STORAGE, size_mb=128), lambda row: row[MEMORY] > 128 * 2**20),
         (Latency(**ON_STORAGE, delay=0.2), lambda row: row[CALL_LATENCY] > 0.17 and row[CALL_ERRORS] == 0),
-        (Loss(**ON_STORAGE, percent=50), lambda row: row[CALL_ERRORS] > 0 and row[REQUESTS] > 0),
-        (Partition(**ON_STORAGE), lambda row: row[REQUESTS] == 0 and row[CALL_LATENCY] > 0.3),
-        (HttpError(**ON_STORAGE), lambda row: row[REQUESTS] == 0 and row[LOAD_ERRORS] > 0.5),
+        soak(Loss(**ON_STORAGE, percent=50), lambda row: row[CALL_ERRORS] > 0 and row[REQUESTS] > 0),
+        soak(Partition(**ON_STORAGE), lambda row: row[REQUESTS] == 0 and row[CALL_LATENCY] > 0.3),
+        soak(HttpError(**ON_STORAGE), lambda row: row[REQUESTS] == 0 and row[LOAD_ERRORS] > 0.5),
     ],
     ids=["pause", "cpu", "memory", "latency", "loss", "partition", "http-error"],
 )

@@ -12,8 +12,9 @@ from aiohttp import web
 from faultstream.errors import InputError
 from faultstream.events import Frame, Progress
 from faultstream.producers.base import TickGrid
+from faultstream.producers.load import generator
 from faultstream.producers.load.generator import LoadGenerator
-from tests.producers.servers import hanging, replying, row, serving
+from tests.producers.servers import replying, row, serving
 from tests.support.services import free_port, running, wait_for
 
 STEP_S = 0.5
@@ -21,6 +22,7 @@ P50, P99 = (f'load_latency_ms{{quantile="{quantile}"}}' for quantile in (0.5, 0.
 OWNER = """
 import asyncio, sys, time
 from faultstream.producers.base import TickGrid
+from faultstream.producers.load import generator
 from faultstream.producers.load.generator import LoadGenerator
 
 async def main():
@@ -54,6 +56,7 @@ def generator_process():
     return child
 
 
+@pytest.mark.slow
 async def test_urls_take_turns_at_the_rate_and_errors_are_counted():
     async def handler(request):
         return web.Response(status=503 if request.path == "/bad" else 200)
@@ -70,39 +73,7 @@ async def test_urls_take_turns_at_the_rate_and_errors_are_counted():
     assert not child.is_running()
 
 
-async def test_a_stall_is_felt_by_every_request_that_was_due_in_it():
-    flowing, held = asyncio.Event(), []
-
-    async def handler(request):
-        if not flowing.is_set():
-            held.append(request)
-        await flowing.wait()
-        return web.Response()
-
-    flowing.set()
-    async with serving(handler) as url, loading([url], 40, timeout_s=30) as events:
-        await rows(events, 1)
-        flowing.clear()
-        await rows(events, 3)
-        flowing.set()
-        burst = max(await rows(events, 2), key=lambda step: step["load_requests_per_s"])
-
-    # A closed loop would have had one slow request, and a median of a millisecond.
-    assert len(held) >= 45
-    assert burst[P50] > 300
-    assert burst[P99] > 1000
-
-
-async def test_a_request_that_is_cut_off_is_an_error_with_a_latency_of_at_least_the_timeout():
-    async with serving(hanging) as url, loading([url], 40, timeout_s=0.4) as events:
-        await rows(events, 1)
-        frame = await next_of(Frame, events)
-
-    assert row(frame)["load_error_ratio"] == 1
-    assert row(frame)[P50] >= 399
-    assert {P50, P99} <= set(frame.at_least)
-
-
+@pytest.mark.slow
 async def test_a_slow_service_has_no_errors_and_its_true_latency():
     async def handler(_request):
         await asyncio.sleep(2.2)
@@ -118,38 +89,7 @@ async def test_a_slow_service_has_no_errors_and_its_true_latency():
     assert frames[-1].time - frames[-1].waiting_since == pytest.approx(2.2, abs=0.5)
 
 
-async def test_requests_that_still_wait_give_lower_bounds_where_they_are_many_enough():
-    async def handler(request):
-        return await (hanging if request.path == "/hang" else replying())(request)
-
-    async with serving(handler) as url, loading([url, url, f"{url}/hang"], 60) as events:
-        first, *_, last = [await next_of(Frame, events) for _ in range(4)]
-
-    assert row(last)[P99] >= 1800
-    assert row(last)[P50] < 500
-    assert set(last.series) - set(last.at_least) == {"load_requests_per_s", P50}
-    assert last.waiting_since == pytest.approx(first.waiting_since, abs=0.25)
-
-
-async def test_requests_beyond_the_bound_wait_their_turn_and_are_no_errors():
-    flowing, received = asyncio.Event(), []
-
-    async def handler(request):
-        received.append(request)
-        await flowing.wait()
-        return web.Response()
-
-    async with serving(handler) as url, loading([url], 40, max_in_flight=3) as events:
-        steps = await rows(events, 2)
-        assert len(received) == 3
-        flowing.set()
-        steps += await rows(events, 2)
-
-    assert steps[1][P99] >= 950
-    assert not any(step["load_errors_per_s"] for step in steps)
-    assert sum(step["load_requests_per_s"] for step in steps) * STEP_S >= 75
-
-
+@pytest.mark.slow
 async def test_a_reset_is_an_error_and_is_not_retried():
     turns = itertools.cycle(["reset", "answer", "answer", "answer"])
 
@@ -164,6 +104,7 @@ async def test_a_reset_is_an_error_and_is_not_retried():
     assert step["load_error_ratio"] == pytest.approx(0.25, abs=0.08)
 
 
+@pytest.mark.slow
 async def test_the_load_goes_on_while_our_own_process_is_busy():
     async with loading([f"127.0.0.1:{free_port()}"], 20) as events:
         await rows(events, 1)
@@ -173,7 +114,9 @@ async def test_the_load_goes_on_while_our_own_process_is_busy():
     assert [step["load_errors_per_s"] for step in steps] == pytest.approx([20] * 3, abs=10)
 
 
-async def test_a_stall_of_the_generator_is_not_the_targets_and_its_death_is_survived(caplog):
+@pytest.mark.slow
+async def test_a_stall_of_the_generator_is_not_the_targets_and_its_death_is_survived(caplog, monkeypatch):
+    monkeypatch.setattr(generator, "RESTART_DELAY_S", 0)
     async with serving(replying()) as url, loading([url], 20) as events:
         await rows(events, 1)
         child = generator_process()

@@ -148,7 +148,9 @@ async def node(kubernetes, tmp_path_factory):
 
 
 @pytest.fixture
-def producer(kubernetes, node, shop):
+def producer(kubernetes, node, shop, monkeypatch):
+    monkeypatch.setattr(job, "POLL_S", 0.2)
+
     def make(url=shop.url, kubeconfig=kubernetes, **settings):
         settings = {"image": "wrk", "duration_s": 60, "connections": 2} | settings
         return WrkJobProducer(Cluster(kubeconfig), node.namespace, url, **settings)
@@ -228,9 +230,9 @@ async def test_reports_become_frames_while_the_job_runs(producer, node, shop, tm
 
 async def test_a_dropped_log_is_resumed_and_nothing_counts_twice(producer, node, shop):
     node.cut_at = [200, 900]
-    async with started(producer(duration_s=6)) as run:
+    async with started(producer(duration_s=5)) as run:
         await node.make_pod(RUNNING)
-        await run.until(lambda: run.events and run.events[-1].time > run.grid.start + 6)
+        await run.until(lambda: run.events and run.events[-1].time > run.grid.start + 5)
         assert node.items(JOB) == []
 
     assert node.reads >= 3
@@ -281,7 +283,7 @@ async def test_a_target_that_is_down_shows_as_errors(producer, node, caplog):
     ("settings", "cause"),
     [
         ({"program": "no-wrk"}, "no-wrk.*No such file"),
-        ({"rate": 10}, "invalid option"),
+        pytest.param({"rate": 10}, "invalid option", marks=pytest.mark.soak),
         ({}, "workload.lua:1"),
     ],
 )

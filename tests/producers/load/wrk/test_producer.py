@@ -1,4 +1,4 @@
-"""The real wrk against servers on loopback."""
+"""The real wrk against servers on loopback. Slices take seconds, so similar cases run side by side."""
 
 import asyncio
 import base64
@@ -22,7 +22,10 @@ from faultstream.errors import InputError
 from faultstream.events import Frame, Progress, Source
 from faultstream.producers.base import TickGrid
 from faultstream.producers.load.wrk.producer import WrkProducer
+from faultstream.tasks import all_of
 from tests.support.services import free_port, program, running, wait_for
+
+pytestmark = pytest.mark.slow
 
 SILENCE = (0, 10, 1, None, None, None)
 P99 = 'load_latency_ms{quantile="0.99"}'
@@ -60,12 +63,21 @@ def wrk():
     return program("wrk")
 
 
+@contextlib.asynccontextmanager
+async def shop_with(tls=None, **behaviour):
+    shop = Shop()
+    vars(shop).update(behaviour)
+    await shop.open(tls)
+    try:
+        yield shop
+    finally:
+        await shop.close()
+
+
 @pytest.fixture
 async def shop():
-    shop = Shop()
-    await shop.open()
-    yield shop
-    await shop.close()
+    async with shop_with() as shop:
+        yield shop
 
 
 @pytest.fixture
@@ -173,25 +185,30 @@ async def test_every_tick_gets_one_event_and_only_those_under_load_a_frame(shop)
     assert counted == len(shop.requests)
 
 
-@pytest.mark.parametrize("rate", [None, 40])
-async def test_requests_that_hang_are_errors_with_a_latency_of_at_least_their_wait(shop, rated, rate):
-    shop.hanging_of_five = 2
-    producer = WrkProducer(shop.url, program=rated if rate else "wrk", rate=rate, timeout_s=2)
-    [frame] = await first_frames(producer, 1)
-    assert 0.3 <= frame.values[2] <= 0.5
-    assert frame.values[5] >= 1000
-    assert P99 in frame.at_least
+async def test_requests_that_hang_are_errors_with_a_latency_of_at_least_their_wait(rated):
+    async def case(program, rate):
+        async with shop_with(hanging_of_five=2) as shop:
+            [frame] = await first_frames(WrkProducer(shop.url, program=program, rate=rate, timeout_s=2), 1)
+        assert 0.3 <= frame.values[2] <= 0.5
+        assert frame.values[5] >= 1000
+        assert P99 in frame.at_least
+
+    await all_of([case("wrk", None), case(rated, 40)])
 
 
-@pytest.mark.parametrize(("rate", "delay_s"), [(25, 0.02), (50, 0.6), (40, 2.2)])
-async def test_the_rate_is_held_however_slow_the_answers(shop, rated, rate, delay_s, caplog):
-    shop.delay_s = delay_s
-    async with watch(WrkProducer(shop.url, program=rated, rate=rate, duration_s=3)) as events:
-        frame = await frame_where(events)
-        assert frame.time <= time.time()
-    assert frame.values[:3] == (rate, 0, 0)
-    assert frame.values[3] == pytest.approx(1000 * delay_s, abs=200)
-    assert not frame.at_least
+async def test_the_rate_is_held_however_slow_the_answers(rated, caplog):
+    async def case(rate, delay_s):
+        async with (
+            shop_with(delay_s=delay_s) as shop,
+            watch(WrkProducer(shop.url, program=rated, rate=rate, duration_s=2)) as events,
+        ):
+            frame = await frame_where(events)
+            assert frame.time <= time.time()
+        assert frame.values[:3] == (rate, 0, 0)
+        assert frame.values[3] == pytest.approx(1000 * delay_s, abs=200)
+        assert not frame.at_least
+
+    await all_of([case(25, 0.02), case(50, 0.6), case(40, 2.2)])
     assert not caplog.text
 
 
@@ -204,27 +221,21 @@ async def test_a_missed_rate_is_reported_and_what_was_never_sent_is_an_error(sho
     assert "missed its rate of 50 requests a second: on 2 connections" in caplog.text
 
 
-async def test_an_answer_after_the_timeout_is_an_error(shop):
-    shop.delay_s = 0.6
-    [frame] = await first_frames(WrkProducer(shop.url, timeout_s=0.3), 1)
-    assert frame.values[2] == 1
-
-
-async def test_answers_that_are_slower_than_a_slice_are_waited_for_over_tls_too(shop, tmp_path):
+async def test_a_slow_answer_is_waited_for_over_tls_too_and_is_an_error_only_after_the_timeout(tmp_path):
     pem = tmp_path / "shop.pem"
-    request = [program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=shop"]
-    subprocess.run([*request, "-keyout", pem, "-out", pem], check=True, capture_output=True)
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", pem]
+    request = [program("openssl"), "req", "-x509", *key, "-subj", "/CN=shop", "-out", pem]
+    subprocess.run(request, check=True, capture_output=True)
     (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(pem)
-    await shop.close()
-    await shop.open(tls)
-    shop.delay_s = 1.5
-    [frame] = await first_frames(WrkProducer(shop.url.replace("http", "https")), 1)
-    assert frame.values[:3] == (10, 0, 0)
-    assert frame.values[3] >= 1500
+    async with shop_with(tls, delay_s=1.5) as secure, shop_with(delay_s=0.6) as plain:
+        producers = WrkProducer(secure.url.replace("http", "https")), WrkProducer(plain.url, timeout_s=0.3)
+        [waited], [late] = await all_of(first_frames(producer, 1) for producer in producers)
+    assert waited.values[:3] == (10, 0, 0)
+    assert waited.values[3] >= 1500
+    assert late.values[2] == 1
 
 
-@pytest.mark.parametrize("rate", [None, 40])
-async def test_a_server_that_takes_one_connection_at_a_time_is_not_blocked(rated, rate):
+async def test_a_server_that_takes_one_connection_at_a_time_is_not_blocked(rated):
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             time.sleep(0.005)
@@ -232,18 +243,19 @@ async def test_a_server_that_takes_one_connection_at_a_time_is_not_blocked(rated
             self.send_header("Content-Length", "0")
             self.end_headers()
 
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.socket.listen(128)
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        try:
-            producer = WrkProducer(
-                f"127.0.0.1:{server.server_port}", program=rated if rate else "wrk", rate=rate
-            )
-            await producer.check()
-            frames = await first_frames(producer)
-        finally:
-            server.shutdown()
-    assert [frame.values[2] for frame in frames] == [0, 0]
+    async def case(program, rate):
+        with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+            server.socket.listen(128)
+            threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+            try:
+                producer = WrkProducer(f"127.0.0.1:{server.server_port}", program=program, rate=rate)
+                await producer.check()
+                frames = await first_frames(producer)
+            finally:
+                server.shutdown()
+        assert [frame.values[2] for frame in frames] == [0, 0]
+
+    await all_of([case("wrk", None), case(rated, 40)])
 
 
 async def test_pipelined_requests_count_one_by_one_and_the_workloads_hooks_still_run(shop, lua, tmp_path):
@@ -332,6 +344,7 @@ def test_a_stuck_wrk_does_not_outlive_a_parent_that_is_killed(lua, tmp_path):
     script = lua(noting_its_pid(tmp_path / "pid") + f'io.open("{tmp_path}/never")')
     code = (
         "import asyncio, sys; from faultstream.producers.load.wrk.producer import WrkProducer;"
+        "from faultstream.producers.load.wrk import process; process.OVERRUN_S = 1;"
         "asyncio.run(WrkProducer(sys.argv[1], script=sys.argv[2]).check())"
     )
     with running([sys.executable, "-c", code, f"http://127.0.0.1:{free_port()}", script], tmp_path / "log"):

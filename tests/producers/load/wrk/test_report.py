@@ -185,6 +185,7 @@ def test_a_log_cut_anywhere_is_an_error_or_the_whole_report():
     assert all(parse(REPORT[:length]) == parse(REPORT) for length in range(whole_from, len(REPORT)))
 
 
+@pytest.mark.slow
 @given(
     requests=st.integers(0, 2**63),
     hundredths=st.integers(1, 99_999),
@@ -199,6 +200,7 @@ def test_figures_survive_any_unit_and_any_notes_around_them(requests, hundredths
     assert [(report.requests, report.latency_ms.p90) for report in reports] == [expected] * copies
 
 
+@pytest.mark.slow
 @given(st.integers(0, len(REPORT)), st.integers(0, 120), st.text(max_size=5))
 def test_damage_gives_one_line_of_error_or_one_report(start, length, garbage):
     try:
