@@ -1,4 +1,4 @@
-"""A run's frames as the study's table: seven totals over pods and nodes, on a labelled 5 s grid."""
+"""Builds the study's feature table from a run's rows: seven totals over pods and nodes, on a 5 s grid."""
 
 import math
 from collections import defaultdict
@@ -30,17 +30,19 @@ _AVERAGED = {
 COLUMNS = (*_SUMMED, *_AVERAGED)
 
 _STEP_S = 5
-_REACH_S = 10
+_REACH_S = 10  # A metric is a feature only if it has samples within this time of the grid.
 _MIN_FEATURES, _MIN_OF_A_CLASS, _MIN_TRAINING_ROWS = 4, 2, 10
 _MAX_ROWS = 3000  # The table then fits in one of a broker's messages.
 
 
 class UnscorableError(Exception):
-    """Why a run is skipped."""
+    """The study would skip this run. The message says why."""
 
 
 @dataclass(frozen=True)
 class FeatureTable:
+    """A run's features at each time of the grid, and which times lie in the baseline and in the fault."""
+
     times: Floats
     training: NDArray[np.bool_]
     faulty: NDArray[np.bool_]
@@ -88,7 +90,7 @@ def _features(rows: Sequence[Row], grid: Floats) -> dict[str, Floats]:
     for feature, metric in (_SUMMED | _AVERAGED).items():
         seen = bins[known[:, members[metric]].any(axis=1)]
         if len(seen) and grid[0] - _REACH_S <= seen[-1] and seen[0] <= grid[-1] + _REACH_S:
-            # A pod thus counts before it was made and after it was killed, as it does in the study.
+            # A pod's first and last values extend beyond its lifetime, as they do in the study.
             filled = [np.interp(grid, bins[known[:, n]], means[known[:, n], n]) for n in members[metric]]
             features[feature] = np.sum(filled, axis=0) / (len(filled) if feature in _AVERAGED else 1)
     return features

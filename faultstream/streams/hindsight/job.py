@@ -1,4 +1,4 @@
-"""From a finished run's rows to each scorer's AUC."""
+"""Runs each of the study's scorers on a finished run, and measures it by its AUC."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,8 +9,7 @@ from faultstream.detectors.base import Floats
 from faultstream.events import Hindsight, Phase
 from faultstream.streams.hindsight.features import FeatureTable, UnscorableError, tabulate
 from faultstream.streams.hindsight.networks import autoencoder, deep_svdd
-from faultstream.streams.hindsight.rules import ewma, static_threshold
-from faultstream.streams.hindsight.trees import isolation_forest
+from faultstream.streams.hindsight.scorers import ewma, isolation_forest, static_threshold
 from faultstream.streams.stages.intake import Row
 from faultstream.streams.stages.scoring import cause_of
 
@@ -19,7 +18,7 @@ _FLAT_FEATURE, _FLAT_SCORE = 1e-8, 1e-12
 
 @dataclass(frozen=True)
 class HindsightJob:
-    """Like a fit, it shares nothing that changes, so a runner may give it to a thread."""
+    """The scoring of one run. It shares no mutable state, so a runner may run it in a thread."""
 
     run_id: str
     rows: Sequence[Row]
@@ -36,7 +35,7 @@ class HindsightJob:
         for name, scorer in _scorers(table).items():
             try:
                 aucs[name] = _auc(table, scorer())
-            except Exception as error:  # The others' scores stand.
+            except Exception as error:  # One scorer's failure must not lose the others' scores.
                 aucs[name], failures[name] = None, cause_of(error)
         return Hindsight(
             run=self.run_id,
@@ -66,10 +65,9 @@ def _scorers(table: FeatureTable) -> dict[str, Callable[[], Floats]]:
 
 
 def _auc(table: FeatureTable, scores: Floats) -> float | None:
-    from sklearn.metrics import auc, roc_curve
+    """Return None for scores that never vary, as the study does."""
+    from sklearn.metrics import roc_auc_score  # Slow to import, and live runs do not need it.
 
     if not np.isfinite(scores).all() or scores.std() < _FLAT_SCORE:
         return None
-    # `roc_auc_score` to the last bit, on which the ties in a signed-rank test depend, with fewer checks.
-    false_positives, true_positives, _ = roc_curve(table.faulty, scores, pos_label=True)
-    return float(auc(false_positives, true_positives))
+    return float(roc_auc_score(table.faulty, scores))

@@ -45,8 +45,8 @@ def deep_svdd(training: Floats, rows: Floats) -> Floats:
 class Network:
     """Linear layers with a ReLU between each two. A batch has a column for each sample.
 
-    The cost is in the number of numpy calls. So a layer's bias is the last column of its matrix, which
-    meets a row of ones, and all the matrices are views of one vector, which Adam moves at once.
+    Time goes mostly on the overhead of numpy calls. To save calls, a layer's bias is the last column of its
+    matrix, multiplied by a row of ones, and all matrices are views of one vector that Adam updates at once.
     """
 
     def __init__(self, widths: tuple[int, ...]) -> None:
@@ -61,11 +61,11 @@ class Network:
         """Minimise the sum of squared errors, divided by `terms`, with Adam as PyTorch defines it."""
         activations = self._activations(batch)
         gradient, mean, square = np.zeros((3, len(self._parameters)), np.float32)
-        way_back = list(zip(self.layers, activations, _as_layers(gradient, self._widths), strict=True))[::-1]
+        backwards = list(zip(self.layers, activations, _as_layers(gradient, self._widths), strict=True))[::-1]
         for step in range(1, _STEPS + 1):
             error = (self._forward(activations) - targets) * (2 / terms)
-            for layer, inputs, slope in way_back:
-                error.dot(inputs.T, out=slope)
+            for layer, inputs, layer_gradient in backwards:
+                error.dot(inputs.T, out=layer_gradient)
                 if inputs is not activations[0]:
                     error = layer[:, :-1].T.dot(error) * np.sign(inputs[:-1])
             mean += (1 - _BETA_1) * (gradient - mean)
@@ -75,7 +75,7 @@ class Network:
             self._parameters -= _LEARNING_RATE / (1 - _BETA_1**step) * mean / spread
 
     def _activations(self, batch: Singles) -> list[Singles]:
-        """Make room for each layer's input, above its row of ones."""
+        """Allocate each layer's input, with a last row of ones for the bias."""
         activations = [np.ones((width + 1, batch.shape[1]), np.float32) for width in self._widths[:-1]]
         activations[0][:-1] = batch
         return activations

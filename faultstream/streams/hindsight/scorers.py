@@ -1,4 +1,4 @@
-"""The study's two scorers that draw no random numbers."""
+"""The study's scorers other than its neural networks. Each gives every row of a run a score."""
 
 import numpy as np
 
@@ -22,6 +22,13 @@ def ewma(training: Floats, rows: Floats) -> Floats:
         variance = _ALPHA * (row - mean) ** 2 + (1 - _ALPHA) * variance
     scores: Floats = np.abs(z).max(axis=1)
     return scores
+
+
+def isolation_forest(training: Floats, rows: Floats) -> Floats:
+    """Return the negated `decision_function` of a forest grown on the training rows with the study's seed."""
+    from sklearn.ensemble import IsolationForest  # Slow to import, and live runs do not need it.
+
+    return np.asarray(-IsolationForest(random_state=42).fit(training).decision_function(rows))
 
 
 def static_threshold(table: FeatureTable) -> Floats:

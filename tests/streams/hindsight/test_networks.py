@@ -1,43 +1,17 @@
-"""The fast scorers against the libraries whose results they must give."""
+"""The numpy networks against PyTorch, whose results they must give."""
 
 from itertools import pairwise
 
 import numpy as np
 import pytest
-from sklearn.ensemble import IsolationForest
 
 from faultstream.streams.hindsight.networks import Network, autoencoder
-from faultstream.streams.hindsight.trees import builder_agrees, isolation_forest
+
+pytestmark = pytest.mark.slow
 
 
 def noise(rows, width):
     return np.random.default_rng(rows).normal(size=(rows, width))
-
-
-@pytest.mark.parametrize(("training", "width"), [(10, 4), (60, 7), (64, 5), (256, 7), (257, 7)])
-def test_the_forest_is_scikit_learns(training, width):
-    rows = noise(training + 40, width)
-    rows[:, 1], rows[:, 2] = 0, rows[:, 2].round()
-    rows[1:6] = rows[0]
-    forest = IsolationForest(random_state=42, max_samples=min(256, training)).fit(rows[:training])
-    assert isolation_forest(rows[:training], rows).tolist() == (-forest.decision_function(rows)).tolist()
-
-
-def test_the_fast_builder_is_in_use():
-    assert builder_agrees()
-
-
-@pytest.mark.parametrize(
-    ("name", "changed"),
-    [("_grow", lambda: None), ("_by_builder", lambda training, rows: np.zeros(len(rows)))],
-    ids=["other arguments", "other scores"],
-)
-def test_a_builder_that_has_changed_is_not_used(name, changed, monkeypatch):
-    monkeypatch.setattr(f"{isolation_forest.__module__}.{name}", changed)
-    monkeypatch.setattr(f"{isolation_forest.__module__}.builder_agrees", builder_agrees.__wrapped__)
-    rows = noise(50, 3)
-    forest = IsolationForest(random_state=42).fit(rows[:30])
-    assert isolation_forest(rows[:30], rows).tolist() == (-forest.decision_function(rows)).tolist()
 
 
 @pytest.fixture
