@@ -59,8 +59,8 @@ def build(zips: Sequence[Path], folder: Path, runs: int) -> None:
 def streams(folder: Path) -> Aucs:
     from faultstream.events import Hindsight
     from faultstream.offline.study.archive.reader import open_archive
+    from faultstream.offline.study.components.detection_published import hindsights
     from faultstream.offline.study.records import StudyRun
-    from faultstream.offline.study.scoring import hindsights
     from faultstream.streams.runners import open_runner
 
     async def score() -> Aucs:

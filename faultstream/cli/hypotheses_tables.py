@@ -1,17 +1,17 @@
-"""Predictions and their scores, printed as results."""
+"""Prints the results of `faultstream hypotheses`: what the models predicted, and how well."""
 
 from collections.abc import Sequence
-from itertools import groupby
+
+import pandas as pd
 
 from faultstream.cli.tables import new_table, print_line
 from faultstream.cli.terminal import out, plain
-from faultstream.hypotheses.scoring import Scores
-from faultstream.offline.study.hypotheses import HEURISTIC, MAJORITY
+from faultstream.offline.study.components.prediction import HEURISTIC, MAJORITY
+from faultstream.offline.study.dataframes import Row, groups, rows_of
 from faultstream.offline.study.own_predictions import Hypothesis
-from faultstream.offline.study.rows import Row
 from faultstream.runs.wording import UNDEFINED
 
-_TO_BEAT = {HEURISTIC: "practitioner heuristic", MAJORITY: "majority class"}
+_CONTROLS = {HEURISTIC: "practitioner heuristic", MAJORITY: "majority class"}
 _QUESTIONS = {"throughput": "Will throughput fall?", "weakness": "Will a signal fire?"}
 
 
@@ -25,11 +25,11 @@ def print_tally(hypotheses: Sequence[Hypothesis]) -> None:
     out.print(table)
 
 
-def print_scores(scores: Scores, candidates: int) -> None:
+def print_scores(accuracy: pd.DataFrame, truth: pd.DataFrame, candidates: int) -> None:
     out.print()
-    print_line(f"The campaigns measured {len(scores.truths)} of {candidates} candidates.")
-    for question, group in groupby(scores.rows, lambda row: row["question"]):
-        rows = list(group)
+    print_line(f"The campaigns measured {len(truth)} of {candidates} candidates.")
+    for question, group in groups(accuracy, "question").items():
+        rows = rows_of(group)
         true, measured = rows[-1]["candidates_true"], rows[-1]["candidates"]
         out.print()
         print_line(f"{_QUESTIONS[question]} It did for {true} of {measured}.", "bold")
@@ -38,14 +38,14 @@ def print_scores(scores: Scores, candidates: int) -> None:
             continue
         table = new_table("predictor", "candidates", "balanced accuracy", "95% interval", "")
         for row in rows:
-            table.add_row(*map(plain, _cells(row)), style="dim" if row["arm"] in _TO_BEAT else "")
+            table.add_row(*map(plain, _cells(row)), style="dim" if row["arm"] in _CONTROLS else "")
         out.print(table)
 
 
 def _cells(row: Row) -> tuple[object, ...]:
     accuracy, low, high = row["balanced_accuracy"], row["ci_95_lo"], row["ci_95_hi"]
     return (
-        _TO_BEAT.get(row["arm"], row["arm"]),
+        _CONTROLS.get(row["arm"], row["arm"]),
         row["candidates"],
         UNDEFINED if accuracy is None else f"{accuracy:.2f}",
         UNDEFINED if low is None else f"{low:.2f} to {high:.2f}",

@@ -1,11 +1,12 @@
-"""`faultstream study`."""
+"""`faultstream study`: its flags and exit code."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from faultstream.cli.options import FOLDER, detector_option, detectors_named, kafka_options, option
+from faultstream.cli.options import FOLDER, detector_option, kafka_options, option
+from faultstream.streams.kafka.broker import Broker
 
 
 @click.command()
@@ -17,32 +18,21 @@ from faultstream.cli.options import FOLDER, detector_option, detectors_named, ka
 @option("--all-slots", is_flag=True, help="Also score the sidecars that hold another run's telemetry.")
 @detector_option
 @kafka_options()
-def study(
-    places: tuple[str, ...], out: Path, components: str, detectors: tuple[str, ...], **options: Any
-) -> int:
+def study(places: tuple[str, ...], out: Path, components: str, broker: Broker | None, **options: Any) -> int:
     """Recompute a published study's statistics, as published and corrected.
 
     An ARCHIVE is one of its zips, an unpacked folder or an s3:// address. Or give folders of faultstream's
     own runs. Component 5 is corrected with every detector, unless --detector names some.
     """
-    import asyncio
-
+    from faultstream import api
     from faultstream.cli.progress import progress_bars
     from faultstream.cli.study_tables import print_study
     from faultstream.cli.terminal import print_report_path
-    from faultstream.offline.study.analysis import run_study
 
     with progress_bars() as show:
-        result = asyncio.run(
-            run_study(
-                places,
-                out,
-                components=components.split(","),
-                detectors=detectors_named(detectors),
-                progress=show,
-                **options,
-            )
+        result = api.study(
+            places, out, components=components.split(","), kafka=broker, progress=show, **options
         )
-    print_study(result.figures, result.findings, result.damaged, result.notes)
+    print_study(result)
     print_report_path(out)
     return 3 if result.failed else 0

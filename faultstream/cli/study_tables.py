@@ -1,13 +1,14 @@
-"""The study's headlines, its corrected detectors and its damaged files, printed as results."""
+"""Prints the results of `faultstream study`: headlines, notes, the corrected detectors and damaged files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 from faultstream.cli.tables import new_table, print_line
 from faultstream.cli.terminal import out, plain
 from faultstream.durations import format_duration
+from faultstream.offline.study.analysis import StudyResult
+from faultstream.offline.study.dataframes import Row, rows_of
 from faultstream.offline.study.output import wording
-from faultstream.offline.study.output.files import Row, builtin
 from faultstream.offline.study.output.headlines import Headline
 from faultstream.offline.study.records import Damaged, Findings
 from faultstream.runs.evaluation import CLOCK
@@ -17,28 +18,23 @@ _AGREEMENT_STYLES = {"agrees": "green", "differs": "red", "not computed": "dim"}
 _DAMAGED_SHOWN = 20
 
 
-def print_study(
-    headlines: Sequence[Headline],
-    findings: Mapping[int, Findings],
-    damaged: Sequence[Damaged],
-    notes: Sequence[str],
-) -> None:
-    if headlines:
-        _print_headlines(headlines)
+def print_study(result: StudyResult) -> None:
+    if result.figures:
+        _print_headlines(result.figures)
     else:
         print_line("These runs give no headline figures.")
-    for note in notes:
+    for note in result.notes:
         print_line(note, "yellow")
-    for each in findings.values():
-        if not (each.published or each.corrected):  # Its notes then say what it lacks.
+    for each in result.findings.values():
+        if not each.files:  # Its notes then say what it lacks.
             for note in each.notes:
                 print_line(note, "dim")
-    if detectors := findings.get(5, Findings()).corrected.get("component5_detectors.csv"):
+    if detectors := rows_of(result.findings.get(5, Findings()).corrected_table("component5_detectors.csv")):
         out.print()
-        _print_detectors(builtin(detectors))
-    if damaged:
+        _print_detectors(detectors)
+    if result.damaged:
         out.print()
-        _print_damaged(damaged)
+        _print_damaged(result.damaged)
 
 
 def _print_headlines(headlines: Sequence[Headline]) -> None:

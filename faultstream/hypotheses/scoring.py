@@ -1,43 +1,39 @@
-"""Hypotheses against campaigns' outcomes, by the study's corrected statistics."""
+"""Scores predictions against the outcomes of campaigns, by the study's corrected statistics."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+import pandas as pd
 
 from faultstream.campaigns.folder import CampaignFolder, read_outcomes
 from faultstream.campaigns.records import Outcome
 from faultstream.campaigns.space import Space
-from faultstream.claim import Claim
 from faultstream.errors import InputError
-from faultstream.offline.study.hypotheses import ground_truth
-from faultstream.offline.study.hypotheses_corrected import score_rows, truth_rows
-from faultstream.offline.study.injections import Injection
-from faultstream.offline.study.output.files import encode
+from faultstream.injectors.faults import Latency
+from faultstream.offline.study.components.injections import Injection
+from faultstream.offline.study.components.prediction import ground_truth, score_rows, truth_rows
+from faultstream.offline.study.dataframes import table
 from faultstream.offline.study.own_predictions import HypothesesManifest, Hypothesis
-from faultstream.offline.study.rows import Row
-from faultstream.writing import replace_file, writing
 
-SCORE_FILES = ("accuracy.csv", "truth.csv")
+MILD_DELAY_S = 0.05
 
 
-@dataclass(frozen=True)
-class Scores:
-    rows: list[Row]
-    truths: list[Row]
-
-    def write(self, claim: Claim) -> None:
-        claim.set_aside(claim.ours(SCORE_FILES))
-        for name, rows in zip(SCORE_FILES, (self.rows, self.truths), strict=True):
-            with writing(claim.path / name):
-                replace_file(claim.path / name, encode(name, rows))
+def mild_in(space: Space) -> tuple[str, ...]:
+    """Return the candidates that the practitioner's heuristic takes for harmless: the short delays."""
+    faults = (step.fault for (step,) in space.plan(space.candidates).faults)
+    return tuple(
+        candidate.id
+        for candidate, fault in zip(space.candidates, faults, strict=True)
+        if isinstance(fault, Latency) and fault.delay <= MILD_DELAY_S
+    )
 
 
 def judged_runs(space: Space, campaigns: Sequence[Path]) -> dict[Path, Outcome]:
-    """The injections that landed, by their folders."""
+    """Return the outcomes of the injections that took effect, by their folders."""
     runs: dict[Path, Outcome] = {}
     for path in campaigns:
         outcomes, folder = read_outcomes(path), CampaignFolder(path.resolve())
-        if (heading := folder.heading()) and heading.digest != space.digest:
+        if (manifest := folder.manifest()) and manifest.digest != space.digest:
             raise InputError(
                 f"{path}: is a campaign of another file than {space.path}, or of another version"
             )
@@ -46,15 +42,16 @@ def judged_runs(space: Space, campaigns: Sequence[Path]) -> dict[Path, Outcome]:
 
 
 def score(
-    heading: HypothesesManifest, hypotheses: Sequence[Hypothesis], outcomes: Sequence[Outcome]
-) -> Scores:
-    truths = ground_truth(map(_injection, outcomes), heading.mild)
+    manifest: HypothesesManifest, hypotheses: Sequence[Hypothesis], outcomes: Sequence[Outcome]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return each predictor's accuracy, and the ground truth of each candidate."""
+    truths = ground_truth(map(_injection, outcomes), manifest.mild)
     predictions = [hypothesis.as_prediction() for hypothesis in hypotheses]
-    return Scores(list(score_rows(truths, predictions)) if truths else [], list(truth_rows(truths)))
+    return table(score_rows(truths, predictions) if truths else ()), table(truth_rows(truths))
 
 
 def _injection(outcome: Outcome) -> Injection:
-    """Campaigns are pooled, so it does not matter whose it was."""
+    """Convert an outcome. The campaigns are pooled, so its arm and campaign do not matter."""
     return Injection(
         arm="pooled",
         campaign=0,

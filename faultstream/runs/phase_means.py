@@ -8,8 +8,9 @@ from msgspec import Struct, structs
 
 from faultstream.errors import InputError
 from faultstream.events import Hindsight, Output, PhaseName, RunSummary
-from faultstream.runs.figures import ERRORS, P99, THROUGHPUT
-from faultstream.runs.playback import CONTROL, Playable, from_recording, publish
+from faultstream.producers.load.series import ERROR_RATE, ERROR_RATIO, LATENCIES, THROUGHPUT
+from faultstream.runs.evaluation import CLOCK
+from faultstream.runs.playback import Playable, from_recording, publish
 from faultstream.runs.recording import Recording
 from faultstream.streams.runner import Runner
 from faultstream.streams.runners import open_runner
@@ -36,7 +37,7 @@ async def whole_run_output(kind: type[_WholeRun], playable: Playable, runner: Ru
     """
     settings = structs.replace(
         playable.started.settings,
-        detectors=(CONTROL,),
+        detectors=(CLOCK,),
         baseline_until=sys.float_info.max,  # The baseline never ends, so no detector is fitted.
         whole_run=("summary" if kind is RunSummary else "hindsight",),
     )
@@ -70,7 +71,7 @@ def load_means(summary: RunSummary, phase: PhaseName) -> LoadMeans:
     pooled = summary.pooled.get(phase, {})
     responses, errors, ratios = (
         dict(zip(pooled[series].times, pooled[series].means, strict=True)) if series in pooled else {}
-        for series in (THROUGHPUT.series, "load_errors_per_s", ERRORS.series)
+        for series in (THROUGHPUT, ERROR_RATE, ERROR_RATIO)
     )
     if not responses:
         return LoadMeans()
@@ -84,5 +85,5 @@ def load_means(summary: RunSummary, phase: PhaseName) -> LoadMeans:
         throughput_rps=fmean(responses.values()),
         goodput_rps=goodput,
         failed_share=failures / (failures + goodput) if goodput else 1.0,
-        p99_ms=pooled[P99.series].mean if P99.series in pooled else None,
+        p99_ms=pooled[LATENCIES[0.99]].mean if LATENCIES[0.99] in pooled else None,
     )

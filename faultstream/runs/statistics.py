@@ -6,7 +6,8 @@ import numpy as np
 
 
 def area(curve: Sequence[int]) -> float:
-    """
+    """The area under a discovery curve, by the trapezoid rule with one unit between injections.
+
     >>> area([1, 2, 3, 6, 9, 12, 13, 14, 15, 17])
     83.0
     """

@@ -9,13 +9,14 @@ from click.testing import CliRunner
 from msgspec import structs
 
 from faultstream.campaigns.folder import CampaignFolder
-from faultstream.campaigns.records import CampaignManifest, Choice, Outcome, Served, Weakness
+from faultstream.campaigns.records import CampaignManifest, Choice, Outcome, Weakness
 from faultstream.campaigns.space import load_space
 from faultstream.cli import cli
 from faultstream.errors import InputError
 from faultstream.events import Phase
 from faultstream.offline.study.own_predictions import HypothesesFolder, find_own_predictions
 from faultstream.offline.study.records import Prediction
+from faultstream.runs.phase_means import LoadMeans
 from faultstream.runs.recording import Recorder
 from tests.support import runs
 from tests.support.models import chat_server, refused, skip_waits
@@ -66,7 +67,7 @@ def campaign(tmp_path, monkeypatch):
         }
         record(folder.run(number), labels, candidate.target, rps)
         folder.add_choice(number, Choice(candidate=candidate.id, rationale=""))
-        served = {"baseline": Served(throughput_rps=120), "fault": Served(goodput_rps=rps)}
+        served = {"baseline": LoadMeans(throughput_rps=120), "fault": LoadMeans(goodput_rps=rps)}
         folder.add_outcome(Outcome(number=number, candidate=candidate, weaknesses=weaknesses, **served))
 
 
@@ -137,6 +138,7 @@ def test_a_prompt_holds_the_baseline_and_nothing_from_the_fault():
     assert not Path("out/accuracy.csv").exists()
 
 
+@pytest.mark.slow
 def test_the_study_gives_the_same_scores():
     with chat_server(otherwise=half_right) as server:
         ask(server)
@@ -181,7 +183,7 @@ def test_another_fault_space_is_never_scored_by_its_ids():
         with pytest.raises(InputError, match="campaign: is a campaign of another file"):
             ask(server)
         hypotheses("--model", server.model, "--samples", "1", "--baseline-run", "campaign/01")
-    [damaged] = find_own_predictions([Path("out"), Path("campaign")]).predictions
+    [damaged], _ = find_own_predictions([Path("out"), Path("campaign")])
     assert damaged.reason == "predicts another fault space than campaign ran"
     Path("space.yaml").write_text(SPACE)
     with pytest.raises(InputError, match="out: holds predictions for another file"):
@@ -215,10 +217,10 @@ def test_a_damaged_or_newer_prediction_is_named():
 
 
 def test_the_first_format_still_opens():
-    found = find_own_predictions([SAMPLE])
+    predictions, mild = find_own_predictions([SAMPLE])
     common = {"arm": "llm-tiny", "candidate": "C01"}
-    assert found.mild == {"C03", "C04"}
-    assert found.predictions == [
+    assert mild == {"C03", "C04"}
+    assert predictions == [
         Prediction(**common, sample=1, valid=False, throughput_direction=None, weakness_present=None),
         Prediction(**common, sample=2, valid=True, throughput_direction="degrade", weakness_present=False),
     ]

@@ -1,10 +1,13 @@
+from pathlib import Path
+
 import pytest
 
 from faultstream.cli.study_tables import print_study
 from faultstream.cli.terminal import out
+from faultstream.offline.study.analysis import StudyResult
 from faultstream.offline.study.output.headlines import headlines
-from faultstream.offline.study.records import Damaged, Findings
-from tests.support.findings import detector, read_findings
+from faultstream.offline.study.records import Damaged
+from tests.offline.study.findings import detector, findings_of, read_findings
 
 
 @pytest.fixture
@@ -12,7 +15,8 @@ def printed(monkeypatch, capsys):
     monkeypatch.setattr(out, "_width", 80)
 
     def lines(findings, damaged=(), notes=(), *, archived):
-        print_study(headlines(findings, archived=archived), findings, damaged, notes)
+        figures = headlines(findings, archived=archived)
+        print_study(StudyResult(Path(), figures, findings, damaged, notes, frozenset()))
         return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
 
     return lines
@@ -32,7 +36,7 @@ def test_each_figure_has_one_line_and_a_missing_component_has_one_in_all(printed
 
 def test_own_runs_show_our_figures_alone(printed):
     silent = detector("[red]ewma", median_auc=None, detected=0, median_delay_s=None, quiet_runs=0)
-    findings = {5: Findings(corrected={"component5_detectors.csv": [detector("robust_z"), silent]})}
+    findings = {5: findings_of(corrected={"component5_detectors.csv": [detector("robust_z"), silent]})}
 
     lines = printed(findings, archived=False)
 
@@ -53,8 +57,8 @@ def test_damaged_files_are_counted_and_the_first_of_them_named(printed):
 
 def test_notes_say_why_figures_differ_or_are_missing(printed):
     findings = {
-        2: Findings(notes=("No overhead runs.",)),
-        5: Findings(corrected={"component5_detectors.csv": [detector("ewma")]}, notes=("A detail.",)),
+        2: findings_of(notes=("No overhead runs.",)),
+        5: findings_of(corrected={"component5_detectors.csv": [detector("ewma")]}, notes=("A detail.",)),
     }
 
     lines = printed(findings, notes=["Part of the archive."], archived=True)

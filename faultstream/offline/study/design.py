@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 BENCHMARK_RUNS = 720
-"""Each scenario 30 times with each tool. Every one of them has a sidecar."""
+"""Each scenario ran 30 times with each tool. Every run has a sidecar, a file of fine-grained telemetry."""
 
 
 @dataclass(frozen=True)
 class Scenario:
+    """A fault of the benchmark in Component 1."""
+
     id: str
     name: str
     category: str
@@ -17,6 +19,8 @@ class Scenario:
 
 @dataclass(frozen=True)
 class StudyCandidate:
+    """A fault that the campaigns of Component 3 could choose."""
+
     id: str
     template: str
     category: str
@@ -55,4 +59,4 @@ CANDIDATES: dict[str, StudyCandidate] = {
     )
     for n, scenario in enumerate(scenario for scenario in SCENARIOS.values() for _ in range(3))
 }
-"""Each scenario's template three times, with the ten targets dealt out in turn."""
+"""Each scenario's template appears three times, and the ten targets are assigned round-robin."""

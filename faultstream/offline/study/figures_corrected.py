@@ -1,7 +1,9 @@
-"""A run's figures with like held against like, and None for whatever was not measured."""
+"""A run's figures with the study's flaws corrected, computed from its summary.
+
+Totals are compared with totals and not with means, and a figure that was not measured is None and not 0.
+"""
 
 from dataclasses import dataclass
-from statistics import fmean
 
 import numpy as np
 from scipy import stats
@@ -9,78 +11,39 @@ from scipy import stats
 from faultstream.detectors.base import Floats
 from faultstream.events import PhaseName
 from faultstream.offline.study import figures
-from faultstream.offline.study.figures import MB, RECOVERED_RATIO, WHOLE_RUN, pooled
-from faultstream.offline.study.records import CPU, MEMORY, RESTARTS, Measured
+from faultstream.offline.study.figures import MB, RECOVERED_RATIO, pooled
+from faultstream.offline.study.records import CPU, MEMORY, RESTARTS, MeasuredRun
 from faultstream.offline.study.statistics import Sample
-from faultstream.runs.figures import ERRORS, P99, THROUGHPUT
+from faultstream.producers.load.series import LATENCIES
+from faultstream.runs.phase_means import LoadMeans, load_means
 
 _TREND_POINTS = 3
 
 
-@dataclass(frozen=True, kw_only=True)
-class Served:
-    """What the load's clients got."""
-
-    throughput_rps: float | None
-    goodput_rps: float | None
-    """Responses that were not errors."""
-    failed_share: float | None
-    """Of all attempts, from 0 to 1. It is 1 where nothing was answered."""
-    p99_ms: float | None
-
-
-def served(run: Measured, phase: PhaseName = "fault") -> Served:
-    """In one phase. An archived run has only one answer, for its whole load job."""
-    return _served_in_job(run) if run.identity.archived else _served_in_phase(run, phase)
-
-
-def _served_in_job(run: Measured) -> Served:
-    rps = figures.throughput_rps(run)
-    responses = figures.responses(run)
+def load(run: MeasuredRun, phase: PhaseName = "fault") -> LoadMeans:
+    """What the load's clients got in a phase. An archived run has only one answer, for its whole load job."""
+    if not run.identity.archived:
+        return load_means(run.summary, phase)
+    rps, responses = figures.throughput_rps(run), figures.mean(run, figures.RESPONSES)
     if rps is None:
-        return Served(throughput_rps=None, goodput_rps=None, failed_share=None, p99_ms=None)
+        return LoadMeans()
     if not responses:
-        return Served(throughput_rps=rps, goodput_rps=0.0, failed_share=1.0, p99_ms=None)
-    good = max(0.0, responses - (figures.error_responses(run) or 0))
-    return Served(
+        return LoadMeans(throughput_rps=rps, goodput_rps=0.0, failed_share=1.0)
+    good = max(0.0, responses - (figures.mean(run, figures.ERROR_RESPONSES) or 0))
+    return LoadMeans(
         throughput_rps=rps,
         goodput_rps=rps * (good / responses),
-        failed_share=1 - good / (responses + (figures.socket_errors(run) or 0)),
-        p99_ms=figures.mean(run, P99.series, WHOLE_RUN) or None,
+        failed_share=1 - good / (responses + (figures.mean(run, figures.SOCKET_ERRORS) or 0)),
+        p99_ms=figures.mean(run, LATENCIES[0.99]) or None,
     )
 
 
-def _served_in_phase(run: Measured, phase: PhaseName) -> Served:
-    responses, errors, ratios = (
-        _by_time(run, phase, series) for series in (THROUGHPUT.series, "load_errors_per_s", ERRORS.series)
-    )
-    if not responses:
-        return Served(throughput_rps=None, goodput_rps=None, failed_share=None, p99_ms=None)
-    # Errors include attempts that got no response, so successes follow from the ratio and not by subtraction.
-    goodput = fmean(
-        errors[time] * (1 / ratios[time] - 1) if ratios.get(time) and time in errors else rps
-        for time, rps in responses.items()
-    )
-    failures = sum(errors.values()) / len(responses)
-    return Served(
-        throughput_rps=fmean(responses.values()),
-        goodput_rps=goodput,
-        failed_share=failures / (failures + goodput) if goodput else 1.0,
-        p99_ms=figures.mean(run, P99.series, [phase]),
-    )
-
-
-def _by_time(run: Measured, phase: PhaseName, series: str) -> dict[float, float]:
-    pool = pooled(run, phase, series)
-    return dict(zip(pool.times, pool.means, strict=True)) if pool else {}
-
-
-def pod_restarts(run: Measured) -> int | None:
+def pod_restarts(run: MeasuredRun) -> int | None:
     return figures.pod_restarts(run) if pooled(run, "fault", RESTARTS) else None
 
 
-def pods_replaced(run: Measured) -> int | None:
-    """Pods that appeared during the fault, in services that the baseline had: an injector's are not."""
+def pods_replaced(run: MeasuredRun) -> int | None:
+    """Count the pods that appeared during the fault, except those of new services such as an injector."""
     for metric in (RESTARTS, MEMORY, CPU):
         baseline, fault = pooled(run, "baseline", metric), pooled(run, "fault", metric)
         if baseline and fault:
@@ -88,17 +51,17 @@ def pods_replaced(run: Measured) -> int | None:
     return None
 
 
-def cpu_spike_pct(run: Measured) -> float | None:
+def cpu_spike_pct(run: MeasuredRun) -> float | None:
     before, during = _peak_total(run, "baseline", CPU), _peak_total(run, "fault", CPU)
     return 100 * (during - before) / before if before and during is not None else None
 
 
-def memory_spike_mb(run: Measured) -> float | None:
+def memory_spike_mb(run: MeasuredRun) -> float | None:
     before, during = _peak_total(run, "baseline", MEMORY), _peak_total(run, "fault", MEMORY)
     return None if before is None or during is None else (during - before) / MB
 
 
-def _peak_total(run: Measured, phase: PhaseName, metric: str) -> float | None:
+def _peak_total(run: MeasuredRun, phase: PhaseName, metric: str) -> float | None:
     pool = pooled(run, phase, metric)
     return max(pool.totals) if pool else None
 
@@ -117,17 +80,18 @@ def extrapolate(times: Sample, values: Sample, later: Sample) -> Floats:
 
 @dataclass(frozen=True)
 class Recovery:
+    """How long a run took to recover. If it is `censored`, the true time is longer than the run shows."""
+
     after_s: float
     censored: bool
-    """The run had not recovered by then, so the true time is longer."""
 
 
-def recovery(run: Measured) -> Recovery | None:
-    """When the total CPU is near what the baseline's trend foretells, to the nearest step."""
+def recovery(run: MeasuredRun) -> Recovery | None:
+    """Find when the total CPU is near what the baseline's trend predicts, to the nearest step."""
     baseline, after = pooled(run, "baseline", CPU), pooled(run, "recovery", CPU)
     if not baseline or not baseline.mean or not after:
         return None
-    # A falling trend is a warm-up fading, and carried on it would ask for less than no CPU.
+    # A falling trend comes from the warm-up and would extrapolate to negative CPU, so the mean is the floor.
     usual = np.maximum(extrapolate(baseline.times, baseline.totals, after.times), np.mean(baseline.totals))
     elapsed_s = np.subtract(after.times, figures.phase_named(run, "recovery").time).clip(min=0)
     if len(baseline.times) > 1 and (step_s := round(float(np.median(np.diff(baseline.times))), 2)):
@@ -136,4 +100,4 @@ def recovery(run: Measured) -> Recovery | None:
     recovered = (np.asarray(after.totals) <= RECOVERED_RATIO * usual) & (elapsed_s <= allowed_s)
     if recovered.any():
         return Recovery(float(elapsed_s[recovered][0]), censored=False)
-    return Recovery(allowed_s, censored=True)
+    return Recovery(float(allowed_s), censored=True)

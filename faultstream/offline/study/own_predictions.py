@@ -1,4 +1,4 @@
-"""The folder that `faultstream hypotheses` keeps, and what the statistics take from it.
+"""The folder in which `faultstream hypotheses` stores predictions, and reading such folders for Component 4.
 
 Fields may be added to its records with defaults; any other change needs a new `VERSION`.
 """
@@ -6,7 +6,6 @@ Fields may be added to its records with defaults; any other change needs a new `
 import contextlib
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -21,7 +20,7 @@ from faultstream.versioned import read_record, write_record
 
 VERSION = 1
 
-_HEADING = "hypotheses.json"
+_MANIFEST = "hypotheses.json"
 
 
 class BaselineMeans(Struct, frozen=True, kw_only=True):
@@ -32,9 +31,11 @@ class BaselineMeans(Struct, frozen=True, kw_only=True):
 
 
 class HypothesesManifest(Struct, frozen=True, kw_only=True):
+    """hypotheses.json: what all predictions in a folder start from. It is written once."""
+
     version: int = VERSION
     digest: str
-    """Of the fault space, as in its campaigns."""
+    """The digest of the fault space, which its campaigns store too."""
     baseline: BaselineMeans
     mild: tuple[str, ...]
     """The candidates that the practitioner's heuristic takes for harmless."""
@@ -49,6 +50,8 @@ class ModelAnswer(Struct, frozen=True, kw_only=True):
 
 
 class Hypothesis(Struct, frozen=True, kw_only=True):
+    """One stored answer of a model (`arm`) about one candidate fault."""
+
     version: int = VERSION
     arm: str
     candidate: str
@@ -70,17 +73,19 @@ class Hypothesis(Struct, frozen=True, kw_only=True):
 
 
 class HypothesesFolder:
+    """Reads and writes the manifest, and a file for each prediction."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def heading(self) -> HypothesesManifest | None:
-        return read_record(self.path / _HEADING, HypothesesManifest, VERSION)
+    def manifest(self) -> HypothesesManifest | None:
+        return read_record(self.path / _MANIFEST, HypothesesManifest, VERSION)
 
-    def begin(self, heading: HypothesesManifest) -> None:
-        write_record(self.path / _HEADING, heading)
+    def begin(self, manifest: HypothesesManifest) -> None:
+        write_record(self.path / _MANIFEST, manifest)
 
     def add(self, hypothesis: Hypothesis) -> None:
-        # A slug is cut short, and the names of two models can differ only at their ends.
+        # A slug is truncated, so the hash keeps apart two models whose names differ only at the end.
         arm = f"{slug(hypothesis.arm)}-{hashlib.sha256(hypothesis.arm.encode()).hexdigest()[:6]}"
         name = f"{hypothesis.candidate}-{hypothesis.sample}.json"
         write_record(self.path / "predictions" / arm / name, hypothesis)
@@ -91,7 +96,7 @@ class HypothesesFolder:
                 if hypothesis := read_record(path, Hypothesis, VERSION):
                     yield hypothesis
             except InputError as error:
-                yield _damaged(path, error)
+                yield Damaged.from_error(path, error)
 
 
 class _Campaign(Struct):
@@ -100,36 +105,31 @@ class _Campaign(Struct):
     digest: str
 
 
-@dataclass
-class OwnPredictions:
-    predictions: list[Prediction | Damaged] = field(default_factory=list)
-    mild: set[str] = field(default_factory=set)
-
-
 def holds_only_predictions(path: Path) -> bool:
-    return (path / _HEADING).exists() and not any(path.rglob("recording"))
+    return (path / _MANIFEST).exists() and not any(path.rglob("recording"))
 
 
-def find_own_predictions(paths: Sequence[Path]) -> OwnPredictions:
-    found, campaigns = OwnPredictions(), dict(_digests_of_campaigns(paths))
-    for path in dict.fromkeys(file.parent.resolve() for file in _files_named(_HEADING, paths)):
+def find_own_predictions(paths: Sequence[Path]) -> tuple[list[Prediction | Damaged], set[str]]:
+    """Return the predictions under some folders, and the candidates that their manifests list as mild."""
+    found: list[Prediction | Damaged] = []
+    mild: set[str] = set()
+    campaigns = dict(_digests_of_campaigns(paths))
+    for path in dict.fromkeys(file.parent.resolve() for file in _files_named(_MANIFEST, paths)):
         folder = HypothesesFolder(path)
         try:
-            heading = folder.heading()
+            manifest = folder.manifest()
         except InputError as error:
-            found.predictions.append(_damaged(path / _HEADING, error))
+            found.append(Damaged.from_error(path / _MANIFEST, error))
             continue
-        if heading is None:
+        if manifest is None:
             continue
-        # Every fault space has a C01, so ids alone would match.
-        if other := next((each for each, digest in campaigns.items() if digest != heading.digest), None):
-            found.predictions.append(Damaged(str(path), f"predicts another fault space than {other} ran"))
+        # Every fault space has a C01, so the candidates' ids alone would always match.
+        if other := next((each for each, digest in campaigns.items() if digest != manifest.digest), None):
+            found.append(Damaged(str(path), f"predicts another fault space than {other} ran"))
             continue
-        found.mild.update(heading.mild)
-        found.predictions += [
-            each if isinstance(each, Damaged) else each.as_prediction() for each in folder.read()
-        ]
-    return found
+        mild.update(manifest.mild)
+        found += [each if isinstance(each, Damaged) else each.as_prediction() for each in folder.read()]
+    return found, mild
 
 
 def _digests_of_campaigns(paths: Sequence[Path]) -> Iterator[tuple[Path, str]]:
@@ -140,7 +140,3 @@ def _digests_of_campaigns(paths: Sequence[Path]) -> Iterator[tuple[Path, str]]:
 
 def _files_named(name: str, paths: Sequence[Path]) -> Iterator[Path]:
     return (file for path in paths for file in search(path, name))
-
-
-def _damaged(path: Path, error: InputError) -> Damaged:
-    return Damaged(str(path), str(error).removeprefix(f"{path}: "))

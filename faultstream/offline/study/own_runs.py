@@ -1,26 +1,39 @@
-"""faultstream's own recordings, given a place in the study's design by their labels."""
+"""faultstream's own recordings as input to the study. A run's labels give it its place in the design."""
 
 import dataclasses
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import get_args
 
 import msgspec
 from msgspec import structs
 
 from faultstream.errors import InputError
-from faultstream.events import FaultEvent, Stopped
+from faultstream.events import FaultEvent, RunSummary, Stopped
 from faultstream.offline.readers.search import find_recordings
-from faultstream.offline.study.records import VERDICT_SIGNALS, Damaged, Identity, StudyRun
+from faultstream.offline.study.own_predictions import find_own_predictions, holds_only_predictions
+from faultstream.offline.study.records import (
+    CPU,
+    MEMORY,
+    RESTARTS,
+    VERDICT_SIGNALS,
+    Damaged,
+    Identity,
+    OverheadConfig,
+    Prediction,
+    StudyRun,
+)
 from faultstream.runs.playback import from_recording
 from faultstream.runs.recording import Recording
 
-_CONFIGS: dict[str, Literal["baseline", "idle", "fault"]] = {
-    "baseline": "baseline",
-    "idle": "idle",
-    "fault": "fault",
+_CONFIGS: dict[str, OverheadConfig] = {config: config for config in get_args(OverheadConfig)}
+# What faultstream's own runs may call the metrics that the statistics read.
+_USUAL_NAMES = {
+    "cpu_seconds:rate": CPU,
+    "process_cpu_seconds:rate": CPU,
+    "process_resident_memory_bytes": MEMORY,
+    "recent_restarts": RESTARTS,
 }
 
 
@@ -35,37 +48,57 @@ class _Outcome(msgspec.Struct):
     weaknesses: list[_Weakness]
 
 
-def find_own_runs(paths: Sequence[Path]) -> list[Path]:
-    """Runs under `earlier/` are left out: they were replaced, most often after an interruption."""
-    folders = []
-    for path in paths:
-        live = [found.path for found in find_recordings([path]) if found.kind == "live"]
-        if not live:
-            raise InputError(f"{path}: is neither the study's archive nor a folder of faultstream's runs")
-        folders += live
-    return list(dict.fromkeys(folders))
+class OwnRuns:
+    """Folders of runs and predictions, with the same methods for reading them as an `Archive` has.
+
+    Runs under `earlier/` are left out: they were replaced, most often after an interruption.
+    """
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._folders: list[Path] = []
+        for path in (path for path in paths if not holds_only_predictions(path)):
+            live = [found.path for found in find_recordings([path]) if found.kind == "live"]
+            if not live:
+                raise InputError(f"{path}: is neither the study's archive nor a folder of faultstream's runs")
+            self._folders += [folder for folder in live if folder not in self._folders]
+        self._predictions, self.mild = find_own_predictions(paths)
+
+    def count(self, roles: Collection[str]) -> int:
+        return len(self._folders)
+
+    def runs(self, roles: Collection[str]) -> Iterator[StudyRun | Damaged]:
+        """Yield the runs of every role, since a run's role is known only once it has been read."""
+        taken: dict[tuple[str, int | None, int], str] = {}
+        for folder in self._folders:
+            try:
+                yield _with_outcome(study_run(Recording(folder)), taken)
+            except (InputError, ValueError) as error:
+                yield Damaged.from_error(folder, error)
+
+    def predictions(self) -> Iterator[Prediction | Damaged]:
+        return iter(self._predictions)
 
 
-def own_runs(folders: Sequence[Path]) -> Iterator[StudyRun | Damaged]:
-    places: dict[tuple[str, int | None, int], str] = {}
-    for folder in folders:
-        try:
-            yield _placed(study_run(Recording(folder)), places)
-        except (InputError, ValueError) as error:
-            yield Damaged(str(folder), str(error).removeprefix(f"{folder}: "))
+def with_usual_names(summary: RunSummary) -> RunSummary:
+    """Add the names by which the statistics know CPU, memory and restarts, where a run uses others."""
+    pooled = {
+        phase: {usual: metrics[own] for own, usual in _USUAL_NAMES.items() if own in metrics} | metrics
+        for phase, metrics in summary.pooled.items()
+    }
+    return structs.replace(summary, pooled=pooled)
 
 
-def _placed(run: StudyRun, places: dict[tuple[str, int | None, int], str]) -> StudyRun:
-    """Give an injection what its campaign made of it, and its place there, which no other may have."""
+def _with_outcome(run: StudyRun, taken: dict[tuple[str, int | None, int], str]) -> StudyRun:
+    """Add the campaign's outcome to an injection. Refuse one whose arm, campaign and number are `taken`."""
     identity, folder = run.identity, Path(run.identity.path)
     if identity.arm is None:
         return run
-    holder = places.setdefault((identity.arm, identity.campaign, identity.number), identity.path)
+    holder = taken.setdefault((identity.arm, identity.campaign, identity.number), identity.path)
     if holder != identity.path:
         raise ValueError(
             f"has the arm, campaign and injection of {holder}; campaigns need seeds of their own"
         )
-    if not (folder / "choice.json").exists():  # Labelled by hand.
+    if not (folder / "choice.json").exists():  # The user set the labels; no campaign ran it.
         return run
     try:
         outcome = msgspec.json.decode((folder / "outcome.json").read_bytes(), type=_Outcome)
@@ -81,6 +114,7 @@ def _placed(run: StudyRun, places: dict[tuple[str, int | None, int], str]) -> St
 
 
 def study_run(recording: Recording) -> StudyRun:
+    """Place a recording by its labels. Raises `ValueError` with the reason if it has no place."""
     name, labels = recording.started.name, recording.started.labels
     marks = [event for event in recording.events() if isinstance(event, FaultEvent | Stopped)]
     target = next((mark.target for mark in marks if isinstance(mark, FaultEvent)), None)
@@ -103,16 +137,9 @@ def study_run(recording: Recording) -> StudyRun:
         target=target,
         archived=False,
     )
-    playable = from_recording(recording, name)
-    settings = structs.replace(
-        playable.started.settings,
-        detectors=("clock",),
-        baseline_until=sys.float_info.max,
-        whole_run=("summary",),
-    )
     return StudyRun(
         identity=identity,
-        playable=dataclasses.replace(playable, started=structs.replace(playable.started, settings=settings)),
+        playable=from_recording(recording, name),
         telemetry=partial(from_recording, recording, name),
         error=next((m.reason for m in marks if isinstance(m, Stopped) and m.outcome == "inconclusive"), None),
     )

@@ -1,60 +1,69 @@
-"""What passes between the study's readers, the streams and its statistics."""
+"""The records that pass from the study's readers to its components, and from those to its output."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import pandas as pd
 
 from faultstream.events import RunSummary
 from faultstream.runs.playback import Playable
 
-# The metrics that the statistics read, named as faultstream's own Kubernetes queries and load name them.
+# The metrics that the statistics read, named as faultstream's own Kubernetes queries name them.
 CPU = "cpu_cores"
 MEMORY = "memory_bytes"
 RESTARTS = "restarts"
-"""A pod's count since it was made."""
+"""A counter of a pod's restarts since the pod was created."""
 VERDICT_SIGNALS = "verdict_signals"
-"""The key under which a run of `faultstream campaign` has the signals that its verdict gave."""
+"""The key in `StudyRun.stored` for the signals that `faultstream campaign` read from the run's verdict."""
+
+OverheadConfig = Literal["baseline", "idle", "fault"]
+"""An overhead run has no chaos tool installed, an idle tool, or a tool that injects a fault."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Identity:
-    """A run's place in the design of an experiment."""
+    """A run's place in the design of the study."""
 
     path: str
-    """Names it in messages. Within a cluster, tool and scenario, the study orders runs by this text."""
+    """Names the run in messages. Within a cluster, tool and scenario, the study orders runs by this text."""
     role: Literal["benchmark", "overhead", "injection"]
     cluster: str
     tool: str | None
     number: int
-    """Of the run, or of the injection within its campaign."""
+    """The number of the repetition, or of the injection within its campaign."""
     scenario: str | None = None
-    config: Literal["baseline", "idle", "fault"] | None = None
-    """For an overhead run."""
+    config: OverheadConfig | None = None
     arm: str | None = None
+    """The strategy that chose the faults of the run's campaign."""
     campaign: int | None = None
     candidate: str | None = None
     target: str | None = None
     slot: int = 0
+    """Which of the study's three parallel copies of its application the run used."""
     archived: bool = True
     """False for faultstream's own runs, whose load is measured step by step and not over the whole run."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class StudyRun:
-    """A run, ready for the streams."""
+    """A run that is ready to be played through the streams."""
 
     identity: Identity
     playable: Playable
-    """Its phases, fault, load and per-pod metrics, from which the streams make a `RunSummary`."""
+    """The phases, fault, load and per-pod metrics, from which the streams make a `RunSummary`."""
     telemetry: Callable[[], Playable] | None = None
-    """Reads the fine-grained telemetry that detectors score. Raises `InputError` if it is damaged."""
+    """Reads the fine-grained telemetry that detectors score. Raises `InputError` if that is damaged."""
     error: str | None = None
     stored: dict[str, Any] = field(default_factory=dict)
-    """What the archive itself derived, by the keys `derived` and `weakness_signals`."""
+    """Results that were saved with the run. The archive has the keys `derived` and `weakness_signals`."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Measured:
+class MeasuredRun:
+    """A `StudyRun` whose events have been reduced to a summary by phase."""
+
     identity: Identity
     summary: RunSummary
     error: str | None = None
@@ -63,7 +72,7 @@ class Measured:
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
-    """One model's one guess at a candidate fault's effect."""
+    """One answer of one model about a candidate fault's effect."""
 
     arm: str
     candidate: str
@@ -75,15 +84,60 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Damaged:
+    """A file or run that could not be used, and why."""
+
     path: str
     reason: str
+
+    @classmethod
+    def from_error(cls, path: Path, error: Exception) -> Self:
+        return cls(str(path), str(error).removeprefix(f"{path}: "))
+
+
+@dataclass
+class Problems:
+    """What went wrong during an analysis without stopping it. The components add to it."""
+
+    damaged: list[Damaged] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    failed: set[str] = field(default_factory=set)
+    """The detectors and scorers that raised an exception."""
 
 
 @dataclass(frozen=True)
 class Findings:
-    """A component's two answers, each by file name: rows of a CSV file, or a JSON document."""
+    """A component's results by file name: a DataFrame for a CSV file, and a dictionary for a JSON file."""
 
     published: dict[str, Any] = field(default_factory=dict)
     corrected: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     """What was left out or could not be computed, and why."""
+
+    @property
+    def files(self) -> dict[str, Any]:
+        """Every result by its path in the output folder."""
+        folders = {"published": self.published, "corrected": self.corrected}
+        return {f"{folder}/{name}": file for folder, files in folders.items() for name, file in files.items()}
+
+    def published_table(self, name: str) -> pd.DataFrame:
+        """Return a published table, or an empty one if it was not computed."""
+        return pd.DataFrame(self.published.get(name))
+
+    def corrected_table(self, name: str) -> pd.DataFrame:
+        return pd.DataFrame(self.corrected.get(name))
+
+
+def completed_runs(
+    runs: Iterable[MeasuredRun], role: str, component: int
+) -> tuple[list[MeasuredRun], list[str]]:
+    """Return the runs of one role in the study's order, and a note for each that is left out for an error."""
+
+    def place(run: MeasuredRun) -> tuple[str, ...]:
+        identity = run.identity
+        return identity.cluster, identity.tool or "", identity.scenario or "", identity.path
+
+    chosen = sorted((run for run in runs if run.identity.role == role), key=place)
+    notes = [
+        f"Component {component} leaves out {run.identity.path}: {run.error}" for run in chosen if run.error
+    ]
+    return [run for run in chosen if not run.error], notes

@@ -1,18 +1,23 @@
-"""The procedures that the study's components share.
+"""The statistical procedures that the study's components share.
 
-Each bootstrap starts from the study's seed and draws in the study's order, so its interval is the
-published one to the last digit. Samples hold no missing values: pass them through `present` first.
+Each bootstrap starts from the study's seed and draws in the study's order, so its interval is the published
+one to the last digit. Samples must hold no missing values. The median or quartiles of an empty sample are
+NaN.
 """
 
+import math
+import random
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import stats
 
 from faultstream.detectors.base import Floats
+from faultstream.offline.study.dataframes import Row
 
 SEED = 42
 RESAMPLES = 10_000
@@ -20,19 +25,14 @@ ALPHA = 0.05
 
 Sample = Sequence[float] | Floats
 Interval = tuple[float, float]
-IntervalMethod = Literal["BCa", "percentile_fallback"]
+Pair = tuple[bool, bool]
+"""A yes-or-no prediction, and the truth."""
 
 _MAGNITUDES = ((0.147, "negligible"), (0.33, "small"), (0.474, "medium"))
 
 
-def present(values: Iterable[float | None]) -> list[float]:
-    return [value for value in values if value is not None]
-
-
-def median(values: Iterable[float | None]) -> float | None:
-    """The median of the values that are not missing, if there are any."""
-    known = present(values)
-    return float(np.median(known)) if known else None
+def median(values: Sample) -> float:
+    return float(np.median(values)) if len(values) else math.nan
 
 
 def quartiles(values: Sample) -> tuple[float, float, float]:
@@ -40,9 +40,9 @@ def quartiles(values: Sample) -> tuple[float, float, float]:
     >>> quartiles([1, 2, 3, 4])
     (1.75, 2.5, 3.25)
     """
-    q1, q3 = np.percentile(values, [25, 75])
+    q1, q3 = np.percentile(values, [25, 75]) if len(values) else (math.nan, math.nan)
     # The 50th percentile can differ from the median in its last bit, which shows once it is rounded.
-    return float(q1), float(np.median(values)), float(q3)
+    return float(q1), median(values), float(q3)
 
 
 def percentile_interval(estimates: Floats) -> Interval:
@@ -50,24 +50,17 @@ def percentile_interval(estimates: Floats) -> Interval:
     return float(low), float(high)
 
 
-def median_interval(values: Sample) -> Interval:
-    """The 95% percentile bootstrap interval of the median."""
-    return _bootstrap_medians(values)
-
-
-def median_difference_interval(minuend: Sample, subtrahend: Sample) -> Interval:
-    """The same for the difference between the medians of two independent samples."""
-    return _bootstrap_medians(minuend, subtrahend)
-
-
-def _bootstrap_medians(first: Sample, second: Sample | None = None) -> Interval:
+def median_interval(values: Sample, *, minus: Sample | None = None) -> Interval:
+    """The 95% percentile bootstrap interval of a median, or of its difference from an independent median."""
+    if not len(values) or (minus is not None and not len(minus)):
+        return math.nan, math.nan
     # scipy's bootstrap refuses a sample of one, which a short series of runs can have.
     rng = np.random.default_rng(SEED)
 
-    def medians(values: Sample) -> Floats:
-        return np.asarray(np.median(rng.choice(values, (RESAMPLES, len(values))), axis=1))
+    def medians(sample: Sample) -> Floats:
+        return np.asarray(np.median(rng.choice(sample, (RESAMPLES, len(sample))), axis=1))
 
-    return percentile_interval(medians(first) if second is None else medians(first) - medians(second))
+    return percentile_interval(medians(values) if minus is None else medians(values) - medians(minus))
 
 
 def holm(p_values: Sample) -> list[float]:
@@ -83,16 +76,23 @@ def holm(p_values: Sample) -> list[float]:
     return [float(p) for p in adjusted]
 
 
-def wilcoxon(x: Sample, y: Sample) -> tuple[float, float]:
-    """The signed-rank statistic and two-sided p of paired samples. With no pair that differs, p is 1."""
-    if np.array_equal(x, y):
+def with_holm(tests: Iterable[Row]) -> list[Row]:
+    """Add Holm's adjustment of `p_value` to each row of one family of tests."""
+    family = list(tests)
+    adjusted = zip(family, holm([test["p_value"] for test in family]), strict=True)
+    return [test | {"p_adjusted_holm": p, "significant_after_holm": p < ALPHA} for test, p in adjusted]
+
+
+def wilcoxon(differences: Sample) -> tuple[float, float]:
+    """The signed-rank statistic and two-sided p of paired differences. If all of them are 0, p is 1."""
+    if not np.any(differences):
         return 0.0, 1.0
-    result = stats.wilcoxon(x, y)
+    result = stats.wilcoxon(differences)
     return float(result.statistic), float(result.pvalue)
 
 
 def mann_whitney(x: Sample, y: Sample) -> tuple[float, float]:
-    """The U of `x`, and the two-sided p."""
+    """The U statistic of `x`, and the two-sided p."""
     if _all_equal(x, y):
         return len(x) * len(y) / 2, 1.0
     result = stats.mannwhitneyu(x, y)
@@ -100,7 +100,7 @@ def mann_whitney(x: Sample, y: Sample) -> tuple[float, float]:
 
 
 def kruskal_wallis(samples: Sequence[Sample]) -> tuple[float, float]:
-    """H and p over two or more samples."""
+    """The H statistic and p of two or more samples."""
     if _all_equal(*samples):
         return 0.0, 1.0
     result = stats.kruskal(*samples)
@@ -130,30 +130,34 @@ def _all_equal(*samples: Sample) -> bool:
 
 
 @dataclass(frozen=True)
-class Effect:
+class EffectSize:
     """Cliff's delta, which is positive when the first sample is the larger, with its 95% interval."""
 
     delta: float
     low: float
     high: float
-    method: IntervalMethod
+    method: Literal["BCa", "percentile_fallback"]
 
-    @property
-    def magnitude(self) -> str:
-        return next((name for bound, name in _MAGNITUDES if abs(self.delta) < bound), "large")
+    def as_cells(self, digits: int | None = None) -> Row:
+        """Return the columns by which the study's tables give an effect size."""
+        delta, low, high = (
+            each if digits is None else round(each, digits) for each in (self.delta, self.low, self.high)
+        )
+        size = next((name for bound, name in _MAGNITUDES if abs(self.delta) < bound), "large")
+        return {"cliffs_delta": delta, "effect_size": size, "delta_ci_95_lo": low, "delta_ci_95_hi": high}
 
 
-def cliffs_delta(x: Sample, y: Sample) -> Effect:
-    """Both samples need two values or more.
+def cliffs_delta(x: Sample, y: Sample) -> EffectSize:
+    """Compute Cliff's delta and its bootstrap interval. Both samples need two values or more.
 
     >>> cliffs_delta([3, 4], [1, 2])
-    Effect(delta=1.0, low=1.0, high=1.0, method='percentile_fallback')
+    EffectSize(delta=1.0, low=1.0, high=1.0, method='percentile_fallback')
     """
     first, second = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
     delta = float(_dominance(first, second))
     if abs(delta) == 1 or _all_equal(x, y):
         # Every resample gives this same delta.
-        return Effect(delta, delta, delta, "percentile_fallback")
+        return EffectSize(delta, delta, delta, "percentile_fallback")
 
     rng = np.random.default_rng(SEED)
     with warnings.catch_warnings(), np.errstate(invalid="ignore", divide="ignore"):
@@ -162,21 +166,86 @@ def cliffs_delta(x: Sample, y: Sample) -> Effect:
             (first, second), _dominance, n_resamples=RESAMPLES, vectorized=True, method="BCa", rng=rng
         ).confidence_interval
     if np.isfinite([low, high]).all():
-        return Effect(delta, float(low), float(high), "BCa")
+        return EffectSize(delta, float(low), float(high), "BCa")
 
     # One row is a resample of x and then one of y, which is the order in which the study draws them.
     sizes = [len(x), len(y)]
     picks = rng.integers(np.repeat(sizes, sizes), size=(RESAMPLES, sum(sizes)))
     deltas = np.sort(_dominance(first[picks[:, : len(x)]], second[picks[:, len(x) :]]))
     tail = RESAMPLES // 40
-    return Effect(delta, float(deltas[tail]), float(deltas[-tail - 1]), "percentile_fallback")
+    return EffectSize(delta, float(deltas[tail]), float(deltas[-tail - 1]), "percentile_fallback")
 
 
 def _dominance(x: Floats, y: Floats, axis: int = -1) -> Floats:
-    # A value of y at a time: all pairs of all resamples at once would take gigabytes on large samples.
+    # This loops over y, since all pairs of all resamples at once would take gigabytes on large samples.
     x, y = np.moveaxis(x, axis, -1), np.moveaxis(y, axis, -1)
     balance = np.zeros(np.broadcast_shapes(x.shape, y[..., :1].shape), dtype=np.int32)
     for column in range(y.shape[-1]):
         balance += x > y[..., column, None]
         balance -= x < y[..., column, None]
     return np.asarray(balance.sum(axis=-1) / (x.shape[-1] * y.shape[-1]))
+
+
+def balanced_accuracy(pairs: Sequence[Pair]) -> float | None:
+    """The mean of the two classes' recalls. None if the truth has one class.
+
+    >>> balanced_accuracy([(True, True), (True, False), (False, False)])
+    0.75
+    """
+    scores = _balanced_accuracies(_confusion(pairs)[None])
+    return float(scores[0]) if len(scores) else None
+
+
+def pair_interval(pairs: Sequence[Pair]) -> Interval | None:
+    """The study's interval for balanced accuracy, which resamples pairs as if they were independent."""
+    if balanced_accuracy(pairs) is None:
+        return None
+    drawn = _confusion_cells(pairs)[_randranges(len(pairs), RESAMPLES * len(pairs))].reshape(RESAMPLES, -1)
+    scores = np.sort(
+        _balanced_accuracies(np.stack([(drawn == cell).sum(axis=1) for cell in range(4)], axis=1))
+    )
+    return float(scores[int(0.025 * len(scores))]), float(scores[int(0.975 * len(scores))])
+
+
+def group_interval(groups: Sequence[Sequence[Pair]]) -> Interval | None:
+    """An interval for balanced accuracy that resamples groups, such as the answers to one question."""
+    if balanced_accuracy([pair for group in groups for pair in group]) is None:
+        return None
+    size = len(groups)
+    times_drawn = np.random.default_rng(SEED).multinomial(size, np.full(size, 1 / size), RESAMPLES)
+    return percentile_interval(
+        _balanced_accuracies(times_drawn @ np.array([_confusion(group) for group in groups]))
+    )
+
+
+def _confusion_cells(pairs: Sequence[Pair]) -> NDArray[np.int8]:
+    return np.array([2 * true + predicted for predicted, true in pairs], dtype=np.int8)
+
+
+def _confusion(pairs: Sequence[Pair]) -> NDArray[np.intp]:
+    return np.bincount(_confusion_cells(pairs), minlength=4)
+
+
+def _balanced_accuracies(confusions: NDArray[np.intp]) -> Floats:
+    """One score for each confusion matrix that has both classes."""
+    both = confusions[:, :2].any(axis=1) & confusions[:, 2:].any(axis=1)
+    true_no, false_yes, false_no, true_yes = confusions[both].T
+    return np.asarray((true_yes / (true_yes + false_no) + true_no / (true_no + false_yes)) / 2)
+
+
+def _randranges(stop: int, count: int) -> NDArray[np.uint32]:
+    """What `count` calls of `Random(SEED).randrange(stop)` give, without the millions of calls.
+
+    Each call keeps the top bits of the generator's next 32-bit word, and redraws while they are too large.
+
+    >>> rng = random.Random(SEED)
+    >>> _randranges(35, 1000).tolist() == [rng.randrange(35) for _ in range(1000)]
+    True
+    """
+    rng = random.Random(SEED)
+    kept = np.empty(0, dtype=np.uint32)
+    while len(kept) < count:
+        words = np.frombuffer(rng.randbytes(count * 4), dtype="<u4")
+        draws = words >> (32 - stop.bit_length())
+        kept = np.concatenate([kept, draws[draws < stop]])
+    return kept[:count]

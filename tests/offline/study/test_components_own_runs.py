@@ -1,13 +1,16 @@
 """Components 1 to 4 on faultstream's own runs, built here so that the right answers are known."""
 
-import json
-
 import numpy as np
+import pandas as pd
 import pytest
 
 from faultstream.events import Phase
-from faultstream.offline.study.components import component1, component2, component3, component4
-from faultstream.offline.study.records import CPU, MEMORY, Identity, Measured, Prediction
+from faultstream.offline.study.components.fault_selection import compare_strategies
+from faultstream.offline.study.components.overhead import measure_overhead
+from faultstream.offline.study.components.prediction import score_predictions
+from faultstream.offline.study.components.tool_comparison import compare_tools
+from faultstream.offline.study.dataframes import rows_of
+from faultstream.offline.study.records import CPU, MEMORY, Identity, MeasuredRun, Prediction
 from faultstream.producers.load.series import LoadTotals
 from faultstream.streams.stages.intake import Row
 from faultstream.streams.stages.summary import summarise
@@ -41,7 +44,7 @@ def measured(*, before=HEALTHY, during=HEALTHY, pods=lambda time: {}, error=None
             )
         )
     identity = {"path": "runs/1", "role": "benchmark", "cluster": "own", "tool": "a", "number": 1} | identity
-    return Measured(
+    return MeasuredRun(
         identity=Identity(archived=False, **{"scenario": "slow"} | identity),
         summary=summarise("run", rows, PHASES, None),
         error=error,
@@ -58,15 +61,19 @@ def injection(arm, campaign, number, target, **run):
 
 
 def only(rows, **cells):
+    rows = rows_of(rows) if isinstance(rows, pd.DataFrame) else rows
     (row,) = [row for row in rows if cells.items() <= row.items()]
     return row
 
 
 def corrected_run(**run):
-    return only(component1([measured(**run)]).corrected["component1_runs.csv"])
+    return only(compare_tools([measured(**run)]).corrected["component1_runs.csv"])
 
 
-@pytest.mark.parametrize("component", [component1, component2, component3, lambda runs: component4(runs, [])])
+@pytest.mark.parametrize(
+    "component",
+    [compare_tools, measure_overhead, compare_strategies, lambda runs: score_predictions(runs, [])],
+)
 def test_without_runs_there_is_only_a_note(component):
     findings = component([])
     assert (findings.published, findings.corrected, len(findings.notes)) == ({}, {}, 1)
@@ -74,7 +81,7 @@ def test_without_runs_there_is_only_a_note(component):
 
 def test_two_runs_a_side_are_compared_on_the_fault_phase():
     runs = [measured(tool="proxy", during=FAILING), measured(tool="signals")] * 2
-    findings = component1([*runs, measured(tool="proxy", error="the fault never landed")])
+    findings = compare_tools([*runs, measured(tool="proxy", error="the fault never landed")])
 
     published = only(findings.published["statistical_tests.csv"], metric="Throughput (rps)")
     assert (published["n_cm"], published["cm_median"], published["lt_median"]) == (2, 93.333, 100)
@@ -88,17 +95,16 @@ def test_two_runs_a_side_are_compared_on_the_fault_phase():
 
 
 def test_runs_that_measured_nothing_leave_empty_cells():
-    findings = component1([measured(tool=tool, before=None) for tool in "aabb"])
+    findings = compare_tools([measured(tool=tool, before=None) for tool in "aabb"])
     assert only(findings.published["tool_summary.csv"], tool="a")["rps_median"] is None
-    assert findings.corrected["component1_tests.csv"] == []
-    json.dumps([findings.published, findings.corrected], allow_nan=False)
+    assert findings.corrected["component1_tests.csv"].empty
 
 
 def test_spikes_hold_the_total_against_itself():
     def pods(time):
         return {f'{CPU}{{service="busy"}}': 0.9, f'{CPU}{{service="quiet"}}': 0.1}
 
-    findings = component1([measured(pods=pods)])
+    findings = compare_tools([measured(pods=pods)])
     assert only(findings.published["runs_long.csv"])["cpu_spike_pct"] == 80
     assert only(findings.corrected["component1_runs.csv"])["cpu_spike_pct"] == 0
 
@@ -129,7 +135,7 @@ def test_recovery_allows_for_drift_and_is_censored(cores, expected):
 
 def test_runs_that_never_recover_rank_last_and_have_no_median():
     never, prompt = cpu(lambda time: 3 if time >= 10 else 1), cpu(lambda time: 1)
-    findings = component1([measured(tool="a", pods=never), measured(tool="b", pods=prompt)] * 2)
+    findings = compare_tools([measured(tool="a", pods=never), measured(tool="b", pods=prompt)] * 2)
     test = only(findings.corrected["component1_tests.csv"], metric="recovery_s")
     assert (test["median_a"], test["median_b"], test["cliffs_delta"]) == (None, 0, 1)
 
@@ -141,39 +147,52 @@ def test_drift_is_taken_out_of_a_faults_effect():
         measured(role="overhead", config="idle", pods=rising),
         measured(role="overhead", config="fault", pods=faulted),
     ]
-    findings = component2(runs * 2)
+    findings = measure_overhead(runs * 2)
 
     published = only(findings.published["component2_overhead.csv"])
     assert (published["fault_side_effect_fault_minus_idle"], published["baseline_median"]) == (1.25, None)
-    effects = {row["effect"]: row["estimate"] for row in findings.corrected["component2_effects.csv"]}
+    effects = {
+        row["effect"]: row["estimate"] for row in rows_of(findings.corrected["component2_effects.csv"])
+    }
     assert effects == pytest.approx({"fault_minus_own_baseline": 1.25, "drift": 1, "fault_minus_trend": 0.25})
 
 
 def test_overhead_runs_without_metrics_are_named():
-    findings = component2([measured(role="overhead", config="idle")])
-    assert findings.published == {"component2_overhead.csv": []}
+    findings = measure_overhead([measured(role="overhead", config="idle")])
+    assert findings.published["component2_overhead.csv"].empty
     assert "leaves out a on own" in findings.notes[0]
 
 
 def test_corrected_signals_do_not_depend_on_order_and_count_a_dead_run():
     loads = {"web": FAILING, "db": FAILING, "cache": DEAD}
-    findings = component3(
+    findings = compare_strategies(
         [injection("mine", 1, n, target, during=loads[target]) for n, target in enumerate(loads, 1)]
     )
-    assert only(findings.published["component3-scoring.json"]["per_campaign"])["discovery_curve"] == [1, 2, 2]
-    curve = [row for row in findings.corrected["component3_curves.csv"] if row["variant"] == "healthy_start"]
+    assert only(findings.published["component3-scoring.json"]["per_campaign"])["discovery_curve"] == [
+        1,
+        2,
+        2,
+    ]
+    curve = [
+        row
+        for row in rows_of(findings.corrected["component3_curves.csv"])
+        if row["variant"] == "healthy_start"
+    ]
     assert [row["weaknesses_found"] for row in curve] == [2, 4, 5]
 
 
 def test_an_injection_into_a_failing_system_is_left_out():
-    findings = component3([injection("mine", 1, 1, "web", before=FAILING, during=FAILING)])
-    found = {row["variant"]: row["weaknesses_found"] for row in findings.corrected["component3_curves.csv"]}
+    findings = compare_strategies([injection("mine", 1, 1, "web", before=FAILING, during=FAILING)])
+    found = {
+        row["variant"]: row["weaknesses_found"]
+        for row in rows_of(findings.corrected["component3_curves.csv"])
+    }
     assert found == {"corrected_signals": 1, "healthy_start": 0}
 
 
 def test_campaigns_of_unequal_length_that_find_nothing():
     lengths = {"long": 3, "short": 2}
-    findings = component3(
+    findings = compare_strategies(
         [
             injection(arm, campaign, n + 1, "web")
             for arm in lengths
@@ -182,7 +201,7 @@ def test_campaigns_of_unequal_length_that_find_nothing():
         ]
     )
     assert findings.published["component3-scoring.json"]["kruskal_wallis"]["p_value"] == 1
-    assert {row["injections"] for row in findings.corrected["component3_arms.csv"]} == {2}
+    assert {row["injections"] for row in rows_of(findings.corrected["component3_arms.csv"])} == {2}
     assert "2 to 3 injections" in findings.notes[0]
 
 
@@ -199,13 +218,13 @@ def test_both_predictions_are_scored_against_the_runs_own_baseline():
         )
         for candidate, direction, weak in [("web", "degrade", False), ("db", "no_meaningful_change", True)]
     ]
-    findings = component4(runs, predictions)
+    findings = score_predictions(runs, predictions)
 
     # Over the whole run the loss is under a tenth, so the published truth has one class.
     assert findings.published["component4-scoring.json"]["results"]["model"]["balanced_accuracy"] is None
     scores = {
         row["question"]: row["balanced_accuracy"]
-        for row in findings.corrected["component4_scores.csv"]
+        for row in rows_of(findings.corrected["component4_scores.csv"])
         if (row["variant"], row["arm"]) == ("healthy_start", "model")
     }
     assert scores == {"throughput": 1, "weakness": 0}

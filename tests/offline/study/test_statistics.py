@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from faultstream.offline.study import statistics
-from faultstream.offline.study.accuracy import group_interval, pair_interval
+from faultstream.offline.study.statistics import group_interval, pair_interval
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -11,15 +11,15 @@ pytestmark = pytest.mark.filterwarnings("error")
 def test_constant_samples_do_not_differ():
     same = [2.0, 2.0, 2.0]
     assert statistics.mann_whitney(same, same) == (4.5, 1)
-    assert statistics.wilcoxon(same, same) == statistics.kruskal_wallis([same, same]) == (0, 1)
+    assert statistics.wilcoxon([0, 0, 0]) == statistics.kruskal_wallis([same, same]) == (0, 1)
     assert statistics.van_elteren([(same, same)]) == 1
     assert statistics.median_interval(same) == (2, 2)
-    assert statistics.cliffs_delta(same, same) == statistics.Effect(0, 0, 0, "percentile_fallback")
+    assert statistics.cliffs_delta(same, same) == statistics.EffectSize(0, 0, 0, "percentile_fallback")
 
 
 def test_nothing_to_test():
     assert statistics.holm([]) == []
-    assert statistics.median([None]) is None
+    assert np.isnan([statistics.median([]), *statistics.quartiles([]), *statistics.median_interval([])]).all()
     assert statistics.van_elteren([([1.0], [])]) is None
     assert pair_interval([]) is group_interval([]) is None
 

@@ -1,44 +1,41 @@
-"""Fetches the archive's zips from Zenodo."""
+"""Downloads the archive's zips from Zenodo, resuming broken transfers and verifying checksums."""
 
+import asyncio
 import hashlib
-import http.client
+import io
 import logging
 import re
-import urllib.error
-import urllib.request
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
-from urllib.parse import urlsplit
+from typing import IO, Annotated
 
+import aiohttp
 import msgspec
 import tenacity
 from msgspec import Meta, Struct
 
-from faultstream import __version__
 from faultstream.claim import Claim
+from faultstream.clients.http import Endpoint, Unavailable, retry_after_s
 from faultstream.errors import InputError
-from faultstream.quoting import quoted
 from faultstream.writing import draft_of
 
 ZENODO_API = "https://zenodo.org/api"
 CONCEPT = "22004603"
-"""Of the DOI 10.5281/zenodo.22004603, which stands for every version of the data."""
+"""The record of the DOI 10.5281/zenodo.22004603, which stands for every version of the data."""
 
 log = logging.getLogger(__name__)
 
-Report = Callable[[str, int, int], None]
+Progress = Callable[[str, int, int], None]
+"""Is called with a step's name, how much of it is done, and its total."""
 
 _ATTEMPTS = 5
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 1.0, 60.0
 _SILENCE_S = 60
-_CHUNK_BYTES = 2**18
 _MAX_RECORD_BYTES = 2**24
-_NETWORK_ERRORS = (OSError, http.client.HTTPException)
 
 
 class _Links(Struct):
-    self: str
+    self: Annotated[str, Meta(pattern="^https?://")]
 
 
 class _File(Struct):
@@ -65,11 +62,11 @@ class _Record(Struct):
     files: list[_File] = []
 
 
-class _Transient(Exception):
-    """A failure that another attempt may not meet."""
+class _Busy(Unavailable):
+    """The server answered with a status that may pass, and perhaps said how long to wait."""
 
-    def __init__(self, url: str, cause: object, wait_s: float = 0) -> None:
-        super().__init__(f"{url}: {cause}")
+    def __init__(self, cause: str, wait_s: float) -> None:
+        super().__init__(cause)
         self.wait_s = wait_s
 
 
@@ -77,46 +74,43 @@ class _NotFound(InputError):
     pass
 
 
-def download(folder: Path, *, api: str = ZENODO_API, progress: Report) -> list[Path]:
+async def download_archive(folder: Path, api: str, progress: Progress) -> list[Path]:
     """Bring the latest version's zips into a folder, and return their paths.
 
-    `progress` is given a file's name, the bytes of it that are here, and its size. A file takes its name
-    only once its checksum holds, and until then it is a ".part" from which a later call goes on.
-    A file that had the name, such as an older version, moves aside.
+    A file gets its name only once its checksum is right. Until then it is a ".part" from which a later call
+    resumes. A file that already had the name, such as an older version, is moved aside.
     """
-    retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(_Transient),
+    retrying = tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception_type(Unavailable),
         stop=tenacity.stop_after_attempt(_ATTEMPTS),
         wait=_wait_s,
-        before_sleep=lambda state: log.warning("%s; trying again", _failure(state)),
+        before_sleep=lambda state: log.warning(
+            "%s; trying again", state.outcome and state.outcome.exception()
+        ),
         reraise=True,
     )
     try:
-        zips = retrying(_latest_zips, api.rstrip("/"))
+        zips: list[_File] = await retrying(_latest_zips, f"{api.rstrip('/')}/records/{CONCEPT}")
         folder.mkdir(parents=True, exist_ok=True)
         for file in zips:
             if not file.is_at(folder / file.name):
-                retrying(_fetch, file, folder / file.name, progress)
+                await retrying(_fetch, file, folder / file.name, progress)
             progress(file.name, file.size, file.size)
-    except _Transient as error:
+    except Unavailable as error:
         raise InputError(f"{error}; run the command again to go on from where it stopped") from error
     except OSError as error:
         raise InputError(f"{error.filename or folder}: {error.strerror}") from error
     return [folder / file.name for file in zips]
 
 
-def _latest_zips(api: str) -> list[_File]:
-    url = f"{api}/records/{CONCEPT}"
+async def _latest_zips(url: str) -> list[_File]:
+    body = io.BytesIO()
     try:
-        response = _get(url)
+        await _receive(url, body, _MAX_RECORD_BYTES)
     except _NotFound:  # A concept should redirect to its latest version, but has not always done so.
-        response = _get(url := f"{url}/versions/latest")
-    with response:
-        body = _read(response, _MAX_RECORD_BYTES)
-        if response.length and len(body) < _MAX_RECORD_BYTES:
-            raise _Transient(url, "the answer broke off")
+        await _receive(url := f"{url}/versions/latest", body, _MAX_RECORD_BYTES)
     try:
-        files = msgspec.json.decode(body, type=_Record).files
+        files = msgspec.json.decode(body.getvalue(), type=_Record).files
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{url}: is not a Zenodo record ({error}); download the zips by hand") from error
     zips = sorted((file for file in files if file.name.lower().endswith(".zip")), key=lambda file: file.name)
@@ -127,70 +121,57 @@ def _latest_zips(api: str) -> list[_File]:
     return zips
 
 
-def _fetch(file: _File, path: Path, progress: Report) -> None:
+async def _fetch(file: _File, path: Path, progress: Progress) -> None:
     # Zenodo lists only the latest checksum, so an older version cannot be told from any other file.
-    claim, part = Claim(path.parent, lambda _: True), draft_of(path)
+    claim, part, url = Claim(path.parent, lambda _: True), draft_of(path), file.links.self
     claim.require([path.name])
-    part.touch()
-    # Only an attempt that brings nothing counts against the limit, so a poor line gets there in the end.
-    reached = -1
-    while reached < (have := part.stat().st_size) < file.size:
-        reached = have
-        _append(file, part, have, progress)
-    if part.stat().st_size < file.size:
-        raise _Transient(file.links.self, "the answer broke off")
+    with part.open("ab") as stream:
+        while (had := stream.tell()) < file.size:
+            failure = Unavailable(f"{url}: the answer broke off")
+            try:
+                await _receive(url, stream, file.size, lambda done: progress(file.name, done, file.size))
+            except Unavailable as error:
+                failure = error
+            # Only an attempt that brings nothing counts against the limit, so a poor connection gets through.
+            if stream.tell() <= had:
+                raise failure
     if not file.is_at(part):
         part.unlink()
-        raise _Transient(file.links.self, "what arrived does not have the checksum that Zenodo lists")
+        raise Unavailable(f"{url}: what arrived does not have the checksum that Zenodo lists")
     claim.set_aside(claim.ours([path.name]))
     part.replace(path)
 
 
-def _append(file: _File, part: Path, have: int, progress: Report) -> None:
-    with _get(file.links.self, start=have) as response, part.open("ab") as stream:
-        if not response.headers.get("Content-Range", "").startswith(f"bytes {have}-"):
-            have = stream.truncate(0)  # A server may ignore the range and send it all.
-        while chunk := _read(response, min(_CHUNK_BYTES, file.size - have)):
-            have += stream.write(chunk)
-            progress(file.name, have, file.size)
-
-
-def _get(url: str, start: int = 0) -> http.client.HTTPResponse:
-    headers = {"User-Agent": f"faultstream/{__version__}"} | ({"Range": f"bytes={start}-"} if start else {})
+async def _receive(
+    url: str, into: IO[bytes], size: int, report: Callable[[int], None] = lambda _: None
+) -> None:
+    """Append the bytes of a URL that a file lacks, until the file has `size` bytes or the reply ends."""
+    start = into.tell()
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
     try:
-        if urlsplit(url).scheme not in ("http", "https"):
-            raise ValueError("it must start with https:// or http://")
-        response: http.client.HTTPResponse = urllib.request.urlopen(
-            urllib.request.Request(url, headers=headers), timeout=_SILENCE_S
-        )
-    except urllib.error.HTTPError as error:
-        error.close()
-        cause = f"answered {error.code} {error.reason}"
-        if error.code in (408, 429) or error.code >= 500:
-            asked = error.headers.get("Retry-After", "")
-            raise _Transient(url, cause, float(asked) if asked.isdecimal() else 0) from error
-        raise (_NotFound if error.code == 404 else InputError)(f"{url}: {cause}") from error
-    except (ValueError, http.client.InvalidURL) as error:
-        raise InputError(f"{quoted(url)}: is not a web address; {error}") from error
-    except _NETWORK_ERRORS as error:
-        raise _Transient(url, getattr(error, "reason", error)) from error
-    return response
-
-
-def _read(response: http.client.HTTPResponse, size: int) -> bytes:
-    """A connection that breaks is an early end, which the caller knows by the length."""
-    try:
-        return response.read(size)
-    except _NETWORK_ERRORS:
-        return b""
+        async with (
+            aiohttp.ClientSession(headers=headers, trust_env=True) as session,  # Honours HTTPS_PROXY.
+            asyncio.timeout(_SILENCE_S) as silence,
+            Endpoint(url).stream(session, accept="*/*") as response,
+        ):
+            cause = f"answered {response.status} {response.reason}"
+            if response.status in (408, 429) or response.status >= 500:
+                raise _Busy(cause, retry_after_s(response))
+            if response.status >= 300:
+                raise (_NotFound if response.status == 404 else InputError)(f"{url}: {cause}")
+            if not response.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
+                into.truncate(into.seek(0))  # A server may ignore the range and send the whole file.
+            while into.tell() < size and (chunk := await response.content.readany()):
+                into.write(chunk[: size - into.tell()])
+                report(into.tell())
+                silence.reschedule(asyncio.get_running_loop().time() + _SILENCE_S)
+    except TimeoutError:
+        raise Unavailable(f"{url}: sent nothing for {_SILENCE_S} s") from None
+    except Unavailable as error:
+        error.args = (f"{url}: {error}",)  # The client's message does not name the URL.
+        raise
 
 
 def _wait_s(state: tenacity.RetryCallState) -> float:
-    backoff_s = tenacity.wait_exponential(multiplier=_FIRST_WAIT_S)(state)
-    return min(max(backoff_s, _failure(state).wait_s), _LONGEST_WAIT_S)
-
-
-def _failure(state: tenacity.RetryCallState) -> _Transient:
-    failure = state.outcome and state.outcome.exception()
-    assert isinstance(failure, _Transient), "nothing else is tried again"
-    return failure
+    asked_s: float = getattr(state.outcome and state.outcome.exception(), "wait_s", 0)
+    return min(max(tenacity.wait_exponential(multiplier=_FIRST_WAIT_S)(state), asked_s), _LONGEST_WAIT_S)

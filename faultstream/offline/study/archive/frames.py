@@ -1,4 +1,4 @@
-"""Prometheus' matrices and wrk2's report, as frames."""
+"""Converts the archive's Prometheus matrices and wrk2 reports to frames, under faultstream's series names."""
 
 import math
 from collections import defaultdict
@@ -7,12 +7,14 @@ from functools import lru_cache
 from typing import Any
 
 from faultstream.events import Frame
+from faultstream.offline.study import figures
 from faultstream.offline.study.archive.documents import MatrixSeries, PhaseRecord, SidecarFile, Wrk2
 from faultstream.offline.study.records import CPU, MEMORY, RESTARTS
+from faultstream.producers.load.series import ERROR_RATIO, LATENCY, THROUGHPUT
 from faultstream.series import format_series
 
 Samples = dict[str, dict[float, float]]
-"""By series, then by time."""
+"""Values by series, then by time."""
 
 _RECEIVED = "network_receive_bytes_per_s"
 _PHASE_METRICS = {
@@ -35,7 +37,7 @@ _SOCKET_ERRORS = ("connect", "read", "write", "timeout")
 
 
 def phase_samples(phases: Iterable[PhaseRecord]) -> Samples:
-    """A value that is no number is missing, and the rest of its series stands."""
+    """Read a run file's metrics. A value that is not a number is a missing sample."""
     samples: Samples = defaultdict(dict)
     for phase in phases:
         for key, metric in _PHASE_METRICS.items():
@@ -47,7 +49,7 @@ def phase_samples(phases: Iterable[PhaseRecord]) -> Samples:
 
 
 def sidecar_samples(sidecar: SidecarFile, notes: list[str]) -> Samples:
-    """A value that is no number costs its whole series, as it does in the study."""
+    """Read a sidecar's metrics. A value that is not a number drops its whole series, as in the study."""
     samples: Samples = defaultdict(dict)
     for key, metric in _SIDECAR_METRICS.items():
         query = sidecar.metrics.get(key)
@@ -86,17 +88,17 @@ def load_frame(run: str, source: str, time: float, report: Wrk2) -> Frame:
     # The study stores 0 for a latency that wrk2 did not print, and files the mean, in seconds, under ms.
     mean_s = report.latency_ms.get("mean")
     values = {
-        "load_requests_per_s": report.throughput_rps,
+        THROUGHPUT: report.throughput_rps,
         **{
-            format_series("load_latency_ms", {"quantile": quantile}): report.latency_ms.get(key) or None
+            format_series(LATENCY, {"quantile": quantile}): report.latency_ms.get(key) or None
             for key, quantile in _QUANTILES.items()
         },
-        "load_latency_mean_ms": mean_s * 1000 if mean_s else None,
-        "load_requests_total": report.requests_total,
-        "load_socket_errors_total": socket_errors,
-        "load_error_responses_total": error_responses,
+        figures.MEAN_LATENCY: mean_s * 1000 if mean_s else None,
+        figures.RESPONSES: report.requests_total,
+        figures.SOCKET_ERRORS: socket_errors,
+        figures.ERROR_RESPONSES: error_responses,
         "load_duration_s": report.duration_s,
-        "load_error_ratio": (socket_errors + error_responses) / attempts if attempts else None,
+        ERROR_RATIO: (socket_errors + error_responses) / attempts if attempts else None,
     }
     return Frame(run=run, source=source, time=time, series=tuple(values), values=tuple(values.values()))
 

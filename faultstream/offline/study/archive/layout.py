@@ -1,14 +1,13 @@
-"""What a path in the archive stands for.
+"""Identifies a file of the archive by its path: which run, sidecar or prediction it holds.
 
 Only whole patterns match, because the pilot runs that the study excluded have the same file names.
 """
 
 import re
 from dataclasses import dataclass
-from typing import Literal
 
 from faultstream.offline.study.design import SCENARIOS
-from faultstream.offline.study.records import Identity
+from faultstream.offline.study.records import Identity, OverheadConfig
 
 _ARMS = ("random", "coverage", "llm-claude", "llm-llama", "llm-mistral")
 _SLOTS = 3
@@ -36,11 +35,15 @@ _INSIDE = re.compile(f"/(?:{_CLUSTER}/(?:{_TOOL}|overhead[^/]*)|ml/(?:campaigns|
 
 @dataclass(frozen=True)
 class Sidecar:
+    """The file of 5 s telemetry that belongs to a run."""
+
     of: Identity
 
 
 @dataclass(frozen=True)
 class PredictionFile:
+    """The file of one answer of a model."""
+
     path: str
     arm: str
     candidate: str
@@ -102,7 +105,7 @@ def _benchmark(match: re.Match[str]) -> Identity:
 
 
 def _overhead(match: re.Match[str]) -> Identity:
-    config: Literal["baseline", "idle", "fault"] = (
+    config: OverheadConfig = (
         "fault" if match["config"] == "fault" else "idle" if match["config"] else "baseline"
     )
     return Identity(
@@ -127,6 +130,6 @@ def _injection(match: re.Match[str]) -> Identity:
         number=int(match["number"]),
         arm=match["arm"],
         campaign=campaign,
-        # Each arm's ten campaigns, one arm after another, were dealt out to the slots in turn.
+        # Each arm's ten campaigns, one arm after another, were assigned to the slots round-robin.
         slot=(10 * _ARMS.index(match["arm"]) + campaign - 1) % _SLOTS,
     )

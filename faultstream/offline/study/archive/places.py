@@ -1,4 +1,4 @@
-"""The archive's files at a place: in a zip, under a folder, or in a bucket."""
+"""Lists the archive's files at a place that the user named: a zip, a folder, a file or an S3 address."""
 
 import os
 import tempfile
@@ -13,13 +13,13 @@ from faultstream.clients.s3 import SCHEME
 from faultstream.errors import InputError
 from faultstream.offline.study.archive import s3
 from faultstream.offline.study.archive.layout import Entry, PredictionFile, locate
-from faultstream.offline.study.archive.stored import READ_ERRORS, Stored, cause_of
+from faultstream.offline.study.archive.stored import READ_ERRORS, StoredFile, cause_of
 from faultstream.offline.study.records import Damaged
 
-Listed = tuple[Entry, Stored] | Damaged
+Listed = tuple[Entry, StoredFile] | Damaged
 
 _ZIP = b"PK\x03\x04"
-# Any other name in a folder may be a zip's. A ".part" is a download that is not finished.
+# A file with any other ending may be a zip. A ".part" is a download that is not finished.
 _NEVER_ZIPS = (".json", ".jsonl", ".gz", ".zst", ".csv", ".log", ".txt", ".md", ".yaml", ".html", ".part")
 _MAX_INNER_ZIP_BYTES = 2 * 2**30
 _CHUNK_BYTES = 2**20
@@ -60,7 +60,7 @@ def _on_disk(path: Path, opened: ExitStack) -> Iterator[Listed]:
 
 
 def _run_and_sidecar(path: str) -> list[str]:
-    """Neither is whole without the other, so naming one names both."""
+    """Return the possible names of a run file and its sidecar, given either, since they are read together."""
     if isinstance(locate(path), PredictionFile | None):
         return []
     stem = path.removesuffix(".gz").removesuffix(".json").removesuffix(".timeseries")
@@ -68,6 +68,7 @@ def _run_and_sidecar(path: str) -> list[str]:
 
 
 def _walk(root: Path) -> Iterator[Path]:
+    """Yield the files under a folder, following links but skipping loops and hidden folders."""
     seen: set[Path] = set()
     for parent, folders, files in os.walk(root, followlinks=True):
         here = Path(parent)
@@ -79,17 +80,13 @@ def _walk(root: Path) -> Iterator[Path]:
         yield from filter(Path.is_file, (here / name for name in sorted(files)))
 
 
-def _local(path: Path) -> Stored:
-    # The folders above a place say what it holds, and a link may either supply their names or hide them.
+def _local(path: Path) -> StoredFile:
+    # A file is identified by its parent folders, and a symbolic link may supply their names or hide them.
     written = path.absolute().as_posix()
-    return Stored(written if locate(written) else path.resolve().as_posix(), partial(_open_local, path))
+    return StoredFile(written if locate(written) else path.resolve().as_posix(), lambda: path.open("rb"))
 
 
-def _open_local(path: Path) -> IO[bytes]:
-    return path.open("rb")
-
-
-def _among(files: Iterable[Stored], opened: ExitStack) -> Iterator[Listed]:
+def _among(files: Iterable[StoredFile], opened: ExitStack) -> Iterator[Listed]:
     for file in files:
         if entry := locate(file.path):
             yield entry, file
@@ -97,7 +94,7 @@ def _among(files: Iterable[Stored], opened: ExitStack) -> Iterator[Listed]:
             yield from _in_zip(file, opened)
 
 
-def _in_zip(file: Stored, opened: ExitStack, *, inner: bool = False) -> Iterator[Listed]:
+def _in_zip(file: StoredFile, opened: ExitStack, *, inner: bool = False) -> Iterator[Listed]:
     """Yield nothing for a file that is no zip, and keep open only a zip that holds some of the archive."""
     with ExitStack() as own:
         try:
@@ -111,7 +108,9 @@ def _in_zip(file: Stored, opened: ExitStack, *, inner: bool = False) -> Iterator
             yield Damaged(file.path, cause)
             return
         members = [
-            Stored(f"{file.path}/" + info.filename.replace("\\", "/"), partial(_open_member, packed, info))
+            StoredFile(
+                f"{file.path}/" + info.filename.replace("\\", "/"), partial(_open_member, packed, info)
+            )
             for info in packed.infolist()
         ]
         if known := [(entry, member) for member in members if (entry := locate(member.path))]:
@@ -122,20 +121,20 @@ def _in_zip(file: Stored, opened: ExitStack, *, inner: bool = False) -> Iterator
                 yield from _in_zip(member, opened, inner=True)
 
 
-def _is_named_zip(file: Stored) -> bool:
+def _is_named_zip(file: StoredFile) -> bool:
     name = file.path.rpartition("/")[2]
     return name.lower().endswith(".zip") and not name.startswith("._")
 
 
 def _open_member(packed: zipfile.ZipFile, info: zipfile.ZipInfo) -> IO[bytes]:
-    # With any other method, zipfile unpacks without regard to how much was asked for.
+    # With any other method, zipfile unpacks more than was asked for, which defeats the size limit.
     if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError("it is not packed with deflate; unpack the zip and name the folder")
     return packed.open(info)
 
 
-def _spooled(member: Stored) -> IO[bytes]:
-    """Copy a zip out of another, where each step back would mean unpacking it from the start."""
+def _spooled(member: StoredFile) -> IO[bytes]:
+    """Copy an inner zip to a temporary file, since each backward seek would unpack it from the start."""
     with ExitStack() as on_error, member.open() as stream:
         copy = on_error.enter_context(tempfile.TemporaryFile())
         while chunk := stream.read(_CHUNK_BYTES):

@@ -1,4 +1,4 @@
-"""An archived run, told in the events that a live run would have published."""
+"""Converts an archived run to the events that a live run would have published."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -21,7 +21,8 @@ from faultstream.offline.study.archive import frames
 from faultstream.offline.study.archive.documents import Metadata, PhaseRecord, RunFile, SidecarFile, Wrk2
 from faultstream.offline.study.design import CANDIDATES, SCENARIOS
 from faultstream.offline.study.records import Identity
-from faultstream.runs.playback import CONTROL, Playable
+from faultstream.runs.evaluation import CLOCK
+from faultstream.runs.playback import Playable
 from faultstream.streams.runner import new_run_id
 
 _CONTROL, _FAULTS = Source("control", "runs"), Source("faults", "faults")
@@ -36,8 +37,8 @@ class _Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outline:
-    """A run without its measurements: which it is, and what happened when."""
+class RunTimeline:
+    """A run's identity, fault and phases, without its measurements."""
 
     identity: Identity
     template: str | None
@@ -48,16 +49,16 @@ class Outline:
     def of(cls, identity: Identity, file: RunFile) -> Self:
         template = SCENARIOS[identity.scenario].template if identity.scenario else None
         if identity.role == "injection":  # Its path does not say which fault the strategy chose.
-            said = file.metadata
-            known = CANDIDATES.get(said.candidate_id or "")
-            template = said.scenario_template or (known.template if known else None)
-            target = said.target_service or (known.target if known else None)
-            identity = replace(identity, candidate=said.candidate_id, target=target)
+            metadata = file.metadata
+            known = CANDIDATES.get(metadata.candidate_id or "")
+            template = metadata.scenario_template or (known.template if known else None)
+            target = metadata.target_service or (known.target if known else None)
+            identity = replace(identity, candidate=metadata.candidate_id, target=target)
         phases = {name: span for name, span, _ in _timed_phases(file)}
         bounds = [time for span in phases.values() for time in span]
         if bounds != sorted(bounds):
             raise ValueError("its phases overlap or run backwards")
-        bounds = bounds or [_begun(file.metadata)]
+        bounds = bounds or [_start_time(file.metadata)]
         return cls(identity, template, phases, _Span(bounds[0], bounds[-1]))
 
     def started(self, start: float, step_s: float, settings: Settings, *telemetry: Source) -> RunStarted:
@@ -73,7 +74,7 @@ class Outline:
         )
 
     def events(self, run: str, end: float) -> Iterator[SourceEvent]:
-        """All that the control and fault sources say. It goes first, so that no frame waits for them."""
+        """Yield the phases and the fault. They are published first, so that no frame has to wait for them."""
         for name, span in self.phases.items():
             yield Phase(
                 run=run, source=_CONTROL.name, time=span.start, name=name, planned_s=span.end - span.start
@@ -98,43 +99,43 @@ def name_of(identity: Identity) -> str:
     return identity.path.removesuffix(".json").replace("/", "-")
 
 
-def from_run_file(outline: Outline, file: RunFile) -> Playable:
+def from_run_file(timeline: RunTimeline, file: RunFile) -> Playable:
     """The run's 15 s metrics and its load, to be summarised and not scored."""
-    start, end = outline.whole
-    settings = Settings(baseline_until=end + _PHASE_STEP_S, detectors=(CONTROL,), whole_run=("summary",))
-    started = outline.started(start, _PHASE_STEP_S, settings, _METRICS, _LOAD)
+    start, end = timeline.whole
+    settings = Settings(baseline_until=end + _PHASE_STEP_S, detectors=(CLOCK,), whole_run=("summary",))
+    started = timeline.started(start, _PHASE_STEP_S, settings, _METRICS, _LOAD)
 
     def events() -> Iterator[SourceEvent]:
         run = started.run
         samples = frames.phase_samples(record for _, _, record in _timed_phases(file))
         metrics = list(frames.metric_frames(run, _METRICS.name, samples))
         last = max(end, metrics[-1].time) if metrics else end
-        yield from outline.events(run, last)
+        yield from timeline.events(run, last)
         yield from metrics
         yield _done(run, _METRICS, last)
         if file.wrk2 != Wrk2():
-            last_phase = max(outline.phases.values(), default=outline.whole)
+            last_phase = max(timeline.phases.values(), default=timeline.whole)
             time = metrics[-1].time if metrics and metrics[-1].time >= last_phase.start else end
             yield frames.load_frame(run, _LOAD.name, time, file.wrk2)
         yield _done(run, _LOAD, last)
 
-    return Playable(started, events, tuple(_disagreements(outline.identity, file.metadata)))
+    return Playable(started, events, tuple(_disagreements(timeline.identity, file.metadata)))
 
 
-def from_sidecar(outline: Outline, sidecar: SidecarFile) -> Playable:
+def from_sidecar(timeline: RunTimeline, sidecar: SidecarFile) -> Playable:
     """The run's 5 s telemetry, to be scored. Half the baseline is kept back to show false alerts."""
-    baseline = outline.phases.get("baseline")
+    baseline = timeline.phases.get("baseline")
     if baseline is None:
         raise ValueError("its run has no baseline to learn from")
     notes: list[str] = []
     samples = frames.sidecar_samples(sidecar, notes)
-    start = min([outline.whole.start, *map(min, samples.values())])
-    end = max([outline.whole.end, *map(max, samples.values())])
+    start = min([timeline.whole.start, *map(min, samples.values())])
+    end = max([timeline.whole.end, *map(max, samples.values())])
     settings = Settings(baseline_from=baseline.start, baseline_until=(baseline.start + baseline.end) / 2)
-    started = outline.started(start, _SIDECAR_STEP_S, settings, _METRICS)
+    started = timeline.started(start, _SIDECAR_STEP_S, settings, _METRICS)
 
     def events() -> Iterator[SourceEvent]:
-        yield from outline.events(started.run, end)
+        yield from timeline.events(started.run, end)
         yield from frames.metric_frames(started.run, _METRICS.name, samples)
         yield _done(started.run, _METRICS, end)
 
@@ -152,21 +153,21 @@ def _timed_phases(file: RunFile) -> Iterator[tuple[PhaseName, _Span, PhaseRecord
             yield name, _Span(record.start, record.end), record
 
 
-def _begun(metadata: Metadata) -> float:
-    """The only time that a run which failed before its first phase has."""
+def _start_time(metadata: Metadata) -> float:
+    """Return the metadata's timestamp, the only time in a run that failed before its first phase."""
     try:
         return datetime.fromisoformat(metadata.timestamp or "").timestamp()
     except ValueError:
         return 0.0
 
 
-def _disagreements(identity: Identity, said: Metadata) -> Iterator[str]:
+def _disagreements(identity: Identity, metadata: Metadata) -> Iterator[str]:
     for what, by_path, by_metadata in (
-        ("tool", identity.tool, said.tool),
-        ("scenario", identity.scenario, said.scenario),
-        ("arm", identity.arm, said.strategy),
-        ("campaign", identity.campaign, said.campaign),
-        ("number", identity.number, said.run or said.injection),
+        ("tool", identity.tool, metadata.tool),
+        ("scenario", identity.scenario, metadata.scenario),
+        ("arm", identity.arm, metadata.strategy),
+        ("campaign", identity.campaign, metadata.campaign),
+        ("number", identity.number, metadata.run or metadata.injection),
     ):
         if by_metadata not in (None, by_path):
             yield f"its {what} was taken from its path, {by_path}, though its metadata says {by_metadata!r}"

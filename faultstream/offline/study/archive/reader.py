@@ -20,8 +20,8 @@ from faultstream.offline.study.archive.documents import (
 )
 from faultstream.offline.study.archive.layout import Entry, PredictionFile, Sidecar, run_order, sample_order
 from faultstream.offline.study.archive.places import Listed, list_place
-from faultstream.offline.study.archive.playables import Outline, from_run_file, from_sidecar, name_of
-from faultstream.offline.study.archive.stored import READ_ERRORS, Stored, cause_of
+from faultstream.offline.study.archive.playables import RunTimeline, from_run_file, from_sidecar, name_of
+from faultstream.offline.study.archive.stored import READ_ERRORS, StoredFile, cause_of
 from faultstream.offline.study.records import Damaged, Identity, Prediction, StudyRun
 from faultstream.quoting import counted
 from faultstream.runs.playback import Playable
@@ -32,10 +32,10 @@ _Made = TypeVar("_Made")
 
 
 class Archive:
-    """Knows its files by their paths, and reads none until it is asked for."""
+    """An index of the archive's files by path. A file is read only when its run is asked for."""
 
     def __init__(self, listed: Iterable[Listed], *, all_slots: bool = False) -> None:
-        self._copies: dict[Entry, list[Stored]] = defaultdict(list)
+        self._copies: dict[Entry, list[StoredFile]] = defaultdict(list)
         self._broken_zips: list[Damaged] = []
         for item in listed:
             if not isinstance(item, Damaged):
@@ -46,7 +46,7 @@ class Archive:
         with_sidecar = {entry.of for entry in self._copies if isinstance(entry, Sidecar)}
         paired = with_sidecar.intersection(self._runs)
         self._with_telemetry = {run for run in paired if all_slots or run.slot == 0}
-        # A zip's members share one stream and one count of its users.
+        # A zip's members share one stream, so only one thread may read at a time.
         self._reading = threading.Lock()
 
         notes = []
@@ -62,12 +62,8 @@ class Archive:
         self.notes = tuple(notes)
         self.benchmark_sidecars = sum(run.role == "benchmark" for run in paired)
 
-    @property
-    def run_count(self) -> int:
-        """How many items `runs()` yields, the damaged among them."""
-        return len(self._broken_zips) + len(self._runs)
-
-    def count(self, roles: Collection[str]) -> int:
+    def count(self, roles: Collection[str] = ROLES) -> int:
+        """How many items `runs(roles)` yields, the damaged among them."""
         return len(self._broken_zips) + sum(identity.role in roles for identity in self._runs)
 
     def runs(self, roles: Collection[str] = ROLES) -> Iterator[StudyRun | Damaged]:
@@ -78,26 +74,26 @@ class Archive:
                 yield self._read(identity, partial(self._run, identity))
 
     def predictions(self) -> Iterator[Prediction | Damaged]:
-        """Yield the models' guesses by arm, candidate and sample."""
+        """Yield the models' predictions by arm, candidate and sample."""
         for sample in sorted(
             (entry for entry in self._copies if isinstance(entry, PredictionFile)), key=sample_order
         ):
             yield self._read(sample, partial(_prediction, sample))
 
     def recordings(self) -> dict[str, Callable[[], Playable]]:
-        """By name, what reads each usable sidecar or raises `InputError`. Nothing is read before then."""
+        """Return, by run name, a function that reads each usable sidecar or raises `InputError`."""
         broken = {zip_.path.rpartition("/")[2]: partial(_or_raise, zip_) for zip_ in self._broken_zips}
         usable = (run for run in self._runs if run in self._with_telemetry)
         return {**broken, **{name_of(run): partial(self._recording, run) for run in usable}}
 
     def _run(self, identity: Identity, data: bytes) -> StudyRun:
         file = decode(data, RunFile)
-        outline = Outline.of(identity, file)
+        timeline = RunTimeline.of(identity, file)
         stored = {"derived": file.derived, "weakness_signals": file.weakness_signals}
         return StudyRun(
-            identity=outline.identity,
-            playable=from_run_file(outline, file),
-            telemetry=partial(self._telemetry, identity, outline)
+            identity=timeline.identity,
+            playable=from_run_file(timeline, file),
+            telemetry=partial(self._telemetry, identity, timeline)
             if identity in self._with_telemetry
             else None,
             error=file.error,
@@ -105,15 +101,15 @@ class Archive:
         )
 
     def _recording(self, identity: Identity) -> Playable:
-        outline = self._read(identity, lambda data: Outline.of(identity, decode(data, RunFile)))
-        return self._telemetry(identity, _or_raise(outline))
+        timeline = self._read(identity, lambda data: RunTimeline.of(identity, decode(data, RunFile)))
+        return self._telemetry(identity, _or_raise(timeline))
 
-    def _telemetry(self, identity: Identity, outline: Outline) -> Playable:
-        read = self._read(Sidecar(identity), lambda data: from_sidecar(outline, decode(data, SidecarFile)))
+    def _telemetry(self, identity: Identity, timeline: RunTimeline) -> Playable:
+        read = self._read(Sidecar(identity), lambda data: from_sidecar(timeline, decode(data, SidecarFile)))
         return _or_raise(read)
 
     def _read(self, entry: Entry, make: Callable[[bytes], _Made]) -> _Made | Damaged:
-        """Use the first sound copy."""
+        """Decode the first undamaged copy of a file, or return why the first copy is damaged."""
         failures = []
         for copy in self._copies[entry]:
             try:
@@ -126,7 +122,7 @@ class Archive:
 
 
 def is_archive(place: str) -> bool:
-    """Whether a place holds some of the archive, or is a broken zip that may. Buckets are taken on trust."""
+    """Whether a place holds some of the archive, or is a broken zip. An S3 address is assumed to hold it."""
     if place.startswith(SCHEME):
         return True
     with ExitStack() as opened:

@@ -1,4 +1,4 @@
-"""Objects in S3 as files that can be sought in, so that a zip is read without being downloaded."""
+"""S3 objects as seekable files, so that a zip can be read without being downloaded."""
 
 import io
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from functools import partial
 from typing import IO, TYPE_CHECKING
 
 from faultstream.clients.s3 import SCHEME, as_os_error, new_client
-from faultstream.offline.study.archive.stored import Stored
+from faultstream.offline.study.archive.stored import StoredFile
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -17,7 +17,7 @@ _READ_AHEAD_BYTES = 256 * 2**10
 
 
 class Bucket:
-    """Credentials, region and endpoint are boto3's own settings. Every failure is an `OSError`."""
+    """An S3 bucket, reached with boto3's own settings. Every failure is raised as an `OSError`."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -26,21 +26,21 @@ class Bucket:
     def close(self) -> None:
         self._client.close()
 
-    def file(self, key: str) -> Stored | None:
-        """Return the object with just this key. Unlike a listing, it takes only the right to read."""
+    def file(self, key: str) -> StoredFile | None:
+        """Return the object with exactly this key, if any. This needs no permission to list the bucket."""
         if not key or key.endswith("/"):
             return None
         with as_os_error():
             try:
                 head = self._client.head_object(Bucket=self._name, Key=key)
             except self._client.exceptions.ClientError as error:
-                # One who may list only some prefixes is told "forbidden" of a key that does not exist.
+                # S3 answers 403 for a missing key if the caller may list only some prefixes.
                 if error.response["ResponseMetadata"]["HTTPStatusCode"] in (403, 404):
                     return None
                 raise
         return self._stored(key, head["ContentLength"], head["ETag"])
 
-    def files_under(self, folder: str) -> Iterator[Stored]:
+    def files_under(self, folder: str) -> Iterator[StoredFile]:
         prefix = folder.rstrip("/") + "/" if folder else ""
         with as_os_error():
             pages = self._client.get_paginator("list_objects_v2").paginate(Bucket=self._name, Prefix=prefix)
@@ -50,21 +50,21 @@ class Bucket:
 
     def read(self, key: str, etag: str, first: int, last: int) -> bytes:
         with as_os_error():
-            # The tag keeps the bytes of an object that is replaced meanwhile from mixing with the old.
+            # If the object is replaced meanwhile, IfMatch keeps its new bytes from mixing with the old.
             reply = self._client.get_object(
                 Bucket=self._name, Key=key, IfMatch=etag, Range=f"bytes={first}-{last}"
             )
             with closing(reply["Body"]) as body:
                 return bytes(body.read())
 
-    def _stored(self, key: str, size: int, etag: str) -> Stored:
-        return Stored(f"{SCHEME}{self._name}/{key}", partial(self._open, key, size, etag))
+    def _stored(self, key: str, size: int, etag: str) -> StoredFile:
+        return StoredFile(f"{SCHEME}{self._name}/{key}", partial(self._open, key, size, etag))
 
     def _open(self, key: str, size: int, etag: str) -> IO[bytes]:
-        return io.BufferedReader(_Ranges(self, key, size, etag), _READ_AHEAD_BYTES)
+        return io.BufferedReader(_RangeReader(self, key, size, etag), _READ_AHEAD_BYTES)
 
 
-class _Ranges(io.RawIOBase):
+class _RangeReader(io.RawIOBase):
     def __init__(self, bucket: Bucket, key: str, size: int, etag: str) -> None:
         self._read = partial(bucket.read, key, etag)
         self._size = size

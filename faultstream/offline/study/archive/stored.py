@@ -1,4 +1,4 @@
-"""A file, wherever it is kept: on disk, in a zip or in a bucket."""
+"""One interface to a file on disk, in a zip or in a bucket, with a limit on its unpacked size."""
 
 import gzip
 import io
@@ -9,18 +9,19 @@ from dataclasses import dataclass
 from typing import IO
 
 MAX_FILE_BYTES = 64 * 2**20
-"""Of one file, once unpacked. The archive's own come to a megabyte or two."""
+"""The limit for one unpacked file. The archive's own files come to a megabyte or two."""
 
 READ_ERRORS = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
-"""What broken bytes raise. RuntimeError is zipfile's for a password, and json's for endless nesting."""
+"""What reading a damaged file raises. RuntimeError is for a zip's password, or for deeply nested JSON."""
 
 _GZIP = b"\x1f\x8b"
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredFile:
+    """A file's path, with forward slashes and with a zip counted as a folder, and a way to open it."""
+
     path: str
-    """With forward slashes. A zip counts as a folder."""
     open: Callable[[], IO[bytes]]
 
     def read(self) -> bytes:

@@ -1,1 +1,4 @@
-"""The study's findings as files, LaTeX tables, headlines and a page."""
+"""The study's output: `Findings` go in, and CSV and JSON files, LaTeX tables and an HTML report come out.
+
+Start at `write.write_study`. The same findings always give the same bytes.
+"""

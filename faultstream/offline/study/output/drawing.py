@@ -1,4 +1,7 @@
-"""Three kinds of chart as inline SVG, in colours that follow the page between light and dark."""
+"""Three kinds of chart as inline SVG, in colours that follow the page between light and dark.
+
+Each public function returns the SVG, or an empty string if it is given nothing to draw.
+"""
 
 import io
 import re
@@ -47,28 +50,40 @@ _STYLE: dict[Any, Any] = {
 _WIDTH_IN = 5.8
 _LONGEST_LABEL = 32
 _MOST_DOTS = 60
-"""In one row. More would only add to the page's weight."""
+"""The most dots in one row. More would only make the page larger."""
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class Estimate(NamedTuple):
-    value: float
+    """A value with its 95% interval. None stands for undefined."""
+
+    value: float | None
     low: float | None = None
     high: float | None = None
 
 
 @dataclass(frozen=True)
 class ChartAxis:
+    """The axis along which a chart's values lie."""
+
     label: str
     logarithmic: bool = False
     whole: bool = False
+    """Whether ticks fall only on whole numbers."""
     limits: tuple[float, float] | None = None
     marks: tuple[tuple[float, str], ...] = ()
     """Values to compare with, such as chance, each with its name."""
 
 
-def distributions(rows: Mapping[str, Mapping[str, Sequence[float]]], scale: ChartAxis) -> str:
+def distributions(rows: Mapping[str, Mapping[str, Sequence[float]]], axis: ChartAxis) -> str:
     """Draw a row of values for each name and series: dots, a box between the quartiles and the median."""
+    rows = {
+        label: {name: own for name, own in row.items() if own}
+        for label, row in rows.items()
+        if any(row.values())
+    }
+    if not rows:
+        return ""
     series = list(dict.fromkeys(name for row in rows.values() for name in row))
     colours = dict(zip(series, cycle(_SERIES)))
     lane = 0.76 / len(series)
@@ -78,23 +93,26 @@ def distributions(rows: Mapping[str, Mapping[str, Sequence[float]]], scale: Char
             for name, values in row.items():
                 y = position - 0.38 + lane * (series.index(name) + 0.5)
                 _spread(axes, values, y, 0.8 * lane, _QUIET if label == CLOCK else colours[name])
-        _lay_out_rows(axes, list(rows), scale)
+        _lay_out_rows(axes, list(rows), axis)
         if any(series):
             _legend(axes, {name: Line2D([], [], color=colours[name], linewidth=5) for name in series})
 
-    return _svg(draw, 0.8 + len(rows) * (0.2 + 0.08 * len(series)), repr((rows, scale)))
+    return _svg(draw, 0.8 + len(rows) * (0.2 + 0.08 * len(series)), repr((rows, axis)))
 
 
-def intervals(rows: Mapping[str, Estimate], scale: ChartAxis) -> str:
+def intervals(rows: Mapping[str, Estimate], axis: ChartAxis) -> str:
+    """Draw a row for each estimate: a dot, and a line that spans its interval."""
+    rows = {label: estimate for label, estimate in rows.items() if estimate.value is not None}
+
     def draw(axes: Axes) -> None:
         for y, (label, (value, low, high)) in enumerate(rows.items()):
             colour = _QUIET if label == CLOCK else _SERIES[0]
             if low is not None and high is not None:
                 axes.plot([low, high], [y, y], color=colour, linewidth=2, marker="|", markersize=7)
-            axes.plot([value], [y], "o", color=colour, markersize=6)
-        _lay_out_rows(axes, list(rows), scale)
+            axes.plot(np.array([value]), [y], "o", color=colour, markersize=6)
+        _lay_out_rows(axes, list(rows), axis)
 
-    return _svg(draw, 0.8 + 0.28 * len(rows), repr((rows, scale)))
+    return _svg(draw, 0.8 + 0.28 * len(rows), repr((rows, axis))) if rows else ""
 
 
 def curves(bundles: Mapping[str, Sequence[Sequence[float]]], x_label: str, y_label: str) -> str:
@@ -114,7 +132,7 @@ def curves(bundles: Mapping[str, Sequence[Sequence[float]]], x_label: str, y_lab
         axes.grid(axis="y")
         _legend(axes, lines)
 
-    return _svg(draw, 3.2, repr(bundles))
+    return _svg(draw, 3.2, repr(bundles)) if bundles else ""
 
 
 def _spread(axes: Axes, values: Sequence[float], y: float, height: float, colour: str) -> None:
@@ -130,26 +148,26 @@ def _spread(axes: Axes, values: Sequence[float], y: float, height: float, colour
     axes.plot([middle, middle], [top, bottom], color=colour, linewidth=2.2, solid_capstyle="butt")
 
 
-def _lay_out_rows(axes: Axes, labels: Sequence[str], scale: ChartAxis) -> None:
+def _lay_out_rows(axes: Axes, labels: Sequence[str], axis: ChartAxis) -> None:
     axes.set_yticks(range(len(labels)), [_shorten(label) for label in labels])
-    axes.set(xlabel=scale.label, ylim=(len(labels) - 0.5, -0.5))
+    axes.set(xlabel=axis.label, ylim=(len(labels) - 0.5, -0.5))
     axes.grid(axis="x")
     for y in range(0, len(labels), 2):
         axes.axhspan(y - 0.5, y + 0.5, color=_QUIET, alpha=0.05, linewidth=0)
-    for value, name in scale.marks:
+    for value, name in axis.marks:
         axes.axvline(value, color=_QUIET, linewidth=1, linestyle=(0, (4, 3)))
         axes.text(
             value, 1.01, name, color=_QUIET, ha="center", va="bottom", transform=axes.get_xaxis_transform()
         )
     # Within one power of ten, a logarithmic axis might have no labelled tick at all.
-    if scale.logarithmic and 0 < 10 * axes.dataLim.xmin < axes.dataLim.xmax:
+    if axis.logarithmic and 0 < 10 * axes.dataLim.xmin < axes.dataLim.xmax:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
         axes.xaxis.set_minor_formatter(NullFormatter())
-    if scale.whole:
+    if axis.whole:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    if scale.limits:
-        axes.set_xlim(scale.limits)
+    if axis.limits:
+        axes.set_xlim(axis.limits)
 
 
 def _legend(axes: Axes, lines: Mapping[str, Line2D]) -> None:
@@ -172,7 +190,7 @@ def _shorten(label: str) -> str:
 
 def _svg(draw: Callable[[Axes], None], height_in: float, content: str) -> str:
     text = io.StringIO()
-    # Salted with the content, ids are the same each time, yet differ between the charts of one page.
+    # Salting with the content keeps ids repeatable, yet different between the charts of one page.
     with matplotlib.rc_context({**_STYLE, "svg.hashsalt": content}), warnings.catch_warnings():
         # The browser sets the text, in its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -181,7 +199,7 @@ def _svg(draw: Callable[[Axes], None], height_in: float, content: str) -> str:
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     svg = text.getvalue()
     svg = svg[svg.index("<svg") :]
-    # In a page, its style sheet would apply to everything, and its groups' ids would repeat.
+    # Inside a page, the SVG's style sheet would apply to everything, and the ids of its groups would repeat.
     svg = re.sub(r'<style.*?</style>| xmlns(:\w+)?="[^"]*"| id="[\w.]+_\d+"', "", svg, flags=re.DOTALL)
     return re.sub(r"<[^>]+>", lambda tag: _restyle(tag[0]), re.sub(r"\s*\n\s*", " ", svg))
 

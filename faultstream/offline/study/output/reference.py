@@ -20,6 +20,8 @@ OVERHEAD_PLACE = ("bench-a", "chaos-mesh")
 
 @dataclass(frozen=True)
 class Published:
+    """A figure as the study printed it."""
+
     value: float | str
     tolerance: float = 0.0
     """Half of the last published digit, unless the figure depends on a seed or on the machine."""
@@ -85,4 +87,4 @@ PUBLISHED: dict[int, dict[str, Published]] = {
         "ewma against static rule": Published("worse"),
     },
 }
-"""By component, under the names that `headlines` gives to ours."""
+"""The figures by component, under the names that `headlines.py` gives to ours."""

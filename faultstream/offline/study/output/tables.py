@@ -1,17 +1,18 @@
-"""The findings as tables for a reader: what the page shows and LaTeX sets."""
+"""The findings as tables for people to read, in the HTML report and as LaTeX files."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
+import pandas as pd
+
+from faultstream.offline.study.dataframes import Row, groups, rows_of, table
 from faultstream.offline.study.output import wording
-from faultstream.offline.study.output.files import Row, builtin, columns_of
 from faultstream.offline.study.output.headlines import Headline, tool_columns
 from faultstream.offline.study.records import Findings
 
 _MOST_ROWS = 80
-"""A longer table is data for a program, and is only linked."""
+"""The report only links to a longer table."""
 
 # These come first, in this order. Any other corrected file goes by its name.
 _TITLES = {
@@ -44,48 +45,69 @@ _WORDS = {
     "pct": "(%)",
     "s": "(s)",
 }
+_ESCAPES = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    # After a row's `\\`, a bare bracket or star would be read as its argument.
+    | {sign: f"{{{sign}}}" for sign in "[]*"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+    }
+)
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
+_MINUS = re.compile(r"(?<![\w.])-(?=\d)")
 
 
 @dataclass(frozen=True)
 class DisplayTable:
-    name: str
-    """Fit for a file."""
-    title: str
-    rows: Sequence[Row]
+    """A titled table whose headings and cells are formatted for display. `name` is that of its LaTeX file."""
 
-    @property
-    def columns(self) -> list[str]:
-        return columns_of(self.rows)
+    name: str
+    title: str
+    frame: pd.DataFrame
 
     @property
     def headings(self) -> list[str]:
-        return [_heading(column) for column in self.columns]
+        return list(map(_heading, self.frame.columns))
 
     @property
     def numeric(self) -> list[bool]:
-        return [not any(isinstance(row.get(column), str) for row in self.rows) for column in self.columns]
+        return [not any(isinstance(cell, str) for cell in column) for _, column in self.frame.items()]
 
     @property
     def cells(self) -> list[list[str]]:
-        columns = self.columns
-        return [[wording.figure(row.get(column)) for column in columns] for row in self.rows]
+        return [list(map(wording.figure, row)) for row in self.frame.itertuples(index=False)]
+
+    def latex(self) -> str:
+        """Return a booktabs `tabular`, to be included in a paper's own float."""
+        alignment = "".join("r" if numeric else "l" for numeric in self.numeric)
+        headings, *rows = (" & ".join(map(_escape, cells)) + r" \\" for cells in (self.headings, *self.cells))
+        lines = [
+            rf"% {_escape(self.title)}. Needs \usepackage{{booktabs}}.",
+            rf"\begin{{tabular}}{{{alignment}}}",
+        ]
+        return "\n".join(
+            [*lines, r"\toprule", headings, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""]
+        )
 
 
 def headline_table(headlines: Sequence[Headline]) -> DisplayTable:
-    rows = []
-    for headline in headlines:
-        row = {"component": headline.component, "figure": headline.name, "ours": wording.ours(headline)}
+    rows = [headline.as_row() | {"ours": wording.ours(headline)} for headline in headlines]
+    for row, headline in zip(rows, headlines, strict=True):
         if headline.published:
-            row["published"] = wording.published(headline)
-            row["tolerance"] = wording.tolerance(headline)
-            row["agreement"] = headline.agreement
-        rows.append(row)
-    return DisplayTable("headlines", "Headline figures", rows)
+            row.update(published=wording.published(headline), tolerance=wording.tolerance(headline))
+    return DisplayTable("headlines", "Headline figures", table(rows))
 
 
 def published_tables(findings: Findings) -> list[DisplayTable]:
     """Return the tables that a paper would print, cut from the study's wide files and nested documents."""
-    return [table for table in _published(findings.published) if table.rows]
+    tables = (DisplayTable(name, title, table(rows)) for name, title, rows in _published_rows(findings))
+    return [each for each in tables if not each.frame.empty]
 
 
 def corrected_tables(findings: Findings) -> list[DisplayTable]:
@@ -94,7 +116,7 @@ def corrected_tables(findings: Findings) -> list[DisplayTable]:
     return [
         DisplayTable(f"corrected_{name.removesuffix('.csv')}", _TITLES.get(name, name), files[name])
         for name in dict.fromkeys([*_TITLES, *files])
-        if name.endswith(".csv") and 0 < len(files.get(name, ())) <= _MOST_ROWS
+        if 0 < len(files.get(name, ())) <= _MOST_ROWS
     ]
 
 
@@ -109,34 +131,49 @@ def _heading(column: str) -> str:
     return heading
 
 
-def _published(files: Mapping[str, Any]) -> Iterator[DisplayTable]:
-    tests = files.get("statistical_tests.csv", [])
-    tools = tool_columns(files)
-    for metric in dict.fromkeys(test["metric"] for test in tests):
+def _escape(text: str) -> str:
+    r"""
+    >>> print(_escape("deep_svdd: -0.5 ±5%"))
+    deep\_svdd: $-$0.5 $\pm$5\%
+    """
+    return _MINUS.sub("$-$", _CONTROLS.sub(" ", text).translate(_ESCAPES))
+
+
+def _published_rows(findings: Findings) -> Iterator[tuple[str, str, Iterable[Row]]]:
+    """Yield the name, title and rows of each published table."""
+    files, tools = findings.published, tool_columns(findings)
+    for metric, tests in groups(
+        findings.published_table("statistical_tests.csv"), "metric", sort=False
+    ).items():
         slug = "_".join(metric.partition(" (")[0].lower().split())
-        rows = [_tool_test(test, tools) for test in tests if test["metric"] == metric]
-        yield DisplayTable(f"component1_{slug}", f"{metric}: medians and Mann-Whitney tests", rows)
-    yield DisplayTable("component1_tools", "Each tool over all scenarios", files.get("tool_summary.csv", []))
-
-    rows = [_overhead(row) for row in files.get("component2_overhead.csv", [])]
-    yield DisplayTable("component2_overhead", "Medians per pod, with 95% intervals", rows)
-
-    pairs = files.get("component3-scoring.json", {}).get("pairwise_mann_whitney") or []
-    yield DisplayTable(
-        "component3_pairs", "Arm against arm: area under the curve", list(map(_arm_test, pairs))
+        rows = [_tool_test(test, tools) for test in rows_of(tests)]
+        yield f"component1_{slug}", f"{metric}: medians and Mann-Whitney tests", rows
+    yield (
+        "component1_tools",
+        "Each tool over all scenarios",
+        rows_of(findings.published_table("tool_summary.csv")),
     )
+
+    rows = rows_of(findings.published_table("component2_overhead.csv"))
+    yield "component2_overhead", "Medians per pod, with 95% intervals", map(_overhead, rows)
+
+    rows = files.get("component3-scoring.json", {}).get("pairwise_mann_whitney", [])
+    yield "component3_pairs", "Arm against arm: area under the curve", map(_arm_test, rows)
 
     for name, title, slug in (
         ("component4-scoring.json", "All candidates", "all"),
         ("component4-scoring-min5.json", "Well-supported candidates (5 injections or more)", "min5"),
     ):
-        results = files.get(name, {}).get("results", {})
-        yield DisplayTable(f"component4_{slug}", title, [_accuracy(*each) for each in results.items()])
+        yield (
+            f"component4_{slug}",
+            title,
+            [_accuracy(*each) for each in files.get(name, {}).get("results", {}).items()],
+        )
 
     scoring = files.get("component5-slot0.json", {})
     against = scoring.get("confirmatory_vs_static_threshold", {})
     rows = [_aucs(name, aucs, against.get(name, {})) for name, aucs in scoring.get("summary", {}).items()]
-    yield DisplayTable(
+    yield (
         "component5_scorers",
         "AUC, and Wilcoxon tests against the static rule on the runs that both scored",
         rows,
@@ -203,7 +240,7 @@ def _interval(row: Row, estimate: str, bounds: str) -> str | None:
     >>> _interval({"auc": 0.87102, "ci_lo": 0.8657, "ci_hi": 0.8767}, "auc", "ci")
     '0.871 [0.866, 0.877]'
     """
-    middle, low, high = builtin([row.get(key) for key in (estimate, f"{bounds}_lo", f"{bounds}_hi")])
+    middle, low, high = map(row.get, (estimate, f"{bounds}_lo", f"{bounds}_hi"))
     if middle is None:
         return None
     if low is None or high is None:

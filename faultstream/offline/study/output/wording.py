@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from faultstream.offline.study.output.files import builtin
+from faultstream.offline.study.dataframes import json_safe
 from faultstream.offline.study.output.headlines import Headline
 from faultstream.runs.wording import UNDEFINED
 
@@ -30,12 +30,12 @@ DETECTION_NOTE = (
 
 
 def figure(value: object, digits: int = 4) -> str:
-    """Write a cell for a reader. The files keep every digit.
+    """Format a cell for display. The CSV and JSON files keep every digit.
 
     >>> [figure(value) for value in (0.87102, 29299.455, 6.67438e-05, 1200, True, None, "a1")]
     ['0.871', '29299', '6.674e-05', '1200', 'yes', '-', 'a1']
     """
-    match builtin(value):
+    match json_safe(value):
         case None:
             return UNDEFINED
         case bool(flag):
@@ -48,7 +48,7 @@ def figure(value: object, digits: int = 4) -> str:
 
 
 def ours(headline: Headline) -> str:
-    """Write our figure finely enough to see how it stands to the published one."""
+    """Format our figure with enough digits to compare it with the published one."""
     return figure(headline.ours, 6 if isinstance(headline.ours, float) and abs(headline.ours) >= 1 else 4)
 
 

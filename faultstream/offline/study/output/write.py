@@ -1,4 +1,4 @@
-"""Everything that `faultstream study` leaves in its output folder."""
+"""Writes everything that `faultstream study` leaves in its output folder."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,21 +6,24 @@ from dataclasses import asdict
 from pathlib import Path
 
 from faultstream.claim import Claim
-from faultstream.offline.study.output import reference
-from faultstream.offline.study.output.files import Row, encode
+from faultstream.offline.study.dataframes import table
+from faultstream.offline.study.output import reference, wording
+from faultstream.offline.study.output.charts import corrected_charts, published_charts
+from faultstream.offline.study.output.files import encode
 from faultstream.offline.study.output.headlines import Headline, headlines
-from faultstream.offline.study.output.latex import latex
-from faultstream.offline.study.output.page import render
 from faultstream.offline.study.output.tables import corrected_tables, headline_table, published_tables
 from faultstream.offline.study.records import Damaged, Findings
+from faultstream.reports.templating import page_environment
+from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.out_folder import latest_results
 from faultstream.runs.own_files import is_ours
+from faultstream.runs.wording import count
 from faultstream.writing import replace_file, writing
 
 SUMMARY_VERSION = 1
 
 ALWAYS_WRITTEN = ("summary.json", "report.html", "headlines.csv", "tables/headlines.tex")
-"""Look for a file that is in their way before the analysis, which takes minutes."""
+"""Callers check that these names are free before the analysis, which takes minutes."""
 
 
 def write_study(
@@ -43,15 +46,21 @@ def write_study(
         "archived": archived,
         "study": {"author": reference.AUTHOR, "doi": reference.DOI, "licence": reference.LICENCE},
         "components": list(findings),
-        "headlines": [headline_row(headline) for headline in found],
+        "headlines": [headline.as_row() for headline in found],
         "notes": list(dict.fromkeys([*notes, *(note for each in findings.values() for note in each.notes)])),
         "damaged_count": len(damaged),
         "damaged": [asdict(file) for file in damaged],
         "files": list(results),
         "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in results.items()},
     }
-    page = render(findings, found, damaged=damaged, notes=notes, archived=archived)
-    # The summary comes first, since the other files are known as ours by its list.
+    # The page is one file with no scripts, and loads nothing from the network.
+    environment = page_environment(__package__)
+    environment.globals.update(say=wording, study=reference, count=count, clock=CLOCK)
+    answers = {component: _answers(each) for component, each in findings.items()}
+    page = environment.get_template("study.html").render(
+        answers=answers, findings=findings, headlines=found, damaged=damaged, notes=notes, archived=archived
+    )
+    # The summary is written first, since a later command recognises the other files as ours by its list.
     files = {"summary.json": encode("summary.json", summary), "report.html": page.encode(errors="replace")}
     files |= results
     claim = Claim(out, is_ours)
@@ -66,21 +75,24 @@ def write_study(
 def _results(findings: Mapping[int, Findings], found: Sequence[Headline]) -> Iterator[tuple[str, bytes]]:
     tables = [headline_table(found)] if found else []
     for each in findings.values():
-        for folder, files in (("published", each.published), ("corrected", each.corrected)):
-            for name, content in files.items():
-                yield f"{folder}/{name}", encode(name, content)
+        yield from ((path, encode(path, content)) for path, content in each.files.items())
         tables += published_tables(each) + corrected_tables(each)
-    for table in tables:
-        yield f"tables/{table.name}.tex", latex(table).encode(errors="replace")
-    yield "headlines.csv", encode("headlines.csv", [headline_row(headline) for headline in found])
+    yield from ((f"tables/{each.name}.tex", each.latex().encode(errors="replace")) for each in tables)
+    yield "headlines.csv", encode("headlines.csv", table(headline.as_row() for headline in found))
 
 
-def headline_row(headline: Headline) -> Row:
-    row = {"component": headline.component, "figure": headline.name, "ours": headline.ours}
-    if published := headline.published:
-        row |= {
-            "published": published.value,
-            "tolerance": published.tolerance,
-            "agreement": headline.agreement,
+def _answers(findings: Findings) -> list[dict[str, object]]:
+    """Return what the page shows of a component, as published and as corrected."""
+    return [
+        {
+            "folder": folder,
+            "files": files,
+            "tables": tables(findings),
+            "charts": [c for c in charts(findings) if c.svg],
         }
-    return row
+        for folder, files, tables, charts in (
+            ("published", findings.published, published_tables, published_charts),
+            ("corrected", findings.corrected, corrected_tables, corrected_charts),
+        )
+        if files
+    ]

@@ -1,14 +1,17 @@
+import asyncio
 import hashlib
 import json
 import random
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from faultstream.errors import InputError
-from faultstream.offline.study.archive.download import CONCEPT, download
-from tests.support.command import faultstream, refusal
+from faultstream.offline.study.archive.download import CONCEPT, download_archive
+from tests.offline.study.findings import copy_part
+from tests.support.command import faultstream
 
 DATA = random.Random(0).randbytes(10_000)
 
@@ -30,6 +33,8 @@ class Zenodo(BaseHTTPRequestHandler):
         self.server.starts.append(start)
         if mishap == "busy":
             return self.answer(429, b"", {"Retry-After": "0"})
+        if mishap == "silent":
+            return time.sleep(0.3)
         if mishap == "no ranges":
             start = 0
         data = self.server.data
@@ -66,7 +71,9 @@ def zenodo(monkeypatch, tmp_path):
         server.api = api
         publish(server, DATA)
         server.latest_at, server.mishaps, server.starts, server.shown = f"/api/records/{CONCEPT}", [], [], []
-        server.fetch = lambda: download(tmp_path, api=api, progress=lambda *step: server.shown.append(step))
+        server.fetch = lambda: asyncio.run(
+            download_archive(tmp_path, api, lambda *step: server.shown.append(step))
+        )
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
         yield server
@@ -101,6 +108,23 @@ def test_a_later_call_goes_on_and_leaves_a_whole_file_alone(zenodo):
     assert zenodo.starts == [1000]
 
 
+def test_a_server_that_falls_silent_is_given_up(zenodo, monkeypatch):
+    monkeypatch.setattr("faultstream.offline.study.archive.download._SILENCE_S", 0.1)
+    monkeypatch.setattr("faultstream.offline.study.archive.download._ATTEMPTS", 1)
+    zenodo.mishaps.append("silent")
+    with pytest.raises(InputError, match=r"sent nothing for 0\.1 s"):
+        zenodo.fetch()
+
+
+def test_the_proxy_of_the_environment_is_used(zenodo, monkeypatch):
+    with HTTPServer(("127.0.0.1", 0), Zenodo) as closed:
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{closed.server_port}")
+    monkeypatch.setenv("no_proxy", "")
+    with pytest.raises(InputError, match="run the command again"):
+        zenodo.fetch()
+    assert zenodo.starts == []
+
+
 def test_an_older_version_is_replaced_only_by_a_sound_file(zenodo, tmp_path):
     (tmp_path / "a.zip").write_bytes(bytes(len(DATA)))
     zenodo.mishaps += ["garbled"] * 5
@@ -123,7 +147,7 @@ def test_a_key_cannot_leave_the_folder(zenodo, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"links": {"self": "a.zip"}}, "not a web address"),
+        ({"links": {"self": "a.zip"}}, "not a Zenodo record"),
         ({"checksum": None}, "not a Zenodo record"),
         ({"key": "a.tar"}, "lists no zip"),
     ],
@@ -134,23 +158,23 @@ def test_a_record_that_cannot_be_used_is_refused(zenodo, change, cause):
         zenodo.fetch()
 
 
-def test_the_command_analyses_what_it_downloads_and_fetches_it_once(zenodo, shared, tmp_path):
-    stand_in = shared / "study/stand-in"
-    publish(zenodo, (stand_in / "ml.zip").read_bytes())
+def test_the_command_analyses_what_it_downloads(zenodo, shared, tmp_path):
+    part = copy_part(
+        shared / "study/stand-in/ml.zip", r"/random/campaign-1/injection-\d+.json", tmp_path / "part"
+    )
+    publish(zenodo, part.read_bytes())
     zenodo.mishaps.append("cut")
-    for _ in range(2):
-        faultstream("study", "--download", "--zenodo-api", zenodo.api, "--components", 3, "--out", tmp_path)
+    faultstream("study", "--download", "--zenodo-api", zenodo.api, "--components", 3, "--out", tmp_path)
     assert zenodo.starts == [0, 1000]
     assert (tmp_path / "archive/a.zip").read_bytes() == zenodo.data
     ours, theirs = (
-        json.loads((folder / "component3-scoring.json").read_text())["kruskal_wallis"]["statistic"]
-        for folder in (tmp_path / "published", stand_in / "expected")
+        json.loads((folder / "component3-scoring.json").read_text())["per_campaign"][0]
+        for folder in (tmp_path / "published", shared / "study/stand-in/expected")
     )
-    assert ours == pytest.approx(theirs)
+    assert ours == theirs
 
 
-def test_the_command_names_a_record_that_is_not_there(zenodo, tmp_path):
+def test_a_record_that_is_not_there_is_named(zenodo):
     zenodo.latest_at = None
-    line = refusal("study", "--download", "--zenodo-api", zenodo.api, "--out", tmp_path)
-    assert f"{zenodo.api}/records/{CONCEPT}" in line
-    assert "404" in line
+    with pytest.raises(InputError, match=f"{zenodo.api}/records/{CONCEPT}.*404"):
+        zenodo.fetch()

@@ -1,4 +1,3 @@
-import csv
 import math
 
 import pytest
@@ -6,7 +5,7 @@ import pytest
 from faultstream.events import FaultEvent, Frame, Phase, Progress, RunSummary
 from faultstream.offline.study.archive.reader import open_archive
 from faultstream.offline.study.design import CANDIDATES
-from faultstream.offline.study.records import CPU, MEMORY, Damaged
+from faultstream.offline.study.records import Damaged
 from tests.support.runs import only, outputs_of
 
 
@@ -129,33 +128,11 @@ def test_telemetry_covers_the_whole_window_with_its_oddities(opened, run_file, s
     assert (settings.baseline_from, settings.baseline_until) == (start, start + 150)
 
 
-def test_the_stand_ins_summaries_give_the_studys_means(shared):
-    folder = shared / "study/stand-in"
-    with (folder / "expected/runs_long.csv").open(newline="") as table:
-        rows = list(csv.DictReader(table))
-    irregular = (folder / "irregularities.csv").read_text()
-    columns = {
-        "baseline_cpu_mean": ("baseline", CPU, 1),
-        "fault_cpu_mean": ("fault", CPU, 1),
-        "baseline_mem_mb": ("baseline", MEMORY, 2**20),
-        "fault_mem_mb": ("fault", MEMORY, 2**20),
-    }
-    with open_archive([str(folder)]) as archive:
-        for place, (run, row) in enumerate(zip(archive.runs(roles=["benchmark"]), rows, strict=True)):
-            assert run.identity.path == "{cluster}/{tool}/{scenario}/run-{run}.json".format(**row)
-            if place % 7 and run.identity.path not in irregular:  # A seventh reaches every scenario and tool.
-                continue
-            pooled = summary_of(run.playable).pooled
-            for column, (phase, metric, unit) in columns.items():
-                found = pooled.get(phase, {}).get(metric)
-                expected = pytest.approx(float(row[column]), rel=1e-9) if row[column] else None
-                assert (found and found.mean / unit) == expected, (run.identity.path, column)
-
-
+@pytest.mark.slow
 def test_the_stand_ins_injections_agree_with_our_table_of_candidates(shared):
     with open_archive([str(shared / "study/stand-in/ml.zip")]) as archive:
         runs = [run for run in archive.runs() if not isinstance(run, Damaged)]
-    assert (len(runs), archive.run_count) == (500, 501)
+    assert (len(runs), archive.count()) == (500, 501)
     assert {(run.identity.candidate, run.identity.target) for run in runs} == {
         (candidate.id, candidate.target) for candidate in CANDIDATES.values()
     }

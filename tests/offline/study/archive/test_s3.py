@@ -1,20 +1,24 @@
 import random
 from pathlib import Path
 
-import boto3
 import pytest
-from moto import mock_aws
 
 from faultstream.errors import InputError
 from faultstream.offline.readers.search import find_recordings
 from faultstream.offline.study.archive import s3
+from faultstream.offline.study.archive.as_recordings import all_readers
 from faultstream.offline.study.archive.reader import open_archive
+
+pytestmark = pytest.mark.slow
 
 RUN = "data-v2/bench-a/litmus/p3/run-16.json"
 
 
 @pytest.fixture
 def put(monkeypatch, tmp_path):
+    import boto3
+    from moto import mock_aws
+
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(name, "dummy")
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
@@ -55,8 +59,8 @@ def test_a_prefix_holds_zips_and_unpacked_files(put, pack, run_file, sidecar):
     assert numbers("s3://study/in") == numbers("s3://study/in/") == [16, 17]
     assert numbers("s3://study") == [16, 17, 18]
     assert numbers(f"s3://study/in/{RUN.replace('16', '17')}") == [17]
-    [found] = find_recordings([Path("s3://study/in")])
-    assert found.read().started.name == "bench-a-litmus-p3-run-16"
+    [found] = find_recordings([Path("s3://study/in")], all_readers())
+    assert found.open().started.name == "bench-a-litmus-p3-run-16"
 
 
 @pytest.mark.parametrize(

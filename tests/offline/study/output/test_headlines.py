@@ -2,8 +2,7 @@ import math
 
 from faultstream.offline.study.output.headlines import headlines
 from faultstream.offline.study.output.wording import tally
-from faultstream.offline.study.records import Findings
-from tests.support.findings import detector, read_findings
+from tests.offline.study.findings import detector, findings_of, read_findings
 
 
 def test_the_published_files_agree_with_every_figure_that_they_hold(shared):
@@ -29,7 +28,7 @@ def test_the_stand_in_agrees_where_it_is_real_and_mostly_differs_where_it_is_syn
 def test_a_missing_component_or_an_undefined_figure_is_not_computed():
     scoring = {"kruskal_wallis": {"statistic": math.nan, "p_value": None}}
 
-    found = headlines({3: Findings(published={"component3-scoring.json": scoring})}, archived=True)
+    found = headlines({3: findings_of(published={"component3-scoring.json": scoring})}, archived=True)
 
     assert {(headline.ours, headline.agreement) for headline in found} == {(None, "not computed")}
     assert tally(found) == "None of the study's headline figures could be computed"
@@ -42,7 +41,7 @@ def test_the_studys_two_columns_take_the_names_of_the_tools_that_ran():
         "statistical_tests.csv": [test | {"cm_median": 10.0, "lt_median": 20.0}],
     }
 
-    found = {headline.name: headline.ours for headline in headlines({1: Findings(files)}, archived=False)}
+    found = {headline.name: headline.ours for headline in headlines({1: findings_of(files)}, archived=False)}
 
     assert (found["kill, Litmus: median rps"], found["kill, local: median rps"]) == (10, 20)
     assert found["Which differ"] == "none"
@@ -50,8 +49,10 @@ def test_the_studys_two_columns_take_the_names_of_the_tools_that_ran():
 
 def test_own_runs_have_figures_of_their_own_and_no_comparison():
     findings = {
-        3: Findings(published={"component3-scoring.json": {"auc_by_arm_summary": {"mine": {"median": 4.5}}}}),
-        5: Findings(corrected={"component5_detectors.csv": [detector("robust_z")]}),
+        3: findings_of(
+            published={"component3-scoring.json": {"auc_by_arm_summary": {"mine": {"median": 4.5}}}}
+        ),
+        5: findings_of(corrected={"component5_detectors.csv": [detector("robust_z")]}),
     }
 
     found = headlines(findings, archived=False)

@@ -8,13 +8,13 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from faultstream.offline.study.dataframes import table
 from faultstream.offline.study.output.files import encode
-from faultstream.offline.study.output.latex import latex
 from faultstream.offline.study.output.tables import DisplayTable
 
 
 def cells(rows):
-    return list(csv.reader(io.StringIO(encode("table.csv", rows).decode(), newline="")))
+    return list(csv.reader(io.StringIO(encode("table.csv", table(rows)).decode(), newline="")))
 
 
 @given(st.floats(allow_nan=False, allow_infinity=False))
@@ -34,6 +34,12 @@ def test_what_is_missing_is_an_empty_cell():
     assert cells([{"a": None, "b": math.nan}, {"c": 1}]) == [["a", "b", "c"], ["", "", ""], ["", "", "1"]]
 
 
+def test_a_whole_number_stays_whole_beside_an_empty_cell_and_a_float_stays_a_float():
+    rows = [{"n": 1, "mean": 1.0, "mixed": 1, "huge": 10**30}, {"n": None, "mixed": 2.5, "huge": 1}]
+
+    assert cells(rows)[1:] == [["1", "1.0", "1", str(10**30)], ["", "", "2.5", "1"]]
+
+
 def test_json_holds_no_nan():
     document = {"p": math.nan, "curve": (np.int64(1), math.inf)}
 
@@ -41,16 +47,16 @@ def test_json_holds_no_nan():
 
 
 def test_gzip_holds_no_timestamp():
-    packed = encode("table.csv.gz", [{"a": 1}])
+    packed = encode("table.csv.gz", table([{"a": 1}]))
 
     assert gzip.decompress(packed) == b"a\r\n1\r\n"
     assert packed[4:8] == bytes(4)
 
 
 def test_latex_escapes_text_and_sets_numbers_to_the_right():
-    table = DisplayTable("tools", "Two\nlines", [{"tool_name": r"[a]&\b{50%}", "delta": -0.123456}])
+    shown = DisplayTable("tools", "Two\nlines", table([{"tool_name": r"[a]&\b{50%}", "delta": -0.123456}]))
 
-    assert latex(table).splitlines() == [
+    assert shown.latex().splitlines() == [
         r"% Two lines. Needs \usepackage{booktabs}.",
         r"\begin{tabular}{lr}",
         r"\toprule",

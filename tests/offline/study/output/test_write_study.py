@@ -5,9 +5,12 @@ import re
 import pytest
 
 from faultstream.errors import InputError
+from faultstream.offline.study.dataframes import table
 from faultstream.offline.study.output.write import write_study
-from faultstream.offline.study.records import Damaged, Findings
-from tests.support.findings import detector, read_file, read_findings
+from faultstream.offline.study.records import Damaged
+from tests.offline.study.findings import detector, findings_of, read_file, read_findings
+
+pytestmark = pytest.mark.slow
 
 AWKWARD = "<script>$\\frac$ 名前 #000001"
 
@@ -33,13 +36,14 @@ def expected(shared):
 @pytest.fixture(scope="module")
 def out(expected, tmp_path_factory):
     findings = read_findings(expected)
-    findings[5].corrected.update(
-        {
+    corrected = findings_of(
+        corrected={
             "component5_detectors.csv": [detector("robust_z"), detector("clock")],
             "component5_per_run.csv": [scored("robust_z", 0.9, 20.0), scored("clock", 1.0)] * 40,
             "component5_hindsight_clock.csv": [{"scorer": "clock", "runs": 40, "median_auc": 0.814}],
         }
     )
+    findings[5].corrected.update(corrected.corrected)
     folder = tmp_path_factory.mktemp("study")
     write(folder, findings)
     return folder
@@ -113,7 +117,7 @@ def test_the_corrected_components_are_drawn_from_their_own_files(tmp_path):
         4: {"component4_scores.csv": [score]},
     }
 
-    page = write(tmp_path, {component: Findings(corrected=each) for component, each in files.items()})
+    page = write(tmp_path, {component: findings_of(corrected=each) for component, each in files.items()})
 
     assert charts(page) == [
         "Goodput",
@@ -127,7 +131,7 @@ def test_the_corrected_components_are_drawn_from_their_own_files(tmp_path):
 def test_a_short_corrected_table_is_shown_and_a_long_one_only_linked(tmp_path):
     corrected = {"short.csv": [{"name": "in the page"}], "long.csv": [{"name": "in the file"}] * 500}
 
-    page = write(tmp_path, {2: Findings(corrected=corrected)})
+    page = write(tmp_path, {2: findings_of(corrected=corrected)})
 
     assert "in the page" in page
     assert "in the file" not in page
@@ -136,7 +140,7 @@ def test_a_short_corrected_table_is_shown_and_a_long_one_only_linked(tmp_path):
 
 def test_any_name_is_only_text_and_the_bytes_repeat(tmp_path):
     runs = [{"tool": AWKWARD, "scenario": AWKWARD, "throughput_rps": 3.0, "latency_p99": 0.0}]
-    findings = {1: Findings(published={"runs_long.csv": runs}, notes=(AWKWARD,))}
+    findings = {1: findings_of(published={"runs_long.csv": runs}, notes=(AWKWARD,))}
 
     page = write(tmp_path / "first", findings, archived=False)
 
@@ -148,12 +152,12 @@ def test_any_name_is_only_text_and_the_bytes_repeat(tmp_path):
 
 def test_empty_tables_and_undefined_values_draw_nothing(tmp_path, expected):
     findings = {
-        component: Findings({name: [] if name.endswith(".csv") else {} for name in each.published})
+        component: findings_of({name: [] if name.endswith(".csv") else {} for name in each.published})
         for component, each in read_findings(expected).items()
     }
-    findings[5].corrected["component5_per_run.csv"] = [{"detector": "ewma", "auc": math.nan}]
+    findings[5].corrected["component5_per_run.csv"] = table([{"detector": "ewma", "auc": math.nan}])
 
-    page = write(tmp_path, {**findings, 4: Findings()})
+    page = write(tmp_path, {**findings, 4: findings_of()})
 
     assert charts(page) == []
     assert "not computed" in page
@@ -162,7 +166,7 @@ def test_empty_tables_and_undefined_values_draw_nothing(tmp_path, expected):
 def test_damaged_files_and_notes_are_named_in_the_summary_and_the_page(tmp_path):
     damaged = [Damaged("bench-a/run-\udcff.json", "is cut short")]
 
-    page = write(tmp_path, {2: Findings(notes=("No idle runs.",))}, damaged, ["Two sidecars left out."])
+    page = write(tmp_path, {2: findings_of(notes=("No idle runs.",))}, damaged, ["Two sidecars left out."])
 
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert (summary["version"], summary["damaged_count"]) == (1, 1)
@@ -172,7 +176,7 @@ def test_damaged_files_and_notes_are_named_in_the_summary_and_the_page(tmp_path)
 
 
 def test_an_earlier_analysis_leaves_no_results_behind_and_other_files_stay(tmp_path):
-    write(tmp_path, {2: Findings(corrected={"earlier.csv": [{"a": 1}]})})
+    write(tmp_path, {2: findings_of(corrected={"earlier.csv": [{"a": 1}]})})
     (tmp_path / "corrected/mine.csv").touch()
 
     write(tmp_path, {})

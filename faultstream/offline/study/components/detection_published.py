@@ -1,0 +1,190 @@
+"""Component 5 as published: statistics over each run's AUCs, from the study's look-ahead scoring.
+
+`streams.hindsight` computes the AUCs. A scorer whose score never varied in a run has no AUC there, which the
+study's files call degenerate.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from typing import Any
+
+import pandas as pd
+
+from faultstream.errors import InputError
+from faultstream.events import Hindsight
+from faultstream.offline.study.dataframes import Row, json_safe, numbers, rows_of, table
+from faultstream.offline.study.records import Damaged, Findings, Identity, Problems, StudyRun
+from faultstream.offline.study.statistics import median, median_interval, quartiles, wilcoxon, with_holm
+from faultstream.runs.evaluation import CLOCK
+from faultstream.runs.phase_means import whole_run_output
+from faultstream.streams.hindsight.features import COLUMNS
+from faultstream.streams.runner import Runner
+from faultstream.tasks import in_order
+
+RULE = "static_threshold"
+DETECTORS = ("ewma", "isolation_forest", "autoencoder", "deep_svdd")
+SCORERS = (*DETECTORS, RULE)
+RUN_COLUMNS = ("cluster", "tool", "scenario", "run")
+_POST_HOC_ORDER = ("isolation_forest", "autoencoder", "deep_svdd", "ewma")
+_SLOT_0_SCENARIOS = ("p1", "p2", "p3", "n1")
+_MIN_PAIRS = 10
+_CHANCE = 0.5
+_RUNS_AT_ONCE = 4
+
+
+async def score_with_hindsight(runs: Iterable[StudyRun], runner: Runner, problems: Problems) -> Findings:
+    scored, features, skipped = [], [], 0
+    async for identity, result in hindsights(runs, runner):
+        if isinstance(result, Hindsight) and result.skipped:
+            result = Damaged(identity.path, f"its telemetry cannot be scored: {result.skipped}")
+        if isinstance(result, Damaged):
+            problems.damaged.append(result)
+            skipped += 1
+            continue
+        for name, cause in result.failed_scorers.items():
+            problems.failed.add(name)
+            problems.notes.append(f"The scorer {name} has no AUC for {identity.path}, as it failed: {cause}")
+        place = dict(
+            zip(
+                RUN_COLUMNS,
+                (identity.cluster, identity.tool, identity.scenario, identity.number),
+                strict=True,
+            )
+        )
+        scored.append({**place, "slot": identity.slot, **result.aucs})
+        labels = {"timestamp": result.times, "is_training": result.training, "is_fault": result.faulty}
+        values = pd.DataFrame(place | labels | result.features, columns=[*place, *labels, *COLUMNS])
+        features.append(values.astype(dict.fromkeys(labels, int) | dict.fromkeys(COLUMNS, float)))
+    if not scored:
+        return Findings(notes=("Component 5 needs benchmark runs with telemetry, and there are none.",))
+    aucs = table(scored)
+    slot_0 = {scorer: numbers(aucs[aucs["slot"] == 0], scorer) for scorer in (*SCORERS, CLOCK)}
+    beside_clock = table(
+        {"scorer": name, "runs": len(own), "median_auc": median(own)} for name, own in slot_0.items()
+    )
+    return Findings(
+        published_files(aucs, skipped)
+        | {"component5_features.csv.gz": pd.concat(features, ignore_index=True)},
+        {"component5_hindsight_clock.csv": beside_clock},
+    )
+
+
+def hindsights(
+    runs: Iterable[StudyRun], runner: Runner
+) -> AsyncIterator[tuple[Identity, Hindsight | Damaged]]:
+    """Yield, in order, the scores of each run that has telemetry, or why it has no scores."""
+
+    async def score(run: StudyRun) -> tuple[Identity, Hindsight | Damaged]:
+        assert run.telemetry is not None
+        try:
+            return run.identity, await whole_run_output(
+                Hindsight, await asyncio.to_thread(run.telemetry), runner
+            )
+        except InputError as error:
+            return run.identity, Damaged(run.identity.path, str(error))
+
+    return in_order(score, (run for run in runs if run.telemetry), _RUNS_AT_ONCE)
+
+
+def published_files(aucs: pd.DataFrame, skipped: int) -> dict[str, Any]:
+    """Compute the study's files from a table with `RUN_COLUMNS`, the slot, and a column for each scorer."""
+    slot_0 = aucs[aucs["slot"] == 0]
+    documents = {
+        "component5-scoring.json": {
+            "n_runs_scored": len(aucs),
+            "n_runs_skipped": skipped,
+            **_confirmatory(aucs),
+            "per_run": [
+                {
+                    "metadata": {column: run[column] for column in RUN_COLUMNS},
+                    "auc": {scorer: run[scorer] for scorer in SCORERS},
+                    "degenerate": {scorer: run[scorer] is None for scorer in SCORERS},
+                }
+                for run in rows_of(aucs)
+            ],
+        },
+        "component5-sensitivity.json": {
+            "source": "component5-scoring.json",
+            "post_hoc": True,
+            **_post_hoc(aucs),
+        },
+        "component5-slot0.json": {
+            "scenarios": _SLOT_0_SCENARIOS,
+            "n_runs_scored": len(slot_0),
+            **_confirmatory(slot_0),
+            **{f"post_hoc_{key}": value for key, value in _post_hoc(slot_0).items()},
+        },
+    }
+    return {"component5_per_run.csv": aucs[[*RUN_COLUMNS, *SCORERS]], **json_safe(documents)}
+
+
+def _confirmatory(aucs: pd.DataFrame) -> Row:
+    tests = dict(zip(DETECTORS, with_holm(_against_rule(aucs, name) for name in DETECTORS), strict=True))
+    return {
+        "summary": {name: _summary(aucs, name) for name in SCORERS},
+        "confirmatory_vs_static_threshold": tests,
+    }
+
+
+def _summary(aucs: pd.DataFrame, scorer: str) -> Row:
+    own = numbers(aucs, scorer)
+    (q1, middle, q3), (low, high) = quartiles(own), median_interval(own)
+    return {
+        "n_scored": len(own),
+        "n_degenerate_excluded": len(aucs) - len(own),
+        "median_auc": middle,
+        "q1_auc": q1,
+        "q3_auc": q3,
+        "ci_95_lo": low,
+        "ci_95_hi": high,
+    }
+
+
+def _against_rule(aucs: pd.DataFrame, detector: str) -> Row:
+    """Test a detector against the static rule, on the runs in which both have an AUC."""
+    pairs = aucs.dropna(subset=[detector, RULE])
+    differences = (pairs[detector] - pairs[RULE]).tolist()
+    statistic, p = wilcoxon(differences) if len(pairs) >= _MIN_PAIRS else (None, 1.0)
+    return {
+        "n_paired": len(pairs),
+        "median_auc_paired_subset": median(numbers(pairs, detector)),
+        "baseline_median_auc_paired_subset": median(numbers(pairs, RULE)),
+        "median_diff": median(differences),
+        "wilcoxon_statistic": statistic,
+        "p_value": p,
+    }
+
+
+def _post_hoc(aucs: pd.DataFrame) -> Row:
+    """The study's checks on the runs that its tests drop, in which the static rule never varied."""
+    tests = with_holm(_against_rule(aucs.fillna({RULE: _CHANCE}), name) for name in _POST_HOC_ORDER)
+    flat, varied = aucs[aucs[RULE].isna()], aucs[aucs[RULE].notna()]
+    return {
+        "sensitivity_degenerate_as_0_5": {
+            "degenerate_baseline_scored_as": _CHANCE,
+            "results": [
+                {
+                    "detector": detector,
+                    "n": test["n_paired"],
+                    "median_auc_detector": test["median_auc_paired_subset"],
+                    "median_auc_baseline": test["baseline_median_auc_paired_subset"],
+                    "median_paired_difference": test["median_diff"],
+                    "p_value": test["p_value"],
+                    "p_adjusted_holm": test["p_adjusted_holm"],
+                }
+                for detector, test in zip(_POST_HOC_ORDER, tests, strict=True)
+            ],
+        },
+        "detector_medians_by_baseline_degeneracy": {
+            "n_degenerate": len(flat),
+            "n_non_degenerate": len(varied),
+            "results": [
+                {
+                    "detector": detector,
+                    "median_auc_degenerate_baseline_runs": median(numbers(flat, detector)),
+                    "median_auc_non_degenerate_baseline_runs": median(numbers(varied, detector)),
+                }
+                for detector in _POST_HOC_ORDER
+            ],
+        },
+    }

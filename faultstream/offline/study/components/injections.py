@@ -1,0 +1,160 @@
+"""Which weakness signals each injection of a campaign fired. Components 3 and 4 both start from this.
+
+As published, an injection's latency is compared with the injections before it, so the result depends on their
+order. The corrected signals compare it with the system without a fault.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from faultstream.offline.study import figures, figures_corrected
+from faultstream.offline.study.design import CANDIDATES, StudyCandidate
+from faultstream.offline.study.records import VERDICT_SIGNALS, MeasuredRun
+from faultstream.offline.study.statistics import median
+from faultstream.producers.load.series import THROUGHPUT
+
+ERRORS_SIGNAL = "error_rate_violation"
+P99_SIGNAL = "p99_over_3x_baseline"
+RECOVERY_SIGNAL = "recovery_over_60s"
+RESTARTS_SIGNAL = "pod_restarts_violation"
+SIGNALS = (ERRORS_SIGNAL, P99_SIGNAL, RECOVERY_SIGNAL, RESTARTS_SIGNAL)
+
+CORRECTED_SIGNALS = "corrected_signals"
+
+ERROR_RATE_LIMIT = 0.05
+P99_RATIO_LIMIT = 3
+_ARCHIVED_NO_FAULT_RPS = 119.7
+_ARCHIVED_NO_FAULT_P99_MS = 82.8
+_ARCHIVED_HEALTHY_START_RPS = 48
+"""The 120 s baseline alone, at 120 requests a second, gives this much over a job of 300 s."""
+_ARM_ORDER = ("random", "coverage")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Injection:
+    """One fault of a campaign, with its outcome."""
+
+    arm: str
+    campaign: int
+    number: int
+    candidate: str
+    target: str
+    signals: frozenset[str] = frozenset()
+    """The weakness signals that fired."""
+    throughput_rps: float | None = None
+    no_fault_rps: float | None = None
+    failed: bool = False
+    archived: bool = False
+
+    @property
+    def design(self) -> StudyCandidate | None:
+        """The study's candidate with this id and target. Another fault space may reuse the study's ids."""
+        candidate = CANDIDATES.get(self.candidate)
+        return candidate if candidate and candidate.target == self.target else None
+
+
+def in_campaign_order(runs: Iterable[MeasuredRun]) -> list[MeasuredRun]:
+    """Pick the injections and sort them. The arms that use no model come first, as the controls."""
+
+    def place(run: MeasuredRun) -> tuple[int, str, int, int]:
+        arm, campaign = _campaign_of(run)
+        rank = _ARM_ORDER.index(arm) if arm in _ARM_ORDER else len(_ARM_ORDER)
+        return rank, arm, campaign, run.identity.number
+
+    return sorted((run for run in runs if run.identity.role == "injection"), key=place)
+
+
+def published_injections(runs: Sequence[MeasuredRun]) -> Iterator[Injection]:
+    """Judge each run as the study does. The runs must be `in_campaign_order`."""
+    for (arm, campaign), members in groupby(runs, _campaign_of):
+        earlier_p99s_ms: list[float] = []
+        for run in members:
+            identity = run.identity
+            yield Injection(
+                arm=arm,
+                campaign=campaign,
+                number=identity.number,
+                candidate=identity.candidate or "unnamed",
+                target=identity.target or "unnamed",
+                signals=_stored_signals(run)
+                if identity.archived
+                else published_signals(run, earlier_p99s_ms),
+                throughput_rps=figures.throughput_rps(run),
+                no_fault_rps=_no_fault_rps(run),
+                failed=run.error is not None,
+                archived=identity.archived,
+            )
+            if p99_ms := figures.p99_ms(run):
+                earlier_p99s_ms.append(p99_ms)
+
+
+def published_signals(run: MeasuredRun, earlier_p99s_ms: Sequence[float]) -> frozenset[str]:
+    """Return the signals that the study's campaigns would have stored for a run."""
+    usual_ms = median(earlier_p99s_ms)
+    fired = {
+        ERRORS_SIGNAL: (figures.error_rate(run) or 0) > ERROR_RATE_LIMIT,
+        P99_SIGNAL: bool(earlier_p99s_ms) and (figures.p99_ms(run) or 0) > P99_RATIO_LIMIT * usual_ms,
+        RECOVERY_SIGNAL: figures.busiest_pod_ends_high(run),
+        RESTARTS_SIGNAL: figures.pod_restarts(run) > 0,
+    }
+    return frozenset(filter(fired.get, SIGNALS))
+
+
+def corrected_variants(runs: Sequence[MeasuredRun]) -> dict[str, list[Injection]]:
+    """Judge each run with the corrected signals, and return the injections by the name of a variant.
+
+    "healthy_start" also marks those into an already failing system as failed. faultstream's own campaigns
+    have a third variant, with the signals that they read from their verdicts.
+    """
+    every, healthy = [], []
+    for run, injection in zip(runs, published_injections(runs), strict=True):
+        corrected = replace(
+            injection, signals=_corrected_signals(run), throughput_rps=figures_corrected.load(run).goodput_rps
+        )
+        every.append(corrected)
+        healthy.append(replace(corrected, failed=True) if already_broken(run) else corrected)
+    variants = {CORRECTED_SIGNALS: every, "healthy_start": healthy}
+    if all(VERDICT_SIGNALS in run.stored for run in runs):
+        variants[VERDICT_SIGNALS] = [
+            replace(injection, signals=run.stored[VERDICT_SIGNALS])
+            for run, injection in zip(runs, every, strict=True)
+        ]
+    return variants
+
+
+def _corrected_signals(run: MeasuredRun) -> frozenset[str]:
+    load, recovery = figures_corrected.load(run), figures_corrected.recovery(run)
+    usual_ms = (
+        _ARCHIVED_NO_FAULT_P99_MS if run.identity.archived else figures_corrected.load(run, "baseline").p99_ms
+    )
+    fired = {
+        ERRORS_SIGNAL: (load.failed_share or 0) > ERROR_RATE_LIMIT,
+        P99_SIGNAL: usual_ms is not None and (load.p99_ms or 0) > P99_RATIO_LIMIT * usual_ms,
+        RECOVERY_SIGNAL: recovery is not None and recovery.censored,
+        RESTARTS_SIGNAL: (figures_corrected.pod_restarts(run) or 0) > 0,
+    }
+    return frozenset(filter(fired.get, SIGNALS))
+
+
+def already_broken(run: MeasuredRun) -> bool:
+    """Whether the system was failing before the fault. In the archive that can only be inferred."""
+    load = figures_corrected.load(run, "baseline")
+    if run.identity.archived:
+        return load.throughput_rps is not None and load.throughput_rps < _ARCHIVED_HEALTHY_START_RPS
+    return (load.failed_share or 0) > ERROR_RATE_LIMIT
+
+
+def _stored_signals(run: MeasuredRun) -> frozenset[str]:
+    flags = run.stored.get("weakness_signals") or {}
+    return frozenset(signal for signal in SIGNALS if flags.get(signal) is True)
+
+
+def _no_fault_rps(run: MeasuredRun) -> float | None:
+    if run.identity.archived:
+        return _ARCHIVED_NO_FAULT_RPS
+    return figures.mean(run, THROUGHPUT, ["baseline"])
+
+
+def _campaign_of(run: MeasuredRun) -> tuple[str, int]:
+    return run.identity.arm or "unnamed", run.identity.campaign or 0
