@@ -1,7 +1,9 @@
-"""Claiming a folder or a file for a command's output.
+"""Locks a folder or a file for a command's output, and protects what is already there.
 
 Every command keeps three rules through this module. A place that another process is writing is refused. What
 faultstream did not write is never replaced or moved. Earlier results move to `earlier/<time>/`.
+
+The locks are on the folder or file itself. filelock would need a file of its own, in the parent folder too.
 """
 
 import contextlib
@@ -21,7 +23,7 @@ from faultstream.errors import InputError
 EARLIER = "earlier"
 
 _STAMP = re.compile(r"\d{8}-\d{6}(-\d+)?")
-_STREAMS = (Path("/dev"), Path("/dev/fd"))  # Where /dev/stdout is, which a shell may have pointed at a file.
+_DEVICE_FOLDERS = (Path("/dev"), Path("/dev/fd"))  # A shell may point /dev/stdout at a regular file.
 
 IsOurs = Callable[[Path], bool]
 """Tells whether faultstream wrote a regular file."""
@@ -31,14 +33,14 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Claim:
-    """The right to write in a folder. Patterns are relative to it, with `*` only in a file's own name."""
+    """An output folder. Patterns are relative to the folder, and may have `*` only in the last part."""
 
     path: Path
     is_ours: IsOurs
     flag: str = "--out"
 
     def require(self, patterns: Iterable[str]) -> None:
-        """Refuse the folder unless each of these names is free, or holds a file of ours."""
+        """Refuse the folder unless each of these names is free, or is a file that faultstream wrote."""
         for pattern in patterns:
             for parent in reversed(Path(pattern).parents[:-1]):
                 self._require_folder(self.path / parent)
@@ -47,7 +49,7 @@ class Claim:
                     raise self._in_the_way(file)
 
     def ours(self, patterns: Iterable[str]) -> list[Path]:
-        """Our files among those with these names."""
+        """Return the files that match these patterns and that faultstream wrote."""
         return [file for pattern in patterns for file in self._matches(pattern) if self._owns(file)]
 
     def set_aside(self, files: Iterable[Path]) -> None:
@@ -75,9 +77,9 @@ class Claim:
         return [path] if os.path.lexists(path) else []
 
     def _owns(self, file: Path) -> bool:
-        """We make no links, so whatever lies behind one is the user's."""
-        way = itertools.takewhile(lambda path: path != self.path, (file, *file.parents))
-        return not any(path.is_symlink() for path in way) and file.is_file() and self.is_ours(file)
+        """faultstream makes no symbolic links, so any file behind one is the user's."""
+        ancestry = itertools.takewhile(lambda path: path != self.path, (file, *file.parents))
+        return not any(path.is_symlink() for path in ancestry) and file.is_file() and self.is_ours(file)
 
     def _require_folder(self, folder: Path) -> None:
         if os.path.lexists(folder) and (folder.is_symlink() or not folder.is_dir()):
@@ -108,7 +110,7 @@ def claim_folder(path: Path, is_ours: IsOurs, *, fresh: bool = False) -> Iterato
                 raise InputError(f"{path}: cannot be written: Permission denied")
         except OSError as error:
             raise InputError(f"{path}: cannot be written: {error.strerror}") from error
-        # A command writes in its folder's subfolders too, so it excludes commands in those, and they it.
+        # A command writes in its folder's subfolders too, so it also takes a shared lock on the parent.
         for folder, mode in ((path, fcntl.LOCK_EX), (path.resolve().parent, fcntl.LOCK_SH)):
             if not stack.enter_context(_locked(folder, mode)):
                 where = "there, or in a folder inside it" if folder == path else f"in {folder}"
@@ -125,7 +127,7 @@ def claim_file(path: Path, is_ours: IsOurs, flag: str) -> IO[bytes]:
     claim = Claim(path.parent, is_ours, flag)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_fifo() or path.is_char_device() or path.parent in _STREAMS:
+        if path.is_fifo() or path.is_char_device() or path.parent in _DEVICE_FOLDERS:
             return path.open("ab", buffering=0)
         if path.is_symlink() or (path.exists() and path.stat().st_size):
             claim.require([path.name])
@@ -137,7 +139,7 @@ def claim_file(path: Path, is_ours: IsOurs, flag: str) -> IO[bytes]:
 
 
 def search(top: Path, pattern: str) -> list[Path]:
-    """The paths with a name at any depth under a folder, except for the results set aside there."""
+    """Return the paths that match a pattern at any depth under a folder, except for earlier results."""
     return sorted(path for path in top.rglob(pattern) if not is_earlier(path, top))
 
 
@@ -154,7 +156,7 @@ def is_earlier(path: Path, top: Path) -> bool:
 
 @contextlib.contextmanager
 def _locked(folder: Path, mode: int) -> Iterator[bool]:
-    """Yield False if another command has it. The lock is on the folder itself, and leaves no file."""
+    """Lock a folder for the block. Yield False if another command holds the lock."""
     with contextlib.ExitStack() as stack:
         free = True
         try:
@@ -184,7 +186,7 @@ def _open_locked(path: Path, flag: str) -> IO[bytes]:
 
 
 def _new_folder(path: Path) -> Path:
-    """Make a folder that nobody else has made, even in the same second."""
+    """Create a folder, with a number after its name if the name is taken."""
     path.parent.mkdir(parents=True, exist_ok=True)
     folder, number = path, 1
     while True:
@@ -198,7 +200,7 @@ def _new_folder(path: Path) -> Path:
 
 
 def _remove_if_empty(folders: Iterable[Path]) -> None:
-    """They are given from the innermost outwards."""
+    """Remove folders, given from the innermost outwards, until one is not empty."""
     with contextlib.suppress(OSError):
         for folder in folders:
             folder.rmdir()

@@ -1,4 +1,4 @@
-"""Users' text, YAML and JSON files, read into typed records with errors that name the place."""
+"""Reads users' text, YAML and JSON into typed records, with errors that name the place and the fix."""
 
 import contextlib
 import difflib
@@ -53,7 +53,7 @@ class Duration(float):
 
 
 def seconds(value: float) -> Duration:
-    """Return a default for such a field. It stays a plain float, which a JSON Schema can state."""
+    """Return a default for a `Duration` field. It stays a plain float, which a JSON Schema can state."""
     return cast(Duration, float(value))
 
 
@@ -119,11 +119,13 @@ def parse_json(text: str, origin: str) -> Any:
 
 
 def load_yaml(path: Path, schema: type[T]) -> T:
+    """Read a YAML file into a msgspec type."""
     return convert(parse_yaml(read_text(path), str(path)), schema, str(path))
 
 
 def parse_yaml(text: str, origin: str) -> Any:
-    text = text.replace("\N{NO-BREAK SPACE}", " ")  # Text copied from a web page has them, unseen.
+    """Parse one document by YAML 1.1, under which `yes` is true and `1e3` is text."""
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # Text copied from a web page often has them.
     try:
         documents = [document for document in yaml.load_all(text, _Loader) if document is not None]
         if not documents:
@@ -147,6 +149,7 @@ def convert(document: object, schema: type[T], origin: str, at: str = "") -> T:
     try:
         return msgspec.convert(document, schema, strict=False, dec_hook=_decode_custom)
     except msgspec.ValidationError as error:
+        # msgspec gives the cause and place only as text. A test fails if its wording changes.
         cause, _, place = str(error).partition(" - at `$")
         place = (at + place).strip(".`")
         if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause):
@@ -165,11 +168,12 @@ def convert(document: object, schema: type[T], origin: str, at: str = "") -> T:
 
 
 def json_schema(schema: type[Any]) -> dict[str, Any]:
+    """Return a msgspec type's JSON Schema, in which a `Duration` is text or a number."""
     return msgspec.json.schema(schema, schema_hook=lambda _: {"type": ["string", "number"]})
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses what PyYAML would silently misread: a repeated key, and a number in base 8 or 60."""
+    """A loader that refuses what PyYAML would silently misread: repeated keys, and base 8 or 60."""
 
     def construct_document(self, node: yaml.Node) -> Any:
         _check_size(node)  # First, because a merge key copies what it refers to.
@@ -179,11 +183,15 @@ class _Loader(yaml.SafeLoader):
         try:
             value = super().construct_object(node, deep)
         except (ValueError, LookupError, AttributeError) as error:  # PyYAML trusts a value to fit its tag.
-            raise _mistake(node, f"is not a valid {node.tag.rpartition(':')[2]}; put it in quotes") from error
+            raise _yaml_error(
+                node, f"is not a valid {node.tag.rpartition(':')[2]}; put it in quotes"
+            ) from error
         if type(value) is int and re.fullmatch(r"[-+]?0\d+", node.value) and value != int(node.value):
-            raise _mistake(node, "YAML reads this as octal; leave out the leading zero, or put it in quotes")
+            raise _yaml_error(
+                node, "YAML reads this as octal; leave out the leading zero, or put it in quotes"
+            )
         if type(value) in (int, float) and ":" in node.value:
-            raise _mistake(
+            raise _yaml_error(
                 node, "YAML reads this in base 60; write a duration like 1m30s, or put it in quotes"
             )
         if isinstance(value, str):  # A program that writes JSON escapes an emoji as two surrogates.
@@ -195,13 +203,13 @@ class _Loader(yaml.SafeLoader):
         for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
-                    raise _mistake(key, f'"{key.value}" is given twice')
+                    raise _yaml_error(key, f'"{key.value}" is given twice')
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
 
 def _reworded(problem: str) -> str:
-    # PyYAML would repeat the value, and a password may well begin with one of these.
+    # PyYAML's message would repeat the value, which may be a password that begins with * or !.
     if problem.startswith("found undefined alias"):
         return "YAML reads * as an alias, and no anchor has this name; put text in quotes"
     if problem.startswith(("could not determine a constructor", "found undefined tag handle")):
@@ -222,7 +230,7 @@ def _unknown_key(written: str, schema: type[Any], place: str) -> str:
     return "has an unknown key; put a secret in quotes" if "access" in place else f'unknown key "{key}"'
 
 
-def _mistake(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+def _yaml_error(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 

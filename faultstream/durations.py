@@ -1,4 +1,4 @@
-"""Durations as people write them."""
+"""Parses and formats durations such as 1m30s."""
 
 import re
 

@@ -1,8 +1,8 @@
-"""Users' values as they appear in errors and notes, which must stay one short line."""
+"""Formats users' values and counts for errors and notes, which must stay one short line."""
 
 import json
 
-_LONGEST = 80
+_MAX_LENGTH = 80
 
 
 def quoted(text: str) -> str:
@@ -11,8 +11,8 @@ def quoted(text: str) -> str:
     >>> print(quoted('cpu{service="carts"}\n'))
     "cpu{service="carts"}\n"
     """
-    if len(text) > _LONGEST:
-        text = f"{text[: _LONGEST // 2]}...{text[-_LONGEST // 2 :]}"
+    if len(text) > _MAX_LENGTH:
+        text = f"{text[: _MAX_LENGTH // 2]}...{text[-_MAX_LENGTH // 2 :]}"
     return '"' + "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text) + '"'
 
 

@@ -1,7 +1,7 @@
 """Finding secrets in URLs, commands and the environment, and hiding them in text that others wrote.
 
-faultstream's own messages leave secrets out by never holding them. This is for what it passes on: a library's
-log, a server's complaint, the output of a user's command.
+faultstream's own messages leave secrets out by never holding them. This module is for text that it passes
+on: a library's log, a server's error, the output of a user's command.
 """
 
 import base64
@@ -17,11 +17,11 @@ from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 HIDDEN = "***"
 
-_SHORTEST = 4
-"""A shorter value would match ordinary words and numbers."""
-_SHORTEST_GUESS = 6
-"""The same, for a value that nothing marks as a secret."""
-_SHORTEST_KEY = 16
+_MIN_LENGTH = 4
+"""A shorter secret is not hidden, since it would match ordinary words and numbers."""
+_MIN_GUESSED_LENGTH = 6
+"""The same limit for a value that only looks like a secret."""
+_MIN_PATH_KEY_LENGTH = 16
 
 _NAME = re.compile(
     r"(?i)(token|secret|passw(or)?d|passphrase|credentials?|signature|authorization|cookie|(api|access)key"
@@ -37,24 +37,26 @@ _ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]+)["']?(?:=|: ?)["']?(?=([^\s&;'"
 
 
 class Secrets:
-    """Some values to hide, as they are and as programs encode them.
+    """Hides some secret values in text, also in their URL, JSON and base64 encodings.
 
     >>> Secrets(["p@ss word"]).hide("tried p@ss word, p%40ss%20word and http://ada:other@db/x?key=1")
     'tried ***, *** and http://db/x'
     """
 
     def __init__(self, values: Iterable[str | None] = ()) -> None:
-        forms = {form for value in values if value and len(value) >= _SHORTEST for form in _forms(value)}
-        self._forms = sorted(forms, key=lambda form: (-len(form), form))
+        forms = {
+            form for value in values if value and len(value) >= _MIN_LENGTH for form in _encodings(value)
+        }
+        self._encodings = sorted(forms, key=lambda form: (-len(form), form))
 
     def mask(self, text: str) -> str:
         """Replace these values, and change nothing else."""
-        for form in self._forms:
+        for form in self._encodings:
             text = text.replace(form, HIDDEN)
         return text
 
     def hide(self, text: str) -> str:
-        """Also take out whatever stands where a secret would: in a URL, or after Bearer or Basic."""
+        """Mask the values, and also remove any URL's user and query, and what follows Bearer or Basic."""
         return _SCHEME.sub(rf"\1 {HIDDEN}", _QUERY.sub("", _URL_USER.sub(r"\1", self.mask(text))))
 
     def mask_bytes(self, data: bytes) -> bytes:
@@ -63,7 +65,8 @@ class Secrets:
 
 
 def names_a_secret(name: str) -> bool:
-    """
+    """Whether a variable, flag or header is named like one that holds a secret.
+
     >>> [names_a_secret(name) for name in ("PGPASSWORD", "--api-key", "--token-file", "--max-tokens", "PWD")]
     [True, True, False, False, False]
     """
@@ -72,7 +75,7 @@ def names_a_secret(name: str) -> bool:
 
 def looks_random(word: str) -> bool:
     """Whether a word mixes letters and digits, as most keys and passwords do."""
-    return len(word) >= _SHORTEST_GUESS and bool(re.search(r"\d", word) and re.search(r"[A-Za-z]", word))
+    return len(word) >= _MIN_GUESSED_LENGTH and bool(re.search(r"\d", word) and re.search(r"[A-Za-z]", word))
 
 
 def secrets_in(text: str) -> Iterator[str]:
@@ -124,8 +127,9 @@ def secrets_in_command(words: Sequence[str]) -> Iterator[str]:
 
 
 def secrets_in_environment() -> Iterator[str]:
+    """Yield the values of variables that are named like secrets, and the secrets in any URLs."""
     for name, value in os.environ.items():
-        if names_a_secret(name) and len(value) >= _SHORTEST_GUESS and not os.path.exists(value):  # noqa: PTH110
+        if names_a_secret(name) and len(value) >= _MIN_GUESSED_LENGTH and not os.path.exists(value):  # noqa: PTH110
             yield value.strip()
         elif "@" in value or "?" in value:
             yield from secrets_in(value)
@@ -154,17 +158,19 @@ def without_secrets(document: Any, name: object = "") -> Any:
 
 
 def without_keys(path: str) -> str:
-    """Some services, webhooks above all, take their key as a long segment of a URL's path.
+    """Mask the long, random segments of a URL's path, which is where webhooks take their key.
 
     >>> without_keys("/v1/hooks/9f86d081884c7d659a2f/send")
     '/v1/hooks/***/send'
     """
     parts = path.split("/")
-    return "/".join(HIDDEN if len(part) >= _SHORTEST_KEY and looks_random(part) else part for part in parts)
+    return "/".join(
+        HIDDEN if len(part) >= _MIN_PATH_KEY_LENGTH and looks_random(part) else part for part in parts
+    )
 
 
 def program_name(word: str) -> str:
-    """The first word of a command, without what a user who expected a shell put after it.
+    """Return only the program from a command's first word, which may hold a whole shell line by mistake.
 
     >>> [program_name(word) for word in ("./reset.sh", "PGPASSWORD=hunter2", "mysql -phunter2")]
     ['./reset.sh', 'PGPASSWORD', 'mysql']
@@ -179,7 +185,7 @@ def repeats_query(text: str, query: str) -> bool:
     [True, False]
     """
     parts = [part for part in map(_decoded, query.split("&")) if part]
-    values = [value for part in parts if len(value := part.partition("=")[2]) >= _SHORTEST_GUESS]
+    values = [value for part in parts if len(value := part.partition("=")[2]) >= _MIN_GUESSED_LENGTH]
     return any(part in _decoded(text) for part in (*parts, *values))
 
 
@@ -189,7 +195,7 @@ def _decoded(text: str) -> str:
     return text
 
 
-def _forms(value: str) -> Iterator[str]:
+def _encodings(value: str) -> Iterator[str]:
     for plain in {value, unquote(value)}:
         data = plain.encode(errors="replace")
         yield from (plain, quote(data), quote(data, safe=""), quote_plus(data), json.dumps(plain)[1:-1])

@@ -8,7 +8,7 @@ _LABELS = re.compile(_LABEL, re.DOTALL)
 _SERIES = re.compile(rf"([^{{}}]*)\{{((?:{_LABEL}(?:,|(?=\}})))*)\s*\}}", re.DOTALL)
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 
-# In order of trust. The first that a series has names its service.
+# The first of these labels that a series has names its service.
 _SERVICE_LABELS = (
     *("service", "service_name", "app", "app_kubernetes_io_name", "deployment", "workload"),
     *("pod", "pod_name", "container", "node", "job", "instance"),
@@ -20,7 +20,7 @@ WORKLOAD_LABELS = ("statefulset", "daemonset")
 NAMING_LABELS = (*_SERVICE_LABELS, *_CALLEE_LABELS, *WORKLOAD_LABELS)
 # On these jobs' series, the Prometheus Operator sets `service` to the exporter's own.
 _EXPORTER_JOBS = ("kubelet", "kube-state-metrics")
-# What differs between the replicas of one service.
+# The labels that differ between the replicas of one service.
 _REPLICA_LABEL = re.compile(
     r"pod|pod_name|pod_ip|instance|node|id|uid|name|image|image_id|container_id|pod_template_hash"
     r"|controller_revision_hash|(beta_)?kubernetes_io_.*|minikube_k8s_io_.*|topology_.*"
@@ -70,7 +70,7 @@ def service_of_pod(pod: str) -> str:
 def fold_series(name: str, service_label: str | None = None) -> tuple[str, str | None]:
     """Return the name that a series shares with its service's other replicas, and that service.
 
-    A series with no service, such as the load generator's, is a symptom and never a suspect.
+    A series with no service, such as the load generator's, can raise an alert but is never blamed.
 
     >>> fold_series('cpu{namespace="shop",pod="carts-6c9d7f5b8-x2k4q"}')
     ('cpu{namespace="shop",service="carts"}', 'carts')

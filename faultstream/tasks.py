@@ -1,4 +1,4 @@
-"""Running asynchronous jobs against each other."""
+"""Runs coroutines concurrently, and cancels those whose results are no longer needed."""
 
 import asyncio
 from collections import deque
@@ -24,7 +24,7 @@ async def first_of(*jobs: Awaitable[object]) -> None:
 async def all_of(jobs: Iterable[Awaitable[T]]) -> list[T]:
     """Wait for every job. If one raises, cancel the others, and wait for them to clean up.
 
-    Left to the end of `asyncio.run`, a job that is starting a process could never end.
+    Leaving the cancellation to `asyncio.run` can hang, if a job is starting a process at that moment.
     """
     tasks = [asyncio.ensure_future(job) for job in jobs]
     try:
@@ -38,7 +38,7 @@ async def all_of(jobs: Iterable[Awaitable[T]]) -> list[T]:
 async def in_order(
     job: Callable[[T], Awaitable[R]], items: Iterable[T], at_once: int
 ) -> AsyncGenerator[R, None]:
-    """Yield the job's result for each item, working ahead on a few. Items are drawn only as needed."""
+    """Yield each item's result in order, with up to `at_once` jobs running. Items are taken lazily."""
     running: deque[asyncio.Future[R]] = deque()
     try:
         for item in items:

@@ -1,7 +1,9 @@
+from typing import Literal
+
 import msgspec
 import pytest
 
-from faultstream.documents import Duration, decode_text, load_yaml, open_text
+from faultstream.documents import Duration, decode_text, load_yaml, open_text, parse_json, parse_yaml
 from faultstream.errors import InputError
 
 
@@ -9,6 +11,8 @@ class Step(msgspec.Struct, forbid_unknown_fields=True):
     duration: Duration
     name: str | None = None
     percent: float = 100
+    mode: Literal["one", "all"] = "one"
+    labels: dict[str, str] = {}
 
 
 class Plan(msgspec.Struct, forbid_unknown_fields=True):
@@ -35,6 +39,18 @@ def test_a_long_file_is_decoded_by_its_opening(tmp_path, encoding, text):
     (tmp_path / "log").write_bytes(text.encode(encoding))
     with open_text(tmp_path / "log") as file:
         assert file.read() == text
+
+
+def test_words_keep_their_meaning_under_yaml_1_1():
+    assert parse_yaml("[yes, no, on, 1e3, 0o17]", "file") == [True, False, True, "1e3", "0o17"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [('{"a": 1, "b": 2, "b": 3}', '"b" is given twice'), (r'["\uD83D"]', "half of a")]
+)
+def test_json_that_would_be_misread_is_refused(text, message):
+    with pytest.raises(InputError, match=message):
+        parse_json(text, "file")
 
 
 def test_no_break_spaces_are_spaces(tmp_path):
@@ -64,11 +80,14 @@ def test_no_break_spaces_are_spaces(tmp_path):
         ("steps: one", "steps: needs a list, not text; put it in [brackets]"),
         ("steps: [{duration: 1, name: 1.10}]", "name: needs text, not a number; put it in quotes"),
         ("steps: [{duration: 1, percent: 5%}]", "percent: needs a number, not text; write it with no unit"),
+        ("steps: [{duration: 1, mode: two}]", "steps[0].mode: 'two' is unknown; choose from all, one"),
+        ("steps: [{duration: 1, labels: {80: a}}]", "steps[0].labels: YAML does not read one of the keys"),
         ("a: &a [1, *a]", "nested too deeply"),
     ],
     ids=lambda text: text[:20],
 )
 def test_a_mistake_is_named_with_its_place(tmp_path, text, message):
+    """Among these is a case for each pattern that `convert` matches against msgspec's wording."""
     path = tmp_path / "plan.yaml"
     path.write_text(text)
     with pytest.raises(InputError) as caught:

@@ -17,7 +17,7 @@ from faultstream.codec import DecodeError, decode, encode
 from faultstream.errors import InputError
 from faultstream.events import Frame
 from faultstream.offline.inspect import summarize
-from faultstream.offline.readers import jaeger
+from faultstream.offline.readers import call_graph
 from faultstream.offline.study.archive import places
 from faultstream.offline.study.archive.as_recordings import all_readers
 from faultstream.producers.base import MAX_NAME
@@ -111,10 +111,10 @@ def test_a_scraped_line():
 
 
 async def test_jaegers_answer(monkeypatch):
-    monkeypatch.setattr(jaeger, "_MAX_BYTES", 2**20)
+    monkeypatch.setattr(call_graph, "_MAX_BYTES", 2**20)
     async with serving(replying(" " * 2**21)) as url:
         with pytest.raises(InputError, match="larger than 1 MiB"):
-            await jaeger.fetch_dependencies(url, [])
+            await call_graph.fetch_dependencies(url, [])
 
 
 @pytest.mark.parametrize(

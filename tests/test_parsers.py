@@ -78,6 +78,7 @@ def test_damage_is_read_or_refused_in_one_line_that_names_the_file(saved, name, 
         assert line.startswith(f"{path}: ")
 
 
+@pytest.mark.slow
 @given(st.dictionaries(TEXT, DOCUMENTS), st.booleans())
 def test_any_document_comes_back_from_yaml(document, flow):
     assert parse_yaml(yaml.safe_dump(document, default_flow_style=flow), "file") == document

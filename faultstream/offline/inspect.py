@@ -9,10 +9,9 @@ from msgspec import Struct
 
 from faultstream.events import FaultEvent, Frame, Gap
 from faultstream.offline.readers.base import CollectionReader, Reader, RecordingRef
-from faultstream.offline.readers.call_graph import read_call_graph
+from faultstream.offline.readers.call_graph import looks_like_dependencies, read_call_graph
 from faultstream.offline.readers.dataset import Dataset, Fault, extent_of
 from faultstream.offline.readers.files import opening_or_empty, plain_name, read_whole
-from faultstream.offline.readers.jaeger import looks_like_dependencies
 from faultstream.offline.readers.search import find_recordings
 from faultstream.offline.readers.side_files import looks_like_calls, looks_like_faults, read_faults
 from faultstream.producers.load.wrk.report import WrkReport, looks_like_wrk, parse_reports

@@ -14,9 +14,8 @@ from faultstream.agent.records import Arrival
 from faultstream.errors import InputError
 from faultstream.events import FaultEvent, Frame, Progress, RunStarted, Settings, Source, SourceEvent
 from faultstream.offline.readers.base import Reader, RecordingRef
-from faultstream.offline.readers.dataset import FAULTS, check_shape
+from faultstream.offline.readers.dataset import FAULTS, ROUND_STEPS_S, check_shape
 from faultstream.offline.readers.files import opening_or_empty, read_opening
-from faultstream.offline.readers.steps import ROUND_STEPS_S
 from faultstream.producers.agent import confidence, tool_calls
 from faultstream.producers.agent.frames import AgentFrames, AgentRecord, time_of
 from faultstream.producers.base import TickGrid

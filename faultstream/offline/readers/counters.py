@@ -1,46 +1,46 @@
-"""Raw counters as rates a second."""
+"""Finds the counters among a file's series, and turns their totals into rates per second."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from faultstream.offline.readers.dataset import Floats
+from faultstream.producers.scrape.rates import increase
 from faultstream.quoting import counted, quoted
 from faultstream.series import parse_series
 
 
 class Counters:
-    """Tells a file's counters by Prometheus' naming rules, and converts them."""
+    """The series of one file that are counters by Prometheus' naming rules."""
 
     def __init__(self, series: Sequence[str]) -> None:
         metrics = {name: name.partition("{")[0].strip().lower() for name in series}
         known = set(metrics.values())
         self._names = {name for name, metric in metrics.items() if _is_counter(name, metric, known)}
-        self._doubtful: list[str] = []
+        self._often_falling: list[str] = []
 
     def __contains__(self, name: str) -> bool:
         return name in self._names
 
     def rates(self, name: str, times: Floats, totals: Floats) -> Floats:
-        """Return each sample's rise a second since the one before. A fall is a restart from zero.
+        """Return each sample's increase per second since the one before. A fall is a restart from zero.
 
         >>> Counters([]).rates("n_total", np.array([0.0, 10, 20, 30]), np.array([5, np.nan, 45, 10]))
         array([nan, nan,  2.,  1.])
         """
         present = np.flatnonzero(~np.isnan(totals))
-        rises = np.diff(totals[present])
-        resets = rises < 0
-        if resets.sum() > max(3, len(rises) / 4):
-            self._doubtful.append(name)
+        earlier, later = totals[present[:-1]], totals[present[1:]]
+        if (later < earlier).sum() > max(3, len(later) / 4):
+            self._often_falling.append(name)
         rates = np.full(len(totals), np.nan)
-        rates[present[1:]] = np.where(resets, totals[present[1:]], rises) / np.diff(times[present])
+        rates[present[1:]] = increase(earlier, later) / np.diff(times[present])
         return rates
 
     def notes(self) -> list[str]:
         notes = [f"{counted(len(self._names), 'counter')} became rates a second"] if self._names else []
-        if self._doubtful:
+        if self._often_falling:
             notes.append(
-                f"{quoted(self._doubtful[0])} is named like a counter but often falls; "
+                f"{quoted(self._often_falling[0])} is named like a counter but often falls; "
                 "if it is a rate or a gauge, rename it"
             )
         return notes

@@ -16,6 +16,8 @@ from faultstream.streams.runner import new_run_id
 
 MAX_CELLS = 100_000_000
 """The limit on rows times series. A sparse file can ask for far more memory than its size suggests."""
+ROUND_STEPS_S = (0.1, 0.25, 0.5, 1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 1800, 3600)
+"""The steps to choose from for data that has none of its own."""
 METRICS, FAULTS = Source("metrics", "metrics"), Source("faults", "faults")
 
 Floats = NDArray[np.float64]

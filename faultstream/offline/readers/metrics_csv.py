@@ -12,7 +12,7 @@ from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.counters import Counters
 from faultstream.offline.readers.dataset import Dataset, Floats, check_shape, extent_of
 from faultstream.offline.readers.files import plain_name, read_opening, read_whole
-from faultstream.offline.readers.layout import Layout, find_metrics, looks_like_metrics
+from faultstream.offline.readers.header import Layout, find_metrics, looks_like_metrics
 from faultstream.offline.readers.numbers import NumberReader, why_no_number
 from faultstream.offline.readers.side_files import SIDE_FILES, without_side_files
 from faultstream.offline.readers.table import CsvTable
@@ -111,7 +111,7 @@ def _read_cells(table: CsvTable) -> tuple[Floats, list[int], Floats]:
 def _without_text(
     table: CsvTable, columns: list[int], values: Floats, text: dict[int, tuple[int, str]]
 ) -> list[int]:
-    """Pass over columns of nothing but words. A word among numbers is a mistake, and so is "3 furlongs"."""
+    """Return the indexes to keep. Columns of only words are dropped; a word among numbers is an error."""
     filled = {columns[index] for index in np.flatnonzero(~np.isnan(values).all(axis=0))}
     kept = [i for i, c in enumerate(columns) if c in filled or (table.header[c] and c not in text)]
     for column, (line, cell) in text.items():
@@ -150,15 +150,15 @@ def _name_columns(table: CsvTable, columns: list[int], values: Floats) -> tuple[
     for index, column in enumerate(columns):
         if not table.header[column]:
             raise table.error(table.header_line, column, "has values but no name; name it")
-        first = kept.setdefault(_with_usual_labels(table.header[column]), index)
+        first = kept.setdefault(_with_lowercase_labels(table.header[column]), index)
         if first != index and not _same(values[:, first], values[:, index]):
             cause = f"columns {columns[first] + 1} and {column + 1} share this name; rename one"
             raise table.error(table.header_line, column, cause)
     return tuple(kept), np.ascontiguousarray(values[:, list(kept.values())])
 
 
-def _with_usual_labels(name: str) -> str:
-    """Lower the case of labels where only that hides the service, as in CPU{SERVICE="carts"}."""
+def _with_lowercase_labels(name: str) -> str:
+    """Put label names in lower case if that reveals the service, as in CPU{SERVICE="carts"}."""
     if name.islower() or fold_series(name)[1]:
         return name
     metric, labels = parse_series(name)

@@ -1,14 +1,14 @@
-"""Cells as numbers: decimal commas, grouped digits, units, and the many ways to say "missing"."""
+"""Parses a table's values: decimal commas, grouped digits, units, and the many spellings of "missing"."""
 
 import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
+from typing import NamedTuple
 
 from faultstream.errors import InputError
 from faultstream.offline.readers.table import CsvTable
-from faultstream.offline.readers.units import Unit, parse_unit
 from faultstream.quoting import counted, quoted
 
 _MISSING = re.compile(
@@ -21,12 +21,24 @@ _NUMBER = re.compile(
     r"(?P<exponent>[eE][+-]?\d{1,4})?\s*(?P<unit>.*)"
 )
 _SPACING = re.compile(r"[\s'\u2019]")
-_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_AMBIGUOUS_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _WELL_FORMED = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?"),
 }
 _OTHER_MARK = {".": ",", ",": "."}
+_SECONDS = {
+    "ns": "1e-9", "us": "1e-6", "µs": "1e-6", "μs": "1e-6", "ms": "1e-3", "s": "1", "sec": "1",
+    "second": "1", "min": "60", "minute": "60", "h": "3600", "hour": "3600", "day": "86400",
+    "week": "604800", "year": "31536000",
+}  # fmt: skip
+_CORES = {"core": "1", "cores": "1", "CPU": "1", "mCPU": "1e-3", "millicores": "1e-3"}
+_MULTIPLES = {"k": 10**3, "K": 10**3, "M": 10**6, "Mil": 10**6, "G": 10**9, "Bil": 10**9, "Tri": 10**12}
+_DATA = re.compile(r"(?:([kKMGTP])(i?))?(B|b|bit)(/s|ps)?|([KMGTP])(i)")
+_COUNT = re.compile(
+    rf"({'|'.join(_MULTIPLES)})?\s*?"
+    r"(|%|[a-z]*/(?:s|m|min|h)|[a-z]{1,2}p[sm]|ops|reqs?|cores?|bytes|°[CF]|W|Hz)"
+)
 
 
 def is_number(cell: str) -> bool:
@@ -38,6 +50,7 @@ def is_missing(cell: str) -> bool:
 
 
 def why_no_number(cell: str) -> str:
+    """Explain to the user why a cell is not a number."""
     match = _NUMBER.fullmatch(cell.strip())
     if match and match["unit"][:1].isalpha() and _possible_marks(match):
         return f"{quoted(cell)} is not a number in a known unit; export it without {quoted(match['unit'])}"
@@ -45,7 +58,7 @@ def why_no_number(cell: str) -> str:
 
 
 class NumberReader:
-    """Reads the values of a table from the top down.
+    """Reads the values of a table, row by row.
 
     Whether 1,234 is about one or about a thousand is decided by the decimal marks seen up to its
     row. Later rows can get a file refused, but never change a value.
@@ -58,7 +71,7 @@ class NumberReader:
         self._assumed: dict[str, tuple[int, int, str]] = {}
         self._units: dict[int, Unit] = {}
         self.text: dict[int, tuple[int, str]] = {}
-        """For each column with a cell that is no number, the first such line and cell."""
+        """For each column with a cell that is not a number, the first such line and cell."""
 
     def read(self, line: int, row: Sequence[str]) -> list[float]:
         cells = [row[column] for column in self._columns]
@@ -85,7 +98,7 @@ class NumberReader:
         return notes
 
     def _with_points(self, cells: list[str]) -> list[str]:
-        """The short cut for a row that leaves nothing to decide. Raises ValueError for any other."""
+        """The fast path: return cells for `float`, or raise `ValueError` if the decimal mark is in doubt."""
         if self._marks == {"."}:
             return cells
         joined = "".join(cells)
@@ -110,14 +123,14 @@ class NumberReader:
         value = Decimal(number) * multiple
         if unit:
             first = self._units.setdefault(column, unit)
-            if first.measures != unit.measures:
+            if first.dimension != unit.dimension:
                 cause = f"{quoted(match[0])} cannot be converted to {first.name}; use one unit in a column"
                 raise self._table.error(line, column, cause)
             value = value * unit.size / first.size
         return float(value)
 
     def _likely_mark(self, line: int, column: int, match: re.Match[str]) -> str:
-        if not _EITHER.fullmatch(match["digits"]):
+        if not _AMBIGUOUS_MARK.fullmatch(match["digits"]):
             return "."
         if len(self._marks) == 1:
             return next(iter(self._marks))
@@ -155,7 +168,36 @@ def _possible_marks(match: re.Match[str]) -> list[str]:
 
 def _evident_mark(match: re.Match[str]) -> str | None:
     """Return the decimal mark if this number allows only one."""
-    if match["exponent"] and _EITHER.fullmatch(match["digits"]):
+    if match["exponent"] and _AMBIGUOUS_MARK.fullmatch(match["digits"]):
         return match["digits"][-4]
     marks = _possible_marks(match)
     return marks[0] if len(marks) == 1 else None
+
+
+class Unit(NamedTuple):
+    """A unit as Grafana and people write it after a number."""
+
+    name: str
+    dimension: str
+    size: Decimal
+    """Relative to the other units of its dimension."""
+
+
+def parse_unit(name: str) -> tuple[int, Unit | None]:
+    """Return the multiple that belongs to the number itself, and the unit after it.
+
+    >>> parse_unit("K"), parse_unit("K req/s")[0], parse_unit("KiB")[1].size
+    ((1000, None), 1000, Decimal('1024'))
+    """
+    if seconds := _SECONDS.get(name) or (len(name) > 3 and _SECONDS.get(name.removesuffix("s"))):
+        return 1, Unit(name, "time", Decimal(seconds))
+    if cores := _CORES.get(name):
+        return 1, Unit(name, "core", Decimal(cores))
+    if data := _DATA.fullmatch(name):
+        power = " KMGTP".index((data[1] or data[5] or " ").upper())
+        size = Decimal(1024 if data[2] or data[6] else 1000) ** power / (8 if data[3] in ("b", "bit") else 1)
+        return 1, Unit(name, "bytes a second" if data[4] else "bytes", size)
+    if count := _COUNT.fullmatch(name):
+        unit = Unit(count[2], count[2].removesuffix("s"), Decimal(1)) if count[2] else None
+        return _MULTIPLES.get(count[1], 1), unit
+    raise LookupError(name)

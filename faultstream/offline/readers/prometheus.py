@@ -1,22 +1,25 @@
 """The reader of a saved answer from Prometheus' HTTP API that holds a matrix."""
 
+import math
 import re
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from faultstream.documents import parse_json
 from faultstream.durations import format_duration
 from faultstream.errors import InputError
 from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.counters import Counters
-from faultstream.offline.readers.dataset import Dataset, Extent, Floats, check_shape
+from faultstream.offline.readers.dataset import ROUND_STEPS_S, Dataset, Extent, Floats, check_shape
 from faultstream.offline.readers.files import opening_or_empty, plain_name, read_opening, read_whole
 from faultstream.offline.readers.side_files import without_side_files
-from faultstream.offline.readers.steps import AlignedTimes, Milliseconds
 from faultstream.producers.base import MAX_NAME, NAME_TOO_LONG
 from faultstream.quoting import counted, quoted
 from faultstream.series import format_series
@@ -24,6 +27,11 @@ from faultstream.series import format_series
 _Sample = tuple[Annotated[float, msgspec.Meta(ge=0, lt=1e10)], float | str | None]
 _MATRIX = re.compile(r'"resultType"\s*:\s*"matrix"|"values"\s*:\s*\[\s*\[\s*[\d.]+\s*,\s*"')
 _ADVICE = "save the answer of /api/v1/query_range"
+Milliseconds = NDArray[np.int64]
+"""Whole milliseconds, as Prometheus stores times, so that they compare exactly."""
+
+_OPENING_SAMPLES = 4
+_STALE_AFTER_STEPS = 3
 
 
 class _MatrixEntry(msgspec.Struct):
@@ -153,3 +161,42 @@ def _in_order(pairs: Floats) -> tuple[Milliseconds, Floats]:
     times, first = np.unique(np.rint(pairs[:, 0] * 1000).astype(np.int64), return_index=True)
     values = pairs[first, 1]
     return times, np.where(np.isfinite(values), values, np.nan)
+
+
+@dataclass(frozen=True)
+class AlignedTimes:
+    """Evenly spaced rows, onto which series with their own sample times are put without looking ahead."""
+
+    times: range
+    native: bool
+    """Whether the data came on this step, as the answer to a range query does."""
+
+    @classmethod
+    def fit(cls, series: Sequence[Milliseconds]) -> Self:
+        """Choose the step from the opening samples alone, so that cutting a file short cannot move it.
+
+        At least one series must have two samples.
+        """
+        first, last = min(int(times[0]) for times in series), max(int(times[-1]) for times in series)
+        until = min((t[_OPENING_SAMPLES - 1] for t in series if len(t) >= _OPENING_SAMPLES), default=last)
+        opening = [times[times <= until] for times in series]
+        gap = int(np.quantile(np.concatenate([np.diff(times) for times in opening]), 0.5, method="lower"))
+        if not ((np.concatenate(opening) - first) % gap).any():
+            return cls(range(first, last + 1, gap), native=True)
+        step = round(1000 * min(ROUND_STEPS_S, key=lambda step_s: abs(math.log(1000 * step_s / gap))))
+        return cls(range(first + -first % step, last + 1, step), native=False)
+
+    def rows(self) -> Milliseconds:
+        return np.arange(self.times.start, self.times.stop, self.times.step, dtype=np.int64)
+
+    def place(self, times: Milliseconds, values: Floats) -> Floats:
+        """Give each row the latest sample at or before it, unless that one has gone stale."""
+        rows, step = self.rows(), self.times.step
+        # A series that is scraped less often than the rest must last from one scrape to the next.
+        own_gap = np.concatenate([[0], np.minimum.accumulate(np.diff(times))])
+        max_age = np.maximum(_STALE_AFTER_STEPS * step, 1.5 * own_gap)
+        if self.native:
+            # Prometheus has already judged staleness, so a hole in its answer stays missing.
+            max_age[(times - self.times.start) % step == 0] = 0
+        latest = np.searchsorted(times, rows, side="right") - 1
+        return np.where((latest >= 0) & (rows - times[latest] <= max_age[latest]), values[latest], np.nan)

@@ -18,13 +18,15 @@ _DELIMITERS = ("\t", ";", ",", "|")
 _LINE = re.compile(r".*\n|.+")
 _SEP = re.compile(r'\s*"?sep=(.)', re.IGNORECASE)
 _BLANK = re.compile(r'[\s,;|"]*$')
-# Not a column named "#", nor what a spreadsheet shows in place of a value.
+# A comment begins with #, but is neither a column named "#" nor a spreadsheet's error such as #N/A.
 _COMMENT = re.compile(r"\s*#(?![,;\t]|###|N/A|[A-Z/0]+[!?])")
 _OPEN_LABELS = re.compile(r'[^{}]*\{\s*\w+\s*=\s*"[^{}]*')
 
 
 @dataclass
 class CsvTable:
+    """The text of a CSV file, with its delimiter and header. `origin` names the file in errors."""
+
     origin: str
     text: str
     delimiter: str
@@ -87,7 +89,7 @@ def find_table(text: str, origin: str, is_header: HeaderTest) -> CsvTable | None
 
 
 def column_key(name: str) -> str:
-    """Return a column's name in the form that is compared.
+    """Normalize a column's name for comparison.
 
     >>> column_key(" Start Time (UTC)"), column_key("@timestamp")
     ('start_time_utc', 'timestamp')
@@ -105,7 +107,7 @@ def _candidates(text: str) -> Iterator[tuple[int, str, str]]:
     filled = ((number, line) for number, line in enumerate(_lines(text), 1) if not _BLANK.match(line))
     opening = list(itertools.islice(filled, MAX_TITLE_LINES + 2))
     uncommented = [(number, line) for number, line in opening if not _COMMENT.match(line)]
-    # Comments get their turn last: numpy writes its header as one.
+    # Comments are tried last, since numpy writes its header as a comment.
     for lines in (uncommented, opening):
         for (number, line), (_, below) in itertools.pairwise([*lines, (0, "")]):
             yield number, line, below
@@ -120,7 +122,7 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _header_cells(line: str, delimiter: str) -> list[str]:
-    """Split a header, mending series names that were left unquoted and so broke at their commas."""
+    """Split a header, and rejoin unquoted series names that were split at their commas."""
     cells: list[str] = []
     for cell in _split(line, delimiter):
         if delimiter == "," and cells and _OPEN_LABELS.fullmatch(cells[-1], endpos=4096) and "=" in cell:

@@ -1,20 +1,22 @@
-"""Cells as Unix seconds."""
+"""Parses a table's times into Unix seconds, and refuses a time that could be read in two ways."""
 
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import lru_cache
+
+from dateutil import parser
 
 from faultstream.quoting import quoted
 
 _EXPONENTS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
-_LATEST = 1e10  # In the year 2286. Anything later is in a finer unit.
+_MAX_SECONDS = 1e10  # The year 2286. A larger number is in a finer unit.
 _SPREADSHEET_DAYS = range(36_526, 73_051)  # The years 2000 to 2099.
 _NUMBER = re.compile(r"-?\d{1,20}([.,]\d{0,30})?([eE][+-]?\d{1,2})?")
 _GROUPED = re.compile(r"\d{1,3}([,.\s'\u2019])\d{3}(\1\d{3})+(?!\1)([.,]\d+)?")
-_DATE = re.compile(r"(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4})(?!\d)")
-_WORDY_DATES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%a %d %b %Y", "%Y%m%d")
-_CLOCK = re.compile(
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{1,4})")
+_TIME_OF_DAY = re.compile(
     r"(?<![\d:])(?P<hour>\d{1,2})(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*(?P<half>[AP]M)?\s*"
     r"(?P<utc>Z|UTC|GMT)?\s*(?P<offset>[+-]\d\d(?::?\d\d)?)?(?(offset)(?: [A-Z]{3,4})?)$"
 )
@@ -25,7 +27,10 @@ class AmbiguousTimeError(ValueError):
 
 
 class TimeReader:
-    """Reads the times of one file from the top down, raising ValueError with the cause.
+    """Reads the times of one file in order, and raises `ValueError` with the cause for a bad one.
+
+    A number is Unix time in `unit`, or else in the unit that its size suggests. The first date that shows
+    whether the day or the month comes first settles that for the later ones.
 
     >>> read = TimeReader().read
     >>> read("1700000000.5") == read("1700000000500") == read("2023-11-14T23:13:20.5+01:00")
@@ -62,23 +67,23 @@ class TimeReader:
         number = Decimal(text.replace(",", "."))
         if self._first_number is None:
             self._first_number = number
-        finely_divided = round(float(number), 3) != float(number)
-        if not self._unit and finely_divided and int(self._first_number) in _SPREADSHEET_DAYS:
+        has_many_decimals = round(float(number), 3) != float(number)
+        if not self._unit and has_many_decimals and int(self._first_number) in _SPREADSHEET_DAYS:
             raise AmbiguousTimeError(
                 f"{quoted(text)} looks like a spreadsheet's count of days; format the column as "
                 "yyyy-mm-dd hh:mm:ss, or name it time_s if it holds seconds"
             )
         for exponent in [_EXPONENTS[self._unit]] if self._unit else _EXPONENTS.values():
             seconds = float(number.scaleb(-exponent))
-            # The lower bound turns away 20240102030405, which would pass for microseconds in 1970.
-            if abs(seconds) < _LATEST and (self._unit or not exponent or seconds >= _LATEST / 100):
+            # The lower bound refuses 20240102030405, which would pass for microseconds in 1970.
+            if abs(seconds) < _MAX_SECONDS and (self._unit or not exponent or seconds >= _MAX_SECONDS / 100):
                 return seconds
         raise _not_a_time(text)
 
     def _from_calendar(self, text: str) -> datetime:
         with suppress(ValueError):
             return datetime.fromisoformat(text)
-        clock = _CLOCK.search(text[:100])
+        clock = _TIME_OF_DAY.search(text[:100])
         day = self._day(text[: clock.start()].rstrip("T,@ ") if clock else text)
         if not clock:
             return datetime.fromisoformat(day)
@@ -89,15 +94,10 @@ class TimeReader:
         return datetime.fromisoformat(f"{day}T{hour:02}{clock['rest']}{zone}")
 
     def _day(self, text: str) -> str:
-        date = _DATE.fullmatch(text)
-        if not date:
-            for form in _WORDY_DATES:
-                with suppress(ValueError):
-                    return datetime.strptime(re.sub(r"[-,\s]+", " ", text), form).date().isoformat()
-            raise ValueError(text)
+        """Return a date in ISO form. dateutil would guess at 01/02/2024, so that form is decided here."""
+        if not (date := _DAY_AND_MONTH.fullmatch(text)):
+            return _unambiguous_date(text[:100].replace(",", " "))
         first, second, last = int(date[1]), int(date[3]), int(date[4])
-        if len(date[1]) == 4:
-            return f"{first}-{second:02}-{last:02}"
         if self._day_first is None and (date[2] == "." or max(first, second) > 12):
             self._day_first = second <= 12
         if self._day_first is None and first != second:
@@ -109,7 +109,22 @@ class TimeReader:
         return f"{last + 2000 if last < 100 else last}-{month:02}-{day:02}"
 
 
+@lru_cache(maxsize=16)  # A long file repeats each date many times, and dateutil is slow.
+def _unambiguous_date(text: str) -> str:
+    """Parse twice with opposite assumptions. If the results differ, dateutil guessed or filled in a part."""
+    opposite = parser.parserinfo(dayfirst=not text[:4].isdigit(), yearfirst=text.isdigit())
+    try:
+        one = parser.parse(text, default=datetime(2000, 1, 1, 0), ignoretz=True)
+        other = parser.parse(text, opposite, default=datetime(2004, 3, 3, 1), ignoretz=True)
+    except ArithmeticError as error:
+        raise ValueError(text) from error
+    if one.date() != other.date() or one.hour == other.hour:  # Equal hours mean that the text held a time.
+        raise ValueError(text)
+    return one.date().isoformat()
+
+
 def is_time(cell: str) -> bool:
+    """Whether a cell is a time, even an ambiguous one."""
     try:
         TimeReader().read(cell)
     except ValueError as error:

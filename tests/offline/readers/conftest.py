@@ -1,16 +1,17 @@
 import pytest
 
-from faultstream.offline.readers.search import find_recordings
+from faultstream.offline.readers.search import find_recordings, registered_readers
 
 
 @pytest.fixture(scope="session")
 def read(tmp_path_factory):
-    """Save some text or bytes as a file of its own, and read it as `replay` would."""
+    """Save some text or bytes as a file, and read it as `replay` would."""
+    folder, readers = tmp_path_factory.mktemp("input"), registered_readers()
 
     def read(content, name="export.csv"):
-        path = tmp_path_factory.mktemp("input") / name
+        path = folder / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        (found,) = find_recordings([path])
+        (found,) = find_recordings([path], readers)
         return found.reader.read(found, None)
 
     return read

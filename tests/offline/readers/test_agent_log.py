@@ -27,6 +27,7 @@ def faults(log):
     return [(e.fault, e.state, e.target, round(e.time - START, 2)) for e in only(FaultEvent, log.events())]
 
 
+@pytest.mark.slow
 def test_a_ramp_of_corrupted_confidences_raises_an_alert_while_latency_and_errors_stay_flat(path):
     log = AgentLog(write_ramp(path, (5, 20, 50)), "ramp")
     outputs = outputs_of(log.started, log.events(), restore_at=(300,))

@@ -8,8 +8,7 @@ import pytest
 from aiohttp import web
 
 from faultstream.errors import InputError
-from faultstream.offline.readers.call_graph import load_call_graph
-from faultstream.offline.readers.jaeger import looks_like_dependencies
+from faultstream.offline.readers.call_graph import load_call_graph, looks_like_dependencies
 from tests.producers.servers import replying, serving
 from tests.support.services import free_port
 

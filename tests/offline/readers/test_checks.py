@@ -112,6 +112,7 @@ def test_a_flawed_reader_fails(sample, flaw, message):
         checks.check_reader(type("Flawed", (CpuLogReader,), flaw)(), sample)
 
 
+@pytest.mark.slow
 async def test_a_plug_in_is_inspected_and_replayed_beside_a_broken_one(sample, tmp_path, monkeypatch, caplog):
     checks.check_reader(CpuLogReader(), sample)
     installed = {"cpulog": f"{__name__}:CpuLogReader", "broken": "no_such_module:Reader"}

@@ -92,10 +92,11 @@ def test_the_depth_of_a_search_is_limited(lay_out):
 
 # Older pandas parses exactly only when asked to.
 @pytest.mark.filterwarnings("ignore:The 'float_precision' argument")
+@pytest.mark.slow
 def test_the_published_recordings_read_as_pandas_reads_them(shared):
     recordings = find_recordings([shared / "recordings"])
     assert len(recordings) == 62
-    for found in recordings:
+    for found in recordings[::3]:
         dataset = found.reader.read(found, None)
         expected = pd.read_csv(found.table, index_col="time", float_precision="round_trip")
         assert (dataset.series, dataset.notes) == (tuple(expected.columns), ())

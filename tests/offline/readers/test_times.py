@@ -11,7 +11,7 @@ from faultstream.offline.readers.times import TimeReader
         *("2023-11-14T22:13:20Z", "2023-11-14t22:13:20z", "20231114T221320Z", "2023-11-14 22:13:20"),
         *("2023-11-15T03:43:20+05:30", "2023-11-14 23:13:20 +0100 CET", "2023-11-14 22:13:20 UTC"),
         *("2023/11/14 22:13:20", "14.11.2023 22:13:20", "14/11/23 22:13:20", "11/14/2023, 10:13:20 PM"),
-        *("Nov 14, 2023 @ 22:13:20.000", "Tue, 14 Nov 2023 22:13:20 GMT"),
+        *("Nov 14, 2023 @ 22:13:20.000", "Nov 14,2023 22:13:20", "Tue, 14 Nov 2023 22:13:20 GMT"),
     ],
 )
 def test_one_moment_in_many_forms(cell):
@@ -23,6 +23,14 @@ def test_one_moment_in_many_forms(cell):
 )
 def test_what_is_no_time_is_refused_with_a_way_out(cell):
     with pytest.raises(ValueError, match="write Unix seconds"):
+        TimeReader().read(cell)
+
+
+@pytest.mark.parametrize(
+    "cell", ["Nov 2023 22:13", "14 Nov 22:13", "01 02 2024 10:00", "Mon 01/02/2024", "May", "231114 22:13"]
+)
+def test_no_part_of_a_date_is_guessed(cell):
+    with pytest.raises(ValueError, match="is not a time"):
         TimeReader().read(cell)
 
 

@@ -1,4 +1,4 @@
-"""Which row of a metrics file is the header, and which of its columns hold the time and the series."""
+"""Finds the header of a metrics table, and the columns that hold its time and its series."""
 
 import re
 from collections.abc import Sequence
@@ -16,21 +16,23 @@ _TIME = re.compile(
 )
 _INDEX = re.compile(r"|unnamed_\d+|index|level_0")
 _TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d")
-_UNMISTAKABLE_TIME = re.compile(r"\d:\d\d|^1\d{9}(\d{3})*\b")
+_CLEARLY_TIME = re.compile(r"\d:\d\d|^1\d{9}(\d{3})*\b")
 
 
 @dataclass(frozen=True)
 class Layout:
+    """Which columns of a metrics table hold the time and the series, by index."""
+
     time: int
     date: int | None
     """The column that completes a bare time of day."""
     unit: str | None
-    """Of the times, where their column's name gives one."""
+    """The unit of the times, if their column's name gives one."""
     series: list[int]
 
     @classmethod
     def of(cls, header: Sequence[str], first_row: Sequence[str]) -> Self:
-        """Without a column named for the time, the first is taken."""
+        """Work out the layout. If no column is named like a time, the first column is the time."""
         keys = [column_key(name) for name in header]
         date = keys.index("date") if "date" in keys else None
         time, *later = [column for column, key in enumerate(keys) if _TIME.fullmatch(key)] or [date or 0]
@@ -38,7 +40,7 @@ class Layout:
         repeats = [
             column
             for column in later
-            if keys[column].removesuffix("_1") == keys[time] or _is_unmistakable(first_row[column])
+            if keys[column].removesuffix("_1") == keys[time] or _is_clearly_time(first_row[column])
         ]
         indexes = [column for column in range(time) if _INDEX.fullmatch(keys[column])]
         others = {time, date, *repeats, *indexes}
@@ -53,8 +55,9 @@ class Layout:
 
 
 def find_metrics(text: str, origin: str) -> CsvTable:
+    """Find the header of a metrics table under any title lines, or raise `InputError`."""
     # The second test finds a header over a bad first row, so that the error can name that row.
-    for is_header in (_heads_named_times, _names_time, _heads_unnamed_times):
+    for is_header in (_has_named_time_column, _header_names_time, _has_unnamed_time_column):
         if table := find_table(text, origin, is_header):
             return table
     if not text.strip():
@@ -67,35 +70,35 @@ def find_metrics(text: str, origin: str) -> CsvTable:
 
 
 def looks_like_metrics(text: str) -> bool:
-    """Say whether a file that nobody named opens like metrics: times, and mostly numbers beside them."""
-    return find_table(text, "", _heads_metrics) is not None
+    """Whether a file's opening has a header, and under it a time with mostly numbers beside it."""
+    return find_table(text, "", _is_header_of_metrics) is not None
 
 
-def _heads_metrics(header: Sequence[str], below: Sequence[str]) -> bool:
-    if not (_heads_named_times(header, below) or _heads_unnamed_times(header, below)):
+def _is_header_of_metrics(header: Sequence[str], below: Sequence[str]) -> bool:
+    if not (_has_named_time_column(header, below) or _has_unnamed_time_column(header, below)):
         return False
     cells = [below[column] for column in Layout.of(header, below).series[:100]]
     present = [cell for cell in cells if not is_missing(cell)]
     return bool(cells) and 2 * sum(map(is_number, present)) >= len(present)
 
 
-def _names_time(header: Sequence[str], below: Sequence[str]) -> bool:
+def _header_names_time(header: Sequence[str], below: Sequence[str]) -> bool:
     # "Time,2024-02-01 12:00" is a title.
-    return any(_TIME.fullmatch(column_key(name)) for name in header) and not _is_unmistakable(header[1])
+    return any(_TIME.fullmatch(column_key(name)) for name in header) and not _is_clearly_time(header[1])
 
 
-def _heads_named_times(header: Sequence[str], below: Sequence[str]) -> bool:
-    if len(below) < len(header) or not _names_time(header, below):
+def _has_named_time_column(header: Sequence[str], below: Sequence[str]) -> bool:
+    if len(below) < len(header) or not _header_names_time(header, below):
         return False
     return is_time(Layout.of(header, below).time_of(below))
 
 
-def _heads_unnamed_times(header: Sequence[str], below: Sequence[str]) -> bool:
-    """Unmistakable times will do under any name, or under none, as pandas leaves them."""
+def _has_unnamed_time_column(header: Sequence[str], below: Sequence[str]) -> bool:
+    """A column of values that are clearly times may have any name, or none, as pandas writes its index."""
     if len(below) < len(header) or is_time(header[0]) or is_number(header[1]):
         return False
-    return _is_unmistakable(Layout.of(header, below).time_of(below))
+    return _is_clearly_time(Layout.of(header, below).time_of(below))
 
 
-def _is_unmistakable(cell: str) -> bool:
-    return _UNMISTAKABLE_TIME.search(cell) is not None and is_time(cell)
+def _is_clearly_time(cell: str) -> bool:
+    return _CLEARLY_TIME.search(cell) is not None and is_time(cell)
