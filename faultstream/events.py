@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 
 # Half of a broker's default limit of 1 MiB, which leaves room for JSON's escapes.
 FRAME_BYTES = 500_000
-_BYTES_A_VALUE = 32
+_BYTES_PER_VALUE = 32
 
 Positive = Annotated[float, Meta(gt=0)]
 InputTopic = Literal["runs", "metrics", "load", "faults"]
@@ -31,6 +31,8 @@ SEVERITY: dict[Outcome, int] = {"pass": 0, "inconclusive": 1, "fail": 2}
 
 
 class Record(Struct, frozen=True, kw_only=True, tag_field="type"):
+    """The base of every event: the id of its run, and its format version."""
+
     run: str
     v: int = FORMAT_VERSION
 
@@ -77,9 +79,9 @@ class Source(Struct, frozen=True, eq=False, omit_defaults=True):
 
 
 ALERT_RULES = Source("alert-rules", "faults")
-"""The user's own alerts. Like an injector, it is heard by the verdict and never by a detector."""
+"""The source of the user's own alerts. Its events reach the verdict, and never a detector."""
 INJECTOR = Source("injector", "faults")
-"""An experiment's own. A run without it is a watch, or was read from a file."""
+"""The source of an experiment's fault events. A run without it is a watch, or was read from a file."""
 WORKERS = "workers"
 """The source of the `Stopped` with which standing workers end a run whose command has died."""
 
@@ -98,17 +100,17 @@ class Check(Struct, frozen=True, kw_only=True):
 
 
 class Expectations(Struct, frozen=True, kw_only=True):
-    """What must become of the faults, by the first detector."""
+    """What must happen for each fault. The run's first detector decides the first three."""
 
     noticed_within_s: float | None = None
     blamed: bool = False
     recovered_within_s: float | None = None
     paged_within_s: float | None = None
-    """This one goes by the user's own alerting rules."""
+    """How soon one of the user's own alerting rules must fire."""
     paged_by: tuple[str, ...] = ()
     """Rules that count as a page, whichever service they are about."""
     paging_severities: tuple[str, ...] = ()
-    """In place of the usual ones."""
+    """The severities that count as a page, in place of the usual ones."""
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -138,6 +140,8 @@ class Settings(Struct, frozen=True, kw_only=True):
 
 
 class RunStarted(Record, frozen=True, kw_only=True, tag="run"):
+    """A run's first event, which lists its sources and settings."""
+
     name: str
     start: float
     step_s: Positive
@@ -170,7 +174,7 @@ class Frame(Record, frozen=True, kw_only=True, tag="frame"):
     at_least: tuple[str, ...] = ()
     """The series whose value is only a lower bound, such as the age of a request that has no answer yet."""
     pending: tuple[str, ...] = ()
-    """Those of them that rest only on requests which still wait, and which a later frame will count."""
+    """The lower bounds that rest only on requests that still wait, which a later frame will count."""
     infinite: dict[str, Literal[-1, 1]] = {}
     """The sign of each series that is infinite. JSON cannot say so, and its value is None."""
     ranges_s: dict[str, float] = {}
@@ -198,7 +202,7 @@ class Frame(Record, frozen=True, kw_only=True, tag="frame"):
     ) -> Iterator[Self]:
         """Yield a step's values in parts that fit a broker's message, with each name `names_each` times."""
         longest = names_each * max(map(len, series), default=0)
-        size = max(1, FRAME_BYTES // (longest + _BYTES_A_VALUE))
+        size = max(1, FRAME_BYTES // (longest + _BYTES_PER_VALUE))
         starts = range(0, len(series) or 1, size)
         for part, start in enumerate(starts):
             yield cls(
@@ -213,7 +217,7 @@ class Frame(Record, frozen=True, kw_only=True, tag="frame"):
 
 
 class Progress(Record, frozen=True, kw_only=True, tag="progress"):
-    """A source has said all it will about `time` and before. A whole frame implies as much."""
+    """A watermark: the source will send nothing more for `time` or before. A whole frame implies one."""
 
     source: str
     time: float
@@ -221,7 +225,7 @@ class Progress(Record, frozen=True, kw_only=True, tag="progress"):
 
 
 class Gap(Record, frozen=True, kw_only=True, tag="gap"):
-    """A silent source is given up for `start < time <= end`."""
+    """The run stops waiting for a silent source, which has no data for `start < time <= end`."""
 
     source: str
     start: float
@@ -270,7 +274,7 @@ class FaultEvent(Record, frozen=True, kw_only=True, tag="fault"):
     duration_s: float | None = None
     """How long it is meant to last, if that is known."""
     reach: Reach | None = None
-    """What its injector knows to have come to the target: requests, or at least connections."""
+    """What the injector saw reach the target during the fault: requests, or at least connections."""
 
 
 class Firing(Struct, frozen=True, kw_only=True):
@@ -293,13 +297,15 @@ class RuleReading(Record, frozen=True, kw_only=True, tag="rules"):
     """The rules that were firing at `after`."""
     fired: tuple[Firing, ...] = ()
     unknown: str = ""
-    """Why it proves nothing that no more fired, if so."""
+    """If set, why other alerts may have fired without being seen."""
 
 
 # Outputs. A worker may repeat one after a crash, with the same id and content.
 
 
 class Score(Record, frozen=True, kw_only=True, tag="score"):
+    """One detector's score for one window."""
+
     id: str
     time: float
     """The window's end."""
@@ -320,7 +326,7 @@ class Evidence(Struct, frozen=True):
 
 
 class Alert(Record, frozen=True, kw_only=True, tag="alert"):
-    """Published twice: as it opens, and as it closes, with the suspects of its whole span."""
+    """A detector's alert. It is published on opening, and on closing with the suspects of its whole span."""
 
     id: str
     detector: str
@@ -338,6 +344,7 @@ class FaultVerdict(Record, frozen=True, kw_only=True, tag="fault_verdict"):
     target: str
     kind: str
     landed: bool
+    """Whether the fault took effect."""
     start: float | None
     """When it took effect; None if it never did."""
     end: float | None
@@ -355,11 +362,11 @@ class FaultVerdict(Record, frozen=True, kw_only=True, tag="fault_verdict"):
     recovery_s: float | None = None
     """From the fault's end to that return."""
     recovery_range_s: float = 0.0
-    """How much sooner the return may have been, since a query's range keeps the harm in view."""
+    """How much sooner the return may have been, since a query's range still covers the fault."""
     exercised: bool | None = None
     """Whether any request met it. None if the run has no way to tell."""
     exercise: str = ""
-    """What shows that, or what is missing."""
+    """The evidence for `exercised`, or what is missing, in words."""
 
 
 class Page(Struct, frozen=True, kw_only=True):
@@ -371,11 +378,11 @@ class Page(Struct, frozen=True, kw_only=True):
     during: Literal["fault", "recovery"]
     for_s: float | None = None
     objection: str = ""
-    """Why it does not count as a page, if it does not."""
+    """If set, why the alert does not count as a page."""
 
 
 class Paging(Record, frozen=True, kw_only=True, tag="paging"):
-    """What the user's own rules made of one fault. They are given longer than its `FaultVerdict` waits."""
+    """Whether the user's own alerting rules fired for one fault. It may come after the `FaultVerdict`."""
 
     id: str
     fault: str
@@ -385,7 +392,7 @@ class Paging(Record, frozen=True, kw_only=True, tag="paging"):
     not_counted: tuple[Page, ...] = ()
     already_firing: tuple[str, ...] = ()
     watched_s: float
-    """From the fault's start."""
+    """For how long the rules were read, from the fault's start."""
     unknown: str = ""
     """Why a page could have been missed, if one could."""
 
@@ -420,7 +427,7 @@ class CheckResult(Struct, frozen=True, kw_only=True):
 
 
 class Incident(Struct, frozen=True):
-    """Windows of a baseline that were not learned from, and the series that told."""
+    """A stretch of a baseline that was not learned from, and the series that revealed it."""
 
     start: float
     end: float
@@ -430,7 +437,7 @@ class Incident(Struct, frozen=True):
 
 
 class Verdict(Record, frozen=True, kw_only=True, tag="verdict"):
-    """A run's last output."""
+    """A run's outcome and the results behind it. It is the run's last output."""
 
     id: str
     outcome: Outcome
@@ -444,7 +451,7 @@ class Verdict(Record, frozen=True, kw_only=True, tag="verdict"):
     """The cause for each detector that raised. It scored nothing from then on."""
     baseline_incidents: tuple[Incident, ...] = ()
     setup: dict[str, str] = {}
-    """The run's, with the terms of its checks. Runs that differ in it are of different experiments."""
+    """`RunStarted.setup` plus the checks' terms. Runs that differ in it are of different experiments."""
 
 
 class Pooled(Struct, frozen=True, kw_only=True):

@@ -37,11 +37,11 @@ def window(values: ArrayLike, time: float = 1000.0, series: tuple[str, ...] = ()
 
 def baseline(values: ArrayLike, series: tuple[str, ...] = (), **fields: Any) -> Baseline:
     rows = window(values, series=series)
-    return Baseline(STEP_S * np.arange(len(rows.values)), rows.values, rows.columns, **fields)
+    return Baseline(np.arange(len(rows.values), dtype=float) * STEP_S, rows.values, rows.columns, **fields)
 
 
 @dataclass
-class Trial:
+class DetectorTrial:
     """A fitted detector that is fed windows as the pipeline feeds them, and whose assessments are checked."""
 
     detector: Detector
@@ -102,7 +102,7 @@ def check_is_repeatable(make: Factory) -> None:
     """The same baseline and seed give the same results, even while other fits run in other threads."""
 
     def run(seed: int) -> list[dict[str, Any]]:
-        return list(map(asdict, map(Trial.start(make, noise(40), seed=seed).step, eventful())))
+        return list(map(asdict, map(DetectorTrial.start(make, noise(40), seed=seed).step, eventful())))
 
     def global_generators() -> object:
         return random.getstate(), np.random.get_state()  # noqa: NPY002
@@ -116,7 +116,7 @@ def check_is_repeatable(make: Factory) -> None:
 
 def check_restores_at_any_window(make: Factory) -> None:
     """A detector that is restored from a snapshot goes on exactly as the original does."""
-    steady = interrupted = Trial.start(make, noise(40))
+    steady = interrupted = DetectorTrial.start(make, noise(40))
     for values in eventful():
         interrupted = interrupted.restored(make)
         assert_equal(asdict(interrupted.step(values)), asdict(steady.step(values)), "a restored one differs")
@@ -124,14 +124,14 @@ def check_restores_at_any_window(make: Factory) -> None:
 
 def check_survives_awkward_series(make: Factory) -> None:
     """Series may be flat, zero, huge or never seen, and may vanish or appear after the shortest baseline."""
-    trial = Trial.start(make, np.tile([3.0, 0.0, 1e18, np.nan], (10, 1)))
+    trial = DetectorTrial.start(make, np.tile([3.0, 0.0, 1e18, np.nan], (10, 1)))
     for values in [3, 0, 1e18, np.nan], [np.nan, np.nan, 0, 1], [-1e18, 1, np.nan, 1], [3, 0, 1, 1, 5]:
         trial.step(values)
 
 
 def check_sees_an_obvious_fault(make: Factory) -> None:
     """Most series rising fivefold crosses the threshold, and healthy windows before and after seldom do."""
-    trial, fault = Trial.start(make, noise(100)), noise(40, seed=2) * np.repeat([5, 1], [10, 2])
+    trial, fault = DetectorTrial.start(make, noise(100)), noise(40, seed=2) * np.repeat([5, 1], [10, 2])
     phases = noise(40, seed=1), fault, noise(40, seed=3)
     before, during, after = (trial.scores(rows) > trial.threshold for rows in phases)
     assert_(during[:3].any(), "no score passed the threshold in the fault's first three windows")

@@ -7,7 +7,7 @@ import numpy as np
 from faultstream.detectors.base import Floats
 from faultstream.events import Frame, Gap, Input, Progress, RunStarted
 from faultstream.streams.pipeline import Pipeline
-from faultstream.streams.stages.intake import Row, horizon
+from faultstream.streams.stages.intake import Row, watermark
 
 
 def rewind(
@@ -17,7 +17,7 @@ def rewind(
 
     A series is named as the detectors saw it, folded into its service, or else as its source wrote it.
     """
-    # The pipeline's own first stages, so that a curve shows the very values that were judged.
+    # Use the pipeline's own first stages, so that a plot shows exactly the values that were scored.
     stages = Pipeline.start(started)
     cursors = {name: cursor for name, cursor in stages.cursors.items() if cursor.source.topic != "faults"}
     telemetry = list(cursors.values())
@@ -32,25 +32,18 @@ def rewind(
         if folded.misses:
             unfolded = np.array([written[row.source].pick(row.series, row.values) for row in rows])
             present = np.isfinite(unfolded)
-            wanting = np.isnan(values) & present.any(axis=0)
-            np.divide(unfolded.sum(axis=0, where=present), present.sum(axis=0), out=values, where=wanting)
+            missing = np.isnan(values) & present.any(axis=0)
+            np.divide(unfolded.sum(axis=0, where=present), present.sum(axis=0), out=values, where=missing)
         return values
 
     def closed_windows() -> Iterator[tuple[float, Floats]]:
-        while (end := stages.windows.next_end(telemetry, horizon(telemetry))) is not None:
+        while (end := stages.windows.next_end(telemetry, watermark(telemetry))) is not None:
             yield end, values_in(end, stages.windows.take(telemetry, end))
 
     for event in events:
-        if isinstance(event, RunStarted) or (cursor := cursors.get(event.source)) is None:
-            continue
-        match event:
-            case Frame():
-                cursor.add_frame(event)
-            case Progress():
-                cursor.add_progress(event)
-            case Gap():
-                cursor.add_gap(event)
-        yield from closed_windows()
+        if isinstance(event, Frame | Progress | Gap) and (cursor := cursors.get(event.source)):
+            cursor.add(event)
+            yield from closed_windows()
     for cursor in telemetry:
         cursor.done = True
     yield from closed_windows()

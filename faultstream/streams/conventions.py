@@ -14,7 +14,7 @@ _AGENT_METRICS = {source: source.metrics for source in (tool_calls.SOURCE, confi
 BUILT_IN_METRICS = (*load.DECLARED, *tool_calls.SOURCE.metrics, *confidence.SOURCE.metrics)
 
 Measure = Literal["up", "errors", "latency", "requests", "work"]
-"""`work` is any other count a second that is not the runtime's own, such as orders or jobs."""
+"""`work` is any other rate of the application's, such as orders or jobs a second."""
 
 
 def _words(pattern: str) -> re.Pattern[str]:
@@ -33,7 +33,7 @@ _REQUESTS = _words(
 )
 _RATE = re.compile(r"[:_](rate\w*|per_s(ec(ond)?)?)$")
 _RUNNING_TOTAL = re.compile(r"_(total|count|sum)$")
-_TELLING_LABEL = re.compile(r'(?i)(quantile|code|status|outcome|result)=|="/')
+_RELEVANT_LABEL = re.compile(r'(?i)(quantile|code|status|outcome|result)=|="/')
 _STATUS_LABEL = re.compile(r"(.*_)?(code|status|outcome|result)")
 _BAD_STATUS = re.compile(r"5[\dx]{2}|(server_)?error|fail(ed|ure)?")
 _PROBE_PATH = re.compile(r"/(-/|actuator/)?(metrics|prometheus|health[yz]?|readyz?|livez?|ping)/?")
@@ -60,8 +60,8 @@ def measure_of(series: str) -> Measure | None:
     >>> measure_of('http_requests:rate{path="/healthz"}') is None
     True
     """
-    # Most labels tell nothing, and without them many series share one answer.
-    return _measure(series if _TELLING_LABEL.search(series) else series.partition("{")[0])
+    # Most labels do not affect the answer. Dropping them lets many series share one cache entry.
+    return _measure(series if _RELEVANT_LABEL.search(series) else series.partition("{")[0])
 
 
 @lru_cache(maxsize=2**14)

@@ -42,6 +42,8 @@ class Runs(Struct):
 
 
 class Engine:
+    """Holds the pipelines of several runs, and passes their outputs to `emit`."""
+
     def __init__(self, runs: Runs, emit: Callable[[Output], None], exporter: Exporter) -> None:
         self.runs = runs
         self._emit = emit
@@ -70,13 +72,13 @@ class Engine:
             self._hold(event)
 
     def release(self, run: str) -> Pipeline | None:
-        """Give an unfinished run away, with no fit still to come back to it."""
+        """Remove an unfinished run and return its state. Any fit in progress is cancelled."""
         if fit := self._fits.pop(run, None):
             fit.cancel()
         return self.runs.pipelines.pop(run, None)
 
     def close(self) -> None:
-        """Let go of the unfinished runs, which another engine may take up from a checkpoint."""
+        """Drop the unfinished runs, which another engine may resume from a checkpoint."""
         for fit in self._fits.values():
             fit.cancel()
         for run in self.runs.pipelines:
@@ -90,9 +92,9 @@ class Engine:
 
     def _hold(self, event: SourceEvent) -> None:
         self.runs.early.append(event)
-        self.runs.early_values += _weight(event)
+        self.runs.early_values += _size_in_values(event)
         while self.runs.early_values > MAX_EARLY_VALUES:
-            self.runs.early_values -= _weight(self.runs.early.pop(0))
+            self.runs.early_values -= _size_in_values(self.runs.early.pop(0))
             self._exporter.count_dropped("unknown_run")
 
     def _step(self, pipeline: Pipeline, step: Callable[[], list[Output]]) -> None:
@@ -129,5 +131,5 @@ def scoring_failed(verdict: Verdict) -> bool:
     return bool(verdict.failed_detectors) or any(each.startswith(_SCORING_FAILED) for each in verdict.reasons)
 
 
-def _weight(event: SourceEvent) -> int:
+def _size_in_values(event: SourceEvent) -> int:
     return 100 + (len(event.values) if isinstance(event, Frame) else 0)

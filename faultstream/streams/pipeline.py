@@ -1,7 +1,20 @@
 """One run's stages, joined up: events in, events out.
 
-Nothing here does I/O, reads a clock or depends on how the topics interleave. Every stage is a record
-of plain data and arrays, so a checkpoint is the pipeline itself, packed (see `state.py`).
+    frames --> intake --> windows --> fold --> scoring --> alerts     (Score, Alert)
+                             |                    |
+                          readings                v
+    fault events ------------+------------> faults, checks --+        (FaultVerdict)
+    fault events, the user's alerts ------> paging ----------+        (Paging)
+                                                             v
+                                                          verdict     (Verdict)
+
+A window closes once every source of telemetry has passed its end, and its values are folded by service. The
+first windows form the baseline, to which the detectors are fitted. Later ones are scored, and high scores
+open alerts. Detectors never see fault events: each window is set against the faults afterwards, once every
+injector has passed it. The verdict follows when all sources are done.
+
+Nothing here does I/O, reads a clock or depends on how the topics interleave. A checkpoint is the pipeline
+itself, packed by state.py, so the stages' field names are a stored format. `rename` keeps a stored name.
 """
 
 import bisect
@@ -40,21 +53,23 @@ from faultstream.streams.stages.blame import Finding, only_improved
 from faultstream.streams.stages.checks import CheckEvaluator
 from faultstream.streams.stages.faults import MAX_LISTED, FaultTracker, WindowObservation
 from faultstream.streams.stages.fold import Fold
-from faultstream.streams.stages.intake import Cursor, Dropped, Row, horizon
+from faultstream.streams.stages.intake import Cursor, Dropped, Row, watermark
 from faultstream.streams.stages.paging import Pager
 from faultstream.streams.stages.readings import Marks
-from faultstream.streams.stages.scoring import FitJob, LearnedBaseline, Learning, cause_of
+from faultstream.streams.stages.scoring import BaselineBuffer, FitJob, LearnedBaseline, cause_of
 from faultstream.streams.stages.summary import summarise
 from faultstream.streams.stages.verdict import Detection, failures, judge_run, outcome_of, setup_of
 from faultstream.streams.stages.windows import GridWindows, RowWindows
 
 
 class Pipeline(Struct, kw_only=True):
+    """A run's whole state. Feed it with `push`, and after each call run any `fit_job` that it has."""
+
     started: RunStarted
     cursors: dict[str, Cursor]
     windows: RowWindows | GridWindows
     fold: Fold
-    learning: Learning
+    learning: BaselineBuffer
     model: LearnedBaseline | None = None
     rebaselines: list[Rebaseline] = []
     phases: list[Phase] = []
@@ -70,6 +85,7 @@ class Pipeline(Struct, kw_only=True):
     restored_rows: dict[str, Row] = field(default_factory=dict, name="load")
     """More such rows, which older checkpoints hold under a second key. The next window clears them."""
     scored: int = 0
+    """How many windows have been scored."""
     learned_until: float = -math.inf
     """The last window of the first baseline."""
     dropped: dict[Dropped, int] = {}
@@ -88,7 +104,7 @@ class Pipeline(Struct, kw_only=True):
             cursors={source.name: Cursor(source) for source in started.sources},
             windows=windows,
             fold=Fold(settings.service_label),
-            learning=Learning(settings.baseline_until),
+            learning=BaselineBuffer(settings.baseline_until),
             alerts={name: AlertPolicy(started.run, name) for name in settings.detectors},
             faults=FaultTracker(
                 started.window_step_s,
@@ -116,13 +132,13 @@ class Pipeline(Struct, kw_only=True):
     def resume(self, result: LearnedBaseline | Hindsight) -> list[Output]:
         if isinstance(result, Hindsight):
             return [result, *self._finish()]
-        self.model, self.learning = result, Learning(self.learning.until)
+        self.model, self.learning = result, BaselineBuffer(self.learning.until)
         self.failed_detectors = result.failures | self.failed_detectors
         self.incidents = [*self.incidents, *result.incidents][-MAX_LISTED:]
         if self._holds_baseline:
             left_out = set(result.left_out)
-            self.faults.moments = [
-                structs.replace(m, in_incident=m.time in left_out) for m in self.faults.moments
+            self.faults.observations = [
+                structs.replace(m, in_incident=m.time in left_out) for m in self.faults.observations
             ]
         return self._advance()
 
@@ -138,10 +154,8 @@ class Pipeline(Struct, kw_only=True):
         match event:
             case Frame() if cursor.source.topic != "faults":
                 return cursor.add_frame(event)
-            case Progress():
-                cursor.add_progress(event)
-            case Gap():
-                cursor.add_gap(event)
+            case Progress() | Gap():
+                cursor.add(event)
             case _ if cursor.done:
                 return "late"
             case Stopped():
@@ -153,7 +167,7 @@ class Pipeline(Struct, kw_only=True):
                     return "repeated" if event in marks else "late"
                 bisect.insort(marks, event, key=lambda mark: (mark.time, mark.source))
             case FaultEvent() if cursor.source.topic == "faults":
-                # A fault is too important to drop, but windows that were judged stay judged.
+                # A late fault event is moved up to the watermark, since earlier windows are already final.
                 event = structs.replace(event, time=max(event.time, cursor.passed))
                 self.faults.add_event(event)
                 if self.pager:
@@ -171,25 +185,25 @@ class Pipeline(Struct, kw_only=True):
         outputs: list[Output] = []
         while (end := self._next_end()) is not None and not self._awaits_fit(end):
             outputs += self._close_window(end)
-            if self.failed_detectors.keys() == self.alerts.keys():  # A watch must not go on blind.
+            if self.failed_detectors.keys() == self.alerts.keys():  # With no detector, even a watch ends.
                 return [*outputs, *self.abandon("no detector is left")]
-        told = {
+        watermarks = {
             c.source: c.passed for c in self.cursors.values() if c.source.topic == "faults" and not c.done
         }
-        injectors = [passed for source, passed in told.items() if source != ALERT_RULES]
+        injectors = [passed for source, passed in watermarks.items() if source != ALERT_RULES]
         if not self._holds_baseline:
             outputs += self.faults.advance(min(injectors, default=math.inf), self.fold.columns)
         if self.pager:
             read_until = self.cursors[ALERT_RULES.name].passed
-            outputs += self.pager.advance(min(told.values(), default=math.inf), read_until)
+            outputs += self.pager.advance(min(watermarks.values(), default=math.inf), read_until)
         if end is None and self._sources_done() and not self._awaits_hindsight():
             outputs += self._finish()
         return outputs
 
     @property
     def _holds_baseline(self) -> bool:
-        """Checks see the baseline only once the fit has said which part of it was calm."""
-        return bool(self.faults.judges) and not self.scored
+        """Whether windows are held back from the checks until the fit has found the baseline's incidents."""
+        return bool(self.faults.evaluators) and not self.scored
 
     def _finish(self) -> list[Output]:
         outputs: list[Output] = [*self.faults.finish(self.fold.columns)]
@@ -208,7 +222,7 @@ class Pipeline(Struct, kw_only=True):
 
     def _next_end(self) -> float | None:
         cursors = self._telemetry()
-        return self.windows.next_end(cursors, horizon(cursors))
+        return self.windows.next_end(cursors, watermark(cursors))
 
     def _awaits_fit(self, end: float) -> bool:
         return self.model is None and self.learning.is_over(end) and not self._rebaseline_due(end)
@@ -216,21 +230,21 @@ class Pipeline(Struct, kw_only=True):
     def _rebaseline_due(self, end: float) -> bool:
         return bool(self.rebaselines) and self.rebaselines[0].time < end
 
-    def _alert_outstayed(self, end: float) -> bool:
+    def _alert_is_too_old(self, end: float) -> bool:
         settings = self.started.settings
-        patience_s = settings.rebaseline_after_s or math.inf
-        return any(end - alert.opened >= patience_s for alert in self.alerts[settings.detectors[0]].open)
+        max_age_s = settings.rebaseline_after_s or math.inf
+        return any(end - alert.opened >= max_age_s for alert in self.alerts[settings.detectors[0]].open)
 
-    def _learn_again(self, end: float, until: float) -> list[Alert]:
-        self.model, self.learning = None, Learning(until)
+    def _start_baseline(self, end: float, until: float) -> list[Alert]:
+        self.model, self.learning = None, BaselineBuffer(until)
         return [alert for policy in self.alerts.values() for alert in policy.close(end, self.fold.columns)]
 
     def _close_window(self, end: float) -> list[Output]:
         outputs: list[Output] = []
         while self._rebaseline_due(end):
-            outputs += self._learn_again(end, self.rebaselines.pop(0).until)
-        if self._alert_outstayed(end):
-            outputs += self._learn_again(end, end + self.started.baseline_s)
+            outputs += self._start_baseline(end, self.rebaselines.pop(0).until)
+        if self._alert_is_too_old(end):
+            outputs += self._start_baseline(end, end + self.started.baseline_s)
 
         rows = self.windows.take(self._telemetry(), end)
         if self.started.settings.whole_run:
@@ -239,8 +253,8 @@ class Pipeline(Struct, kw_only=True):
         self.restored_rows = {}
         window = self.fold.window(end, rows)
         phase = next((phase for phase in reversed(self.phases) if phase.time < end), None)
-        selectors = [judge.selector for judge in self.faults.judges]
-        moment = WindowObservation(
+        selectors = [each.selector for each in self.faults.evaluators]
+        observation = WindowObservation(
             time=end,
             state="no_data" if window is None else "not_ready",
             phase=phase.name if phase else None,
@@ -249,49 +263,49 @@ class Pipeline(Struct, kw_only=True):
             marks=Marks.of(rows, self.fold.service_label, [selector.metric for selector in selectors]),
         )
         if window and self.model:
-            return outputs + self._score(window, self.model, moment)
+            return outputs + self._score(window, self.model, observation)
         warm_after = self.started.settings.baseline_from
         if window and (warm_after is None or end > warm_after):
             self.learning.add(window)
             if not self.scored:
                 self.learned_until = end
-        self._hand_on(moment)
-        return outputs + [self._record(end, name, moment.state) for name in self.alerts]
+        self._queue_for_faults(observation)
+        return outputs + [self._score_event(end, name, observation.state) for name in self.alerts]
 
-    def _score(self, window: Window, model: LearnedBaseline, moment: WindowObservation) -> list[Output]:
+    def _score(self, window: Window, model: LearnedBaseline, observation: WindowObservation) -> list[Output]:
         outputs: list[Output] = []
         self.scored += 1
         if model.usual:
-            moment = structs.replace(moment, usual=model.usual)
+            observation = structs.replace(observation, usual=model.usual)
             self.model = structs.replace(model, usual=None, left_out=())
         for name, policy in self.alerts.items():
-            if (found := self._find(window, model, policy)) is None:
-                outputs.append(self._record(window.time, name, "not_ready"))
+            if (found := self._run_detector(window, model, policy)) is None:
+                outputs.append(self._score_event(window.time, name, "not_ready"))
                 continue
             (finding, alerts), threshold = found, model.scorers[name].threshold
-            outputs += [self._record(window.time, name, "ready", finding.score, threshold), *alerts]
+            outputs += [self._score_event(window.time, name, "ready", finding.score, threshold), *alerts]
             if name == self.started.settings.detectors[0]:
                 is_high = finding.score > threshold
-                moment = structs.replace(
-                    moment,
+                observation = structs.replace(
+                    observation,
                     state="ready",
                     finding=finding,
                     alarming=is_high and not only_improved(finding, threshold, window.columns),
                     alert_opened=any(alert.closed is None for alert in alerts),
                 )
-        self._hand_on(moment)
+        self._queue_for_faults(observation)
         return outputs
 
-    def _hand_on(self, moment: WindowObservation) -> None:
-        """An experiment ends with its slowest source. What the others add is no evidence against that one."""
-        is_past_end = any(cursor.done and cursor.passed < moment.time for cursor in self._telemetry())
+    def _queue_for_faults(self, observation: WindowObservation) -> None:
+        """Pass a window to the fault stage, unless one of an experiment's sources had already ended."""
+        is_past_end = any(cursor.done and cursor.passed < observation.time for cursor in self._telemetry())
         if not (self.faults.injecting and is_past_end):
-            self.faults.moments.append(moment)
+            self.faults.observations.append(observation)
 
-    def _find(
+    def _run_detector(
         self, window: Window, model: LearnedBaseline, policy: AlertPolicy
     ) -> tuple[Finding, list[Alert]] | None:
-        """None for a detector that has raised. Its open alerts stay open, since nothing saw them end."""
+        """Run one detector and its alert policy. Return None if it has failed; its alerts then stay open."""
         name = policy.detector
         if name not in self.failed_detectors:
             try:
@@ -302,7 +316,7 @@ class Pipeline(Struct, kw_only=True):
         model.scorers.pop(name, None)  # A checkpoint would ask it for a snapshot.
         return None
 
-    def _record(
+    def _score_event(
         self,
         time: float,
         detector: str,
@@ -331,23 +345,23 @@ class Pipeline(Struct, kw_only=True):
             failed=first in self.failed_detectors,
         )
         faults = self.faults.settled
-        checks, objections = judge_run(self.started, self.faults, self.pager, detection, self.fold.columns)
-        # The checks of a run that was cut short are listed, but half an experiment decides nothing.
-        objections = [*failures(self.failed_detectors), *(self.stops or objections)]
+        checks, reasons = judge_run(self.started, self.faults, self.pager, detection, self.fold.columns)
+        # The checks of a run that was cut short are listed, but only the stop decides the outcome.
+        reasons = [*failures(self.failed_detectors), *(self.stops or reasons)]
         gaps = sorted((gap for c in self.cursors.values() for gap in c.gaps), key=lambda gap: gap.start)
 
-        self.model, self.learning, self.kept = None, Learning(self.learning.until), []
+        self.model, self.learning, self.kept = None, BaselineBuffer(self.learning.until), []
         self.verdict = Verdict(
             run=run,
             id=f"{run}/verdict",
-            outcome=outcome_of(objections),
-            reasons=tuple(reason for _, reason in objections[:MAX_LISTED]),
+            outcome=outcome_of(reasons),
+            reasons=tuple(reason for _, reason in reasons[:MAX_LISTED]),
             faults=tuple(faults[-MAX_LISTED:]),
             gaps=tuple(gaps[-MAX_LISTED:]),
             phases=tuple(self.phases),
             checks=tuple(checks),
             failed_detectors=self.failed_detectors,
             baseline_incidents=tuple(self.incidents),
-            setup=setup_of(self.started, self.faults.judges),
+            setup=setup_of(self.started, self.faults.evaluators),
         )
         return self.verdict

@@ -1,4 +1,4 @@
-"""What a command sees of a runner, and the embedded one, which needs no broker."""
+"""`Runner`, a command's interface to the streams, and `EmbeddedRunner`, which needs no broker."""
 
 import asyncio
 import contextlib
@@ -34,18 +34,20 @@ def endings(started: RunStarted) -> list[Progress]:
 
 
 class Bookmark(Struct):
-    """Where a runner is in a run. It shares the runner's state, so pack it before the next event."""
+    """A point from which a run can resume. It shares the runner's state, so pack it before the next event."""
 
     scored_until: dict[str, float]
     seen: set[str]
     pipeline: Pipeline | None = None
-    """If the run is scored in this process, and so dies with it."""
+    """The run's state, if it is scored in this process."""
     offsets: list[tuple[str, int, int]] = []
-    """If it is scored elsewhere: each topic and partition of outputs, and the next record to read there."""
+    """If standing workers score it: each output topic and partition, and the next offset to read there."""
 
 
 @dataclass
 class Listener:
+    """Where one run's outputs go, with a record of those delivered so that repeats are dropped."""
+
     started: RunStarted
     sink: Callable[[Output], None]
     verdict: asyncio.Future[Verdict]
@@ -80,23 +82,23 @@ class Runner(ABC):
     async def start_again(
         self, started: RunStarted, past: Iterable[SourceEvent], sink: Callable[[Output], None]
     ) -> asyncio.Future[Verdict]:
-        """Take up a run that another process began. The sink gets the outputs of its past too."""
+        """Resume a run without a bookmark, by replaying its past events. The sink gets their outputs too."""
         verdict = self.start(started, sink)
         await self.publish_all(past)
         return verdict
 
     @abstractmethod
     async def bookmark(self, run: str) -> Bookmark | None:
-        """The state in which the run is on return, if it has one. It holds good after a `flush`."""
+        """Return the point that the run has reached, or None if it has ended. Valid after a `flush`."""
 
-    @abstractmethod
     def can_resume(self, bookmark: Bookmark) -> bool:
         """Whether the bookmark is from a runner like this one."""
+        return bookmark.pipeline is not None
 
     async def resume(
         self, started: RunStarted, bookmark: Bookmark, sink: Callable[[Output], None]
     ) -> asyncio.Future[Verdict]:
-        """Take up a run at a bookmark. Publish again whatever followed it."""
+        """Resume a run at a bookmark. The caller must publish again the events that followed it."""
         verdict = self._listen(started, sink)
         listener = self._listeners[started.run]
         listener.scored_until, listener.seen = bookmark.scored_until, bookmark.seen
@@ -132,10 +134,7 @@ class Runner(ABC):
             await self.wait_for_capacity()
 
     def publish(self, event: SourceEvent) -> None:
-        """Never waits, so that removing a fault cannot hang on a broker.
-
-        Pace bulk writes with `wait_for_capacity`.
-        """
+        """Never blocks, so a fault's removal cannot hang on a broker. See `wait_for_capacity`."""
         if listener := self._listeners.get(event.run):
             self._send(listener.started, event)
 
@@ -155,7 +154,7 @@ class Runner(ABC):
 
     @abstractmethod
     async def _release(self, run: str) -> Pipeline | None:
-        """The run's state for the caller to keep, once it has taken every input and its outputs are here."""
+        """Return the run's state, once all its inputs are processed and all its outputs delivered."""
 
     def _listen(self, started: RunStarted, sink: Callable[[Output], None]) -> asyncio.Future[Verdict]:
         self._listeners[started.run] = Listener(started, sink, asyncio.get_running_loop().create_future())
@@ -184,6 +183,8 @@ class Runner(ABC):
 
 
 class EmbeddedRunner(Runner):
+    """Runs the pipelines in this process."""
+
     def __init__(self, exporter: Exporter) -> None:
         super().__init__()
         self._engine = Engine(Runs(), self._deliver, exporter)
@@ -196,9 +197,6 @@ class EmbeddedRunner(Runner):
 
     async def bookmark(self, run: str) -> Bookmark | None:
         return self._bookmark(run, pipeline=self._engine.runs.pipelines.get(run))
-
-    def can_resume(self, bookmark: Bookmark) -> bool:
-        return bookmark.pipeline is not None
 
     def _send(self, started: RunStarted, event: Input) -> None:
         self._engine.push(event)

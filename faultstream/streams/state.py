@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from faultstream.streams.stages.scoring import Fitted
+from faultstream.streams.stages.scoring import NamedDetector
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ def _encode(value: object) -> object:
             return msgspec.msgpack.Ext(_ARRAY, file.getvalue())
         case np.generic():
             return value.item()
-        case Fitted():
+        case NamedDetector():
             return [value.name, value.detector.snapshot()]
     raise NotImplementedError(f"{type(value).__name__} is not plain data")
 
@@ -39,9 +39,9 @@ def _decode_array(_code: int, data: memoryview) -> Any:
 
 
 def _decode(kind: type[Any], value: Any) -> Any:
-    if kind is not Fitted:
+    if kind is not NamedDetector:
         return value
     name, snapshot = value
-    fitted = Fitted(name)
+    fitted = NamedDetector(name)
     fitted.detector.restore(snapshot)
     return fitted

@@ -15,7 +15,7 @@ def fitted(name, values, **fields):
     return detector
 
 
-class Trial(conformance.Trial):
+class Trial(conformance.DetectorTrial):
     @classmethod
     def start(cls, name, values, **fields):
         return super().start(partial(create, name), values, **fields)

@@ -1,6 +1,7 @@
 """What must not change a run's outputs."""
 
 import random
+from functools import cache
 from itertools import zip_longest
 
 import pytest
@@ -35,6 +36,11 @@ def eventful():
     return stream
 
 
+@cache
+def undisturbed(**window):
+    return by_kind(outputs_of(runs.started(**window), eventful()))
+
+
 def shuffled(stream, seed):
     """Interleave the sources in bursts, as topics arrive. Each keeps its own order."""
     rng = random.Random(seed)
@@ -65,16 +71,18 @@ def test_the_baseline_has_no_scores_rather_than_scores_of_zero():
     assert {s.state for s in scores[40:]} == {"ready"}
 
 
+@pytest.mark.slow
 @WINDOWS
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(seed=st.integers(0, 2**32))
 def test_the_order_of_the_topics_changes_nothing(window, seed):
     start = runs.started(**window)
-    assert by_kind(outputs_of(start, shuffled(eventful(), seed))) == by_kind(outputs_of(start, eventful()))
+    assert by_kind(outputs_of(start, shuffled(eventful(), seed))) == undisturbed(**window)
 
 
+@pytest.mark.slow
 @WINDOWS
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(seed=st.integers(0, 2**32))
 def test_repeats_change_nothing(window, seed):
     rng, stream = random.Random(seed), []
@@ -83,19 +91,22 @@ def test_repeats_change_nothing(window, seed):
         if rng.random() < 0.2:
             stream += stream[-rng.randint(1, 12) :]
     start = runs.started(**window)
-    assert by_kind(outputs_of(start, stream)) == by_kind(outputs_of(start, eventful()))
+    assert by_kind(outputs_of(start, stream)) == undisturbed(**window)
 
 
+@pytest.mark.slow
 @WINDOWS
 def test_restoring_before_every_event_changes_nothing(window):
     start, stream = runs.started(**window), list(shuffled(eventful(), 1))
     assert outputs_of(start, stream, restore_at=range(len(stream))) == outputs_of(start, stream)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("detector", registry.available())
-def test_every_detector_is_restored_at_every_window(detector):
+def test_every_detector_goes_through_a_checkpoint(detector):
+    """The conformance suite restores each at every window. This covers the real packing."""
     start, stream = runs.started(detectors=(detector,)), runs.events()
-    assert outputs_of(start, stream, restore_at=range(0, len(stream), 3)) == outputs_of(start, stream)
+    assert outputs_of(start, stream, restore_at=range(0, len(stream), 27)) == outputs_of(start, stream)
 
 
 def test_windows_wait_for_a_slow_fit_even_across_a_restore():

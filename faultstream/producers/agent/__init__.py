@@ -1,1 +1,4 @@
-"""Frames from an agent's tool calls and decisions."""
+"""An agent's tool calls and decisions go in, and a frame for each step comes out.
+
+tool_calls.py and confidence.py define the series, frames.py cuts them into steps, and feed.py does so live.
+"""

@@ -1,4 +1,4 @@
-"""What a pipeline's decisions say of its confidence, step by step. The formulas are our own."""
+"""Measures of the confidence in an agent pipeline's decisions, for each step. The formulas are our own."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -43,9 +43,9 @@ class _Mean:
 
 
 class ConfidenceMeter:
-    """Keeps sums and no decisions. A measure that no decision of the step speaks to has no value.
+    """Keeps running sums over a step's decisions. A measure that none of them contributes to has no value.
 
-    The rate has one from the first decision on, so a pipeline that stops is told from lost telemetry.
+    The rate has a value from the first decision on, so a stopped pipeline differs from lost telemetry.
 
     >>> meter = ConfidenceMeter()
     >>> meter.add([("read", 0.5), ("route", 0.75)], correct=None)
@@ -54,12 +54,12 @@ class ConfidenceMeter:
     """
 
     def __init__(self) -> None:
-        self._heard = False
+        self._has_decided = False
         self._begin()
 
     def add(self, stages: Sequence[tuple[str, float]], correct: bool | None) -> None:
         """Take each stage's name and confidence, in the order they ran, and the outcome if it is known."""
-        self._heard = True
+        self._has_decided = True
         self._count += 1
         for name, confidence in stages:
             self._stages[name].add(confidence)
@@ -74,14 +74,14 @@ class ConfidenceMeter:
             self._gaps[min(int(final * BINS), BINS - 1)].add(correct - final)
 
     def take(self, step_s: float | None) -> dict[str, float | None]:
-        """Return a step's series, and begin the next step. One of unknown length has no rate."""
+        """Return a step's series, and begin the next step. A step of unknown length has no rate."""
         # A bin's share times its mean gap is its total gap over the count of all bins.
         bins = self._gaps.values()
         calibration = _Mean(sum(abs(gaps.total) for gaps in bins), sum(gaps.count for gaps in bins))
         means = {CALIBRATION_ERROR: calibration, LAUNDERING: self._laundering, ACCURACY: self._accuracy}
         for name in sorted(self._stages):
             means[format_series(STAGE_CONFIDENCE, {"service": name})] = self._stages[name]
-        rate = self._count / step_s if step_s and self._heard else None
+        rate = self._count / step_s if step_s and self._has_decided else None
         self._begin()
         return {RATE: rate} | {series: mean.value for series, mean in means.items()}
 

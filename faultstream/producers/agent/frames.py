@@ -18,7 +18,7 @@ def time_of(record: AgentRecord) -> float:
 
 
 class AgentFrames:
-    """One source's frames: the calls' or the decisions'. A step that is seen only in part has no rate."""
+    """Builds the frames of one source, calls or decisions. A step that is seen only in part has no rate."""
 
     def __init__(self, run: str, source: Source, grid: TickGrid) -> None:
         self._run, self._source = run, source
@@ -40,6 +40,7 @@ class AgentFrames:
                 decisions.add([(stage.name, stage.confidence) for stage in decision.stages], decision.correct)
 
     def before(self, moment: float) -> Iterator[Frame]:
+        """Yield the frames of the steps that end before this time."""
         while self.tick < moment:
             yield from self._end_step()
 

@@ -52,11 +52,11 @@ class _Service:
     """By the call's number, oldest first."""
     failed: int = 0
     cut_off: int = 0
-    """Those that were given up with no reply, and would have taken longer."""
+    """How many calls were abandoned with no reply, and would have taken longer."""
     buckets: Counter[int] = field(default_factory=Counter)
     """The latencies of the calls that have ended in this step."""
     slowest_s: float = 0
-    """Of the last step in which any ended."""
+    """The longest latency in the last step in which a call ended."""
 
     def latency_ms(self, quantile: float) -> float | None:
         left = math.ceil(quantile * self.buckets.total())
@@ -66,7 +66,7 @@ class _Service:
         return None
 
     def age_s(self, quantile: float, now: float) -> float:
-        """The least that a quantile can turn out to be, over all calls since the oldest that waits."""
+        """A lower bound on a latency quantile, over all calls since the oldest one that still waits."""
         waiting = list(self.waiting.values())
         calls = max(self.begun - waiting[0].place, self.buckets.total()) if waiting else 0
         slower = calls - math.ceil(quantile * calls)
@@ -101,13 +101,13 @@ class CallMeter:
         calls.buckets[round(math.log(max(1000 * latency_s, _FASTEST_MS), _BUCKET))] += 1
 
     def take(self, now: float, step_s: float | None) -> CallSample:
-        """Return a step's series, and begin the next step. One of unknown length has no rate."""
+        """Return a step's series, and begin the next step. A step of unknown length has no rate."""
         services = self._services.values()
         step = CallSample(
             waiting_since=min((w.since for s in services for w in s.waiting.values()), default=None)
         )
         longest_s = max((each.slowest_s for each in services if each.buckets), default=0)
-        if step_s and longest_s > PATIENCE_S:  # A call that a fault held is judged with that fault.
+        if step_s and longest_s > PATIENCE_S:  # Reach back to a slow call's start, into its fault.
             step.ranges_s = dict.fromkeys((ERROR_RATIO, LATENCY), round(step_s + longest_s, 3))
         pending, cut_off = [], []
         for service, calls in self._services.items():

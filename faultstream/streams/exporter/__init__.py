@@ -1,1 +1,1 @@
-"""Runs as Prometheus metrics."""
+"""Pipelines' state as Prometheus metrics: samples.py says which, and server.py collects and serves them."""

@@ -66,19 +66,19 @@ FAMILIES = _RUN_FAMILIES | families_of(BUILT_IN_METRICS)
 def samples_of(pipeline: Pipeline, now: float) -> Iterator[Sample]:
     latest = max((score.time for score in pipeline.latest.values()), default=pipeline.started.start)
     faults = [
-        settled or pipeline.faults.cases[key].verdict(pipeline.fold.columns)
+        settled or pipeline.faults.pending[key].verdict(pipeline.fold.columns)
         for key, settled in pipeline.faults.verdicts.items()
     ]
     yield from _run(pipeline, latest)
     if not pipeline.verdict:
         yield "lag_seconds", (), now - latest
         yield from _unfinished(pipeline)
-    episodes = {name: policy.episodes(pipeline.fold.columns) for name, policy in pipeline.alerts.items()}
+    spans = {name: policy.spans(pipeline.fold.columns) for name, policy in pipeline.alerts.items()}
     for name, policy in pipeline.alerts.items():
         yield from _detector(pipeline, policy)
-        yield from _alerts(pipeline, name, episodes[name], faults, since=latest - LINGER_S)
+        yield from _alerts(pipeline, name, spans[name], faults, since=latest - LINGER_S)
     for fault in faults[-_LISTED_FAULTS:]:
-        yield from _fault(pipeline, fault, episodes, is_last=fault is faults[-1])
+        yield from _fault(pipeline, fault, spans, is_last=fault is faults[-1])
 
 
 def _run(pipeline: Pipeline, latest: float) -> Iterator[Sample]:
@@ -131,12 +131,12 @@ def _detector(pipeline: Pipeline, policy: AlertPolicy) -> Iterator[Sample]:
 def _alerts(
     pipeline: Pipeline,
     detector: str,
-    episodes: Sequence[AlertSpan],
+    spans: Sequence[AlertSpan],
     faults: Sequence[FaultVerdict],
     since: float,
 ) -> Iterator[Sample]:
     starts, still_open = {}, set()
-    for alert in episodes:
+    for alert in spans:
         if alert.closed is None or alert.closed > since:
             labels = (detector, alert.suspect, _cause(pipeline, alert, faults))
             starts[labels] = alert.opened
@@ -158,20 +158,20 @@ def _cause(
 
 
 def _fault(
-    pipeline: Pipeline, fault: FaultVerdict, episodes: Mapping[str, Sequence[AlertSpan]], is_last: bool
+    pipeline: Pipeline, fault: FaultVerdict, spans: Mapping[str, Sequence[AlertSpan]], is_last: bool
 ) -> Iterator[Sample]:
     labels = (fault.fault, fault.target, fault.kind)
-    case, reached = pipeline.faults.cases.get(fault.fault), pipeline.faults.reached
+    pending, reached = pipeline.faults.pending.get(fault.fault), pipeline.faults.reached
     yield "fault_active", labels, fault.landed and fault.end is None
     if fault.start is None:
         return
     yield "fault_start_timestamp_seconds", labels, fault.start
-    if fault.detected or case is None or case.decided:
+    if fault.detected or pending is None or pending.deadline_passed:
         yield "fault_detected", labels, fault.detected
     for detector, policy in pipeline.alerts.items():
         if fault.start <= policy.forgotten_until:
             continue
-        if (opened := _detected_at(episodes[detector], fault, pipeline.started.window_step_s)) is not None:
+        if (opened := _detected_at(spans[detector], fault, pipeline.started.window_step_s)) is not None:
             yield "fault_detection_delay_seconds", (*labels, detector), max(0.0, opened - fault.start)
 
     if fault.end is None:
@@ -182,7 +182,7 @@ def _fault(
     if fault.recovery_s is not None:
         yield "fault_recovery_seconds", labels, fault.recovery_s
     # Once another fault or a new baseline has settled the fault, its recovery is no longer awaited.
-    elif fault.recovered is False and (case or (is_last and pipeline.verdict)):
+    elif fault.recovered is False and (pending or (is_last and pipeline.verdict)):
         yield "fault_unrecovered_seconds", labels, reached - fault.end
 
 

@@ -1,4 +1,4 @@
-"""Where the broker is, how to be let in, and what faultstream's topics are called there."""
+"""A Kafka broker's address and credentials, and the names of faultstream's topics."""
 
 import re
 import ssl
@@ -18,6 +18,8 @@ SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
 @dataclass(frozen=True, kw_only=True)
 class Broker:
+    """The validated `--kafka` options. Importing it loads no Kafka library."""
+
     address: str
     """HOST:PORT, or several with commas between."""
     prefix: str = "faultstream"

@@ -22,17 +22,19 @@ log = logging.getLogger(__name__)
 
 
 class PartitionCheckpoint(Struct):
+    """The state of one partition's runs, and the input offsets that it corresponds to."""
+
     serial: int = 0
     offsets: dict[str, int] = {}
     """By input topic, the first record that `runs` has not seen."""
     runs: Runs = field(default_factory=Runs)
 
-    def has_taken(self, ends: Positions) -> bool:
+    def has_processed(self, ends: Positions) -> bool:
         return all(self.offsets.get(where.topic, 0) >= end for where, end in ends.items())
 
 
 async def save(checkpoint: PartitionCheckpoint, partition: int, outputs: Sender, store: Sender) -> None:
-    """The one place that says what is durable when.
+    """Write a checkpoint. The order of these steps is what makes a crash lose nothing.
 
     1. Pack the state and its input positions, with no event in between.
     2. Wait until the broker holds every output that this state has produced.
@@ -65,7 +67,7 @@ def _slice(packed: bytes, serial: int) -> list[CheckpointPart]:
 
 
 async def load(partition: int, reader: TopicReader) -> PartitionCheckpoint:
-    """Return the newest whole checkpoint. The topic is searched from its end, so its age costs nothing."""
+    """Return the newest whole checkpoint. The topic is searched from its end, however long it is."""
     [(where, end)] = (await reader.ends(["checkpoints"], [partition])).items()
     found: dict[str, dict[int, bytes]] = defaultdict(dict)
     span = 1

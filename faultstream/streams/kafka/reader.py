@@ -23,7 +23,7 @@ class Message(Protocol):
 
 
 class TopicReader:
-    """It holds one place at a time, so give each task a reader of its own."""
+    """Reads given offsets. It has one position at a time, so each task needs a reader of its own."""
 
     def __init__(self, broker: Broker, consumer: AIOKafkaConsumer) -> None:
         self._broker = broker

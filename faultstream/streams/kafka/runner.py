@@ -26,15 +26,17 @@ from faultstream.tasks import first_of
 if TYPE_CHECKING:
     from faultstream.streams.kafka.worker import Worker
 
-_PATIENCE_S = 30
+_WORKER_TIMEOUT_S = 30
 _STARTING_ATTEMPTS = 6
-_QUIET_CHECK_S = 0.05
+_CATCH_UP_CHECK_S = 0.05
 _CHECKPOINT_CHECK_S = 1.0
 
 log = logging.getLogger(__name__)
 
 
 class KafkaRunner(Runner):
+    """Sends each event to its source's topic, and delivers the outputs that it reads back."""
+
     def __init__(self, sender: Sender, reader: TopicReader, starts: Positions) -> None:
         super().__init__()
         self._sender = sender
@@ -60,7 +62,7 @@ class KafkaRunner(Runner):
             topic = next((source.topic for source in started.sources if source.name == event.source), "runs")
             self._sender.put(topic, event)
 
-    def depend_on(self, task: asyncio.Task[None]) -> None:
+    def fail_runs_with(self, task: asyncio.Task[None]) -> None:
         """Fail every run if this task does, so that nobody waits for a verdict that cannot come."""
 
         def ended(_: object) -> None:
@@ -100,25 +102,22 @@ class KafkaRunner(Runner):
         outputs = []
         for message in await self._reader.poll():
             self._read_to[TopicPartition(message.topic, message.partition)] = message.offset + 1
-            with contextlib.suppress(DecodeError):  # Not a worker's, so not one of our runs' either.
+            with contextlib.suppress(DecodeError):  # No worker wrote it, so it belongs to no run.
                 if isinstance(event := decode(message.value or b""), Output):
                     outputs.append(event)
         return outputs
 
 
-class OwnRunner(KafkaRunner):
-    """With a worker in this process, whose state is bookmarked while nothing is on its way to or from it."""
+class PrivateWorkerRunner(KafkaRunner):
+    """Uses a worker in this process, whose state it bookmarks when no record is in flight."""
 
     def __init__(self, sender: Sender, reader: TopicReader, starts: Positions, worker: "Worker") -> None:
         super().__init__(sender, reader, starts)
         self._worker = worker
 
     async def bookmark(self, run: str) -> Bookmark | None:
-        await self._until_level()
+        await self._until_caught_up()
         return self._bookmark(run, pipeline=self._worker.pipeline(run))
-
-    def can_resume(self, bookmark: Bookmark) -> bool:
-        return bookmark.pipeline is not None
 
     async def _return_to(self, bookmark: Bookmark, listener: Listener) -> None:
         if self._failure:
@@ -127,16 +126,16 @@ class OwnRunner(KafkaRunner):
             await first_of(self._worker.resume_run(bookmark.pipeline), asyncio.shield(listener.verdict))
 
     async def _release(self, run: str) -> Pipeline | None:
-        await self._until_level()
+        await self._until_caught_up()
         return self._worker.release(run)
 
-    async def _until_level(self) -> None:
-        while not self._worker.is_level_with(self._sender, self._read_to):
-            await asyncio.sleep(_QUIET_CHECK_S)
+    async def _until_caught_up(self) -> None:
+        while not self._worker.has_caught_up(self._sender, self._read_to):
+            await asyncio.sleep(_CATCH_UP_CHECK_S)
 
 
-class StandingRunner(KafkaRunner):
-    """For workers that outlive the command. What they hold of a run is learned from their checkpoints."""
+class StandingWorkerRunner(KafkaRunner):
+    """Uses workers that outlive the command, and reads a run's state from their checkpoints."""
 
     def __init__(self, sender: Sender, reader: TopicReader, starts: Positions, broker: Broker) -> None:
         super().__init__(sender, reader, starts)
@@ -144,7 +143,7 @@ class StandingRunner(KafkaRunner):
 
     async def has_given_up(self, run: str) -> bool:
         try:
-            async with asyncio.timeout(_PATIENCE_S), open_reader(self._broker) as reader:
+            async with asyncio.timeout(_WORKER_TIMEOUT_S), open_reader(self._broker) as reader:
                 state = await checkpoints.load(await self._sender.partition_of("runs", run), reader)
         except (KafkaError, InputError, TimeoutError) as error:
             log.warning("%s: cannot be read: %r", self._broker.topic("checkpoints"), error)
@@ -157,18 +156,18 @@ class StandingRunner(KafkaRunner):
             number = await self._sender.partition_of("runs", run)
             async with open_reader(self._broker) as reader:
                 sent = await reader.ends(INPUT_TOPICS, [number])
-                while not (state := await checkpoints.load(number, reader)).has_taken(sent):
+                while not (state := await checkpoints.load(number, reader)).has_processed(sent):
                     await asyncio.sleep(_CHECKPOINT_CHECK_S)
                 written = await reader.ends(OUTPUT_TOPICS, [number])
             while any(self._read_to[where] < end for where, end in written.items()):
-                await asyncio.sleep(_QUIET_CHECK_S)
+                await asyncio.sleep(_CATCH_UP_CHECK_S)
             return state.runs.pipelines.get(run)
         return None
 
-    async def warn_if_unheard(self) -> None:
-        await asyncio.sleep(_PATIENCE_S)
+    async def warn_if_no_worker(self) -> None:
+        await asyncio.sleep(_WORKER_TIMEOUT_S)
         if self._listeners and not any(listener.scored_until for listener in self._listeners.values()):
-            log.warning("no worker has answered in %d s; is `faultstream worker` running?", _PATIENCE_S)
+            log.warning("no worker has answered in %d s; is `faultstream worker` running?", _WORKER_TIMEOUT_S)
 
     async def bookmark(self, run: str) -> Bookmark | None:
         return self._bookmark(run, offsets=[(*where, offset) for where, offset in self._read_to.items()])
@@ -185,9 +184,9 @@ class StandingRunner(KafkaRunner):
     async def start_again(
         self, started: RunStarted, past: Iterable[SourceEvent], sink: Callable[[Output], None]
     ) -> asyncio.Future[Verdict]:
-        """The workers will not repeat the past's outputs, so those are worked out here.
+        """Recompute the outputs of past events here, since the workers will not repeat them.
 
-        They are still sent all of it, since there is no telling how much of it reached the broker.
+        Every past event is still sent, since some may never have reached the broker.
         """
         listener = Listener(started, sink, asyncio.get_running_loop().create_future())
         pipeline = Pipeline.start(started)
@@ -201,15 +200,15 @@ class StandingRunner(KafkaRunner):
                 if not listener.is_repeat(output):
                     sink(output)
             await self.wait_for_capacity()
-        # Not sooner: a worker that is ahead would make the scores in between look like repeats.
+        # Listen only now: a worker's later scores would have made the recomputed ones look like repeats.
         self._listeners[started.run] = listener
-        # It may also be ahead of the past, if a full disk ended the recording.
+        # Read from the start, since a worker may be ahead of a recording that a full disk cut short.
         self._read_from(dict.fromkeys(self._read_to, 0))
         return listener.verdict
 
 
 async def _ends(broker: Broker, reader: TopicReader, topics: Iterable[str], partitions: int) -> Positions:
-    """A busy broker lists new topics well before it serves them."""
+    """Fetch end offsets with retries, since a busy broker lists new topics well before it serves them."""
     for _ in range(_STARTING_ATTEMPTS):
         with contextlib.suppress(KafkaTimeoutError):
             return await reader.ends(topics, range(partitions))
@@ -226,19 +225,19 @@ async def open_kafka_runner(broker: Broker, exporter: Exporter) -> AsyncIterator
         starts = await _ends(broker, reader, OUTPUT_TOPICS, partitions)
         runner: KafkaRunner
         if group:
-            from faultstream.streams.kafka.worker import Private, open_worker
+            from faultstream.streams.kafka.worker import PrivateGroup, open_worker
 
-            private = Private(group, await _ends(broker, reader, INPUT_TOPICS, partitions))
+            private = PrivateGroup(group, await _ends(broker, reader, INPUT_TOPICS, partitions))
             worker = await stack.enter_async_context(open_worker(broker, exporter, private))
-            runner = OwnRunner(sender, reader, starts, worker)
+            runner = PrivateWorkerRunner(sender, reader, starts, worker)
             jobs = [runner.follow(), worker.run()]
         else:
-            runner = StandingRunner(sender, reader, starts, broker)
-            jobs = [runner.follow(), runner.warn_if_unheard()]
-        runner.depend_on(sender.task)
+            runner = StandingWorkerRunner(sender, reader, starts, broker)
+            jobs = [runner.follow(), runner.warn_if_no_worker()]
+        runner.fail_runs_with(sender.task)
         tasks = [asyncio.create_task(job) for job in jobs]
         for task in tasks:
-            runner.depend_on(task)
+            runner.fail_runs_with(task)
         try:
             yield runner
         finally:

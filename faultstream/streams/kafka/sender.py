@@ -1,4 +1,4 @@
-"""Writing to Kafka in order, through an outage, from code that cannot wait."""
+"""Writes to Kafka in order and through outages, for callers that cannot await."""
 
 import asyncio
 import contextlib
@@ -39,6 +39,8 @@ class _Message:
 
 
 class Sender:
+    """An in-memory queue of records, which a background task sends. Callers apply its backpressure."""
+
     def __init__(self, broker: Broker, producer: AIOKafkaProducer, group: str | None) -> None:
         self._broker = broker
         self._producer = producer

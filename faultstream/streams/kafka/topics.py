@@ -1,4 +1,4 @@
-"""The topics as wholes: reaching the broker, creating those that are missing, and reading one."""
+"""Administers the topics: connects with clear errors, creates those that are missing, and reads one."""
 
 import asyncio
 import contextlib

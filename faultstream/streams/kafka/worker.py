@@ -1,6 +1,6 @@
-"""The Faust worker: Faust shares the partitions out and delivers records; engines do the rest.
+"""The Faust worker: Faust assigns partitions and delivers their records, and an `Engine` processes them.
 
-Faust's offsets are never trusted: it commits a frame once delivered, though its window may be open.
+Faust's offsets are never trusted: it commits a frame on delivery, though its window may be open.
 Each partition keeps its own positions in its checkpoint. A record that Faust delivers before that
 position is skipped, and records that it leaves out are read from the topic directly.
 """
@@ -36,15 +36,15 @@ from faultstream.tasks import first_of
 CHECKPOINT_INTERVAL_S = 10.0
 SESSION_TIMEOUT_S = 10
 STALLED_AFTER_S = 60.0
-_TEND_INTERVAL_S = 1.0
+_MAINTAIN_INTERVAL_S = 1.0
 _DEAD_LETTER_BYTES = 64_000
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Private:
-    """Makes a worker one command's own: it reads only that command's records, and keeps no checkpoints."""
+class PrivateGroup:
+    """Makes a worker private to one command: it reads only that command's records, and saves nothing."""
 
     group: str
     starts: Positions
@@ -58,6 +58,8 @@ class _Partition:
 
 
 class Worker:
+    """Runs an engine for each input partition that Faust assigns to it, and checkpoints each."""
+
     def __init__(
         self,
         broker: Broker,
@@ -65,9 +67,9 @@ class Worker:
         store: Sender,
         reader: TopicReader,
         exporter: Exporter,
-        private: Private | None,
+        private: PrivateGroup | None,
         checkpoint_interval_s: float,
-        silence: IdleRunReaper,
+        reaper: IdleRunReaper,
     ) -> None:
         self._broker = broker
         self._sender = sender
@@ -76,7 +78,7 @@ class Worker:
         self._exporter = exporter
         self._private = private
         self._checkpoint_interval_s = checkpoint_interval_s
-        self._silence = silence
+        self._reaper = reaper
         self._assigned: set[int] = set()
         self._partitions: dict[int, _Partition] = {}
         self._unsaved: set[int] = set()
@@ -92,10 +94,10 @@ class Worker:
         return f"has made no progress for {idle_s:.0f} s" if idle_s > STALLED_AFTER_S else None
 
     async def run(self) -> None:
-        """Work until cancelled. Anything unexpected ends the worker, which loses nothing."""
+        """Work until cancelled. Anything unexpected ends the worker, and its successor recovers the runs."""
         with tempfile.TemporaryDirectory() as folder:
             try:
-                await first_of(self._tend_forever(), _run_app(self._app(folder)), self._sender.task)
+                await first_of(self._maintain_forever(), _run_app(self._app(folder)), self._sender.task)
             finally:
                 for number in list(self._partitions):
                     self._partitions.pop(number).engine.close()
@@ -107,8 +109,8 @@ class Worker:
     def release(self, run: str) -> Pipeline | None:
         return next(filter(None, (each.engine.release(run) for each in self._partitions.values())), None)
 
-    def is_level_with(self, inputs: Sender, outputs_read_to: Positions) -> bool:
-        """Whether this worker has taken all that a command sent, and the command has read all it put out."""
+    def has_caught_up(self, inputs: Sender, outputs_read_to: Positions) -> bool:
+        """Whether this worker has processed all that a command sent, and its outputs have been read."""
         taken = {
             TopicPartition(name, number): partition.state.offsets.get(name, 0)
             for number, partition in self._partitions.items()
@@ -118,7 +120,7 @@ class Worker:
         return recovered and inputs.is_read_by(taken) and self._sender.is_read_by(outputs_read_to)
 
     async def resume_run(self, pipeline: Pipeline) -> None:
-        """Go on with a run from state that a command kept. Only for that command's own worker."""
+        """Resume a run from a command's bookmark. Only a private worker does this."""
         await self.joined.wait()
         number = await self._sender.partition_of("runs", pipeline.started.run)
         async with self._lock:
@@ -215,7 +217,7 @@ class Worker:
             self._dead_letter(message, str(error))
         else:
             if isinstance(event, Input):
-                self._silence.hear(event.run)
+                self._reaper.touch(event.run)
                 partition.engine.push(event)
                 if isinstance(event, Stopped) and event.source == WORKERS:
                     # Save at once: a command that comes back looks for this in the checkpoint.
@@ -248,22 +250,22 @@ class Worker:
         )
         self._sender.put(topic, output)
 
-    async def _tend_forever(self) -> None:
+    async def _maintain_forever(self) -> None:
         ends: Positions = {}
         while True:
-            await asyncio.sleep(_TEND_INTERVAL_S)
+            await asyncio.sleep(_MAINTAIN_INTERVAL_S)
             try:
                 async with self._lock:
                     ends = await self._maintain(ends)
                 if not self._private:
-                    self._end_silent_runs()
+                    self._end_idle_runs()
                     await self._save_checkpoints()
             except KafkaError as error:
-                self._silence.start_over()
+                self._reaper.reset()
                 log.warning("Kafka at %s: %s", self._broker.address, error)
 
     async def _maintain(self, earlier_ends: Positions) -> Positions:
-        """Follow the assignment, and read whatever Faust has left lying since the last round."""
+        """Follow the assignment, and read any records from before the last round that Faust left out."""
         for number in set(self._partitions) - self._assigned:
             self._partitions.pop(number).engine.close()
         for number in sorted(self._assigned):
@@ -281,9 +283,9 @@ class Worker:
         self._progressed_at = time.monotonic()
         return ends
 
-    def _end_silent_runs(self) -> None:
+    def _end_idle_runs(self) -> None:
         held = (partition.state.runs.pipelines.values() for partition in self._partitions.values())
-        for ending in self._silence.endings(pipeline.started for pipelines in held for pipeline in pipelines):
+        for ending in self._reaper.endings(pipeline.started for pipelines in held for pipeline in pipelines):
             log.warning("run %s is abandoned: %s", ending.run, ending.reason)
             self._sender.put("runs", ending)
 
@@ -311,23 +313,15 @@ async def _run_app(app: faust.App) -> None:
 async def open_worker(
     broker: Broker,
     exporter: Exporter,
-    private: Private | None = None,
+    private: PrivateGroup | None = None,
     checkpoint_interval_s: float = CHECKPOINT_INTERVAL_S,
     abandon_after_s: float = ABANDON_AFTER_S,
 ) -> AsyncIterator[Worker]:
     async with (
         open_sender(broker) as sender,
-        # A command's own worker writes no checkpoints, and so needs no second connection for them.
+        # A private worker writes no checkpoints, and so needs no second connection for them.
         contextlib.nullcontext(sender) if private else open_sender(broker) as store,
         open_reader(broker) as reader,
     ):
-        yield Worker(
-            broker,
-            sender,
-            store,
-            reader,
-            exporter,
-            private,
-            checkpoint_interval_s,
-            IdleRunReaper(abandon_after_s),
-        )
+        reaper = IdleRunReaper(abandon_after_s)
+        yield Worker(broker, sender, store, reader, exporter, private, checkpoint_interval_s, reaper)

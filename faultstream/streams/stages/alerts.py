@@ -1,4 +1,4 @@
-"""The fifth stage: scores become alerts. Detectors only score; this one policy decides."""
+"""Turns scores into alerts. Detectors only score, and this one policy opens and closes the alerts of all."""
 
 import math
 
@@ -14,32 +14,35 @@ from faultstream.streams.stages.scoring import Scorer
 CALM_WINDOWS = 2
 RELEASE_SHARE = 0.75
 SPREADING_WINDOWS = 4
-"""How long a new alert takes in whatever else moves, as its fault spreads; longer if it keeps growing."""
+"""For this long, or while it keeps growing, a new alert claims every series that moves: faults spread."""
 
-_CLAIM_SHARE = 0.1  # Of the way from a typical score to the threshold, or of the alert's peak if less.
+# A series is claimed above this share of the threshold's margin, or of the alert's peak if that is less.
+_CLAIM_SHARE = 0.1
 _CLAIM_WINDOWS = 8
-_GROWTH = 1.1
-_INVOLVED_SHARE = 0.3  # Of the first suspect's blame.
+_GROWTH = 1.1  # An alert is growing while its score rises by this factor in each window.
+_INVOLVED_SHARE = 0.3  # A chief suspect has at least this share of the first suspect's blame.
 _REMEMBERED_ALERTS = 100
 
 
 class AlertSpan(Struct, frozen=True):
-    """An alert in brief."""
+    """When an alert was open, and its first suspect."""
 
     opened: float
     closed: float | None
     suspect: str
-    """The first, or empty if no service stands out."""
+    """Empty if no service stands out."""
 
 
 class OpenAlert(Struct):
+    """An open alert, with the series that it has claimed and the blame that it has gathered."""
+
     opened: float
     blame: Blame = field(default_factory=Blame)
     age: int = 0
     calm: int = 0
     growing: bool = True
     excess: float = 0.0
-    """Its part of the latest score."""
+    """The alert's part of the latest score."""
     claims: Floats = field(default_factory=lambda: np.empty(0))
     """For each series, how many more quiet windows it stays this alert's."""
     peak: float = 0.0
@@ -51,7 +54,7 @@ class OpenAlert(Struct):
         self.growing &= bool(excess > _GROWTH * self.excess)
         self.excess = excess
 
-    def episode(self, closed: float | None, columns: Columns) -> AlertSpan:
+    def span(self, closed: float | None, columns: Columns) -> AlertSpan:
         return AlertSpan(self.opened, closed, next(iter(self.blame.suspects(columns)), ""))
 
     def is_spreading(self) -> bool:
@@ -60,8 +63,8 @@ class OpenAlert(Struct):
     def involves(self, service: int, columns: Columns) -> bool:
         """Whether the service is among the alert's chief suspects, and has not long been quiet."""
         blame = widen(self.blame.by_service, len(columns.services))
-        troubled = columns.highest_by_service(self.claims)[service] > 0
-        return bool(troubled and blame[service] >= _INVOLVED_SHARE * blame.max())
+        is_claimed = columns.highest_by_service(self.claims)[service] > 0
+        return bool(is_claimed and blame[service] >= _INVOLVED_SHARE * blame.max())
 
     def part_of(self, finding: Finding, columns: Columns) -> Finding:
         evidence = np.where(self.claims > 0, finding.evidence, 0.0)
@@ -74,10 +77,10 @@ class AlertPolicy(Struct):
 
     To close, the score must stay for `CALM_WINDOWS` at or below a release level, which lies
     `RELEASE_SHARE` of the way from a typical score to the threshold. A window without data changes
-    nothing: silence is no recovery.
+    nothing, since missing data does not show a recovery.
 
-    If the detector shares its score out among the series, an alert claims those that it is about and
-    goes by their part alone. The rest can then open another alert, for another service.
+    If the detector shares its score out among the series, an alert claims the series that moved, and is
+    judged by their part alone. The unclaimed series can then open another alert, for another service.
     """
 
     run: str
@@ -85,24 +88,24 @@ class AlertPolicy(Struct):
     open: list[OpenAlert] = []
     opened_total: int = 0
     closed: list[AlertSpan] = []
-    """The latest, for /metrics, which would otherwise miss those between two scrapes."""
+    """The latest closed alerts. /metrics would otherwise miss one that fell between two scrapes."""
     forgotten_until: float = -math.inf
-    """The latest opening among the alerts that `closed` has let go of."""
+    """The latest opening among the alerts that `closed` no longer holds."""
 
     def observe(self, time: float, finding: Finding, scorer: Scorer, columns: Columns) -> list[Alert]:
         margin = scorer.threshold - scorer.typical
-        host = self._host(time, finding, scorer, columns)
+        claimer = self._alert_for_unclaimed(time, finding, scorer, columns)
         outputs = []
         for alert in list(self.open):
             excess, own = finding.score - scorer.typical, finding
             if finding.shares is not None:
-                excess = self._claim(alert, finding.shares, margin, alert is host)
+                excess = self._claim(alert, finding.shares, margin, alert is claimer)
                 own = alert.part_of(finding, columns) if len(self.open) > 1 else finding
             alert.follow(excess, RELEASE_SHARE * margin)
             if not alert.calm:
                 alert.blame.add(own)
             if alert.age == 1:
-                outputs.append(self._record(alert, None, columns))
+                outputs.append(self._event(alert, None, columns))
             elif alert.calm >= CALM_WINDOWS:
                 outputs.append(self._close(alert, time, columns))
         return outputs
@@ -110,20 +113,22 @@ class AlertPolicy(Struct):
     def close(self, time: float, columns: Columns) -> list[Alert]:
         return [self._close(alert, time, columns) for alert in list(self.open)]
 
-    def episodes(self, columns: Columns) -> list[AlertSpan]:
+    def spans(self, columns: Columns) -> list[AlertSpan]:
         """The open alerts and the latest closed ones, in the order that they opened."""
-        episodes = [*self.closed, *(alert.episode(None, columns) for alert in self.open)]
-        return sorted(episodes, key=lambda episode: episode.opened)
+        spans = [*self.closed, *(alert.span(None, columns) for alert in self.open)]
+        return sorted(spans, key=lambda span: span.opened)
 
     def _close(self, alert: OpenAlert, time: float, columns: Columns) -> Alert:
         self.open.remove(alert)
-        self.closed.append(alert.episode(time, columns))
+        self.closed.append(alert.span(time, columns))
         if len(self.closed) > _REMEMBERED_ALERTS:
             self.forgotten_until = max(self.forgotten_until, self.closed.pop(0).opened)
-        return self._record(alert, time, columns)
+        return self._event(alert, time, columns)
 
-    def _host(self, time: float, finding: Finding, scorer: Scorer, columns: Columns) -> OpenAlert | None:
-        """Return the alert that unclaimed trouble belongs to, opening one if need be."""
+    def _alert_for_unclaimed(
+        self, time: float, finding: Finding, scorer: Scorer, columns: Columns
+    ) -> OpenAlert | None:
+        """Return the alert that may claim new series in this window, opening one if need be."""
         if self.open:
             if finding.shares is None or self.open[-1].is_spreading():
                 return self.open[-1]
@@ -134,10 +139,10 @@ class AlertPolicy(Struct):
             if not moved.any():
                 return self.open[-1]
             service = int(np.argmax(finding.by_service * (moved >= _INVOLVED_SHARE * moved.max())))
-            if host := next(
+            if claimer := next(
                 (alert for alert in reversed(self.open) if alert.involves(service, columns)), None
             ):
-                return host
+                return claimer
         elif finding.score <= scorer.threshold:
             return None
         self.open.append(OpenAlert(time))
@@ -148,16 +153,16 @@ class AlertPolicy(Struct):
         claims = sum((widen(alert.claims, width) for alert in self.open), np.zeros(width))
         return claims > 0
 
-    def _claim(self, alert: OpenAlert, shares: Floats, margin: float, hosting: bool) -> float:
+    def _claim(self, alert: OpenAlert, shares: Floats, margin: float, takes_unclaimed: bool) -> float:
         """Renew an alert's claims, and return its part of the score."""
         claims = widen(alert.claims, len(shares))
-        mine = (claims > 0) | (hosting & ~self._claimed(len(shares)))
+        mine = (claims > 0) | (takes_unclaimed & ~self._claimed(len(shares)))
         alert.peak = float(shares[mine].max(initial=alert.peak))
         least = _CLAIM_SHARE * min(margin, alert.peak)
         alert.claims = np.where(mine & (shares > least), _CLAIM_WINDOWS, np.maximum(claims - 1, 0))
         return float(shares[alert.claims > 0].sum())
 
-    def _record(self, alert: OpenAlert, closed: float | None, columns: Columns) -> Alert:
+    def _event(self, alert: OpenAlert, closed: float | None, columns: Columns) -> Alert:
         return Alert(
             run=self.run,
             id=f"{self.run}/{alert.opened}/{self.detector}/{'opened' if closed is None else 'closed'}",

@@ -1,4 +1,4 @@
-"""Who is to blame for a span of windows, and which series say so."""
+"""Ranks the suspect services over a span of windows, and picks the series that are evidence for each."""
 
 import math
 
@@ -11,12 +11,12 @@ from faultstream.streams.conventions import lower_is_better
 
 MAX_SUSPECTS = 10
 _EXPLAINED_SUSPECTS = 3
-_SERIES_A_SUSPECT = 3
-_LEAST_SHARE = 0.01
+_SERIES_PER_SUSPECT = 3
+_MIN_SHARE = 0.01
 
 
 class Finding(Struct, frozen=True):
-    """What one detector made of one window. The arrays but `by_service` hold one value a column."""
+    """A detector's `Assessment` with its defaults filled in. `by_service` is its blame."""
 
     score: float
     values: Floats
@@ -50,7 +50,7 @@ class Blame(Struct):
         return tuple(columns.services[index] for index in _strongest(self.by_service, MAX_SUSPECTS))
 
     def evidence(self, columns: Columns) -> tuple[Evidence, ...]:
-        """The series that moved most for each leading suspect, then the symptoms of no service."""
+        """The series that moved most for each leading suspect, then those that belong to no service."""
         owner = columns.service_index[: len(self.total)]
         return tuple(
             Evidence(
@@ -61,7 +61,7 @@ class Blame(Struct):
                 strength=float(self.total[column] / self.windows),
             )
             for service in (*_strongest(self.by_service, _EXPLAINED_SUSPECTS), -1)
-            for column in _strongest(np.where(owner == service, self.total, 0), _SERIES_A_SUSPECT)
+            for column in _strongest(np.where(owner == service, self.total, 0), _SERIES_PER_SUSPECT)
         )
 
 
@@ -70,9 +70,7 @@ def only_improved(finding: Finding, threshold: float, columns: Columns) -> bool:
     if finding.shares is None:
         return False
     width = len(finding.shares)
-    fallen = np.flatnonzero(
-        (finding.values[:width] < finding.usual[:width]) & (finding.shares > _LEAST_SHARE)
-    )
+    fallen = np.flatnonzero((finding.values[:width] < finding.usual[:width]) & (finding.shares > _MIN_SHARE))
     better = [column for column in fallen if lower_is_better(columns.series[column])]
     return bool(better and finding.shares.sum() - finding.shares[better].sum() <= threshold)
 

@@ -1,4 +1,4 @@
-"""Checks: bounds on series, each judged on its own phase or fault and never on the whole run."""
+"""Evaluates the user's checks, which are bounds on series, separately over each phase and each fault."""
 
 import math
 from collections.abc import Sequence
@@ -16,9 +16,9 @@ from faultstream.streams.stages.tallies import Span, Tally
 MIN_COVERAGE = 0.8
 """The share of a span's windows in which a series needs a value for a check on it to pass."""
 MAX_HOLE = 2
-"""How many windows in a row it may lack under `statistic: worst`, since the worst may be among them."""
+"""How many windows in a row a series may lack under `statistic: worst`, since the worst may be among them."""
 CALM = "calm"
-"""The span of the baseline's windows outside any incident, which relative bounds go by."""
+"""The key of the span that relative bounds refer to: the baseline without its incidents."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class _Comparison:
     def outcome(self) -> Outcome:
         broken = self.excess > 0
         value_is_higher = broken == (self.check.side == "below")
-        # The lower of the two must be exact, or the truth may be the other way round.
+        # If the lower of the two is only a lower bound, the true order is unknown.
         if self.bound_at_least if value_is_higher else self.value_at_least:
             return "inconclusive"
         return "fail" if broken else "pass"
@@ -63,16 +63,20 @@ class _Comparison:
 
 
 class CheckEvaluator(Struct, dict=True):
-    """One check over a run."""
+    """Tallies one check's series by span (a phase or a fault), and gives a result for each span.
+
+    A check passes only on enough data. Otherwise its result is inconclusive, and says what is missing.
+    """
 
     check: Check
     service_label: str | None
     spans: dict[str, Span] = {}
-    """By phase or fault, of the windows whose whole range lies in it."""
+    """For each span, the windows whose whole query range lies inside it."""
     touched: dict[str, Span] = {}
-    """With those too that reach out of it. They can show a break, but not that there was none."""
+    """The same with the windows that only overlap the span. These can fail a check, but not pass it."""
     range_s: float = 0.0
     usual_services: tuple[str, ...] = ()
+    """The services that were running when an optional metric was first read."""
     misspelt: bool = False
     open_since: dict[str, float] = {}
     """The last window of each span that left requests waiting, until all of those have ended."""
@@ -93,7 +97,7 @@ class CheckEvaluator(Struct, dict=True):
             spans.setdefault(key, Span()).add(reading, marks, self._absent(marks), self._folded)
 
     def follow_waiting(self, time: float, keys: Sequence[str], reading: Reading, marks: Marks) -> None:
-        """Hold each span to what becomes of the requests that outlast it. The window lies in `keys`."""
+        """Note how requests end that were still waiting at a span's end. `keys` are this window's spans."""
         for key, since in list(self.open_since.items()):
             if key not in keys and reading:
                 if key not in self.ended_badly and not self.holds(
@@ -109,7 +113,7 @@ class CheckEvaluator(Struct, dict=True):
 
     @property
     def services(self) -> list[str]:
-        """Those that the check watched in the baseline."""
+        """The services that the check watched in the baseline."""
         seen = self.usual_services or (
             fold_series(name, self.service_label)[1] for name in self._usual.services
         )
@@ -130,11 +134,11 @@ class CheckEvaluator(Struct, dict=True):
             edged = self._result(self.touched.get(key, Span()), during)
             if edged.outcome == "fail":
                 return edged
-        if result.outcome == "pass" and (doubt := self._doubt_from_outside(key)):
+        if result.outcome == "pass" and (doubt := self._doubt_beyond_span(key)):
             return structs.replace(result, outcome="inconclusive", detail=doubt)
         return result
 
-    def _doubt_from_outside(self, key: str) -> str:
+    def _doubt_beyond_span(self, key: str) -> str:
         if self.misspelt:
             return f"the series of {self.selector.metric} lack a label that {self.check.series} asks for"
         if self.check.relative and not self._baseline(self.spans):
@@ -149,7 +153,7 @@ class CheckEvaluator(Struct, dict=True):
         tallies = span.series or ({self.check.series: span.unseen} if span.unseen.count else {})
         compared = [self._compare(name, self._statistic(t), t.at_least) for name, t in tallies.items()]
         worst = max(filter(None, compared), key=lambda c: (SEVERITY[c.outcome], c.excess), default=None)
-        doubt = self._doubt(span) if worst is None or worst.outcome == "pass" else ""
+        doubt = self._missing_data(span) if worst is None or worst.outcome == "pass" else ""
         if worst is None:
             vacuous = f"the baseline of {self.check.series} is zero or infinite, so no value could break this"
             return CheckResult(
@@ -170,8 +174,8 @@ class CheckEvaluator(Struct, dict=True):
             bound=worst.bound,
         )
 
-    def _doubt(self, span: Span) -> str:
-        """Why the data cannot earn a pass, if it cannot."""
+    def _missing_data(self, span: Span) -> str:
+        """Say why a span's data is too thin for a pass, or return an empty string."""
         check, baseline = self.check, self._usual
         if not span.windows:
             return self._too_short("it") if self.range_s else "the run has no window there"
@@ -216,6 +220,6 @@ class CheckEvaluator(Struct, dict=True):
         return _Comparison(check, name, value, check.bound * usual.mean, at_least, usual.at_least)
 
     def _statistic(self, tally: Tally) -> float:
-        """An infinity on the wrong side decides a mean. One on the right side excuses no other window."""
+        """An infinity that breaks the bound decides the mean. One that keeps the bound is left out of it."""
         worst = tally.highest if self.check.side == "below" else tally.lowest
         return tally.mean if self.check.statistic == "mean" and math.isfinite(worst) else worst

@@ -1,4 +1,4 @@
-"""What an experiment expects of its faults: to be noticed, blamed, paged for and recovered from."""
+"""Evaluates an experiment's `expect`: that faults are noticed, blamed, paged for and recovered from."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -11,8 +11,8 @@ from faultstream.streams.stages.paging import Pager
 
 
 def judge_expectations(expect: Expectations, faults: Sequence[FaultVerdict]) -> Iterator[CheckResult]:
-    for steps in episodes(faults):
-        fault, last = telling_step(steps), steps[-1]
+    for steps in group_ramps(faults):
+        fault, last = detected_step(steps), steps[-1]
         if (bound_s := expect.noticed_within_s) is not None:
             missed = "no alert opened" if fault.windows else None
             yield _in_time("noticed", fault, fault.delay_s, bound_s, missed)
@@ -39,7 +39,7 @@ def judge_expectations(expect: Expectations, faults: Sequence[FaultVerdict]) -> 
 def judge_paging(pager: Pager, faults: Sequence[FaultVerdict]) -> Iterator[CheckResult]:
     if (bound_s := pager.within_s) is None:
         return
-    for steps in episodes(faults):
+    for steps in group_ramps(faults):
         pagings = [pager.pagings[step.fault] for step in steps if step.fault in pager.pagings]
         paged = next((paging for paging in pagings if paging.pages), None)
         fault = next((step for step in steps if paged and step.fault == paged.fault), steps[-1])
@@ -55,23 +55,26 @@ def judge_paging(pager: Pager, faults: Sequence[FaultVerdict]) -> Iterator[Check
         )
 
 
-def excused(expectations: Iterable[CheckResult], idle: Sequence[FaultVerdict]) -> Iterator[CheckResult]:
-    """A fault that met no request gave nobody anything to notice, blame or page for."""
-    names = set(map(name_of, idle))
+def excuse_unexercised(
+    expectations: Iterable[CheckResult], unmet: Sequence[FaultVerdict]
+) -> Iterator[CheckResult]:
+    """Make failures inconclusive for the faults that no request met, since they had no effect to notice."""
+    names = set(map(name_of, unmet))
     for result in expectations:
         is_excused = result.outcome == "fail" and result.during in names
         yield structs.replace(result, outcome="inconclusive") if is_excused else result
 
 
-def episodes(faults: Sequence[FaultVerdict]) -> Iterator[list[FaultVerdict]]:
-    """Group the steps of each ramp, whose ids are "1.1", "1.2" and so on. They make one alert."""
+def group_ramps(faults: Sequence[FaultVerdict]) -> Iterator[list[FaultVerdict]]:
+    """Group the steps of each ramp, whose ids are "1.1", "1.2" and so on. Any other fault stands alone."""
     for _, steps in groupby(
         faults, lambda fault: fault.fault.partition(".")[0] if fault.step else fault.fault
     ):
         yield list(steps)
 
 
-def telling_step(steps: list[FaultVerdict]) -> FaultVerdict:
+def detected_step(steps: list[FaultVerdict]) -> FaultVerdict:
+    """The first step of a ramp that was detected, or else its last."""
     return next((step for step in steps if step.detected), steps[-1])
 
 
@@ -83,7 +86,7 @@ def name_of(fault: FaultVerdict) -> str:
 def _paged_in_time(
     pagings: Sequence[Paging], paged: Paging | None, bound_s: float, step_s: float
 ) -> tuple[Outcome, str]:
-    """Silence fails only if the rules were heard throughout, and for as long as they are allowed."""
+    """The lack of a page fails only if the rules were read without a gap, and for all the time allowed."""
     unknown = next((paging.unknown for paging in pagings if paging.unknown), "")
     if paged:
         page = paged.pages[0]

@@ -1,4 +1,4 @@
-"""The only stage that sees fault events: it sets them against the checks and the first detector."""
+"""Sets windows against the injected faults, to find each fault's detection, suspects and recovery."""
 
 import bisect
 import math
@@ -12,9 +12,9 @@ from faultstream.events import FaultEvent, FaultVerdict, PhaseName, Reach, Score
 from faultstream.streams.fault_interval import FaultInterval
 from faultstream.streams.stages.blame import Blame, Finding
 from faultstream.streams.stages.checks import CALM, CheckEvaluator
-from faultstream.streams.stages.exercise import Exposure
+from faultstream.streams.stages.exposure import Exposure
+from faultstream.streams.stages.health import BaselineStats, HealthTracker, RecentWindow
 from faultstream.streams.stages.readings import Marks, Reading
-from faultstream.streams.stages.vitals import Seen, Usual, Vitals
 
 RECOVERED_WINDOWS = 3
 """How many calm windows in a row, after a fault, make a recovery."""
@@ -30,19 +30,19 @@ class WindowObservation(Struct, frozen=True, kw_only=True):
     state: ScoreState
     phase: PhaseName | None
     readings: list[Reading]
-    """One for each check."""
+    """One reading for each check."""
     marks: Marks = Marks()
     phase_began: float = -math.inf
     in_incident: bool = False
-    """Whether it lies in the baseline, and was not learned from."""
-    usual: Usual | None = None
-    """In the first window after a baseline."""
+    """Whether the window lies in an incident within the baseline, and so was not learned from."""
+    usual: BaselineStats | None = None
+    """Set only in the first window after a baseline."""
     finding: Finding | None = None
     alarming: bool = False
     alert_opened: bool = False
 
 
-class PendingFault(Struct):
+class PendingFault(Struct, rename={"deadline_passed": "decided"}):
     """A fault whose verdict can still change."""
 
     first: FaultEvent
@@ -52,13 +52,14 @@ class PendingFault(Struct):
     detail: str = ""
     delay_s: float | None = None
     blame: Blame = field(default_factory=Blame)
-    decided: bool = False
+    deadline_passed: bool = False
     """Whether it is too late for the fault to be detected."""
     calm_since: float | None = None
     calm_after: int = 0
+    """How many calm windows in a row have followed the fault's end."""
     windows_after: int = 0
     range_s: float = 0.0
-    """How far past a step the series reach that last kept it from being calm."""
+    """How far back, beyond one step, the last abnormal series reached. Recovery may be that much older."""
     reach: Reach | None = None
     exposure: Exposure = field(default_factory=Exposure)
 
@@ -77,19 +78,19 @@ class PendingFault(Struct):
     def interval(self) -> FaultInterval:
         return FaultInterval.of(self.start, self.end)
 
-    def observe(self, moment: WindowObservation, vitals: Vitals | None) -> None:
-        if self.start is None or moment.finding is None:
+    def observe(self, window: WindowObservation, health: HealthTracker | None) -> None:
+        if self.start is None or window.finding is None:
             return
-        if moment.alert_opened and self.delay_s is None:
-            self.delay_s = round(moment.time - self.start, 6)
+        if window.alert_opened and self.delay_s is None:
+            self.delay_s = round(window.time - self.start, 6)
         # A fault shorter than a step shows in the first window after it.
-        if self.interval.contains(moment.time) or (moment.time > self.start and not self.blame.windows):
-            self.blame.add(moment.finding)
-            if vitals:
-                self.exposure.add(moment.finding.values, vitals)
+        if self.interval.contains(window.time) or (window.time > self.start and not self.blame.windows):
+            self.blame.add(window.finding)
+            if health:
+                self.exposure.add(window.finding.values, health)
 
     def follow_recovery(self, time: float, ranges_s: list[float]) -> None:
-        """Take the range past a step of each thing that is amiss in a window. With none, it is calm."""
+        """Count calm windows. `ranges_s` has each abnormal series' range beyond a step; none means calm."""
         if self.calm_after >= RECOVERED_WINDOWS:
             return
         if not (calm := not ranges_s):
@@ -108,7 +109,7 @@ class PendingFault(Struct):
             recovered = False
         exercised, exercise = None, ""
         if self.exposure.windows:
-            exercised, exercise = self.exposure.sign(self.first.target, self.reach, columns)
+            exercised, exercise = self.exposure.was_exercised(self.first.target, self.reach, columns)
         return FaultVerdict(
             run=self.first.run,
             id=f"{self.first.run}/fault/{self.first.fault}",
@@ -133,28 +134,30 @@ class PendingFault(Struct):
         )
 
 
-class FaultTracker(Struct):
-    """Holds windows back until every injector has passed them, so alerts never wait for an injector."""
+class FaultTracker(
+    Struct, rename={"evaluators": "judges", "observations": "moments", "pending": "cases", "health": "vitals"}
+):
+    """Queues each scored window until every injector has passed it. Alerts do not wait for this queue."""
 
     step_s: float
-    judges: list[CheckEvaluator]
+    evaluators: list[CheckEvaluator]
     expecting: bool = False
     """Whether the run has expectations, which like checks are judged fault by fault at its end."""
     events: list[FaultEvent] = []
-    """Those that no window has reached yet, in time order."""
-    moments: list[WindowObservation] = []
-    cases: dict[str, PendingFault] = {}
+    """The fault events that no window has reached yet, in time order."""
+    observations: list[WindowObservation] = []
+    pending: dict[str, PendingFault] = {}
     verdicts: dict[str, FaultVerdict | None] = {}
-    """The faults in the order they were first heard of; None while one is a case."""
+    """The faults in the order they were first heard of; None while a fault is pending."""
     durations_s: dict[str, float] = {}
     """How long each fault that has not ended was meant to last, where that is known."""
     reached: float = -math.inf
     """The latest window that every injector has passed."""
     injecting: bool = False
     """Whether the run is an experiment, whose faults must be exercised."""
-    vitals: Vitals | None = None
+    health: HealthTracker | None = None
     last_cleared: tuple[str, float] | None = None
-    """Of the faults that landed, the latest to end, and when it did."""
+    """The id and end of the last fault that took effect and was cleared."""
 
     @property
     def settled(self) -> list[FaultVerdict]:
@@ -163,97 +166,96 @@ class FaultTracker(Struct):
     def add_event(self, event: FaultEvent) -> None:
         bisect.insort(self.events, event, key=lambda other: (other.time, other.source))
 
-    def advance(self, horizon: float, columns: Columns) -> list[FaultVerdict]:
+    def advance(self, watermark: float, columns: Columns) -> list[FaultVerdict]:
         settled = []
-        while self.moments and self.moments[0].time < horizon:
-            moment = self.moments.pop(0)
-            self.reached = moment.time
-            self._apply_events(moment.time)
-            settled += [self._settle(case, columns) for case in self._observe(moment, columns)]
+        while self.observations and self.observations[0].time < watermark:
+            window = self.observations.pop(0)
+            self.reached = window.time
+            self._apply_events(window.time)
+            settled += [self._settle(fault, columns) for fault in self._observe(window, columns)]
         return settled
 
     def finish(self, columns: Columns) -> list[FaultVerdict]:
         settled = self.advance(math.inf, columns)
         self._apply_events(math.inf)
-        return settled + [self._settle(case, columns) for case in list(self.cases.values())]
+        return settled + [self._settle(fault, columns) for fault in list(self.pending.values())]
 
     def _apply_events(self, until: float) -> None:
         while self.events and self.events[0].time <= until:
             event = self.events.pop(0)
             if event.fault not in self.verdicts:
                 self.verdicts[event.fault] = None
-                self.cases[event.fault] = PendingFault(event)
-            if case := self.cases.get(event.fault):
-                case.apply(event)
-                if case.end is not None:
+                self.pending[event.fault] = PendingFault(event)
+            if fault := self.pending.get(event.fault):
+                fault.apply(event)
+                if fault.end is not None:
                     self.durations_s.pop(event.fault, None)
-                    if case.start is not None and case.end == event.time:
-                        self.last_cleared = event.fault, case.end
+                    if fault.start is not None and fault.end == event.time:
+                        self.last_cleared = event.fault, fault.end
                 elif event.duration_s is not None:
                     self.durations_s[event.fault] = event.duration_s
 
-    def _observe(self, moment: WindowObservation, columns: Columns) -> list[PendingFault]:
-        """Show a window to the checks and the cases, and return the cases that it closes."""
-        lasting = [key for key, case in self.cases.items() if case.interval.contains(moment.time)]
-        current = [*map(span_of, lasting), *filter(None, [moment.phase])]
-        amiss = []
-        if moment.alarming and moment.finding:
-            amiss.append(columns.series[moment.finding.evidence.argmax()].partition("{")[0])
-        for judge, reading in zip(self.judges, moment.readings, strict=True):
-            for span, whole in self._spans(moment, judge.selector.metric, lasting):
-                judge.add(span, reading, moment.marks, whole=whole)
-            judge.follow_waiting(moment.time, current, reading, moment.marks)
-            if "recovery" in judge.check.during and not judge.holds(reading, moment.marks):
-                amiss.append(judge.selector.metric)
-        ranges_s = [self._range_s(moment, metric) - self.step_s for metric in amiss]
-        if moment.usual:
-            self.vitals = Vitals(moment.usual)
+    def _observe(self, window: WindowObservation, columns: Columns) -> list[PendingFault]:
+        """Pass a window to the checks and the pending faults, and return the faults that it settles."""
+        active = [key for key, fault in self.pending.items() if fault.interval.contains(window.time)]
+        current = [*map(span_key, active), *filter(None, [window.phase])]
+        abnormal = []
+        if window.alarming and window.finding:
+            abnormal.append(columns.series[window.finding.evidence.argmax()].partition("{")[0])
+        for evaluator, reading in zip(self.evaluators, window.readings, strict=True):
+            for span, whole in self._spans(window, evaluator.selector.metric, active):
+                evaluator.add(span, reading, window.marks, whole=whole)
+            evaluator.follow_waiting(window.time, current, reading, window.marks)
+            if "recovery" in evaluator.check.during and not evaluator.holds(reading, window.marks):
+                abnormal.append(evaluator.selector.metric)
+        ranges_s = [self._range_s(window, metric) - self.step_s for metric in abnormal]
+        if window.usual:
+            self.health = HealthTracker(window.usual)
 
         closed = []
-        for key, case in self.cases.items():
-            case.decided = moment.time > case.interval.detection_deadline(self.step_s)
-            overtaken = bool(set(lasting) - {key})
-            # What happens under a ramp's next step is that step's doing.
-            if not case.decided and not (case.first.step and overtaken and key not in lasting):
-                case.observe(moment, self.vitals if self.injecting else None)
-            # Under the next fault, or against a new normal, a recovery from this one cannot be told.
-            hidden = case.start is None or moment.state == "not_ready" or overtaken
-            if moment.state == "ready" and not hidden:
-                case.follow_recovery(moment.time, ranges_s)
-            if case.decided and (hidden or case.calm_after >= RECOVERED_WINDOWS):
-                closed.append(case)
-        if self.vitals and moment.finding:
+        for key, fault in self.pending.items():
+            fault.deadline_passed = window.time > fault.interval.detection_deadline(self.step_s)
+            another_is_active = bool(set(active) - {key})
+            # A window in a ramp's next step counts for that step alone.
+            is_superseded = fault.first.step and another_is_active and key not in active
+            if not fault.deadline_passed and not is_superseded:
+                fault.observe(window, self.health if self.injecting else None)
+            # A recovery cannot be observed during another fault, or while a new baseline is learned.
+            hidden = fault.start is None or window.state == "not_ready" or another_is_active
+            if window.state == "ready" and not hidden:
+                fault.follow_recovery(window.time, ranges_s)
+            if fault.deadline_passed and (hidden or fault.calm_after >= RECOVERED_WINDOWS):
+                closed.append(fault)
+        if self.health and window.finding:
             cleared = self.last_cleared[1] if self.last_cleared else -math.inf
-            self.vitals.add(Seen(moment.time, moment.finding.values, moment.marks.ranges_s), cleared)
+            self.health.add(RecentWindow(window.time, window.finding.values, window.marks.ranges_s), cleared)
         return closed
 
-    def _range_s(self, moment: WindowObservation, metric: str) -> float:
-        return max(self.step_s, moment.marks.ranges_s.get(metric, 0))
+    def _range_s(self, window: WindowObservation, metric: str) -> float:
+        return max(self.step_s, window.marks.ranges_s.get(metric, 0))
 
-    def _spans(
-        self, moment: WindowObservation, metric: str, lasting: list[str]
-    ) -> Iterator[tuple[str, bool]]:
-        """Yield each fault and phase that a value tells of, and whether it tells of nothing else."""
-        since = moment.time - self._range_s(moment, metric) + _ROUNDING_S
-        # Nothing begins on a tick, so the first step of a span is let in although it begins before it.
-        for key in lasting:
-            yield span_of(key), since + self.step_s > (self.cases[key].start or -math.inf)
-        if not lasting and self.last_cleared and since < self.last_cleared[1]:
-            yield span_of(self.last_cleared[0]), False
-        elif moment.phase:
-            whole = since + self.step_s > moment.phase_began
-            yield moment.phase, whole
-            if moment.phase == "baseline" and not moment.in_incident:
+    def _spans(self, window: WindowObservation, metric: str, active: list[str]) -> Iterator[tuple[str, bool]]:
+        """Yield each fault or phase that a value counts for, and whether its whole range lies there."""
+        since = window.time - self._range_s(window, metric) + _ROUNDING_S
+        # Spans begin between ticks, so the step in which one begins counts as wholly inside it.
+        for key in active:
+            yield span_key(key), since + self.step_s > (self.pending[key].start or -math.inf)
+        if not active and self.last_cleared and since < self.last_cleared[1]:
+            yield span_key(self.last_cleared[0]), False
+        elif window.phase:
+            whole = since + self.step_s > window.phase_began
+            yield window.phase, whole
+            if window.phase == "baseline" and not window.in_incident:
                 yield CALM, whole
 
-    def _settle(self, case: PendingFault, columns: Columns) -> FaultVerdict:
-        del self.cases[case.first.fault]
-        verdict = self.verdicts[case.first.fault] = case.verdict(columns)
-        if not self.judges and not self.expecting:
-            self._forget()
+    def _settle(self, fault: PendingFault, columns: Columns) -> FaultVerdict:
+        del self.pending[fault.first.fault]
+        verdict = self.verdicts[fault.first.fault] = fault.verdict(columns)
+        if not self.evaluators and not self.expecting:
+            self._prune()
         return verdict
 
-    def _forget(self) -> None:
+    def _prune(self) -> None:
         """Drop the old faults that the run's verdict would neither list nor give as a reason."""
         reasons: Counter[str] = Counter()
         for key, verdict in list(self.verdicts.items())[:-MAX_LISTED]:
@@ -267,6 +269,6 @@ class FaultTracker(Struct):
             del self.verdicts[key]
 
 
-def span_of(fault: str) -> str:
+def span_key(fault: str) -> str:
     """The key under which a check tallies a fault's windows, apart from those of the phases."""
     return f"fault/{fault}"

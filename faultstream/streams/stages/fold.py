@@ -1,4 +1,4 @@
-"""The third stage: a window's rows become one value a column, with pods folded into their service."""
+"""Folds a window's rows into one value for each column, merging a service's pods into the service."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +16,7 @@ _UNSEEN = -1
 
 @dataclass
 class _Layout:
-    """Where a source's latest series go. Only a cache: names are parsed once while they last."""
+    """A cache of the column of each of a source's series, so that names are not parsed for every row."""
 
     series: tuple[str, ...] = ()
     column: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
@@ -25,7 +25,7 @@ class _Layout:
 class Fold(Struct, dict=True):
     """Averages over replicas and over the window, and counts replicas in `instances{service=...}`.
 
-    That count falls to zero when a source reports without a service, which is evidence. When the
+    That count is zero when a source reports but omits the service, which shows a fault. When the
     source itself is silent the count is missing, like the rest of its series.
     """
 

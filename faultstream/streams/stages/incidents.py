@@ -1,4 +1,4 @@
-"""An incident inside a baseline, which must not be learned as normal."""
+"""Finds incidents inside a baseline, so that detectors do not learn those windows as normal."""
 
 import math
 from collections.abc import Iterator
@@ -18,20 +18,20 @@ _FACTOR = 3.0
 """How many times its calm level a series must reach."""
 _UNNAMED_FACTOR = 8.0
 """The same for a series that is not known to be a symptom."""
-_FEWEST_WINDOWS = 5
-_LEAST_SHARE = 0.05
-"""Anything shorter is a burst, which is part of what normal looks like."""
-_MOST_EPISODES = 2
-"""Anything that comes more often is a cycle."""
-_LONGEST_LULL = 2
-_LEAST_ERRORS = 0.05
-"""As a share or a second. Under `rate(...[1m])`, one stray error alone lasts many windows."""
-_LEAST_UP = 0.75
+_MIN_WINDOWS = 5
+_MIN_SHARE = 0.05
+"""An incident lasts this many windows, and this share of the baseline. Anything shorter is a normal burst."""
+_MAX_EPISODES = 2
+"""A move that recurs more often than this is a normal cycle."""
+_MAX_GAP_WINDOWS = 2
+_MIN_ERRORS = 0.05
+"""As a ratio, or as errors a second. Under `rate(...[1m])`, one stray error alone lasts many windows."""
+_MIN_UP_SHARE = 0.75
 _COLUMNS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
-class _Suspicion:
+class _SeriesIncident:
     series: str
     windows: Mask
     usual: float
@@ -41,10 +41,10 @@ class _Suspicion:
 def find_incidents(
     times: list[float], values: Floats, series: tuple[str, ...], keep: int
 ) -> tuple[Mask, tuple[Incident, ...]]:
-    """Return which windows are calm, of which there are at least `keep`, and what spoils the others."""
+    """Return which windows are calm, of which there are at least `keep`, and the incidents in the others."""
     calm = np.ones(len(times), np.bool_)
     incidents = []
-    for found in sorted(_suspicions(values, series, keep), key=lambda each: -each.windows.sum()):
+    for found in sorted(_incidents_by_series(values, series, keep), key=lambda each: -each.windows.sum()):
         if (calm & ~found.windows).sum() < keep:
             continue
         for start, end in _episodes(found.windows):
@@ -57,7 +57,7 @@ def find_incidents(
 
 
 def with_errors_from_zero(values: Floats, series: tuple[str, ...]) -> Floats:
-    """A series of errors is often born with the first error, so where it is missing there were none."""
+    """Fill the gaps of error series with zero, since such a series often appears with its first error."""
     holed = np.flatnonzero(np.isnan(values).any(axis=0))
     if not (errors := [column for column in holed if measure_of(series[column]) == "errors"]):
         return values
@@ -66,9 +66,9 @@ def with_errors_from_zero(values: Floats, series: tuple[str, ...]) -> Floats:
     return filled
 
 
-def _suspicions(values: Floats, series: tuple[str, ...], keep: int) -> Iterator[_Suspicion]:
+def _incidents_by_series(values: Floats, series: tuple[str, ...], keep: int) -> Iterator[_SeriesIncident]:
     symptoms = ("up", "errors", "latency")
-    if len(values) < keep + _FEWEST_WINDOWS:
+    if len(values) < keep + _MIN_WINDOWS:
         return
     is_named = any(measure_of(name) in ("errors", "latency") for name in series)
     for column, has_risen in _candidates(values, keep):
@@ -76,31 +76,31 @@ def _suspicions(values: Floats, series: tuple[str, ...], keep: int) -> Iterator[
         may_be_bad = has_risen or measure in ("up", "requests", "work")
         if may_be_bad and (measure in symptoms or not is_named):
             known = values[:, column]
-            if (windows := _spoiled(known, measure, keep)) is not None:
+            if (windows := _incident_windows(known, measure, keep)) is not None:
                 usual, value = (float(np.nanmedian(known[part])) for part in (~windows, windows))
-                yield _Suspicion(series[column], windows, usual, value)
+                yield _SeriesIncident(series[column], windows, usual, value)
 
 
 def _candidates(values: Floats, keep: int) -> Iterator[tuple[int, bool]]:
     """A quick first look: the columns that stay far up or down for a few windows, and whether it is up."""
     for start in range(0, values.shape[1], _COLUMNS_AT_ONCE):
         block = values[:, start : start + _COLUMNS_AT_ONCE]
-        stretches = sliding_window_view(block, _FEWEST_WINDOWS - 1, axis=0)
+        stretches = sliding_window_view(block, _MIN_WINDOWS - 1, axis=0)
         ordered = np.sort(block, axis=0)
         risen = np.fmax.reduce(np.fmin.reduce(stretches, axis=-1)) > _FACTOR * ordered[keep - 1]
-        fallen = np.fmin.reduce(np.fmax.reduce(stretches, axis=-1)) < _LEAST_UP * np.fmax.reduce(block)
+        fallen = np.fmin.reduce(np.fmax.reduce(stretches, axis=-1)) < _MIN_UP_SHARE * np.fmax.reduce(block)
         for column in np.flatnonzero((ordered[0] >= 0) & (risen | fallen)).tolist():
             yield start + column, bool(risen[column])
 
 
-def _spoiled(values: Floats, measure: Measure | None, keep: int) -> Mask | None:
-    """By a symptom, an incident may fill most of the baseline. By any other series, under half."""
+def _incident_windows(values: Floats, measure: Measure | None, keep: int) -> Mask | None:
+    """Mark one series' incident, which may fill over half of the baseline only if it is a symptom."""
     known = np.sort(values[np.isfinite(values)])
-    if len(known) < keep + _FEWEST_WINDOWS:
+    if len(known) < keep + _MIN_WINDOWS:
         return None
     match measure:
         case "up":
-            windows = values < _LEAST_UP * known[-keep]
+            windows = values < _MIN_UP_SHARE * known[-keep]
         case "errors" | "latency":
             windows = values > _FACTOR * known[keep - 1]
         case "requests" | "work":
@@ -109,14 +109,14 @@ def _spoiled(values: Floats, measure: Measure | None, keep: int) -> Mask | None:
             windows = values > _FACTOR * np.median(known)
 
     episodes = list(_episodes(windows))
-    shortest = max(_FEWEST_WINDOWS, math.ceil(_LEAST_SHARE * len(values)))
+    shortest = max(_MIN_WINDOWS, math.ceil(_MIN_SHARE * len(values)))
     lasting = [(start, end) for start, end in episodes if windows[start:end].sum() >= shortest]
-    if not 0 < len(lasting) <= _MOST_EPISODES:
+    if not 0 < len(lasting) <= _MAX_EPISODES:
         return None
-    spoiled = np.zeros_like(windows)
+    affected = np.zeros_like(windows)
     for start, end in lasting:
-        spoiled[start:end] = True
-    return spoiled if _stands_apart(values[spoiled], values[~spoiled], measure) else None
+        affected[start:end] = True
+    return affected if _stands_apart(values[affected], values[~affected], measure) else None
 
 
 def _stands_apart(during: Floats, outside: Floats, measure: Measure | None) -> bool:
@@ -126,9 +126,9 @@ def _stands_apart(during: Floats, outside: Floats, measure: Measure | None) -> b
     low, high = np.quantile(outside, [0.1, 0.9])
     match measure:
         case "up":
-            return bool(level < _LEAST_UP * low)
+            return bool(level < _MIN_UP_SHARE * low)
         case "errors":
-            return bool(level > _FACTOR * high and (low > 0 or level >= _LEAST_ERRORS))
+            return bool(level > _FACTOR * high and (low > 0 or level >= _MIN_ERRORS))
         case "latency":
             return bool(level > _FACTOR * high > 0)
         case "requests" | "work":
@@ -137,11 +137,12 @@ def _stands_apart(during: Floats, outside: Floats, measure: Measure | None) -> b
 
 
 def _episodes(windows: Mask) -> Iterator[tuple[int, int]]:
-    """
+    """Yield the start and end of each stretch of marked windows, bridging short gaps.
+
     >>> list(_episodes(np.array([0, 1, 0, 1, 0, 0, 0, 1], bool)))
     [(1, 4), (7, 8)]
     """
     places = np.flatnonzero(windows)
-    for episode in np.split(places, np.flatnonzero(np.diff(places) > _LONGEST_LULL + 1) + 1):
+    for episode in np.split(places, np.flatnonzero(np.diff(places) > _MAX_GAP_WINDOWS + 1) + 1):
         if episode.size:
             yield int(episode[0]), int(episode[-1]) + 1

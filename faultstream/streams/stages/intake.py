@@ -1,4 +1,4 @@
-"""The first stage: how far each source has got, and its frames put back together as rows."""
+"""Tracks each source's progress in event time, and reassembles its frames into rows."""
 
 import math
 from itertools import chain
@@ -31,10 +31,11 @@ class Row(Struct, frozen=True):
 
 
 class Cursor(Struct):
-    """One source's place in event time. It depends on nothing but that source's own events."""
+    """One source's position in event time, and its buffered rows. Only that source's events change it."""
 
     source: Source
     passed: float = -math.inf
+    """The source's watermark: it will send nothing more for this time or before."""
     done: bool = False
     rows: list[Row] = []
     """Whole steps that a window still needs, oldest first."""
@@ -43,6 +44,16 @@ class Cursor(Struct):
     gaps: list[Gap] = []
     heard: float = -math.inf
     """The time of the latest step that had a value."""
+
+    def add(self, event: Frame | Progress | Gap) -> Dropped | None:
+        """Take an event, and return why a frame was dropped if one was."""
+        if isinstance(event, Frame):
+            return self.add_frame(event)
+        if isinstance(event, Gap):
+            self._add_gap(event)
+        elif not self.done:
+            self.passed, self.done = max(self.passed, event.time), event.done
+        return None
 
     def add_frame(self, frame: Frame) -> Dropped | None:
         if self.done or frame.time <= self.passed:
@@ -62,12 +73,7 @@ class Cursor(Struct):
             self._complete_row()
         return dropped
 
-    def add_progress(self, progress: Progress) -> None:
-        if not self.done:
-            self.passed = max(self.passed, progress.time)
-            self.done = progress.done
-
-    def add_gap(self, gap: Gap) -> None:
+    def _add_gap(self, gap: Gap) -> None:
         if self.done or gap.end <= self.passed:
             return
         start = max(gap.start, self.passed)
@@ -96,7 +102,7 @@ class Cursor(Struct):
         del self.recent[:-_REMEMBERED_STEPS]
 
 
-def horizon(cursors: list[Cursor]) -> float:
+def watermark(cursors: list[Cursor]) -> float:
     """The time that all these sources have passed. A source that is done holds nothing back."""
     waiting = [cursor.passed for cursor in cursors if not cursor.done]
     return min(waiting) if waiting else max((cursor.passed for cursor in cursors), default=-math.inf)

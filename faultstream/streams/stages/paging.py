@@ -10,14 +10,14 @@ from faultstream.events import ALERT_RULES, Expectations, FaultEvent, Page, Pagi
 from faultstream.streams.stages.relevance import Relevance
 
 LINGER_S = 300.0
-"""How long after a fault an alert is still put down to it, since a rule's `for` can outlast the fault."""
+"""How long after a fault an alert is still attributed to it, since a rule's `for` can outlast the fault."""
 MAX_RULES = 200
 _MAX_NOT_COUNTED = 20
 _REMEMBERED_FAULTS = 200
 
 
 class WatchedFault(Struct):
-    """The time for which a fault was in effect."""
+    """A fault that took effect, and whether its `Paging` has been published."""
 
     start: float
     end: float = math.inf
@@ -25,21 +25,23 @@ class WatchedFault(Struct):
     target: str = ""
 
 
-class Pager(Struct):
+class Pager(Struct, rename={"faults": "spells"}):
+    """Matches the user's firing alerts to faults, and publishes a `Paging` for each fault."""
+
     run: str
     step_s: float
     within_s: float | None = None
     """How soon a page is expected, if one is."""
-    spells: dict[str, WatchedFault] = {}
+    faults: dict[str, WatchedFault] = {}
     readings: list[RuleReading] = []
-    """Those that a fault may still need, with each quiet stretch joined into one."""
+    """The readings that a fault may still need, with each quiet stretch joined into one."""
     pagings: dict[str, Paging] = {}
     """By fault, kept only for the expectation."""
     relevance: Relevance = Relevance()
 
     @classmethod
     def of(cls, started: RunStarted) -> Self | None:
-        """A run that does not read the user's rules has none."""
+        """Return None for a run that does not read the user's rules."""
         if ALERT_RULES not in started.sources:
             return None
         settings, expect = started.settings, started.settings.expect or Expectations()
@@ -54,9 +56,9 @@ class Pager(Struct):
 
     def add_event(self, event: FaultEvent) -> None:
         if event.state == "active":
-            self.spells.setdefault(event.fault, WatchedFault(event.time, target=event.target))
-        elif event.state != "requested" and (spell := self.spells.get(event.fault)):
-            spell.end = min(spell.end, event.time)
+            self.faults.setdefault(event.fault, WatchedFault(event.time, target=event.target))
+        elif event.state != "requested" and (watched := self.faults.get(event.fault)):
+            watched.end = min(watched.end, event.time)
 
     def add_reading(self, reading: RuleReading) -> None:
         if self.readings and _continues(self.readings[-1], reading):
@@ -64,51 +66,58 @@ class Pager(Struct):
         else:
             self.readings.append(reading)
 
-    def advance(self, horizon: float, read_until: float) -> list[Paging]:
-        """Settle the faults whose time is up. The injectors and the readings have all passed `horizon`."""
+    def advance(self, watermark: float, read_until: float) -> list[Paging]:
+        """Settle the faults whose time is up. The injectors and the readings have all passed `watermark`."""
         due = sorted(
             (deadline, fault)
-            for fault, spell in self.spells.items()
-            if not spell.settled and ((deadline := self._deadline(spell)) < horizon or horizon == math.inf)
+            for fault, watched in self.faults.items()
+            if not watched.settled
+            and ((deadline := self._deadline(watched)) < watermark or watermark == math.inf)
         )
         settled = [self._settle(fault, min(deadline, read_until)) for deadline, fault in due]
-        needed_from = min([horizon, *(spell.start for spell in self.spells.values() if not spell.settled)])
+        needed_from = min(
+            [watermark, *(watched.start for watched in self.faults.values() if not watched.settled)]
+        )
         while self.readings and self.readings[0].time < needed_from:
             del self.readings[0]
-        # The latest are remembered, so that a repeated event does not open a fault again.
-        for fault in [fault for fault, spell in self.spells.items() if spell.settled][:-_REMEMBERED_FAULTS]:
-            if self.spells[fault].start < needed_from:
-                del self.spells[fault]
+        # The latest settled faults are remembered, so that a repeated event does not open a fault again.
+        for fault in [fault for fault, watched in self.faults.items() if watched.settled][
+            :-_REMEMBERED_FAULTS
+        ]:
+            if self.faults[fault].start < needed_from:
+                del self.faults[fault]
         return settled
 
-    def _deadline(self, spell: WatchedFault) -> float:
-        """What fires once the next fault has begun is that one's doing."""
+    def _deadline(self, watched: WatchedFault) -> float:
+        """The time until which alerts count for a fault. The start of the next fault cuts it short."""
         later = (
-            other.start for other in self.spells.values() if other is not spell and other.start >= spell.end
+            other.start
+            for other in self.faults.values()
+            if other is not watched and other.start >= watched.end
         )
-        return min([max(spell.end + LINGER_S, spell.start + (self.within_s or 0)), *later])
+        return min([max(watched.end + LINGER_S, watched.start + (self.within_s or 0)), *later])
 
     def _settle(self, fault: str, until: float) -> Paging:
-        spell = self.spells[fault]
-        spell.settled = True
-        readings = [each for each in self.readings if each.time > spell.start and each.after < until]
+        watched = self.faults[fault]
+        watched.settled = True
+        readings = [each for each in self.readings if each.time > watched.start and each.after < until]
         pages: dict[str, Page] = {}
         others: dict[str, Page] = {}
-        earlier = set(readings[0].firing if readings and readings[0].after <= spell.start else ())
+        earlier = set(readings[0].firing if readings and readings[0].after <= watched.start else ())
         for firing in (firing for reading in readings for firing in reading.fired):
-            if firing.time <= spell.start:
+            if firing.time <= watched.start:
                 earlier.add(firing.rule)
             elif firing.time <= until:
                 page = Page(
                     rule=firing.rule,
                     labels=firing.labels,
-                    delay_s=round(firing.time - spell.start, 3),
-                    during="fault" if firing.time <= spell.end else "recovery",
+                    delay_s=round(firing.time - watched.start, 3),
+                    during="fault" if firing.time <= watched.end else "recovery",
                     for_s=firing.for_s,
-                    objection=self.relevance.objection(firing, spell.target),
+                    objection=self.relevance.why_not_counted(firing, watched.target),
                 )
                 (others if page.objection else pages).setdefault(page.rule, page)
-        unknown = next(self._blind_spots(spell, readings, until), "")
+        unknown = next(self._reasons_unknown(watched, readings, until), "")
         paging = Paging(
             run=self.run,
             id=f"{self.run}/paging/{fault}",
@@ -117,19 +126,21 @@ class Pager(Struct):
             pages=tuple(pages.values())[:MAX_RULES],
             not_counted=tuple(page for page in others.values() if page.rule not in pages)[:_MAX_NOT_COUNTED],
             already_firing=tuple(sorted(earlier - pages.keys()))[:MAX_RULES],
-            watched_s=round(max(0.0, until - spell.start), 3),
+            watched_s=round(max(0.0, until - watched.start), 3),
             unknown=unknown,
         )
         if self.within_s is not None:
             self.pagings[fault] = paging
         return paging
 
-    def _blind_spots(self, spell: WatchedFault, readings: list[RuleReading], until: float) -> Iterator[str]:
+    def _reasons_unknown(
+        self, watched: WatchedFault, readings: list[RuleReading], until: float
+    ) -> Iterator[str]:
         """Why a page could have been missed."""
         yield from (reading.unknown for reading in readings if reading.unknown)
-        if until <= spell.start or until + self.step_s < spell.end < math.inf:
+        if until <= watched.start or until + self.step_s < watched.end < math.inf:
             yield "Prometheus was not asked before the run ended"
-        ends = [spell.start, *(reading.time for reading in readings)]
+        ends = [watched.start, *(reading.time for reading in readings)]
         starts = [*(reading.after for reading in readings), until]
         if any(end < start for end, start in zip(ends, starts, strict=True)):
             yield "Prometheus did not answer for part of the time"

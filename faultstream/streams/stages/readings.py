@@ -1,4 +1,4 @@
-"""What a window says of the series that a check or an abort condition names."""
+"""Reads the series that a check or an abort condition selects out of a window's rows."""
 
 import math
 from collections import defaultdict
@@ -16,24 +16,24 @@ Reading = dict[str, float]
 
 
 class AbsenceContext(Struct, frozen=True):
-    """What tells whether a series of an optional metric is absent because it is zero."""
+    """The facts that decide whether an absent series of an optional metric counts as zero."""
 
     running: tuple[str, ...] = ()
     """The services that the same source shows to be running. An empty name stands for its sums over all."""
     labels: tuple[str, ...] | None = None
-    """Those of the metric's other series, if it has any."""
+    """The label names of the metric's series, if it has any."""
 
 
 class Marks(Struct, frozen=True):
-    """What a window's sources said about their values. See `Frame`."""
+    """What a window's sources said about their values, such as which are lower bounds. See `Frame`."""
 
     at_least: tuple[str, ...] = ()
-    """Without the `pending` ones, since a later window has the rest of their story."""
+    """Without the `pending` series, whose requests a later window will count."""
     pending: tuple[str, ...] = ()
     waiting_since: float = math.inf
     ranges_s: dict[str, float] = {}
     optional: dict[str, AbsenceContext] = {}
-    """By metric, for those that were answered."""
+    """For each optional metric whose query was answered."""
 
     @classmethod
     def of(cls, rows: Sequence[Row], service_label: str | None, optional: Sequence[str] = ()) -> Self:
@@ -47,11 +47,13 @@ class Marks(Struct, frozen=True):
             tuple(name for row in rows for name in row.pending),
             min((row.waiting_since for row in rows if row.waiting_since), default=math.inf),
             ranges_s,
-            {metric: _silence(row, metric, service_label) for metric, row in answered.items()},
+            {metric: _absence_context(row, metric, service_label) for metric, row in answered.items()},
         )
 
 
 class Selector:
+    """Matches series by a metric name and labels, as in `latency{service="carts"}`."""
+
     def __init__(self, text: str, service_label: str | None) -> None:
         self.text = text
         self.metric, self._labels = parse_series(text)
@@ -72,13 +74,13 @@ class Selector:
         return {name: sum(values) / len(values) for name, values in found.items()}
 
     def absence_is_zero(self, marks: Marks, usual_services: Sequence[str] = ()) -> bool:
-        """A service with no errors has no series of errors, but neither has one that is dead."""
+        """A healthy service has no error series, but nor has a dead one, so the service must be running."""
         running = marks.optional.get(self.metric, AbsenceContext()).running
         needed = [self.service] if self.service else usual_services
         return bool(running) and set(needed) <= set(running) and not self.is_misspelt(marks)
 
     def is_misspelt(self, marks: Marks) -> bool:
-        """Whether an optional metric has shown its labels, and they are not those asked for."""
+        """Whether an optional metric has series, and they lack a label that this selector asks for."""
         labels = marks.optional.get(self.metric, AbsenceContext()).labels
         return labels is not None and not self._labels.keys() <= set(labels)
 
@@ -87,14 +89,14 @@ def _values(rows: Sequence[Row]) -> Iterator[tuple[str, float]]:
     return (pair for row in rows for pair in zip(row.series, row.values.tolist(), strict=True))
 
 
-def _silence(row: Row, metric: str, service_label: str | None) -> AbsenceContext:
-    """Only the optional metric's own source can show that a service runs. The load's errors do not."""
+def _absence_context(row: Row, metric: str, service_label: str | None) -> AbsenceContext:
+    """Find the running services in the row of the optional metric's own source. No other source counts."""
     services, labels = set(), None
     is_up: dict[str, bool] = {}
     for name, value in _values([row]):
         folded, service = fold_series(name, service_label)
         if name.partition("{")[0] == metric:
-            if math.isnan(value):  # It exists, and has no value: that is no zero.
+            if math.isnan(value):  # A series that exists without a value is unknown, not zero.
                 return AbsenceContext()
             keys = parse_series(name)[1].keys() | parse_series(folded)[1].keys()
             labels = keys | (labels or set())

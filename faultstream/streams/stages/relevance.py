@@ -13,23 +13,25 @@ PAGING_SEVERITIES = (
     *("page", "paging", "pager", "critical", "crit", "error", "high", "major", "emergency", "fatal"),
     *("p0", "p1", "sev0", "sev1"),
 )
-# They often name the exporter or the machine, and so do not rule a service out.
+# These labels often name the exporter or the machine, and so do not rule a service out.
 _WEAK_LABELS = ("job", "instance", "node")
 
 
 class Relevance(Struct, frozen=True):
+    """Counts an alert as a page if it has a paging severity and is about the target or one of its callers."""
+
     calls: tuple[tuple[str, str], ...] = ()
     service_label: str | None = None
     rules: tuple[str, ...] = ()
-    """Those that count whatever they are about."""
+    """The rules that count whichever service they are about."""
     severities: tuple[str, ...] = ()
     namespace: str = ""
 
-    def objection(self, firing: Firing, target: str) -> str:
-        """Why an alert is no page for a fault on the target, if it is none.
+    def why_not_counted(self, firing: Firing, target: str) -> str:
+        """Say why an alert does not count as a page for a fault on the target, or return an empty string.
 
         >>> alert = Firing(rule="Slow", labels={"pod": "web-0"}, time=0)
-        >>> [Relevance(calls=(("web", "db"),)).objection(alert, target) for target in ("db", "cache")]
+        >>> [Relevance(calls=(("web", "db"),)).why_not_counted(alert, target) for target in ("db", "cache")]
         ['', 'it is about web']
         """
         severity = firing.labels.get("severity", "")
@@ -42,12 +44,12 @@ class Relevance(Struct, frozen=True):
         named, weakly_named = self._services(labels)
         if self.namespace and namespaces and self.namespace not in namespaces and target in named:
             return f"it is about the namespace {min(namespaces)}"
-        affected = set(map(_spelling, self._with_callers(target)))
-        known = {*affected, *map(_spelling, (*weakly_named, *chain.from_iterable(self.calls)))}
-        if affected & set(map(_spelling, named or weakly_named)):
+        affected = set(map(_normalised, self._with_callers(target)))
+        known = {*affected, *map(_normalised, (*weakly_named, *chain.from_iterable(self.calls)))}
+        if affected & set(map(_normalised, named or weakly_named)):
             return ""
         # The longest service that the rule's name begins with, so that UserTimelineDown is not about user.
-        begun = [service for service in known if f"{_spelling(firing.rule)}-".startswith(f"{service}-")]
+        begun = [service for service in known if f"{_normalised(firing.rule)}-".startswith(f"{service}-")]
         if not named and max(begun, key=len, default="") in affected:
             return ""
         about = named or weakly_named
@@ -60,7 +62,7 @@ class Relevance(Struct, frozen=True):
         return found
 
     def _services(self, labels: Mapping[str, str]) -> tuple[list[str], list[str]]:
-        """Those that the labels name for certain, and those that they may name."""
+        """Return the services that the labels name for certain, and those that they may name."""
         weak = {key: labels[key] for key in _WEAK_LABELS if key in labels and key != self.service_label}
         # The job stays in, since it tells whether `service` names an exporter.
         kept = {key: value for key, value in labels.items() if key not in weak or key == "job"}
@@ -71,9 +73,9 @@ class Relevance(Struct, frozen=True):
         return [name for name in named if name and is_labelled], hosts
 
 
-def _spelling(name: str) -> str:
+def _normalised(name: str) -> str:
     """
-    >>> [_spelling(name) for name in ("UserTimelineDown", "user_timeline-svc", "carts:8080")]
+    >>> [_normalised(name) for name in ("UserTimelineDown", "user_timeline-svc", "carts:8080")]
     ['user-timeline-down', 'user-timeline', 'carts']
     """
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z]+", re.sub(r"([-_](svc|service))?(:\d+)?$", "", name))

@@ -1,4 +1,4 @@
-"""The fourth stage: a baseline is collected, detectors are fitted to it, and windows are scored."""
+"""Collects a baseline, fits the detectors to it, and scores later windows with them."""
 
 import traceback
 from dataclasses import dataclass
@@ -13,16 +13,16 @@ from faultstream.detectors.scales import RobustScale
 from faultstream.events import Incident, RunStarted
 from faultstream.streams.conventions import drift_metrics
 from faultstream.streams.stages.blame import Finding, widen
+from faultstream.streams.stages.health import BaselineStats
 from faultstream.streams.stages.incidents import find_incidents, with_errors_from_zero
-from faultstream.streams.stages.vitals import Usual
 
 MIN_BASELINE_WINDOWS = 10
 _MAX_EVIDENCE = 1e100  # Leaves room to add up any number of windows.
 _MAX_CAUSE = 500
 
 
-class Fitted:
-    """A detector with the name that it was made by, which a checkpoint needs to make it again."""
+class NamedDetector:
+    """A detector and its registry name, which a checkpoint needs in order to rebuild it."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -30,7 +30,9 @@ class Fitted:
 
 
 class Scorer(Struct, frozen=True):
-    fitted: Fitted
+    """A fitted detector and its threshold."""
+
+    fitted: NamedDetector
     threshold: float
     typical: float
     """The median score of the held-out windows."""
@@ -43,11 +45,11 @@ class LearnedBaseline(Struct, frozen=True):
     scorers: dict[str, Scorer]
     failures: dict[str, str] = {}
     """The cause for each detector that could not be fitted."""
-    usual: Usual | None = None
-    """Held only until the first window is scored, with which it goes on to the verdict's stage."""
+    usual: BaselineStats | None = None
+    """Kept only until the first scored window carries it to the fault stage."""
     incidents: tuple[Incident, ...] = ()
     left_out: tuple[float, ...] = ()
-    """The windows of those incidents."""
+    """The times of the windows in those incidents."""
 
     def find(self, name: str, window: Window, in_alert: bool) -> Finding:
         """Score a window, then let the detector learn from it."""
@@ -66,7 +68,7 @@ class LearnedBaseline(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class FitJob:
-    """The slow part of a run. It shares nothing that changes, so a runner may give it to a thread."""
+    """Fits the detectors, which is slow. It shares no mutable state, so it may run in a thread."""
 
     times: list[float]
     rows: list[Floats]
@@ -86,13 +88,18 @@ class FitJob:
         scorers, failures = {}, {}
         for name in settings.detectors:
             try:
-                fitted = Fitted(name)
+                fitted = NamedDetector(name)
                 scorers[name] = Scorer(fitted, *calibrate(fitted.detector, baseline))
             except Exception as error:  # A plug-in may raise anything, and the others must go on.
                 failures[name] = cause_of(error)
         scale = RobustScale.fit(values)
         return LearnedBaseline(
-            scale, scorers, failures, Usual.of(values, scale.median), incidents, tuple(left_out.tolist())
+            scale,
+            scorers,
+            failures,
+            BaselineStats.of(values, scale.median),
+            incidents,
+            tuple(left_out.tolist()),
         )
 
 
@@ -103,7 +110,7 @@ def cause_of(error: Exception) -> str:
     return f"{type(error).__name__}: {text} ({PurePath(place.filename).name}, line {place.lineno})"
 
 
-class Learning(Struct):
+class BaselineBuffer(Struct):
     """A baseline being collected. It outlasts `until` if it would otherwise be too short to fit."""
 
     until: float

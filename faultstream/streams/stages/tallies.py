@@ -1,4 +1,4 @@
-"""What a check has seen of its series in one phase or fault."""
+"""Running statistics of a check's series over one phase or fault."""
 
 import math
 from collections import defaultdict
@@ -12,6 +12,8 @@ from faultstream.streams.stages.readings import Marks, Reading
 
 
 class Tally(Struct):
+    """Running statistics of one series."""
+
     count: int = 0
     total: float = 0.0
     lowest: float = math.inf
@@ -22,10 +24,10 @@ class Tally(Struct):
     longest_hole: int = 0
     """The most windows in a row without a value."""
     infinite: int = 0
-    """How many of the values are, and so are left out of the total and the mean."""
+    """How many values were infinite. They are left out of the total and the mean."""
     growing: int = 0
     growing_total: float = 0.0
-    """Of the values that were the age of requests still waiting."""
+    """The count and total of the latencies that were only the age of requests still waiting."""
 
     def add(self, value: float | None, at_least: bool = False, growing: bool = False) -> None:
         if value is None:
@@ -45,7 +47,7 @@ class Tally(Struct):
 
     @property
     def mean(self) -> float:
-        """An age can raise a mean latency, but the first second of a long wait must not lower it."""
+        """The age of a waiting request may raise a mean latency but not lower it, since the wait goes on."""
         mean = self.total / (self.count - self.infinite)
         if 0 < self.growing < self.count:
             return max(mean, (self.total - self.growing_total) / (self.count - self.growing))
@@ -53,12 +55,14 @@ class Tally(Struct):
 
 
 class Span(Struct):
+    """The tallies of all series that a check matches, over one phase or fault."""
+
     windows: int = 0
     series: dict[str, Tally] = {}
     services: dict[str, Tally] = {}
     """The same with replicas folded, so that a pod's replacement inherits its coverage and baseline."""
     unseen: Tally = field(default_factory=Tally)
-    """Of any series that has not shown yet."""
+    """The tally that a series starts from if it first appears later in the span."""
 
     def add(self, reading: Reading, marks: Marks, absent: float | None, fold: Callable[[str], str]) -> None:
         """`absent` is the value of a series that the reading lacks, if it has one."""

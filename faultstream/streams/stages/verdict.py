@@ -1,4 +1,4 @@
-"""The last stage: a run's outcome, and the reasons for it in words."""
+"""Decides a run's outcome from its faults, checks and expectations, and gives the reasons in words."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,51 +18,51 @@ from faultstream.events import (
 from faultstream.streams.conventions import measure_of
 from faultstream.streams.stages.checks import CheckEvaluator
 from faultstream.streams.stages.expectations import (
-    episodes,
-    excused,
+    detected_step,
+    excuse_unexercised,
+    group_ramps,
     judge_expectations,
     judge_paging,
     name_of,
-    telling_step,
 )
-from faultstream.streams.stages.faults import MAX_LISTED, FaultTracker, span_of
+from faultstream.streams.stages.faults import MAX_LISTED, FaultTracker, span_key
 from faultstream.streams.stages.paging import Pager
 from faultstream.streams.stages.scoring import MIN_BASELINE_WINDOWS
 
 
 @dataclass(frozen=True, kw_only=True)
 class Detection:
-    """How the run's first detector fared."""
+    """What the run's first detector did: windows scored, alerts opened, and where its baseline ended."""
 
     scored: int
     alerts: int
     learned_until: float
     failed: bool
-    """What a broken detector missed says nothing of the system."""
+    """Whether the detector raised an error. If so, a missed fault is not held against the system."""
 
 
 def judge_run(
-    started: RunStarted, stage: FaultTracker, pager: Pager | None, detection: Detection, columns: Columns
+    started: RunStarted, tracker: FaultTracker, pager: Pager | None, detection: Detection, columns: Columns
 ) -> tuple[list[CheckResult], list[VerdictReason]]:
     """Return the results of the checks and expectations, and all that keeps the run from passing."""
-    settings, faults = started.settings, stage.settled
-    idle = list(unexercised(faults, pager.pagings if pager else {}, started))
-    checks = list(judge_checks(stage.judges, faults))
+    settings, faults = started.settings, tracker.settled
+    unmet = list(unexercised(faults, pager.pagings if pager else {}, started))
+    checks = list(judge_checks(tracker.evaluators, faults))
     if settings.expect and not detection.failed:
-        checks += excused(judge_expectations(settings.expect, faults), idle)
+        checks += excuse_unexercised(judge_expectations(settings.expect, faults), unmet)
     if pager:
-        checks += excused(judge_paging(pager, faults), idle)
-    objections = [*doubts_about(faults, idle, detection.scored), *broken(checks)]
+        checks += excuse_unexercised(judge_paging(pager, faults), unmet)
+    reasons = [*doubts_about(faults, unmet, detection.scored), *broken(checks)]
     if not settings.checks:
-        objections += not_restored(stage, columns)
+        reasons += not_restored(tracker, columns)
     if not checks and not detection.failed:
-        objections += unnoticed(faults, idle, detection.alerts, detection.learned_until)
-    return checks, objections
+        reasons += unnoticed(faults, unmet, detection.alerts, detection.learned_until)
+    return checks, reasons
 
 
-def outcome_of(objections: Sequence[VerdictReason]) -> Outcome:
-    """Pass only if nothing objects. What certainly failed outweighs what could not be told."""
-    outcomes = {outcome for outcome, _ in objections}
+def outcome_of(reasons: Sequence[VerdictReason]) -> Outcome:
+    """A run passes only if there is no reason against it. A failure outranks an inconclusive result."""
+    outcomes = {outcome for outcome, _ in reasons}
     return "fail" if "fail" in outcomes else "inconclusive" if outcomes else "pass"
 
 
@@ -72,9 +72,9 @@ def failures(detectors: Mapping[str, str]) -> Iterator[VerdictReason]:
 
 
 def doubts_about(
-    faults: Sequence[FaultVerdict], idle: Sequence[FaultVerdict], scored: int
+    faults: Sequence[FaultVerdict], unmet: Sequence[FaultVerdict], scored: int
 ) -> Iterator[VerdictReason]:
-    """What keeps any run from passing, whatever it is held to."""
+    """Yield the reasons that make any run inconclusive, whatever its checks are."""
     if not scored:
         yield (
             "inconclusive",
@@ -88,17 +88,17 @@ def doubts_about(
             )
         elif not fault.windows:
             yield "inconclusive", f"no window was scored during {name_of(fault)}"
-        elif fault in idle:
+        elif fault in unmet:
             yield "inconclusive", f"nothing shows that {name_of(fault)} met a request: {fault.exercise}"
 
 
 def unexercised(
     faults: Sequence[FaultVerdict], pagings: Mapping[str, Paging], started: RunStarted
 ) -> Iterator[FaultVerdict]:
-    """Any effect of a fault will do in a run that cannot see requests, or claims nothing about them."""
+    """Yield the faults that no request met. If no check or series covers requests, an alert will do."""
     has_load = any(source.topic == "load" for source in started.sources)
     needs_requests = has_load or any(measure_of(check.series) != "up" for check in started.settings.checks)
-    for steps in episodes(faults):
+    for steps in group_ramps(faults):
         had_effect = any(s.detected or (s.fault in pagings and pagings[s.fault].pages) for s in steps)
         for fault in steps:
             is_excused = had_effect and (fault.exercised is None or not needs_requests)
@@ -107,15 +107,15 @@ def unexercised(
 
 
 def not_restored(faults: FaultTracker, columns: Columns) -> Iterator[VerdictReason]:
-    """Hold a run without checks to this: after its last fault, the system was back."""
-    if faults.vitals is None or faults.last_cleared is None:
+    """For a run without checks: yield what shows that the system was not back after the last fault."""
+    if faults.health is None or faults.last_cleared is None:
         return
     key, cleared = faults.last_cleared
     recovered = (last := faults.verdicts.get(key)) and last.recovered
     # A watch goes on, and what is down at its end may have nothing to do with a fault.
     if faults.injecting or recovered is False:
-        yield from faults.vitals.objections(columns, cleared)
-    if faults.injecting and not recovered and not faults.vitals.can_tell(columns, cleared):
+        yield from faults.health.problems(columns, cleared)
+    if faults.injecting and not recovered and not faults.health.can_tell(columns, cleared):
         yield (
             "inconclusive",
             "nothing shows that the system came back; lengthen the recovery, or add `load` or a check",
@@ -123,13 +123,13 @@ def not_restored(faults: FaultTracker, columns: Columns) -> Iterator[VerdictReas
 
 
 def unnoticed(
-    faults: Sequence[FaultVerdict], idle: Sequence[FaultVerdict], alerts: int, learned_until: float
+    faults: Sequence[FaultVerdict], unmet: Sequence[FaultVerdict], alerts: int, learned_until: float
 ) -> Iterator[VerdictReason]:
-    """Hold a run without checks to this: every fault was noticed, or there was none and all was quiet."""
+    """For a run without checks: yield each fault that was not noticed, or an alert with no fault."""
     if alerts and not faults:
         yield "inconclusive", "an alert opened, and no fault is on record to explain it"
-    for fault in map(telling_step, episodes(faults)):
-        if fault.start is None or not fault.windows or fault.detected or fault in idle:
+    for fault in map(detected_step, group_ramps(faults)):
+        if fault.start is None or not fault.windows or fault.detected or fault in unmet:
             continue
         if fault.start < learned_until:
             yield "inconclusive", f"{name_of(fault)} began in the baseline, and was learned as normal"
@@ -144,27 +144,30 @@ def broken(checks: Sequence[CheckResult]) -> Iterator[VerdictReason]:
             yield check.outcome, f'"{check.name}" {verb} during {check.during}: {check.detail}'
 
 
-def judge_checks(judges: Sequence[CheckEvaluator], faults: Sequence[FaultVerdict]) -> Iterator[CheckResult]:
+def judge_checks(
+    evaluators: Sequence[CheckEvaluator], faults: Sequence[FaultVerdict]
+) -> Iterator[CheckResult]:
     """The fault phase is judged fault by fault, over their true windows, unless the run is a control."""
-    for judge in judges:
-        for phase in judge.check.during:
+    for evaluator in evaluators:
+        for phase in evaluator.check.during:
             if phase == "fault" and faults:
                 yield from (
-                    judge.result(span_of(fault.fault), name_of(fault), with_edges=True) for fault in faults
+                    evaluator.result(span_key(fault.fault), name_of(fault), with_edges=True)
+                    for fault in faults
                 )
             else:
-                yield judge.result(phase, phase)
+                yield evaluator.result(phase, phase)
 
 
-def setup_of(started: RunStarted, judges: Sequence[CheckEvaluator] = ()) -> dict[str, str]:
-    """All that must be the same in two runs for them to be of one experiment, in words."""
+def setup_of(started: RunStarted, evaluators: Sequence[CheckEvaluator] = ()) -> dict[str, str]:
+    """Describe the settings that two runs must share to count as runs of the same experiment."""
     settings, terms = started.settings, defaultdict(list)
     for check in settings.checks:
         bound = f"{check.bound:g}{'x' * check.relative}"
         words = f"{check.statistic} {check.series} {check.side} {bound} in {', '.join(check.during)}"
         terms[f'the check "{check.name}"'].append(words)
-    for judge in judges:
-        terms[f'the check "{judge.check.name}" watched'] = judge.services[:MAX_LISTED]
+    for evaluator in evaluators:
+        terms[f'the check "{evaluator.check.name}" watched'] = evaluator.services[:MAX_LISTED]
     expect = settings.expect or Expectations()
     if expect.blamed or expect.paged_within_s is not None:
         terms["the call graph"] += sorted(f"{caller} calls {callee}" for caller, callee in settings.calls)

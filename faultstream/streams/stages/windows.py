@@ -1,8 +1,9 @@
-"""The second stage: rows gathered into event-time windows."""
+"""Gathers rows into event-time windows. The names of the two classes are stored in checkpoints."""
 
 import math
 from collections.abc import Iterator
 from itertools import takewhile
+from typing import Self
 
 from msgspec import Struct
 
@@ -15,10 +16,10 @@ MAX_EMPTY_WINDOWS = 10_000
 class RowWindows(Struct, tag=True):
     """Each time that a source reports on is a window of its own."""
 
-    def next_end(self, cursors: list[Cursor], horizon: float) -> float | None:
+    def next_end(self, cursors: list[Cursor], watermark: float) -> float | None:
         """The end of the next window, if every source has passed it."""
         end = min(_first_times(cursors), default=math.inf)
-        return end if end <= horizon else None
+        return end if end <= watermark else None
 
     def take(self, cursors: list[Cursor], end: float) -> list[Row]:
         return [cursor.rows.pop(0) for cursor in cursors if cursor.rows and cursor.rows[0].time == end]
@@ -33,17 +34,17 @@ class GridWindows(Struct, tag=True):
     empty: int = 0
 
     @classmethod
-    def starting(cls, start: float, length_s: float, hop_s: float) -> "GridWindows":
+    def starting(cls, start: float, length_s: float, hop_s: float) -> Self:
         return cls(float(length_s), float(hop_s), _index_at(start, hop_s))
 
-    def next_end(self, cursors: list[Cursor], horizon: float) -> float | None:
+    def next_end(self, cursors: list[Cursor], watermark: float) -> float | None:
         index = self.index
         if self.empty >= MAX_EMPTY_WINDOWS:
             if (resumed := min(_first_times(cursors), default=None)) is None:
                 return None
             index = max(index, _index_at(resumed, self.hop_s))
         end = round(index * self.hop_s, 6)
-        return end if end <= horizon else None
+        return end if end <= watermark else None
 
     def take(self, cursors: list[Cursor], end: float) -> list[Row]:
         start, next_start = round(end - self.length_s, 6), round(end + self.hop_s - self.length_s, 6)

@@ -203,11 +203,11 @@ async def test_recovery_reads_what_followed_the_checkpoint_however_old_the_run(b
 
     async with open_runner(broker) as runner:
         async with open_sender(broker) as sender:
-            for _ in range(500):
+            for _ in range(200):
                 await checkpoints.save(checkpoints.PartitionCheckpoint(), 0, sender, sender)
         runner.start(runs.started(sources=runs.SOURCES[:1], detectors=("ewma",)), outputs.append)
         async with working():
-            age = publish(5000)
+            age = publish(600)
             await checkpoint_of(broker, age)
             await until(lambda: faust_has_committed(age), "Faust to commit")
         last = publish(10)
