@@ -34,6 +34,11 @@ class Parameters(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True
         return any(each in marked or (looks_random(each) and each in text) for each in self.secret_values())
 
 
+def is_secret_parameter(name: str) -> bool:
+    """A bare `key` is usually a name in a store, and `token_url` is an address."""
+    return names_a_secret(name) and name != "key" and not name.endswith("url")
+
+
 def secret_values(document: object, is_secret: bool = False) -> Iterator[str]:
     """Yield the secrets at any depth of a parsed document.
 
@@ -42,7 +47,7 @@ def secret_values(document: object, is_secret: bool = False) -> Iterator[str]:
     """
     if isinstance(document, dict):
         for key, value in document.items():
-            yield from secret_values(value, is_secret or names_a_secret(str(key)))
+            yield from secret_values(value, is_secret or is_secret_parameter(str(key)))
     elif isinstance(document, list | tuple):
         for value in document:
             yield from secret_values(value, is_secret)

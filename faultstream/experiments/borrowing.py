@@ -19,7 +19,8 @@ from faultstream.errors import InputError
 from faultstream.experiments.plan import locate
 from faultstream.experiments.plugins import with_absolute_paths
 from faultstream.experiments.spec import Document
-from faultstream.redaction import Secrets, names_a_secret, secrets_in_command, secrets_in_flags
+from faultstream.parameters import is_secret_parameter
+from faultstream.redaction import Secrets, secrets_in_command, secrets_in_flags
 
 _CONFIDENTIAL = (
     "target.agent",
@@ -138,7 +139,7 @@ def _without_secrets(key: str, value: Any) -> Any:
     if key == "load.env" and isinstance(value, dict):
         return {name: _without_secrets(key, f"{name}={text}") for name, text in value.items()}
     if isinstance(value, dict):
-        is_secret = names_a_secret if key.startswith(_PLUG_IN_SECTIONS) else _SECRET_KEYS.__contains__
+        is_secret = is_secret_parameter if key.startswith(_PLUG_IN_SECTIONS) else _SECRET_KEYS.__contains__
         return {name: _without_secrets(key, each) for name, each in value.items() if not is_secret(str(name))}
     if isinstance(value, list):
         return [_without_secrets(key, each) for each in value]

@@ -73,7 +73,7 @@ class ChaosObserver(Producer):
                 if was_current := cache.current:
                     tick = grid.floor(time.time() - self.timeouts.lag_s - _EPSILON_S)
                     update()
-                    for event in tracker.take():
+                    for event in tracker.drain():
                         yield event
                     if tick > passed:
                         passed = tick
@@ -106,7 +106,7 @@ class _FaultTracker:
         self._tracked: dict[str, _Tracked] = {}
         self._events: list[FaultEvent] = []
 
-    def take(self) -> list[FaultEvent]:
+    def drain(self) -> list[FaultEvent]:
         events, self._events = self._events, []
         return sorted(events, key=lambda event: event.time)
 
@@ -123,9 +123,8 @@ class _FaultTracker:
         for uid, seen in (self._tracked | present).items():
             tracked = self._tracked.setdefault(uid, seen)
             tracked.resource = seen.resource
-            status = tracked.tool.sight(
-                tracked.resource, resources.get(tracked.resource["metadata"]["namespace"], {})
-            )
+            neighbours = resources.get(seen.resource["metadata"]["namespace"], {})
+            status = seen.tool.sight(seen.resource, neighbours)
             if uid in present:
                 self._follow(tracked, status, now, skew_s)
                 continue
@@ -135,9 +134,8 @@ class _FaultTracker:
             del self._tracked[uid]
 
     def _follow(self, tracked: _Tracked, status: FaultStatus, now: float, skew_s: float) -> None:
-        if (tracked.timeline is None or tracked.timeline.end is not None) and self._starts_fault(
-            tracked, status, skew_s
-        ):
+        is_open = tracked.timeline is not None and tracked.timeline.end is None
+        if not is_open and self._starts_fault(tracked, status, skew_s):
             tracked.timeline = self._open(tracked, status, now, skew_s)
         if status.finished and tracked.finished_at is None:
             tracked.finished_at = now
@@ -155,7 +153,7 @@ class _FaultTracker:
             return False
         if not status.timed:
             return status.in_place
-        # A kill goes on showing as applied long after it is over, so only its time can tell.
+        # A kill goes on showing as applied long after it is over, so only its time shows if it is new.
         applied_at = (status.applied_at or math.inf) - skew_s
         if tracked.finished_at is not None:
             return applied_at + 1 > tracked.finished_at

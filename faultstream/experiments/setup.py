@@ -59,7 +59,10 @@ class RunSetup:
         except InputError as error:
             raise InputError(f"{place}: {self.injector.mask_secrets(str(error))}") from None
         if self.injector.leaks_secret(msgspec.json.encode(injection.details).decode()):
-            raise InputError(f"{place}: {injection.injector} would write a secret parameter to the journal")
+            raise InputError(
+                f"{place}: {injection.injector} would write a secret parameter to the journal; "
+                "its `details` must leave the secret out, or the parameter must not be named like one"
+            )
         return injection
 
     async def check(self) -> list[str]:

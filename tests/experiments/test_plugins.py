@@ -18,6 +18,7 @@ from faultstream.experiments.plugins import create_injector, create_sources
 from faultstream.experiments.repetitions import dry_run
 from faultstream.experiments.safety.journal import journalled, remove_left_behind
 from faultstream.experiments.setup import open_setup
+from faultstream.parameters import secret_values
 from faultstream.producers import PRODUCERS, Producer
 from faultstream.producers.agent import confidence, tool_calls
 from faultstream.runs.recording import Recording
@@ -145,6 +146,11 @@ def test_a_new_secret_keeps_a_series_resumable_and_another_parameter_does_not(lo
         return load(injector={"spool": parameters}).digest
 
     assert digest(folder="a", api_key="old") == digest(folder="a", api_key="new") != digest(folder="b")
+
+
+def test_a_parameter_is_secret_by_its_name_or_by_its_place_in_a_url():
+    parameters = {"key": "orders", "token_url": "https://ada:hunter2@sso/", "logins": [{"password": 1234}]}
+    assert list(secret_values(parameters)) == ["hunter2", "1234"]
 
 
 def test_a_file_that_we_write_borrows_the_parameters(load, tmp_path):
