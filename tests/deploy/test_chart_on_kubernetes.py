@@ -12,9 +12,10 @@ from faultstream.clients.kubernetes.cluster import JOB, Cluster, Kind
 from faultstream.documents import convert
 from faultstream.errors import InputError
 from faultstream.events import FaultEvent
+from faultstream.experiments.chaos_observer import ChaosObserver
+from faultstream.injectors.base import RunContext
 from faultstream.injectors.faults import Fault
-from faultstream.injectors.kubernetes.injector import ChaosInjector, leftovers, remove
-from faultstream.injectors.kubernetes.observer import ChaosObserver
+from faultstream.injectors.kubernetes.injector import KubernetesInjector, leftovers
 from faultstream.injectors.kubernetes.timeline import Timeouts
 from faultstream.producers.base import TickGrid
 from faultstream.producers.load.wrk.job import WrkJobProducer
@@ -62,6 +63,10 @@ def fault(kind="latency", duration=120):
     return convert({"kind": kind, "target": "carts", "duration": duration}, Fault, "test")
 
 
+def injector_for(tool, cluster, namespace):
+    return KubernetesInjector().bind(RunContext(tool, cluster, namespace))
+
+
 def load_job(cluster, namespace):
     return WrkJobProducer(
         cluster, namespace, "http://carts/", image="wrk", duration_s=600, env={"USERS": "5"}
@@ -103,7 +108,7 @@ def test_every_pod_meets_the_restricted_security_standard(release):
     [("chaos-mesh", "latency"), ("litmus", "latency"), ("litmus", "kill"), ("litmus", "partition")],
 )
 async def test_a_fault_is_injected_observed_and_removed(release, tool, kind):
-    injector = ChaosInjector(tool, release.cluster("experiment"), release.shop)
+    injector = injector_for(tool, release.cluster("experiment"), release.shop)
     observer = ChaosObserver(release.cluster("watcher"), [release.shop])
     stop, reported, observed = asyncio.Event(), [], []
 
@@ -129,15 +134,13 @@ async def test_a_fault_is_injected_observed_and_removed(release, tool, kind):
 async def test_what_a_killed_pod_left_is_found_and_removed(release, tool):
     cluster = release.cluster("experiment")
     with PLAYED[tool](release.admin, release.shop) as controller:
-        injection = await ChaosInjector(tool, cluster, release.shop).prepare(
-            fault(duration=1), f"left-{tool}"
-        )
+        injection = await injector_for(tool, cluster, release.shop).prepare(fault(duration=1), f"left-{tool}")
         resource = injection.details["resource"]
         release.api("POST", controller.path_of(resource).rpartition("/")[0], resource)
         impatient = Timeouts(landing_s=0, overtime_s=0)
         [left] = await until(lambda: leftovers(cluster, release.shop, impatient), "the fault to be overdue")
         await until(lambda: controller.applied, "the controller")
-        await remove(left)
+        await KubernetesInjector.remove(left)
         assert not controller.resources()
 
 
@@ -168,7 +171,7 @@ def test_the_cron_jobs_first_container_runs(release, tmp_path):
 async def test_everything_is_refused_outside_the_named_namespaces(release, place):
     namespace, cluster = getattr(release, place), release.cluster("experiment")
     attempts = [
-        *(ChaosInjector(tool, cluster, namespace).prepare(fault(), "outside") for tool in PLAYED),
+        *(injector_for(tool, cluster, namespace).prepare(fault(), "outside") for tool in PLAYED),
         load_job(cluster, namespace).check(),
         leftovers(cluster, namespace),
         ChaosObserver(release.cluster("watcher"), [namespace]).check(),
@@ -189,7 +192,7 @@ async def test_only_the_experiment_may_create_a_fault_and_only_in_its_namespace(
         return status_of(Api(release.kubeconfigs[component]), "POST", path + STRICT, body)
 
     controller = PLAYED[tool](release.admin, release.shop)
-    injection = await ChaosInjector(tool, Cluster(release.admin), release.shop).prepare(fault(), "direct")
+    injection = await injector_for(tool, Cluster(release.admin), release.shop).prepare(fault(), "direct")
     resource = injection.details["resource"]
     assert status("experiment", release.shop) == 200
     assert status("experiment", release.elsewhere) == 403

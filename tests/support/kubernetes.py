@@ -1,14 +1,16 @@
 """A real API server and etcd on loopback. No controller runs, so tests write every status themselves."""
 
 import contextlib
+import io
 import json
 import secrets
 import shutil
 import ssl
 import subprocess
-import urllib.request
+import urllib.error
 from pathlib import Path
 
+import urllib3
 import yaml
 
 from tests.support.services import ROOT, absent, free_port, program, running, wait_for
@@ -23,9 +25,8 @@ class Api:
         self.server = cluster["server"]
         trust = ssl.create_default_context(cafile=cluster["certificate-authority"])
         trust.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        self._opener = urllib.request.build_opener(
-            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)
-        )
+        # The played controllers poll, and a TLS handshake for each request would take a third of a core.
+        self._connections = urllib3.PoolManager(ssl_context=trust, retries=False, timeout=30, maxsize=4)
 
     def __call__(self, method, path, body=None):
         headers = {
@@ -33,11 +34,16 @@ class Api:
             "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
         }
         data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(self.server + path, data, headers, method=method)
-        with self._opener.open(request, timeout=30) as reply:
-            return (
-                json.load(reply) if reply.headers.get_content_type() == "application/json" else reply.read()
+        try:
+            reply = self._connections.request(method, self.server + path, body=data, headers=headers)
+        except urllib3.exceptions.HTTPError as error:
+            raise OSError(error) from error
+        if reply.status >= 400:
+            raise urllib.error.HTTPError(
+                path, reply.status, reply.reason, reply.headers, io.BytesIO(reply.data)
             )
+        is_json = reply.headers.get("Content-Type", "").startswith("application/json")
+        return reply.json() if is_json else reply.data
 
     def items(self, path):
         return self("GET", path)["items"]
