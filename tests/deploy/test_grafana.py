@@ -46,7 +46,7 @@ def test_queries_use_only_metrics_that_are_exported():
 
 
 def test_every_metric_is_documented():
-    documented = re.findall(r"`(\w+)`", (ROOT / "docs/metrics.md").read_text())
+    documented = re.findall(r"`(\w+)`", (ROOT / "docs/reference/outputs.md").read_text())
     assert exported() <= {f"faultstream_{name}" for name in documented}
 
 
