@@ -9,7 +9,6 @@ from msgspec import Raw, Struct, structs
 from faultstream.errors import InputError
 from faultstream.events import FORMAT_VERSION, FRAME_BYTES, Event, Frame
 from faultstream.versioned import check_version
-from faultstream.writing import json_bytes as json_bytes
 
 # The series names of frames in this range of sizes are cached. A cache entry takes about 1 MB.
 _WIDE_FRAME_BYTES = range(50_000, 2 * FRAME_BYTES)

@@ -34,31 +34,25 @@ def replay(
     A PATH is a run's recording, a CSV file, Prometheus range-query JSON, an RCAEval case, an agent's
     faults.jsonl, the study's archive, or a folder to search for any of these.
     """
-    import asyncio
-
+    from faultstream import api
     from faultstream.cli import tables
     from faultstream.cli.logs import print_error
     from faultstream.cli.progress import progress_bars
     from faultstream.cli.terminal import err, plain, print_report_path
-    from faultstream.offline.replay import replay
-    from faultstream.offline.study.archive.as_recordings import all_readers
+    from faultstream.runs.evaluation import summarise
 
     with progress_bars() as show:
-        done = asyncio.run(
-            replay(
-                paths,
-                out,
-                readers=all_readers(),
-                overrides=overrides,
-                broker=broker,
-                destination=destination,
-                on_progress=lambda done, total: show("Replaying", done, total),
-                on_note=lambda name, note: err.print(plain(f"{name}: {note}", "dim"), soft_wrap=True),
-                on_unscored=lambda unscored: print_error(unscored.reason),
-            )
+        done = api.replay(
+            paths,
+            out,
+            kafka=broker,
+            upload=destination,
+            progress=show,
+            on_note=lambda name, note: err.print(plain(f"{name}: {note}", "dim"), soft_wrap=True),
+            on_unscored=lambda unscored: print_error(unscored.reason),
+            **vars(overrides),
         )
-    if done.summary is None:
-        return 2
-    tables.print_summary(done.summary)
-    print_report_path(out)
-    return 2 if done.unscored else 0 if all(result.is_whole for result in done.results) else 3
+    if done.results:
+        tables.print_summary(summarise(done.results))
+        print_report_path(out)
+    return 2 if done.unscored else 0 if done.complete else 3

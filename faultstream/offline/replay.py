@@ -14,7 +14,6 @@ from faultstream.offline.readers.search import find_recordings
 from faultstream.offline.replay_input import save_input
 from faultstream.redaction import Secrets, secrets_in_environment
 from faultstream.reports.summary import write_summary
-from faultstream.runs.evaluation import Summary
 from faultstream.runs.out_folder import claim_out, latest_results, refuse_measurements, under
 from faultstream.runs.own_files import REPLAY_INPUT, REPORTS, RESULTS
 from faultstream.runs.playback import Overrides, Playable, play
@@ -36,8 +35,6 @@ class ReplayResult:
     results: list[RunResult]
     unscored: list[Unscored]
     """The recordings that could not be read or replayed, each with the reason."""
-    summary: Summary | None
-    """None if no recording was scored, in which case no report was written."""
 
 
 async def replay(
@@ -75,10 +72,10 @@ async def replay(
                     else:
                         results.append(outcome)
                     on_progress(len(results) + len(unscored), len(recordings))
-        if not results:
-            return ReplayResult(results, unscored, None)
-        with uploading(destination, out, "replay", [out / result.name for result in results]):
-            return ReplayResult(results, unscored, write_summary(out, results, unscored))
+        if results:
+            with uploading(destination, out, "replay", [out / result.name for result in results]):
+                write_summary(out, results, unscored)
+    return ReplayResult(results, unscored)
 
 
 def _set_aside_earlier_results(claim: Claim, recordings: Sequence[RecordingRef]) -> None:
