@@ -1,27 +1,29 @@
 """Working out when a fault began and ended, by our clock, from the statuses that the cluster shows."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
 
 from faultstream.durations import format_duration
 from faultstream.injectors.base import Report
 from faultstream.injectors.kubernetes.tool import FaultStatus
 
+_Seconds = Annotated[float, Meta(ge=0)]
 _TIMESTAMP_RESOLUTION_S = 1
 """The cluster's times are cut to whole seconds."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Timeouts:
+class Timeouts(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """How long to wait for a cluster."""
 
-    lag_s: float = 10
+    lag_s: _Seconds = 10
     """How far in the past a reported time may lie. An earlier time is moved forward to this limit."""
-    landing_s: float = 180
+    landing_s: _Seconds = 180
     """For a fault to take effect. Litmus first starts three pods in turn, and may pull their images."""
-    overtime_s: float = 10
+    overtime_s: _Seconds = 10
     """For the tool to end a fault by itself, which is surer than stopping it."""
-    removal_s: float = 60
+    removal_s: _Seconds = 60
 
 
 @dataclass

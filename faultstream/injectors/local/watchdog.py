@@ -15,6 +15,7 @@ import time
 import msgspec
 import psutil
 
+from faultstream.injectors.base import STOPPED_EARLY
 from faultstream.injectors.local import pressure
 from faultstream.injectors.local.headroom import MB, spare_mb
 from faultstream.injectors.local.plans import (
@@ -162,7 +163,7 @@ def _apply_and_confirm(fault: HeldFault, sleep: InterruptibleSleep) -> None:
             return
         if time.monotonic() > deadline:
             raise FaultLost(f"it showed no effect within {LANDING_S:g} s")
-    raise FaultLost("it was stopped before it took effect")
+    raise FaultLost(STOPPED_EARLY)
 
 
 def _maintain(fault: HeldFault, target: psutil.Process, duration_s: float, sleep: InterruptibleSleep) -> None:

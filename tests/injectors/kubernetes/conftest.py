@@ -1,14 +1,14 @@
 import asyncio
-import dataclasses
 
 import pytest
 
 from faultstream.clients.kubernetes import cluster
 from faultstream.clients.kubernetes.cluster import Cluster
 from faultstream.documents import convert
+from faultstream.injectors.base import RunContext
 from faultstream.injectors.faults import Fault
 from faultstream.injectors.kubernetes import lifecycle
-from faultstream.injectors.kubernetes.injector import ChaosInjector
+from faultstream.injectors.kubernetes.injector import KubernetesInjector
 from faultstream.injectors.kubernetes.timeline import Timeouts
 from tests.support.controllers import PLAYED
 from tests.support.kubernetes import derive_kubeconfig, make_namespace
@@ -24,10 +24,12 @@ class Bench:
         self.controller = PLAYED[tool](kubeconfig, self.namespace)
         self.stop, self.states, self.times, self.details = asyncio.Event(), [], {}, {}
 
-    def injector(self, kubeconfig=None, label="app", **patience):
+    def injector(self, kubeconfig=None, context=None, **timeouts):
         cluster = Cluster(kubeconfig or self.kubeconfig)
-        waits = dataclasses.replace(Timeouts(lag_s=60, landing_s=60, overtime_s=30), **patience)
-        return ChaosInjector(self.tool, cluster, self.namespace, label=label, patience=waits)
+        waits = Timeouts(**{"lag_s": 60, "landing_s": 60, "overtime_s": 30} | timeouts)
+        return KubernetesInjector(waits).bind(
+            RunContext(self.tool, cluster, self.namespace)._replace(**context or {})
+        )
 
     async def prepare(self, kind="latency", injector=None, id="f1", **keys):
         fault = convert({"kind": kind, "target": "media", "duration": 120} | keys, Fault, "test")

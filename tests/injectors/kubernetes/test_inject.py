@@ -9,16 +9,16 @@ import yaml
 
 from faultstream.clients.kubernetes import cluster as kube
 from faultstream.injectors.base import NotRemoved, PreparedFault
-from faultstream.injectors.kubernetes.injector import TOOLS, leftovers, remove
+from faultstream.injectors.kubernetes.injector import TOOLS, KubernetesInjector, leftovers
 from faultstream.injectors.kubernetes.timeline import Timeouts
+from tests.docs.manual import DOCS, blocks
 from tests.support.kubernetes import account_kubeconfig, derive_kubeconfig
-from tests.support.services import ROOT
 
 chaos_mesh = pytest.mark.parametrize("tool", ["chaos-mesh"])
 
 
 async def test_a_fault_runs_its_course_with_only_the_documented_permissions(bench, tmp_path):
-    [role] = re.findall(r"```yaml\n(.*?kind: Role\n.*?)```", (ROOT / "docs/kubernetes.md").read_text(), re.S)
+    [role] = [each.text for each in blocks(DOCS / "how-to/kubernetes.md") if each.title == "role.yaml"]
     rules = yaml.safe_load(role)["rules"]
     injector = bench.injector(
         account_kubeconfig(bench.kubeconfig, tmp_path / "config", bench.namespace, rules)
@@ -124,7 +124,7 @@ async def test_a_removal_that_hangs_is_never_forced(bench, behaviour, why):
     assert ("cleared" in bench.states) == (behaviour == "lets_go")
     assert bench.controller.resources() != []
     setattr(bench.controller, behaviour, True)
-    await remove(bench.injection)
+    await KubernetesInjector.remove(bench.injection)
     assert bench.controller.resources() == []
 
 
@@ -194,8 +194,8 @@ async def abandon(bench, **keys):
 async def test_the_journal_entry_is_enough_to_remove_it_twice(bench):
     injection = await abandon(bench)
     await bench.until(lambda: bench.controller.applied)
-    await remove(injection)
-    await remove(injection)
+    await KubernetesInjector.remove(injection)
+    await KubernetesInjector.remove(injection)
     assert "f1" in bench.controller.lifted
     assert bench.controller.resources() == []
     assert bench.controller.api.config["users"][0]["user"]["token"] not in str(injection)
@@ -207,10 +207,10 @@ async def test_removal_refuses_another_cluster(idle, tmp_path):
     injection = await abandon(idle, injector=idle.injector(path))
     derive_kubeconfig(idle.kubeconfig, path, server=idle.controller.api.server + "/other")
     with pytest.raises(NotRemoved, match="now leads to"):
-        await remove(injection)
+        await KubernetesInjector.remove(injection)
     (tmp_path / "config").unlink()
     with pytest.raises(NotRemoved, match="no such kubeconfig"):
-        await remove(injection)
+        await KubernetesInjector.remove(injection)
     assert len(idle.controller.resources()) == 1
 
 
@@ -221,7 +221,7 @@ async def test_someone_elses_resource_of_the_same_name_is_left_alone(idle):
     idle.controller.api("POST", idle.controller.path("networkchaos"), theirs)
     reports = []
     await idle.injector().inject(injection, idle.stop, lambda *report: reports.append(report))
-    await remove(injection)
+    await KubernetesInjector.remove(injection)
     assert [(state, "already exists" in detail) for state, _, detail in reports] == [("failed", True)]
     assert [item["metadata"].get("annotations") for item in idle.controller.resources()] == [None]
 
@@ -233,7 +233,7 @@ async def test_leftovers_are_ours_whose_time_is_over(idle):
     assert await leftovers(cluster, idle.namespace) == []
     [left] = await leftovers(cluster, idle.namespace, Timeouts(landing_s=0, overtime_s=0))
     assert (left.id, left.injector, left.kind, left.target) == ("over", idle.tool, "latency", "media")
-    await remove(left)
+    await KubernetesInjector.remove(left)
     assert [item["metadata"]["name"] for item in idle.controller.resources()] == ["running"]
 
 

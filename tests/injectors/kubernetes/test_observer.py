@@ -7,8 +7,8 @@ import pytest
 from faultstream.clients.kubernetes.cluster import Cluster
 from faultstream.errors import InputError
 from faultstream.events import FaultEvent, Progress
+from faultstream.experiments.chaos_observer import ChaosObserver
 from faultstream.injectors.kubernetes.injector import TOOLS
-from faultstream.injectors.kubernetes.observer import ChaosObserver
 from faultstream.injectors.kubernetes.timeline import Timeouts
 from faultstream.producers.base import TickGrid
 from tests.support.kubernetes import account_kubeconfig
@@ -20,7 +20,7 @@ chaos_mesh = pytest.mark.parametrize("tool", ["chaos-mesh"])
 async def observing(bench, kubeconfig=None, namespaces=None, start=None):
     """Yield the fault events so far. None may come after progress has passed its time."""
     namespaces = [bench.namespace] if namespaces is None else namespaces
-    observer = ChaosObserver(Cluster(kubeconfig or bench.kubeconfig), namespaces, patience=Timeouts(lag_s=5))
+    observer = ChaosObserver(Cluster(kubeconfig or bench.kubeconfig), namespaces, timeouts=Timeouts(lag_s=5))
     await observer.check()
     faults, passed = [], []
 

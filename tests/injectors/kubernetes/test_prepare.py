@@ -3,7 +3,6 @@ import yaml
 
 from faultstream.clients.kubernetes.cluster import Cluster
 from faultstream.errors import InputError
-from faultstream.injectors.kubernetes.injector import ChaosInjector
 from tests.support.kubernetes import account_kubeconfig, add_pod
 
 chaos_mesh = pytest.mark.parametrize("tool", ["chaos-mesh"])
@@ -104,15 +103,15 @@ async def test_a_target_that_is_not_there_is_refused_with_what_is(idle):
     assert 'one of media, text, user; did you mean "media"?' in await refusal(idle, target="medai")
     assert "they are Pending" in await refusal(idle, target="text")
     assert "cannot be the value of a label" in await refusal(idle, target="media,app")
-    assert "their labels are app" in await refusal(idle, injector=idle.injector(label="service"))
+    assert "their labels are app" in await refusal(idle, injector=idle.injector(context={"label": "service"}))
     assert 'no container "web", only media' in await refusal(idle, "container-kill", container="web")
-    elsewhere = ChaosInjector(idle.tool, Cluster(idle.kubeconfig), "nowhere")
+    elsewhere = idle.injector(context={"namespace": "nowhere"})
     assert "no pods, or does not exist" in await refusal(idle, injector=elsewhere)
 
 
 @litmus
 async def test_litmus_needs_its_experiment_and_account(idle):
-    other = ChaosInjector("litmus", Cluster(idle.kubeconfig), idle.namespace, service_account="runner")
+    other = idle.injector(context={"service_account": "runner"})
     assert 'needs the ServiceAccount "runner"' in await refusal(idle, injector=other)
     idle.controller.api("DELETE", idle.controller.path("chaosexperiments", "pod-delete"))
     assert 'needs the ChaosExperiment "pod-delete"' in await refusal(idle, "kill")

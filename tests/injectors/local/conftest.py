@@ -4,8 +4,8 @@ import sys
 import psutil
 import pytest
 
-from faultstream.injectors.local.injector import open_local_injector
 from faultstream.injectors.local.process import Process
+from tests.injectors.local.trials import open_local_injector
 from tests.support.services import running
 
 IDLER = """

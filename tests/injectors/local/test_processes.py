@@ -14,7 +14,7 @@ import yaml
 
 from faultstream.injectors.base import NotRemoved, PreparedFault
 from faultstream.injectors.faults import Cpu, Kill, Memory, Pause
-from faultstream.injectors.local.injector import remove
+from faultstream.injectors.local.injector import LocalInjector
 from tests.injectors.local.trials import LONG_S, all_gone, holders, injecting, until
 from tests.support.services import free_port, listening, running
 
@@ -28,13 +28,14 @@ each_held_fault = pytest.mark.parametrize(
 RUN = """
 import asyncio, signal, sys, msgspec
 from faultstream.injectors.base import PreparedFault
-from faultstream.injectors.local.injector import open_local_injector
+from faultstream.injectors.local.injector import LocalInjector, open_local_context
 from faultstream.injectors.local.process import Process, Proxy
 
 async def main(injection, listen, upstream):
     injection = msgspec.json.decode(injection, type=PreparedFault)
     proxy = Proxy(listen=int(listen), upstream=int(upstream))
-    async with open_local_injector({"other": Process(proxy=proxy)}) as injector:
+    async with open_local_context("local", {"other": Process(proxy=proxy)}) as context:
+        injector = LocalInjector().bind(context)
         await injector.inject(injection, asyncio.Event(), lambda state, *_: print(state, flush=True))
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits it ignored.
@@ -93,7 +94,7 @@ async def test_nothing_is_left_however_it_ends(injector, target, fault, end):
         elif end == "cancel":
             trial.task.cancel()
         elif end == "remove":
-            await remove(trial.injection)
+            await LocalInjector.remove(trial.injection)
         else:
             watchdog.send_signal(signal.Signals[end])
         await until(trial.task.done)
@@ -158,10 +159,10 @@ async def test_remove_needs_only_the_journal(injector, target, tmp_path, fault):
         watchdog.kill()
         run.kill()
         assert not (is_unharmed(target) and all_gone(workers))
-        await remove(journalled)
+        await LocalInjector.remove(journalled)
         assert is_unharmed(target)
         assert all_gone(workers)
-        await remove(journalled)
+        await LocalInjector.remove(journalled)
         await until(lambda: all_gone(children))
 
 
@@ -173,7 +174,7 @@ async def test_a_process_that_inherited_the_id_is_left_alone(injector, target, f
     await until(lambda: target.status() == psutil.STATUS_STOPPED)
     reports = []
     await injector.inject(injection, asyncio.Event(), lambda state, _, why: reports.append((state, why)))
-    await remove(injection)
+    await LocalInjector.remove(injection)
     assert reports == [("failed", f"process {target.pid} had ended")]
     assert target.status() == psutil.STATUS_STOPPED
 
@@ -212,9 +213,9 @@ async def test_remove_says_when_it_cannot(injector, monkeypatch):
     injection = await injector.prepare(PAUSE, "a")
     monkeypatch.setattr(psutil.Process, "resume", deny)
     with pytest.raises(NotRemoved, match="may still be paused"):
-        await remove(injection)
+        await LocalInjector.remove(injection)
     with pytest.raises(NotRemoved, match="its record cannot be read"):
-        await remove(msgspec.structs.replace(injection, details={}))
+        await LocalInjector.remove(msgspec.structs.replace(injection, details={}))
 
 
 async def test_a_dry_run_names_the_process_and_the_signals(injector, target):

@@ -14,10 +14,10 @@ import pytest_asyncio
 from aiohttp import web
 
 from faultstream.injectors.faults import HttpError, Latency, Loss, Partition
-from faultstream.injectors.local.injector import LocalInjector, open_local_injector, remove
+from faultstream.injectors.local.injector import LocalInjector
 from faultstream.injectors.local.process import Process, Proxy
 from faultstream.injectors.local.proxy.conditions import CorrelatedRandom
-from tests.injectors.local.trials import LONG_S, PATIENCE_S, injecting
+from tests.injectors.local.trials import LONG_S, PATIENCE_S, injecting, open_local_injector
 from tests.support.services import free_port
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -135,7 +135,7 @@ async def test_what_was_held_arrives_when_the_fault_ends(bench, fault, end):
         newcomer = asyncio.create_task(ping(*await bench.connect("echo")))
         assert not (await asyncio.wait([held, newcomer], timeout=0.1))[0]
         if end == "remove":
-            await remove(trial.injection)
+            await LocalInjector.remove(trial.injection)
             await trial.ended()
     async with asyncio.timeout(PATIENCE_S):
         await asyncio.gather(held, newcomer)
@@ -231,7 +231,7 @@ async def test_a_fault_has_gone_with_its_proxy(bench):
     proxy = Proxy(listen=free_port(), upstream=bench.ports["echo"])
     async with open_local_injector({"echo": Process(proxy=proxy)}) as injector:
         injection = await injector.prepare(Partition(**ON_ECHO), "a")
-    await remove(injection)
+    await LocalInjector.remove(injection)
     states = []
     await injector.inject(injection, asyncio.Event(), lambda state, *_: states.append(state))
     assert states == ["failed"]

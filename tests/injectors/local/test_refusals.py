@@ -9,9 +9,8 @@ import pytest
 from faultstream.errors import InputError
 from faultstream.injectors.faults import ContainerKill, Kill, Latency, Manifest, Memory, Partition, Pause
 from faultstream.injectors.local.headroom import MB, spare_mb
-from faultstream.injectors.local.injector import open_local_injector
 from faultstream.injectors.local.process import Process, Proxy
-from tests.injectors.local.trials import all_gone, until
+from tests.injectors.local.trials import all_gone, open_local_injector, until
 from tests.support.services import free_port
 
 ON_IDLER = {"target": "idler", "duration": 1}

@@ -9,13 +9,12 @@ import pytest_asyncio
 
 from faultstream.events import Frame
 from faultstream.injectors.faults import Cpu, HttpError, Kill, Latency, Loss, Memory, Partition, Pause
-from faultstream.injectors.local.injector import open_local_injector
 from faultstream.injectors.local.process import Process, Proxy
 from faultstream.producers.base import TickGrid
 from faultstream.producers.load.generator import LoadGenerator
 from faultstream.producers.scrape.producer import ScrapeProducer
 from faultstream.sandbox import open_sandbox
-from tests.injectors.local.trials import LONG_S, PATIENCE_S, injecting
+from tests.injectors.local.trials import LONG_S, PATIENCE_S, injecting, open_local_injector
 
 pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.slow]
 

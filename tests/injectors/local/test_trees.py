@@ -12,10 +12,10 @@ import psutil
 import pytest
 
 from faultstream.injectors.faults import Cpu, Kill, Pause
-from faultstream.injectors.local.injector import open_local_injector, remove
+from faultstream.injectors.local.injector import LocalInjector
 from faultstream.injectors.local.process import Process
 from faultstream.injectors.local.tree import ProcessIdentity, is_stopped
-from tests.injectors.local.trials import LONG_S, all_gone, holders, injecting, until
+from tests.injectors.local.trials import LONG_S, all_gone, holders, injecting, open_local_injector, until
 from tests.support.command import faultstream
 from tests.support.services import running, wait_for
 
@@ -152,7 +152,7 @@ async def test_a_process_that_inherited_a_workers_id_is_left_alone(injector, tar
     injection.details["descendants"].append({"pid": target.pid, "created": "long ago"})
     target.suspend()
     await until(lambda: is_stopped(target))
-    await remove(injection)
+    await LocalInjector.remove(injection)
     assert is_stopped(target)
 
 

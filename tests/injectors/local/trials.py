@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import psutil
 
 from faultstream.injectors.base import PreparedFault
+from faultstream.injectors.local.injector import LocalInjector, open_local_context
 from faultstream.injectors.local.tree import is_alive
 
 PATIENCE_S = 30
@@ -36,6 +37,12 @@ class Trial:
     async def ended(self):
         async with asyncio.timeout(PATIENCE_S):
             await self.task
+
+
+@contextlib.asynccontextmanager
+async def open_local_injector(processes):
+    async with open_local_context("local", processes) as context:
+        yield LocalInjector().bind(context)
 
 
 @contextlib.asynccontextmanager
