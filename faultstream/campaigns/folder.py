@@ -32,8 +32,6 @@ class CampaignFolder:
     def manifest(self) -> CampaignManifest | None:
         return read_record(self.path / "campaign.json", CampaignManifest, VERSION)
 
-    heading = manifest
-
     def choice(self, number: int) -> Choice | None:
         return read_record(self.run(number) / "choice.json", Choice, VERSION)
 

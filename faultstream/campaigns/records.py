@@ -66,6 +66,3 @@ class Outcome(Struct, frozen=True, kw_only=True):
     """The signals that could not be judged, and why. Each may hide another weakness."""
     baseline: LoadMeans = LoadMeans()
     fault: LoadMeans = LoadMeans()
-
-
-Served = LoadMeans

@@ -11,14 +11,14 @@ from typing import Annotated, Any
 import yaml
 from msgspec import Meta, Struct, field, structs
 
-from faultstream.campaigns.records import Candidate as Candidate
-from faultstream.campaigns.records import Outcome
+from faultstream.campaigns.records import Candidate, Outcome
 from faultstream.documents import convert
 from faultstream.errors import InputError
 from faultstream.experiments.borrowing import lend
-from faultstream.experiments.loading import digest_of, plan_of, read_document
+from faultstream.experiments.loading import digest_of, fault_kinds, plan_of, read_document
 from faultstream.experiments.plan import Plan
-from faultstream.experiments.spec import AnyFault, Count, Experiment
+from faultstream.experiments.spec import Count, Experiment
+from faultstream.injectors.faults import BaseFault
 from faultstream.runs.figures import ERRORS, P99, THROUGHPUT
 from faultstream.sandbox.layout import CALLS, SERVICES
 from faultstream.versioned import check_version
@@ -186,12 +186,13 @@ def _file_errors(file: _CampaignFile) -> Iterator[str]:
 
 def _candidates(file: _CampaignFile, path: Path) -> Iterator[Candidate]:
     seen: set[str] = set()
+    kinds = fault_kinds(file.injector, path)
     for number, template in enumerate(file.templates):
         place = f"{path}: templates[{number}]"
         settings = ", ".join(f"{key} {value}" for key, value in template.fault.items() if key != "kind")
         for target in template.targets or file.targets:
             written = {"kind": template.fault.get("kind"), "target": target} | template.fault
-            fault: AnyFault = convert({**template.fault, "target": target}, AnyFault, f"{place}.fault")  # type: ignore[arg-type]
+            fault: BaseFault = convert({**template.fault, "target": target}, kinds, f"{place}.fault")
             if fault.duration is not None and not fault.duration:
                 raise InputError(f"{place}.fault.duration: must be more than 0")
             fault = structs.replace(fault, duration=fault.duration or file.phases.fault)

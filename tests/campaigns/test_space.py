@@ -7,6 +7,8 @@ from faultstream.campaigns.space import load_space
 from faultstream.errors import InputError
 from faultstream.experiments.loading import load_plan
 from faultstream.experiments.reset import reset
+from faultstream.injectors import INJECTORS
+from faultstream.injectors.faults import BaseFault
 from faultstream.offline.study.design import CANDIDATES
 from tests.support.campaigns import space_in
 from tests.support.services import ROOT
@@ -34,6 +36,16 @@ def test_templates_meet_the_files_targets_unless_they_have_their_own(tmp_path):
     ]
     assert space.budget == 3
     assert ("timeline", "storage") in space.calls
+
+
+def test_a_template_may_be_of_a_kind_that_only_its_injector_defines(tmp_path, monkeypatch):
+    class Backlog(BaseFault, frozen=True, kw_only=True, tag="backlog"):
+        pass
+
+    injector = INJECTORS.load("local")
+    monkeypatch.setattr(injector, "FAULTS", (*injector.FAULTS, Backlog))
+    space = space_in(tmp_path, injector="local", templates=[{"fault": {"kind": "backlog"}}])
+    assert [type(step.fault) for step in space.plan(space.candidates).steps] == [Backlog] * 2
 
 
 def test_a_check_replaces_the_standard_one_of_its_name(tmp_path):

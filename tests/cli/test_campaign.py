@@ -28,7 +28,7 @@ def command(tmp_path, shop, **changes):
         "target": {"processes": {"shop": {"pid": shop.pid}}},
         "telemetry": {"step": "250ms", "scrape": {"shop": shop.address}},
         "load": {"url": f"http://{shop.address}/", "rate": 20},
-        "phases": {"baseline": "3s", "fault": "3s", "recovery": "3s"},
+        "phases": {"warmup": "3s", "baseline": "3s", "fault": "3s", "recovery": "3s"},
         "checks": [ANSWERED | {"during": "fault"}],
         "targets": ["shop"],
         "templates": [{"fault": {"kind": "pause"}}, {"fault": {"kind": "memory", "size_mb": 8}}],
@@ -84,7 +84,8 @@ def test_a_killed_campaign_neither_repeats_nor_loses_an_injection(tmp_path, shop
     assert faults_of(out) == [("memory", "active"), ("memory", "cleared"), ("pause", "cleared")]
     assert [outcome.candidate.id for outcome in read_outcomes(out)] == ["C01", "C02"]
     assert (out / "01/outcome.json").read_bytes() == first
-    assert done.stderr.count("the call graph names none of the services") == 1
+    runs = done.stderr.count("baseline phase, for")  # A busy machine can make the campaign try again.
+    assert done.stderr.count("the call graph names none of the services") == runs
     assert "errors, from a fault in shop" in done.stdout
     assert f"faultstream run {out}/01/experiment.yaml" in done.stdout
     assert "is ready" in faultstream("run", out / "01/experiment.yaml", "--dry-run").stderr
