@@ -9,8 +9,8 @@ from msgspec import structs
 
 from benchmarks import sandbox_runs
 from faultstream.errors import InputError
-from faultstream.offline.readers.search import RecordingRef, find_recordings
-from faultstream.offline.replay import open_found
+from faultstream.offline.readers import RecordingRef
+from faultstream.offline.readers.search import find_recordings
 from faultstream.runs.playback import Playable, publish
 from faultstream.runs.results import Results, RunResult
 from faultstream.streams.runners import open_runner
@@ -28,7 +28,7 @@ class Case:
 
     def read(self) -> Playable:
         """Read the recording into memory, for any number of passes."""
-        playable = open_found(self.found)
+        playable = self.found.open()
         events = list(playable.events())
         return replace(playable, events=lambda: events)
 

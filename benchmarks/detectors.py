@@ -2,8 +2,8 @@
 
     python benchmarks/detectors.py [RECORDINGS] [--sandbox DIR [--no-record]] [--detector NAME]...
 
-Prints a Markdown table for each set. docs/results.md defines the measures. A detector that gives no
-evidence of its own, like the clock, ranks suspects by the pipeline's robust z-scores.
+Prints a Markdown table for each set. docs/reference/outputs.md defines the measures. A detector that
+gives no evidence of its own, like the clock, ranks suspects by the pipeline's robust z-scores.
 """
 
 import argparse

@@ -1,1 +1,1 @@
-"""How fast the streams are on a real broker. docs/benchmarks.md gives the method and the figures."""
+"""How fast the streams are on a real broker. benchmarks/README.md gives the method and the figures."""

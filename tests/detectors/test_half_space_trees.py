@@ -1,6 +1,9 @@
 import numpy as np
+import pytest
 
 from tests.detectors.trial import Trial, fitted, noise, window
+
+pytestmark = pytest.mark.slow
 
 
 def test_it_is_ready_after_the_shortest_baseline():

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from sklearn.ensemble import IsolationForest
 
-from faultstream.detectors.isolation_forest import Forest
 from tests.detectors.trial import Trial, noise
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
@@ -13,6 +13,10 @@ from tests.detectors.trial import Trial, noise
 )
 def test_the_arrays_score_as_scikit_learn_does(rows):
     """`Forest` reads scikit-learn's fitted trees, so this fails if their layout changes."""
+    from sklearn.ensemble import IsolationForest
+
+    from faultstream.detectors.isolation_forest import Forest
+
     probes = np.r_[rows[:20], noise(20, seed=1), 3 * noise(5, seed=2)]
     forest = Forest.grow(rows, seed=42, count=100)
     expected = -IsolationForest(random_state=42).fit(rows).score_samples(probes)

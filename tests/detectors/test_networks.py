@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from faultstream.detectors.registry import available
 from tests.detectors.trial import Trial, fitted, noise, window
 
-pytest.importorskip("torch")
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.skipif("autoencoder" not in available(), reason="needs torch")]
 
 both = pytest.mark.parametrize("name", ["autoencoder", "deep_svdd"])
 
@@ -20,6 +20,15 @@ def test_a_narrow_network_neither_dies_nor_collapses(name, seed):
 def test_the_seed_decides_the_weights(name):
     probe = window(noise(1, seed=1)[0])
     assert len({fitted(name, noise(20), seed=seed).assess(probe).score for seed in (0, 1)}) == 2
+
+
+@both
+def test_torchs_global_generator_is_left_alone(name):
+    import torch
+
+    before = torch.get_rng_state().tolist()
+    fitted(f"{name}:steps=2", noise(20))
+    assert torch.get_rng_state().tolist() == before
 
 
 def test_the_autoencoder_sees_series_part_ways_within_their_ranges():

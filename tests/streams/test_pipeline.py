@@ -96,9 +96,10 @@ def test_repeats_change_nothing(window, seed):
 
 @pytest.mark.slow
 @WINDOWS
-def test_restoring_before_every_event_changes_nothing(window):
+def test_restoring_between_events_changes_nothing(window):
     start, stream = runs.started(**window), list(shuffled(eventful(), 1))
-    assert outputs_of(start, stream, restore_at=range(len(stream))) == outputs_of(start, stream)
+    stride = 1 if "hop_s" in window else 5  # Overlapping windows carry the most state.
+    assert outputs_of(start, stream, restore_at=range(0, len(stream), stride)) == outputs_of(start, stream)
 
 
 @pytest.mark.slow

@@ -91,7 +91,10 @@ async def test_the_broker_is_killed_in_an_alert(own_broker, server, tmp_path, mo
 
 
 async def test_records_outwait_a_partition_without_a_leader(broker, monkeypatch):
-    """One broker never shows this state, which a cluster is in between losing a leader and its return."""
+    """A cluster passes through this state when it loses a leader, so it is simulated on the one broker.
+
+    The sender relies on aiokafka's private `_batch_ttl` here. This test fails if that stops working.
+    """
     monkeypatch.setattr(sending, "REQUEST_TIMEOUT_S", 3)
     await ensure_topics(broker)
     async with sending.open_sender(broker) as sender:

@@ -19,7 +19,7 @@ from faultstream.streams.kafka.topics import ensure_topics
 from faultstream.streams.kafka.worker import Worker, open_worker
 from faultstream.streams.runners import open_runner
 from tests.support import runs
-from tests.support.runs import by_kind, only, outputs_of
+from tests.support.runs import only
 from tests.support.services import get, until
 from tests.support.workers import records, standing_worker
 
@@ -47,28 +47,6 @@ async def test_an_undecodable_record_is_set_aside_and_the_worker_goes_on(broker,
     assert [letter.payload for letter in letters] == [value or b"" for value in bad]
     assert "upgrade faultstream" in letters[2].reason
     assert "6 series but 5 values" in letters[3].reason
-
-
-async def test_a_killed_worker_is_taken_over_from_its_checkpoint(broker, tmp_path):
-    stream, outputs = runs.events(), []
-    async with open_runner(broker) as runner:
-        verdict = runner.start(runs.started(), outputs.append)
-        with standing_worker(broker, tmp_path, "--checkpoint-every", "100ms"):
-            for event in stream[:185]:
-                runner.publish(event)
-
-            async def checkpointed_in_the_alert():
-                async with open_reader(broker) as reader:
-                    states = [await checkpoints.load(number, reader) for number in range(2)]
-                return any(p.alerts["default"].open for s in states for p in s.runs.pipelines.values())
-
-            await until(checkpointed_in_the_alert, "a checkpoint in the alert")
-        for event in stream[185:]:
-            runner.publish(event)
-        with standing_worker(broker, tmp_path):
-            await verdict
-    assert by_kind(outputs) == by_kind(outputs_of(runs.started(), stream))
-    assert [score.time for score in await records(broker, "scores")].count(runs.START) == 1
 
 
 async def test_a_commands_own_worker_and_the_standing_ones_leave_each_other_alone(broker, tmp_path):

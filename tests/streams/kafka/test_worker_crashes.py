@@ -6,7 +6,6 @@ import dataclasses
 import itertools
 import random
 import signal
-import time
 
 import pytest
 from aiokafka.admin import AIOKafkaAdminClient
@@ -23,7 +22,7 @@ from tests.support.command import fresh_prefix
 from tests.support.feed import PHASES, Feed
 from tests.support.runs import START, only
 from tests.support.services import get, health, until
-from tests.support.workers import standing_worker
+from tests.support.workers import records, standing_worker
 
 OFTEN = ("--checkpoint-every", "100ms")
 KILLS_APART = 10
@@ -69,6 +68,8 @@ async def survive_kills(broker, folder, seed, kills_by_phase):
         with standing_worker(broker, folder, wait=False):
             await feed.finish()
     await feed.assert_undisturbed(broker)
+    first_scores = [score for score in await records(broker, "scores") if score.time == START]
+    assert len(first_scores) == 2, "a successor starts from the checkpoint, not from the run's beginning"
 
 
 async def survive_side_by_side(broker, folder, kills_by_seed):
@@ -135,12 +136,10 @@ async def test_a_slow_fit_holds_up_neither_other_runs_nor_the_heartbeat(broker, 
             slow = Feed(runner, "slow", detectors=("slow",))
             slow.publish_to(150)
             await until((tmp_path / "fitting").exists, "the fit to begin")
-            given_up_at = time.monotonic() + 1.5 * SESSION_TIMEOUT_S
-            for number in itertools.count():
-                other = Feed(runner, f"other-{number}")
-                await other.finish()
-                if time.monotonic() > given_up_at:
-                    break
+            session_over = asyncio.create_task(asyncio.sleep(1.2 * SESSION_TIMEOUT_S))
+            other = Feed(runner, "other")
+            await other.finish()
+            await session_over
             assert slow.scored_step == 99
             assert (await members(), len(before)) == (before, 1)
             assert await health(worker.url) == (200, "ok\n")

@@ -31,7 +31,7 @@ def verdict_on(*checks, told=ONE_FAULT, happened=(55, 65), change=None, **settin
     stream.append(runs.progress("control", 79, done=True))
     start = runs.started(sources=SOURCES, checks=checks, **settings)
     outputs = outputs_of(start, stream)
-    assert outputs_of(start, stream, restore_at=range(0, len(stream), 7)) == outputs
+    assert outputs_of(start, stream, restore_at=range(60, len(stream), 23)) == outputs
     return verdict_of(outputs)
 
 

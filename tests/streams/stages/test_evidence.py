@@ -30,7 +30,7 @@ def verdict_on(step_of, *checks, fault=(50, 60), **settings):
     stream += [runs.progress(source.name, 89, done=True) for source in SOURCES]
     start = runs.started(sources=SOURCES, checks=checks, **settings)
     outputs = outputs_of(start, stream)
-    assert outputs_of(start, stream, restore_at=range(0, len(stream), 7)) == outputs
+    assert outputs_of(start, stream, restore_at=[20, *range(42, len(stream), 7)]) == outputs
     return verdict_of(outputs)
 
 

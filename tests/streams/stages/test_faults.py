@@ -36,6 +36,7 @@ def verdict_and_kept(stream, **settings):
     ("kinds", "outcome", "kept"),
     [("s" * 12, "pass", 3), ("sf" + "s" * 10, "inconclusive", 4), ("fffffuuuuusss", "fail", 9)],
 )
+@pytest.mark.slow
 def test_old_faults_are_forgotten_without_changing_the_verdict(monkeypatch, kinds, outcome, kept):
     stream = long_run(kinds)
     monkeypatch.setattr(pipeline, "MAX_LISTED", LISTED)
