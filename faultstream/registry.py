@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Generic, TypeVar, cast
 
@@ -55,8 +56,6 @@ class Registry(Generic[T]):
         return cast(type[T], loaded)
 
     def _locations(self) -> dict[str, str]:
-        from importlib.metadata import entry_points  # Slow to import, and child processes never need it.
-
         # A built-in name always means the built-in, or a recording would replay differently elsewhere.
         taken = set(map(_key, self.built_in))
         plugins = sorted((_key(each.name), each.value) for each in entry_points(group=self.group))

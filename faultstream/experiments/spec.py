@@ -12,7 +12,6 @@ from faultstream.injectors.faults import Fault, Port
 from faultstream.injectors.local.process import Process
 from faultstream.producers.load.series import DEFAULT_TIMEOUT_S
 
-InjectorName = str
 Document = dict[str, Any]
 AnyFault = Fault | AnyAgentFault
 Count = Annotated[int, Meta(ge=1)]
