@@ -16,7 +16,7 @@ from faultstream.redaction import Secrets, secrets_in_environment
 from faultstream.reports.summary import write_summary
 from faultstream.runs.out_folder import claim_out, latest_results, refuse_measurements, under
 from faultstream.runs.own_files import REPLAY_INPUT, REPORTS, RESULTS
-from faultstream.runs.playback import Overrides, Playable, play
+from faultstream.runs.playback import Overrides, play
 from faultstream.runs.results import RunResult, Unscored
 from faultstream.runs.upload import Destination, uploading
 from faultstream.streams.kafka.broker import Broker
@@ -110,7 +110,3 @@ async def _score(
     except Exception as error:  # A defect that one recording meets must not cost the others' results.
         reason = f"{recording.path}: cannot be replayed: {cause_of(error)}"
     return Unscored(recording.name, Secrets(secrets_in_environment()).hide(reason)), ()
-
-
-def open_found(found: RecordingRef) -> Playable:
-    return found.open()
