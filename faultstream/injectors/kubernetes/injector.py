@@ -8,7 +8,7 @@ import yaml
 
 from faultstream.clients.kubernetes.cluster import Cluster, ClusterError, Resource
 from faultstream.errors import InputError
-from faultstream.injectors.base import Injector, NotRemoved, PreparedFault, Report, RunContext
+from faultstream.injectors.base import Injector, NotRemoved, PreparedFault, Report
 from faultstream.injectors.faults import Fault
 from faultstream.injectors.kubernetes import chaos_mesh, litmus
 from faultstream.injectors.kubernetes.lifecycle import ResourceLifecycle
@@ -20,7 +20,6 @@ from faultstream.redaction import without_secrets
 
 TOOLS: dict[str, ChaosTool] = {chaos_mesh.NAME: chaos_mesh, litmus.NAME: litmus}
 DEFAULT_TIMEOUTS = Timeouts()
-PATIENCE = DEFAULT_TIMEOUTS
 
 
 class KubernetesInjector(Injector[Fault]):
@@ -42,10 +41,8 @@ class KubernetesInjector(Injector[Fault]):
 
     async def prepare(self, fault: Fault, id: str) -> PreparedFault:
         context, identity = self.run_context, await self._cluster.identity()
-        tool, scope = (
-            TOOLS[context.injector],
-            Scope(context.namespace, context.label, context.service_account),
-        )
+        tool = TOOLS[context.injector]
+        scope = Scope(context.namespace, context.label, context.service_account)
         resource, notes = await Preflight(tool, self._cluster, scope).resource(fault, id)
         return injection_of(resource, tool, identity, notes)
 
@@ -59,26 +56,9 @@ class KubernetesInjector(Injector[Fault]):
 
     @classmethod
     async def remove(cls, injection: PreparedFault, timeouts: Timeouts = DEFAULT_TIMEOUTS) -> None:
-        cluster = await cluster_of(
-            injection, f"{injection.kind} on {injection.target} may still be in effect"
-        )
-        tool = TOOLS[injection.injector]
+        risk = f"{injection.kind} on {injection.target} may still be in effect"
+        tool, cluster = TOOLS[injection.injector], await cluster_of(injection, risk)
         await ResourceLifecycle(tool, cluster, injection, timeouts, lambda *_: None).remove()
-
-
-def ChaosInjector(
-    tool: str,
-    cluster: Cluster,
-    namespace: str,
-    *,
-    label: str = "app",
-    service_account: str = "litmus-admin",
-    patience: Timeouts = PATIENCE,
-) -> KubernetesInjector:
-    return KubernetesInjector(patience).bind(RunContext(tool, cluster, namespace, label, service_account))
-
-
-remove = KubernetesInjector.remove
 
 
 async def cluster_of(injection: PreparedFault, risk: str) -> Cluster:

@@ -24,7 +24,7 @@ from faultstream.injectors.local.undo import undo
 
 
 class LocalInjector(Injector[Fault]):
-    """Injects faults by signals, competing workers and proxies. A child process holds each and undoes it."""
+    """Injects faults by signals, competing workers and proxies. A child process applies and undoes each."""
 
     FAULTS = get_args(Fault)
     TARGET = "processes"
@@ -51,7 +51,7 @@ class LocalInjector(Injector[Fault]):
         else:
             follower = Follower(report)
             try:
-                # A holder that cannot be reached or started leaves the follower with a failed fault.
+                # If the watchdog or proxy cannot be reached, `conclude` reports the fault as failed.
                 with contextlib.suppress(OSError):
                     async with _open_holder(plan) as channel:
                         await follower.follow(plan, channel, stop)
@@ -92,15 +92,6 @@ async def open_local_context(injector: str, processes: Mapping[str, Process]) ->
     proxies = {name: process.proxy for name, process in processes.items() if process.proxy}
     async with open_proxies(proxies) if proxies else contextlib.nullcontext() as control:
         yield RunContext(injector, processes=processes, proxy_control=control)
-
-
-@contextlib.asynccontextmanager
-async def open_local_injector(processes: Mapping[str, Process]) -> AsyncIterator[LocalInjector]:
-    async with open_local_context("local", processes) as context:
-        yield LocalInjector().bind(context)
-
-
-remove = LocalInjector.remove
 
 
 def _open_holder(plan: WatchedPlan | ProxyPlan) -> contextlib.AbstractAsyncContextManager[HolderPipes]:
