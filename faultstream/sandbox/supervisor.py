@@ -63,6 +63,7 @@ def _measured(handler: Handler, telemetry: Telemetry) -> Handler:
 
 
 async def _supervisor_gone() -> None:
+    """Wait until the supervisor dies. A service then kills its own process group, so nothing is orphaned."""
     supervisor = multiprocessing.parent_process()
     assert supervisor
     gone = asyncio.Event()

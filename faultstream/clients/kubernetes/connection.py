@@ -52,7 +52,7 @@ class Connection:
             if self.kubeconfig is None:
                 if context or "KUBERNETES_SERVICE_HOST" not in os.environ:
                     raise InputError("there is no kubeconfig; name one, or set KUBECONFIG")
-                config.load_incluster_config(self._settings)
+                config.load_incluster_config(self._settings)  # type: ignore[no-untyped-call]
             else:
                 self.context = _load_kubeconfig(self.kubeconfig, context, self._settings)
             self._new_client()  # A certificate that cannot be loaded is reported now.
@@ -124,7 +124,7 @@ class Connection:
         settings.client_session_kwargs = {"trust_env": False, "middlewares": [self._refuse_redirects]}
         api = client.ApiClient(settings)
         api.user_agent = "faultstream"
-        return dynamic.DynamicClient(api)
+        return dynamic.DynamicClient(api)  # type: ignore[no-untyped-call]
 
     async def _refuse_redirects(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
@@ -162,12 +162,12 @@ def _load_kubeconfig(kubeconfig: str, context: str | None, settings: Any) -> str
     """Fill in the settings, and return the name of the context that was used."""
     from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
-    merged = KubeConfigMerger(kubeconfig).config
+    merged = KubeConfigMerger(kubeconfig).config  # type: ignore[no-untyped-call]
     names = [entry["name"] for entry in merged["contexts"]]
     if context and context not in names:
         raise InputError(f'{kubeconfig}: has no context "{context}"; it has {", ".join(names) or "none"}')
-    loader = KubeConfigLoader(merged, active_context=context, config_base_path=None)
-    loader.load_and_set(settings)
+    loader = KubeConfigLoader(merged, context, config_base_path=None)  # type: ignore[no-untyped-call]
+    loader.load_and_set(settings)  # type: ignore[no-untyped-call]
     return str(loader.current_context["name"])
 
 

@@ -20,7 +20,6 @@ TRIES = 3
 FIRST_WAIT_S = 1.0
 MAX_WAIT_S = 60.0
 
-
 log = logging.getLogger(__name__)
 
 

@@ -19,10 +19,8 @@ _CONNECT_S = 2
 """After this long, slice.lua's SIGALRM ends a wrk that is still connecting."""
 # The exit status after SIGALRM, as Python and as a shell report it.
 _ALARMED = (-signal.SIGALRM, 128 + signal.SIGALRM)
-
 _LATE_S = 0.25
 """How much longer than planned a slice may take to send its requests."""
-
 
 log = logging.getLogger(__name__)
 
