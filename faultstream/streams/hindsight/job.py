@@ -1,5 +1,6 @@
 """Runs each of the study's scorers on a finished run, and measures it by its AUC."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -14,11 +15,13 @@ from faultstream.streams.stages.intake import Row
 from faultstream.streams.stages.scoring import cause_of
 
 _FLAT_FEATURE, _FLAT_SCORE = 1e-8, 1e-12
+# scikit-learn swaps the process's warning filters as it works, which goes wrong in two threads at once.
+_ONE_SCORER_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
 class HindsightJob:
-    """The scoring of one run. It shares no mutable state, so a runner may run it in a thread."""
+    """The scoring of one run. A runner may run it in a thread."""
 
     run_id: str
     rows: Sequence[Row]
@@ -34,7 +37,8 @@ class HindsightJob:
         failures = {}
         for name, scorer in _scorers(table).items():
             try:
-                aucs[name] = _auc(table, scorer())
+                with _ONE_SCORER_AT_A_TIME:
+                    aucs[name] = _auc(table, scorer())
             except Exception as error:  # One scorer's failure must not lose the others' scores.
                 aucs[name], failures[name] = None, cause_of(error)
         return Hindsight(

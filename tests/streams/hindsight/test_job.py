@@ -1,4 +1,6 @@
 import math
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -59,6 +61,15 @@ def test_a_scorer_that_raises_takes_no_other_with_it(monkeypatch):
     found = hindsight_of(stream())
     assert found.aucs == whole.aucs | {"autoencoder": None}
     assert found.failed_scorers["autoencoder"].startswith("ZeroDivisionError")
+
+
+@pytest.mark.slow
+def test_runs_scored_in_several_threads_leave_the_warning_filters_alone():
+    alone = hindsight_of(stream())
+    filters = warnings.filters
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(hindsight_of, [stream()] * 4)) == [alone] * 4
+    assert warnings.filters is filters
 
 
 def test_without_a_recovery_the_grid_ends_with_the_fault():

@@ -39,6 +39,8 @@ class _Links(Struct):
 
 
 class _File(Struct):
+    """A file in Zenodo's record."""
+
     key: str
     size: Annotated[int, Meta(ge=0)]
     checksum: Annotated[str, Meta(pattern=r"^(md5|sha1|sha256|sha512):[0-9a-f]+$")]
@@ -46,7 +48,7 @@ class _File(Struct):
 
     @property
     def name(self) -> str:
-        """The server chooses the key, so it is never used as a path."""
+        """A safe file name. The server chooses the key, so the key itself is never used as a path."""
         return re.sub(r"[^A-Za-z0-9._-]", "_", self.key)[-200:].lstrip(".-")
 
     def is_at(self, path: Path) -> bool:

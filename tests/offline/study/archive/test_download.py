@@ -21,7 +21,7 @@ class Zenodo(BaseHTTPRequestHandler):
         server = self.server
         if self.path == server.latest_at:
             self.answer(302, b"", {"Location": "/api/records/7"})
-        elif self.path == "/api/records/7":
+        elif self.path.endswith("/api/records/7"):
             self.answer(200, json.dumps({"id": 7, "files": server.files}).encode())
         elif self.path.endswith("/content"):
             self.send_file(server.mishaps.pop(0) if server.mishaps else None)
@@ -117,12 +117,10 @@ def test_a_server_that_falls_silent_is_given_up(zenodo, monkeypatch):
 
 
 def test_the_proxy_of_the_environment_is_used(zenodo, monkeypatch):
-    with HTTPServer(("127.0.0.1", 0), Zenodo) as closed:
-        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{closed.server_port}")
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{zenodo.server_port}")
     monkeypatch.setenv("no_proxy", "")
-    with pytest.raises(InputError, match="run the command again"):
-        zenodo.fetch()
-    assert zenodo.starts == []
+    zenodo.latest_at = f"{zenodo.api}/records/{CONCEPT}"  # Only a proxy is asked for a whole URL.
+    assert zenodo.fetch()[0].read_bytes() == DATA
 
 
 def test_an_older_version_is_replaced_only_by_a_sound_file(zenodo, tmp_path):
