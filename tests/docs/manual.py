@@ -16,7 +16,7 @@ PAGES = [
     ROOT / "README.md",
     ROOT / "CHANGELOG.md",
     ROOT / "benchmarks/README.md",
-    *sorted(DOCS.glob("*/*.md")),
+    *sorted(DOCS.rglob("*.md")),
 ]
 _COMMAND_LINE = re.compile(r"^\s*(?:\w+=\S+ +)*faultstream (.+)", re.MULTILINE)
 
