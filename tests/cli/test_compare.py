@@ -156,7 +156,7 @@ def test_the_page_has_both_curves_and_keeps_names_as_text(tmp_path):
         ({"run": ""}, "run: is a file"),
         ({"run/scores.csv": ""}, "run: has no verdict.json"),
         ({"run/a/verdict.json": "", "run/b/verdict.json": ""}, r"holds 2 runs \(a, b\)"),
-        ({"run/verdict.json": "{"}, "is not a run's verdict"),
+        ({"run/verdict.json": "{"}, "verdict.json: is damaged"),
         ({"run/verdict.json": '{"version": 1, "outcome": "fine"}'}, "is not a run's verdict.*outcome"),
         ({"run/verdict.json": '{"version": 9}'}, "upgrade faultstream"),
     ],

@@ -225,8 +225,9 @@ def test_a_finished_series_runs_again_and_a_raised_count_extends_it(shop, tmp_pa
         path = experiment(
             tmp_path,
             shop,
-            telemetry={"step": "100ms", "scrape": {"shop": shop.address}},
-            phases={"warmup": 0, "baseline": "1500ms", "fault": "500ms", "recovery": 0},
+            # At a shorter step a busy machine misses so many scrapes that the check is inconclusive.
+            telemetry={"step": "250ms", "scrape": {"shop": shop.address}},
+            phases={"warmup": 0, "baseline": "2750ms", "fault": "2500ms", "recovery": 0},
             faults=[],
             checks=[{"series": "shop_requests:rate", "below": 1, "during": "fault"}],
             repetitions=repetitions,

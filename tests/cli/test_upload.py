@@ -1,11 +1,13 @@
 import time
 
+import click
 import pytest
 from msgspec import structs
 
 from faultstream.agent.config import parse_config
 from faultstream.agent.engine import FaultEngine
 from faultstream.agent.log import write_log
+from faultstream.cli.upload import upload_option
 from faultstream.errors import InputError
 from faultstream.producers.agent import tool_calls
 from faultstream.runs import upload
@@ -30,13 +32,14 @@ def test_a_replay_uploads_its_results_and_nothing_else(bucket, tmp_path, monkeyp
     monkeypatch.setenv("FAULTSTREAM_UPLOAD", f"s3://{bucket.name}/nightly/")
     done = faultstream("replay", runs.write_folder(tmp_path / "shop"), "--out", out)
     (out / "id_rsa").unlink()
+    (out / "shop/input.json").unlink()  # It names local paths, which mean nothing elsewhere.
     assert uploaded(bucket, "nightly") == on_disk(out)
     folder = done.stdout.splitlines()[-1].removeprefix(f"Uploaded: s3://{bucket.name}/")
     assert bucket.Object(f"{folder}report.html").content_type == "text/html"
 
 
 def test_an_agents_log_goes_with_its_run(bucket, tmp_path):
-    with upload.uploaded(Destination(f"s3://{bucket.name}/agents"), tmp_path, "shop", ()):
+    with upload.uploading(Destination(f"s3://{bucket.name}/agents"), tmp_path, "shop", ()):
         Recorder(tmp_path / "recording", runs.started(sources=(tool_calls.SOURCE,))).close()
         with write_log(tmp_path / "faults.jsonl", FaultEngine(parse_config({"faults": []}, "rules"))):
             pass
@@ -95,14 +98,20 @@ def test_a_failed_upload_is_no_success_and_leaves_the_files(bucket, shop, tmp_pa
 
 @pytest.mark.parametrize(("verdicts", "exits"), [(0, 2), (1, 1), (3, 3)])
 def test_a_failed_upload_hides_no_verdict(bucket, tmp_path, verdicts, exits):
-    with upload.uploaded(Destination(f"s3://{bucket.name}"), tmp_path, "shop", ()) as sending:
-        Recorder(tmp_path / "recording", runs.started()).close()
-        bucket.delete()
-    assert sending.exit_code(verdicts) == exits
+    @click.command()
+    @upload_option
+    def command(destination):
+        with upload.uploading(destination, tmp_path, "shop", ()):
+            Recorder(tmp_path / "recording", runs.started()).close()
+            bucket.objects.delete()
+            bucket.delete()
+        return verdicts
+
+    assert command.main(["--upload", f"s3://{bucket.name}"], standalone_mode=False) == exits
 
 
 def test_a_users_file_is_not_uploaded_for_having_one_of_our_names(bucket, tmp_path):
     (tmp_path / "verdict.json").write_text("{}")
-    with upload.uploaded(Destination(f"s3://{bucket.name}"), tmp_path, "shop", ()):
+    with upload.uploading(Destination(f"s3://{bucket.name}"), tmp_path, "shop", ()):
         pass
     assert not list(bucket.objects.all())
