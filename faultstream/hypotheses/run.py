@@ -12,7 +12,7 @@ from faultstream.clients.models.model import Model
 from faultstream.errors import InputError
 from faultstream.hypotheses.predicting import Predictor, open_questions, read_baseline
 from faultstream.hypotheses.scoring import judged_runs, mild_in, score
-from faultstream.offline.study.output.files import encode
+from faultstream.offline.study.dataframes import encode
 from faultstream.offline.study.own_predictions import HypothesesFolder, HypothesesManifest, Hypothesis
 from faultstream.offline.study.records import Damaged
 from faultstream.runs.own_files import is_ours

@@ -16,7 +16,7 @@ def printed(monkeypatch, capsys):
 
     def lines(findings, damaged=(), notes=(), *, archived):
         figures = headlines(findings, archived=archived)
-        print_study(StudyResult(Path(), figures, findings, damaged, notes, frozenset()))
+        print_study(StudyResult(damaged, notes, folder=Path(), figures=figures, findings=findings))
         return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
 
     return lines

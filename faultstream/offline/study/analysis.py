@@ -35,17 +35,13 @@ _ROLE_BY_COMPONENT = {1: "benchmark", 2: "overhead", 3: "injection", 4: "injecti
 _RUNS_AT_ONCE = 16  # Enough to hide the round trip through a broker.
 
 
-@dataclass(frozen=True)
-class StudyResult:
-    """What a study found, all of which is also written under `folder`."""
+@dataclass(kw_only=True)
+class StudyResult(Problems):
+    """What a study found and what it had to leave out, all of which is also written under `folder`."""
 
     folder: Path
-    figures: list[Headline] = field(repr=False)
-    findings: dict[int, Findings] = field(repr=False)
-    damaged: list[Damaged]
-    notes: list[str]
-    failed: frozenset[str]
-    """The detectors and scorers that raised an exception."""
+    figures: list[Headline] = field(default_factory=list, repr=False)
+    findings: dict[int, Findings] = field(default_factory=dict, repr=False)
 
     @property
     def headlines(self) -> pd.DataFrame:
@@ -84,21 +80,17 @@ async def run_study(
     detectors = tuple(map(registry.canonical, detectors)) or registry.available()
     if not (places or download):
         raise InputError("there is nothing to analyse; give an ARCHIVE, or --download")
-    problems = Problems()
+    result = StudyResult(folder=out)
     with claim_out(out) as claim:
         claim.require(ALWAYS_WRITTEN)
         if download:
             places = [*places, *await download_archive(out / "archive", zenodo_api or ZENODO_API, progress)]
         async with open_runner(broker) as runner:
             with _open_runs(list(map(str, places)), all_slots) as source:
-                findings = await _analyse(source, set(map(int, words)), detectors, runner, progress, problems)
-        damaged, notes = list(dict.fromkeys(problems.damaged)), problems.notes
-        if isinstance(source, Archive):
-            notes += _archive_notes(source)
-        figures = write_study(
-            out, findings, damaged=damaged, notes=notes, archived=isinstance(source, Archive)
-        )
-    return StudyResult(out, figures, findings, damaged, notes, frozenset(problems.failed))
+                await _analyse(source, set(map(int, words)), detectors, runner, progress, result)
+        result.damaged = list(dict.fromkeys(result.damaged))
+        result.figures = write_study(out, result.findings, result, archived=isinstance(source, Archive))
+    return result
 
 
 def measure(runs: Iterable[StudyRun], runner: Runner) -> AsyncIterator[MeasuredRun]:
@@ -110,7 +102,7 @@ def measure(runs: Iterable[StudyRun], runner: Runner) -> AsyncIterator[MeasuredR
         except InputError as error:
             raise InputError(f"{run.identity.path}: {error}") from error
         return MeasuredRun(
-            identity=run.identity, summary=with_usual_names(summary), error=run.error, stored=run.stored
+            identity=run.identity, summary=with_usual_names(summary), error=run.error, signals=run.signals
         )
 
     return in_order(summarise, runs, _RUNS_AT_ONCE)
@@ -129,38 +121,39 @@ async def _analyse(
     detectors: Sequence[str],
     runner: Runner,
     progress: Progress,
-    problems: Problems,
-) -> dict[int, Findings]:
+    result: StudyResult,
+) -> None:
     def runs(step: str, *roles: str) -> Iterator[StudyRun]:
         """Read the runs anew for each step, since all of them would not fit in memory."""
         total = source.count(roles)
         for done, run in enumerate(source.runs(roles) if roles else (), 1):
             progress(step, done, total)
             if isinstance(run, Damaged):
-                problems.damaged.append(run)
+                result.damaged.append(run)
             elif run.identity.role in roles:
                 yield run
 
     roles = {role for number, role in _ROLE_BY_COMPONENT.items() if number in components}
     measured = [each async for each in measure(runs("Summarising runs", *roles), runner)]
-    first_three = enumerate((compare_tools, measure_overhead, compare_strategies), 1)
-    findings = {number: compute(measured) for number, compute in first_three if number in components}
+    findings = result.findings
+    for number, compute in enumerate((compare_tools, measure_overhead, compare_strategies), 1):
+        if number in components:
+            findings[number] = compute(measured)
     if 4 in components:
         read = list(source.predictions())
-        problems.damaged += [each for each in read if isinstance(each, Damaged)]
+        result.damaged += [each for each in read if isinstance(each, Damaged)]
+        predictions = [each for each in read if isinstance(each, Prediction)]
         mild = source.mild if isinstance(source, OwnRuns) else None
-        findings[4] = score_predictions(
-            measured, [each for each in read if isinstance(each, Prediction)], mild
-        )
+        findings[4] = score_predictions(measured, predictions, mild)
     if 5 in components:
         findings[5] = Findings()
         if isinstance(source, Archive):
-            findings[5] = await score_with_hindsight(
-                runs("Component 5, as published", "benchmark"), runner, problems
-            )
+            benchmark = runs("Component 5, as published", "benchmark")
+            findings[5] = await score_with_hindsight(benchmark, runner, result)
         scored = runs("Component 5, corrected", "benchmark", "overhead")
-        findings[5].corrected.update(await score_causally(scored, detectors, runner, problems))
-    return findings
+        findings[5].corrected.update(await score_causally(scored, detectors, runner, result))
+    if isinstance(source, Archive):
+        result.notes += _archive_notes(source)
 
 
 def _archive_notes(archive: Archive) -> Iterator[str]:

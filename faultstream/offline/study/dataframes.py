@@ -1,6 +1,10 @@
-"""Building and reading the study's result tables, which are DataFrames with nullable column types."""
+"""Building, reading and encoding the study's result tables, which are DataFrames with nullable types."""
 
 import contextlib
+import csv
+import gzip
+import io
+import json
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -12,6 +16,7 @@ Row = dict[str, Any]
 
 # numpy's types would turn a column of whole numbers into floats as soon as it has an empty cell.
 _NULLABLE: Row = {"integer": "Int64", "floating": "Float64", "empty": "Float64", "boolean": "boolean"}
+_FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def table(rows: Iterable[Row]) -> pd.DataFrame:
@@ -71,3 +76,24 @@ def json_safe(content: Any) -> Any:
     return (
         None if content is pd.NA or (isinstance(content, float) and not math.isfinite(content)) else content
     )
+
+
+def encode(name: str, content: Any) -> bytes:
+    """Return the bytes of a .json, .csv or .csv.gz file. The same content always gives the same bytes."""
+    if name.endswith(".json"):
+        return json.dumps(json_safe(content), indent=2, allow_nan=False).encode() + b"\n"
+    text = io.StringIO()
+    if len(content.columns):
+        # Lines end in CRLF, as in the study's own files, so that the two can be compared byte for byte.
+        csv.writer(text).writerows(
+            map(_cell, row) for row in (content.columns, *content.itertuples(index=False))
+        )
+    data = text.getvalue().encode(errors="backslashreplace")
+    return gzip.compress(data, compresslevel=6, mtime=0) if name.endswith(".gz") else data
+
+
+def _cell(value: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if isinstance(value, str) and value.startswith(_FORMULA_SIGNS):
+        return f"'{value}"
+    return json_safe(value)

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import get_args
 
 import msgspec
 from msgspec import structs
@@ -16,18 +15,16 @@ from faultstream.offline.study.own_predictions import find_own_predictions, hold
 from faultstream.offline.study.records import (
     CPU,
     MEMORY,
+    OVERHEAD_CONFIGS,
     RESTARTS,
-    VERDICT_SIGNALS,
     Damaged,
     Identity,
-    OverheadConfig,
     Prediction,
     StudyRun,
 )
 from faultstream.runs.playback import from_recording
 from faultstream.runs.recording import Recording
 
-_CONFIGS: dict[str, OverheadConfig] = {config: config for config in get_args(OverheadConfig)}
 # What faultstream's own runs may call the metrics that the statistics read.
 _USUAL_NAMES = {
     "cpu_seconds:rate": CPU,
@@ -109,7 +106,7 @@ def _with_outcome(run: StudyRun, taken: dict[tuple[str, int | None, int], str]) 
     return dataclasses.replace(
         run,
         error=None if outcome.state == "judged" else run.error or "the fault never took effect",
-        stored={VERDICT_SIGNALS: frozenset(weakness.signal for weakness in outcome.weaknesses)},
+        signals=frozenset(weakness.signal for weakness in outcome.weaknesses),
     )
 
 
@@ -121,8 +118,8 @@ def study_run(recording: Recording) -> StudyRun:
     if "experiment" not in labels:
         raise ValueError("is a watch, which has no phases to compare")
     config = labels.get("config", None if target else "idle")
-    if config not in (None, *_CONFIGS):
-        raise ValueError(f'the label config is "{config}"; it takes {", ".join(_CONFIGS)}')
+    if config not in (None, *OVERHEAD_CONFIGS):
+        raise ValueError(f'the label config is "{config}"; it takes {", ".join(OVERHEAD_CONFIGS)}')
     identity = Identity(
         path=str(recording.folder.parent),
         role="injection" if "arm" in labels else "overhead" if config else "benchmark",
@@ -130,7 +127,7 @@ def study_run(recording: Recording) -> StudyRun:
         tool=None if config == "baseline" else labels.get("tool", labels.get("injector")),
         number=int(labels.get("injection", labels.get("repetition", 1))),
         scenario=labels.get("scenario", labels["experiment"]),
-        config=_CONFIGS[config] if config else None,
+        config=config,
         arm=labels.get("arm"),
         campaign=int(labels.get("campaign", 1)) if "arm" in labels else None,
         candidate=labels.get("candidate", labels["experiment"]) if "arm" in labels else None,

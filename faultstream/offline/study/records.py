@@ -15,10 +15,8 @@ CPU = "cpu_cores"
 MEMORY = "memory_bytes"
 RESTARTS = "restarts"
 """A counter of a pod's restarts since the pod was created."""
-VERDICT_SIGNALS = "verdict_signals"
-"""The key in `StudyRun.stored` for the signals that `faultstream campaign` read from the run's verdict."""
 
-OverheadConfig = Literal["baseline", "idle", "fault"]
+OVERHEAD_CONFIGS = ("baseline", "idle", "fault")
 """An overhead run has no chaos tool installed, an idle tool, or a tool that injects a fault."""
 
 
@@ -34,7 +32,8 @@ class Identity:
     number: int
     """The number of the repetition, or of the injection within its campaign."""
     scenario: str | None = None
-    config: OverheadConfig | None = None
+    config: str | None = None
+    """One of `OVERHEAD_CONFIGS`, for an overhead run."""
     arm: str | None = None
     """The strategy that chose the faults of the run's campaign."""
     campaign: int | None = None
@@ -56,8 +55,8 @@ class StudyRun:
     telemetry: Callable[[], Playable] | None = None
     """Reads the fine-grained telemetry that detectors score. Raises `InputError` if that is damaged."""
     error: str | None = None
-    stored: dict[str, Any] = field(default_factory=dict)
-    """Results that were saved with the run. The archive has the keys `derived` and `weakness_signals`."""
+    signals: frozenset[str] | None = None
+    """The weakness signals that the run's campaign stored, if a campaign ran it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +66,7 @@ class MeasuredRun:
     identity: Identity
     summary: RunSummary
     error: str | None = None
-    stored: dict[str, Any] = field(default_factory=dict)
+    signals: frozenset[str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

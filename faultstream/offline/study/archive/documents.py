@@ -17,7 +17,7 @@ class MatrixSeries(Struct, gc=False):
 
     metric: dict[str, str] = {}
     values: list[tuple[_Time, Any]] | None = None
-    """A value should be a number written as text. `frames.py` decides what to do with any other."""
+    """A value should be a number written as text. `playables.py` decides what to do with any other."""
 
 
 class Metadata(Struct):
@@ -68,7 +68,6 @@ class RunFile(Struct):
     metadata: Metadata
     phases: PhaseRecords = field(default_factory=PhaseRecords)
     wrk2: Wrk2 = field(default_factory=Wrk2)
-    derived: dict[str, Any] | None = None
     weakness_signals: dict[str, Any] | None = None
     error: str | None = None
 

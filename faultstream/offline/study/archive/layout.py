@@ -5,9 +5,10 @@ Only whole patterns match, because the pilot runs that the study excluded have t
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 from faultstream.offline.study.design import SCENARIOS
-from faultstream.offline.study.records import Identity, OverheadConfig
+from faultstream.offline.study.records import Identity
 
 _ARMS = ("random", "coverage", "llm-claude", "llm-llama", "llm-mistral")
 _SLOTS = 3
@@ -62,17 +63,11 @@ def locate(path: str) -> Entry | None:
     >>> locate("data-v2/bench-a/overhead-tainted-128Mi/baseline/run-1.json") is None
     True
     """
-    if match := _BENCHMARK.search(path):
-        run = _benchmark(match)
-    elif match := _OVERHEAD.search(path):
-        run = _overhead(match)
-    elif match := _INJECTION.search(path):
-        run = _injection(match)
-    elif (match := _SAMPLE.search(path)) and not match["sidecar"]:
+    if match := _BENCHMARK.search(path) or _OVERHEAD.search(path) or _INJECTION.search(path):
+        return Sidecar(_run(match)) if match["sidecar"] else _run(match)
+    if (match := _SAMPLE.search(path)) and not match["sidecar"]:
         return PredictionFile(f"{match['stem']}.json", match["arm"], match["candidate"], int(match["number"]))
-    else:
-        return None
-    return Sidecar(run) if match["sidecar"] else run
+    return None
 
 
 def is_inside(path: str) -> bool:
@@ -91,45 +86,23 @@ def sample_order(sample: PredictionFile) -> tuple[int, str, int]:
     return _ARMS.index(sample.arm), sample.candidate, sample.number
 
 
-def _benchmark(match: re.Match[str]) -> Identity:
-    return Identity(
-        path=f"{match['stem']}.json",
-        role="benchmark",
-        cluster=match["cluster"],
-        tool=match["tool"],
-        number=int(match["number"]),
-        scenario=match["scenario"],
-        target=SCENARIOS[match["scenario"]].target,
-        slot=_SCENARIO_SLOTS[match["scenario"]],
+def _run(match: re.Match[str]) -> Identity:
+    named = match.groupdict()
+    # The campaigns' paths name no cluster or tool, since all of them used the same.
+    cluster, tool = named.get("cluster", "ml"), named.get("tool", "litmus")
+    run = partial(
+        Identity, path=f"{match['stem']}.json", cluster=cluster, tool=tool, number=int(match["number"])
     )
-
-
-def _overhead(match: re.Match[str]) -> Identity:
-    config: OverheadConfig = (
-        "fault" if match["config"] == "fault" else "idle" if match["config"] else "baseline"
-    )
-    return Identity(
-        path=f"{match['stem']}.json",
-        role="overhead",
-        cluster=match["cluster"],
-        tool=match["tool"],
-        number=int(match["number"]),
-        config=config,
-        scenario=_OVERHEAD_SCENARIO if config == "fault" else None,
-        target=SCENARIOS[_OVERHEAD_SCENARIO].target if config == "fault" else None,
-    )
-
-
-def _injection(match: re.Match[str]) -> Identity:
-    campaign = int(match["campaign"])
-    return Identity(
-        path=f"{match['stem']}.json",
-        role="injection",
-        cluster="ml",
-        tool="litmus",
-        number=int(match["number"]),
-        arm=match["arm"],
-        campaign=campaign,
+    if arm := named.get("arm"):
         # Each arm's ten campaigns, one arm after another, were assigned to the slots round-robin.
-        slot=(10 * _ARMS.index(match["arm"]) + campaign - 1) % _SLOTS,
-    )
+        campaign = int(match["campaign"])
+        return run(
+            role="injection", arm=arm, campaign=campaign, slot=(10 * _ARMS.index(arm) + campaign - 1) % _SLOTS
+        )
+    if scenario := named.get("scenario"):
+        target = SCENARIOS[scenario].target
+        return run(role="benchmark", scenario=scenario, target=target, slot=_SCENARIO_SLOTS[scenario])
+    if match["config"] == "fault":
+        target = SCENARIOS[_OVERHEAD_SCENARIO].target
+        return run(role="overhead", config="fault", scenario=_OVERHEAD_SCENARIO, target=target)
+    return run(role="overhead", config=match["config"] or "baseline")

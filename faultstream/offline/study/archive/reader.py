@@ -89,7 +89,6 @@ class Archive:
     def _run(self, identity: Identity, data: bytes) -> StudyRun:
         file = decode(data, RunFile)
         timeline = RunTimeline.of(identity, file)
-        stored = {"derived": file.derived, "weakness_signals": file.weakness_signals}
         return StudyRun(
             identity=timeline.identity,
             playable=from_run_file(timeline, file),
@@ -97,7 +96,7 @@ class Archive:
             if identity in self._with_telemetry
             else None,
             error=file.error,
-            stored={key: value for key, value in stored.items() if value is not None},
+            signals=frozenset(name for name, fired in (file.weakness_signals or {}).items() if fired is True),
         )
 
     def _recording(self, identity: Identity) -> Playable:

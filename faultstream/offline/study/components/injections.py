@@ -10,7 +10,7 @@ from itertools import groupby
 
 from faultstream.offline.study import figures, figures_corrected
 from faultstream.offline.study.design import CANDIDATES, StudyCandidate
-from faultstream.offline.study.records import VERDICT_SIGNALS, MeasuredRun
+from faultstream.offline.study.records import MeasuredRun
 from faultstream.offline.study.statistics import median
 from faultstream.producers.load.series import THROUGHPUT
 
@@ -20,7 +20,8 @@ RECOVERY_SIGNAL = "recovery_over_60s"
 RESTARTS_SIGNAL = "pod_restarts_violation"
 SIGNALS = (ERRORS_SIGNAL, P99_SIGNAL, RECOVERY_SIGNAL, RESTARTS_SIGNAL)
 
-CORRECTED_SIGNALS = "corrected_signals"
+CORRECTED_SIGNALS, VERDICT_SIGNALS = "corrected_signals", "verdict_signals"
+"""Two of the names that `corrected_variants` returns."""
 
 ERROR_RATE_LIMIT = 0.05
 P99_RATIO_LIMIT = 3
@@ -70,16 +71,14 @@ def published_injections(runs: Sequence[MeasuredRun]) -> Iterator[Injection]:
     for (arm, campaign), members in groupby(runs, _campaign_of):
         earlier_p99s_ms: list[float] = []
         for run in members:
-            identity = run.identity
+            identity, stored = run.identity, frozenset(SIGNALS).intersection(run.signals or ())
             yield Injection(
                 arm=arm,
                 campaign=campaign,
                 number=identity.number,
                 candidate=identity.candidate or "unnamed",
                 target=identity.target or "unnamed",
-                signals=_stored_signals(run)
-                if identity.archived
-                else published_signals(run, earlier_p99s_ms),
+                signals=stored if identity.archived else published_signals(run, earlier_p99s_ms),
                 throughput_rps=figures.throughput_rps(run),
                 no_fault_rps=_no_fault_rps(run),
                 failed=run.error is not None,
@@ -115,9 +114,9 @@ def corrected_variants(runs: Sequence[MeasuredRun]) -> dict[str, list[Injection]
         every.append(corrected)
         healthy.append(replace(corrected, failed=True) if already_broken(run) else corrected)
     variants = {CORRECTED_SIGNALS: every, "healthy_start": healthy}
-    if all(VERDICT_SIGNALS in run.stored for run in runs):
+    if all(not run.identity.archived and run.signals is not None for run in runs):
         variants[VERDICT_SIGNALS] = [
-            replace(injection, signals=run.stored[VERDICT_SIGNALS])
+            replace(injection, signals=run.signals or frozenset())
             for run, injection in zip(runs, every, strict=True)
         ]
     return variants
@@ -143,11 +142,6 @@ def already_broken(run: MeasuredRun) -> bool:
     if run.identity.archived:
         return load.throughput_rps is not None and load.throughput_rps < _ARCHIVED_HEALTHY_START_RPS
     return (load.failed_share or 0) > ERROR_RATE_LIMIT
-
-
-def _stored_signals(run: MeasuredRun) -> frozenset[str]:
-    flags = run.stored.get("weakness_signals") or {}
-    return frozenset(signal for signal in SIGNALS if flags.get(signal) is True)
 
 
 def _no_fault_rps(run: MeasuredRun) -> float | None:

@@ -6,7 +6,6 @@ drifts upwards even without a fault, so the corrected version compares a fault w
 
 from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import get_args
 
 import pandas as pd
 
@@ -17,9 +16,9 @@ from faultstream.offline.study.figures_corrected import extrapolate
 from faultstream.offline.study.records import (
     CPU,
     MEMORY,
+    OVERHEAD_CONFIGS,
     Findings,
     MeasuredRun,
-    OverheadConfig,
     completed_runs,
 )
 from faultstream.offline.study.statistics import Interval, mann_whitney, median, median_interval, wilcoxon
@@ -85,7 +84,7 @@ def _run_row(run: MeasuredRun) -> Row:
 
 
 def _published_cells(runs: pd.DataFrame, metric: str) -> Row:
-    samples = {config: numbers(runs, metric, config=config) for config in get_args(OverheadConfig)}
+    samples = {config: numbers(runs, metric, config=config) for config in OVERHEAD_CONFIGS}
     cells = {}
     for config, values in samples.items():
         cells[f"{config}_median"] = median(values)

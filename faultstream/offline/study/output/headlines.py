@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from faultstream.offline.study.components.injections import VERDICT_SIGNALS
 from faultstream.offline.study.dataframes import Row, json_safe, rows_of
 from faultstream.offline.study.output.reference import OVERHEAD_PLACE, PUBLISHED, Published
-from faultstream.offline.study.records import VERDICT_SIGNALS, Findings
+from faultstream.offline.study.records import Findings
 
 Value = float | str | None
 Agreement = Literal["agrees", "differs", "not computed"]

@@ -6,13 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from faultstream.claim import Claim
-from faultstream.offline.study.dataframes import table
+from faultstream.offline.study.dataframes import encode, table
 from faultstream.offline.study.output import reference, wording
 from faultstream.offline.study.output.charts import corrected_charts, published_charts
-from faultstream.offline.study.output.files import encode
 from faultstream.offline.study.output.headlines import Headline, headlines
 from faultstream.offline.study.output.tables import corrected_tables, headline_table, published_tables
-from faultstream.offline.study.records import Damaged, Findings
+from faultstream.offline.study.records import Findings, Problems
 from faultstream.reports.templating import page_environment
 from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.out_folder import latest_results
@@ -27,18 +26,13 @@ ALWAYS_WRITTEN = ("summary.json", "report.html", "headlines.csv", "tables/headli
 
 
 def write_study(
-    out: Path,
-    findings: Mapping[int, Findings],
-    *,
-    damaged: Sequence[Damaged],
-    notes: Sequence[str],
-    archived: bool,
+    out: Path, findings: Mapping[int, Findings], problems: Problems, *, archived: bool
 ) -> list[Headline]:
     """Write the findings of any of Components 1 to 5 in a claimed folder, and return their headlines.
 
     Only the study's archive (`archived`) is compared with the figures that the study published.
     """
-    findings = dict(sorted(findings.items()))
+    findings, damaged, notes = dict(sorted(findings.items())), problems.damaged, problems.notes
     found = headlines(findings, archived=archived)
     results = dict(_results(findings, found))
     summary = {
@@ -83,16 +77,12 @@ def _results(findings: Mapping[int, Findings], found: Sequence[Headline]) -> Ite
 
 def _answers(findings: Findings) -> list[dict[str, object]]:
     """Return what the page shows of a component, as published and as corrected."""
-    return [
-        {
-            "folder": folder,
-            "files": files,
-            "tables": tables(findings),
-            "charts": [c for c in charts(findings) if c.svg],
-        }
-        for folder, files, tables, charts in (
-            ("published", findings.published, published_tables, published_charts),
-            ("corrected", findings.corrected, corrected_tables, corrected_charts),
-        )
-        if files
-    ]
+    answers: list[dict[str, object]] = []
+    for folder, files, tables, charts in (
+        ("published", findings.published, published_tables(findings), published_charts(findings)),
+        ("corrected", findings.corrected, corrected_tables(findings), corrected_charts(findings)),
+    ):
+        if files:
+            drawn = [chart for chart in charts if chart.svg]
+            answers.append({"folder": folder, "files": files, "tables": tables, "charts": drawn})
+    return answers

@@ -79,7 +79,7 @@ def test_a_failed_injection_keeps_its_place_and_candidate(opened, run_file):
     run_file["metadata"]["candidate_id"] = "C17"
     run = opened("ml/campaigns/random/campaign-1/injection-4")
     assert (run.error, run.identity.candidate, run.identity.target) == ("timed out", "C17", "media-service")
-    assert run.stored == {"derived": {}, "weakness_signals": {}}
+    assert run.signals == frozenset()
     assert only(Frame, run.playable.events()) == []
     assert summary_of(run.playable).pooled == {}
 
@@ -103,7 +103,7 @@ def test_a_bare_nan_unknown_keys_and_contrary_metadata_are_borne(opened, run_fil
     run_file["phases"]["later"] = [1]
     run_file["metadata"] |= {"tool": "chaos-mesh", "colour": "red"}
     run = opened()
-    assert math.isnan(run.stored["derived"]["cpu_spike_pct"])
+    assert not isinstance(run, Damaged)
     assert run.identity.tool == "litmus"
     assert "chaos-mesh" in run.playable.notes[0]
 

@@ -8,8 +8,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faultstream.offline.study.dataframes import table
-from faultstream.offline.study.output.files import encode
+from faultstream.offline.study.dataframes import encode, table
 from faultstream.offline.study.output.tables import DisplayTable
 
 

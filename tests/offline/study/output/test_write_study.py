@@ -7,7 +7,7 @@ import pytest
 from faultstream.errors import InputError
 from faultstream.offline.study.dataframes import table
 from faultstream.offline.study.output.write import write_study
-from faultstream.offline.study.records import Damaged
+from faultstream.offline.study.records import Damaged, Problems
 from tests.offline.study.findings import detector, findings_of, read_file, read_findings
 
 pytestmark = pytest.mark.slow
@@ -16,7 +16,7 @@ AWKWARD = "<script>$\\frac$ 名前 #000001"
 
 
 def write(out, findings, damaged=(), notes=(), archived=True):
-    write_study(out, findings, damaged=damaged, notes=notes, archived=archived)
+    write_study(out, findings, Problems(list(damaged), list(notes)), archived=archived)
     return (out / "report.html").read_text()
 
 
