@@ -11,7 +11,7 @@ from faultstream.cli import cli
 from faultstream.errors import InputError
 from faultstream.events import Settings
 from faultstream.experiments.loading import plan_of
-from faultstream.offline import replay
+from faultstream.runs import playback
 from faultstream.runs.recording import Recording
 from faultstream.sandbox.layout import CALLS
 from tests.producers.servers import replying, serving
@@ -37,7 +37,7 @@ def recorded(out):
 @pytest.fixture
 def replayed(tmp_path, monkeypatch):
     """Replays in this process, and returns the settings that the streams were given."""
-    published, publish = [], replay.publish
+    published, publish = [], playback.publish
 
     def spy(started, *rest):
         published.append(started.settings)
@@ -49,7 +49,7 @@ def replayed(tmp_path, monkeypatch):
         assert done.exit_code == 0, done.output
         return published.pop()
 
-    monkeypatch.setattr(replay, "publish", spy)
+    monkeypatch.setattr(playback, "publish", spy)
     return replayed
 
 

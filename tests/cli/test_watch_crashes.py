@@ -336,6 +336,7 @@ async def test_a_recording_that_a_full_disk_cut_short_is_no_success(out):
     assert (out / "report.html").exists()
 
 
+@pytest.mark.slow
 async def test_a_run_is_healthy_only_while_windows_close(out, monkeypatch):
     monkeypatch.setattr(live, "_WORKER_PATIENCE_S", 1)
     port = free_port()
