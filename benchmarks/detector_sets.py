@@ -12,7 +12,7 @@ from faultstream.errors import InputError
 from faultstream.offline.readers import RecordingRef
 from faultstream.offline.readers.search import find_recordings
 from faultstream.runs.playback import Playable, publish
-from faultstream.runs.results import Results, RunResult
+from faultstream.runs.results import ResultWriter, RunResult
 from faultstream.streams.runners import open_runner
 
 PUBLIC = {"Online Boutique": "nezha-online-boutique", "Sock Shop": "sockshop-rcd", "PetShop": "petshop"}
@@ -54,11 +54,11 @@ def replay(playable: Playable, detector: str) -> RunResult:
     settings = structs.replace(playable.started.settings, detectors=(detector,))
     started = structs.replace(playable.started, settings=settings)
 
-    async def run(results: Results) -> None:
+    async def run(results: ResultWriter) -> None:
         async with open_runner(None) as runner:
             await publish(started, playable.events(), results.add, runner)
 
     with tempfile.TemporaryDirectory() as folder:
-        results = Results(Path(folder), started)
+        results = ResultWriter(Path(folder), started)
         asyncio.run(run(results))
         return results.close()

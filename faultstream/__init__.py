@@ -7,31 +7,14 @@ imported when they are first used, so that `import faultstream` is instant.
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
-__all__ = [
-    "FinishedRun",
-    "RunSet",
-    "open_run",
-    "replay",
-    "replay_async",
-    "run",
-    "run_async",
-    "study",
-    "study_async",
-]
+from faultstream.version import __version__ as __version__
+
+__all__ = ["FinishedRun", "RunSet", "open_run", "replay", "run", "study"]
+__all__ += ["replay_async", "run_async", "study_async"]
 
 if TYPE_CHECKING:
-    from faultstream.api import (
-        FinishedRun,
-        RunSet,
-        open_run,
-        replay,
-        replay_async,
-        run,
-        run_async,
-        study,
-        study_async,
-    )
+    from faultstream.api import RunSet, open_run, replay, replay_async, run, run_async, study, study_async
+    from faultstream.runs.finished import FinishedRun
 else:
 
     def __getattr__(name: str) -> object:

@@ -38,17 +38,6 @@ if TYPE_CHECKING:  # These are slow to import, so only the functions that need t
     from faultstream.experiments.session import Session
     from faultstream.offline.study.analysis import StudyResult
 
-__all__ = [
-    "FinishedRun",
-    "RunSet",
-    "open_run",
-    "replay",
-    "replay_async",
-    "run",
-    "run_async",
-    "study",
-    "study_async",
-]
 
 PathLike = str | os.PathLike[str]
 Progress = Callable[[str, int, int], None]

@@ -9,7 +9,6 @@ from typing import NoReturn
 
 import click
 
-from faultstream import __version__
 from faultstream.cli.agent import agent
 from faultstream.cli.campaign import campaign
 from faultstream.cli.cleanup import cleanup
@@ -24,6 +23,7 @@ from faultstream.cli.tail import tail
 from faultstream.cli.watch import watch
 from faultstream.cli.worker import worker
 from faultstream.errors import InputError
+from faultstream.version import __version__
 
 _INTERRUPTED = 130
 

@@ -157,15 +157,6 @@ def kafka_options(*, required: bool = False) -> Decorator:
     )
 
 
-def detectors_named(written: tuple[str, ...]) -> tuple[str, ...]:
-    from faultstream.detectors import registry
-
-    names: list[str] = []
-    for name in (name.strip() for listed in written for name in listed.split(",")):
-        names += registry.available() if name == "all" else (registry.canonical(name),)
-    return tuple(dict.fromkeys(names))
-
-
 def _call_graph(place: str) -> tuple[tuple[str, str], ...]:
     from faultstream.cli.terminal import err, plain
     from faultstream.offline.readers.call_graph import load_call_graph

@@ -18,7 +18,7 @@ from faultstream.injectors.kubernetes import marks
 from faultstream.injectors.kubernetes.cache import ResourceCache
 from faultstream.injectors.kubernetes.injector import DEFAULT_TIMEOUTS, TOOLS
 from faultstream.injectors.kubernetes.timeline import FaultTimeline, Timeouts
-from faultstream.injectors.kubernetes.tool import ChaosTool, FaultStatus, Feed, created_at
+from faultstream.injectors.kubernetes.tool import ChaosTool, FaultStatus, WatchSpec, created_at
 from faultstream.producers import Producer, TickGrid
 
 _POLL_S = 0.1
@@ -40,13 +40,13 @@ class ChaosObserver(Producer):
 
     def __post_init__(self) -> None:
         self._namespaces: Sequence[str | None] = [*dict.fromkeys(self.namespaces)] or [None]
-        self._feeds: list[Feed] = []
+        self._feeds: list[WatchSpec] = []
 
     async def check(self) -> None:
         feeds = []
         for tool in TOOLS.values():
             if kinds := [kind for kind in tool.KINDS if await self.cluster.serves(kind)]:
-                feeds += [*map(Feed, kinds), *tool.evidence(None)]
+                feeds += [*map(WatchSpec, kinds), *tool.evidence(None)]
         if not feeds:
             server = (await self.cluster.identity()).server
             raise InputError(f"{server}: has neither Chaos Mesh nor Litmus, so there is nothing to observe")
@@ -124,7 +124,7 @@ class _FaultTracker:
             tracked = self._tracked.setdefault(uid, seen)
             tracked.resource = seen.resource
             neighbours = resources.get(seen.resource["metadata"]["namespace"], {})
-            status = seen.tool.sight(seen.resource, neighbours)
+            status = seen.tool.read_status(seen.resource, neighbours)
             if uid in present:
                 self._follow(tracked, status, now, skew_s)
                 continue
@@ -143,7 +143,7 @@ class _FaultTracker:
             timeline.follow(status, now, skew_s)
             # A Litmus engine can be seen to end just before its result arrives, on another watch.
             if now > min((tracked.finished_at or math.inf) + 1, timeline.asked_at + self._timeouts.landing_s):
-                timeline.fail(f"never took effect: {status.trouble or 'the controller did not act'}", now)
+                timeline.fail(f"never took effect: {status.problem or 'the controller did not act'}", now)
 
     def _starts_fault(self, tracked: _Tracked, status: FaultStatus, skew_s: float) -> bool:
         """Whether a new fault should be opened for a resource that has no open one."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from faultstream.codec import DecodeError, decode, encode
 from faultstream.errors import InputError
 from faultstream.events import Output, RunStarted
-from faultstream.runs.results import Results, RunResult
+from faultstream.runs.results import ResultWriter, RunResult
 from faultstream.writing import writing
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ class LiveResults:
     def __init__(self, out: Path, started: RunStarted, log_path: Path, logged_bytes: int = 0) -> None:
         """The log's first `logged_bytes` are kept, and go into the files while the run goes on."""
         self._out = out
-        self._results = Results(out, started)
+        self._results = ResultWriter(out, started)
         with writing(log_path):
             self._log = log_path.open("ab")
             self._log.truncate(logged_bytes)

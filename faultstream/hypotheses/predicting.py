@@ -11,7 +11,7 @@ from faultstream.campaigns import briefing
 from faultstream.campaigns.records import Candidate
 from faultstream.campaigns.space import Space
 from faultstream.clients.models.answers import answer, read_object
-from faultstream.clients.models.api import quoted
+from faultstream.clients.models.api import excerpt
 from faultstream.clients.models.conversation import Prompt, Request
 from faultstream.clients.models.model import Model
 from faultstream.errors import InputError
@@ -111,7 +111,7 @@ class Predictor:
             arm=model.name.arm,
             candidate=candidate.id,
             sample=question.sample,
-            guess=reply.value and structs.replace(reply.value, reasoning=quoted(reply.value.reasoning)),
+            guess=reply.value and structs.replace(reply.value, reasoning=excerpt(reply.value.reasoning)),
             failures=reply.failures,
         )
 

@@ -2,8 +2,8 @@
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from faultstream import __version__
 from faultstream.reports import axis, timeline
+from faultstream.version import __version__
 
 
 def page_environment(package: str) -> Environment:

@@ -24,11 +24,9 @@ from faultstream.events import (
 from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.plot_series import with_plot_series
 from faultstream.runs.recording import Recording
-from faultstream.runs.results import Results, RunResult
+from faultstream.runs.results import ResultWriter, RunResult
 from faultstream.services import Calls, Spellings, mismatch_of, services_of
 from faultstream.streams.runner import Runner, endings, new_run_id
-
-CONTROL = CLOCK
 
 _Seconds = Annotated[float, Meta(ge=0.001)]
 
@@ -90,7 +88,7 @@ async def play(playable: Playable, folder: Path, overrides: Overrides, runner: R
     started = structs.replace(
         playable.started, settings=structs.replace(settings, detectors=(*settings.detectors, *control))
     )
-    results, checksum = Results(folder, started, control), Checksum()
+    results, checksum = ResultWriter(folder, started, control), Checksum()
     try:
         await publish(started, checksum.over(playable.events()), results.add, runner)
     finally:

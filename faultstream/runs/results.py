@@ -96,7 +96,7 @@ class Unscored:
     reason: str
 
 
-class Results:
+class ResultWriter:
     """Keeps a run's three files current, in memory that does not grow with its windows, alerts or faults.
 
     Detectors named in `control` stay out of the files, but are in what `close` returns.

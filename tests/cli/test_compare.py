@@ -9,7 +9,7 @@ from faultstream.errors import InputError
 from faultstream.events import Check, Frame
 from faultstream.runs.figures import P99
 from faultstream.runs.recording import Recorder
-from faultstream.runs.results import Results
+from faultstream.runs.results import ResultWriter
 from faultstream.streams.stages.verdict import setup_of
 from tests.support.command import faultstream
 from tests.support.outputs import checked, fault, phase, ramp, started, verdict
@@ -24,7 +24,7 @@ def write_run(folder, *faults, p99=40, bound=100, recorded=True, setup=SETUP, **
     run = started()
     check = Check(name="fast", series=P99.series, side="below", bound=bound)
     run = structs.replace(run, setup=setup, settings=structs.replace(run.settings, checks=(check,)))
-    results = Results(folder, run)
+    results = ResultWriter(folder, run)
     fields = {
         "checks": (checked(),),
         "phases": (phase("baseline", 0),),

@@ -19,7 +19,7 @@ from faultstream.producers.base import TickGrid
 from faultstream.producers.prometheus.producer import PrometheusProducer
 from faultstream.producers.prometheus.queries import load_queries
 from faultstream.runs.recording import Recording
-from faultstream.runs.results import Results
+from faultstream.runs.results import ResultWriter
 from faultstream.streams.kafka.broker import Broker
 from tests.support import runs
 from tests.support.command import FAULTSTREAM, faultstream, fresh_prefix, refusal, result_files
@@ -80,7 +80,7 @@ async def assert_undisturbed(out, prometheus):
         while not stream or stream[-1].time < end:
             stream.append(await anext(frames))
     stream += [Progress(run=started.run, source=s.name, time=end, done=True) for s in started.sources]
-    results, outputs = Results(out.parent / "undisturbed", started), outputs_of(started, stream)
+    results, outputs = ResultWriter(out.parent / "undisturbed", started), outputs_of(started, stream)
     for output in outputs:
         results.add(output)
     results.close()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from faultstream.runs.plot_series import SLICES, collect_series, with_plot_series
-from faultstream.runs.results import Results
+from faultstream.runs.results import ResultWriter
 from tests.support import runs
 from tests.support.runs import START, frame, started
 
@@ -11,7 +11,7 @@ CARTS = 'cpu{service="carts"}'
 
 
 def test_a_result_gets_the_load_and_the_series_behind_its_suspects(tmp_path):
-    results = Results(tmp_path, started())
+    results = ResultWriter(tmp_path, started())
     for output in runs.outputs_of(started(), runs.events()):
         results.add(output)
 

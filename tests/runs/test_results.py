@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from faultstream.errors import InputError
 from faultstream.events import Gap
-from faultstream.runs.results import Results
+from faultstream.runs.results import ResultWriter
 from faultstream.streams.stages.faults import MAX_LISTED
 from tests.support.outputs import alert, fault, score, started, verdict
 
@@ -17,7 +17,7 @@ FILES = ("scores.csv", "alerts.jsonl", "verdict.json")
 
 
 def write(folder, events, detectors=("default",), control=(), run="r"):
-    results = Results(folder, started(detectors, run=run), control)
+    results = ResultWriter(folder, started(detectors, run=run), control)
     for event in events:
         results.add(event)
     return results.close()
@@ -64,7 +64,7 @@ def test_a_control_is_in_the_result_but_in_no_file(tmp_path):
 
 
 def test_the_files_are_current_while_the_run_goes(tmp_path):
-    results = Results(tmp_path, started(("default", "b")))
+    results = ResultWriter(tmp_path, started(("default", "b")))
     assert verdict_in(tmp_path)["outcome"] == "inconclusive"
 
     for event in (score(110, 2.0), score(110, 3.0, "b"), alert(110), alert(120, detector="b")):
@@ -124,7 +124,7 @@ def test_faults_that_the_verdict_had_no_room_for_are_kept(tmp_path):
 
 
 def test_a_long_run_lists_its_latest_faults_as_it_goes_and_all_at_its_end(tmp_path):
-    results = Results(tmp_path, started())
+    results = ResultWriter(tmp_path, started())
     for start in range(MAX_LISTED + 5):
         results.add(fault(start, start + 1))
     assert [each["start"] for each in verdict_in(tmp_path)["faults"]] == list(range(5, MAX_LISTED + 5))
@@ -133,7 +133,7 @@ def test_a_long_run_lists_its_latest_faults_as_it_goes_and_all_at_its_end(tmp_pa
 
 
 def test_closing_twice_is_harmless(tmp_path):
-    results = Results(tmp_path, started())
+    results = ResultWriter(tmp_path, started())
 
     assert results.close() is results.close()
 
@@ -145,7 +145,7 @@ def test_a_detectors_name_is_no_formula_in_a_spreadsheet(tmp_path):
 
 
 def test_memory_does_not_grow_with_the_run(tmp_path):
-    results = Results(tmp_path, started())
+    results = ResultWriter(tmp_path, started())
     tracemalloc.start()
     try:
         for time in range(3000):
@@ -163,4 +163,4 @@ def test_a_folder_that_cannot_be_made_is_named(tmp_path):
     (tmp_path / "taken").touch()
 
     with pytest.raises(InputError, match="taken: cannot be written"):
-        Results(tmp_path / "taken", started())
+        ResultWriter(tmp_path / "taken", started())

@@ -10,7 +10,7 @@ from faultstream.campaigns import briefing
 from faultstream.campaigns.records import Candidate, Choice, Outcome
 from faultstream.campaigns.strategies.base import StrategyContext
 from faultstream.clients.models.answers import ATTEMPTS, Rejected, answer, read_object
-from faultstream.clients.models.api import quoted
+from faultstream.clients.models.api import excerpt
 from faultstream.clients.models.conversation import Prompt, Request
 from faultstream.errors import InputError
 
@@ -49,7 +49,7 @@ class LlmStrategy:
         said = await answer(self._model, request, lambda text: _read_pick(text, untried, history), about)
         if pick := said.value:
             attempts = len(said.failures) + 1
-            return Choice(candidate=pick.candidate, rationale=quoted(pick.reasoning), attempts=attempts)
+            return Choice(candidate=pick.candidate, rationale=excerpt(pick.reasoning), attempts=attempts)
         # The seed includes the injection's number, so that a resumed campaign draws the same candidate.
         drawn = random.Random(f"{self._context.seed}/{len(history)}").choice(untried)
         why = f"drawn at random after {ATTEMPTS} failed attempts; the last: {said.failures[-1]}"

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 import msgspec
 from msgspec import structs
 
-from faultstream.clients.models.api import ModelError, quoted
+from faultstream.clients.models.api import ModelError, excerpt
 from faultstream.clients.models.conversation import Prompt, Request
 from faultstream.clients.models.model import Model
 
@@ -50,7 +50,7 @@ async def answer(model: Model, request: Request, read: Callable[[str], T], about
             return ModelResult(read(reply.text), tuple(failures), replied)
         except Rejected as rejection:
             cut = f", and it was cut off at {request.max_tokens} tokens" if reply.stop == "length" else ""
-            reason = quoted(rejection) + cut
+            reason = excerpt(rejection) + cut
         failures.append(reason)
         model.note("rejection", about, reason=reason)
         again = Prompt(f"That reply was rejected: {reason}. Answer again, with the JSON object alone.")

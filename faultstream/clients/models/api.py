@@ -42,10 +42,10 @@ class Api(Protocol):
         """Raise only `ModelError`."""
 
 
-def quoted(text: object) -> str:
+def excerpt(text: object) -> str:
     r"""Return a server's or a model's text without secrets, shortened to fit in a one-line message.
 
-    >>> quoted("Too many requests,\n  please wait")
+    >>> excerpt("Too many requests,\n  please wait")
     'Too many requests, please wait'
     """
     line = (

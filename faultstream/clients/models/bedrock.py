@@ -16,7 +16,7 @@ from faultstream.clients.models.api import (
     ModelUnreachable,
     Transient,
     Unusable,
-    quoted,
+    excerpt,
 )
 from faultstream.clients.models.conversation import (
     Message,
@@ -66,7 +66,7 @@ def new_client(region: str | None) -> Any:
     except boto.NoRegionError:
         raise Unusable("no region is set; add one like @us-east-1, or set AWS_DEFAULT_REGION") from None
     except (boto.BotoCoreError, ValueError) as error:
-        raise Unusable(quoted(error)) from None
+        raise Unusable(excerpt(error)) from None
 
 
 class Bedrock:
@@ -86,11 +86,11 @@ class Bedrock:
         except boto.NoCredentialsError:
             raise Unusable(NO_CREDENTIALS) from None
         except boto.ConnectionError as error:
-            raise ModelUnreachable(quoted(error)) from None
+            raise ModelUnreachable(excerpt(error)) from None
         except boto.HTTPClientError as error:  # Not quoted: it repeats a header that it cannot send.
             raise Transient(f"the request failed ({type(error).__name__})") from None
         except boto.BotoCoreError as error:
-            raise Unusable(quoted(error)) from None
+            raise Unusable(excerpt(error)) from None
 
     def _arguments(self, request: Request) -> Json:
         settings: Json = {"maxTokens": request.max_tokens}
@@ -111,7 +111,7 @@ class Bedrock:
         code, message = response["Error"].get("Code", ""), response["Error"].get("Message", "")
         if code in _BAD_CREDENTIALS:  # Not quoted: it can repeat the signed headers, session token and all.
             return Unusable(f"AWS refused the credentials ({code}); renew them")
-        cause = f"{code}: {quoted(message)}"
+        cause = f"{code}: {excerpt(message)}"
         if code in _TRANSIENT or response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) >= 500:
             return Transient(cause)
         if code == "ValidationException" and sent_temperature and "temperature" in message.lower():

@@ -18,7 +18,7 @@ from faultstream.clients.models.api import (
     ModelUnreachable,
     Transient,
     Unusable,
-    quoted,
+    excerpt,
 )
 from faultstream.clients.models.conversation import (
     Message,
@@ -161,7 +161,7 @@ class OpenAiCompatible:
             match msgspec.json.decode(content):
                 case {"error": {"message": text}} | {"error": text} | {"message": text} | {"detail": text}:
                     said = text
-        return quoted(str(said).replace(self._key, "***") if self._key else said) or "no reason given"
+        return excerpt(str(said).replace(self._key, "***") if self._key else said) or "no reason given"
 
 
 def _message(message: Message) -> Json:

@@ -5,15 +5,17 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
 
 from faultstream.clients.kubernetes.cluster import Cluster, Kind, Resource
-from faultstream.injectors.kubernetes.tool import Feed
+from faultstream.injectors.kubernetes.tool import WatchSpec
 
 
 class ResourceCache:
     """Holds what the watches of several kinds and namespaces last saw. A namespace of None means all."""
 
-    def __init__(self, cluster: Cluster, namespaces: Sequence[str | None], feeds: Sequence[Feed]) -> None:
+    def __init__(
+        self, cluster: Cluster, namespaces: Sequence[str | None], feeds: Sequence[WatchSpec]
+    ) -> None:
         self._cluster = cluster
-        self._views: dict[tuple[str | None, Feed], dict[str, Resource] | None] = {
+        self._views: dict[tuple[str | None, WatchSpec], dict[str, Resource] | None] = {
             (namespace, feed): None for namespace in namespaces for feed in feeds
         }
         self._watches: list[asyncio.Task[None]] = []
@@ -49,7 +51,7 @@ class ResourceCache:
                 watch.cancel()
             await asyncio.gather(*self._watches, return_exceptions=True)
 
-    async def _watch(self, namespace: str | None, feed: Feed, on_change: Callable[[], None]) -> None:
+    async def _watch(self, namespace: str | None, feed: WatchSpec, on_change: Callable[[], None]) -> None:
         views = self._cluster.watch(feed.kind, namespace, labels=feed.labels, fields=feed.fields)
         async with contextlib.aclosing(views):
             async for view in views:

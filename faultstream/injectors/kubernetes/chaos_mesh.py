@@ -10,10 +10,10 @@ from faultstream.injectors import faults
 from faultstream.injectors.kubernetes.tool import (
     Draft,
     FaultStatus,
-    Feed,
     Scope,
     Selection,
     ToolName,
+    WatchSpec,
     decimal,
     dig,
     seconds_at,
@@ -150,7 +150,7 @@ def prerequisites(spec: Resource) -> Sequence[tuple[Kind, str]]:
     return ()
 
 
-def evidence(spec: Resource | None) -> Sequence[Feed]:
+def evidence(spec: Resource | None) -> Sequence[WatchSpec]:
     return ()
 
 
@@ -158,7 +158,7 @@ def remains(resource: Resource) -> Sequence[tuple[Kind, str]]:
     return ()
 
 
-def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus:
+def read_status(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus:
     """Read only the pods' records: conditions have no times, and `AllRecovered` is true from the start."""
     records = dig(resource, "status", "experiment", "containerRecords") or []
     one_shot = dig(resource, "spec", "action") in _ONE_SHOT
@@ -179,7 +179,7 @@ def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> Fa
         timed=one_shot,
         applied_at=min(applied, default=None),
         lifted_at=max(lifted, default=None),
-        trouble=_trouble(resource, records),
+        problem=_problem(resource, records),
     )
 
 
@@ -188,7 +188,7 @@ def _last_success_at(record: Resource, operation: str) -> float | None:
     return max((seconds_at(e["timestamp"]) for e in events if e["operation"] == operation), default=None)
 
 
-def _trouble(resource: Resource, records: Sequence[Resource]) -> str:
+def _problem(resource: Resource, records: Sequence[Resource]) -> str:
     if not resource.get("status"):
         return "no controller has taken it up; is Chaos Mesh running, and allowed in this namespace?"
     if not records:

@@ -84,7 +84,7 @@ async def leftovers(
     found = []
     for tool, resource in await _marked(cluster, namespace):
         injection = injection_of(resource, tool, identity, [])
-        started = tool.COUNTS_FROM_CREATION or tool.sight(resource, {}).finished
+        started = tool.COUNTS_FROM_CREATION or tool.read_status(resource, {}).finished
         allowed_s = injection.duration_s + timeouts.overtime_s + (0 if started else timeouts.landing_s)
         if time.time() + cluster.skew_s > created_at(resource) + allowed_s:
             found.append(injection)

@@ -23,7 +23,7 @@ from faultstream.injectors.base import NotRemoved, PreparedFault, Report
 from faultstream.injectors.kubernetes.cache import ResourceCache
 from faultstream.injectors.kubernetes.marks import LABEL, is_marked
 from faultstream.injectors.kubernetes.timeline import FaultTimeline, Timeouts
-from faultstream.injectors.kubernetes.tool import ChaosTool, Feed
+from faultstream.injectors.kubernetes.tool import ChaosTool, WatchSpec
 from faultstream.tasks import first_of
 
 T = TypeVar("T")
@@ -46,12 +46,12 @@ class ResourceLifecycle:
         self._manifest: Resource = injection.details["resource"]
         self._kind = next(kind for kind in tool.KINDS if kind.name == self._manifest["kind"])
         self._namespace, self._name = self._manifest["metadata"]["namespace"], injection.id
-        own = Feed(self._kind, f"{LABEL}={self._name}", f"metadata.name={self._name}")
+        own = WatchSpec(self._kind, f"{LABEL}={self._name}", f"metadata.name={self._name}")
         self._cache = ResourceCache(cluster, [self._namespace], [own, *tool.evidence(self._manifest["spec"])])
         self._timeline = FaultTimeline(report, time.time(), injection.duration_s, timeouts.lag_s)
         self._resource = self._manifest
         """The resource as last seen."""
-        self._status = tool.sight(self._resource, {})
+        self._status = tool.read_status(self._resource, {})
         self._gone = False
         self._end_cause = ""
         """Why the fault ends, if not because its duration is over."""
@@ -153,7 +153,7 @@ class ResourceLifecycle:
         if self._gone or "deletionTimestamp" in self._resource["metadata"]:
             self._end_cause = self._end_cause or _DELETED
         if self._cache.current:
-            self._status = self._tool.sight(self._resource, resources)
+            self._status = self._tool.read_status(self._resource, resources)
         if self._gone and self._ended_with_its_resource():
             self._status = structs.replace(self._status, in_place=False, lifted_at=None)
         self._timeline.follow(self._status, time.time(), self._cluster.skew_s, self._end_cause)
@@ -199,10 +199,10 @@ class ResourceLifecycle:
         if self._outage or not self._cache.current:
             return str(self._outage or "the API server is not answering")
         if self._gone and self._status.in_place:
-            return "; ".join(filter(None, ("it was deleted without being undone", self._status.trouble)))
+            return "; ".join(filter(None, ("it was deleted without being undone", self._status.problem)))
         if "deletionTimestamp" in metadata:
             return f"its finalizer {', '.join(metadata.get('finalizers', ()))} has not let it go"
-        return self._status.trouble or "the controller has not acted on it"
+        return self._status.problem or "the controller has not acted on it"
 
     def _not_removed(self, why: str) -> NotRemoved:
         held = [(self._kind, self._name), *self._tool.remains(self._resource)]

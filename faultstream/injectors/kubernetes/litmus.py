@@ -12,10 +12,10 @@ from faultstream.injectors import faults
 from faultstream.injectors.kubernetes.tool import (
     Draft,
     FaultStatus,
-    Feed,
     Scope,
     Selection,
     ToolName,
+    WatchSpec,
     created_at,
     decimal,
     dig,
@@ -36,9 +36,9 @@ STOP: Resource = {"spec": {"engineState": "stop"}}
 COUNTS_FROM_CREATION = False
 
 _RESULTS, _EVENTS, _POLICIES = (
-    Feed(RESULT),
-    Feed(EVENT, fields="reason=ChaosInject"),
-    Feed(POLICY, "chaosUID"),
+    WatchSpec(RESULT),
+    WatchSpec(EVENT, fields="reason=ChaosInject"),
+    WatchSpec(POLICY, "chaosUID"),
 )
 _DURATION = "TOTAL_CHAOS_DURATION"
 _KILL_INTERVAL_S = 10
@@ -209,7 +209,7 @@ def prerequisites(spec: Resource) -> Sequence[tuple[Kind, str]]:
     return [(EXPERIMENT, _experiment(spec)), (ACCOUNT, spec["chaosServiceAccount"])]
 
 
-def evidence(spec: Resource | None) -> Sequence[Feed]:
+def evidence(spec: Resource | None) -> Sequence[WatchSpec]:
     if spec is None:
         return [_RESULTS, _EVENTS, _POLICIES]
     if _ANNOTATES_PODS.fullmatch(experiment := _experiment(spec)):
@@ -221,18 +221,18 @@ def remains(resource: Resource) -> Sequence[tuple[Kind, str]]:
     return [(RESULT, _result_name(resource))]
 
 
-def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus:
+def read_status(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus:
     """Ignore the verdict, which is about probes: an engine can pass with nothing injected."""
     uid, experiment = resource["metadata"].get("uid"), _experiment(resource.get("spec", {}))
     finished = dig(resource, "status", "engineStatus") in ("completed", "stopped")
     result, marks = _result(resource, evidence.get(RESULT, ()))
-    trouble = _trouble(resource, result, finished)
+    problem = _problem(resource, result, finished)
     if _ANNOTATES_PODS.fullmatch(experiment):
         held = sorted(pod for pod, mark in marks.items() if mark == "injected")
-        trouble = f"Litmus has not reverted it on {', '.join(held)}" if held else trouble
+        problem = f"Litmus has not reverted it on {', '.join(held)}" if held else problem
         applied = bool(held) or "reverted" in marks.values()
         return FaultStatus(
-            applied=applied, in_place=bool(held), finished=finished, timed=False, trouble=trouble
+            applied=applied, in_place=bool(held), finished=finished, timed=False, problem=problem
         )
     if experiment == "pod-network-partition":
         # This experiment has no event, and records the pods only when it is over.
@@ -243,9 +243,9 @@ def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> Fa
             finished=finished,
             timed=False,
             applied_at=min(map(created_at, policies), default=None),
-            trouble=f"the NetworkPolicy {policies[0]['metadata']['name']} is still there"
+            problem=f"the NetworkPolicy {policies[0]['metadata']['name']} is still there"
             if policies
-            else trouble,
+            else problem,
         )
     events = [event for event in evidence.get(EVENT, ()) if dig(event, "involvedObject", "uid") == uid]
     stamps = [seconds_at(event["lastTimestamp"]) for event in events if event.get("lastTimestamp")]
@@ -255,7 +255,7 @@ def sight(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> Fa
         finished=finished,
         timed=True,
         applied_at=min(stamps, default=None),
-        trouble=trouble,
+        problem=problem,
     )
 
 
@@ -276,7 +276,7 @@ def _result(engine: Resource, results: Sequence[Resource]) -> tuple[Resource, di
     return result, marks
 
 
-def _trouble(engine: Resource, result: Resource, finished: bool) -> str:
+def _problem(engine: Resource, result: Resource, finished: bool) -> str:
     if not engine.get("status"):
         return "no operator has taken it up; is Litmus running, and watching this namespace?"
     status = dig(result, "status", "experimentStatus")

@@ -38,7 +38,7 @@ class Selection(NamedTuple):
     containers: Sequence[str] = ()
 
 
-class Feed(NamedTuple):
+class WatchSpec(NamedTuple):
     """A kind of resource to watch, with label and field selectors."""
 
     kind: Kind
@@ -59,7 +59,7 @@ class FaultStatus(Struct, frozen=True, kw_only=True):
     """Whether no status will mark its end, as with a kill, so that it ends when its duration is over."""
     applied_at: float | None = None
     lifted_at: float | None = None
-    trouble: str = ""
+    problem: str = ""
     """Why it has not been applied, or not been undone."""
 
 
@@ -84,10 +84,10 @@ class ChaosTool(Protocol):
     def prerequisites(self, spec: Resource) -> Sequence[tuple[Kind, str]]:
         """Return the kind and name of each resource that must be in the namespace already."""
 
-    def evidence(self, spec: Resource | None) -> Sequence[Feed]:
+    def evidence(self, spec: Resource | None) -> Sequence[WatchSpec]:
         """Return the other resources that show this spec's status. For None, return those of any spec."""
 
-    def sight(self, resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus:
+    def read_status(self, resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus:
         """Read a fault's status from its resource and from the resources that `evidence` names."""
 
     def remains(self, resource: Resource) -> Sequence[tuple[Kind, str]]:

@@ -14,7 +14,7 @@ import yaml
 from faultstream.errors import InputError
 from faultstream.injectors.base import STOPPED_EARLY, Injector, NotRemoved, PreparedFault, Report, RunContext
 from faultstream.injectors.faults import Fault
-from faultstream.injectors.local.children import Follower, HolderPipes, open_child
+from faultstream.injectors.local.holder import HolderMonitor, HolderPipes, open_child
 from faultstream.injectors.local.kill import kill
 from faultstream.injectors.local.planning import make_plan
 from faultstream.injectors.local.plans import KillPlan, Plan, ProxyPlan, WatchedPlan, plan_of, steps
@@ -49,14 +49,14 @@ class LocalInjector(Injector[Fault]):
         elif isinstance(plan, KillPlan):
             await kill(plan, stop, report)
         else:
-            follower = Follower(report)
+            follower = HolderMonitor(report)
             try:
                 # If the watchdog or proxy cannot be reached, `conclude` reports the fault as failed.
                 with contextlib.suppress(OSError):
                     async with _open_holder(plan) as channel:
                         await follower.follow(plan, channel, stop)
             finally:
-                if not follower.saw_the_end:
+                if not follower.has_ended:
                     await self.remove(injection)
                     follower.conclude()
 

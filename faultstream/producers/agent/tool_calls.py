@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from faultstream.events import Metric, Source
-from faultstream.producers.load.generator_step import PATIENCE_S
+from faultstream.producers.load.generator_step import SLOW_AFTER_S
 from faultstream.series import format_series
 
 METRICS = RATE, ERROR_RATIO, LATENCY = "tool_calls_per_s", "tool_error_ratio", "tool_latency_ms"
@@ -96,7 +96,7 @@ class CallMeter:
         calls = self._services[service]
         calls.waiting.pop(number, None)
         calls.failed += status is None or status >= 400
-        calls.cut_off += status is None and latency_s > PATIENCE_S
+        calls.cut_off += status is None and latency_s > SLOW_AFTER_S
         calls.slowest_s = max(calls.slowest_s if calls.buckets else 0, latency_s)
         calls.buckets[round(math.log(max(1000 * latency_s, _FASTEST_MS), _BUCKET))] += 1
 
@@ -107,19 +107,19 @@ class CallMeter:
             waiting_since=min((w.since for s in services for w in s.waiting.values()), default=None)
         )
         longest_s = max((each.slowest_s for each in services if each.buckets), default=0)
-        if step_s and longest_s > PATIENCE_S:  # Reach back to a slow call's start, into its fault.
+        if step_s and longest_s > SLOW_AFTER_S:  # Reach back to a slow call's start, into its fault.
             step.ranges_s = dict.fromkeys((ERROR_RATIO, LATENCY), round(step_s + longest_s, 3))
         pending, cut_off = [], []
         for service, calls in self._services.items():
             labels, count = {"service": service}, calls.buckets.total()
             step.values[format_series(RATE, labels)] = count / step_s if step_s else None
             step.values[name := format_series(ERROR_RATIO, labels)] = calls.failed / count if count else None
-            if calls.age_s(1, now) > max(PATIENCE_S, 2 * calls.slowest_s):  # It may never be answered.
+            if calls.age_s(1, now) > max(SLOW_AFTER_S, 2 * calls.slowest_s):  # It may never be answered.
                 pending.append(name)
             for quantile in QUANTILES:
                 name = format_series(LATENCY, labels | {"quantile": str(quantile)})
                 step.values[name] = latency_ms = calls.latency_ms(quantile)
-                if (age_s := calls.age_s(quantile, now)) > max(PATIENCE_S, (latency_ms or 0) / 1000):
+                if (age_s := calls.age_s(quantile, now)) > max(SLOW_AFTER_S, (latency_ms or 0) / 1000):
                     step.values[name] = 1000 * age_s
                     pending.append(name)
                 if calls.cut_off > count - math.ceil(quantile * count):

@@ -15,7 +15,7 @@ import msgspec
 
 from faultstream.events import Frame, Progress
 from faultstream.producers.base import TickGrid, sleep_until
-from faultstream.producers.load.generator_step import PATIENCE_S, StepTally
+from faultstream.producers.load.generator_step import SLOW_AFTER_S, StepTally
 from faultstream.producers.load.series import LoadTotals, Wait
 from faultstream.tasks import first_of
 
@@ -98,7 +98,7 @@ class OpenLoop:
             self._step.unanswered += 1
             # A quick refusal is left out, since it would lower the latency. A reset after a long wait counts.
             waited_s = self._clock() - due
-            if isinstance(error, TimeoutError) or waited_s > max(PATIENCE_S, self._step.earlier_slowest_s):
+            if isinstance(error, TimeoutError) or waited_s > max(SLOW_AFTER_S, self._step.earlier_slowest_s):
                 self._step.waits.append(Wait(1000 * waited_s, cut_off=True))
         else:
             self._step.responses += 1

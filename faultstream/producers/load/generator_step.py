@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from faultstream.producers.load.series import QUANTILES, LoadTotals, Wait, quantiles
 
-PATIENCE_S = 0.5
+SLOW_AFTER_S = 0.5
 """A request that has waited less than this is not yet slow. It will count in a later step."""
 
 
@@ -53,7 +53,7 @@ class StepTally:
         for quantile in QUANTILES:
             slower = due - math.ceil(quantile * due)
             age_s = ages_s[slower] if slower < len(ages_s) else 0
-            if age_s > max(PATIENCE_S, latency_ms.get(quantile, 0) / 1000):
+            if age_s > max(SLOW_AFTER_S, latency_ms.get(quantile, 0) / 1000):
                 latency_ms[quantile] = 1000 * age_s
                 pending.add(quantile)
         longest_s = max((wait.ms / 1000 for wait in self.waits), default=0)
@@ -66,7 +66,7 @@ class StepTally:
             latency_ms=latency_ms,
             lower_bounds=cut_off | pending,
             pending=pending - cut_off,
-            overdue=oldest_s > max(PATIENCE_S, 2 * self.slowest_s),
+            overdue=oldest_s > max(SLOW_AFTER_S, 2 * self.slowest_s),
             waiting_since=end - oldest_s if ages_s else None,
-            range_s=round(duration_s + longest_s, 3) if longest_s > PATIENCE_S else None,
+            range_s=round(duration_s + longest_s, 3) if longest_s > SLOW_AFTER_S else None,
         )

@@ -248,7 +248,7 @@ def test_a_result_from_an_earlier_engine_of_the_same_name_is_no_evidence():
 
     def applied(uid, annotations):
         result = history | {"metadata": metadata | {"labels": {"chaosUID": uid}, "annotations": annotations}}
-        return tool.sight(engine, {tool.remains(engine)[0][0]: [result]}).applied
+        return tool.read_status(engine, {tool.remains(engine)[0][0]: [result]}).applied
 
     assert not applied("old", {"pod/a": "injected"})
     assert not applied("new", {})

@@ -10,7 +10,7 @@ import msgspec
 
 from faultstream.errors import InputError
 from faultstream.injectors.base import NotRemoved
-from faultstream.injectors.local.children import HOLDER_TIMEOUT_S, HolderPipes, open_child
+from faultstream.injectors.local.holder import HOLDER_TIMEOUT_S, HolderPipes, open_child
 from faultstream.injectors.local.plans import ProxyPlan, Withdrawal, as_line
 from faultstream.injectors.local.process import Proxy
 

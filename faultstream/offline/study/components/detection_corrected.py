@@ -21,7 +21,7 @@ from faultstream.offline.study.records import Damaged, Identity, Problems, Study
 from faultstream.offline.study.statistics import holm, median, median_interval, quartiles, wilcoxon
 from faultstream.runs.evaluation import CLOCK, Evaluation, evaluate, total
 from faultstream.runs.playback import Playable, publish
-from faultstream.runs.results import Results
+from faultstream.runs.results import ResultWriter
 from faultstream.series import parse_series
 from faultstream.streams.runner import Runner
 from faultstream.tasks import in_order
@@ -94,7 +94,7 @@ async def _score(
             playable.started, settings=structs.replace(playable.started.settings, detectors=detectors)
         )
         with tempfile.TemporaryDirectory() as scratch:
-            results = Results(Path(scratch), started)
+            results = ResultWriter(Path(scratch), started)
             try:
                 verdict = await publish(started, playable.events(), results.add, runner)
             finally:

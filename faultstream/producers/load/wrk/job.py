@@ -15,9 +15,9 @@ import yaml
 from faultstream.clients.kubernetes.cluster import JOB, POD, Cluster, ClusterError, ClusterIdentity, Resource
 from faultstream.errors import InputError
 from faultstream.producers.load.wrk.command import MAX_WAIT_S, OVERRUN_S
-from faultstream.producers.load.wrk.job_log import Attempt, LogReader, Obstacle, job_obstacle, pod_obstacle
 from faultstream.producers.load.wrk.job_manifests import CONTAINER, LINGER_S, JobManifests
-from faultstream.producers.load.wrk.outcome import Accountant, TroubleLog, UnreachableError
+from faultstream.producers.load.wrk.job_pod import Attempt, LogReader, PodProblem, job_obstacle, pod_obstacle
+from faultstream.producers.load.wrk.outcome import ProblemLog, SliceBuilder, UnreachableError
 from faultstream.producers.load.wrk.producer import SlicedWrk
 from faultstream.producers.load.wrk.slices import MAX_SLICE_S, Slice
 
@@ -104,8 +104,8 @@ class _Job:
         self._plan = plan
         self._end = plan[-1][1]
         self._reader = LogReader()
-        self._trouble = TroubleLog(manifests.command)
-        self._accountant = Accountant(manifests.command)
+        self._problems = ProblemLog(manifests.command)
+        self._accountant = SliceBuilder(manifests.command)
         self._has_worked = False
 
     @contextlib.asynccontextmanager
@@ -124,15 +124,15 @@ class _Job:
         while self._reader.reached < self._end and time.time() < self._end + LINGER_S:
             try:
                 found = await self._find_pod()
-                if not isinstance(found, Obstacle):
+                if not isinstance(found, PodProblem):
                     async with contextlib.aclosing(self._follow(found)) as attempts:
                         async for attempt in attempts:
                             yield self._slice(attempt)
                     if found["status"]["phase"] == "Succeeded":
                         return
                 elif self._has_worked:
-                    self._trouble.note(f"{self._title} has stopped: {found.cause}")
-                elif found.hopeless or time.time() > min(created + START_TIMEOUT_S, self._end):
+                    self._problems.note(f"{self._title} has stopped: {found.cause}")
+                elif found.permanent or time.time() > min(created + START_TIMEOUT_S, self._end):
                     raise InputError(f"{self._title} cannot start: {found.cause}")
                 else:
                     # The pod is still starting. An empty slice lets the other sources' windows close.
@@ -140,7 +140,7 @@ class _Job:
             except ClusterError as error:
                 if error.status in (401, 403) and not self._has_worked:
                     raise
-                self._trouble.note(f"{self._title} cannot be read: {error}")
+                self._problems.note(f"{self._title} cannot be read: {error}")
             await asyncio.sleep(POLL_S)
 
     async def _create(self) -> None:
@@ -159,7 +159,7 @@ class _Job:
         except InputError as error:
             log.warning("%s could not be deleted, and will end by itself: %s", self._title, error)
 
-    async def _find_pod(self) -> Resource | Obstacle:
+    async def _find_pod(self) -> Resource | PodProblem:
         pods = await self._cluster.list(POD, self._namespace, labels=self._manifests.selector)
         if not pods:
             return await job_obstacle(self._cluster, self._namespace, self._name)
@@ -184,15 +184,15 @@ class _Job:
         command, start, end = self._manifests.command, attempt.start, attempt.end
         try:
             piece = self._accountant.reported(start, end, attempt.report(command))
-            self._trouble.note(None)
+            self._problems.note(None)
         except UnreachableError as error:
-            self._trouble.note(f"{command.target}: cannot be reached: {error}")
+            self._problems.note(f"{command.target}: cannot be reached: {error}")
             piece = self._accountant.unreachable(start, end, error.waited_s)
         except InputError as error:
             # The first slice is the trial that `check` could not make.
             if not self._has_worked:
                 raise
-            self._trouble.note(str(error))
+            self._problems.note(str(error))
             piece = Slice(start, end)
         self._has_worked = True
         return piece

@@ -76,23 +76,23 @@ def _tally(output: str) -> ScriptCounts | None:
     return ScriptCounts(sent=int(found[1]), sending_s=float(found[2]), latencies=latencies)
 
 
-class TroubleLog:
+class ProblemLog:
     """Logs a problem when it appears or goes away, and not again for every slice."""
 
     def __init__(self, command: WrkCommand) -> None:
         self._command = command
-        self._trouble: str | None = None
+        self._problem: str | None = None
 
-    def note(self, trouble: str | None) -> None:
-        if trouble != self._trouble:
-            if trouble:
-                log.warning("%s; still trying", trouble)
+    def note(self, problem: str | None) -> None:
+        if problem != self._problem:
+            if problem:
+                log.warning("%s; still trying", problem)
             else:
                 log.info("%s: the load is running again", self._command.target)
-        self._trouble = trouble
+        self._problem = problem
 
 
-class Accountant:
+class SliceBuilder:
     """Turns one load's reports into slices, and warns when the load misses its rate."""
 
     def __init__(self, command: WrkCommand) -> None:

@@ -87,7 +87,7 @@ async def _end(process: asyncio.subprocess.Process) -> None:
         await process.communicate()
 
 
-async def stalls_on_silence(command: WrkCommand) -> bool:
+async def stalls_on_idle_connections(command: WrkCommand) -> bool:
     """Whether a target stops answering while a slice's connections are open and idle.
 
     gunicorn's default workers do. They close a connection after each answer; wrk2 connects again and sends

@@ -15,8 +15,8 @@ from faultstream.events import SourceEvent
 from faultstream.producers.base import Producer, TickGrid, sleep_until
 from faultstream.producers.load.series import DEFAULT_TIMEOUT_S
 from faultstream.producers.load.wrk.command import WrkCommand
-from faultstream.producers.load.wrk.outcome import Accountant, TroubleLog, UnreachableError
-from faultstream.producers.load.wrk.process import check_program, run_slice, stalls_on_silence
+from faultstream.producers.load.wrk.outcome import ProblemLog, SliceBuilder, UnreachableError
+from faultstream.producers.load.wrk.process import check_program, run_slice, stalls_on_idle_connections
 from faultstream.producers.load.wrk.slices import Framer, Slice, plan_slices, shorten
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ class WrkProducer(SlicedWrk):
 
     def __post_init__(self) -> None:
         self._command = self._command_for(self.url)
-        self._trouble = TroubleLog(self._command)
+        self._problems = ProblemLog(self._command)
 
     async def check(self) -> None:
         """Check the settings, then try the workload for a second on one connection."""
@@ -97,7 +97,7 @@ class WrkProducer(SlicedWrk):
             log.warning("%s took a connection but did not answer within a second", command.target)
         elif report.non_2xx == report.requests:
             log.warning("%s answered every trial request with a status of 400 or more", command.target)
-        if report.requests and command.rate and await stalls_on_silence(command):
+        if report.requests and command.rate and await stalls_on_idle_connections(command):
             log.warning("%s stalls on open but silent connections, so each slice opens one", command.target)
             self._command = dataclasses.replace(command, connections=1)
 
@@ -105,7 +105,7 @@ class WrkProducer(SlicedWrk):
         # Each span starts by the clock, so neither a wrk that ends late nor a slow reader pauses the load.
         started: asyncio.Queue[asyncio.Task[list[Slice]] | None] = asyncio.Queue()
         running: set[asyncio.Task[object]] = set()
-        accountant = Accountant(self._command)
+        accountant = SliceBuilder(self._command)
 
         async def start_each() -> None:
             for start, end in shorten(plan, self._command.slice_s):
@@ -127,7 +127,7 @@ class WrkProducer(SlicedWrk):
                 task.cancel()
             await asyncio.wait(running)
 
-    async def _run_span(self, start: int, end: int, accountant: Accountant) -> list[Slice]:
+    async def _run_span(self, start: int, end: int, accountant: SliceBuilder) -> list[Slice]:
         """Load the target over one span. While it is unreachable, try again once a second."""
         slices = []
         # A late start, as after a suspend, shortens the slice and leaves its end on the grid.
@@ -135,14 +135,14 @@ class WrkProducer(SlicedWrk):
             try:
                 report = await run_slice(self._command, end - start)
             except UnreachableError as error:
-                self._trouble.note(f"{self._command.target}: cannot be reached: {error}")
+                self._problems.note(f"{self._command.target}: cannot be reached: {error}")
                 retry = min(end, max(start + 1, round(time.time())))
                 slices.append(accountant.unreachable(start, retry, error.waited_s))
                 await sleep_until(start := retry)
             except InputError as error:
-                self._trouble.note(str(error))
+                self._problems.note(str(error))
                 await sleep_until(end)
             else:
-                self._trouble.note(None)
+                self._problems.note(None)
                 return [*slices, accountant.reported(start, end, report)]
         return [*slices, Slice(end, end)]

@@ -6,7 +6,7 @@ import pytest
 
 from faultstream.producers.base import TickGrid
 from faultstream.producers.load.wrk.command import WrkCommand
-from faultstream.producers.load.wrk.outcome import Accountant, read_outcome
+from faultstream.producers.load.wrk.outcome import SliceBuilder, read_outcome
 from faultstream.producers.load.wrk.slices import Framer
 
 COMMAND = WrkCommand(url="http://shop", rate=40)
@@ -17,7 +17,7 @@ def recorded(name):
 
 
 def frame_of(output):
-    piece = Accountant(COMMAND).reported(0, 1, read_outcome(COMMAND, 0, output, ""))
+    piece = SliceBuilder(COMMAND).reported(0, 1, read_outcome(COMMAND, 0, output, ""))
     return list(Framer("run", "load", TickGrid(1, 1)).add(piece))[-1]
 
 

@@ -17,38 +17,38 @@ _END = re.compile(r"end (\d+) (\d+) (\d+)")
 _TIMED_OUT = (124, 143)
 
 
-class Obstacle(NamedTuple):
+class PodProblem(NamedTuple):
     """Why a pod is not running, in the cluster's own words, and whether waiting is pointless."""
 
     cause: str
-    hopeless: bool = False
+    permanent: bool = False
 
 
-def pod_obstacle(pod: Resource) -> Obstacle | None:
+def pod_obstacle(pod: Resource) -> PodProblem | None:
     """Return None if the pod is running or has run to its end."""
     status = pod["status"]
     if status["phase"] in ("Running", "Succeeded"):
         return None
     failed = status["phase"] == "Failed"
     if status.get("reason"):
-        return Obstacle(_explain(status), failed)
+        return PodProblem(_explain(status), failed)
     for container in status.get("containerStatuses", []):
         for state in container["state"].values():
             if "reason" in state:
-                return Obstacle(_explain(state), failed or state["reason"] in _PERMANENT_FAILURES)
+                return PodProblem(_explain(state), failed or state["reason"] in _PERMANENT_FAILURES)
     for condition in status.get("conditions", []):
         if condition["status"] == "False" and "reason" in condition:
-            return Obstacle(_explain(condition), failed)
-    return Obstacle(f"its pod is {status['phase']}", failed)
+            return PodProblem(_explain(condition), failed)
+    return PodProblem(f"its pod is {status['phase']}", failed)
 
 
-async def job_obstacle(cluster: Cluster, namespace: str, name: str) -> Obstacle:
+async def job_obstacle(cluster: Cluster, namespace: str, name: str) -> PodProblem:
     """Say why a Job has no pod. Only an event tells that a quota or a policy refused one."""
     with contextlib.suppress(ClusterError):
         fields = f"involvedObject.name={name},reason=FailedCreate"
         if refusals := await cluster.list(_EVENT, namespace, fields=fields):
-            return Obstacle(_explain(refusals[-1]), hopeless="forbidden" in refusals[-1]["message"])
-    return Obstacle("it has no pod")
+            return PodProblem(_explain(refusals[-1]), permanent="forbidden" in refusals[-1]["message"])
+    return PodProblem("it has no pod")
 
 
 def _explain(state: Resource) -> str:

@@ -54,7 +54,7 @@ async def open_child(module: str, *arguments: str) -> AsyncIterator[HolderPipes]
             await child.wait()
 
 
-class Follower:
+class HolderMonitor:
     """Reports a holder's status messages, and supplies the final one if the holder dies or hangs."""
 
     def __init__(self, report: Report) -> None:
@@ -62,7 +62,7 @@ class Follower:
         self._last: StatusMessage | None = None
 
     @property
-    def saw_the_end(self) -> bool:
+    def has_ended(self) -> bool:
         return self._last is not None and self._last.state != "active"
 
     async def follow(self, plan: Plan, pipes: HolderPipes, stop: asyncio.Event) -> None:
@@ -79,12 +79,12 @@ class Follower:
 
     def conclude(self) -> None:
         """Report the end if the holder did not. Call this only once the fault is known to be gone."""
-        if not self.saw_the_end:
+        if not self.has_ended:
             detail = "the process that held it ended or hung"
             self._report("cleared" if self._last else "failed", time.time(), detail)
 
     async def _read_statuses(self, pipes: HolderPipes) -> None:
         with contextlib.suppress(ConnectionError):
-            while not self.saw_the_end and (line := await pipes.statuses.readline()):
+            while not self.has_ended and (line := await pipes.statuses.readline()):
                 self._last = status = msgspec.json.decode(line, type=StatusMessage)
                 self._report(status.state, status.time, status.detail)
