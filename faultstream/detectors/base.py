@@ -1,6 +1,7 @@
 """The contract between the pipeline and a detector."""
 
 import math
+import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
@@ -18,6 +19,8 @@ Positive = Annotated[float, Meta(gt=0)]
 Share = Annotated[float, Meta(gt=0, le=1)]
 
 HELD_OUT_SHARE = 0.3
+# scikit-learn swaps the process's warning filters as it works, which goes wrong in two threads at once.
+SKLEARN_LOCK = threading.Lock()
 
 
 class Tuning(Struct, frozen=True, forbid_unknown_fields=True):

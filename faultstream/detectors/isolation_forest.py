@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import ensemble
 
-from faultstream.detectors.base import Assessment, Baseline, Count, Detector, Floats, State, Window
+from faultstream.detectors.base import (
+    SKLEARN_LOCK,
+    Assessment,
+    Baseline,
+    Count,
+    Detector,
+    Floats,
+    State,
+    Window,
+)
 from faultstream.detectors.robust_z import ZTuning
 from faultstream.detectors.scales import StandardScale
 
@@ -78,7 +87,8 @@ class Forest:
 
     @classmethod
     def grow(cls, rows: Floats, seed: int, count: int) -> Self:
-        model = ensemble.IsolationForest(n_estimators=count, random_state=seed % 2**32).fit(rows)
+        with SKLEARN_LOCK:
+            model = ensemble.IsolationForest(n_estimators=count, random_state=seed % 2**32).fit(rows)
         trees = [estimator.tree_ for estimator in model.estimators_]
         sizes = [tree.node_count for tree in trees]
         roots = np.cumsum([0, *sizes[:-1]], dtype=np.int32)

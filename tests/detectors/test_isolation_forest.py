@@ -1,7 +1,10 @@
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
-from tests.detectors.trial import Trial, noise
+from tests.detectors.trial import Trial, fitted, noise
 
 pytestmark = pytest.mark.slow
 
@@ -45,3 +48,11 @@ def test_nor_does_a_series_that_was_seen_once():
 def test_a_count_that_moves_in_the_held_out_windows_neither_alarms_nor_blinds_the_forest():
     trial = Trial.start("isolation_forest", np.c_[noise(100), np.arange(100) == 80])
     assert trial.alarms([[100.0] * 12 + [1.0], [500.0] * 12 + [0.0]]).tolist() == [False, True]
+
+
+def test_fits_in_several_threads_leave_the_warning_filters_alone(recwarn):
+    fitted("isolation_forest", noise(20))  # Importing scikit-learn adds filters.
+    filters = list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(fitted, ["isolation_forest"] * 4, [noise(20)] * 4))
+    assert (warnings.filters, recwarn.list) == (filters, [])
