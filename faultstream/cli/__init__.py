@@ -1,6 +1,6 @@
 """The command line: argument parsing and printing, nothing else.
 
-Commands import what they run inside their functions, so that `--help` is instant.
+Commands import the library inside their functions, so that `--help` is instant.
 """
 
 import io
@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import click
 
+from faultstream.cli import logs
 from faultstream.cli.agent import agent
 from faultstream.cli.campaign import campaign
 from faultstream.cli.cleanup import cleanup
@@ -57,9 +58,7 @@ def cli(verbose: bool) -> None:
 
     Exit codes: 0 pass or done, 1 fail, 2 bad usage or input, 3 inconclusive.
     """
-    from faultstream.cli.logs import log_to_terminal
-
-    log_to_terminal(verbose)
+    logs.log_to_terminal(verbose)
 
 
 def main() -> NoReturn:
@@ -70,9 +69,7 @@ def main() -> NoReturn:
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
     except (click.ClickException, InputError) as error:
-        from faultstream.cli.logs import print_error
-
-        print_error(error.format_message() if isinstance(error, click.ClickException) else str(error))
+        logs.print_error(error.format_message() if isinstance(error, click.ClickException) else str(error))
     except click.Abort:
         sys.exit(_INTERRUPTED)
     sys.exit(2)

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import click
 
 from faultstream.cli.model_options import max_calls_option, max_tokens_option, model_option, open_models
-from faultstream.cli.options import FOLDER, grafana_option, kafka_options, listen_option, option
+from faultstream.cli.options import asynchronous, option, out_option, session_options
+from faultstream.cli.signals import stop_signal
 from faultstream.clients.models.names import FORMS, ModelName
 from faultstream.errors import InputError
-from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:
-    from faultstream.clients.http import Endpoint
+    from faultstream.cli.session import TerminalSession
 
 # The names are repeated from campaigns.strategies, so that --help does not import that package.
 _STRATEGIES = ("adaptive", "random", "coverage", "llm")
@@ -25,15 +25,14 @@ _STRATEGIES = ("adaptive", "random", "coverage", "llm")
 @option("--strategy", type=click.Choice(_STRATEGIES), default="adaptive", help="How the faults are chosen.")
 @option("--seed", type=click.IntRange(0, 2**32 - 1), default=1, help="For the strategy's random numbers.")
 @option("--budget", type=click.IntRange(min=1), help="How many injections to make.  [default: the file's]")
-@option("--out", type=FOLDER, help="Where the results go.  [default: under faultstream-out/]")
+@out_option
 @option("--plan", is_flag=True, help="Print the candidates that would be chosen, and touch nothing.")
 @model_option("model", "For --strategy llm.")
 @max_calls_option
 @max_tokens_option
-@listen_option
-@grafana_option
-@kafka_options()
-def campaign(
+@session_options()
+@asynchronous
+async def campaign(
     file: Path,
     strategy: str,
     seed: int,
@@ -43,9 +42,7 @@ def campaign(
     model: ModelName | None,
     max_calls: int,
     max_tokens: int,
-    listen: tuple[str, int] | None,
-    grafana: Endpoint | None,
-    broker: Broker | None,
+    session: TerminalSession,
 ) -> int:
     """Spend a budget of injections on a space of faults, and report the weaknesses found.
 
@@ -58,35 +55,28 @@ def campaign(
     if strategy != "llm" and source is click.core.ParameterSource.COMMANDLINE:
         raise InputError(f"--model: {strategy} asks no model; add --strategy llm")
 
-    import asyncio
-
     from faultstream.campaigns.runner import plan_campaign, run_campaign
     from faultstream.campaigns.space import load_space
     from faultstream.cli import campaign_tables
-    from faultstream.cli.session import terminal_session
-    from faultstream.cli.signals import stop_signal
 
     space = load_space(file)
     if plan:
-        campaign_tables.print_plan(space, asyncio.run(plan_campaign(space, strategy, seed, budget)))
+        campaign_tables.print_plan(space, await plan_campaign(space, strategy, seed, budget))
         return 0
 
-    async def run() -> int:
-        with stop_signal() as interrupt:
-            report = await run_campaign(
-                space,
-                terminal_session(broker, listen, grafana),
-                interrupt,
-                strategy=strategy,
-                seed=seed,
-                budget=budget,
-                out=out,
-                model=open_models([model], max_calls, Path())[0] if model and strategy == "llm" else None,
-                max_tokens=max_tokens,
-                on_start=campaign_tables.print_start,
-                on_outcome=campaign_tables.print_latest,
-            )
-        campaign_tables.print_report(report)
-        return 0 if report.conclusive else 3
-
-    return asyncio.run(run())
+    with stop_signal() as interrupt:
+        report = await run_campaign(
+            space,
+            session,
+            interrupt,
+            strategy=strategy,
+            seed=seed,
+            budget=budget,
+            out=out,
+            model=open_models([model], max_calls, Path())[0] if model and strategy == "llm" else None,
+            max_tokens=max_tokens,
+            on_start=campaign_tables.print_start,
+            on_outcome=campaign_tables.print_latest,
+        )
+    campaign_tables.print_report(report)
+    return 0 if report.conclusive else 3

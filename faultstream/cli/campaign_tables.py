@@ -9,8 +9,7 @@ from faultstream.campaigns.folder import EXPERIMENT
 from faultstream.campaigns.records import Candidate
 from faultstream.campaigns.report import CampaignReport, InjectionRow
 from faultstream.campaigns.space import Space
-from faultstream.cli.tables import new_table, print_line
-from faultstream.cli.terminal import err, out, plain, print_report_path
+from faultstream.cli.terminal import err, new_table, out, plain, print_line, print_note, print_report_path
 from faultstream.durations import format_duration
 from faultstream.runs.wording import count
 
@@ -19,13 +18,13 @@ _BAR_WIDTH = 16
 
 def print_plan(space: Space, chosen: list[Candidate]) -> None:
     for candidate in chosen:  # A program gets the ids alone.
-        out.print(plain(candidate.id + f"  {candidate.description}" * out.is_terminal), soft_wrap=True)
+        print_line(candidate.id + f"  {candidate.description}" * out.is_terminal)
     duration = format_duration(sum(space.plan([candidate]).duration_s for candidate in chosen))
     err.print(f"{len(chosen)} of {count(len(space.candidates), 'candidate')}, about {duration}")
 
 
 def print_start(folder: Path) -> None:
-    err.print(plain(f"Keeping the campaign in {folder}"), soft_wrap=True)
+    print_note(f"Keeping the campaign in {folder}")
 
 
 def print_latest(report: CampaignReport) -> None:
@@ -41,8 +40,8 @@ def print_report(report: CampaignReport) -> None:
         _print_injections(report)
     print_report_path(report.folder.path)
     if report.halted:
-        err.print(plain(f"The campaign is not finished: {report.halted}", "yellow"), soft_wrap=True)
-        err.print(plain(f"To resume, repeat the command with --out {report.folder.path}"), soft_wrap=True)
+        print_note(f"The campaign is not finished: {report.halted}", "yellow")
+        print_note(f"To resume, repeat the command with --out {report.folder.path}")
 
 
 def _print_injections(report: CampaignReport) -> None:

@@ -2,21 +2,16 @@
 
 import click
 
-from faultstream.cli.options import cluster_options, option
+from faultstream.cli.options import asynchronous, cluster_options, option
+from faultstream.cli.terminal import out, print_line
 
 
 @click.command()
 @option("--namespace", "namespaces", multiple=True, help="Also remove faults that other machines left here.")
 @cluster_options
-def cleanup(namespaces: tuple[str, ...], kubeconfig: str | None, context: str | None) -> int:
+@asynchronous
+async def cleanup(namespaces: tuple[str, ...], kubeconfig: str | None, context: str | None) -> int:
     """Remove the faults and load Jobs that killed runs left behind. Runs that are going are left alone."""
-    import asyncio
-
-    return asyncio.run(_clean_up(namespaces, kubeconfig, context))
-
-
-async def _clean_up(namespaces: tuple[str, ...], kubeconfig: str | None, context: str | None) -> int:
-    from faultstream.cli.terminal import out, plain
     from faultstream.clients.kubernetes.cluster import Cluster
     from faultstream.experiments.safety.journal import remove, remove_left_behind
     from faultstream.injectors.kubernetes.injector import leftovers
@@ -25,12 +20,10 @@ async def _clean_up(namespaces: tuple[str, ...], kubeconfig: str | None, context
     for namespace in namespaces:
         removals += [await remove(left) for left in await leftovers(Cluster(kubeconfig, context), namespace)]
     for removal in removals:
-        line = (
-            f"Not removed: {removal.what}: {removal.problem}"
-            if removal.problem
-            else f"Removed {removal.what}"
-        )
-        out.print(plain(line, "red" if removal.problem else ""), soft_wrap=True)
+        if removal.problem:
+            print_line(f"Not removed: {removal.what}: {removal.problem}", "red")
+        else:
+            print_line(f"Removed {removal.what}")
     if not removals:
         out.print("Nothing was left behind.")
     return 1 if any(removal.problem for removal in removals) else 0

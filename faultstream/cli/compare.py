@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from faultstream.cli.options import EXIT_CODES, option
+from faultstream.cli.terminal import new_table, out, plain, print_line
 
 if TYPE_CHECKING:
     from faultstream.runs.comparison import Comparison
@@ -26,10 +28,7 @@ def compare(before: Path, after: Path, out: Path | None, as_json: bool) -> int:
 
     BEFORE and AFTER are folders of results. The exit code is AFTER's: 0 pass, 1 fail, 3 inconclusive.
     """
-    import json
-
     from faultstream.claim import claim_file
-    from faultstream.cli import terminal
     from faultstream.reports.side_by_side import document, write_page
     from faultstream.runs import comparison
     from faultstream.runs.finished import read_run
@@ -44,14 +43,11 @@ def compare(before: Path, after: Path, out: Path | None, as_json: bool) -> int:
     else:
         _print(compared)
         if out:
-            terminal.out.print(terminal.plain(f"Report: {out}"), soft_wrap=True)
+            print_line(f"Report: {out}")
     return EXIT_CODES[compared.after.verdict.outcome]
 
 
 def _print(compared: Comparison) -> None:
-    from faultstream.cli.tables import new_table, print_line
-    from faultstream.cli.terminal import out, plain
-
     table = new_table("", "before", "after", "change")
     for rows in compared.sections.values():
         for row in rows:

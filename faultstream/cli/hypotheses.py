@@ -1,5 +1,6 @@
 """`faultstream hypotheses`: its flags."""
 
+import asyncio
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import click
 
 from faultstream.cli.model_options import max_calls_option, max_tokens_option, model_option, open_models
 from faultstream.cli.options import FOLDER, option
+from faultstream.cli.terminal import print_note, progress_bars
 from faultstream.clients.models.names import ModelName
 
 
@@ -26,19 +28,15 @@ def hypotheses(file: Path, out: Path, names: tuple[ModelName, ...], max_calls: i
 
     Nothing is injected. Give the same --out again to resume, add a model or samples, or only score.
     """
-    import asyncio
-
     from faultstream.campaigns.space import load_space
     from faultstream.cli.hypotheses_tables import print_scores, print_tally
-    from faultstream.cli.progress import progress_bars
-    from faultstream.cli.terminal import err, plain
     from faultstream.hypotheses.run import run_hypotheses
 
     space, models = load_space(file), open_models(names, max_calls, out)
     with progress_bars() as show:
         result = asyncio.run(run_hypotheses(space, out, models, progress=show, **options))
     if models and not result.asked:
-        err.print(plain(f"Nothing is asked, since {out} holds every answer already"), soft_wrap=True)
+        print_note(f"Nothing is asked, since {out} holds every answer already")
     print_tally(result.hypotheses)
     if result.scores:
         print_scores(*result.scores, len(space.candidates))

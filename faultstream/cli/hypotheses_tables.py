@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from faultstream.cli.tables import new_table, print_line
-from faultstream.cli.terminal import out, plain
+from faultstream.cli.terminal import new_table, out, plain, print_line
 from faultstream.offline.study.components.prediction import HEURISTIC, MAJORITY
 from faultstream.offline.study.dataframes import Row, groups, rows_of
 from faultstream.offline.study.own_predictions import Hypothesis

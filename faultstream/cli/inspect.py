@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+import msgspec
+from rich.table import Table
 
+from faultstream.cli.terminal import out, plain, print_json
 from faultstream.durations import format_duration
 
 if TYPE_CHECKING:
@@ -30,26 +33,19 @@ def inspect(file: Path, as_json: bool) -> None:
     FILE is anything that `replay` takes, a faults.csv or calls.csv, Jaeger's dependencies as JSON, or the
     output of wrk2 or wrk.
     """
-    import msgspec
-
-    from faultstream.cli.terminal import plain_json
     from faultstream.offline.inspect import summarize
     from faultstream.offline.study.archive.as_recordings import all_readers
 
     readers = all_readers()
     summary = summarize(file, readers)
     if as_json:
-        click.echo(plain_json(msgspec.json.format(msgspec.json.encode(summary))))
+        print_json(summary)
     else:
         descriptions = {reader.kind: reader.description for reader in readers}
         _print(summary if isinstance(summary, list) else [summary], descriptions)
 
 
 def _print(items: Sequence[InspectResult], descriptions: Mapping[str, str]) -> None:
-    from rich.table import Table
-
-    from faultstream.cli.terminal import out, plain
-
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
@@ -103,8 +99,6 @@ def _fault_rows(faults: Sequence[Fault]) -> _Rows:
 
 
 def _wrk_rows(report: WrkReport) -> _Rows:
-    import msgspec
-
     latencies = msgspec.to_builtins(report.latency_ms).items()
     yield "wrk report", report.url or ""
     yield "requests", f"{report.requests:,} in {format_duration(report.duration_s)}"

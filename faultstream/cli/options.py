@@ -1,13 +1,14 @@
 """The flags that several commands share. Every flag `--some-name` also reads FAULTSTREAM_SOME_NAME."""
 
+import asyncio
 import functools
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
 import click
 
+from faultstream.cli.terminal import print_note
 from faultstream.durations import parse_duration
 from faultstream.streams.kafka.broker import SASL_MECHANISMS, Broker
 
@@ -70,6 +71,11 @@ def option(flag: str, *names: str, **settings: Any) -> Decorator:
     return click.option(flag, *names, envvar=variable, show_default=True, **settings)
 
 
+def asynchronous(command: Callable[..., Coroutine[Any, Any, object]]) -> Command:
+    """Let a command be a coroutine function."""
+    return functools.wraps(command)(lambda **values: asyncio.run(command(**values)))
+
+
 def bundle(argument: str, build: Callable[..., object], *options: Decorator) -> Decorator:
     """Give a command some flags as one argument, which `build` makes from their values."""
 
@@ -90,34 +96,15 @@ def bundle(argument: str, build: Callable[..., object], *options: Decorator) -> 
     return decorate
 
 
-listen_option = option("--listen", type=ADDRESS, help="Serve /metrics and /healthz here.")
-
-
-def _grafana(grafana_url: str | None) -> object:
-    from faultstream.clients.http import Endpoint, HttpAccess
-
-    access = HttpAccess(token=os.environ.get("FAULTSTREAM_GRAFANA_TOKEN"))
-    return Endpoint(grafana_url, access) if grafana_url else None
-
-
-grafana_option = bundle(
-    "grafana",
-    _grafana,
-    option(
-        "--grafana",
-        "grafana_url",
-        metavar="URL",
-        help="Annotate faults and alerts there, with the token in FAULTSTREAM_GRAFANA_TOKEN.",
-    ),
-)
-
-
 def cluster_options(command: Command) -> Command:
     context = option("--context", help="The kubeconfig's context.  [default: its current one]")
     kubeconfig = option(
         "--kubeconfig", metavar="FILE", help="[default: as kubectl, or the pod's own account]"
     )
     return kubeconfig(context(command))
+
+
+out_option = option("--out", type=FOLDER, help="Where the results go.  [default: under faultstream-out/]")
 
 
 def _broker(address: str | None, **settings: Any) -> Broker | None:
@@ -127,14 +114,11 @@ def _broker(address: str | None, **settings: Any) -> Broker | None:
     return Broker(address=address, **settings) if address else None
 
 
-def kafka_options(*, required: bool = False) -> Decorator:
-    """Give the command `broker`. A command for which Kafka is optional also gets --standing-workers."""
+def _kafka_flags(required: bool) -> tuple[Decorator, ...]:
     workers = option(
         "--standing-workers", is_flag=True, help="Leave the scoring to running workers, and start none."
     )
-    return bundle(
-        "broker",
-        _broker,
+    return (
         option(
             "--kafka", "address", metavar="HOST:PORT", required=required, help="The broker to go through."
         ),
@@ -157,14 +141,32 @@ def kafka_options(*, required: bool = False) -> Decorator:
     )
 
 
+def kafka_options(*, required: bool = False) -> Decorator:
+    """Give the command `broker`. A command for which Kafka is optional also gets --standing-workers."""
+    return bundle("broker", _broker, *_kafka_flags(required))
+
+
+def _session(listen: tuple[str, int] | None, grafana: str | None = None, **kafka: Any) -> object:
+    from faultstream.cli.session import TerminalSession
+
+    return TerminalSession(_broker(**kafka), listen, grafana)
+
+
+def session_options(*, grafana: bool = True) -> Decorator:
+    """Give a command that makes live runs its `session`, from the flags for /metrics, Grafana and Kafka."""
+    listen = option("--listen", type=ADDRESS, help="Serve /metrics and /healthz here.")
+    annotate = "Annotate faults and alerts there, with the token in FAULTSTREAM_GRAFANA_TOKEN."
+    annotations = [option("--grafana", metavar="URL", help=annotate)] if grafana else []
+    return bundle("session", _session, listen, *annotations, *_kafka_flags(required=False))
+
+
 def _call_graph(place: str) -> tuple[tuple[str, str], ...]:
-    from faultstream.cli.terminal import err, plain
     from faultstream.offline.readers.call_graph import load_call_graph
 
     notes: list[str] = []
     calls = load_call_graph(place, notes)
     for note in notes:
-        err.print(plain(f"--calls: {note}", "dim"), soft_wrap=True)
+        print_note(f"--calls: {note}", "dim")
     return calls
 
 

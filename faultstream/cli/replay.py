@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from faultstream.cli.logs import print_error
 from faultstream.cli.options import FOLDER, kafka_options, option, scoring_options
+from faultstream.cli.terminal import print_note, print_report_path, progress_bars
 from faultstream.cli.upload import upload_option
 from faultstream.streams.kafka.broker import Broker
 
@@ -36,9 +38,6 @@ def replay(
     """
     from faultstream import api
     from faultstream.cli import tables
-    from faultstream.cli.logs import print_error
-    from faultstream.cli.progress import progress_bars
-    from faultstream.cli.terminal import err, plain, print_report_path
     from faultstream.runs.evaluation import summarise
 
     with progress_bars() as show:
@@ -48,7 +47,7 @@ def replay(
             kafka=broker,
             upload=destination,
             progress=show,
-            on_note=lambda name, note: err.print(plain(f"{name}: {note}", "dim"), soft_wrap=True),
+            on_note=lambda name, note: print_note(f"{name}: {note}", "dim"),
             on_unscored=lambda unscored: print_error(unscored.reason),
             **vars(overrides),
         )

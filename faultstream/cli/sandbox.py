@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import shlex
+import time
 from typing import TYPE_CHECKING
 
 import click
 
-from faultstream.cli.options import option
+from faultstream.cli.options import asynchronous, option
+from faultstream.cli.signals import stop_signal
 from faultstream.errors import InputError
+from faultstream.tasks import first_of
 
 if TYPE_CHECKING:
     from faultstream.sandbox import Sandbox
@@ -17,36 +21,25 @@ if TYPE_CHECKING:
 @option("--host", default="127.0.0.1", help="The address to listen on.")
 @option("--port", type=click.IntRange(1, 65530), default=18080, help="The first of six consecutive ports.")
 @option("--rate", type=click.IntRange(0, 5000), default=30, help="Requests a second of load; 0 for none.")
-def sandbox(host: str, port: int, rate: int) -> None:
+@asynchronous
+async def sandbox(host: str, port: int, rate: int) -> None:
     """Run a small social network to watch and to break, until Ctrl-C.
 
     It is six processes, each with /metrics and restarted when it dies.
     """
-    import asyncio
-
-    from faultstream.sandbox import SandboxError
+    from faultstream.sandbox import SandboxError, open_sandbox
 
     try:
-        asyncio.run(_run(host, port, rate))
+        with stop_signal() as stop:
+            async with open_sandbox(host=host, first_port=port) as running:
+                click.echo(_describe(running))
+                click.echo(f"Running with {rate} requests a second of load. Ctrl-C stops it.", err=True)
+                await first_of(stop.wait(), *([_load(running.urls, rate)] if rate else []))
     except SandboxError as error:
         raise InputError(f"{error}; try another --host or --port") from error
 
 
-async def _run(host: str, port: int, rate: int) -> None:
-    from faultstream.cli.signals import stop_signal
-    from faultstream.sandbox import open_sandbox
-    from faultstream.tasks import first_of
-
-    with stop_signal() as stop:
-        async with open_sandbox(host=host, first_port=port) as running:
-            click.echo(_describe(running))
-            click.echo(f"Running with {rate} requests a second of load. Ctrl-C stops it.", err=True)
-            await first_of(stop.wait(), *([_load(running.urls, rate)] if rate else []))
-
-
 async def _load(urls: list[str], rate: int) -> None:
-    import time
-
     from faultstream.producers.base import TickGrid
     from faultstream.producers.load.generator import LoadGenerator
 
@@ -55,8 +48,6 @@ async def _load(urls: list[str], rate: int) -> None:
 
 
 def _describe(running: Sandbox) -> str:
-    import shlex
-
     services = running.services.values()
     scrapes = [f"--scrape={service.name}={service.url}" for service in services]
     return "\n".join(

@@ -1,44 +1,40 @@
-"""A session for the command line: runs are shown on the terminal, and Ctrl-C ends them in good order."""
+"""The session of a live command: runs are shown on the terminal, and Ctrl-C ends them in good order."""
 
 import contextlib
+import os
 import time
 from collections.abc import AsyncIterator
-from functools import partial
 
 from faultstream.cli.live_view import LiveView
 from faultstream.cli.signals import stop_signal
-from faultstream.cli.terminal import err, plain
-from faultstream.clients.http import Endpoint
+from faultstream.cli.terminal import print_note
+from faultstream.clients.http import Endpoint, HttpAccess
 from faultstream.events import Input, Output, RunStarted, Score
 from faultstream.experiments.live import Observer
-from faultstream.experiments.session import Session
-from faultstream.reports.grafana import annotating
+from faultstream.experiments.session import ObserverFactory, Session
+from faultstream.reports.grafana import Annotator
 from faultstream.streams.kafka.broker import Broker
 
 
-def terminal_session(
-    broker: Broker | None,
-    listen: tuple[str, int] | None,
-    grafana: Endpoint | None = None,
-    side_by_side: bool = False,
-) -> Session:
-    """Build the session. Runs that go `side_by_side` print plain lines, so that they can share a terminal."""
+class TerminalSession(Session):
+    """A session whose observers are the live view and, if its URL is given, Grafana's annotations."""
+
+    def __init__(self, broker: Broker | None, listen: tuple[str, int] | None, grafana: str | None) -> None:
+        observers: list[ObserverFactory] = [self._showing]
+        if grafana:
+            endpoint = Endpoint(grafana, HttpAccess(token=os.environ.get("FAULTSTREAM_GRAFANA_TOKEN")))
+            observers.insert(0, lambda started: Annotator(endpoint, started).writing())
+        super().__init__(broker, listen, observers, lambda url: print_note(f"Metrics at {url}"), stop_signal)
+        self.broker = broker
+        self.side_by_side = False
+        """Set this for runs that go at the same time. They print plain lines, so as to share the terminal."""
 
     @contextlib.asynccontextmanager
-    async def showing(started: RunStarted) -> AsyncIterator[Observer]:
+    async def _showing(self, started: RunStarted) -> AsyncIterator[Observer]:
         def show(event: Input | Output) -> None:
             view.observe(event)
             if isinstance(event, Score):
-                view.set_stats(time.time() - event.time, session.exporter.dropped(started.run))
+                view.set_stats(time.time() - event.time, self.exporter.dropped(started.run))
 
-        with LiveView(started, plain=side_by_side) as view:
+        with LiveView(started, plain=self.side_by_side) as view:
             yield show
-
-    session = Session(
-        broker,
-        listen,
-        observers=[partial(annotating, grafana), showing] if grafana else [showing],
-        on_listening=lambda url: err.print(plain(f"Metrics at {url}")),
-        interrupted_by=stop_signal,
-    )
-    return session

@@ -118,6 +118,6 @@ load_options = bundle(
         type=click.IntRange(min=1),
         help="How many to open.  [default: enough for the rate, or 10 without one]",
     ),
-    option("--load-threads", "threads", type=click.IntRange(min=1), default=2),
+    option("--load-threads", "threads", type=click.IntRange(min=1), default=2, help="For wrk."),
     option("--load-script", "script", type=FILE, help="A Lua workload."),
 )

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from faultstream.cli.options import FOLDER, detector_option, kafka_options, option
+from faultstream.cli.terminal import print_report_path, progress_bars
 from faultstream.streams.kafka.broker import Broker
 
 
@@ -25,9 +26,7 @@ def study(places: tuple[str, ...], out: Path, components: str, broker: Broker | 
     own runs. Component 5 is corrected with every detector, unless --detector names some.
     """
     from faultstream import api
-    from faultstream.cli.progress import progress_bars
     from faultstream.cli.study_tables import print_study
-    from faultstream.cli.terminal import print_report_path
 
     with progress_bars() as show:
         result = api.study(

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from faultstream.cli.tables import new_table, print_line
-from faultstream.cli.terminal import out, plain
+from faultstream.cli.terminal import new_table, out, plain, print_line
 from faultstream.durations import format_duration
 from faultstream.offline.study.analysis import StudyResult
 from faultstream.offline.study.dataframes import Row, rows_of

@@ -2,10 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from rich import box
-from rich.table import Table
-
-from faultstream.cli.terminal import out, plain
+from faultstream.cli.terminal import new_table, out, plain, print_line
 from faultstream.events import FaultVerdict, Paging, Verdict
 from faultstream.reports import paging as paging_words
 from faultstream.reports.answers import brief
@@ -87,13 +84,6 @@ def print_outcomes(results: Sequence[RunResult]) -> None:
     print_line(wording.outcome_counts([result.verdict for result in results]), "bold")
 
 
-def new_table(*columns: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for column in columns:
-        table.add_column(plain(column), overflow="fold")
-    return table
-
-
 def _print_fault(fault: FaultVerdict) -> None:
     print_line(wording.fault_sentence(fault), "bold")
     for line in filter(None, (fault.detail, wording.blame_and_recovery(fault))):
@@ -131,8 +121,3 @@ def _print_check(check: Checked) -> None:
     for result in check.results:
         if result.outcome != "pass":
             print_line(f"      {wording.during(result.during)}: {result.detail}")
-
-
-def print_line(text: str, style: str = "") -> None:
-    # Unbroken, so that a name or a reason can be found with grep.
-    out.print(plain(text, style), soft_wrap=True)

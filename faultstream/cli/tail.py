@@ -2,7 +2,8 @@
 
 import click
 
-from faultstream.cli.options import kafka_options, option
+from faultstream.cli.options import asynchronous, kafka_options, option
+from faultstream.cli.terminal import plain_json
 from faultstream.streams.kafka.broker import TOPICS, Broker
 
 
@@ -10,15 +11,10 @@ from faultstream.streams.kafka.broker import TOPICS, Broker
 @click.argument("topic", type=click.Choice(TOPICS))
 @option("--follow", "-f", is_flag=True, help="Go on printing records as they come.")
 @kafka_options(required=True)
-def tail(topic: str, follow: bool, broker: Broker) -> None:
+@asynchronous
+async def tail(topic: str, follow: bool, broker: Broker) -> None:
     """Print a topic's records, one JSON object a line."""
-    import asyncio
-
-    from faultstream.cli.terminal import plain_json
     from faultstream.streams.kafka.topics import read_topic
 
-    async def print_records() -> None:
-        async for record in read_topic(broker, topic, follow):
-            click.echo(plain_json(record))
-
-    asyncio.run(print_records())
+    async for record in read_topic(broker, topic, follow):
+        click.echo(plain_json(record))

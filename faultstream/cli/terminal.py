@@ -1,9 +1,17 @@
-"""The two consoles, and users' text made safe to print on them."""
+"""Printing: results on standard output, notes and progress on standard error, and users' text made safe."""
 
+import contextlib
 import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import click
+import msgspec
+from rich import box
 from rich.console import Console
+from rich.markup import escape
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeElapsedColumn
+from rich.table import Table
 from rich.text import Text
 
 out = Console(highlight=False, emoji=False)
@@ -36,5 +44,45 @@ def plain_json(data: bytes) -> str:
     return _UNPRINTABLE.sub(lambda match: "\n" if match[0] == "\n" else f"\\u{ord(match[0]):04x}", text)
 
 
+def print_json(record: object) -> None:
+    click.echo(plain_json(msgspec.json.format(msgspec.json.encode(record))))
+
+
+def print_note(text: str, style: str = "") -> None:
+    err.print(plain(text, style), soft_wrap=True)
+
+
 def print_report_path(folder: Path) -> None:
-    out.print(plain(f"Report: {folder / 'report.html'}"), soft_wrap=True)
+    print_line(f"Report: {folder / 'report.html'}")
+
+
+def new_table(*columns: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column in columns:
+        table.add_column(plain(column), overflow="fold")
+    return table
+
+
+def print_line(text: str, style: str = "") -> None:
+    # Unbroken, so that a name or a reason can be found with grep.
+    out.print(plain(text, style), soft_wrap=True)
+
+
+@contextlib.contextmanager
+def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+    """Yield a function that takes what is being done, how much of it is done, and how much there is."""
+    bars: dict[str, TaskID] = {}
+    quarters: dict[str, int] = {}
+    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
+
+        def show(what: str, done: int, total: int) -> None:
+            if what not in bars:
+                bars[what] = progress.add_task(escape(plain(what).plain))
+            progress.update(bars[what], completed=done, total=total)
+            quarter = 4 * done // max(total, 1)
+            if not err.is_terminal and quarter > quarters.get(what, 0):
+                quarters[what] = quarter
+                print_note(f"{what}: {done:,} of {total:,}")
+
+        yield show

@@ -6,6 +6,7 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from faultstream.cli.options import Command, option
+from faultstream.cli.terminal import print_line
 
 if TYPE_CHECKING:
     pass
@@ -19,7 +20,6 @@ def upload_option(command: Command) -> Command:
     def uploading(upload: str | None, **values: Any) -> Any:
         if not upload:
             return command(destination=None, **values)
-        from faultstream.cli.terminal import out, plain
         from faultstream.runs.upload import Destination
 
         destination = Destination(upload)
@@ -28,7 +28,7 @@ def upload_option(command: Command) -> Command:
             code = command(destination=destination, **values)
         finally:
             if destination.uploaded:
-                out.print(plain(f"Uploaded: {destination.uploaded}"), soft_wrap=True)
+                print_line(f"Uploaded: {destination.uploaded}")
         # The local files may vanish with the machine, so a failed upload is no success.
         return code or (2 if destination.failed else 0)
 

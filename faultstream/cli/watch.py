@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import signal
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,20 +11,19 @@ import click
 
 from faultstream.cli.options import (
     DURATION,
-    FOLDER,
-    grafana_option,
-    kafka_options,
-    listen_option,
+    asynchronous,
     option,
+    out_option,
     scoring_options,
+    session_options,
 )
 from faultstream.cli.sources import load_options, telemetry_options
+from faultstream.cli.terminal import print_report_path
 from faultstream.cli.upload import upload_option
 from faultstream.errors import InputError
-from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:
-    from faultstream.clients.http import Endpoint
+    from faultstream.cli.session import TerminalSession
     from faultstream.producers.base import Producer
     from faultstream.runs.playback import Overrides
     from faultstream.runs.upload import Destination
@@ -36,15 +37,14 @@ if TYPE_CHECKING:
 @option("--duration", type=DURATION, help="Stop after this long.  [default: at Ctrl-C]")
 @option("--grace", type=DURATION, default="60s", help="How long windows wait for a silent source.")
 @option("--name", default="watch", help="What to call the run.")
-@option("--out", type=FOLDER, help="Where the recording and results go.  [default: under faultstream-out/]")
+@out_option
 @option("--resume", is_flag=True, help="Go on with the run in --out, if a signal or a crash stopped it.")
 @option("--checkpoint-every", type=DURATION, default="60s", help="The most work that --resume repeats.")
 @upload_option
-@listen_option
-@grafana_option
 @scoring_options
-@kafka_options()
-def watch(
+@session_options()
+@asynchronous
+async def watch(
     telemetry: list[Producer],
     load: list[Producer],
     step: float,
@@ -56,23 +56,16 @@ def watch(
     resume: bool,
     checkpoint_every: float,
     destination: Destination | None,
-    listen: tuple[str, int] | None,
-    grafana: Endpoint | None,
     overrides: Overrides,
-    broker: Broker | None,
+    session: TerminalSession,
 ) -> int:
     """Watch a system and alert, beside faults that others inject.
 
     The baseline is the first 60 windows, or all of --since if that is longer. After a deploy, send
     SIGUSR1 to accept the new normal; --rebaseline-after does so by itself.
     """
-    import asyncio
-    import signal
-
-    from faultstream.cli.session import terminal_session
     from faultstream.cli.tables import print_verdict
-    from faultstream.cli.terminal import print_report_path
-    from faultstream.experiments.watch import Watch, WatchResult
+    from faultstream.experiments.watch import Watch
 
     if not any(producer.source.topic != "faults" for producer in (*telemetry, *load)):
         raise InputError(
@@ -91,13 +84,9 @@ def watch(
         overrides=overrides,
     )
 
-    async def run() -> WatchResult:
-        rebaseline = asyncio.Event()
-        asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, rebaseline.set)
-        session = terminal_session(broker, listen, grafana)
-        return await plan.run(session, out, resume=resume, destination=destination, rebaseline=rebaseline)
-
-    folder, result, complete = asyncio.run(run())
-    print_verdict(result.verdict, result.pagings)
-    print_report_path(folder)
-    return 0 if complete else 3
+    rebaseline = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, rebaseline.set)
+    watched = await plan.run(session, out, resume=resume, destination=destination, rebaseline=rebaseline)
+    print_verdict(watched.result.verdict, watched.result.pagings)
+    print_report_path(watched.folder)
+    return 0 if watched.complete else 3

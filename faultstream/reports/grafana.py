@@ -46,16 +46,6 @@ class _Refused(Unavailable):
     """Grafana will not take this annotation, however often it is sent."""
 
 
-@contextlib.asynccontextmanager
-async def annotating(
-    grafana: Endpoint, started: RunStarted
-) -> AsyncIterator[Callable[[Input | Output], None]]:
-    """Yield an observer of a run, and write its annotations in the background until the block ends."""
-    annotator = Annotator(grafana, started)
-    async with annotator.writing():
-        yield annotator.observe
-
-
 class Annotator:
     """Queues an annotation for each fault and alert of one run, and retries those that Grafana misses."""
 
@@ -84,11 +74,12 @@ class Annotator:
                 self._add(self._annotation(event.opened, event.closed, tags, text))
 
     @contextlib.asynccontextmanager
-    async def writing(self) -> AsyncIterator[None]:
+    async def writing(self) -> AsyncIterator[Callable[[Input | Output], None]]:
+        """Yield `observe`, and write its annotations in the background until the block ends."""
         async with aiohttp.ClientSession() as session:
             writer = asyncio.create_task(self._keep_writing(session))
             try:
-                yield
+                yield self.observe
             finally:
                 self._closing = True
                 self._changed.set()

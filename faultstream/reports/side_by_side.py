@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from faultstream.errors import InputError
 from faultstream.reports import curves
 from faultstream.reports.axis import Axis
 from faultstream.reports.page import fill
@@ -15,6 +14,7 @@ from faultstream.runs.comparison import Comparison
 from faultstream.runs.figures import LOAD_FIGURES
 from faultstream.runs.finished import FinishedRun
 from faultstream.runs.results import RESULTS_VERSION, PlotSeries
+from faultstream.writing import writing
 
 _BUCKETS = 300
 
@@ -29,11 +29,8 @@ class _Chart:
 
 def write_page(path: Path, comparison: Comparison) -> None:
     page = fill("comparison.html", comparison=comparison, charts=list(_charts(comparison)))
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with writing(path):
         path.write_text(page, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise InputError(f"{error.filename or path}: cannot be written: {error.strerror}") from error
 
 
 def document(comparison: Comparison) -> dict[str, object]:

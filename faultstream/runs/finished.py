@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from pandas import DataFrame
 
-from faultstream.errors import InputError
+from faultstream.errors import InputError, reading
 from faultstream.events import Alert, CheckResult, FaultVerdict, Input, Paging, Verdict
 from faultstream.runs import tables
 from faultstream.runs.load_profile import LoadProfile, load_profile
@@ -149,15 +149,13 @@ def read_run(folder: Path) -> FinishedRun:
 
 
 def _run_folder(folder: Path) -> Path:
-    try:
+    with reading(folder):
         if not folder.is_dir():
             problem = "is a file" if folder.exists() else "does not exist"
             raise InputError(f"{folder}: {problem}; give the folder that holds a run's {VERDICT}")
         if (folder / VERDICT).exists():
             return folder
         runs = sorted(path.parent for path in folder.glob(f"*/{VERDICT}"))
-    except OSError as error:
-        raise InputError(f"{error.filename or folder}: cannot be read: {error.strerror}") from error
     if not runs:
         raise InputError(f"{folder}: has no {VERDICT}; give a folder that `run` or `replay` wrote")
     if len(runs) > 1:

@@ -18,7 +18,7 @@ import msgspec
 import zstandard
 
 from faultstream.codec import DecodeError, decode, encode
-from faultstream.errors import InputError
+from faultstream.errors import InputError, reading
 from faultstream.events import Input, Progress, RunStarted, SourceEvent
 from faultstream.versioned import check_version
 from faultstream.writing import json_bytes, replace_file, sync, writing
@@ -130,12 +130,11 @@ class Recording:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         path = folder / _MANIFEST
-        try:
+        with reading(path):
             data = path.read_bytes()
+        try:
             check_version(path, msgspec.json.decode(data, type=_Header).version, RECORDING_VERSION)
             self.started = msgspec.json.decode(data, type=_Manifest).run
-        except OSError as error:
-            raise InputError(f"{path}: cannot be read: {error.strerror}") from error
         except msgspec.DecodeError as error:
             raise InputError(f"{path}: is not a recording's manifest: {error}") from error
 
@@ -215,14 +214,12 @@ def _number_of(segment: Path) -> int:
 def _whole_lines(segment: Path) -> Iterator[bytes]:
     rest = b""
     try:
-        with segment.open("rb") as file:
+        with reading(segment), segment.open("rb") as file:
             for chunk in zstandard.ZstdDecompressor().read_to_iter(file):
                 *lines, rest = (rest + chunk).split(b"\n")
                 yield from lines
                 if len(rest) > _LONGEST_LINE:
                     raise InputError(f"{segment}: has a line of more than {_LONGEST_LINE:,} bytes")
-    except OSError as error:
-        raise InputError(f"{segment}: cannot be read: {error.strerror}") from error
     except zstandard.ZstdError as error:
         log.warning("%s: is damaged, and is read only up to the damage: %s", segment, error)
 

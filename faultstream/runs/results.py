@@ -107,9 +107,8 @@ class ResultWriter:
         self._verdict_path = folder / VERDICT
         self._verdict: Verdict | None = None
         self._result: RunResult | None = None
-        self._thresholds: ThresholdChanges = {
-            name: [] for name in started.settings.detectors if name not in control
-        }
+        self._control = control
+        self._thresholds: ThresholdChanges = {}
         detectors = list(dict.fromkeys((*started.settings.detectors, *control)))
         try:
             with ExitStack() as files:
@@ -118,8 +117,8 @@ class ResultWriter:
                 self._write_verdict(self._verdict_with(()), ())
                 self._scores = _ScoreTable(files, folder / SCORES, detectors, control)
                 self._alerts = _AlertList(files, folder / ALERTS, detectors, control)
-                self._faults = _Settled(files, folder, FaultVerdict)
-                self._pagings = _Settled(files, folder, Paging)
+                self._faults = _Spool(files, folder, FaultVerdict)
+                self._pagings = _Spool(files, folder, Paging)
                 self._files = files.pop_all()
         except OSError as error:
             raise InputError(f"{error.filename or folder}: cannot be written: {error.strerror}") from error
@@ -163,12 +162,10 @@ class ResultWriter:
         return self._result
 
     def _note_threshold(self, score: Score) -> None:
-        changes = self._thresholds.get(score.detector)
-        if (
-            changes is not None
-            and score.threshold is not None
-            and not (changes and changes[-1][1] == score.threshold)
-        ):
+        if score.threshold is None or score.detector in self._control:
+            return
+        changes = self._thresholds.setdefault(score.detector, [])
+        if not changes or changes[-1][1] != score.threshold:
             changes.append((score.time, score.threshold))
             self._write_latest()
 
@@ -213,14 +210,14 @@ class _ScoreTable:
         self._detectors = detectors
         self._columns = [name for name in detectors if name not in control]
         self._time = math.nan
-        self._row: dict[str, tuple[float, float]] = {}
+        self._row: dict[str, tuple[float | None, float | None]] = {}
         self._csv.writerow(["time", *map(_spreadsheet_text, self._columns)])
 
     def add(self, score: Score) -> None:
         if score.time != self._time:
             self._write_row()
             self._time = score.time
-        self._row[score.detector] = (_or_nan(score.value), _or_nan(score.threshold))
+        self._row[score.detector] = (score.value, score.threshold)
         if len(self._row) == len(self._detectors):
             self._write_row()
 
@@ -238,7 +235,7 @@ class _ScoreTable:
     def _write_row(self) -> None:
         if not self._row:
             return
-        row = {name: self._row.get(name, (math.nan, math.nan)) for name in self._detectors}
+        row = {name: np.array(self._row.get(name, (None, None)), float) for name in self._detectors}
         self._row = {}
         self._spool.write(np.append(float(self._time), list(row.values())).tobytes())
         self._csv.writerow([_cell(self._time), *(_cell(row[name][0]) for name in self._columns)])
@@ -249,7 +246,7 @@ class _AlertList:
 
     def __init__(self, files: ExitStack, path: Path, detectors: list[str], control: Sequence[str]) -> None:
         self._file = files.enter_context(path.open("wb"))
-        self._spool = files.enter_context(tempfile.TemporaryFile(dir=path.parent))  # noqa: SIM115
+        self._closed = _Spool(files, path.parent, Alert)
         self._detectors = detectors
         self._control = control
         self._open: dict[tuple[str, float], Alert] = {}
@@ -261,16 +258,14 @@ class _AlertList:
             self._open[alert.detector, alert.opened] = alert
         else:
             self._open.pop((alert.detector, alert.opened), None)
-            self._spool.write(msgspec.json.encode(alert) + b"\n")
+            self._closed.add(alert)
             self._closed_bytes += self._file.write(self._lines([alert]))
         self._end_with(self._open.values())
 
     def finish(self) -> tuple[Alert, ...]:
         """Put the file in order of opening, and return the alerts in that order."""
-        self._spool.seek(0)
-        closed = msgspec.json.Decoder(Alert).decode_lines(self._spool.read())
         alerts = sorted(
-            (*closed, *self._open.values()),
+            (*self._closed.every(), *self._open.values()),
             key=lambda alert: (alert.opened, self._detectors.index(alert.detector)),
         )
         self._file.seek(0)
@@ -287,31 +282,27 @@ class _AlertList:
         return msgspec.json.Encoder().encode_lines(shown)
 
 
-class _Settled(Generic[T]):
-    """One record for each fault. A running verdict.json lists only the latest, and the rest wait on disk."""
+class _Spool(Generic[T]):
+    """Records that wait on disk for the run's end. The latest are also in memory."""
 
     def __init__(self, files: ExitStack, folder: Path, kind: type[T]) -> None:
         self.latest: deque[T] = deque(maxlen=MAX_LISTED)
         self._decoder = msgspec.json.Decoder(kind)
-        self._spool = files.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
+        self._file = files.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
 
     def add(self, record: T) -> None:
         self.latest.append(record)
-        self._spool.write(msgspec.json.encode(record) + b"\n")
+        self._file.write(msgspec.json.encode(record) + b"\n")
 
     def every(self) -> list[T]:
-        self._spool.seek(0)
-        return self._decoder.decode_lines(self._spool.read())
+        self._file.seek(0)
+        return self._decoder.decode_lines(self._file.read())
 
 
 def _content(record: msgspec.Struct, *omitted: str) -> dict[str, object]:
     """Return a record's fields without those that differ between two replays."""
     fields = msgspec.to_builtins(record)
     return {key: value for key, value in fields.items() if key not in (*ENVELOPE, *omitted)}
-
-
-def _or_nan(value: float | None) -> float:
-    return math.nan if value is None else value
 
 
 def _cell(value: float) -> str:

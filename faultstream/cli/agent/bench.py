@@ -12,7 +12,9 @@ from faultstream.agent_bench.grid import FAULTS, PERSISTENCES, TIMINGS, USUAL_FA
 from faultstream.agent_bench.tasks import TASKS
 from faultstream.cli.agent.report import json_option, strict_option
 from faultstream.cli.model_options import max_tokens_option, model_option, open_models
-from faultstream.cli.options import DURATION, FILE, FOLDER, Decorator, bundle, option
+from faultstream.cli.options import DURATION, FILE, Decorator, asynchronous, bundle, option, out_option
+from faultstream.cli.signals import stop_signal
+from faultstream.cli.terminal import plain, print_json, print_note, print_report_path, progress_bars
 from faultstream.clients.models.names import ModelName
 
 if TYPE_CHECKING:
@@ -34,7 +36,7 @@ def _grid(faults: Sequence[str], seed: int, repeats: int, **axes: Any) -> TrialM
 _grid_options = bundle(
     "grid",
     _grid,
-    _axis("--task", "tasks", [*TASKS], [*TASKS]),
+    _axis("--task", "tasks", [*TASKS], [*TASKS], help="The kind of job."),
     option(
         "--size",
         "sizes",
@@ -51,8 +53,8 @@ _grid_options = bundle(
         metavar="NAME",
         help=f"Also {', '.join(fault for fault in FAULTS if fault not in USUAL_FAULTS)}, all or none.",
     ),
-    _axis("--timing", "timings", TIMINGS, TIMINGS),
-    _axis("--persistence", "persistences", PERSISTENCES, PERSISTENCES),
+    _axis("--timing", "timings", TIMINGS, TIMINGS, help="When in a job the fault comes."),
+    _axis("--persistence", "persistences", PERSISTENCES, PERSISTENCES, help="Whether it goes away."),
     option("--seed", type=click.IntRange(0, 2**32 - 1), default=1, help="For the data and the faults."),
     option("--repeats", type=click.IntRange(1, 1000), default=1, help="Run the grid with this many seeds."),
 )
@@ -109,11 +111,12 @@ _agent_options = bundle(
 @option("--timeout", "timeout_s", type=DURATION, default="10m", help="How long one run may take.")
 @option("--database", metavar="URL", help="PostgreSQL, in temporary tables.  [default: SQLite]")
 @option("--parallel", type=click.IntRange(1, 64), default=1, help="How many runs to make at once.")
-@option("--out", type=FOLDER, help="Where the results go.  [default: under faultstream-out/]")
+@out_option
 @option("--again", is_flag=True, help="Set aside the runs that --out holds under this name.")
 @strict_option
 @json_option
-def bench(
+@asynchronous
+async def bench(
     agent: Agent,
     name: str | None,
     grid: TrialMatrix,
@@ -131,15 +134,9 @@ def bench(
     Repeat a flag of the grid for more values. Give the same --out again to resume, or with another agent to
     see the two side by side. A finished grid runs again. Exits with 1 on a silent failure.
     """
-    import asyncio
-
     from faultstream.agent_bench.judging.gate import Gate
-    from faultstream.agent_bench.judging.rates import RatesSummary
     from faultstream.agent_bench.runner import Bench, BenchProgress
     from faultstream.cli.agent import rate_tables
-    from faultstream.cli.progress import progress_bars
-    from faultstream.cli.signals import stop_signal
-    from faultstream.cli.terminal import err, plain, print_report_path
     from faultstream.runs.wording import count
 
     name = plain(name or agent.name).plain
@@ -147,27 +144,23 @@ def bench(
 
     def announce(start: BenchProgress) -> None:
         kept = f", of which {len(start.runs)} are there already; --again repeats them" if start.runs else ""
-        err.print(plain(f"Keeping {count(start.total, 'run')} in {start.folder}{kept}"), soft_wrap=True)
+        print_note(f"Keeping {count(start.total, 'run')} in {start.folder}{kept}")
 
-    async def run() -> tuple[BenchProgress, RatesSummary]:
-        with stop_signal() as stop, progress_bars() as show:
-            return await bench.run_grid(
-                grid,
-                stop,
-                out=out,
-                again=again,
-                parallel=parallel,
-                on_start=announce,
-                on_run=lambda progress: show(bench.name, len(progress.runs), progress.total),
-            )
-
-    done, summary = asyncio.run(run())
+    with stop_signal() as stop, progress_bars() as show:
+        done, summary = await bench.run_grid(
+            grid,
+            stop,
+            out=out,
+            again=again,
+            parallel=parallel,
+            on_start=announce,
+            on_run=lambda progress: show(bench.name, len(progress.runs), progress.total),
+        )
     if len(done.runs) < done.total:
-        message = f"Stopped after {count(len(done.runs), 'run')}; go on with --out {done.folder}"
-        err.print(plain(message), soft_wrap=True)
+        print_note(f"Stopped after {count(len(done.runs), 'run')}; go on with --out {done.folder}")
         raise click.Abort
     if as_json:
-        rate_tables.print_json(summary)
+        print_json(summary)
     else:
         rate_tables.print_rates(summary, done.runs)
         print_report_path(done.folder)

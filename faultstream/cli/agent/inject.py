@@ -1,11 +1,12 @@
 """`faultstream agent proxy` and `faultstream agent mcp`, the two commands that inject faults."""
 
-import sys
 from pathlib import Path
 
 import click
 
-from faultstream.cli.options import FILE, option
+from faultstream.cli.options import FILE, asynchronous, option
+from faultstream.cli.signals import stop_signal
+from faultstream.cli.terminal import print_note
 
 config_option = option("--config", type=FILE, default="faults.json", help="The rules to apply.")
 log_option = option(
@@ -26,32 +27,26 @@ log_option = option(
     help="Also log the confidences and outcomes that are posted to /decisions on this port; 0 for any.",
 )
 @log_option
-def proxy(config: Path, host: str, port: int, decisions_port: int | None, log: Path) -> None:
+@asynchronous
+async def proxy(config: Path, host: str, port: int, decisions_port: int | None, log: Path) -> None:
     """Inject faults between an agent and its HTTP services, until Ctrl-C.
 
     It prints the URL to give the agent, and then any for decisions. With several upstreams, the first path
     segment names one.
     """
-    import asyncio
-
     from faultstream.agent.proxy import run_proxy
-    from faultstream.cli.signals import stop_signal
-    from faultstream.cli.terminal import err, plain
 
-    async def serve() -> None:
-        with stop_signal() as stop:
-            async with run_proxy(config, log, host, port, decisions_port) as (engine, urls):
-                click.echo("\n".join(urls))
-                upstreams = engine.config.without_credentials().upstreams
-                for name, upstream in upstreams.items():
-                    prefix = f"/{name}" if len(upstreams) > 1 else ""
-                    err.print(plain(f"{urls[0]}{prefix} goes to {upstream}"), soft_wrap=True)
-                await stop.wait()
-        err.print(plain(f"Calls recorded in {log}: {engine.calls}"), soft_wrap=True)
-        if unused := engine.never_applied():
-            err.print(plain(f"Never applied: {', '.join(unused)}"), soft_wrap=True)
-
-    asyncio.run(serve())
+    with stop_signal() as stop:
+        async with run_proxy(config, log, host, port, decisions_port) as (engine, urls):
+            click.echo("\n".join(urls))
+            upstreams = engine.config.without_credentials().upstreams
+            for name, upstream in upstreams.items():
+                prefix = f"/{name}" if len(upstreams) > 1 else ""
+                print_note(f"{urls[0]}{prefix} goes to {upstream}")
+            await stop.wait()
+    print_note(f"Calls recorded in {log}: {engine.calls}")
+    if unused := engine.never_applied():
+        print_note(f"Never applied: {', '.join(unused)}")
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -59,18 +54,13 @@ def proxy(config: Path, host: str, port: int, decisions_port: int | None, log: P
 @log_option
 @option("--service", default="mcp", help="The server's name in rules and in the log.")
 @click.argument("command", nargs=-1, required=True)
-def mcp(config: Path, log: Path, service: str, command: tuple[str, ...]) -> None:
+@asynchronous
+async def mcp(config: Path, log: Path, service: str, command: tuple[str, ...]) -> int:
     """Run a stdio MCP server, and inject faults into the calls to its tools.
 
     Give this to the MCP client in place of the server's command: faultstream agent mcp -- COMMAND
     """
-    import asyncio
-
     from faultstream.agent.mcp import run_mcp
-    from faultstream.cli.signals import stop_signal
 
-    async def relay() -> int:
-        with stop_signal() as stop:
-            return await run_mcp(config, log, service, command, stop)
-
-    sys.exit(asyncio.run(relay()))
+    with stop_signal() as stop:
+        return await run_mcp(config, log, service, command, stop)

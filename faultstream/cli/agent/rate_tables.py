@@ -2,15 +2,11 @@
 
 from collections.abc import Sequence
 
-import click
-import msgspec
-
 from faultstream.agent_bench.judging import wording
 from faultstream.agent_bench.judging.gate import Gate
 from faultstream.agent_bench.judging.rates import EXCLUSIONS, RatesSummary
 from faultstream.agent_bench.judging.records import JudgedCall, JudgedRun
-from faultstream.cli.tables import new_table, print_line
-from faultstream.cli.terminal import err, out, plain, plain_json
+from faultstream.cli.terminal import new_table, out, plain, print_line, print_note
 from faultstream.runs.wording import count
 
 _STYLES = {"good": "bold green", "warn": "bold yellow", "bad": "bold red", "quiet": "bold yellow"}
@@ -18,10 +14,6 @@ _CHECKS = {"pass": "passed", "fail": "failed", "unknown": "told nothing"}
 _FAILURES_SHOWN = 10
 _CALLS_SHOWN = 200
 _INCONCLUSIVE = 3
-
-
-def print_json(record: JudgedRun | RatesSummary) -> None:
-    click.echo(plain_json(msgspec.json.format(msgspec.json.encode(record))))
 
 
 def print_run(run: JudgedRun) -> None:
@@ -61,7 +53,7 @@ def conclude(gate: Gate) -> int:
     """Return the exit code, and say what was missing if it is that of an inconclusive result."""
     if (code := gate.exit_code) == _INCONCLUSIVE:
         for doubt in gate.doubts():
-            err.print(plain(f"Not a pass: {doubt}", "yellow"), soft_wrap=True)
+            print_note(f"Not a pass: {doubt}", "yellow")
     return code
 
 

@@ -1,5 +1,6 @@
 """`faultstream agent report`."""
 
+import asyncio
 from pathlib import Path
 from typing import get_args
 
@@ -7,6 +8,7 @@ import click
 
 from faultstream.agent_bench.judging.records import AgentClaim, Ending
 from faultstream.cli.options import option
+from faultstream.cli.terminal import plain, print_json
 from faultstream.errors import InputError
 
 strict_option = option(
@@ -44,14 +46,11 @@ def report(
     `agent bench`. Exits with 1 on a silent failure, and 3 if no fault took effect, the agent did not
     finish, or its claim or the end state is not known.
     """
-    import asyncio
-
     from faultstream.agent_bench.judging.files import is_run, read_runs, unjudged_logs
     from faultstream.agent_bench.judging.gate import Gate
     from faultstream.agent_bench.judging.judge import judge_log
     from faultstream.agent_bench.judging.rates import summarise
     from faultstream.cli.agent import rate_tables
-    from faultstream.cli.terminal import plain
 
     if all(map(is_run, paths)):
         runs = read_runs(paths)
@@ -71,9 +70,9 @@ def report(
         )
     alone = len(paths) == len(runs) == 1 and not paths[0].is_dir()
     if alone:
-        (rate_tables.print_json if as_json else rate_tables.print_run)(runs[0])
+        (print_json if as_json else rate_tables.print_run)(runs[0])
     elif as_json:
-        rate_tables.print_json(summarise(runs))
+        print_json(summarise(runs))
     else:
         rate_tables.print_rates(summarise(runs), runs)
     return rate_tables.conclude(
