@@ -16,7 +16,7 @@ import msgspec
 import yaml
 
 from faultstream.durations import parse_duration
-from faultstream.errors import InputError
+from faultstream.errors import InputError, reading
 from faultstream.quoting import quoted
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ MAX_VALUES = 1_000_000
 """How many keys and values a document may hold once its YAML aliases are expanded."""
 MAX_DEPTH = 100
 
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 _TOO_DEEP = f"is nested too deeply, over the limit of {MAX_DEPTH} levels"
 _TYPE_WORDS = {
     "str": "text",
@@ -59,22 +59,21 @@ def seconds(value: float) -> Duration:
 
 def decode_text(data: bytes) -> str:
     """Decode UTF-8, UTF-16 or Windows-1252, drop a byte-order mark, and end every line in a line feed."""
-    return io.TextIOWrapper(io.BytesIO(data), _encoding_of(data), errors="replace").read()
+    return io.TextIOWrapper(io.BytesIO(data), _encoding_of(data, "cp1252"), errors="replace").read()
 
 
-def _encoding_of(data: bytes) -> str:
-    encoding = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)["encoding"]
-    # None means binary data. A file that begins in ASCII may go on in UTF-8.
-    return "utf-8" if encoding is None or encoding == "ascii" else encoding
+def _encoding_of(data: bytes, otherwise: str) -> str:
+    found = chardet.detect(
+        data, max_bytes=len(data) or 1, include_encodings=(*_UNICODE, otherwise), no_match_encoding=otherwise
+    )
+    if found["mime_type"] == "application/octet-stream":  # Not UTF-8, and with control codes such as colours.
+        return otherwise
+    return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
 
 
 def read_text(path: Path) -> str:
-    """Read a whole file of at most `MAX_BYTES`."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    with reading(path), path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise InputError(f"{path}: is over the limit of {MAX_BYTES // 2**20} MiB; is it the right file?")
     return decode_text(data)
@@ -82,12 +81,9 @@ def read_text(path: Path) -> str:
 
 @contextlib.contextmanager
 def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
-    """Open a file of any length to read it by lines. Its first few kilobytes decide the encoding."""
-    try:
-        with path.open("rb") as file:
-            yield io.TextIOWrapper(file, _encoding_of(file.peek()), errors="replace")
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    """Open a file of any length by lines, in UTF-8 or UTF-16. Its opening cannot prove Windows-1252."""
+    with reading(path), path.open("rb") as file:
+        yield io.TextIOWrapper(file, _encoding_of(file.peek(), "utf-8"), errors="replace")
 
 
 def parse_json(text: str, origin: str) -> Any:

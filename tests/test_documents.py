@@ -41,6 +41,25 @@ def test_a_long_file_is_decoded_by_its_opening(tmp_path, encoding, text):
         assert file.read() == text
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_terminals_colours_do_not_hide_the_encoding(encoding):
+    text = "\x1b[31m5 µs\x1b[0m"
+    assert decode_text(text.encode(encoding)) == text
+
+
+def test_utf_8_that_begins_like_a_binary_format_is_still_utf_8():
+    assert decode_text("ARROW1,é\n".encode()) == "ARROW1,é\n"
+
+
+@pytest.mark.parametrize("start", ["", '<meta charset="windows-1252">'])
+@pytest.mark.parametrize("size", [2**power for power in range(12, 18)])
+def test_a_first_accent_at_the_end_of_a_buffer_leaves_a_file_in_utf_8(tmp_path, start, size):
+    text = start.ljust(size - 1, "a") + "é\n購物車\n"
+    (tmp_path / "log").write_bytes(text.encode())
+    with open_text(tmp_path / "log") as file:
+        assert file.read() == text
+
+
 def test_words_keep_their_meaning_under_yaml_1_1():
     assert parse_yaml("[yes, no, on, 1e3, 0o17]", "file") == [True, False, True, "1e3", "0o17"]
 
