@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import IO
 
 from faultstream.errors import InputError
+from faultstream.writing import writing
 
 EARLIER = "earlier"
 
@@ -99,34 +100,30 @@ def claim_folder(path: Path, is_ours: IsOurs, *, fresh: bool = False) -> Iterato
     A `fresh` folder is one that did not exist, with a number after its name if need be. A folder that is made
     here and stays empty is removed again.
     """
+    made = [folder for folder in (path, *path.parents) if not os.path.lexists(folder)]
+    try:
+        if fresh:
+            path = _new_folder(path)
+            made = [path, *made[1:]]
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+    if not os.access(path, os.W_OK):
+        raise InputError(f"{path}: cannot be written: Permission denied")
     with contextlib.ExitStack() as stack:
-        try:
-            made = [folder for folder in (path, *path.parents) if not folder.exists()]
-            if fresh:
-                path = _new_folder(path)
-                made = [path, *made[1:]]
-            path.mkdir(parents=True, exist_ok=True)
-            if not os.access(path, os.W_OK):
-                raise InputError(f"{path}: cannot be written: Permission denied")
-        except OSError as error:
-            raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+        if not _lock(stack, path, fcntl.LOCK_EX):
+            raise _busy(path, "there, or in a folder inside it")
+        stack.callback(_remove_if_empty, made)
         # A command writes in its folder's subfolders too, so it also takes a shared lock on the parent.
-        for folder, mode in ((path, fcntl.LOCK_EX), (path.resolve().parent, fcntl.LOCK_SH)):
-            if not stack.enter_context(_locked(folder, mode)):
-                where = "there, or in a folder inside it" if folder == path else f"in {folder}"
-                raise InputError(
-                    f"{path}: another process is writing {where}; let it end, or choose another --out"
-                )
-            if mode == fcntl.LOCK_EX:
-                stack.callback(_remove_if_empty, made)
+        if not _lock(stack, parent := path.resolve().parent, fcntl.LOCK_SH):
+            raise _busy(path, f"in {parent}")
         yield Claim(path, is_ours)
 
 
 def claim_file(path: Path, is_ours: IsOurs, flag: str) -> IO[bytes]:
     """Open an output file, unbuffered, and keep other processes from claiming it until it is closed."""
     claim = Claim(path.parent, is_ours, flag)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with writing(path):
         if path.is_fifo() or path.is_char_device() or path.parent in _DEVICE_FOLDERS:
             return path.open("ab", buffering=0)
         if path.is_symlink() or (path.exists() and path.stat().st_size):
@@ -134,8 +131,6 @@ def claim_file(path: Path, is_ours: IsOurs, flag: str) -> IO[bytes]:
             with _open_locked(path, flag):
                 claim.set_aside([path])
         return _open_locked(path, flag)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
 
 
 def search(top: Path, pattern: str) -> list[Path]:
@@ -154,20 +149,21 @@ def is_earlier(path: Path, top: Path) -> bool:
     return any(outer == EARLIER and _STAMP.fullmatch(inner) for outer, inner in pairs)
 
 
-@contextlib.contextmanager
-def _locked(folder: Path, mode: int) -> Iterator[bool]:
-    """Lock a folder for the block. Yield False if another command holds the lock."""
-    with contextlib.ExitStack() as stack:
-        free = True
-        try:
-            descriptor = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-        except BlockingIOError:
-            free = False
-        except OSError as error:
-            log.info("%s: cannot be locked: %s", folder, error.strerror)
-        yield free
+def _lock(stack: contextlib.ExitStack, folder: Path, mode: int) -> bool:
+    """Lock a folder until the stack closes. Return False if another command holds the lock."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError as error:
+        log.info("%s: cannot be locked: %s", folder, error.strerror)
+    return True
+
+
+def _busy(path: Path, where: str, flag: str = "--out") -> InputError:
+    return InputError(f"{path}: another process is writing {where}; let it end, or choose another {flag}")
 
 
 def _open_locked(path: Path, flag: str) -> IO[bytes]:
@@ -177,9 +173,7 @@ def _open_locked(path: Path, flag: str) -> IO[bytes]:
         fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
         file.close()
-        raise InputError(
-            f"{path}: another process is writing it; let it end, or choose another {flag}"
-        ) from None
+        raise _busy(path, "it", flag) from None
     except OSError as error:
         log.info("%s: cannot be locked: %s", path, error.strerror)
     return file
@@ -190,13 +184,11 @@ def _new_folder(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     folder, number = path, 1
     while True:
-        try:
+        with contextlib.suppress(FileExistsError):
             folder.mkdir()
-        except FileExistsError:
-            number += 1
-            folder = path.with_name(f"{path.name}-{number}")
-        else:
             return folder
+        number += 1
+        folder = path.with_name(f"{path.name}-{number}")
 
 
 def _remove_if_empty(folders: Iterable[Path]) -> None:

@@ -6,13 +6,13 @@ from functools import lru_cache
 import msgspec
 from msgspec import Raw, Struct, structs
 
-from faultstream.errors import InputError
 from faultstream.events import FORMAT_VERSION, FRAME_BYTES, Event, Frame
 from faultstream.versioned import check_version
 
 # The series names of frames in this range of sizes are cached. A cache entry takes about 1 MB.
 _WIDE_FRAME_BYTES = range(50_000, 2 * FRAME_BYTES)
 _CACHED_FRAMES = 32
+_MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class DecodeError(ValueError):
@@ -45,10 +45,12 @@ def decode(data: bytes) -> Event:
     """Decode one event, or raise `DecodeError`."""
     try:
         event = _decode_wide_frame(data) or _decoder.decode(data)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        _require_readable(_version_of(data))  # A later format is the likelier cause, so it is named first.
+    except _MALFORMED as error:
+        with contextlib.suppress(*_MALFORMED):  # A later format is the likelier cause, so it is named first.
+            version = msgspec.json.decode(data, type=_Versioned).v
+            check_version("the record", version, FORMAT_VERSION, DecodeError)
         raise DecodeError(str(error)) from error
-    _require_readable(event.v)
+    check_version("the record", event.v, FORMAT_VERSION, DecodeError)
     return event
 
 
@@ -68,17 +70,3 @@ def _decode_wide_frame(data: bytes) -> Frame | None:
 @lru_cache(maxsize=_CACHED_FRAMES)
 def _decode_names(data: bytes) -> tuple[str, ...]:
     return msgspec.json.decode(data, type=tuple[str, ...])
-
-
-def _version_of(data: bytes) -> int:
-    try:
-        return msgspec.json.decode(data, type=_Versioned).v
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return FORMAT_VERSION
-
-
-def _require_readable(version: int) -> None:
-    try:
-        check_version("the record", version, FORMAT_VERSION)
-    except InputError as error:
-        raise DecodeError(str(error)) from None

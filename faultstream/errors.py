@@ -1,4 +1,4 @@
-"""The error for bad input, as opposed to a defect in faultstream."""
+"""The error for bad input, as opposed to a defect in faultstream, and the parts of its message."""
 
 import contextlib
 from collections.abc import Iterator

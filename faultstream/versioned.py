@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from faultstream.errors import InputError
+from faultstream.errors import InputError, reading
 from faultstream.writing import json_bytes, replace_file, writing
 
 T = TypeVar("T")
@@ -15,25 +15,26 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-def check_version(origin: str | Path, version: int, newest: int) -> None:
-    """Refuse what a later release wrote. `origin` names the input in the error, unless it is empty."""
+def check_version(origin: str | Path, version: int, newest: int, error: type[Exception] = InputError) -> None:
+    """Refuse what a later release wrote."""
     if version > newest:
-        cause = f"has format version {version} and this release reads up to {newest}; upgrade faultstream"
-        raise InputError(f"{origin}: {cause}" if origin else cause)
+        raise error(
+            f"{origin}: has format version {version} and this release reads up to {newest}; "
+            "upgrade faultstream"
+        )
 
 
 def read_record(path: Path, record: type[T], newest: int) -> T | None:
     """Read a JSON file that has a `version` key. Return None if there is no such file."""
-    try:
-        data = path.read_bytes()
-        check_version(path, msgspec.json.decode(data, type=_Versioned).version, newest)
-        return msgspec.json.decode(data, type=record)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: is damaged: {error}") from error
+    with reading(path):
+        try:
+            data = path.read_bytes()
+            check_version(path, msgspec.json.decode(data, type=_Versioned).version, newest)
+            return msgspec.json.decode(data, type=record)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise InputError(f"{path}: is damaged: {error}") from error
 
 
 def write_record(path: Path, record: object) -> None:

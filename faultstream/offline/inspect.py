@@ -10,7 +10,7 @@ from msgspec import Struct
 from faultstream.events import FaultEvent, Frame, Gap
 from faultstream.offline.readers.base import CollectionReader, Reader, RecordingRef
 from faultstream.offline.readers.call_graph import looks_like_dependencies, read_call_graph
-from faultstream.offline.readers.dataset import Dataset, Fault, extent_of
+from faultstream.offline.readers.dataset import Dataset, Extent, Fault
 from faultstream.offline.readers.files import opening_or_empty, plain_name, read_whole
 from faultstream.offline.readers.search import find_recordings
 from faultstream.offline.readers.side_files import looks_like_calls, looks_like_faults, read_faults
@@ -79,7 +79,7 @@ def _of_recording(found: RecordingRef) -> MetricsSummary:
     dataset = found.reader.read(found, None)
     if not isinstance(dataset, Dataset):
         return _of_events(found, dataset)
-    written = dataset.written or extent_of(dataset.times, dataset.values)
+    written = dataset.written or Extent.of([(dataset.times, dataset.values)])
     return MetricsSummary(
         kind=found.kind,
         name=found.name,

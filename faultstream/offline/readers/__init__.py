@@ -1,7 +1,7 @@
 """Readers of users' files: paths go in, and recordings that can be replayed come out.
 
 Start at `search.find_recordings`. To add a format, subclass `Reader`, name the class in `search.READERS` or
-in the entry point group `faultstream.offline.readers`, and test it with `checks.check_reader`.
+in the entry point group `faultstream.offline.readers`, and test it with `conformance.check_reader`.
 """
 
 from faultstream.offline.readers.base import Reader, RecordingRef

@@ -7,14 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec import structs
-
 from faultstream.agent.log import Log, read_log
 from faultstream.agent.records import Arrival
 from faultstream.errors import InputError
 from faultstream.events import FaultEvent, Frame, Progress, RunStarted, Settings, Source, SourceEvent
 from faultstream.offline.readers.base import Reader, RecordingRef
-from faultstream.offline.readers.dataset import FAULTS, ROUND_STEPS_S, check_shape
+from faultstream.offline.readers.dataset import FAULTS, ROUND_STEPS_S, Fault, check_shape
 from faultstream.offline.readers.files import opening_or_empty, read_opening
 from faultstream.producers.agent import confidence, tool_calls
 from faultstream.producers.agent.frames import AgentFrames, AgentRecord, time_of
@@ -44,8 +42,7 @@ class AgentLogReader(Reader):
     suffixes = (".jsonl",)
 
     def read(self, recording: RecordingRef, step_s: float | None) -> Playable:
-        log = AgentLog(recording.path, recording.name, step_s)
-        return Playable(log.started, log.events, log.notes)
+        return AgentLog(recording.path, recording.name, step_s)
 
     def recognizes(self, file: Path) -> bool:
         is_log = super().recognizes(file) and _looks_like_agent_log(opening_or_empty(file))
@@ -75,57 +72,49 @@ class _RuleInterval:
     hits: int = 0
 
 
-class AgentLog:
-    """A log as a run. Unless a step is given, one is chosen from the log's length."""
+def AgentLog(path: Path, name: str, step_s: float | None = None) -> Playable:
+    """Read a log as a run. Unless a step is given, one is chosen from the log's length."""
+    log = read_log(path)
+    records: list[AgentRecord] = [*log.calls, *log.decisions]
+    records.sort(key=time_of)
+    if not records:
+        raise InputError(f"{path}: holds no call and no decision; did the agent use the proxy's URL?")
+    if not all(0 <= time_of(record) < _MAX_TIME_S for record in records):
+        raise InputError(f'{path}: holds a time that is not in Unix seconds; check each "ts"')
+    arrivals = sorted((Arrival(call.call, call.service, call.ts) for call in log.calls), key=time_of)
+    start, end = time_of(records[0]), time_of(records[-1])
+    step_s = step_s or _step_for(end - start, min(filter(None, map(len, (log.calls, log.decisions)))))
+    _check_size(path, log, (end - start) / step_s)
 
-    def __init__(self, path: Path, name: str, step_s: float | None = None) -> None:
-        log = read_log(path)
-        records: list[AgentRecord] = [*log.calls, *log.decisions]
-        self._records = sorted(records, key=time_of)
-        if not self._records:
-            raise InputError(f"{path}: holds no call and no decision; did the agent use the proxy's URL?")
-        if not all(0 <= time_of(record) < _MAX_TIME_S for record in records):
-            raise InputError(f'{path}: holds a time that is not in Unix seconds; check each "ts"')
-        self._arrivals = sorted((Arrival(c.call, c.service, c.ts) for c in log.calls), key=time_of)
-        start, end = time_of(self._records[0]), time_of(self._records[-1])
-        step_s = step_s or _step_for(end - start, min(filter(None, map(len, (log.calls, log.decisions)))))
-        _check_size(path, log, (end - start) / step_s)
+    intervals = _intervals(log, step_s)
+    quiet_until = intervals[0].start if intervals else end
+    notes = [
+        f"{counted(len(log.calls), 'call')} and {counted(len(log.decisions), 'decision')} "
+        f"were counted in steps of {step_s:g} s"
+    ]
+    if intervals and quiet_until - start < MIN_BASELINE_WINDOWS * step_s:
+        notes.append("the first fault comes too early for a healthy baseline; start it later, with at_call")
+    run = new_run_id(name)
+    sources = (tool_calls.SOURCE, *([confidence.SOURCE] if log.decisions else []))
 
-        intervals = _intervals(log, step_s)
-        quiet_until = intervals[0].start if intervals else end
-        sources = (tool_calls.SOURCE, *([confidence.SOURCE] if log.decisions else []))
-        self.started = RunStarted(
-            run=new_run_id(name),
-            name=name,
-            start=start,
-            step_s=step_s,
-            sources=(*sources, FAULTS),
-            settings=Settings(baseline_until=max(start, (start + quiet_until) / 2), window_s=step_s),
-        )
-        self._faults = list(_fault_events(log, intervals, self.started.run, end))
-        self.notes = (
-            f"{counted(len(log.calls), 'call')} and {counted(len(log.decisions), 'decision')} "
-            f"were counted in steps of {step_s:g} s",
-        ) + (
-            ("the first fault comes too early for a healthy baseline; start it later, with at_call",)
-            if intervals and quiet_until - start < MIN_BASELINE_WINDOWS * step_s
-            else ()
-        )
-
-    def events(self) -> Iterator[SourceEvent]:
-        run, end = self.started.run, time_of(self._records[-1])
-        yield from self._faults
-        yield Progress(run=run, source=FAULTS.name, time=end, done=True)
-        sources = [source for source in self.started.sources if source != FAULTS]
-        yield from heapq.merge(*map(self._frames, sources), key=lambda frame: frame.time)
-        yield from (Progress(run=run, source=source.name, time=end, done=True) for source in sources)
-
-    def _frames(self, source: Source) -> Iterator[Frame]:
-        frames = AgentFrames(self.started.run, source, TickGrid(self.started.start, self.started.step_s))
-        for record in heapq.merge(self._arrivals, self._records, key=time_of):
+    def frames_of(source: Source) -> Iterator[Frame]:
+        frames = AgentFrames(run, source, TickGrid(start, step_s))
+        for record in heapq.merge(arrivals, records, key=time_of):
             yield from frames.before(time_of(record))
             frames.add(record)
         yield from frames.cut_off()
+
+    def events() -> Iterator[SourceEvent]:
+        yield from _fault_events(log, intervals, run, end)
+        yield Progress(run=run, source=FAULTS.name, time=end, done=True)
+        yield from heapq.merge(*map(frames_of, sources), key=lambda frame: frame.time)
+        yield from (Progress(run=run, source=source.name, time=end, done=True) for source in sources)
+
+    settings = Settings(baseline_until=max(start, (start + quiet_until) / 2), window_s=step_s)
+    started = RunStarted(
+        run=run, name=name, start=start, step_s=step_s, sources=(*sources, FAULTS), settings=settings
+    )
+    return Playable(started, events, tuple(notes))
 
 
 def _step_for(duration_s: float, records: int) -> float:
@@ -171,28 +160,13 @@ def _fault_events(log: Log, intervals: Sequence[_RuleInterval], run: str, end: f
     unused = log.never_applied
     width = len(str(len(intervals) + len(unused)))
     for number, interval in enumerate(intervals, 1):
-        active = FaultEvent(
-            run=run,
-            source=FAULTS.name,
-            fault=f"{number:0{width}d}",
-            state="active",
-            time=interval.start,
-            target=interval.service,
-            kind=interval.kind,
-            detail=f"the rule {quoted(interval.rule)} hit {counted(interval.hits, 'call')}",
-        )
-        yield active
+        fault = Fault(interval.start, interval.end, interval.service, interval.kind)
+        detail = f"the rule {quoted(interval.rule)} hit {counted(interval.hits, 'call')}"
+        yield fault.event(run, f"{number:0{width}d}", "active", detail)
         if interval.rule not in rules or rules[interval.rule].persistence != "permanent":
-            yield structs.replace(active, state="cleared", time=interval.end)
+            yield fault.event(run, f"{number:0{width}d}", "cleared", detail)
     for number, id in enumerate(unused, len(intervals) + 1):
         rule = rules.get(id)  # An experiment adds its rules later, and names each <type>-<number>.
-        yield FaultEvent(
-            run=run,
-            source=FAULTS.name,
-            fault=f"{number:0{width}d}",
-            state="failed",
-            time=end,
-            target=(rule.service if rule else None) or "any service",
-            kind=rule.type if rule else id.rsplit("-", 1)[0],
-            detail=f"the rule {quoted(id)} hit no call",
-        )
+        service, kind = (rule.service, rule.type) if rule else (None, id.rsplit("-", 1)[0])
+        fault = Fault(end, end, service or "any service", kind)
+        yield fault.event(run, f"{number:0{width}d}", "failed", f"the rule {quoted(id)} hit no call")

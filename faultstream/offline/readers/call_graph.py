@@ -64,8 +64,9 @@ def parse_dependencies(text: str, origin: str, notes: list[str]) -> Calls:
     (('web', 'db'),)
     """
     links, key = parse_json(text, origin), ""
-    if message := _error_in(links):
-        raise InputError(f"{origin}: Jaeger answered with an error: {message}")
+    match links:
+        case {"errors": [{"msg": message}, *_]} | {"errors": [message, *_]}:
+            raise InputError(f"{origin}: Jaeger answered with an error: {quoted(str(message))}")
     # The second is the key of /api/v3/dependencies.
     if isinstance(links, dict) and (key := next((k for k in ("data", "dependencies") if k in links), "")):
         links = [] if links[key] is None else links[key]
@@ -105,13 +106,6 @@ async def fetch_dependencies(url: str, notes: list[str]) -> Calls:
             f"{origin}: answered {answer}; give the URL of Jaeger's query service, like http://localhost:16686"
         )
     return parse_dependencies(text, origin, notes)
-
-
-def _error_in(answer: Any) -> str | None:
-    match answer:
-        case {"errors": [{"msg": message}, *_]} | {"errors": [message, *_]}:
-            return quoted(str(message))
-    return None
 
 
 def _call_of(link: Any, place: str) -> tuple[str, str]:

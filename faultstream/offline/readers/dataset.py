@@ -1,16 +1,19 @@
 """A recording as one table of times and series, and its conversion to the events of a run."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Literal, Self
 
 import numpy as np
-from msgspec import structs
 from numpy.typing import NDArray
 
 from faultstream.errors import InputError
 from faultstream.events import FaultEvent, Frame, Progress, RunStarted, Settings, Source, SourceEvent
 from faultstream.producers.base import MAX_SERIES
+from faultstream.producers.scrape.rates import increase
+from faultstream.quoting import counted, quoted
 from faultstream.runs.playback import Playable
+from faultstream.series import parse_series
 from faultstream.services import Calls
 from faultstream.streams.runner import new_run_id
 
@@ -21,6 +24,8 @@ ROUND_STEPS_S = (0.1, 0.25, 0.5, 1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 180
 METRICS, FAULTS = Source("metrics", "metrics"), Source("faults", "faults")
 
 Floats = NDArray[np.float64]
+Samples = tuple[Floats, Floats]
+"""One series' times in Unix seconds, and its values."""
 
 
 @dataclass(frozen=True, order=True)
@@ -32,6 +37,20 @@ class Fault:
     target: str
     kind: str
 
+    def event(
+        self, run: str, id: str, state: Literal["active", "cleared", "failed"], detail: str = ""
+    ) -> FaultEvent:
+        return FaultEvent(
+            run=run,
+            source=FAULTS.name,
+            fault=id,
+            state=state,
+            time=self.start if state == "active" else self.end,
+            target=self.target,
+            kind=self.kind,
+            detail=detail,
+        )
+
 
 @dataclass(frozen=True)
 class Extent:
@@ -40,6 +59,14 @@ class Extent:
     samples: int
     start: float
     end: float
+
+    @classmethod
+    def of(cls, parts: Collection[Samples]) -> Self:
+        return cls(
+            samples=sum(int(np.count_nonzero(~np.isnan(values))) for _, values in parts),
+            start=min(float(times[0]) for times, _ in parts),
+            end=max(float(times[-1]) for times, _ in parts),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,24 +108,11 @@ class Dataset:
     def _events(self, run: str) -> Iterator[SourceEvent]:
         width = len(str(len(self.faults)))
         for number, fault in enumerate(self.faults, 1):
-            active = FaultEvent(
-                run=run,
-                source=FAULTS.name,
-                fault=f"{number:0{width}d}",
-                state="active",
-                time=fault.start,
-                target=fault.target,
-                kind=fault.kind,
-            )
-            yield active
-            yield structs.replace(active, state="cleared", time=fault.end)
+            yield fault.event(run, f"{number:0{width}d}", "active")
+            yield fault.event(run, f"{number:0{width}d}", "cleared")
         yield Progress(run=run, source=FAULTS.name, time=float(self.times[-1]), done=True)
         for time, values in zip(self.times.tolist(), self.values, strict=True):
             yield from Frame.split(run, METRICS.name, time, self.series, values.tolist())
-
-
-def extent_of(times: Floats, values: Floats) -> Extent:
-    return Extent(int(np.count_nonzero(~np.isnan(values))), float(times[0]), float(times[-1]))
 
 
 def check_shape(origin: str, rows: int, series: int) -> None:
@@ -110,3 +124,38 @@ def check_shape(origin: str, rows: int, series: int) -> None:
             f"{origin}: {rows:,} rows of {series:,} series are over the limit of {MAX_CELLS:,} cells; "
             "split it by time"
         )
+
+
+def convert_counters(series: Mapping[str, Samples]) -> list[str]:
+    """Turn each counter's totals into increases per second, in place, and return notes for the user.
+
+    Counters are known by Prometheus' naming rules. A fall is a restart from zero.
+
+    >>> values = np.array([5, np.nan, 45, 10])
+    >>> convert_counters({"n_total": (np.array([0.0, 10, 20, 30]), values)}), values
+    (['1 counter became rates a second'], array([nan, nan,  2.,  1.]))
+    """
+    metrics = {name: name.partition("{")[0].strip().lower() for name in series}
+    known = set(metrics.values())
+    counters = [name for name, metric in metrics.items() if _is_counter(name, metric, known)]
+    warnings = []
+    for name in counters:
+        times, values = series[name]
+        present = np.flatnonzero(~np.isnan(values))
+        earlier, later = values[present[:-1]], values[present[1:]]
+        values[present[:1]] = np.nan
+        values[present[1:]] = increase(earlier, later) / np.diff(times[present])
+        if (later < earlier).sum() > max(3, len(later) / 4):
+            advice = "if it is a rate or a gauge, rename it"
+            warnings.append(f"{quoted(name)} is named like a counter but often falls; {advice}")
+    return [f"{counted(len(counters), 'counter')} became rates a second", *warnings[:1]] if counters else []
+
+
+def _is_counter(name: str, metric: str, known: set[str]) -> bool:
+    stem, _, ending = metric.rpartition("_")
+    if ending == "bucket":
+        return "le" in parse_series(name)[1]
+    if ending in ("sum", "count"):
+        # Alone, these endings are as likely to be a gauge's: thread_count.
+        return {f"{stem}_sum", f"{stem}_count"} <= known
+    return ending == "total" and bool(stem)

@@ -1,17 +1,18 @@
 """File access for readers: a file's text, gzipped or not, and a folder's files in any letter case."""
 
 import gzip
-import io
+import re
 import zlib
 from pathlib import Path
 
 from faultstream.documents import decode_text
-from faultstream.errors import InputError
+from faultstream.errors import InputError, reading
 
 MAX_BYTES = 512 * 2**20
 """The limit on one file, once it is unpacked."""
 
 _GZIP = b"\x1f\x8b"
+_HIDDEN = re.compile(r"\.|~\$|__MACOSX$")
 _OPENING_BYTES = 2**20
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
@@ -29,12 +30,10 @@ class FolderListing:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
-            entries = sorted(entry for entry in path.iterdir() if not _is_hidden(entry.name))
+        with reading(path):
+            entries = sorted(entry for entry in path.iterdir() if not _HIDDEN.match(entry.name))
             self.files = [entry for entry in entries if entry.is_file()]
             self.folders = [entry for entry in entries if entry.is_dir()]
-        except OSError as error:
-            raise InputError(f"{path}: cannot be read: {error.strerror}") from error
 
     def find(self, *names: str) -> Path | None:
         """Return the file with the earliest of these names, a plain one before a packed one."""
@@ -73,14 +72,12 @@ def opening_or_empty(path: Path) -> str:
 
 
 def _read(path: Path, size: int) -> bytes:
-    try:
-        with path.open("rb") as file:
-            stream: io.BufferedIOBase = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP else file
-            return stream.read(size)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: the gzip data is damaged or cut short; copy the file again") from error
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    with reading(path), path.open("rb") as file:
+        try:
+            return (gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP) else file).read(size)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            cause = "the gzip data is damaged or cut short; copy the file again"
+            raise InputError(f"{path}: {cause}") from error
 
 
 def _decode(data: bytes, path: Path) -> str:
@@ -91,7 +88,3 @@ def _decode(data: bytes, path: Path) -> str:
     if "\0" in text[:4096]:
         raise InputError(f"{path}: is not text; give a CSV or JSON file")
     return text.lstrip("\ufeff").removesuffix("\x1a")
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith((".", "~$")) or name == "__MACOSX"

@@ -2,27 +2,33 @@
 
 import re
 from array import array
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from faultstream.errors import InputError
 from faultstream.offline.readers.base import Reader, RecordingRef
-from faultstream.offline.readers.counters import Counters
-from faultstream.offline.readers.dataset import Dataset, Floats, check_shape, extent_of
+from faultstream.offline.readers.dataset import Dataset, Extent, Floats, check_shape, convert_counters
 from faultstream.offline.readers.files import plain_name, read_opening, read_whole
-from faultstream.offline.readers.header import Layout, find_metrics, looks_like_metrics
-from faultstream.offline.readers.numbers import NumberReader, why_no_number
+from faultstream.offline.readers.numbers import NumberReader, is_missing, is_number, why_no_number
 from faultstream.offline.readers.side_files import SIDE_FILES, without_side_files
-from faultstream.offline.readers.table import CsvTable
-from faultstream.offline.readers.times import TimeReader
+from faultstream.offline.readers.table import MAX_TITLE_LINES, CsvTable, column_key, find_table, no_header
+from faultstream.offline.readers.times import TimeReader, is_time
 from faultstream.quoting import counted, quoted
 from faultstream.series import fold_series, format_series, parse_series
 
 SERVICE_PREFIXED = re.compile(r"([^_{}]+)_([^{}]+)")
 """A name like carts_cpu, as RCAEval writes them. Kubernetes allows no underscore in a service's name."""
 
+_TIME = re.compile(
+    r"(?:unix_?)?(?:time|time_?stamp|date_?time|epoch|ts)(?:_(?P<unit>s|ms|us|ns)|_utc|_unix|_seconds|_\d)?"
+)
+_INDEX = re.compile(r"|unnamed_\d+|index|level_0")
+_TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d")
+_CLEARLY_TIME = re.compile(r"\d:\d\d|^1\d{9}(\d{3})*\b")
 _RCAEVAL_COLUMN = re.compile(
     r"[^_{}]+_(cpu|mem|diskio|socket|load|lod|workload|error|err|(latency|lat)([-_]\d\d)?)", re.IGNORECASE
 )
@@ -48,7 +54,7 @@ class CsvReader(Reader):
         if not super().recognizes(file) or plain_name(file) in _NOT_RECORDINGS:
             return False
         try:
-            return looks_like_metrics(read_opening(file))
+            return find_table(read_opening(file), "", _is_header_of_metrics) is not None
         except InputError:  # A table that cannot be opened may be a recording; reading it names the cause.
             return True
 
@@ -71,32 +77,107 @@ def with_service_labels(dataset: Dataset) -> Dataset:
 
 def read_metrics_csv(path: Path) -> Dataset:
     """Read a table, with its rows sorted by time and its counters turned into rates."""
-    table = find_metrics(read_whole(path), str(path))
+    table = _find_header(read_whole(path), str(path))
     times, columns, values = _read_cells(table)
     times, values = _order_rows(table, times, values)
     series, values = _name_columns(table, columns, values)
-    written = extent_of(times, values)
-    counters = Counters(series)
-    for column, name in enumerate(series):
-        if name in counters:
-            values[:, column] = counters.rates(name, times, values[:, column])
-    step_s = _median_step(table, times)
-    return Dataset(times, series, values, step_s, notes=(*table.notes, *counters.notes()), written=written)
+    written = Extent.of([(times, values)])
+    table.notes += convert_counters({name: (times, values[:, i]) for i, name in enumerate(series)})
+    # A float holds a present-day time to a quarter of a microsecond; the rest is noise.
+    step_s = round(float(np.median(np.diff(times))), 6)
+    if not step_s:
+        raise InputError(f"{path}: its rows are under a microsecond apart; check the time column")
+    return Dataset(times, series, values, step_s, notes=tuple(table.notes), written=written)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """Which columns of a metrics table hold the time and the series, by index."""
+
+    time: int
+    date: int | None
+    """The column that completes a bare time of day."""
+    unit: str | None
+    """The unit of the times, if their column's name gives one."""
+    series: list[int]
+
+    @classmethod
+    def of(cls, header: Sequence[str], first_row: Sequence[str]) -> Self:
+        """Work out the layout. If no column is named like a time, the first column is the time."""
+        keys = [column_key(name) for name in header]
+        date = keys.index("date") if "date" in keys else None
+        time, *later = [column for column, key in enumerate(keys) if _TIME.fullmatch(key)] or [date or 0]
+        # RCAEval repeats its time column, but a time_ms beside the time may well be a latency.
+        repeats = [
+            column
+            for column in later
+            if keys[column].removesuffix("_1") == keys[time] or _is_clearly_time(first_row[column])
+        ]
+        indexes = [column for column in range(time) if _INDEX.fullmatch(keys[column])]
+        others = {time, date, *repeats, *indexes}
+        named = _TIME.fullmatch(keys[time])
+        series = [column for column in range(len(header)) if column not in others]
+        return cls(time, date, named["unit"] if named else None, series)
+
+    def time_of(self, row: Sequence[str]) -> str:
+        if self.date not in (None, self.time) and _TIME_OF_DAY.match(row[self.time]):
+            return f"{row[self.date]} {row[self.time]}"
+        return row[self.time]
+
+
+def _find_header(text: str, origin: str) -> CsvTable:
+    """Find the header of a metrics table under any title lines, or raise `InputError`."""
+    # The second test finds a header over a bad first row, so that the error can name that row.
+    for is_header in (_has_named_time_column, _header_names_time, _has_unnamed_time_column):
+        if table := find_table(text, origin, is_header):
+            return table
+    if not text.strip():
+        raise InputError(f"{origin}: is empty")
+    wanted = f'"time" and a column a series, under at most {MAX_TITLE_LINES} title lines'
+    raise no_header(text, origin, wanted)
+
+
+def _is_header_of_metrics(header: Sequence[str], below: Sequence[str]) -> bool:
+    """Whether the row below holds a time, with mostly numbers beside it."""
+    if not (_has_named_time_column(header, below) or _has_unnamed_time_column(header, below)):
+        return False
+    cells = [below[column] for column in _Layout.of(header, below).series[:100]]
+    present = [cell for cell in cells if not is_missing(cell)]
+    return bool(cells) and 2 * sum(map(is_number, present)) >= len(present)
+
+
+def _header_names_time(header: Sequence[str], below: Sequence[str]) -> bool:
+    # "Time,2024-02-01 12:00" is a title.
+    return any(_TIME.fullmatch(column_key(name)) for name in header) and not _is_clearly_time(header[1])
+
+
+def _has_named_time_column(header: Sequence[str], below: Sequence[str]) -> bool:
+    if len(below) < len(header) or not _header_names_time(header, below):
+        return False
+    return is_time(_Layout.of(header, below).time_of(below))
+
+
+def _has_unnamed_time_column(header: Sequence[str], below: Sequence[str]) -> bool:
+    """A column of values that are clearly times may have any name, or none, as pandas writes its index."""
+    if len(below) < len(header) or is_time(header[0]) or is_number(header[1]):
+        return False
+    return _is_clearly_time(_Layout.of(header, below).time_of(below))
+
+
+def _is_clearly_time(cell: str) -> bool:
+    return _CLEARLY_TIME.search(cell) is not None and is_time(cell)
 
 
 def _read_cells(table: CsvTable) -> tuple[Floats, list[int], Floats]:
     """Return the times, the columns that hold series, and their values, all in the file's order."""
     check_shape(table.origin, 1, len(table.header) - 1)
     _, first_row = next(table.rows(), (0, table.header))
-    layout = Layout.of(table.header, first_row)
+    layout = _Layout.of(table.header, first_row)
     columns = layout.series
     clock, numbers = TimeReader(layout.unit), NumberReader(table, columns)
     times, cells = array("d"), array("d")
     for line, row in table.rows():
-        try:
-            times.append(clock.read(layout.time_of(row)))
-        except ValueError as error:
-            raise table.error(line, layout.time, error) from error
+        times.append(table.parse(line, layout.time, clock.read, layout.time_of(row)))
         cells.fromlist(numbers.read(line, row))
         check_shape(table.origin, len(times), len(columns))
     if len(times) < 2:
@@ -164,14 +245,6 @@ def _with_lowercase_labels(name: str) -> str:
     metric, labels = parse_series(name)
     lowered = format_series(metric, {key.lower(): value for key, value in labels.items()})
     return lowered if fold_series(lowered)[1] else name
-
-
-def _median_step(table: CsvTable, times: Floats) -> float:
-    # A float holds a present-day time to a quarter of a microsecond; the rest is noise.
-    step_s = round(float(np.median(np.diff(times))), 6)
-    if not step_s:
-        raise InputError(f"{table.origin}: its rows are under a microsecond apart; check the time column")
-    return step_s
 
 
 def _same(one: Floats, other: Floats) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
 
 from faultstream.errors import InputError
@@ -119,9 +120,10 @@ class NumberReader:
         if not match["unit"]:
             return float(number)
         # In decimal, so that 1.1 s among milliseconds is exactly what 1100 would have been.
-        multiple, unit = parse_unit(match["unit"])
-        value = Decimal(number) * multiple
-        if unit:
+        unit = parse_unit(match["unit"])
+        assert unit
+        value = Decimal(number) * unit.multiple
+        if unit.name:
             first = self._units.setdefault(column, unit)
             if first.dimension != unit.dimension:
                 cause = f"{quoted(match[0])} cannot be converted to {first.name}; use one unit in a column"
@@ -151,14 +153,7 @@ class NumberReader:
 
 def _match_number(cell: str) -> re.Match[str] | None:
     match = _NUMBER.fullmatch(cell.strip().removeprefix("'"))
-    if not match or not _possible_marks(match):
-        return None
-    try:
-        if match["unit"]:
-            parse_unit(match["unit"])
-    except LookupError:
-        return None
-    return match
+    return match if match and _possible_marks(match) and parse_unit(match["unit"]) else None
 
 
 def _possible_marks(match: re.Match[str]) -> list[str]:
@@ -181,23 +176,25 @@ class Unit(NamedTuple):
     dimension: str
     size: Decimal
     """Relative to the other units of its dimension."""
+    multiple: int = 1
+    """What belongs to the number itself, like the K in "5 K req/s"."""
 
 
-def parse_unit(name: str) -> tuple[int, Unit | None]:
-    """Return the multiple that belongs to the number itself, and the unit after it.
+@lru_cache
+def parse_unit(name: str) -> Unit | None:
+    """Return None if the text after a number is not a known unit.
 
-    >>> parse_unit("K"), parse_unit("K req/s")[0], parse_unit("KiB")[1].size
-    ((1000, None), 1000, Decimal('1024'))
+    >>> parse_unit("K").multiple, parse_unit("K req/s").name, parse_unit("KiB").size
+    (1000, 'req/s', Decimal('1024'))
     """
     if seconds := _SECONDS.get(name) or (len(name) > 3 and _SECONDS.get(name.removesuffix("s"))):
-        return 1, Unit(name, "time", Decimal(seconds))
+        return Unit(name, "time", Decimal(seconds))
     if cores := _CORES.get(name):
-        return 1, Unit(name, "core", Decimal(cores))
+        return Unit(name, "core", Decimal(cores))
     if data := _DATA.fullmatch(name):
         power = " KMGTP".index((data[1] or data[5] or " ").upper())
         size = Decimal(1024 if data[2] or data[6] else 1000) ** power / (8 if data[3] in ("b", "bit") else 1)
-        return 1, Unit(name, "bytes a second" if data[4] else "bytes", size)
+        return Unit(name, "bytes a second" if data[4] else "bytes", size)
     if count := _COUNT.fullmatch(name):
-        unit = Unit(count[2], count[2].removesuffix("s"), Decimal(1)) if count[2] else None
-        return _MULTIPLES.get(count[1], 1), unit
-    raise LookupError(name)
+        return Unit(count[2], count[2].removesuffix("s"), Decimal(1), _MULTIPLES.get(count[1], 1))
+    return None

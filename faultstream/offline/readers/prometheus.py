@@ -16,8 +16,14 @@ from faultstream.documents import parse_json
 from faultstream.durations import format_duration
 from faultstream.errors import InputError
 from faultstream.offline.readers.base import Reader, RecordingRef
-from faultstream.offline.readers.counters import Counters
-from faultstream.offline.readers.dataset import ROUND_STEPS_S, Dataset, Extent, Floats, check_shape
+from faultstream.offline.readers.dataset import (
+    ROUND_STEPS_S,
+    Dataset,
+    Extent,
+    Floats,
+    check_shape,
+    convert_counters,
+)
 from faultstream.offline.readers.files import opening_or_empty, plain_name, read_opening, read_whole
 from faultstream.offline.readers.side_files import without_side_files
 from faultstream.producers.base import MAX_NAME, NAME_TOO_LONG
@@ -84,34 +90,19 @@ def read_prometheus(path: Path) -> Dataset:
     if not grid.native:
         notes.append(f"raw scrapes were put onto a step of {format_duration(step_s)}")
 
-    counters = Counters(list(samples))
-    columns = [
-        grid.place(times, counters.rates(name, times / 1000, values) if name in counters else values)
-        for name, (times, values) in samples.items()
-    ]
-    written = Extent(
-        samples=sum(int(np.count_nonzero(~np.isnan(values))) for _, values in samples.values()),
-        start=min(int(times[0]) for times, _ in samples.values()) / 1000,
-        end=max(int(times[-1]) for times, _ in samples.values()) / 1000,
-    )
-    notes += counters.notes()
-    return Dataset(
-        grid.rows() / 1000,
-        tuple(samples),
-        np.column_stack(columns),
-        step_s,
-        notes=tuple(notes),
-        written=written,
-    )
+    in_seconds = {name: (times / 1000, values) for name, (times, values) in samples.items()}
+    written = Extent.of(in_seconds.values())
+    notes += convert_counters(in_seconds)
+    table = np.column_stack([grid.place(times, values) for times, values in samples.values()])
+    return Dataset(grid.rows() / 1000, tuple(samples), table, step_s, notes=tuple(notes), written=written)
 
 
 def _result(document: Any, origin: str, notes: list[str]) -> list[Any]:
     """Unwrap the list of series. Clients and jq often save it without some of its envelope."""
     if isinstance(document, dict):
         if document.get("status") == "error":
-            raise InputError(
-                f"{origin}: holds an error from Prometheus: {quoted(str(document.get('error')))}"
-            )
+            message = quoted(str(document.get("error")))
+            raise InputError(f"{origin}: holds an error from Prometheus: {message}")
         if warnings := document.get("warnings"):
             notes.append(f"Prometheus warned: {quoted(str(warnings))}")
         document = document.get("data", document)

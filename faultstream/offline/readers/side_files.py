@@ -5,14 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from faultstream.documents import parse_json
 from faultstream.durations import parse_duration
 from faultstream.errors import InputError
 from faultstream.offline.readers.dataset import Dataset, Fault
 from faultstream.offline.readers.files import FolderListing, read_whole
-from faultstream.offline.readers.table import CsvTable, column_key, find_table
+from faultstream.offline.readers.table import CsvTable, column_key, find_table, no_header
 from faultstream.offline.readers.times import TimeReader
 from faultstream.quoting import counted, quoted
 from faultstream.services import Calls, Spellings, mismatch_of, services_of
@@ -30,21 +29,12 @@ _KIND_COLUMN: _Columns = {"kind": ("type", "fault", "fault_type")}
 _CALL_COLUMNS: _Columns = {"caller": (), "callee": ()}
 
 
-class RecordingMetadata(NamedTuple):
-    """What a recording.json says."""
-
-    step_s: float | None = None
-    baseline_until: float | None = None
-
-
 def with_side_files(dataset: Dataset, folder: FolderListing) -> Dataset:
     """Add what a folder's side files say to a dataset, with notes where they do not fit its metrics."""
     notes = list(dataset.notes)
     faults = read_faults(path, notes) if (path := folder.find("faults.csv")) else dataset.faults
-    calls = (
-        parse_calls(read_whole(path), path, notes) if (path := folder.find("calls.csv")) else dataset.calls
-    )
-    metadata = read_metadata(path, notes) if (path := folder.find("recording.json")) else RecordingMetadata()
+    calls = parse_calls(read_whole(path), path, notes) if (path := folder.find("calls.csv")) else ()
+    metadata = read_metadata(path, notes) if (path := folder.find("recording.json")) else {}
 
     services = services_of(dataset.series)
     spellings = Spellings(services)
@@ -58,8 +48,8 @@ def with_side_files(dataset: Dataset, folder: FolderListing) -> Dataset:
         notes.append(mismatch)
     return replace(
         dataset,
-        step_s=metadata.step_s or dataset.step_s,
-        baseline_until=metadata.baseline_until,
+        step_s=metadata.get("step_s", dataset.step_s),
+        baseline_until=metadata.get("baseline_until"),
         faults=faults,
         calls=calls,
         notes=tuple(notes),
@@ -88,13 +78,7 @@ def read_faults(path: Path, notes: list[str]) -> tuple[Fault, ...]:
     clock = TimeReader()
     faults = set()
     for line, cells in _records(table, indexes):
-        times = []
-        for name in ("start", "end"):
-            try:
-                times.append(clock.read(cells[name]))
-            except ValueError as error:
-                raise table.error(line, indexes[name], error) from error
-        start, end = times
+        start, end = (table.parse(line, indexes[name], clock.read, cells[name]) for name in ("start", "end"))
         if end < start:
             cause = f"{quoted(cells['end'])} is before the start; give the time at which the fault ended"
             raise table.error(line, indexes["end"], cause)
@@ -111,7 +95,8 @@ def parse_calls(text: str, path: Path, notes: list[str]) -> Calls:
     return tuple(sorted(calls))
 
 
-def read_metadata(path: Path, notes: list[str]) -> RecordingMetadata:
+def read_metadata(path: Path, notes: list[str]) -> dict[str, float]:
+    """Return those of `step_s` and `baseline_until` that a recording.json gives."""
     document = parse_json(read_whole(path), str(path))
     if not isinstance(document, dict):
         raise InputError(f'{path}: is not an object; write it like {{"step_s": 15}}')
@@ -127,7 +112,7 @@ def read_metadata(path: Path, notes: list[str]) -> RecordingMetadata:
             except ValueError as error:
                 raise InputError(f"{path}: {name}: {error}") from error
     notes += [f"{path.name}: {note}" for note in clock.notes()]
-    return RecordingMetadata(**metadata)
+    return metadata
 
 
 def _parse_step(cell: str) -> float:
@@ -152,10 +137,7 @@ def _open(text: str, path: Path, columns: _Columns) -> CsvTable:
         return CsvTable(str(path), "", ",", list(columns), 1, notes=["is empty"])
     if table := _find(text, str(path), columns):
         return table
-    first = text.lstrip()[:1000].partition("\n")[0]
-    raise InputError(
-        f"{path}: begins {quoted(first)}; it needs a header with the columns {', '.join(columns)}"
-    )
+    raise no_header(text, str(path), f"the columns {', '.join(columns)}")
 
 
 def _records(table: CsvTable, indexes: Mapping[str, int]) -> Iterator[tuple[int, dict[str, str]]]:

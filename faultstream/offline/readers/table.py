@@ -43,13 +43,19 @@ class CsvTable:
         try:
             for cells in reader:
                 if self._holds_data(cells):
-                    if len(cells) < width and line == self._unfinished_line():
+                    if len(cells) < width and line == self.text.count("\n") + 1:  # No line feed ends it.
                         self.notes.append(f"line {line} is cut short and was passed over")
                     else:
                         yield line, cells if len(cells) == width else self._trimmed(line, cells)
                 line = self.header_line + reader.line_num + 1
         except csv.Error as error:
             raise InputError(f"{self.origin}: line {line}: {error}; check its quotation marks") from error
+
+    def parse(self, line: int, column: int, parser: Callable[[str], float], cell: str) -> float:
+        try:
+            return parser(cell)
+        except ValueError as error:
+            raise self.error(line, column, error) from error
 
     def error(self, line: int, column: int, cause: object) -> InputError:
         name = quoted(self.header[column]) if self.header[column] else column + 1
@@ -60,9 +66,6 @@ class CsvTable:
             return False
         # Files joined with cat repeat their header.
         return cells[0].lstrip("\ufeff") != self.header[0] or cells[1:] != self.header[1:]
-
-    def _unfinished_line(self) -> int | None:
-        return None if self.text.endswith("\n") else self.text.count("\n") + 1
 
     def _trimmed(self, line: int, cells: list[str]) -> list[str]:
         width = len(self.header)
@@ -86,6 +89,11 @@ def find_table(text: str, origin: str, is_header: HeaderTest) -> CsvTable | None
             if len(header) > 1 and is_header(header, _split(below, delimiter)):
                 return CsvTable(origin, text, delimiter, header, number)
     return None
+
+
+def no_header(text: str, origin: str, wanted: str) -> InputError:
+    first = text.lstrip()[:1000].partition("\n")[0]
+    return InputError(f"{origin}: begins {quoted(first)}; it needs a header with {wanted}")
 
 
 def column_key(name: str) -> str:

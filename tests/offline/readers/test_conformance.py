@@ -12,7 +12,8 @@ from faultstream.documents import read_text
 from faultstream.errors import InputError
 from faultstream.events import Frame
 from faultstream.offline.inspect import summarize
-from faultstream.offline.readers import Dataset, Fault, Reader, checks
+from faultstream.offline.readers import Dataset, Fault, Reader
+from faultstream.offline.readers.conformance import check_reader
 from faultstream.offline.readers.search import READERS, registered_readers
 from faultstream.offline.replay import replay
 from faultstream.offline.replay_input import replayed_inputs
@@ -68,7 +69,7 @@ def test_every_built_in_reader_conforms(kind, lay_out, tmp_path):
         [sample] = lay_out(SAMPLES[kind]).iterdir()
     reader = READERS.load(kind)()
     assert reader.kind == kind
-    checks.check_reader(reader, sample)
+    check_reader(reader, sample)
 
 
 def changing(change):
@@ -109,12 +110,12 @@ def raising(error):
 )
 def test_a_flawed_reader_fails(sample, flaw, message):
     with pytest.raises(AssertionError, match=message):
-        checks.check_reader(type("Flawed", (CpuLogReader,), flaw)(), sample)
+        check_reader(type("Flawed", (CpuLogReader,), flaw)(), sample)
 
 
 @pytest.mark.slow
 async def test_a_plug_in_is_inspected_and_replayed_beside_a_broken_one(sample, tmp_path, monkeypatch, caplog):
-    checks.check_reader(CpuLogReader(), sample)
+    check_reader(CpuLogReader(), sample)
     installed = {"cpulog": f"{__name__}:CpuLogReader", "broken": "no_such_module:Reader"}
     plugins = [EntryPoint(name, value, READERS.group) for name, value in installed.items()]
     monkeypatch.setattr(registry, "entry_points", lambda group: plugins if group == READERS.group else [])

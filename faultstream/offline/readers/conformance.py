@@ -15,6 +15,7 @@ from faultstream.events import Frame
 from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.dataset import Dataset
 from faultstream.offline.readers.search import find_recordings
+from faultstream.registry import require
 
 
 def check_reader(reader: Reader, sample: Path) -> None:
@@ -26,8 +27,8 @@ def check_reader(reader: Reader, sample: Path) -> None:
 def check_finds_sample(reader: Reader, sample: Path) -> None:
     """The sample is found when it is named, and when the folder around it is searched."""
     with _copy_of(sample) as copy:
-        assert _found(reader, copy), "the sample is not found when it is named"
-        assert _found(reader, copy.parent), "the sample is not found in a search of its folder"
+        require(_found(reader, copy), "the sample is not found when it is named")
+        require(_found(reader, copy.parent), "the sample is not found in a search of its folder")
 
 
 def check_ignores_other_files(reader: Reader, sample: Path) -> None:
@@ -36,30 +37,30 @@ def check_ignores_other_files(reader: Reader, sample: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name, text in others.items():
             Path(folder, name).write_text(text)
-        assert not _found(reader, Path(folder)), f"it takes one of these for a recording: {', '.join(others)}"
+        require(not _found(reader, Path(folder)), f"it takes one of these for its own: {', '.join(others)}")
 
 
 def check_content(reader: Reader, sample: Path) -> None:
     """The data is well formed, and each source's frames are in order of time."""
     for recording in find_recordings([sample], [reader]):
         if isinstance(data := reader.read(recording, None), Dataset):
-            assert data.values.shape == (len(data.times), len(data.series)), "values is not times by series"
-            assert len(data.times), "the table has no row"
-            assert (np.diff(data.times) > 0).all(), "the times do not strictly increase"
-            assert len(set(data.series)) == len(data.series), "two series have the same name"
-            assert list(data.faults) == sorted(data.faults), "the faults are not sorted"
-            assert all(fault.start <= fault.end for fault in data.faults), "a fault ends before it starts"
+            require(data.values.shape == (len(data.times), len(data.series)), "values is not times by series")
+            require(len(data.times), "the table has no row")
+            require((np.diff(data.times) > 0).all(), "the times do not strictly increase")
+            require(len(set(data.series)) == len(data.series), "two series have the same name")
+            require(list(data.faults) == sorted(data.faults), "the faults are not sorted")
+            require(all(fault.start <= fault.end for fault in data.faults), "a fault ends before it starts")
         run = recording.open()
-        assert run.started.step_s > 0, "the step is not positive"
-        assert abs(run.started.start) < 1e10, "the times are not in seconds"
+        require(run.started.step_s > 0, "the step is not positive")
+        require(abs(run.started.start) < 1e10, "the times are not in seconds")
         latest = {source.name: -np.inf for source in run.started.sources}
         for event in run.events():
-            assert event.run == run.started.run, "an event is not of this run"
-            assert event.source in latest, "an event is not from one of the run's sources"
+            require(event.run == run.started.run, "an event is not of this run")
+            require(event.source in latest, "an event is not from one of the run's sources")
             if isinstance(event, Frame):
-                assert event.time >= latest[event.source], "a source's frames go back in time"
+                require(event.time >= latest[event.source], "a source's frames go back in time")
                 latest[event.source] = event.time
-        assert max(latest.values()) > -np.inf, "the recording has no frame"
+        require(max(latest.values()) > -np.inf, "the recording has no frame")
 
 
 def check_repeatable(reader: Reader, sample: Path) -> None:
@@ -70,7 +71,7 @@ def check_repeatable(reader: Reader, sample: Path) -> None:
             tuple(encode(structs.replace(event, run="")) for event in run.events())
             for run in (first, first, second)
         }
-        assert len(passes) == 1, "the events differ from one pass to the next"
+        require(len(passes) == 1, "the events differ from one pass to the next")
 
 
 def check_damage(reader: Reader, sample: Path) -> None:
@@ -85,13 +86,10 @@ def check_damage(reader: Reader, sample: Path) -> None:
                     for recording in find_recordings([copy], [reader]):
                         list(recording.open().events())
                 except InputError as error:
-                    message = str(error)
+                    require(copy.name in str(error), f"this error does not name the file: {error}")
+                    require("\n" not in str(error), f"this error is not one line: {error}")
                 except Exception as error:
                     raise AssertionError(f"{file.name}, {what}: {error!r} is not an InputError") from error
-                else:
-                    continue
-                assert copy.name in message, f"this error does not name the file: {message}"
-                assert "\n" not in message, f"this error is not one line: {message}"
             file.write_bytes(data)
 
 
