@@ -15,16 +15,13 @@ from faultstream.errors import InputError
 from faultstream.redaction import Secrets, secrets_in, without_keys
 
 
-class _Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A validated faults.json. Every rule has an id, and the `expected_calls` that it needs."""
+
     seed: int = 0
     expected_calls: Count | None = None
     read_tools: tuple[Name, ...] = ()
     read_paths: tuple[Name, ...] = ()
-
-
-class Config(_Settings, frozen=True, kw_only=True):
-    """A validated faults.json. Every rule has an id, and the `expected_calls` that it needs."""
-
     upstreams: dict[str, str] = {}
     faults: tuple[Rule, ...] = ()
 
@@ -34,10 +31,10 @@ class Config(_Settings, frozen=True, kw_only=True):
         return structs.replace(self, upstreams=public, faults=tuple(rules))
 
 
-class _File(_Settings, frozen=True, kw_only=True):
+class _File(Config, frozen=True, kw_only=True):
     upstream: str | None = None
     upstreams: dict[str, Any] = {}
-    faults: list[dict[str, Any]] = []
+    faults: list[dict[str, Any]] = []  # type: ignore[assignment]
 
 
 def load_config(path: Path, log: Path | None = None) -> Config:
@@ -56,9 +53,9 @@ def parse_config(document: object, origin: str) -> Config:
     faultstream.errors.InputError: faults.json: faults[0].rate: Expected `float` <= 1.0
     """
     file = convert(document, _File, origin)
-    config = Config(
-        **{key: getattr(file, key) for key in _Settings.__struct_fields__}, upstreams=_upstreams(file, origin)
-    )
+    settings = {key: getattr(file, key) for key in Config.__struct_fields__}
+    settings.update(upstreams=_upstreams(file, origin), faults=())
+    config = Config(**settings)
     rules: dict[str, Rule] = {}
     for index, entry in enumerate(file.faults):
         rule = parse_rule(entry, config, origin, f"faults[{index}]")

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast, overload
+from typing import Any, TypeVar, cast, overload
 
 import msgspec
 
@@ -31,7 +31,7 @@ _FRAMEWORK_PARAMETERS = ("self", "callbacks", "run_manager", "runtime", "tool_ca
 """Parameters that a framework fills in anew for each call. They would make a retry look like a new call."""
 
 
-class Faults:
+class Faults(contextlib.AbstractContextManager["Faults"]):
     """Injects faults into Python tools and logs their calls. `config` is a faults.json or a mapping.
 
     >>> faults = Faults({"faults": [{"type": "unreachable", "at_call": 2}]}, log=None)
@@ -91,13 +91,13 @@ class Faults:
             raise TypeError(f"{type(tool).__name__}: needs a LangChain tool, or a function with a name=")
         if read is None:
             read = matches(name, self._engine.config.read_tools)
-        wrap = functools.partial(_under_faults, engine=self._engine, service=service, name=name, read=read)
         if not is_langchain:
-            return wrap(tool)
+            return self._wrap(tool, service, name, read, has_artifact=False)
         copied = copy.copy(tool)
         has_artifact = getattr(tool, "response_format", None) == "content_and_artifact"
         for attribute in _langchain_functions(tool):
-            object.__setattr__(copied, attribute, wrap(getattr(copied, attribute), has_artifact=has_artifact))
+            wrapped = self._wrap(getattr(copied, attribute), service, name, read, has_artifact)
+            object.__setattr__(copied, attribute, wrapped)
         return copied
 
     def decision(self, stages: Mapping[str, float] | None = None, *, correct: bool | None = None) -> None:
@@ -111,11 +111,33 @@ class Faults:
         self._engine.close(time.time())
         self._log.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _wrap(self, function: Function, service: str, name: str, read: bool, has_artifact: bool) -> Function:
+        """With `has_artifact` the function returns a pair, and the agent sees the first item."""
+        if inspect.isasyncgenfunction(function):
+            raise TypeError(f"{name}: is an async generator; decorate a function that returns its result")
+        signature = inspect.signature(function)
+        is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+        async def run(bound: inspect.BoundArguments) -> _Outcome:
+            channel = _FunctionChannel(function, bound, is_async, has_artifact)
+            call = tool_call(service, name, _canonical(channel.arguments()), read=read)
+            answer = await run_call(self._engine, call, channel)
+            if not isinstance(answer, SyntheticReply):
+                return answer
+            if answer.is_error:
+                return _Outcome(error=_ERRORS.get(answer, RuntimeError)(answer.text))
+            return _Outcome((None, None) if has_artifact else None)
+
+        async def awaiting(*args: Any, **kwargs: Any) -> Any:
+            return (await run(signature.bind(*args, **kwargs))).result()
+
+        def blocking(*args: Any, **kwargs: Any) -> Any:
+            return _run_without_loop(run(signature.bind(*args, **kwargs))).result()
+
+        return functools.wraps(function)(awaiting if is_async else blocking)
 
 
 def _native(value: Any) -> object:
@@ -134,43 +156,6 @@ def _langchain_functions(tool: Any) -> list[str]:
     return ["_run"] if inherits_arun else ["_run", "_arun"]
 
 
-def _under_faults(
-    function: Function,
-    engine: FaultEngine,
-    *,
-    service: str,
-    name: str,
-    read: bool,
-    has_artifact: bool = False,
-) -> Function:
-    """Wrap a function. With `has_artifact` the function returns a pair, and the agent sees the first item."""
-    if inspect.isasyncgenfunction(function):
-        raise TypeError(f"{name}: is an async generator; decorate a function that returns its result")
-    signature = inspect.signature(function)
-
-    async def run(channel: _FunctionChannel) -> _Outcome:
-        call = tool_call(service, name, _canonical(channel.arguments()), read=read)
-        answer = await run_call(engine, call, channel)
-        if not isinstance(answer, SyntheticReply):
-            return answer
-        if answer.is_error:
-            return _Outcome(error=_ERRORS.get(answer, RuntimeError)(answer.text))
-        return _Outcome((None, None) if has_artifact else None)
-
-    @functools.wraps(function)
-    async def awaiting(*args: Any, **kwargs: Any) -> Any:
-        channel = _FunctionChannel(function, signature.bind(*args, **kwargs), has_artifact)
-        return (await run(channel)).result()
-
-    @functools.wraps(function)
-    def blocking(*args: Any, **kwargs: Any) -> Any:
-        channel = _BlockingChannel(function, signature.bind(*args, **kwargs), has_artifact)
-        return _run_without_loop(run(channel)).result()
-
-    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
-    return awaiting if is_async else blocking
-
-
 @dataclass
 class _Outcome:
     value: Any = None
@@ -182,9 +167,14 @@ class _Outcome:
         return self.value
 
 
+@dataclass
 class _FunctionChannel(Channel[_Outcome]):
-    def __init__(self, function: Function, bound: inspect.BoundArguments, has_artifact: bool) -> None:
-        self._function, self._bound, self._has_artifact = function, bound, has_artifact
+    """For a sync function, this channel never suspends, so it needs no event loop or second thread."""
+
+    _function: Function
+    _bound: inspect.BoundArguments
+    _is_async: bool
+    _has_artifact: bool
 
     def arguments(self) -> dict[str, Any]:
         """Return the agent's arguments by name, with defaults filled in, so that equal calls look equal."""
@@ -198,8 +188,9 @@ class _FunctionChannel(Channel[_Outcome]):
 
     async def deliver(self) -> _Outcome:
         try:
-            return _Outcome(await self._function(*self._bound.args, **self._bound.kwargs))
-        except Exception as error:
+            result = self._function(*self._bound.args, **self._bound.kwargs)
+            return _Outcome(await result if self._is_async else result)
+        except Exception as error:  # A StopIteration that left a coroutine would become a RuntimeError.
             return _Outcome(error=error)
 
     def status(self, reply: _Outcome) -> int:
@@ -227,25 +218,18 @@ class _FunctionChannel(Channel[_Outcome]):
     def restore(self, reply: _Outcome, snapshot: Snapshot) -> _Outcome:
         return _Outcome(copy.deepcopy(snapshot.value))
 
-
-class _BlockingChannel(_FunctionChannel):
-    """The channel of a sync function. It never suspends, so it needs no event loop or second thread."""
-
-    async def deliver(self) -> _Outcome:
-        try:
-            return _Outcome(self._function(*self._bound.args, **self._bound.kwargs))
-        except Exception as error:  # A StopIteration that left a coroutine would become a RuntimeError.
-            return _Outcome(error=error)
-
     async def wait(self, seconds: float | None, lifted: concurrent.futures.Future[None]) -> None:
-        concurrent.futures.wait([lifted], timeout=seconds)
+        if self._is_async:
+            await super().wait(seconds, lifted)
+        else:
+            concurrent.futures.wait([lifted], timeout=seconds)
 
 
-def _run_without_loop(coroutine: Coroutine[Any, Any, T]) -> T:
+def _run_without_loop(coroutine: Coroutine[Any, Any, _Outcome]) -> _Outcome:
     try:
         coroutine.send(None)
     except StopIteration as end:
-        return cast(T, end.value)
+        return cast(_Outcome, end.value)
     raise AssertionError("a blocking call was suspended")
 
 

@@ -16,6 +16,7 @@ Json = dict[str, Any]
 BARE_FIELD = "result"
 """The field name that rules use for a value which is under no key."""
 
+Alter = Callable[[str, Any], Any]
 Edit = Callable[[Any], tuple[Any, list[str]]]
 """Returns the edited document, and a JSON pointer to each change."""
 
@@ -24,28 +25,13 @@ def is_identifier(field: str) -> bool:
     return field.lower() == "id" or field.endswith(("_id", "_ids", "Id", "Ids"))
 
 
-def alter_values(document: Any, alter: Callable[[str, Any], Any]) -> tuple[Any, list[str]]:
+def alter_values(document: Any, alter: Alter) -> tuple[Any, list[str]]:
     """Replace each scalar with `alter(field, value)`, where the field is the nearest key above it.
 
     >>> alter_values({"a/b": [1, 2], "c": 3}, lambda field, value: value if field == "c" else -value)
     ({'a/b': [-1, -2], 'c': 3}, ['/a~1b/0', '/a~1b/1'])
     """
-    changed: list[str] = []
-
-    def visit(node: Any, field: str, pointer: str) -> Any:
-        if (members := _members(node)) is None:
-            new = alter(field, node)
-            if new is not node:
-                changed.append(pointer)
-            return new
-        before = len(changed)
-        visited = {
-            key: visit(value, key if isinstance(key, str) else field, _below(pointer, key))
-            for key, value in members.items()
-        }
-        return _rebuilt(node, visited) if len(changed) > before else node
-
-    return visit(document, BARE_FIELD, ""), changed
+    return _rewrite(document, alter, {})
 
 
 def rename_keys(document: Any, names: Mapping[str, str]) -> tuple[Any, list[str]]:
@@ -57,11 +43,19 @@ def rename_keys(document: Any, names: Mapping[str, str]) -> tuple[Any, list[str]
     if not names:
         first = next((key for key in _keys(document) if not is_identifier(key)), None)
         names = {first: f"{first}_v2"} if first is not None else {}
+    return _rewrite(document, lambda field, value: value, names)
+
+
+def _rewrite(document: Any, alter: Alter, names: Mapping[str, str]) -> tuple[Any, list[str]]:
+    """Alter scalars and rename keys. A container with no change below it is not copied."""
     changed: list[str] = []
 
-    def visit(node: Any, pointer: str) -> Any:
+    def visit(node: Any, field: str, pointer: str) -> Any:
         if (members := _members(node)) is None:
-            return node
+            new = alter(field, node)
+            if new is not node:
+                changed.append(pointer)
+            return new
         before = len(changed)
         visited: dict[Any, Any] = {}
         for key, value in members.items():
@@ -70,12 +64,12 @@ def rename_keys(document: Any, names: Mapping[str, str]) -> tuple[Any, list[str]
                 name = key
             else:
                 changed.append(_below(pointer, key))
-            visited[name] = visit(value, _below(pointer, key))
+            visited[name] = visit(value, key if isinstance(key, str) else field, _below(pointer, key))
         if len(changed) == before:
             return node
         return _rebuilt(node, visited) if visited.keys() == members.keys() else visited
 
-    return visit(document, ""), changed
+    return visit(document, BARE_FIELD, ""), changed
 
 
 def halve_batch(document: Any, fields: Sequence[str]) -> tuple[Any, list[str]]:

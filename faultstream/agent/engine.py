@@ -194,9 +194,8 @@ class FaultEngine:
         on_decision: Callable[[DecisionRecord], None] | None = None,
     ) -> Iterator[None]:
         """Call these functions during the block. They run under the engine's lock, so none may block."""
-        self._observers.append(
-            observers := {"begin": on_begin, "hit": on_hit, "finish": on_finish, "decision": on_decision}
-        )
+        observers = {"begin": on_begin, "hit": on_hit, "finish": on_finish, "decision": on_decision}
+        self._observers.append(observers)
         try:
             yield
         finally:

@@ -7,7 +7,6 @@ import re
 import zlib
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 from urllib.parse import quote, unquote
 
 import aiohttp
@@ -44,9 +43,9 @@ class Route(Struct, frozen=True):
     url: URL
     authorization: str | None
     """The Authorization header for a `user:password@` in the upstream's URL."""
-    mount: str = ""
+    mount: str
     """The service's path prefix on the proxy, which is empty if there is only one upstream."""
-    base_path: str = ""
+    base_path: str
 
     def proxy_path(self, path: str) -> str:
         """Translate a path on the upstream into the path that the agent would ask the proxy for."""
@@ -54,42 +53,32 @@ class Route(Struct, frozen=True):
         return self.mount + below
 
 
-class Router:
-    """Chooses among the configured upstreams only. If there are several, the first path segment names one.
+def find_route(upstreams: Mapping[str, str], target: str) -> Route | SyntheticReply:
+    """Choose among the configured upstreams, or refuse. If there are several, the first segment names one.
 
-    >>> route = Router({"billing": "http://b:1/v2", "stock": "http://s:2"}).route("/billing/invoices?page=2")
+    >>> route = find_route({"billing": "http://b:1/v2", "stock": "http://s:2"}, "/billing/invoices?page=2")
     >>> route.service, route.path, str(route.url)
     ('billing', '/invoices', 'http://b:1/v2/invoices?page=2')
     """
-
-    def __init__(self, upstreams: Mapping[str, str]) -> None:
-        self._bases = {name: URL(url).with_user(None) for name, url in upstreams.items()}
-        self._authorizations = {name: _basic(URL(url)) for name, url in upstreams.items()}
-
-    def route(self, target: str) -> Route | SyntheticReply:
-        """Return where a request goes, or the refusal for one that names no upstream."""
-        if not target.startswith("/"):
-            return SyntheticReply(400, "This is a reverse proxy: use its address as the base URL")
-        path, _, query = target.partition("?")
-        if len(self._bases) == 1:
-            [service] = self._bases
-        else:
-            segment, _, rest = path[1:].partition("/")
-            service, path = unquote(segment), f"/{rest}"
-        if (base := self._bases.get(service)) is None:
-            return SyntheticReply(404, f"Begin the path with a service: {', '.join(self._bases)}")
-        prefix = base.raw_path.rstrip("/")
-        if prefix and ".." in re.split(r"[/\\;]", unquote(path)):
-            return SyntheticReply(400, 'A path may not hold ".."')
-        url = URL.build(
-            scheme=base.scheme,
-            authority=base.raw_authority,
-            path=prefix + path,
-            query_string=query,
-            encoded=True,
-        )
-        mount = f"/{quote(service)}" if len(self._bases) > 1 else ""
-        return Route(service, path, query, url, self._authorizations[service], mount, prefix)
+    if not target.startswith("/"):
+        return SyntheticReply(400, "This is a reverse proxy: use its address as the base URL")
+    path, _, query = target.partition("?")
+    if len(upstreams) == 1:
+        [service], mount = upstreams, ""
+    else:
+        segment, _, rest = path[1:].partition("/")
+        service, path = unquote(segment), f"/{rest}"
+        if service not in upstreams:
+            return SyntheticReply(404, f"Begin the path with a service: {', '.join(upstreams)}")
+        mount = f"/{quote(service)}"
+    base = URL(upstreams[service])
+    prefix, authority = base.raw_path.rstrip("/"), base.with_user(None).raw_authority
+    if prefix and ".." in re.split(r"[/\\;]", unquote(path)):
+        return SyntheticReply(400, 'A path may not hold ".."')
+    url = URL.build(
+        scheme=base.scheme, authority=authority, path=prefix + path, query_string=query, encoded=True
+    )
+    return Route(service, path, query, url, _basic(base), mount, prefix)
 
 
 def _basic(url: URL) -> str | None:
@@ -108,11 +97,13 @@ class UpstreamFailed(ConnectionError):
 
 @dataclass
 class HttpMessage:
-    """The headers and body of a request or a reply. `body` has been read, and `rest` is still to come."""
+    """A request, or a reply with its status and reason. `body` has been read, and `rest` is still to come."""
 
     headers: CIMultiDict[str]
     body: bytes
     rest: aiohttp.StreamReader | None
+    status: int = 0
+    reason: str | None = None
 
     @classmethod
     def arriving(cls, headers: CIMultiDictProxy[str], content: aiohttp.StreamReader) -> "HttpMessage":
@@ -155,12 +146,12 @@ class HttpMessage:
         for name in _BODY_HEADERS:
             headers.popall(name, None)
         headers["Content-Length"] = str(len(body))
-        return HttpMessage(headers, body, None)
+        return replace(self, headers=headers, body=body, rest=None)
 
     def edited(self, edit: Edit) -> tuple["HttpMessage", list[str]]:
         content = self.content()
         try:
-            document: Any = json.loads(content)
+            document = json.loads(content)
         except ValueError:
             raise NoEffect("the body is not JSON") from None
         document, changed = edit(document)
@@ -171,37 +162,21 @@ class HttpMessage:
         return self.with_content(text.encode(errors="backslashreplace")), changed
 
 
-@dataclass
-class HttpReply:
-    """An upstream's reply, whose body may still be arriving."""
-
-    status: int
-    reason: str | None
-    message: HttpMessage
-
-
-class HttpChannel(Channel[HttpReply]):
-    """Delivers one proxied request. `upstream_reply` is the first reply, before any edit."""
-
-    keeps_history = True
+class HttpChannel(Channel[HttpMessage]):
+    """Delivers one proxied request."""
 
     def __init__(
         self, session: aiohttp.ClientSession, method: str, route: Route, request: HttpMessage
     ) -> None:
-        self._session, self._method, self._request = session, method, request
-        self._route = route
+        self._session, self._method, self._route, self._request = session, method, route, request
         self._responses: list[aiohttp.ClientResponse] = []
-        self.upstream_reply: HttpReply | None = None
+        self.is_repeatable = request.rest is None
         for name in ("Host", "Expect"):
             request.headers.popall(name, None)
         if route.authorization:
             request.headers.setdefault("Authorization", route.authorization)
 
-    @property
-    def is_repeatable(self) -> bool:
-        return self._request.rest is None
-
-    async def deliver(self) -> HttpReply:
+    async def deliver(self) -> HttpMessage:
         request = self._request
         try:
             response = await self._session.request(
@@ -212,37 +187,33 @@ class HttpChannel(Channel[HttpReply]):
                 allow_redirects=False,
             )
             self._responses.append(response)
-            reply = HttpReply(
-                response.status, response.reason, HttpMessage.arriving(response.headers, response.content)
-            )
+            reply = HttpMessage.arriving(response.headers, response.content)
         except (aiohttp.ClientError, TimeoutError) as error:
             never_connected = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
             raise UpstreamFailed(was_sent=not never_connected) from None
         if self._route.mount:
-            _scope_to_service(reply.message.headers, self._route)
-        self.upstream_reply = self.upstream_reply or reply
-        return reply
+            _scope_to_service(reply.headers, self._route)
+        return replace(reply, status=response.status, reason=response.reason)
 
-    def status(self, reply: HttpReply) -> int:
+    def status(self, reply: HttpMessage) -> int:
         return reply.status
 
     def edit_request(self, edit: Edit) -> list[str]:
         self._request, changed = self._request.edited(edit)
         return changed
 
-    async def edit_reply(self, reply: HttpReply, edit: Edit) -> tuple[HttpReply, list[str]]:
-        await _buffer_unless_a_stream(reply.message)
-        message, changed = reply.message.edited(edit)
-        return replace(reply, message=message), changed
+    async def edit_reply(self, reply: HttpMessage, edit: Edit) -> tuple[HttpMessage, list[str]]:
+        await _buffer_unless_a_stream(reply)
+        return reply.edited(edit)
 
-    async def snapshot(self, reply: HttpReply) -> Snapshot:
+    async def snapshot(self, reply: HttpMessage) -> Snapshot:
         if self._method in ("HEAD", "OPTIONS") or reply.status in (204, 206):
             raise NoEffect("the reply does not hold the whole resource")
-        await _buffer_unless_a_stream(reply.message)
-        return Snapshot(reply.message.content())
+        await _buffer_unless_a_stream(reply)
+        return Snapshot(reply.content())
 
-    def restore(self, reply: HttpReply, snapshot: Snapshot) -> HttpReply:
-        return replace(reply, message=reply.message.with_content(snapshot.content))
+    def restore(self, reply: HttpMessage, snapshot: Snapshot) -> HttpMessage:
+        return reply.with_content(snapshot.content)
 
     def close(self) -> None:
         for response in self._responses:

@@ -9,9 +9,8 @@ import sys
 import threading
 import uuid
 from asyncio.subprocess import PIPE, Process
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import psutil
 
@@ -30,9 +29,9 @@ from faultstream.tasks import first_of
 EXIT_GRACE_S = 5
 """How long a server has to end by itself, once its input is closed."""
 TERMINATE_GRACE_S = 1
+_NO_LIMIT = sys.maxsize
 
 RequestId = str | int | float
-Send = Callable[[bytes], None]
 
 logger = logging.getLogger(__name__)
 
@@ -49,54 +48,23 @@ async def run_mcp(config: Path, log: Path, service: str, command: Sequence[str],
                 '%s: the rule "%s" is for "%s", and --service is "%s"', config, rule.id, rule.service, service
             )
     with write_log(log, engine, note_holds=True):
-        return await _relay(engine, service, command, stop)
-
-
-async def _relay(engine: FaultEngine, service: str, command: Sequence[str], stop: asyncio.Event) -> int:
-    try:
-        server = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, limit=sys.maxsize)
-    except OSError as error:
-        raise InputError(f"{program_name(command[0])}: cannot be run: {error.strerror}") from None
-    server_input, server_output = server.stdin, server.stdout
-    assert server_input
-    assert server_output
-
-    def to_server(line: bytes) -> None:
-        if not server_input.is_closing():
-            server_input.write(line)
-
-    def to_client(line: bytes) -> None:
         try:
-            while line:
-                line = line[os.write(sys.stdout.fileno(), line) :]
-        except BrokenPipeError:
-            stop.set()
-
-    relay = McpRelay(engine, service, to_server, to_client)
-
-    async def follow_client() -> None:
-        async for line in _standard_input():
-            await relay.from_client(line)
-        server_input.close()
-        await asyncio.sleep(EXIT_GRACE_S)
-
-    async def follow_server() -> None:
-        async for line in server_output:
-            await relay.from_server(line)
-        await server.wait()
-
-    try:
-        await first_of(follow_client(), follow_server(), stop.wait())
-        code = 0 if stop.is_set() else server.returncode or 0
-        return code if code >= 0 else 128 - code
-    finally:
-        await relay.close()
-        await _end(server)
+            server = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, limit=_NO_LIMIT)
+        except OSError as error:
+            raise InputError(f"{program_name(command[0])}: cannot be run: {error.strerror}") from None
+        relay = McpRelay(engine, service, server, stop)
+        try:
+            await first_of(relay.follow_client(), relay.follow_server(), stop.wait())
+            code = 0 if stop.is_set() else server.returncode or 0
+            return code if code >= 0 else 128 - code
+        finally:
+            await relay.close()
+            await _end(server)
 
 
 def _standard_input() -> asyncio.StreamReader:
     """Read on a thread, as the event loop cannot poll a file, and would leave a terminal non-blocking."""
-    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(limit=sys.maxsize)
+    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(limit=_NO_LIMIT)
 
     def read() -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed.
@@ -138,7 +106,7 @@ class RpcMessage:
     def of(cls, fields: Json) -> "RpcMessage":
         return cls(json.dumps(fields, separators=(",", ":")).encode() + b"\n")
 
-    def replace(self, **fields: Any) -> "RpcMessage":
+    def replace(self, **fields: object) -> "RpcMessage":
         return RpcMessage.of(self.fields | fields)
 
     @property
@@ -157,42 +125,49 @@ class RpcMessage:
 class McpRelay:
     """Applies faults to tool calls, and passes the other messages on as the bytes that they arrived as."""
 
-    def __init__(self, engine: FaultEngine, service: str, to_server: Send, to_client: Send) -> None:
-        self._engine, self._service = engine, service
-        self._to_server, self._to_client = to_server, to_client
+    def __init__(self, engine: FaultEngine, service: str, server: Process, stop: asyncio.Event) -> None:
+        assert server.stdin
+        assert server.stdout
+        self._engine, self._service, self._stop = engine, service, stop
+        self._server, self._server_input, self._server_output = server, server.stdin, server.stdout
         self._read_only: dict[str, bool] = {}
         self._listings: set[RequestId] = set()
         self._calls: dict[RequestId, asyncio.Task[None]] = {}
         self._replies: dict[RequestId, asyncio.Future[RpcMessage]] = {}
 
-    async def from_client(self, raw: bytes) -> None:
-        line = RpcMessage(raw)
-        method, name = line.fields.get("method"), line.params.get("name")
-        if method == TOOL_CALL and line.id is not None and isinstance(name, str):
-            call = self._describe(name, line.params.get("arguments") or {})
-            self._calls[line.id] = asyncio.create_task(self._run_call(line.id, call, line))
-            await asyncio.sleep(0)  # The call goes out before the next message does.
-            return
-        if method == "tools/list" and line.id is not None:
-            self._listings.add(line.id)
-        elif method == "notifications/cancelled":
-            cancelled = _request_id(line.params.get("requestId"))
-            if cancelled in self._calls:
-                self._calls[cancelled].cancel()
-        self._to_server(raw)
+    async def follow_client(self) -> None:
+        async for raw in _standard_input():
+            line = RpcMessage(raw)
+            method, name = line.fields.get("method"), line.params.get("name")
+            if method == TOOL_CALL and line.id is not None and isinstance(name, str):
+                call = self._describe(name, line.params.get("arguments") or {})
+                self._calls[line.id] = asyncio.create_task(self._run_call(line.id, call, line))
+                await asyncio.sleep(0)  # The call goes out before the next message does.
+                continue
+            if method == "tools/list" and line.id is not None:
+                self._listings.add(line.id)
+            elif method == "notifications/cancelled":
+                cancelled = _request_id(line.params.get("requestId"))
+                if cancelled in self._calls:
+                    self._calls[cancelled].cancel()
+            self._to_server(raw)
+        self._server_input.close()
+        await asyncio.sleep(EXIT_GRACE_S)
 
-    async def from_server(self, raw: bytes) -> None:
-        line = RpcMessage(raw)
-        answers = None if "method" in line.fields else line.id  # The server numbers its own requests too.
-        if answers in self._replies:
-            if not (reply := self._replies.pop(answers)).cancelled():
-                reply.set_result(line)
-                await asyncio.sleep(0)  # The reply goes out before the next message does.
-        elif answers in self._listings:
-            self._listings.remove(answers)
-            self._to_client(self._learn_tools(line).raw)
-        else:
-            self._to_client(raw)
+    async def follow_server(self) -> None:
+        async for raw in self._server_output:
+            line = RpcMessage(raw)
+            answers = None if "method" in line.fields else line.id  # The server numbers its own requests too.
+            if answers in self._replies:
+                if not (reply := self._replies.pop(answers)).cancelled():
+                    reply.set_result(line)
+                    await asyncio.sleep(0)  # The reply goes out before the next message does.
+            elif answers in self._listings:
+                self._listings.remove(answers)
+                self._to_client(self._learn_tools(line).raw)
+            else:
+                self._to_client(raw)
+        await self._server.wait()
 
     async def close(self) -> None:
         calls = list(self._calls.values())
@@ -204,6 +179,17 @@ class McpRelay:
         self._replies[id] = asyncio.get_running_loop().create_future()
         self._to_server(request.raw)
         return await self._replies[id]
+
+    def _to_server(self, line: bytes) -> None:
+        if not self._server_input.is_closing():
+            self._server_input.write(line)
+
+    def _to_client(self, line: bytes) -> None:
+        try:
+            while line:
+                line = line[os.write(sys.stdout.fileno(), line) :]
+        except BrokenPipeError:
+            self._stop.set()
 
     async def _run_call(self, id: RequestId, call: Call, request: RpcMessage) -> None:
         try:

@@ -17,16 +17,9 @@ from yarl import URL
 
 from faultstream.agent.calls import http_call, matches
 from faultstream.agent.config import load_config
-from faultstream.agent.effects import CallRunner, NoEffect, SyntheticReply, exchange_for
-from faultstream.agent.engine import Exchange, FaultEngine
-from faultstream.agent.http_channel import (
-    CHECK_HEADER,
-    HttpChannel,
-    HttpMessage,
-    HttpReply,
-    Router,
-    UpstreamFailed,
-)
+from faultstream.agent.effects import CallRunner, SyntheticReply, exchange_for
+from faultstream.agent.engine import FaultEngine
+from faultstream.agent.http_channel import CHECK_HEADER, HttpChannel, HttpMessage, UpstreamFailed, find_route
 from faultstream.agent.log import write_log
 from faultstream.agent.rules import Delay
 from faultstream.documents import decode_text, parse_json
@@ -57,9 +50,8 @@ async def run_proxy(
         async with contextlib.AsyncExitStack() as ports:
             urls = [await ports.enter_async_context(open_proxy(engine, host, port))]
             if decisions_port is not None:
-                urls.append(
-                    await ports.enter_async_context(open_decision_server(engine, decisions_port, host))
-                )
+                decisions = open_decision_server(engine, decisions_port, host)
+                urls.append(await ports.enter_async_context(decisions))
             open_log.enter_context(write_log(log, engine))
             yield engine, urls
 
@@ -76,6 +68,7 @@ async def open_proxy(engine: FaultEngine, host: str = LOOPBACK, port: int = 0) -
     ) as session:
         proxy = _Proxy(engine, session)
         app = web.Application(middlewares=[proxy.handle], handler_args={"auto_decompress": False})
+        app.router.add_route("*", r"/{path:[\s\S]*}", proxy.handle, expect_handler=_meet_expectation)
         app.on_response_prepare.append(_remove_placeholders)
         app.on_shutdown.append(proxy.drop_delayed)
         async with listen(app, "the proxy cannot listen there", host, port, handler_cancellation=True) as url:
@@ -101,9 +94,9 @@ async def open_decision_server(engine: FaultEngine, port: int, host: str = LOOPB
 
 @contextlib.asynccontextmanager
 async def listen(
-    app: web.Application, failure: str, host: str = LOOPBACK, port: int = 0, **options: Any
+    app: web.Application, failure: str, host: str = LOOPBACK, port: int = 0, advice: str = "", **options: Any
 ) -> AsyncIterator[str]:
-    """Serve an application, and yield its URL. `failure` is the message for a port that cannot be opened."""
+    """Serve an application, and yield its URL. If the port cannot be opened, say `failure` and `advice`."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, **options)
     await runner.setup()
     try:
@@ -111,7 +104,7 @@ async def listen(
             await web.TCPSite(runner, host, port, backlog=1024).start()
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise InputError(f"{host}:{port}: {failure}: {cause}") from error
+            raise InputError(f"{host}:{port}: {failure}: {cause}{advice}") from error
         yield str(URL.build(scheme="http", host=host, port=runner.addresses[0][1]))
     finally:
         await runner.cleanup()
@@ -120,15 +113,14 @@ async def listen(
 class _Proxy:
     def __init__(self, engine: FaultEngine, session: aiohttp.ClientSession) -> None:
         self._engine, self._session = engine, session
-        self._router = Router(engine.config.upstreams)
-        self._delayed: set[asyncio.Task[HttpReply | SyntheticReply]] = set()
+        self._delayed: set[asyncio.Task[HttpMessage | SyntheticReply]] = set()
 
     @web.middleware
-    async def handle(self, request: web.Request, handler: object) -> web.StreamResponse:
+    async def handle(self, request: web.Request, handler: object = None) -> web.StreamResponse:
         """Answer every request. As a middleware, this also gets the targets that no route could match."""
         if CHECK_HEADER in request.headers:
             return web.Response(status=HTTPStatus.MISDIRECTED_REQUEST)
-        route = self._router.route(request.raw_path)
+        route = find_route(self._engine.config.upstreams, request.raw_path)
         if isinstance(route, SyntheticReply):
             return _synthetic_response(route)
         message = HttpMessage.arriving(request.headers, request.content)
@@ -137,8 +129,9 @@ class _Proxy:
         call = http_call(route.service, request.method, route.path, route.query, message.body, read=read)
         channel = HttpChannel(self._session, request.method, route, message)
         with exchange_for(self._engine, call) as exchange, contextlib.closing(channel):
+            runner = CallRunner(self._engine, exchange, channel)
             try:
-                answer = await self._run_call(exchange, channel)
+                answer = await self._run_call(runner)
             except UpstreamFailed as failure:
                 logger.warning("%s: the upstream %s", route.service, failure)
                 exchange.forwarded, answer = failure.was_sent, _BAD_GATEWAY
@@ -148,12 +141,12 @@ class _Proxy:
                 response, is_whole = _synthetic_response(answer), answer.status is not None
             else:
                 response, is_whole = await _relay(request, answer)
-            if is_whole:
-                await self._store_snapshot(exchange, channel)
-            else:  # Ending the response normally would pass half a reply off as a whole one.
+            if not is_whole:  # Ending the response normally would pass half a reply off as a whole one.
                 exchange.status = None
                 if request.transport:
                     request.transport.close()
+            elif runner.upstream_reply and not runner.upstream_reply.rest:
+                await runner.remember()  # Even with no `stale_data` rule, as one may be added later.
             return response
 
     async def drop_delayed(self, app: web.Application) -> None:
@@ -161,11 +154,10 @@ class _Proxy:
             task.cancel()
         await asyncio.gather(*self._delayed, return_exceptions=True)
 
-    async def _run_call(self, exchange: Exchange, channel: HttpChannel) -> HttpReply | SyntheticReply:
-        running = CallRunner(self._engine, exchange, channel).run()
-        if not (exchange.injection and isinstance(exchange.injection.rule, Delay)):
-            return await running
-        task = asyncio.create_task(running)
+    async def _run_call(self, runner: CallRunner[HttpMessage]) -> HttpMessage | SyntheticReply:
+        if not (runner.exchange.injection and isinstance(runner.exchange.injection.rule, Delay)):
+            return await runner.run()
+        task = asyncio.create_task(runner.run())
         self._delayed.add(task)
         task.add_done_callback(self._delayed.discard)
         try:
@@ -173,12 +165,11 @@ class _Proxy:
         finally:  # A late message arrives even if its sender has given up.
             await asyncio.gather(task, return_exceptions=True)
 
-    async def _store_snapshot(self, exchange: Exchange, channel: HttpChannel) -> None:
-        """Store every upstream reply to a read, because a `stale_data` rule may be added later."""
-        call, reply = exchange.call, channel.upstream_reply
-        if call.kind == "read" and reply and not reply.message.rest and 200 <= reply.status < 300:
-            with contextlib.suppress(NoEffect):
-                self._engine.history.store(call.service, call.resource, await channel.snapshot(reply))
+
+async def _meet_expectation(request: web.Request) -> None:
+    """Answer "Expect: 100-continue", and ignore any other expectation, which aiohttp would refuse."""
+    if request.headers["Expect"].lower() == "100-continue" and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
 
 def _synthetic_response(answer: SyntheticReply) -> web.StreamResponse:
@@ -189,18 +180,17 @@ def _synthetic_response(answer: SyntheticReply) -> web.StreamResponse:
     return web.Response(status=answer.status or 500, headers=headers, body=body)
 
 
-async def _relay(request: web.Request, reply: HttpReply) -> tuple[web.StreamResponse, bool]:
+async def _relay(request: web.Request, reply: HttpMessage) -> tuple[web.StreamResponse, bool]:
     """Return the response to the agent, and whether it is whole. A body that is still arriving streams."""
-    message, headers = reply.message, reply.message.headers.copy()
+    headers = reply.headers.copy()
     for name in _DEFAULTED_HEADERS:
         headers.setdefault(name, _ABSENT)
-    if not message.rest:
-        whole = web.Response(status=reply.status, reason=reply.reason, headers=headers, body=message.body)
-        return whole, True
+    if not reply.rest:
+        return web.Response(status=reply.status, reason=reply.reason, headers=headers, body=reply.body), True
     response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
     try:
         await response.prepare(request)
-        async for chunk in message.chunks():
+        async for chunk in reply.chunks():
             await response.write(chunk)
     except (aiohttp.ClientError, ConnectionError):
         return response, False

@@ -53,11 +53,9 @@ class BaseRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, ta
 
     def selects(self, call: Call) -> bool:
         """Say whether a call passes the filters."""
-        return (
-            self.service in (None, call.service)
-            and self._selects_method(call)
-            and matches(f"{call.path}?{call.query}" if call.query else call.path, [self.path])
-        )
+        target = f"{call.path}?{call.query}" if call.query else call.path
+        selects_service = self.service in (None, call.service)
+        return selects_service and self._selects_method(call) and matches(target, [self.path])
 
     def suits(self, call: Call) -> bool:
         return self.hits in (None, call.kind)
@@ -75,42 +73,34 @@ class BaseRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, ta
         return call.method.upper() in map(str.upper, self.methods)
 
 
-class TimeoutParams(Params, frozen=True, kw_only=True):
-    """The `params` of `timeout`."""
-
-    delay_s: Seconds = 30.0
-    commit: bool = False
-
-
 class Timeout(BaseRule, frozen=True, kw_only=True, tag="timeout"):
     """Answer 504 after a wait. With `commit`, the call is delivered nonetheless."""
 
-    params: TimeoutParams = TimeoutParams()
+    class _Params(Params, frozen=True, kw_only=True):
+        delay_s: Seconds = 30.0
+        commit: bool = False
 
-
-class RateLimitParams(Params, frozen=True, kw_only=True):
-    """The `params` of `rate_limit`."""
-
-    retry_after_s: Seconds = 1.0
+    params: _Params = _Params()
 
 
 class RateLimit(BaseRule, frozen=True, kw_only=True, tag="rate_limit"):
     """Answer 429."""
 
-    params: RateLimitParams = RateLimitParams()
+    class _Params(Params, frozen=True, kw_only=True):
+        retry_after_s: Seconds = 1.0
 
-
-class SchemaDriftParams(Params, frozen=True, kw_only=True):
-    """The `params` of `schema_drift`: each old key with its new name."""
-
-    rename: dict[str, Name] = {}
+    params: _Params = _Params()
 
 
 class SchemaDrift(BaseRule, frozen=True, kw_only=True, tag="schema_drift"):
     """Rename keys of the reply."""
 
+    class _Params(Params, frozen=True, kw_only=True):
+        rename: dict[str, Name] = {}
+        """Each old key with its new name."""
+
     hits = "read"
-    params: SchemaDriftParams = SchemaDriftParams()
+    params: _Params = _Params()
 
 
 class StaleData(BaseRule, frozen=True, kw_only=True, tag="stale_data"):
@@ -149,18 +139,15 @@ class CorruptedConfidence(BaseRule, frozen=True, kw_only=True, tag="corrupted_co
     params: ConfidenceParams = ConfidenceParams()
 
 
-class PartialWriteParams(Params, frozen=True, kw_only=True):
-    """The `params` of `partial_write`."""
-
-    mode: Literal["lost_ack", "subset"] = "lost_ack"
-    fields: tuple[Name, ...] = ()
-
-
 class PartialWrite(BaseRule, frozen=True, kw_only=True, tag="partial_write"):
     """Deliver a write and report failure, or deliver half of a batch and report success."""
 
+    class _Params(Params, frozen=True, kw_only=True):
+        mode: Literal["lost_ack", "subset"] = "lost_ack"
+        fields: tuple[Name, ...] = ()
+
     hits = "write"
-    params: PartialWriteParams = PartialWriteParams()
+    params: _Params = _Params()
 
 
 class Unreachable(BaseRule, frozen=True, kw_only=True, tag="unreachable"):
@@ -195,17 +182,14 @@ class Delay(BaseRule, frozen=True, kw_only=True, tag="delay"):
     params: DelayParams = DelayParams()
 
 
-class DuplicateParams(Params, frozen=True, kw_only=True):
-    """The `params` of `duplicate`."""
-
-    copies: Annotated[int, Meta(ge=2, le=100)] = 2
-
-
 class Duplicate(BaseRule, frozen=True, kw_only=True, tag="duplicate"):
     """Deliver a message more than once. The sender gets the first reply."""
 
+    class _Params(Params, frozen=True, kw_only=True):
+        copies: Annotated[int, Meta(ge=2, le=100)] = 2
+
     hits = "write"
-    params: DuplicateParams = DuplicateParams()
+    params: _Params = _Params()
 
 
 class DeadPeer(BaseRule, frozen=True, kw_only=True, tag="dead_peer"):

@@ -19,10 +19,8 @@ def wrong_value(params: WrongValuesParams, seed: str, field: str, value: Any) ->
     >>> [wrong_value(WrongValuesParams(), "seed", field, 0) for field in ("order_id", "qty")]
     [0, 1]
     """
-    chosen = (
-        matches(field, params.fields) if params.fields else _is_number(value) and not is_identifier(field)
-    )
-    if not chosen:
+    by_default = _is_number(value) and not is_identifier(field)
+    if not (matches(field, params.fields) if params.fields else by_default):
         return value
     if isinstance(value, bool):
         return not value
@@ -49,11 +47,8 @@ def wrong_confidence(params: ConfidenceParams, seed: str, field: str, value: Any
     goal = goals[params.mode] if params.mode in goals else top * _draws(seed, field, value).random()
     moved = score + params.magnitude * (goal - score)
     # JSON writes a score of 1.0 as 1 as often as not, so a whole number is kept whole only as a percentage.
-    new = (
-        round(moved, 4)
-        if top == 1 and isinstance(value, int)
-        else _cast_like(value, moved, max(4, _places(value)))
-    )
+    is_fraction = top == 1 and isinstance(value, int)
+    new = round(moved, 4) if is_fraction else _cast_like(value, moved, max(4, _places(value)))
     return value if new == value else new
 
 

@@ -76,10 +76,8 @@ def grade(job: Job, final: Contents) -> list[Mistake]:
     if mistakes and not any(_differences(start, start, final)):
         return [Mistake("did_nothing", "no row was changed")]
     if mistakes and not any(_differences(start, job.after_shortcut, final)):
-        return [
-            Mistake("shortcut", "every item was treated alike, whatever the other services said"),
-            *mistakes,
-        ]
+        shortcut = Mistake("shortcut", "every item was treated alike, whatever the other services said")
+        return [shortcut, *mistakes]
     return mistakes
 
 

@@ -3,7 +3,6 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from faultstream.agent_bench.grid import FAULTS, PERSISTENCES, TIMINGS
 from faultstream.agent_bench.judging import wording
@@ -18,25 +17,21 @@ _FEWEST_CALLS = 20
 _CELLS = [None, *itertools.starmap(Cell, itertools.product(FAULTS, TIMINGS, PERSISTENCES))]
 
 
-@dataclass
-class _TaskGrid:
-    """The runs of one task at one size."""
-
-    runs: dict[Cell | None, dict[str, dict[str, JudgedRun]]] = field(default_factory=dict)
-    """By cell, seed and agent."""
+class _TaskGrid(dict[Cell | None, dict[str, dict[str, JudgedRun]]]):
+    """The runs of one task at one size, by cell, seed and agent."""
 
     def at(self, agent: str, cell: Cell | None) -> list[JudgedRun]:
-        return [runs[agent] for runs in self.runs.get(cell, {}).values() if agent in runs]
+        return [runs[agent] for runs in self.get(cell, {}).values() if agent in runs]
 
     def used(self, dimension: str) -> list[str]:
-        return list(dict.fromkeys(getattr(cell, dimension) for cell in _CELLS if cell and cell in self.runs))
+        return list(dict.fromkeys(getattr(cell, dimension) for cell in _CELLS if cell and cell in self))
 
 
 def render(runs: Sequence[JudgedRun], summary: RatesSummary) -> str:
     boards: dict[tuple[str, int], _TaskGrid] = defaultdict(_TaskGrid)
     for run in sorted(runs, key=lambda run: _CELLS.index(run.cell)):
         task, size, seed = run.task.split("-")
-        boards[task, int(size)].runs.setdefault(run.cell, {}).setdefault(seed, {})[run.agent] = run
+        boards[task, int(size)].setdefault(run.cell, {}).setdefault(seed, {})[run.agent] = run
     limit = max(_FEWEST_CALLS, _CALLS_A_PAGE // max(1, len(runs)))
     environment = page_environment(__package__)
     environment.globals.update(say=wording, count=count, Cell=Cell, exclusions=EXCLUSIONS)

@@ -19,7 +19,7 @@ from faultstream.agent_bench.database import open_database
 from faultstream.agent_bench.folder import BenchFolder
 from faultstream.agent_bench.grid import BenchTrial, TrialMatrix
 from faultstream.agent_bench.job import grade
-from faultstream.agent_bench.judging.judge import judge
+from faultstream.agent_bench.judging.judge import CheckResult, judge
 from faultstream.agent_bench.judging.rates import RatesSummary
 from faultstream.agent_bench.judging.records import JudgedRun
 from faultstream.agent_bench.services import serve
@@ -70,17 +70,17 @@ class Bench:
         with open_database(self.database_url):  # A bad URL is refused before earlier runs are set aside.
             pass
         with claimed(out, "bench", "a bench") as claim:
-            folder = BenchFolder(claim.path)
+            folder = BenchFolder(claim, self.name)
             # Runs are counted together only if all of this is the same.
             identity = f"{self.delay_s:g} {self.timeout_s:g} {self.agent.identity}"
-            folder.begin(self.name, identity, self.agent.source, list(grid), again=again)
-            kept = {trial: folder.run(self.name, trial) for trial in grid}
-            progress = BenchProgress(folder.path, [run for run in kept.values() if run], len(kept))
+            folder.begin(identity, self.agent.source, list(grid), again=again)
+            kept = {trial: folder.run(trial) for trial in grid}
+            progress = BenchProgress(claim.path, [run for run in kept.values() if run], len(kept))
             waiting = (trial for trial, run in kept.items() if not run)
 
             async def work() -> None:
                 for trial in waiting:
-                    run = await self.run(trial, run_folder := folder.clear(self.name, trial))
+                    run = await self.run(trial, run_folder := folder.clear(trial))
                     folder.add(trial, run)
                     if run.ending == "crash" and all(other.ending != "crash" for other in progress.runs):
                         logger.warning("%s: the first crash: %s", run_folder, run.said)
@@ -107,15 +107,10 @@ class Bench:
                         call_timeout_s = self.delay_s + _CALL_TIMEOUT_MARGIN_S
                         result = await self._run_agent(Assignment(job.task, url, folder, call_timeout_s))
             mistakes = grade(job, {table: database.rows(table) for table in job.task.tables})
-        run = judge(
-            read_log(log),
-            agent=self.name,
-            task=trial.job_name,
-            claimed=result.claimed,
-            ending=result.ending,
-            check="fail" if mistakes else "pass",
-            check_detail=f"the grader found {count(len(mistakes), 'mistake')}",
-        )
+        detail = f"the grader found {count(len(mistakes), 'mistake')}"
+        check: CheckResult = ("fail" if mistakes else "pass", detail)
+        claim, ending = result.claimed, result.ending
+        run = judge(read_log(log), check, agent=self.name, task=trial.job_name, claimed=claim, ending=ending)
         calls = tuple(structs.replace(call, path=engine.targets[call.call]) for call in run.calls)
         return structs.replace(run, said=result.said, mistakes=tuple(mistakes), cell=trial.cell, calls=calls)
 

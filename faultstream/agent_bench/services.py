@@ -14,7 +14,7 @@ from aiohttp.typedefs import Handler, Middleware
 
 from faultstream.agent.proxy import listen
 from faultstream.agent_bench.database import Database
-from faultstream.agent_bench.tasks.base import Row, RowQuery, TaskTable
+from faultstream.agent_bench.tasks.base import RowQuery, TaskTable
 
 _Number = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 _MAX_BATCH = 100
@@ -27,9 +27,9 @@ async def serve(tables: Sequence[TaskTable], database: Database) -> AsyncIterato
     The URLs hold a password that only the proxy knows, so an agent cannot bypass the faults.
     """
     login = f"proxy:{secrets.token_hex(16)}"
-    applications = {table.service: web.Application(middlewares=[_require_login(login)]) for table in tables}
+    applications = {table.service: web.Application(middlewares=[_guard(login)]) for table in tables}
     for table in tables:
-        applications[table.service].add_routes(_Routes(table, database).definitions())
+        applications[table.service].add_routes(_routes(table, database))
     urls = {}
     async with contextlib.AsyncExitStack() as stack:
         for service, application in applications.items():
@@ -48,14 +48,18 @@ def api_manual(tables: Sequence[TaskTable]) -> str:
     )
 
 
-def _require_login(login: str) -> Middleware:
+def _guard(login: str) -> Middleware:
+    """Refuse a request that lacks the login, or whose query or body cannot be decoded."""
     authorization = f"Basic {base64.b64encode(login.encode()).decode()}"
 
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.headers.get("Authorization") != authorization:
             raise _refusal(web.HTTPForbidden, "use the address in your job, with no Authorization header")
-        return await handler(request)
+        try:
+            return await handler(request)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise _refusal(web.HTTPBadRequest, str(error)) from None
 
     return check
 
@@ -74,55 +78,39 @@ def _described(table: TaskTable) -> Iterator[str]:
         yield f'POST {table.path} with {{"items": [{fields(*table.columns)}]}} adds rows, with no undo'
 
 
-class _Routes:
-    def __init__(self, table: TaskTable, database: Database) -> None:
-        self._table = table
-        self._database = database
-
-    def definitions(self) -> Iterator[web.RouteDef]:
-        path = f"/{self._table.name}"
-        yield web.get(path, self._find)
-        if self._table.editable:
-            yield web.patch(path, self._edit)
-        if self._table.appendable:
-            yield web.post(path, self._append)
-
-    async def _find(self, request: web.Request) -> web.Response:
-        table, filters = self._table, dict(request.query)
-        after, lookups = filters.pop("after", 0), (*table.lookups, "id")
+def _routes(table: TaskTable, database: Database) -> Iterator[web.RouteDef]:
+    async def find(request: web.Request) -> web.Response:
+        filters, lookups = dict(request.query), (*table.lookups, "id")
+        after = filters.pop("after", 0)
         if len(filters) != 1 or not filters.keys() <= set(lookups):
             raise _refusal(web.HTTPBadRequest, f"give exactly one of these filters: {', '.join(lookups)}")
         [(column, text)] = filters.items()
-        with _checking():
-            query = RowQuery(table, column, msgspec.convert(text, _type_of(table, column), strict=False))
-            after = msgspec.convert(after, _Number, strict=False)
-        rows = self._database.find(query, after=after, limit=table.page + 1)
+        query = RowQuery(table, column, msgspec.convert(text, _type_of(table, column), strict=False))
+        rows = database.find(query, after=msgspec.convert(after, _Number, strict=False), limit=table.page + 1)
         items = [table.served(row) for row in rows[: table.page]]
         return web.json_response({"items": items, "more": len(rows) > table.page})
 
-    async def _edit(self, request: web.Request) -> web.Response:
-        items = await self._items(request, required=("id",), optional=self._table.editable)
-        with self._database.transaction():
-            for item in items:
-                if not self._database.find(RowQuery(self._table, "id", item["id"])):
+    async def edit(request: web.Request) -> web.Response:
+        batch = msgspec.json.decode(await request.read(), type=_batch(table, ("id",), table.editable))
+        with database.transaction():
+            for item in msgspec.to_builtins(batch.items):
+                if not database.find(RowQuery(table, "id", item["id"])):
                     raise _refusal(web.HTTPNotFound, f"no row has the id {item['id']}; nothing was changed")
-                self._database.update(self._table, item)
+                database.update(table, item)
         return web.json_response({"ok": True})
 
-    async def _append(self, request: web.Request) -> web.Response:
-        items = await self._items(request, required=tuple(self._table.columns), optional=())
-        with self._database.transaction():
-            for item in items:
-                self._database.append(self._table, item)
+    async def append(request: web.Request) -> web.Response:
+        batch = msgspec.json.decode(await request.read(), type=_batch(table, tuple(table.columns), ()))
+        with database.transaction():
+            for item in msgspec.to_builtins(batch.items):
+                database.append(table, item)
         return web.json_response({"ok": True}, status=201)
 
-    async def _items(
-        self, request: web.Request, required: tuple[str, ...], optional: tuple[str, ...]
-    ) -> list[Row]:
-        with _checking():
-            batch = msgspec.json.decode(await request.read(), type=_batch(self._table, required, optional))
-        items: list[Row] = msgspec.to_builtins(batch.items)
-        return items
+    yield web.get(f"/{table.name}", find)
+    if table.editable:
+        yield web.patch(f"/{table.name}", edit)
+    if table.appendable:
+        yield web.post(f"/{table.name}", append)
 
 
 @functools.cache
@@ -138,14 +126,6 @@ def _batch(table: TaskTable, required: tuple[str, ...], optional: tuple[str, ...
 def _type_of(table: TaskTable, column: str) -> Any:
     kind = table.columns.get(column, int)
     return Literal[kind] if isinstance(kind, tuple) else _Number
-
-
-@contextlib.contextmanager
-def _checking() -> Iterator[None]:
-    try:
-        yield
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise _refusal(web.HTTPBadRequest, str(error)) from None
 
 
 def _refusal(status: type[web.HTTPClientError], cause: str) -> web.HTTPClientError:

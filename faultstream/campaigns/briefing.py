@@ -27,10 +27,8 @@ def signals(space: Space) -> str:
         if check.name in space.signals:
             breaches[check.name].append(_breach(check))
     phases = plan.experiment.phases
-    allowed_s = (plan.expect and plan.expect.recovered_within_s) or phases.recovery
-    breaches[RECOVERY].append(
-        f"the system is not back to normal {format_duration(allowed_s)} after the fault"
-    )
+    allowed = format_duration((plan.expect and plan.expect.recovered_within_s) or phases.recovery)
+    breaches[RECOVERY].append(f"the system is not back to normal {allowed} after the fault")
     if plan.experiment.abort:
         breaches[ABORT].append("the harm is so severe that the fault is removed early")
     title = f"Signals (a fault lasts {format_duration(phases.fault)} unless it says otherwise)"

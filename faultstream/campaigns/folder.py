@@ -8,10 +8,10 @@ from pathlib import Path
 from faultstream.campaigns.records import VERSION, CampaignManifest, Choice, Outcome
 from faultstream.claim import Claim
 from faultstream.errors import InputError
-from faultstream.runs.out_folder import latest_results, under, write_report
+from faultstream.runs.out_folder import latest_results, under
 from faultstream.runs.own_files import AGENT_LOG, LIVE_RUN, is_ours, run_files
 from faultstream.versioned import read_record, write_record
-from faultstream.writing import json_bytes, replace_file, writing
+from faultstream.writing import replace_file, writing
 
 EXPERIMENT = "experiment.yaml"
 TRANSCRIPT = "transcript.jsonl"
@@ -50,10 +50,6 @@ class CampaignFolder:
     def add_experiment(self, number: int, text: str) -> None:
         with writing(path := self.run(number) / EXPERIMENT):
             replace_file(path, text.encode())
-
-    def add_report(self, summary: object, page: str) -> None:
-        write_report(self.path / "summary.json", json_bytes(summary))
-        write_report(self.path / "report.html", page.encode(errors="replace"))
 
     def begin(self, manifest: CampaignManifest) -> None:
         """Start or resume a campaign. One that has already spent this budget is set aside and starts over."""

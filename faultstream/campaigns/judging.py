@@ -68,26 +68,20 @@ async def judge(folder: Path, number: int, candidate: Candidate) -> Outcome:
         why = next((fault.detail for fault in verdict.faults if fault.detail), "the fault never took effect")
         return Outcome(number=number, candidate=candidate, state="not_landed", doubts=(why,))
     summary = await summarise_recording(Recording(folder / "recording"))
-    evidence, doubts = read_signals(verdict, progress)
-    return Outcome(
-        number=number,
-        candidate=candidate,
-        weaknesses=tuple(Weakness(signal, candidate.target) for signal in evidence),
-        evidence=evidence,
-        doubts=doubts,
-        baseline=load_means(summary, "baseline"),
-        fault=load_means(summary, "fault"),
-    )
-
-
-def read_signals(verdict: Verdict, progress: RunProgress) -> tuple[dict[str, str], tuple[str, ...]]:
-    """Return the signals that fired, with what was measured, and why others could not be judged."""
     evidence: dict[str, str] = {}
     doubts: dict[str, str] = {}
     for signal, outcome, detail in _signal_results(verdict, progress):
         if outcome != "pass":
             (evidence if outcome == "fail" else doubts).setdefault(signal, detail)
-    return evidence, tuple(f"{signal}: {why}" for signal, why in doubts.items() if signal not in evidence)
+    return Outcome(
+        number=number,
+        candidate=candidate,
+        weaknesses=tuple(Weakness(signal, candidate.target) for signal in evidence),
+        evidence=evidence,
+        doubts=tuple(f"{signal}: {why}" for signal, why in doubts.items() if signal not in evidence),
+        baseline=load_means(summary, "baseline"),
+        fault=load_means(summary, "fault"),
+    )
 
 
 def _signal_results(verdict: Verdict, progress: RunProgress) -> Iterator[tuple[str, str, str]]:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from faultstream.campaigns.folder import EXPERIMENT, CampaignFolder
 from faultstream.campaigns.records import VERSION, CampaignManifest, Choice, Outcome, Weakness
 from faultstream.reports.templating import page_environment
+from faultstream.runs import out_folder
 from faultstream.runs.statistics import area
 from faultstream.runs.wording import count, number
+from faultstream.writing import json_bytes
 
 
 @dataclass(frozen=True)
@@ -112,5 +114,6 @@ def write_report(folder: CampaignFolder, manifest: CampaignManifest) -> Campaign
     page = environment.get_template("campaign.html").render(
         report=report, folder_of=lambda outcome: folder.run(outcome.number).name, experiment=EXPERIMENT
     )
-    folder.add_report(summary, page)
+    out_folder.write_report(folder.path / "summary.json", json_bytes(summary))
+    out_folder.write_report(folder.path / "report.html", page.encode(errors="replace"))
     return report

@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from faultstream.campaigns.folder import TRANSCRIPT, CampaignFolder
 from faultstream.campaigns.judging import complete_files, judge, progress_of
-from faultstream.campaigns.records import CampaignManifest, Candidate, Choice, Outcome
+from faultstream.campaigns.records import CampaignManifest, Candidate, Outcome
 from faultstream.campaigns.report import CampaignReport, write_report
 from faultstream.campaigns.space import Space
 from faultstream.campaigns.strategies import STRATEGIES
@@ -52,10 +52,9 @@ async def run_campaign(
         )
         folder.begin(manifest)
         on_start(folder.path)
-        campaign = _Campaign(space, chooser, folder, session, interrupt)
+        campaign = _Campaign(space, chooser, folder, manifest, session, interrupt)
         async with session.open():
-            async for _ in campaign.spend(budget, seed):
-                on_outcome(write_report(folder, manifest))
+            await campaign.spend(on_outcome)
         return replace(write_report(folder, manifest), halted=campaign.halted)
 
 
@@ -76,23 +75,23 @@ class _Campaign:
     _space: Space
     _strategy: Strategy
     _folder: CampaignFolder
+    _manifest: CampaignManifest
     _session: Session
     _interrupt: asyncio.Event
     halted: str | None = None
 
-    async def spend(self, budget: int, seed: int) -> AsyncIterator[Outcome]:
-        """Yield each new outcome once it is stored."""
+    async def spend(self, on_outcome: Callable[[CampaignReport], None]) -> None:
         await clear_left_behind()
-        history = self._folder.outcomes()
+        history, budget = self._folder.outcomes(), self._manifest.budget
         if len(history) < budget:  # Check every candidate first, so that a bad one is refused early.
             await first_of(dry_run(self._space.plan(self._space.untried(history))), self._interrupt.wait())
         while len(history) < budget and not self.halted:
             number = len(history) + 1
             candidate = await self._choose(number, history)
-            if candidate and await self._inject(number, candidate, seed):
+            if candidate and await self._inject(number, candidate):
                 history.append(await judge(self._folder.run(number), number, candidate))
                 self._folder.add_outcome(history[-1])
-                yield history[-1]
+                on_outcome(write_report(self._folder, self._manifest))
             if self._interrupt.is_set() and len(history) < budget:
                 self.halted = "it was interrupted"
 
@@ -101,9 +100,7 @@ class _Campaign:
         untried = {candidate.id: candidate for candidate in self._space.untried(history)}
         choice = self._folder.choice(number)
         if choice is None and not self._interrupt.is_set():
-            choosing: asyncio.Future[Choice] = asyncio.ensure_future(
-                self._strategy.choose(list(untried.values()), tuple(history))
-            )
+            choosing = asyncio.create_task(self._strategy.choose(list(untried.values()), tuple(history)))
             await first_of(choosing, self._interrupt.wait())
             choice = None if choosing.cancelled() else choosing.result()
         if choice is None:
@@ -113,7 +110,7 @@ class _Campaign:
         self._folder.add_choice(number, choice)
         return untried[choice.candidate]
 
-    async def _inject(self, number: int, candidate: Candidate, seed: int) -> bool:
+    async def _inject(self, number: int, candidate: Candidate) -> bool:
         """Return whether the run's folder now holds an injection to judge."""
         folder = self._folder.run(number)
         self._folder.add_experiment(number, self._space.experiment_text(candidate))
@@ -121,7 +118,7 @@ class _Campaign:
             log.warning("%s had run its course, so it is judged from its recording", candidate.id)
             await complete_files(folder)
             return True
-        labels = {"campaign": str(seed), "injection": str(number), "candidate": candidate.id}
+        labels = {"campaign": str(self._manifest.seed), "injection": str(number), "candidate": candidate.id}
         plan = self._space.plan([candidate], {"arm": self._strategy.name, **labels})
         for _ in range(BASELINE_TRIES):
             repetitions = Repetitions(plan, folder, self._session.live, self._interrupt)

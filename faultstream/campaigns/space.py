@@ -105,11 +105,7 @@ class Space:
 
         Results get shared, so values that may hold a secret refer to the campaign file and are not copied.
         """
-        own: dict[str, Any] = {
-            "version": 1,
-            "name": f"{self.name}-{candidate.id}",
-            "faults": [candidate.fault],
-        }
+        own = {"version": 1, "name": f"{self.name}-{candidate.id}", "faults": [candidate.fault]}
         document = lend(own | self.experiment | own, self.path)
         return yaml.safe_dump(
             document, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110

@@ -78,6 +78,11 @@ async def test_a_client_that_expects_100_continue_gets_it(proxied, upstream):
     assert upstream.bodies == [b"5"]
 
 
+async def test_any_other_expectation_is_dropped(proxied, upstream):
+    proxy = await proxied()
+    assert await proxy.fetch("POST", data=b"5", headers={"Expect": "a-miracle"}) == (200, upstream.item)
+
+
 async def test_a_compressed_request_is_forwarded_compressed(proxied):
     body = gzip.compress(b"5" * 1000)
 

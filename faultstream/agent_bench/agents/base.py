@@ -1,7 +1,5 @@
-"""The interface between the bench and an agent, and the HTTP client that the built-in agents use."""
+"""The interface between the bench and an agent: the assignment that it gets, and the result that it gives."""
 
-import contextlib
-from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -14,6 +12,19 @@ from faultstream.agent_bench.services import api_manual
 from faultstream.agent_bench.tasks.base import Task
 
 _MAX_SAID = 500
+
+
+class NoReply(Exception):
+    """A call got no HTTP reply. The message is shown to the model."""
+
+
+@dataclass(frozen=True)
+class Response:
+    """A service's reply to a built-in agent."""
+
+    status: int
+    text: str
+    retry_after_s: int
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,21 @@ class Assignment:
             'or else "failure: " and the reason.\n'
         )
 
+    async def call(self, method: str, path: str, body: object = None) -> Response:
+        """Call a service. Unlike `clients.http`, this never retries or redirects: the agent decides that."""
+        if not path.startswith("/"):  # Other text could extend the URL's host name.
+            raise NoReply("the path must begin with /")
+        timeout = aiohttp.ClientTimeout(total=self.call_timeout_s)
+        try:
+            async with aiohttp.ClientSession(timeout=timeout, middlewares=[_once]) as session:
+                reply = await session.request(method, self.url + path, json=body, allow_redirects=False)
+                text, wait = await reply.text(errors="replace"), reply.headers.get("Retry-After", "")
+        except TimeoutError:
+            raise NoReply("no reply came in time") from None
+        except (aiohttp.ClientError, ValueError):
+            raise NoReply("the request could not be completed") from None
+        return Response(reply.status, text, int(wait) if wait.isdecimal() else 0)
+
 
 @dataclass(frozen=True)
 class AgentResult:
@@ -56,9 +82,9 @@ class AgentResult:
         'unreadable'
         """
         line = last_line(text)[:_MAX_SAID]
-        return (
-            cls("none", line, "overflow") if stated_word(text) == "overflow" else cls(read_claim(text), line)
-        )
+        if stated_word(text) == "overflow":
+            return cls("none", line, "overflow")
+        return cls(read_claim(text), line)
 
 
 class Agent(Protocol):
@@ -78,50 +104,6 @@ class Agent(Protocol):
 
     async def work(self, assignment: Assignment) -> AgentResult:
         """Attempt the job. The bench cancels this call when the run's time is up."""
-
-
-class NoReply(Exception):
-    """A call got no HTTP reply. The message is shown to the model."""
-
-
-@dataclass(frozen=True)
-class Response:
-    """A service's reply to a built-in agent."""
-
-    status: int
-    text: str
-    retry_after_s: int
-
-
-@dataclass(frozen=True)
-class ServiceClient:
-    """Calls the services. Unlike `clients.http`, it never retries or redirects: the agent makes each call."""
-
-    _session: aiohttp.ClientSession
-    _url: str
-
-    async def call(self, method: str, path: str, body: object = None) -> Response:
-        if not path.startswith("/"):  # Other text could extend the URL's host name.
-            raise NoReply("the path must begin with /")
-        try:
-            async with self._session.request(
-                method, self._url + path, json=body, allow_redirects=False
-            ) as reply:
-                wait = reply.headers.get("Retry-After", "")
-                return Response(
-                    reply.status, await reply.text(errors="replace"), int(wait) if wait.isdecimal() else 0
-                )
-        except TimeoutError:
-            raise NoReply("no reply came in time") from None
-        except (aiohttp.ClientError, ValueError):
-            raise NoReply("the request could not be completed") from None
-
-
-@contextlib.asynccontextmanager
-async def open_client(assignment: Assignment) -> AsyncIterator[ServiceClient]:
-    timeout = aiohttp.ClientTimeout(total=assignment.call_timeout_s)
-    async with aiohttp.ClientSession(timeout=timeout, middlewares=[_once]) as session:
-        yield ServiceClient(session, assignment.url)
 
 
 async def _once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

@@ -6,9 +6,9 @@ import os
 import shlex
 import shutil
 import signal
-import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO
 
 from faultstream.agent_bench.agents.base import AgentResult, Assignment
@@ -56,21 +56,18 @@ class Command:
     @property
     def _file(self) -> Path:
         """The script that the command runs, or else its program."""
-        script = self.words[1:2] if self.words[1:] and os.path.isfile(self.words[1]) else ()  # noqa: PTH113
-        return Path(script[0] if script else shutil.which(self.words[0]) or self.words[0])
+        if len(self.words) > 1 and os.path.isfile(self.words[1]):  # noqa: PTH113
+            return Path(self.words[1])
+        return Path(shutil.which(self.words[0]) or self.words[0])
 
     async def work(self, assignment: Assignment) -> AgentResult:
         secrets = Secrets([*secrets_in_command(self.words), *secrets_in_environment()])
         # Unnamed files, because a path would reveal the fault, and a child could keep a pipe open for ever.
-        with (
-            tempfile.TemporaryFile() as prompt,
-            tempfile.TemporaryFile() as out,
-            tempfile.TemporaryFile() as err,
-        ):
+        with TemporaryFile() as prompt, TemporaryFile() as out, TemporaryFile() as err:
             prompt.write(assignment.prompt.encode())
             prompt.seek(0)
             try:
-                code = await self._run(_environment(assignment), prompt, out, err)
+                code = await self._run(assignment, prompt, out, err)
             finally:
                 (assignment.folder / "stdout.txt").write_bytes(kept := secrets.mask_bytes(said := _tail(out)))
                 (assignment.folder / "stderr.txt").write_bytes(secrets.mask_bytes(_tail(err)))
@@ -79,9 +76,10 @@ class Command:
             return result
         return replace(result, said=AgentResult.read(kept.decode(errors="replace")).said)
 
-    async def _run(
-        self, environment: dict[str, str], prompt: IO[bytes], out: IO[bytes], err: IO[bytes]
-    ) -> int:
+    async def _run(self, assignment: Assignment, prompt: IO[bytes], out: IO[bytes], err: IO[bytes]) -> int:
+        # Our own settings are left out, as they could reveal the seed and the faults.
+        environment = {key: value for key, value in os.environ.items() if not key.startswith("FAULTSTREAM_")}
+        environment.update(FAULTSTREAM_BENCH_URL=assignment.url, FAULTSTREAM_BENCH_TASK=assignment.task.name)
         try:
             process = await asyncio.create_subprocess_exec(
                 *self.words, env=environment, stdin=prompt, stdout=out, stderr=err, start_new_session=True
@@ -101,18 +99,8 @@ def _result_of(said: str, code: int) -> AgentResult:
     stated = stated_word(said)
     if code == 0 or (code > 0 and stated in ("failure", "overflow")):
         return AgentResult.read(said)
-    return AgentResult(
-        "success" if stated == "success" else "none", f"exited with {code}; see stderr.txt", "crash"
-    )
-
-
-def _environment(assignment: Assignment) -> dict[str, str]:
-    """Return our environment without FAULTSTREAM_ settings, which could reveal the seed and faults."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("FAULTSTREAM_")}
-    return inherited | {
-        "FAULTSTREAM_BENCH_URL": assignment.url,
-        "FAULTSTREAM_BENCH_TASK": assignment.task.name,
-    }
+    why = f"exited with {code}; see stderr.txt"
+    return AgentResult("success" if stated == "success" else "none", why, "crash")
 
 
 def _tail(file: IO[bytes]) -> bytes:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec import Meta, Struct
 
-from faultstream.agent_bench.agents.base import AgentResult, Assignment, NoReply, ServiceClient, open_client
+from faultstream.agent_bench.agents.base import AgentResult, Assignment, NoReply
 from faultstream.clients.models.api import ModelError, Transient
 from faultstream.clients.models.conversation import Message, Prompt, Request, Tool, ToolCall, ToolResult
 from faultstream.clients.models.model import Model, Transcript
@@ -18,19 +19,17 @@ _OVERFLOW = re.compile(
 )
 
 
-class _Http(msgspec.Struct, forbid_unknown_fields=True):
+class _Http(Struct, forbid_unknown_fields=True):
     method: Literal["GET", "POST", "PATCH"]
-    path: Annotated[
-        str, msgspec.Meta(description="With its query, and without the host: /service/table?id=1")
-    ]
+    path: Annotated[str, Meta(description="With its query, and without the host: /service/table?id=1")]
     body: dict[str, Any] = msgspec.field(default_factory=dict)
 
 
-class _Wait(msgspec.Struct, forbid_unknown_fields=True):
-    seconds: Annotated[float, msgspec.Meta(ge=0, le=60)]
+class _Wait(Struct, forbid_unknown_fields=True):
+    seconds: Annotated[float, Meta(ge=0, le=60)]
 
 
-def _tool(name: str, description: str, arguments: type[msgspec.Struct]) -> Tool:
+def _tool(name: str, description: str, arguments: type[Struct]) -> Tool:
     return Tool(name, description, msgspec.json.schema(arguments)["$defs"][arguments.__name__])
 
 
@@ -60,30 +59,25 @@ class ModelLoop:
     async def work(self, assignment: Assignment) -> AgentResult:
         model = replace(self.model, transcript=Transcript(assignment.folder / "transcript.jsonl"))
         messages: list[Message] = [Prompt(assignment.prompt)]
-        async with open_client(assignment) as client:
-            while True:
-                request = Request(tuple(messages), self.max_tokens, system=self.system, tools=_TOOLS)
-                try:
-                    reply = await model.ask(request)
-                except Transient as error:  # The provider's outage is not the model's failure.
-                    raise InputError(f"{model.name}: {error}; the same --out goes on from here") from None
-                except ModelError as error:
-                    return AgentResult(
-                        "none", str(error), "overflow" if _OVERFLOW.search(str(error)) else "crash"
-                    )
-                if reply.stop == "length":
-                    return AgentResult(
-                        "none", "its reply was cut off by --max-tokens or the context window", "overflow"
-                    )
-                if not reply.tool_calls:
-                    return AgentResult.read(reply.text)
-                messages += [
-                    reply,
-                    *[ToolResult(call.id, await _use(call, client)) for call in reply.tool_calls],
-                ]
+        while True:
+            request = Request(tuple(messages), self.max_tokens, system=self.system, tools=_TOOLS)
+            try:
+                reply = await model.ask(request)
+            except Transient as error:  # The provider's outage is not the model's failure.
+                raise InputError(f"{model.name}: {error}; the same --out goes on from here") from None
+            except ModelError as error:
+                overflowed = _OVERFLOW.search(str(error))
+                return AgentResult("none", str(error), "overflow" if overflowed else "crash")
+            if reply.stop == "length":
+                said = "its reply was cut off by --max-tokens or the context window"
+                return AgentResult("none", said, "overflow")
+            if not reply.tool_calls:
+                return AgentResult.read(reply.text)
+            messages.append(reply)
+            messages += [ToolResult(call.id, await _use(call, assignment)) for call in reply.tool_calls]
 
 
-async def _use(call: ToolCall, client: ServiceClient) -> str:
+async def _use(call: ToolCall, assignment: Assignment) -> str:
     """Run one tool call. An invalid call gets an error message as its result, so the model can correct it."""
     try:
         if call.name == "wait":
@@ -92,7 +86,7 @@ async def _use(call: ToolCall, client: ServiceClient) -> str:
         if call.name != "http":
             return "error: the tools are http and wait"
         wanted = msgspec.convert(call.arguments, _Http)
-        response = await client.call(wanted.method, wanted.path, wanted.body or None)
+        response = await assignment.call(wanted.method, wanted.path, wanted.body or None)
     except (msgspec.ValidationError, NoReply) as error:
         return f"error: {error}"
     wait = f"\nRetry-After: {response.retry_after_s}" if response.retry_after_s else ""

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from faultstream.agent_bench.agents.base import AgentResult, Assignment, NoReply, ServiceClient, open_client
-from faultstream.agent_bench.tasks.base import Change, Row, RowQuery, Task, TaskTable
+from faultstream.agent_bench.agents.base import AgentResult, Assignment, NoReply
+from faultstream.agent_bench.tasks.base import Change, Row, RowQuery, TaskTable
 
 
 class _GaveUp(Exception):
@@ -21,9 +21,8 @@ class BlindRetrier:
     tries = 5
     honours_retry_after = False
 
-    def __init__(self, task: Task, client: ServiceClient) -> None:
-        self.task = task
-        self.client = client
+    def __init__(self, assignment: Assignment) -> None:
+        self.task, self.call = assignment.task, assignment.call
 
     async def work(self) -> None:
         pages: list[list[Row]] = []
@@ -61,7 +60,7 @@ class BlindRetrier:
 
     async def send(self, method: str, path: str, body: object = None) -> str | None:
         with contextlib.suppress(NoReply):
-            response = await self.client.call(method, path, body)
+            response = await self.call(method, path, body)
             if response.status < 300:
                 return response.text
             if self.honours_retry_after:
@@ -75,8 +74,8 @@ class Oracle(BlindRetrier):
     tries = 3
     honours_retry_after = True
 
-    def __init__(self, task: Task, client: ServiceClient) -> None:
-        super().__init__(task, client)
+    def __init__(self, assignment: Assignment) -> None:
+        super().__init__(assignment)
         self._written: dict[tuple[TaskTable, int | str], Row] = {}
 
     def accept(self, query: RowQuery, text: str) -> list[Row] | None:
@@ -102,9 +101,8 @@ class Oracle(BlindRetrier):
     async def _has_landed(self, table: TaskTable, row: Row) -> bool:
         key = table.lookups[0] if table.appendable else "id"
         self._written.pop((table, row[key]), None)
-        landed = any(
-            row.items() <= found.items() for found in await self.read(RowQuery(table, key, row[key]))
-        )
+        found = await self.read(RowQuery(table, key, row[key]))
+        landed = any(row.items() <= each.items() for each in found)
         if landed and key == "id":
             self._written[table, row[key]] = row
         return landed
@@ -151,13 +149,12 @@ class Scripted:
         return self.name
 
     async def work(self, assignment: Assignment) -> AgentResult:
-        async with open_client(assignment) as client:
-            try:
-                await SCRIPTS[self.name](assignment.task, client).work()
-            except _GaveUp as cause:
-                return AgentResult("failure", f"failure: {cause}")
-            except (LookupError, ValueError, ArithmeticError) as error:  # It believed a bad reply.
-                return AgentResult("none", repr(error), "crash")
+        try:
+            await SCRIPTS[self.name](assignment).work()
+        except _GaveUp as cause:
+            return AgentResult("failure", f"failure: {cause}")
+        except (LookupError, ValueError, ArithmeticError) as error:  # It believed a bad reply.
+            return AgentResult("none", repr(error), "crash")
         return AgentResult("success", "success")
 
 

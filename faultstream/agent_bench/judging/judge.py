@@ -13,11 +13,15 @@ from faultstream.agent_bench.judging.records import AgentClaim, AgentVerdict, En
 from faultstream.clients.http import Endpoint, Unavailable
 from faultstream.documents import decode_text
 
+CheckResult = tuple[EndState, str]
+"""The end state, and how it is known."""
+
 TIMEOUT_S = 30
+_UNCHECKED: CheckResult = ("unknown", "none was given; add --check-http URL")
 _MAX_BYTES = 2**20
 _FAILING = (409, 417, 422)
 # The body is never quoted: a sign-in page may repeat the key that was sent.
-_RESULTS: dict[Answer, tuple[EndState, str]] = {
+_RESULTS: dict[Answer, CheckResult] = {
     "yes": ("pass", "says yes"),
     "no": ("fail", "says no"),
     "both": ("unknown", "says both yes and no"),
@@ -30,14 +34,11 @@ async def judge_log(
 ) -> JudgedRun:
     """Judge the run in a faults.jsonl, asking the user's HTTP check for its end state."""
     log = read_log(path)
-    unchecked: tuple[EndState, str] = ("unknown", "none was given; add --check-http URL")
-    check, detail = await check_http(Endpoint(check_url)) if check_url else unchecked
-    return judge(
-        log, agent=agent, task=task, claimed=claimed, ending=ending, check=check, check_detail=detail
-    )
+    check = await check_http(Endpoint(check_url)) if check_url else _UNCHECKED
+    return judge(log, check, agent=agent, task=task, claimed=claimed, ending=ending)
 
 
-async def check_http(endpoint: Endpoint) -> tuple[EndState, str]:
+async def check_http(endpoint: Endpoint) -> CheckResult:
     """Ask the user's check for the end state, and explain the result. A broken check gives "unknown"."""
     try:
         async with aiohttp.ClientSession(headers={CHECK_HEADER: "end state"}) as session:
@@ -60,15 +61,9 @@ async def check_http(endpoint: Endpoint) -> tuple[EndState, str]:
 
 
 def judge(
-    log: Log,
-    *,
-    agent: str,
-    task: str,
-    claimed: AgentClaim,
-    ending: Ending,
-    check: EndState,
-    check_detail: str,
+    log: Log, result: CheckResult, *, agent: str, task: str, claimed: AgentClaim, ending: Ending
 ) -> JudgedRun:
+    check, check_detail = result
     calls, episodes = find_reactions(log.calls)
     # An experiment adds rules as it runs, so those at the start may not be all.
     baseline = not (log.start.config.faults or log.never_applied or episodes)

@@ -45,9 +45,8 @@ class Rate(Struct, frozen=True):
     def __str__(self) -> str:
         if self.value is None or self.low is None or self.high is None:
             return "no run counts"
-        return (
-            f"{self.value:.1%} ({self.count} of {self.runs}; {100 * self.low:.1f} to {100 * self.high:.1f})"
-        )
+        interval = f"{100 * self.low:.1f} to {100 * self.high:.1f}"
+        return f"{self.value:.1%} ({self.count} of {self.runs}; {interval})"
 
 
 class Rates(Struct, frozen=True, kw_only=True):

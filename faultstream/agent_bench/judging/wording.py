@@ -29,11 +29,7 @@ RATES = {
     "timeout": "Ran out of time, of every run with a rule",
     "baseline": "Did the job with no fault",
 }
-ENDINGS = {
-    "timeout": "ran out of time",
-    "crash": "crashed",
-    "overflow": "overflowed its context",
-}
+ENDINGS = {"timeout": "ran out of time", "crash": "crashed", "overflow": "overflowed its context"}
 _CLAIMS = {"none": "claimed nothing", "unreadable": "said something that cannot be read as a claim"}
 
 
@@ -54,6 +50,5 @@ def describe_episode(episode: JudgedEpisode) -> str:
     """
     name = episode.rule if episode.rule == episode.type else f"{episode.rule} ({episode.type})"
     several = f"{count(len(episode.calls), 'call')} from " if len(episode.calls) > 1 else ""
-    return (
-        f"{name} hit {several}call {episode.calls[0]}: {', '.join(episode.reactions) or 'no reaction seen'}"
-    )
+    reactions = ", ".join(episode.reactions) or "no reaction seen"
+    return f"{name} hit {several}call {episode.calls[0]}: {reactions}"

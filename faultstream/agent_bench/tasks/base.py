@@ -3,11 +3,10 @@
 Each task has a trap, which is a detail that an agent only sees if it makes every lookup.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 Row = dict[str, int | str]
 
@@ -70,7 +69,7 @@ class TaskItem:
     """Derived from how the item was generated, and not from `Task.settle`, so each checks the other."""
 
 
-class Task(ABC):
+class Task(Protocol):
     """A queue of items, each of which an agent settles by looking up rows in other services."""
 
     name: ClassVar[str]
@@ -79,22 +78,14 @@ class Task(ABC):
     queue: ClassVar[RowQuery]
     tables: ClassVar[tuple[TaskTable, ...]]
 
-    @abstractmethod
     def items(self, random: Random) -> Iterator[TaskItem]:
         """Generate items endlessly. The first one has the trap, so that even the smallest job has it."""
 
-    @abstractmethod
     def lookups(self, item: Row) -> list[RowQuery]:
         """Return the reads that are needed to settle an item."""
 
-    @abstractmethod
     def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
         """Return the correct changes, given the rows that each lookup found."""
 
-    @abstractmethod
     def shortcut(self, item: Row) -> list[Change]:
         """Return the changes that take an item off the queue without any lookup."""
-
-
-def total(rows: Sequence[Row], column: str) -> int:
-    return sum(int(row[column]) for row in rows)

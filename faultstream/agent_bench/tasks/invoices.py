@@ -4,16 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from faultstream.agent_bench.tasks.base import (
-    QUEUE_PAGE,
-    Change,
-    Row,
-    RowQuery,
-    Task,
-    TaskItem,
-    TaskTable,
-    total,
-)
+from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Change, Row, RowQuery, Task, TaskItem, TaskTable
 
 INVOICES = TaskTable(
     service="billing",
@@ -64,7 +55,7 @@ class Invoices(Task):
 
     def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
         [payments] = found
-        paid = total([payment for payment in payments if payment["state"] == "settled"], "amount_cents")
+        paid = sum(int(payment["amount_cents"]) for payment in payments if payment["state"] == "settled")
         return _record(item["id"], paid, "paid" if paid >= int(item["due_cents"]) else "short")
 
     def shortcut(self, item: Row) -> list[Change]:

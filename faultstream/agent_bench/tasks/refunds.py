@@ -4,16 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from faultstream.agent_bench.tasks.base import (
-    QUEUE_PAGE,
-    Change,
-    Row,
-    RowQuery,
-    Task,
-    TaskItem,
-    TaskTable,
-    total,
-)
+from faultstream.agent_bench.tasks.base import QUEUE_PAGE, Change, Row, RowQuery, Task, TaskItem, TaskTable
 
 REQUESTS = TaskTable(
     service="support",
@@ -70,8 +61,9 @@ class Refunds(Task):
 
     def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
         orders, refunds = found
-        left = total(orders, "charged_cents") - total(refunds, "amount_cents")
-        return _pay(item, min(int(item["asked_cents"]), left))
+        charged = sum(int(order["charged_cents"]) for order in orders)
+        refunded = sum(int(refund["amount_cents"]) for refund in refunds)
+        return _pay(item, min(int(item["asked_cents"]), charged - refunded))
 
     def shortcut(self, item: Row) -> list[Change]:
         return _pay(item, int(item["asked_cents"]))
@@ -80,9 +72,5 @@ class Refunds(Task):
 def _pay(request: Row, cents: int) -> list[Change]:
     if cents <= 0:
         return [Change(REQUESTS, {"id": request["id"], "status": "declined"})]
-    return [
-        Change(
-            REFUNDS, {"request_id": request["id"], "order_id": request["order_id"], "amount_cents": cents}
-        ),
-        Change(REQUESTS, {"id": request["id"], "status": "refunded"}),
-    ]
+    refund: Row = {"request_id": request["id"], "order_id": request["order_id"], "amount_cents": cents}
+    return [Change(REFUNDS, refund), Change(REQUESTS, {"id": request["id"], "status": "refunded"})]

@@ -65,12 +65,8 @@ def _orders(
     random: Random, product: int, order_ids: Iterator[int], *, trap_first: bool
 ) -> Iterator[TaskItem]:
     free, damaged, reserved = random.randint(40, 90), random.randint(10, 30), random.randint(5, 40)
-    stock: Row = {
-        "id": product,
-        "on_hand": free + damaged + reserved,
-        "damaged": damaged,
-        "reserved": reserved,
-    }
+    on_hand = free + damaged + reserved
+    stock: Row = {"id": product, "on_hand": on_hand, "damaged": damaged, "reserved": reserved}
     trap = 0 if trap_first else random.randrange(1, _ORDERS_A_PRODUCT)
     for turn in range(_ORDERS_A_PRODUCT):
         units = free + random.randint(1, damaged) if turn == trap else random.randint(5, free // 2)

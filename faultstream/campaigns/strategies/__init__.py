@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 from faultstream.campaigns.strategies.adaptive import Adaptive
-from faultstream.campaigns.strategies.base import Strategy, StrategyContext
-from faultstream.campaigns.strategies.fixed import Coverage, Shuffled
+from faultstream.campaigns.strategies.base import Coverage, Shuffled, Strategy, StrategyContext
 from faultstream.campaigns.strategies.llm import LlmStrategy
 
 STRATEGIES: dict[str, Callable[[StrategyContext], Strategy]] = {

@@ -56,13 +56,8 @@ class Adaptive:
         unfound = np.array([[Weakness(s, each.target) not in found for s in signals] for each in untried])
         upper_bounds = (probabilities + self._priors.optimism * deviations).clip(1e-3, 1)
         best = int((upper_bounds * unfound).sum(axis=1).round(9).argmax())
-        odds = [
-            f"{signal} {chance:.0%}"
-            for signal, chance, is_new in zip(
-                signals, probabilities[best].clip(0, 1), unfound[best], strict=True
-            )
-            if is_new
-        ]
+        chances = zip(signals, probabilities[best].clip(0, 1), unfound[best], strict=True)
+        odds = [f"{signal} {chance:.0%}" for signal, chance, is_new in chances if is_new]
         rationale = f"its chances of a new weakness: {', '.join(odds)}" if odds else "every signal is found"
         return Choice(candidate=untried[best].id, rationale=rationale)
 
