@@ -102,7 +102,10 @@ class Connection:
 
     def _token(self) -> str:
         """Return the Authorization header. An expired token is renewed, which may run a plugin."""
-        token: str = self._settings.auth_settings().get("BearerToken", {}).get("value") or ""
+        try:
+            token: str = self._settings.get_api_key_with_prefix("BearerToken") or ""
+        except Exception as error:  # The loaders have several kinds of error, as for an empty token file.
+            raise ClusterError(f"{self.server}: the token cannot be renewed: {_first_line(error)}") from None
         if not (token.isascii() and token.isprintable()):
             raise ClusterError(f"{self.server}: the token must be one line of printable ASCII", 401)
         return token
@@ -120,6 +123,11 @@ class Connection:
         settings.disable_strict_ssl_verification = True
         if not should_bypass_proxies(loaded.host, loaded.no_proxy or ""):
             settings.proxy = loaded.proxy
+        if str(settings.proxy).lower().startswith("socks"):  # aiohttp would speak HTTP to it.
+            raise InputError(
+                f"{self.kubeconfig or 'the environment'}: a SOCKS proxy is not supported; "
+                "give an HTTP proxy in proxy-url or HTTPS_PROXY, or list the server in NO_PROXY"
+            )
         # With trust_env, aiohttp would also take credentials from ~/.netrc.
         settings.client_session_kwargs = {"trust_env": False, "middlewares": [self._refuse_redirects]}
         api = client.ApiClient(settings)

@@ -2,14 +2,18 @@ import asyncio
 import contextlib
 import json
 import socket
+from datetime import datetime, timedelta
+from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 from aiohttp import web
+from kubernetes.config import incluster_config
 
 from faultstream.clients.kubernetes.cluster import POD, Cluster, Kind
 from faultstream.errors import InputError
 from tests.producers.servers import hanging, replying, serving
-from tests.support.kubernetes import account_kubeconfig, derive_kubeconfig, make_namespace
+from tests.support.kubernetes import Api, account_kubeconfig, derive_kubeconfig, make_namespace
 from tests.support.services import free_port
 
 MAP = Kind("v1", "ConfigMap", "configmaps")
@@ -128,6 +132,36 @@ async def test_the_kubeconfigs_proxy_is_used_unless_no_proxy_covers_the_server(t
         assert await cluster.list(POD, "default") == [address, "Bearer hunter2"]
         monkeypatch.setenv("no_proxy", "127.0.0.0/8")
         assert "Connection refused" in await refusal(Cluster(f"{tmp_path}/config"))
+
+
+async def test_a_socks_proxy_is_refused_without_its_password(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "example.org")
+    proxy = f"proxy-url: 'socks5://me:hush@127.0.0.1:{free_port()}'"
+    message = await refusal(cluster_at(f"http://127.0.0.1:{free_port()}", tmp_path, more=proxy))
+    assert "a SOCKS proxy is not supported" in message
+    assert "hush" not in message
+
+
+async def test_a_pod_uses_its_service_account_and_follows_its_token(kubernetes, tmp_path, monkeypatch):
+    config, token = Api(kubernetes).config, tmp_path / "token"
+    server, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(urlsplit(server["server"]).port))
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(token))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", server["certificate-authority"])
+    # The token's file is read again for every request, and not once a minute.
+    clock = SimpleNamespace(datetime=datetime, timedelta=lambda **_: timedelta(0))
+    monkeypatch.setattr(incluster_config, "datetime", clock)
+
+    cluster = Cluster()
+    token.write_text(user["token"])
+    assert await cluster.serves(POD)
+    token.write_text("expired")
+    assert "credentials were refused" in await refusal(cluster)
+    token.write_text("")
+    assert "the token cannot be renewed" in await refusal(cluster)
 
 
 async def test_closing_a_stream_hangs_up(tmp_path):
