@@ -109,7 +109,7 @@ class Endpoint:
     """
 
     def __init__(self, url: str, access: HttpAccess = ANONYMOUS, default_path: str = "") -> None:
-        parts = _split_url(url)
+        parts = split_url(url)
         self._url = parts._replace(netloc=parts.netloc.rpartition("@")[2], path=parts.path or default_path)
         if parts.username or parts.password:
             username, password = unquote(parts.username or ""), unquote(parts.password or "")
@@ -311,7 +311,8 @@ async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
     return bytes(body)
 
 
-def _split_url(url: str) -> SplitResult:
+def split_url(url: str) -> SplitResult:
+    """Parse a URL, whose scheme may be left out. The error for a bad one shows no password or query."""
     url = url.strip()
     # Cut by text, since a parser cannot find the password in a URL that it does not understand.
     shown = re.sub(r"^(\w+://)?.*@", r"\1", url, flags=re.DOTALL).partition("?")[0].partition("#")[0]

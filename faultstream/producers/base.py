@@ -47,6 +47,12 @@ class TickGrid:
         """The last tick at or before a moment."""
         return self._tick(math.floor(self._steps_to(moment)))
 
+    def tick_before(self, tick: float) -> float:
+        return self.floor(tick - self.step_s / 2)
+
+    def tick_after(self, tick: float) -> float:
+        return self.floor(tick + 1.5 * self.step_s)
+
     def _steps_to(self, moment: float) -> float:
         # With a step under a second, dividing a Unix time is too inexact to recognise a tick.
         steps = round(moment / self.step_s, 6)
@@ -192,7 +198,7 @@ async def polled_events(
         else:
             for frame in sample.frames(run, source, tick):
                 yield frame
-        tick = grid.floor(tick + 1.5 * grid.step_s)
+        tick = grid.tick_after(tick)
 
 
 async def sleep_until(moment: float) -> None:

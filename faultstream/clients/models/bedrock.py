@@ -8,16 +8,7 @@ import boto3
 from botocore import exceptions as boto
 from botocore.config import Config
 
-from faultstream.clients.models.api import (
-    CONNECT_TIMEOUT_S,
-    TIMEOUT_S,
-    Adapted,
-    ModelError,
-    ModelUnreachable,
-    Transient,
-    Unusable,
-    excerpt,
-)
+from faultstream.clients.models import api
 from faultstream.clients.models.conversation import (
     Message,
     ModelReply,
@@ -46,6 +37,7 @@ _BAD_CREDENTIALS = {
     "IncompleteSignatureException",
     "ExpiredTokenException",
 }
+_NO_ACCESS = {"AccessDeniedException", "ResourceNotFoundException"}
 _NO_SUCH_MODEL = ("model identifier", "inference profile")
 _STOPS: dict[str, Stop] = {
     "end_turn": "done",
@@ -59,14 +51,14 @@ _STOPS: dict[str, Stop] = {
 def new_client(region: str | None) -> Any:
     # boto3's own retries would be hidden from the budget and the transcript.
     config = Config(
-        retries={"total_max_attempts": 1}, connect_timeout=CONNECT_TIMEOUT_S, read_timeout=TIMEOUT_S
+        retries={"total_max_attempts": 1}, connect_timeout=api.CONNECT_TIMEOUT_S, read_timeout=api.TIMEOUT_S
     )
     try:
         return boto3.Session(region_name=region).client("bedrock-runtime", config=config)
     except boto.NoRegionError:
-        raise Unusable("no region is set; add one like @us-east-1, or set AWS_DEFAULT_REGION") from None
+        raise api.Unusable("no region is set; add one like @us-east-1, or set AWS_DEFAULT_REGION") from None
     except (boto.BotoCoreError, ValueError) as error:
-        raise Unusable(excerpt(error)) from None
+        raise api.Unusable(api.excerpt(error)) from None
 
 
 class Bedrock:
@@ -84,13 +76,13 @@ class Bedrock:
         except boto.ClientError as error:
             raise self._refusal(error.response, "temperature" in arguments["inferenceConfig"]) from None
         except boto.NoCredentialsError:
-            raise Unusable(NO_CREDENTIALS) from None
+            raise api.Unusable(NO_CREDENTIALS) from None
         except boto.ConnectionError as error:
-            raise ModelUnreachable(excerpt(error)) from None
+            raise api.ModelUnreachable(api.excerpt(error)) from None
         except boto.HTTPClientError as error:  # Not quoted: it repeats a header that it cannot send.
-            raise Transient(f"the request failed ({type(error).__name__})") from None
+            raise api.Transient(f"the request failed ({type(error).__name__})") from None
         except boto.BotoCoreError as error:
-            raise Unusable(excerpt(error)) from None
+            raise api.Unusable(api.excerpt(error)) from None
 
     def _arguments(self, request: Request) -> Json:
         settings: Json = {"maxTokens": request.max_tokens}
@@ -107,19 +99,19 @@ class Bedrock:
             arguments["toolConfig"] = {"tools": [_tool(tool) for tool in request.tools]}
         return arguments
 
-    def _refusal(self, response: Json, sent_temperature: bool) -> ModelError:
+    def _refusal(self, response: Json, sent_temperature: bool) -> api.ModelError:
         code, message = response["Error"].get("Code", ""), response["Error"].get("Message", "")
         if code in _BAD_CREDENTIALS:  # Not quoted: it can repeat the signed headers, session token and all.
-            return Unusable(f"AWS refused the credentials ({code}); renew them")
-        cause = f"{code}: {excerpt(message)}"
+            return api.Unusable(f"AWS refused the credentials ({code}); renew them")
+        cause = f"{code}: {api.excerpt(message)}"
         if code in _TRANSIENT or response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) >= 500:
-            return Transient(cause)
+            return api.Transient(cause)
         if code == "ValidationException" and sent_temperature and "temperature" in message.lower():
             self._takes_temperature = False
-            return Adapted(f"{cause}; it runs at its own temperature")
-        if code in ("AccessDeniedException", "ResourceNotFoundException"):
-            return Unusable(cause)
-        return Unusable(cause) if any(sign in message for sign in _NO_SUCH_MODEL) else ModelError(cause)
+            return api.Adapted(f"{cause}; it runs at its own temperature")
+        if code in _NO_ACCESS or any(sign in message for sign in _NO_SUCH_MODEL):
+            return api.Unusable(cause)
+        return api.ModelError(cause)
 
 
 def _turns(messages: Sequence[Message]) -> list[Json]:

@@ -10,16 +10,7 @@ import msgspec
 from msgspec import Struct, field, structs
 
 from faultstream.clients import http
-from faultstream.clients.models.api import (
-    CONNECT_TIMEOUT_S,
-    TIMEOUT_S,
-    Adapted,
-    ModelError,
-    ModelUnreachable,
-    Transient,
-    Unusable,
-    excerpt,
-)
+from faultstream.clients.models import api
 from faultstream.clients.models.conversation import (
     Message,
     ModelReply,
@@ -83,7 +74,7 @@ class OpenAiCompatible:
         self._model = model
         self._key = key.strip().removeprefix("Bearer ")
         if not re.fullmatch(r"[!-~]*", self._key):
-            raise Unusable(f"{KEY_VARIABLE} must be one word of printable ASCII")
+            raise api.Unusable(f"{KEY_VARIABLE} must be one word of printable ASCII")
         url = base_url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
         self._endpoint = http.Endpoint(url, http.HttpAccess(token=self._key))
         self._takes_temperature = True
@@ -99,8 +90,8 @@ class OpenAiCompatible:
             if completion.choices:
                 return _reply(completion.choices[0], completion.usage or _Usage())
         if reply.content_type == "text/html":
-            raise Unusable("serves a web page, not chat completions; the URL usually ends in /v1")
-        raise Transient(f"its reply is not a chat completion: {self._error_text(reply.body)}")
+            raise api.Unusable("serves a web page, not chat completions; the URL usually ends in /v1")
+        raise api.Transient(f"its reply is not a chat completion: {self._error_text(reply.body)}")
 
     def _without_key(self, content: bytes) -> bytes:
         """Mask the key, since the reply is stored. A short placeholder key, like "none", is left alone."""
@@ -127,33 +118,33 @@ class OpenAiCompatible:
                     "POST",
                     json=body,
                     accept="application/json",
-                    timeout_s=TIMEOUT_S,
-                    connect_timeout_s=CONNECT_TIMEOUT_S,
+                    timeout_s=api.TIMEOUT_S,
+                    connect_timeout_s=api.CONNECT_TIMEOUT_S,
                     max_bytes=MAX_REPLY_BYTES,
                 )
         except http.AccessRefused as error:
             problem = "refused the key in" if self._key else "needs a key; set"
-            raise Unusable(f"{problem} {KEY_VARIABLE} (HTTP {error.status})") from None
+            raise api.Unusable(f"{problem} {KEY_VARIABLE} (HTTP {error.status})") from None
         except http.Unavailable as error:
-            failures = {http.ConnectionFailed: ModelUnreachable, http.ReplyTooLarge: ModelError}
-            raise failures.get(type(error), Transient)(str(error)) from None
+            failures = {http.ConnectionFailed: api.ModelUnreachable, http.ReplyTooLarge: api.ModelError}
+            raise failures.get(type(error), api.Transient)(str(error)) from None
 
-    def _refusal(self, reply: http.Reply, sent: Json) -> ModelError:
+    def _refusal(self, reply: http.Reply, sent: Json) -> api.ModelError:
         status, content = reply.status, reply.body
         cause = f"HTTP {status}: {self._error_text(content)}"
         if status < 400 or status in (404, 405):
-            return Unusable(f"{cause}; check the model's name, and the URL, which usually ends in /v1")
+            return api.Unusable(f"{cause}; check the model's name, and the URL, which usually ends in /v1")
         if status == 402 or b"insufficient_quota" in content:
-            return Unusable(cause)
+            return api.Unusable(cause)
         if status in (408, 429) or status >= 500:
-            return Transient(cause, reply.retry_after_s)
+            return api.Transient(cause, reply.retry_after_s)
         if "max_tokens" in sent and re.search(r"(?i)\buse .?max_completion_tokens", cause):
             self._limit_name = "max_completion_tokens"
-            return Adapted(cause)
+            return api.Adapted(cause)
         if "temperature" in sent and re.search(r"(?i)support|deprecated", cause) and "temperature" in cause:
             self._takes_temperature = False
-            return Adapted(f"{cause}; it runs at its own temperature")
-        return ModelError(cause)
+            return api.Adapted(f"{cause}; it runs at its own temperature")
+        return api.ModelError(cause)
 
     def _error_text(self, content: bytes) -> str:
         said: object = content.decode(errors="replace")
@@ -161,7 +152,7 @@ class OpenAiCompatible:
             match msgspec.json.decode(content):
                 case {"error": {"message": text}} | {"error": text} | {"message": text} | {"detail": text}:
                     said = text
-        return excerpt(str(said).replace(self._key, "***") if self._key else said) or "no reason given"
+        return api.excerpt(str(said).replace(self._key, "***") if self._key else said) or "no reason given"
 
 
 def _message(message: Message) -> Json:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from faultstream.events import Metric, Source
-from faultstream.producers.load.generator_step import SLOW_AFTER_S
+from faultstream.producers.load.series import SLOW_AFTER_S, age_at
 from faultstream.series import format_series
 
 METRICS = RATE, ERROR_RATIO, LATENCY = "tool_calls_per_s", "tool_error_ratio", "tool_latency_ms"
@@ -69,8 +69,7 @@ class _Service:
         """A lower bound on a latency quantile, over all calls since the oldest one that still waits."""
         waiting = list(self.waiting.values())
         calls = max(self.begun - waiting[0].place, self.buckets.total()) if waiting else 0
-        slower = calls - math.ceil(quantile * calls)
-        return now - waiting[slower].since if slower < len(waiting) else 0
+        return age_at(quantile, [now - each.since for each in waiting], calls)
 
 
 class CallMeter:

@@ -12,11 +12,11 @@ from collections.abc import AsyncGenerator, Sequence
 import aiohttp
 import msgspec
 
-from faultstream.clients.http import Endpoint, ReplyTooLarge, Unavailable
+from faultstream.clients.http import Endpoint, ReplyTooLarge, Unavailable, split_url
 from faultstream.errors import InputError
 from faultstream.events import Frame, Progress, SourceEvent
 from faultstream.producers.base import CHECK_TIMEOUT_S, Producer, TickGrid
-from faultstream.producers.load.generator_loop import LoadPlan, Workload
+from faultstream.producers.load.generator_loop import LoadPlan
 from faultstream.producers.load.series import DEFAULT_TIMEOUT_S
 
 log = logging.getLogger(__name__)
@@ -52,8 +52,6 @@ class LoadGenerator(Producer):
         if not 0 < self.timeout_s < math.inf:
             raise InputError(f"{name}: the timeout must be above 0 and finite")
         self._endpoints = [Endpoint(url) for url in dict.fromkeys(self.urls)]
-        absolute = tuple(url if "://" in url else f"http://{url}" for url in map(str.strip, self.urls))
-        self._workload = Workload(absolute, self.rate, self.timeout_s, self.max_in_flight)
 
     async def check(self) -> None:
         """Request each URL once."""
@@ -65,11 +63,13 @@ class LoadGenerator(Producer):
 
     async def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
         name, passed = self.source.name, grid.floor(time.time())
+        urls = [split_url(url).geturl() for url in self.urls]
+        plan = LoadPlan(run, name, grid, urls, self.rate, self.timeout_s, self.max_in_flight)
         if passed >= next(grid.ticks()):
             yield Progress(run=run, source=name, time=passed)
         while True:
             loading = warned = False
-            async with contextlib.aclosing(_reports(LoadPlan(self._workload, run, name, grid))) as reports:
+            async with contextlib.aclosing(_reports(plan)) as reports:
                 async for report in reports:
                     if loading and not warned and isinstance(report, Progress):
                         log.warning("%s: the generator fell behind, so some steps have no figures", name)

@@ -8,15 +8,15 @@ import os
 import resource
 import sys
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import aiohttp
 import msgspec
 
 from faultstream.events import Frame, Progress
 from faultstream.producers.base import TickGrid, sleep_until
-from faultstream.producers.load.generator_step import SLOW_AFTER_S, StepTally
-from faultstream.producers.load.series import LoadTotals, Wait
+from faultstream.producers.load.series import QUANTILES, SLOW_AFTER_S, LoadTotals, Wait, age_at, quantiles
 from faultstream.tasks import first_of
 
 MAX_LAG_S = 0.5
@@ -28,51 +28,105 @@ _KEEP_IDLE_S = 1.5
 
 
 @dataclass(frozen=True)
-class Workload:
-    """The URLs to request in turn, and how fast."""
+class LoadPlan:
+    """All that the child process needs: the URLs to request in turn, how fast, and how to report."""
 
-    urls: tuple[str, ...]
+    run: str
+    source: str
+    grid: TickGrid
+    urls: Sequence[str]
     rate: float
     timeout_s: float
     max_in_flight: int
     """Further requests wait for a connection, and that wait is part of their latency."""
 
 
-@dataclass(frozen=True)
-class LoadPlan:
-    """All that the child process needs: the workload, and how to label and time its frames."""
+@dataclass
+class StepTally:
+    """The requests that ended since the last tick.
 
-    workload: Workload
-    run: str
-    source: str
-    grid: TickGrid
+    Here ten requests a second are sent, and the target stopped answering three seconds ago:
+
+    >>> ages_s = [tenths / 10 for tenths in range(30, 0, -1)]
+    >>> load = StepTally().load(end=100, duration_s=1, rate=10, ages_s=ages_s)
+    >>> load.latency_ms, load.overdue, load.waiting_since
+    ({0.5: 1500.0, 0.9: 2700.0, 0.99: 3000.0}, True, 97.0)
+
+    Four in ten of an earlier step's requests time out among this one's answers:
+
+    >>> late = StepTally(responses=10, unanswered=4, waits=[Wait(30_000, cut_off=True)] * 4)
+    >>> late.load(end=100, duration_s=1, rate=10, ages_s=[]).frame("run", "load", 100).values[2]
+    0.4
+    """
+
+    responses: int = 0
+    error_responses: int = 0
+    unanswered: int = 0
+    waits: list[Wait] = field(default_factory=list)
+    whole: bool = True
+    """Whether the load was kept up throughout."""
+    earlier_slowest_s: float = 0
+    """The slowest answer of the last step that had one."""
+
+    @property
+    def slowest_s(self) -> float:
+        answers_s = (wait.ms / 1000 for wait in self.waits if not wait.cut_off)
+        return max(answers_s, default=self.earlier_slowest_s)
+
+    def load(self, *, end: float, duration_s: float, rate: float, ages_s: Sequence[float]) -> LoadTotals:
+        """Return the step's totals. `ages_s` are the ages of the requests still waiting, oldest first."""
+        latency_ms, cut_off = quantiles(self.waits)
+        pending = set()
+        oldest_s = ages_s[0] if ages_s else 0
+        # Waiting requests are ranked among all requests that were due since the oldest of them. If they were
+        # ranked among one step's answers, the few that hang in each step would pile up and become the median.
+        due = max(len(ages_s), round(rate * max(oldest_s, duration_s)))
+        for quantile in QUANTILES:
+            age_s = age_at(quantile, ages_s, due)
+            if age_s > max(SLOW_AFTER_S, latency_ms.get(quantile, 0) / 1000):
+                latency_ms[quantile] = 1000 * age_s
+                pending.add(quantile)
+        longest_s = max((wait.ms / 1000 for wait in self.waits), default=0)
+        return LoadTotals(
+            duration_s=duration_s,
+            responses=self.responses,
+            error_responses=self.error_responses,
+            unanswered=self.unanswered,
+            least_error_ratio=min(1, sum(wait.cut_off for wait in self.waits) / max(1, rate * duration_s)),
+            latency_ms=latency_ms,
+            lower_bounds=cut_off | pending,
+            pending=pending - cut_off,
+            overdue=oldest_s > max(SLOW_AFTER_S, 2 * self.slowest_s),
+            waiting_since=end - oldest_s if ages_s else None,
+            range_s=round(duration_s + longest_s, 3) if longest_s > SLOW_AFTER_S else None,
+        )
 
 
 class OpenLoop:
     """Sends requests by the clock without waiting for answers, so a stall delays every request due in it."""
 
-    def __init__(self, workload: Workload, session: aiohttp.ClientSession) -> None:
-        self._workload = workload
+    def __init__(self, plan: LoadPlan, session: aiohttp.ClientSession) -> None:
+        self._plan = plan
         self._session = session
         self._clock = asyncio.get_running_loop().time
-        self._connections = asyncio.Semaphore(_allow_connections(workload.max_in_flight))
+        self._connections = asyncio.Semaphore(_allow_connections(plan.max_in_flight))
         self._waiting: dict[float, asyncio.Task[None]] = {}
         """By the time when each request was due, oldest first."""
         self._step = StepTally(whole=False)
 
-    def end_step(self, tick: float, step_s: float) -> LoadTotals | None:
+    def end_step(self, tick: float) -> LoadTotals | None:
         """Return the step's totals, or None if the load was not kept up throughout."""
         step, now = self._step, self._clock()
         self._step = StepTally(earlier_slowest_s=step.slowest_s)
         if not step.whole:
             return None
         ages_s = [now - due for due in self._waiting]
-        return step.load(end=tick, duration_s=step_s, rate=self._workload.rate, ages_s=ages_s)
+        return step.load(end=tick, duration_s=self._plan.grid.step_s, rate=self._plan.rate, ages_s=ages_s)
 
     async def send(self) -> None:
-        interval_s = 1 / self._workload.rate
+        interval_s = 1 / self._plan.rate
         due = self._next_slot(interval_s)
-        for url in itertools.cycle(self._workload.urls):
+        for url in itertools.cycle(self._plan.urls):
             await asyncio.sleep(due - self._clock())
             if self._clock() - due > MAX_LAG_S:
                 self._step.whole = False
@@ -88,7 +142,7 @@ class OpenLoop:
     async def _request(self, url: str, due: float) -> None:
         try:
             async with (
-                asyncio.timeout_at(due + self._workload.timeout_s),
+                asyncio.timeout_at(due + self._plan.timeout_s),
                 self._connections,
                 self._session.get(url, allow_redirects=False) as response,
             ):
@@ -121,15 +175,15 @@ async def _without_retry(
 async def _report(plan: LoadPlan, loop: OpenLoop) -> None:
     grid, tick = plan.grid, plan.grid.floor(time.time())
     while True:
-        tick = grid.floor(tick + 1.5 * grid.step_s)
+        tick = grid.tick_after(tick)
         await sleep_until(tick)
-        load = loop.end_step(tick, grid.step_s)
+        load = loop.end_step(tick)
         late = time.time() - tick > min(MAX_LAG_S, grid.step_s / 2)
         if late:
             # The next step has lost its beginning, so it is skipped too.
             tick = grid.floor(time.time() + grid.step_s)
             await sleep_until(tick)
-            loop.end_step(tick, grid.step_s)
+            loop.end_step(tick)
         report: Frame | Progress = Progress(run=plan.run, source=plan.source, time=tick)
         if load and not late:
             report = load.frame(plan.run, plan.source, tick)
@@ -146,7 +200,7 @@ async def _generate_load(plan: LoadPlan) -> None:
         headers={"User-Agent": "faultstream"},
         auto_decompress=False,
     ) as session:
-        loop = OpenLoop(plan.workload, session)
+        loop = OpenLoop(plan, session)
         await first_of(loop.send(), _report(plan, loop))
 
 

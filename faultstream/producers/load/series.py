@@ -2,7 +2,8 @@
 
 import bisect
 import itertools
-from collections.abc import Collection, Iterable, Mapping
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ QUANTILES = (0.5, 0.9, 0.99)
 
 DEFAULT_TIMEOUT_S = 30.0
 """How long a request may wait for its answer before it is cut off and counted as an error."""
+SLOW_AFTER_S = 0.5
+"""A request that has waited less than this is not yet slow. It will count in a later step."""
 
 # The series have no service label: what the client sees is a symptom, and must never be ranked as a suspect.
 PREFIX = "load_"
@@ -56,6 +59,12 @@ def quantiles(waits: Iterable[Wait]) -> tuple[dict[float, float], set[float]]:
         {q: ordered[place].ms for q, place in places.items()},
         {q for q, place in places.items() if place >= first_cut},
     )
+
+
+def age_at(quantile: float, ages_s: Sequence[float], requests: int) -> float:
+    """A lower bound on a latency quantile of some requests, from the waiting ones' ages, oldest first."""
+    slower = requests - math.ceil(quantile * requests)
+    return ages_s[slower] if slower < len(ages_s) else 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,9 +11,9 @@ import tenacity
 
 from faultstream.clients.http import ANONYMOUS, Endpoint, HttpAccess, Unavailable
 from faultstream.events import ALERT_RULES, Firing, RuleReading, SourceEvent
-from faultstream.producers.base import CHECK_TIMEOUT_S, Producer, TickGrid, sleep_until
+from faultstream.producers.base import CHECK_TIMEOUT_S, Producer, TickGrid
 from faultstream.producers.prometheus.api import PrometheusApi, QueryError, Row, Rule
-from faultstream.producers.prometheus.producer import SETTLE_S
+from faultstream.producers.prometheus.producer import Backlog
 from faultstream.producers.prometheus.queries import Query
 from faultstream.series import NAMING_LABELS, WORKLOAD_LABELS, fold_series, parse_series
 
@@ -51,38 +51,34 @@ class AlertRulesProducer(Producer):
         self._listed_at = -math.inf
 
     async def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
-        query = self._query(grid.step_s)
-        after = grid.floor(next(grid.ticks()) - grid.step_s / 2)
+        # Ask for the time at which each alert first fired within a step, however briefly.
+        step_ms = round(grid.step_s * 1000)
+        promql = f"min_over_time(timestamp({self._selector})[{step_ms}ms:{min(step_ms, 1000)}ms])"
+        backlog = Backlog(grid, last=grid.tick_before(next(grid.ticks())), at_once=_TICKS_AT_ONCE)
         before: Row | None = None
         failing = False
         async with aiohttp.ClientSession() as session:
             api = PrometheusApi(self._endpoint, session, CHECK_TIMEOUT_S)
             while True:
-                await sleep_until(after + grid.step_s + SETTLE_S)
-                ticks = _due(after, grid.step_s)
+                await backlog.wait()
+                ticks = [backlog.last, *backlog.due()]
+                backlog.last = ticks[-1]
                 try:
-                    first, *rows = await self._read(api, query, ticks, grid.step_s)
+                    first, *rows = await self._read(api, promql, ticks, grid.step_s)
                 except (Unavailable, QueryError) as error:
                     if not failing:
                         log.info("%s: its alerts cannot be read: %s", self._endpoint, error)
                     unknown = f"Prometheus could not be asked: {error}"[: 2 * _MAX_TEXT]
                     yield RuleReading(
-                        run=run, source=self.source.name, after=after, time=ticks[-1], unknown=unknown
+                        run=run, source=self.source.name, after=ticks[0], time=ticks[-1], unknown=unknown
                     )
-                    after, before, failing = ticks[-1], None, True
+                    before, failing = None, True
                     continue
                 # Compare with the row as last read, or an alert that was stored late would never be new.
                 before, failing = first if before is None else before, False
-                for tick, row in zip(ticks[1:], rows, strict=True):
+                for (after, tick), row in zip(itertools.pairwise(ticks), rows, strict=True):
                     yield self._reading(run, after, tick, before, row)
-                    after, before = tick, row
-
-    def _query(self, step_s: float) -> Query:
-        """Ask for the time at which each alert first fired within a step, however briefly."""
-        step_ms = round(step_s * 1000)
-        return Query(
-            "alert", f"min_over_time(timestamp({self._selector})[{step_ms}ms:{min(step_ms, 1000)}ms])"
-        )
+                    before = row
 
     @tenacity.retry(
         retry=tenacity.retry_if_exception_type(Unavailable),
@@ -90,14 +86,12 @@ class AlertRulesProducer(Producer):
         wait=tenacity.wait_fixed(0.25),
         reraise=True,
     )
-    async def _read(
-        self, api: PrometheusApi, query: Query, ticks: Sequence[float], step_s: float
-    ) -> list[Row]:
+    async def _read(self, api: PrometheusApi, promql: str, ticks: list[float], step_s: float) -> list[Row]:
         if time.monotonic() - self._listed_at > _RULES_EVERY_S:
             rules = await api.rules("alert")
             self._rules = [r for r in rules if r.health != "err" and not r.name.startswith(OWN_PREFIX)]
             self._listed_at = time.monotonic()
-        return await api.rows(query, ticks, step_s)
+        return await api.rows(Query("alert", promql), ticks, step_s)
 
     def _reading(self, run: str, after: float, tick: float, before: Row, row: Row) -> RuleReading:
         firing = sorted({_rule_of(alert) for alert in before})
@@ -142,13 +136,6 @@ class AlertRulesProducer(Producer):
         fitting = [rule for rule in named if rule.labels.items() <= labels.items()] or named
         durations = {rule.duration for rule in fitting}
         return durations.pop() if len(durations) == 1 else None
-
-
-def _due(after: float, step_s: float) -> list[float]:
-    """Return the tick that was read last, and those that are due after it: at least one."""
-    count = int((time.time() - SETTLE_S - after) / step_s)
-    ticks = TickGrid(after - step_s / 2, step_s).ticks()
-    return list(itertools.islice(ticks, 1 + min(max(count, 1), _TICKS_AT_ONCE)))
 
 
 def _rule_of(alert: str) -> str:

@@ -9,7 +9,8 @@ import itertools
 import logging
 import re
 import time
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
 
 import aiohttp
 import tenacity
@@ -21,7 +22,7 @@ from faultstream.events import Gap, SourceEvent
 from faultstream.producers.base import CHECK_TIMEOUT_S, MAX_SERIES, Producer, Sample, TickGrid, sleep_until
 from faultstream.producers.prometheus.api import MAX_POINTS, PartialAnswer, PrometheusApi, QueryError, Row
 from faultstream.producers.prometheus.queries import Query
-from faultstream.producers.prometheus.reader import Answers, QueryReader
+from faultstream.producers.prometheus.reader import QueryReader, Results
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,26 @@ MAX_SKEW_S = 5.0
 BATCH_VALUES = 200_000
 """About how many values a backfill holds at once."""
 QUERY_TIMEOUT_S = 30.0
+
+
+@dataclass
+class Backlog:
+    """The ticks that have not been read from the server yet."""
+
+    grid: TickGrid
+    last: float
+    """The tick that was read last."""
+    at_once: int = 1
+    """The most ticks to ask for. It starts at one, since the number of series is unknown at first."""
+
+    async def wait(self) -> None:
+        await sleep_until(self.grid.tick_after(self.last) + SETTLE_S)
+
+    def due(self) -> list[float]:
+        """Return the next ticks whose samples are stored, and at least one."""
+        count = min(self.at_once, int((time.time() - SETTLE_S - self.last) / self.grid.step_s))
+        later = TickGrid(self.last + self.grid.step_s / 2, self.grid.step_s)
+        return list(itertools.islice(later.ticks(), max(1, count)))
 
 
 class PrometheusProducer(Producer):
@@ -84,20 +105,20 @@ class PrometheusProducer(Producer):
             api = PrometheusApi(self._endpoint, session, QUERY_TIMEOUT_S)
             # Bounds matter only to checks, and cost a second query.
             reader = await QueryReader.open(api, self.queries, mark_bounds=self.strict)
-            await reader.skip_wide_selectors(api)
-            batch = _Batch(grid)
+            await reader.skip_wide_selectors()
+            backlog = Backlog(grid, last=grid.tick_before(next(grid.ticks())))
             while True:
-                await sleep_until(batch.start + SETTLE_S)
-                answers, width = await self._read_with_retries(api, reader, batch), 0
-                for index, tick in enumerate(answers.ticks):
-                    if (sample := self._merge(reader.at(answers, index))) is None:
-                        before = grid.floor(tick - grid.step_s / 2)
-                        yield Gap(run=run, source=self.source.name, start=before, end=tick)
-                        continue
-                    width = max(width, len(sample.values))
-                    for frame in sample.frames(run, self.source.name, tick):
-                        yield frame
-                batch.advance(len(answers.ticks), width)
+                await backlog.wait()
+                results, width = await self._read(reader, backlog), 1
+                for tick, parts in results.items():
+                    if (sample := self._merge(parts)) is None:
+                        yield Gap(run=run, source=self.source.name, start=backlog.last, end=tick)
+                    else:
+                        width = max(width, len(sample.values))
+                        for frame in sample.frames(run, self.source.name, tick):
+                            yield frame
+                    backlog.last = tick
+                backlog.at_once = min(2 * len(results), BATCH_VALUES // width, MAX_POINTS)
 
     async def _try(self, api: PrometheusApi, query: Query) -> Row | Exception | None:
         """Evaluate a query now. Return None for a partial answer, which need not stop a watch starting."""
@@ -134,9 +155,14 @@ class PrometheusProducer(Producer):
         for query in required:
             self._warn_once(query, "matches nothing")
 
-    async def _read_with_retries(self, api: PrometheusApi, reader: QueryReader, batch: "_Batch") -> Answers:
+    async def _read(self, reader: QueryReader, backlog: Backlog) -> dict[float, Results]:
+        async def attempt() -> dict[float, Results]:
+            while (results := await reader.read(backlog.due(), backlog.grid.step_s)) is None:
+                backlog.at_once //= 4
+            return results
+
         def note_outage(state: tenacity.RetryCallState) -> None:
-            batch.shrink()  # The size of the batch may be what overloaded the server.
+            backlog.at_once //= 4  # The size of the batch may be what overloaded the server.
             if state.attempt_number == 1 and state.outcome:
                 log.warning("%s: %s; retrying until it is back", self._endpoint, state.outcome.exception())
 
@@ -145,21 +171,12 @@ class PrometheusProducer(Producer):
             wait=tenacity.wait_random_exponential(multiplier=0.25, min=0.1, max=5),
             before_sleep=note_outage,
         )
-        answers: Answers = await retrying(self._read, api, reader, batch)
+        results: dict[float, Results] = await retrying(attempt)
         if retrying.statistics["attempt_number"] > 1:
             log.info("%s: is back", self._endpoint)
-        return answers
+        return results
 
-    async def _read(self, api: PrometheusApi, reader: QueryReader, batch: "_Batch") -> Answers:
-        while True:
-            answers = await reader.ask(api, batch.due(time.time() - SETTLE_S), batch.step_s)
-            # A query is refused whole when the range is too large, or when it fails at any one tick.
-            # Narrowing the range loses only the ticks that polling would have lost.
-            if len(answers.ticks) == 1 or not any(isinstance(r, QueryError) for r in answers.rows.values()):
-                return answers
-            batch.shrink()
-
-    def _merge(self, parts: dict[Query, Sample | QueryError | None]) -> Sample | None:
+    def _merge(self, parts: Results) -> Sample | None:
         """Merge the queries' samples. Return None if staleness or a partial answer has left no value."""
         for query, part in parts.items():
             if part is None:
@@ -176,28 +193,3 @@ class PrometheusProducer(Producer):
         if (query.name, problem) not in self._warned:
             self._warned.add((query.name, problem))
             log.warning('%s: query "%s" %s%s', self._endpoint, query.name, problem, detail)
-
-
-class _Batch:
-    """The next ticks to ask for. The number of series is unknown at first, so it starts at one tick."""
-
-    def __init__(self, grid: TickGrid) -> None:
-        self.start = next(grid.ticks())
-        self.step_s = grid.step_s
-        self._size = 1
-
-    def due(self, until: float) -> list[float]:
-        count = min(self._size, max(1, int((until - self.start) / self.step_s) + 1))
-        return list(itertools.islice(self._ticks(), count))
-
-    def advance(self, count: int, width: int) -> None:
-        """Move past `count` ticks, the widest of which had `width` series."""
-        self.start = next(itertools.islice(self._ticks(), count, None))
-        self._size = max(1, min(2 * count, BATCH_VALUES // max(1, width), MAX_POINTS))
-
-    def shrink(self) -> None:
-        self._size = max(1, self._size // 4)
-
-    def _ticks(self) -> Iterator[float]:
-        # Start half a step early, so that rounding cannot skip the first tick.
-        return TickGrid(self.start - self.step_s / 2, self.step_s).ticks()

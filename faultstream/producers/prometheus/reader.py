@@ -1,34 +1,105 @@
-"""Evaluates queries at a batch of ticks, and marks values that are stale, lower bounds or span a range."""
+"""Evaluates queries at a batch of ticks, and marks values that are stale, lower bounds or span a range.
+
+Prometheus repeats a series' last sample for five minutes, so stopped scrapes would look like steady values.
+"""
 
 import contextlib
 import math
-from collections import defaultdict
+import time
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from faultstream.clients.http import Unavailable
 from faultstream.producers.base import AtLeast, Sample
 from faultstream.producers.prometheus import promql
 from faultstream.producers.prometheus.api import PrometheusApi, QueryError, Row, Rule
-from faultstream.producers.prometheus.freshness import FreshnessTracker, SampleAge
 from faultstream.producers.prometheus.queries import Query
 from faultstream.series import quote
 from faultstream.tasks import all_of
 
 _SCRAPES = "up"
 _MAX_TRACKED_SERIES = 10_000
+_COUNTED_SPANS_S = (5, 20, 80, 320, 1280)
+_MIN_SAMPLES = 3
+"""How many samples, or gaps between them, are needed to estimate the scrape interval."""
+_OLDEST_S = 3600
+
+Results = dict[Query, Sample | QueryError | None]
+"""What each query gave at one tick. None means that its samples are stale."""
 
 
 @dataclass(frozen=True)
-class Answers:
-    """The server's replies for a batch of ticks. Each list has one item a tick."""
+class SampleAge:
+    """How old the newest sample was at a tick."""
 
-    ticks: Sequence[float]
-    step_s: float
-    rows: dict[Query, list[Row] | QueryError]
-    newest: dict[str, list[float | None]]
-    """The time of the newest sample, by selector."""
+    seconds: float
+    interval_s: float | None
+    """The usual time between samples, if it is known yet."""
+
+    @property
+    def is_stale(self) -> bool:
+        # A scrape that hangs can take a whole interval, and its sample is stored only then.
+        return self.interval_s is not None and self.seconds > 2 * self.interval_s + 1
+
+
+@dataclass
+class FreshnessTracker:
+    """Follows the timestamps of one selector's samples, and learns their scrape interval."""
+
+    api: PrometheusApi
+    selector: str
+    permanent: bool = False
+    """Whether its data count as stale, and not as ended, if the selector stops matching."""
+    _newest: float | None = None
+    _tick: float = -math.inf
+    _interval_s: float | None = None
+    _long_gaps_s: deque[float] = field(default_factory=lambda: deque(maxlen=_MIN_SAMPLES))
+
+    async def ask(self, ticks: Sequence[float], step_s: float) -> list[float | None]:
+        """Return the newest sample's time at each tick. Pass each of them to `age`, once."""
+        found = await self._values(f"max(timestamp({self.selector}))", ticks, step_s)
+        times = [at if -1 < tick - at < _OLDEST_S else None for tick, at in zip(ticks, found, strict=True)]
+        if self._interval_s is None and set(times) - {None, self._newest}:
+            estimate = await self._estimate_interval(time.time())
+            self._interval_s = estimate or await self._estimate_interval(ticks[-1])
+        return times
+
+    async def width(self) -> float:
+        """Return how many series the selector matches now, or NaN for none."""
+        return (await self._values(f"count({self.selector})", [time.time()], 1))[0]
+
+    def age(self, tick: float, newest: float | None) -> SampleAge | None:
+        if newest is not None and self._newest is not None and newest > self._newest:
+            self._note_gap(newest - self._newest, reached_s=self._tick - self._newest)
+        self._tick = tick
+        if newest is not None or not self.permanent:
+            self._newest = newest
+        return None if self._newest is None else SampleAge(tick - self._newest, self._interval_s)
+
+    def _note_gap(self, gap_s: float, reached_s: float) -> None:
+        """Take one long gap for an outage, and several in a row for a longer scrape interval."""
+        if self._interval_s is not None and not SampleAge(reached_s, self._interval_s).is_stale:
+            self._long_gaps_s.clear()
+            return
+        self._long_gaps_s.append(gap_s)
+        if len(self._long_gaps_s) == _MIN_SAMPLES:
+            self._interval_s = sorted(self._long_gaps_s)[1]
+
+    async def _estimate_interval(self, moment: float) -> float | None:
+        """Count samples over the shortest span that has enough, since the server may have just started."""
+        for span_s in _COUNTED_SPANS_S:
+            [count] = await self._values(f"max(count_over_time({self.selector}[{span_s}s]))", [moment], 1)
+            if count >= _MIN_SAMPLES:
+                return span_s / (count - 1)
+        return None
+
+    async def _values(self, expression: str, ticks: Sequence[float], step_s: float) -> list[float]:
+        with contextlib.suppress(QueryError):
+            rows = await self.api.rows(Query("value", expression), ticks, step_s)
+            return [row.get("value", math.nan) for row in rows]
+        return [math.nan] * len(ticks)
 
 
 class _Analysis:
@@ -43,59 +114,57 @@ class _Analysis:
 
 
 class QueryReader:
-    """Reads a run's queries: `ask` fetches a batch of ticks, and `at` interprets one tick of the batch."""
+    """Reads a run's queries from one server. Create it with `open`."""
 
-    def __init__(self, queries: Sequence[Query], recorded: Mapping[str, str], mark_bounds: bool) -> None:
-        self._analyses = {query: _Analysis(query, recorded, mark_bounds) for query in queries}
-        selectors = filter(None, (analysis.selector for analysis in self._analyses.values()))
-        self._trackers = {selector: FreshnessTracker(selector) for selector in selectors}
+    def __init__(self, api: PrometheusApi, analyses: Mapping[Query, _Analysis]) -> None:
+        self._api = api
+        self._analyses = analyses
+        selectors = filter(None, (analysis.selector for analysis in analyses.values()))
+        self._trackers = {selector: FreshnessTracker(api, selector) for selector in selectors}
         if self._trackers:
-            self._trackers[_SCRAPES] = FreshnessTracker(_SCRAPES, permanent=True)
+            self._trackers[_SCRAPES] = FreshnessTracker(api, _SCRAPES, permanent=True)
 
     @classmethod
     async def open(cls, api: PrometheusApi, queries: Sequence[Query], mark_bounds: bool) -> Self:
-        recorded = defaultdict(list)
+        texts = defaultdict(list)
         with contextlib.suppress(QueryError, Unavailable):  # Not every store evaluates rules.
             for rule in await api.rules("record"):
-                recorded[rule.name].append(_with_labels(rule))
-        return cls(queries, {name: " or ".join(texts) for name, texts in recorded.items()}, mark_bounds)
+                texts[rule.name].append(_with_labels(rule))
+        recorded = {name: " or ".join(each) for name, each in texts.items()}
+        return cls(api, {query: _Analysis(query, recorded, mark_bounds) for query in queries})
 
-    async def skip_wide_selectors(self, api: PrometheusApi) -> None:
+    async def skip_wide_selectors(self) -> None:
         """Judge a very wide selector's freshness by `up`, since its timestamps cost more than its query."""
         with contextlib.suppress(Unavailable):
-            counts = await all_of(tracker.width(api) for tracker in self._trackers.values())
+            counts = await all_of(tracker.width() for tracker in self._trackers.values())
             widths = dict(zip(self._trackers, counts, strict=True))
             for selector, width in widths.items():
                 if width > _MAX_TRACKED_SERIES and widths[_SCRAPES] > 0 and selector != _SCRAPES:
                     del self._trackers[selector]
 
-    async def ask(self, api: PrometheusApi, ticks: Sequence[float], step_s: float) -> Answers:
+    async def read(self, ticks: Sequence[float], step_s: float) -> dict[float, Results] | None:
+        """Return the results of the next ticks, or None if a query fails and fewer ticks should be tried."""
         # The ages come first: a sample that is stored in between can only make the values fresher.
-        newest = await all_of(tracker.ask(api, ticks, step_s) for tracker in self._trackers.values())
-        rows = await all_of(self._rows(api, query, ticks, step_s) for query in self._analyses)
-        return Answers(
-            ticks,
-            step_s,
-            dict(zip(self._analyses, rows, strict=True)),
-            dict(zip(self._trackers, newest, strict=True)),
-        )
-
-    def at(self, answers: Answers, index: int) -> dict[Query, Sample | QueryError | None]:
-        """Return each query's result at a tick, or None if it is stale. Call once a tick, in order."""
-        tick = answers.ticks[index]
-        ages = {key: each.age(tick, answers.newest[key][index]) for key, each in self._trackers.items()}
-        parts: dict[Query, Sample | QueryError | None] = {}
-        for query, rows in answers.rows.items():
-            selector = self._analyses[query].selector
-            # A range can outlast its series, and an optional query may have none. Then go by `up`.
-            age = ages.get(selector) or ages[_SCRAPES] if selector else None
-            if isinstance(rows, QueryError):
-                parts[query] = rows
-            elif age and age.is_stale:
-                parts[query] = None
-            else:
-                parts[query] = self.sample(query, rows[index], age, answers.step_s)
-        return parts
+        newest = await all_of(tracker.ask(ticks, step_s) for tracker in self._trackers.values())
+        answers = await all_of(self._rows(query, ticks, step_s) for query in self._analyses)
+        # A query is refused whole when the range is too large, or when it fails at any one tick.
+        # Narrowing the range loses only the ticks that polling would have lost.
+        if len(ticks) > 1 and any(isinstance(rows, QueryError) for rows in answers):
+            return None
+        results: dict[float, Results] = defaultdict(dict)
+        for index, tick in enumerate(ticks):
+            trackers = zip(self._trackers.values(), newest, strict=True)
+            ages = {tracker.selector: tracker.age(tick, times[index]) for tracker, times in trackers}
+            for (query, analysis), rows in zip(self._analyses.items(), answers, strict=True):
+                # A range can outlast its series, and an optional query may have none. Then go by `up`.
+                age = ages.get(analysis.selector) or ages[_SCRAPES] if analysis.selector else None
+                if isinstance(rows, QueryError):
+                    results[tick][query] = rows
+                elif age and age.is_stale:
+                    results[tick][query] = None
+                else:
+                    results[tick][query] = self.sample(query, rows[index], age, step_s)
+        return results
 
     def sample(self, query: Query, row: Row, age: SampleAge | None = None, step_s: float = 0) -> Sample:
         analysis = self._analyses[query]
@@ -111,14 +180,12 @@ class QueryReader:
             optional=[query.name] if query.optional and not query.may_be_unmeasured else [],
         )
 
-    async def _rows(
-        self, api: PrometheusApi, query: Query, ticks: Sequence[float], step_s: float
-    ) -> list[Row] | QueryError:
+    async def _rows(self, query: Query, ticks: Sequence[float], step_s: float) -> list[Row] | QueryError:
         analysis = self._analyses[query]
         try:
-            rows = await api.rows(Query(query.name, analysis.sent), ticks, step_s)
+            rows = await self._api.rows(Query(query.name, analysis.sent), ticks, step_s)
             if analysis.with_open_buckets:
-                opened = await api.rows(Query(query.name, analysis.with_open_buckets), ticks, step_s)
+                opened = await self._api.rows(Query(query.name, analysis.with_open_buckets), ticks, step_s)
                 for row, other in zip(rows, opened, strict=True):
                     row |= _lower_bounds(row, other)
         except QueryError as error:

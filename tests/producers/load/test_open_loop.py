@@ -8,7 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from faultstream.producers.load.generator_loop import OpenLoop, Workload
+from faultstream.producers.base import TickGrid
+from faultstream.producers.load.generator_loop import LoadPlan, OpenLoop
 from tests.producers.servers import row
 
 STEP_S = 0.5
@@ -42,12 +43,14 @@ class Target:
 
 def frames(target, count, *, urls=("a",), rate=40, timeout_s=30, max_in_flight=100):
     async def run():
-        load = OpenLoop(Workload(urls, rate, timeout_s, max_in_flight), target)
-        load.end_step(0, STEP_S)
+        load = OpenLoop(
+            LoadPlan("run", "load", TickGrid(0, STEP_S), urls, rate, timeout_s, max_in_flight), target
+        )
+        load.end_step(0)
         sending, found = asyncio.create_task(load.send()), []
         for tick in (STEP_S * step for step in range(1, count + 1)):
             await asyncio.sleep(STEP_S)
-            found.append(load.end_step(tick, STEP_S).frame("run", "load", tick))
+            found.append(load.end_step(tick).frame("run", "load", tick))
         sending.cancel()
         return found
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from urllib.parse import SplitResult, quote, unquote_to_bytes, urlsplit
+from urllib.parse import quote, unquote_to_bytes
 
-from faultstream.clients.http import Endpoint
+from faultstream.clients.http import Endpoint, split_url
 from faultstream.errors import InputError
 from faultstream.producers.load.series import DEFAULT_TIMEOUT_S
 from faultstream.producers.load.wrk.slices import MAX_SLICE_S
@@ -100,17 +100,14 @@ class WrkCommand:
 
     def validate(self) -> None:
         target = self.target
-        for name, count in {
-            "rate": self.rate,
-            "connections": self.connections,
-            "threads": self.threads,
-        }.items():
+        counts = {"rate": self.rate, "connections": self.connections, "threads": self.threads}
+        for name, count in counts.items():
             if count is not None and not (count >= 1 and float(count).is_integer()):
                 raise InputError(f"{target}: {name}: {count:g} is not a whole number of 1 or more")
 
     def arguments(self, slice_s: int | None, slice_script: Path | str = SLICE_SCRIPT) -> list[str]:
         """Return the command line. If `slice_s` is None, the caller must add `-d`."""
-        url = self._split_url()
+        url = split_url(self.url)
         address = url._replace(
             netloc=url.netloc.rpartition("@")[2], path=url.path or "/", query="", fragment=""
         )
@@ -132,15 +129,10 @@ class WrkCommand:
         return {f"FAULTSTREAM_WRK_{name}": str(value) for name, value in settings.items() if value}
 
     def secret_environment(self) -> dict[str, str]:
-        url, variables = self._split_url(), dict(self.env)
+        url, variables = split_url(self.url), dict(self.env)
         if url.username is not None:
             token = base64.b64encode(unquote_to_bytes(f"{url.username}:{url.password or ''}"))
             variables["FAULTSTREAM_WRK_AUTHORIZATION"] = f"Basic {token.decode()}"
         if url.query:
             variables["FAULTSTREAM_WRK_QUERY"] = quote(url.query, safe=_URL_SAFE)
         return variables
-
-    def _split_url(self) -> SplitResult:
-        scheme = urlsplit(self.target).scheme
-        url = self.url.strip()
-        return urlsplit(url if "://" in url else f"{scheme}://{url}")

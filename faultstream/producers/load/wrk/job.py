@@ -2,29 +2,31 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import logging
 import math
-import secrets
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import yaml
 
 from faultstream.clients.kubernetes.cluster import JOB, POD, Cluster, ClusterError, ClusterIdentity, Resource
 from faultstream.errors import InputError
+from faultstream.producers.base import TickGrid
 from faultstream.producers.load.wrk.command import MAX_WAIT_S, OVERRUN_S
-from faultstream.producers.load.wrk.job_manifests import CONTAINER, LINGER_S, JobManifests
-from faultstream.producers.load.wrk.job_pod import Attempt, LogReader, PodProblem, job_obstacle, pod_obstacle
-from faultstream.producers.load.wrk.outcome import ProblemLog, SliceBuilder, UnreachableError
+from faultstream.producers.load.wrk.job_manifests import CONTAINER, EVENT, LINGER_S, JobManifests
+from faultstream.producers.load.wrk.job_pod import Attempt, LogReader, NoPod, explain, newest_running
+from faultstream.producers.load.wrk.outcome import SliceBuilder, UnreachableError, read_outcome
 from faultstream.producers.load.wrk.producer import SlicedWrk
-from faultstream.producers.load.wrk.slices import MAX_SLICE_S, Slice
+from faultstream.producers.load.wrk.slices import MAX_SLICE_S, Slice, plan_slices
 
 START_TIMEOUT_S = 120
 """Long enough to pull an image."""
-
 POLL_S = 0.5
+
+# The exit status after a timeout, from GNU's timeout(1) and from BusyBox's.
+_TIMED_OUT = (124, 143)
 
 log = logging.getLogger(__name__)
 
@@ -52,21 +54,14 @@ class WrkJobProducer(SlicedWrk):
     env: Mapping[str, str] = {}
     journal: Journal = contextlib.nullcontext
 
-    def __post_init__(self) -> None:
-        command = self._command_for(self.url, self.env)
-        self._manifests = JobManifests(
-            name=_fresh_name(), namespace=self.namespace, image=self.image, command=command
-        )
-
     def describe(self) -> str:
         """The manifests as YAML, without the Secret's values or the files' text."""
-        return yaml.safe_dump_all(self._manifests.shown(math.ceil(self.duration_s)), sort_keys=False)
+        return yaml.safe_dump_all(self._manifests().shown(math.ceil(self.duration_s)), sort_keys=False)
 
     async def check(self) -> None:
         """Try each API call of a run without effect. Only a real run shows whether the image works."""
-        cluster, manifests = self.cluster, self._manifests
+        cluster, namespace, manifests = self.cluster, self.namespace, self._manifests()
         manifests.validate()
-        namespace = manifests.namespace
         await cluster.create(JOB, namespace, manifests.job(math.ceil(self.duration_s)), dry_run=True)
         for kind, part in manifests.parts(()):
             await cluster.create(kind, namespace, part, dry_run=True)
@@ -80,126 +75,119 @@ class WrkJobProducer(SlicedWrk):
             if error.status != 404:
                 raise
 
-    async def _slices(self, plan: Iterable[tuple[int, int]]) -> AsyncGenerator[Slice, None]:
-        if spans := list(plan):
-            manifests = dataclasses.replace(self._manifests, name=_fresh_name())
-            job = _Job(self.cluster, manifests, spans, self.journal)
-            async with job.running(), contextlib.aclosing(job.slices()) as slices:
+    def _manifests(self) -> JobManifests:
+        return JobManifests(self.namespace, self.image, self._command_for(self.url, self.env))
+
+    async def _slices(self, grid: TickGrid, start: int, end: float) -> AsyncGenerator[Slice, None]:
+        # job.sh cuts each span into slices itself, which keeps the plan small.
+        if not (spans := list(plan_slices(grid, start, end, MAX_SLICE_S))):
+            return
+        job = _Job(self.cluster, self._manifests(), spans)
+        # The creation is shielded, because a request in flight could otherwise arrive after the deletion.
+        creating = asyncio.create_task(job.create(self.journal))
+        try:
+            await asyncio.shield(creating)
+            async with contextlib.aclosing(job.slices()) as slices:
                 async for piece in slices:
                     yield piece
+        finally:
+            await asyncio.shield(job.delete(after=creating))
 
 
+@dataclass
 class _Job:
     """One Job, from its creation to its deletion."""
 
-    def __init__(
-        self, cluster: Cluster, manifests: JobManifests, plan: Sequence[tuple[int, int]], journal: Journal
-    ) -> None:
-        self._cluster = cluster
-        self._journal = journal
-        self._entry = contextlib.ExitStack()
-        self._manifests = manifests
-        self._namespace, self._name = manifests.namespace, manifests.name
-        self._title = f"the load Job {self._namespace}/{self._name}"
-        self._plan = plan
-        self._end = plan[-1][1]
-        self._reader = LogReader()
-        self._problems = ProblemLog(manifests.command)
-        self._accountant = SliceBuilder(manifests.command)
-        self._has_worked = False
+    cluster: Cluster
+    manifests: JobManifests
+    plan: Sequence[tuple[int, int]]
+    _has_worked: bool = False
 
-    @contextlib.asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        # The creation is shielded, because a request in flight could otherwise arrive after the deletion.
-        creating = asyncio.create_task(self._create())
+    def __post_init__(self) -> None:
+        self._namespace, self._name = self.manifests.namespace, self.manifests.name
+        self._title = f"the load Job {self._namespace}/{self._name}"
+        self._end = self.plan[-1][1]
+        self._entry = contextlib.ExitStack()
+        self._reader = LogReader()
+        self._builder = SliceBuilder(self.manifests.command)
+
+    async def create(self, journal: Journal) -> None:
+        identity, duration_s = await self.cluster.identity(), math.ceil(self._end - time.time())
+        self._entry.enter_context(journal(PlacedJob(identity, self._namespace, self._name, duration_s)))
+        manifest = self.manifests.job(duration_s, round(self.cluster.skew_s))
+        job = await self.cluster.create(JOB, self._namespace, manifest)
+        for kind, part in self.manifests.parts(self.plan, job["metadata"]["uid"]):
+            await self.cluster.create(kind, self._namespace, part)
+
+    async def delete(self, after: asyncio.Task[None]) -> None:
+        await asyncio.gather(after, return_exceptions=True)
         try:
-            await asyncio.shield(creating)
-            yield
-        finally:
-            await asyncio.shield(self._delete(after=creating))
+            with self._entry:
+                await self.cluster.delete(JOB, self._namespace, self._name)
+        except InputError as error:
+            log.warning("%s could not be deleted, and will end by itself: %s", self._title, error)
 
     async def slices(self) -> AsyncGenerator[Slice, None]:
         """Yield the slices in the pod's log. A failure before the first raises; later ones are logged."""
         created = time.time()
         while self._reader.reached < self._end and time.time() < self._end + LINGER_S:
             try:
-                found = await self._find_pod()
-                if not isinstance(found, PodProblem):
-                    async with contextlib.aclosing(self._follow(found)) as attempts:
-                        async for attempt in attempts:
+                pod = await self._find_pod()
+                async with contextlib.aclosing(self._log_of(pod)) as lines:
+                    async for line in lines:
+                        if attempt := self._reader.add(line.decode(errors="replace")):
                             yield self._slice(attempt)
-                    if found["status"]["phase"] == "Succeeded":
-                        return
-                elif self._has_worked:
-                    self._problems.note(f"{self._title} has stopped: {found.cause}")
-                elif found.permanent or time.time() > min(created + START_TIMEOUT_S, self._end):
-                    raise InputError(f"{self._title} cannot start: {found.cause}")
+                if pod["status"]["phase"] == "Succeeded":
+                    return
+            except NoPod as problem:
+                if self._has_worked:
+                    self._builder.note_problem(f"{self._title} has stopped: {problem}")
+                elif problem.permanent or time.time() > min(created + START_TIMEOUT_S, self._end):
+                    raise InputError(f"{self._title} cannot start: {problem}") from None
                 else:
                     # The pod is still starting. An empty slice lets the other sources' windows close.
                     yield Slice(now := time.time(), now)
             except ClusterError as error:
                 if error.status in (401, 403) and not self._has_worked:
                     raise
-                self._problems.note(f"{self._title} cannot be read: {error}")
+                self._builder.note_problem(f"{self._title} cannot be read: {error}")
             await asyncio.sleep(POLL_S)
 
-    async def _create(self) -> None:
-        identity, duration_s = await self._cluster.identity(), math.ceil(self._end - time.time())
-        self._entry.enter_context(self._journal(PlacedJob(identity, self._namespace, self._name, duration_s)))
-        manifest = self._manifests.job(duration_s, round(self._cluster.skew_s))
-        job = await self._cluster.create(JOB, self._namespace, manifest)
-        for kind, part in self._manifests.parts(self._plan, job["metadata"]["uid"]):
-            await self._cluster.create(kind, self._namespace, part)
+    async def _find_pod(self) -> Resource:
+        if pods := await self.cluster.list(POD, self._namespace, labels=self.manifests.selector):
+            return newest_running(pods)
+        # Only an event tells that a quota or a policy refused the pod.
+        with contextlib.suppress(ClusterError):
+            fields = f"involvedObject.name={self._name},reason=FailedCreate"
+            if refusals := await self.cluster.list(EVENT, self._namespace, fields=fields):
+                raise NoPod(explain(refusals[-1]), permanent="forbidden" in refusals[-1]["message"])
+        raise NoPod("it has no pod")
 
-    async def _delete(self, after: asyncio.Task[None]) -> None:
-        await asyncio.gather(after, return_exceptions=True)
-        try:
-            with self._entry:
-                await self._cluster.delete(JOB, self._namespace, self._name)
-        except InputError as error:
-            log.warning("%s could not be deleted, and will end by itself: %s", self._title, error)
-
-    async def _find_pod(self) -> Resource | PodProblem:
-        pods = await self._cluster.list(POD, self._namespace, labels=self._manifests.selector)
-        if not pods:
-            return await job_obstacle(self._cluster, self._namespace, self._name)
-        pod = max(
-            pods, key=lambda pod: (pod["status"]["phase"] != "Failed", pod["metadata"]["creationTimestamp"])
-        )
-        return pod_obstacle(pod) or pod
-
-    async def _follow(self, pod: Resource) -> AsyncGenerator[Attempt, None]:
+    def _log_of(self, pod: Resource) -> AsyncGenerator[bytes, None]:
         # New lines were printed after the last slice ended. The margin allows for the node's clock.
         since_s = math.ceil(time.time() - self._reader.reached) + LINGER_S if self._reader.reached else None
         query = {"container": CONTAINER, "follow": "true", "sinceSeconds": since_s}
         path = _log_path(self._namespace, pod["metadata"]["name"])
         self._reader.interrupt()
-        silence_s = MAX_SLICE_S + MAX_WAIT_S + OVERRUN_S
-        async with contextlib.aclosing(self._cluster.lines(path, query, silence_s)) as lines:
-            async for line in lines:
-                if attempt := self._reader.add(line.decode(errors="replace")):
-                    yield attempt
+        return self.cluster.lines(path, query, quiet_s=MAX_SLICE_S + MAX_WAIT_S + OVERRUN_S)
 
     def _slice(self, attempt: Attempt) -> Slice:
-        command, start, end = self._manifests.command, attempt.start, attempt.end
+        start, end, status, output = attempt
         try:
-            piece = self._accountant.reported(start, end, attempt.report(command))
-            self._problems.note(None)
+            if status in _TIMED_OUT:
+                raise UnreachableError("no answer")
+            report = read_outcome(self.manifests.command, status, output, errors=output)
+            piece = self._builder.reported(start, end, report)
         except UnreachableError as error:
-            self._problems.note(f"{command.target}: cannot be reached: {error}")
-            piece = self._accountant.unreachable(start, end, error.waited_s)
+            piece = self._builder.unreachable(start, end, error)
         except InputError as error:
             # The first slice is the trial that `check` could not make.
             if not self._has_worked:
                 raise
-            self._problems.note(str(error))
+            self._builder.note_problem(str(error))
             piece = Slice(start, end)
         self._has_worked = True
         return piece
-
-
-def _fresh_name() -> str:
-    return f"faultstream-load-{secrets.token_hex(4)}"
 
 
 def _log_path(namespace: str, pod: str) -> str:

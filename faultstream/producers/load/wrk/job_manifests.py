@@ -1,8 +1,9 @@
 """The Job that runs wrk, and the Secret and ConfigMap that it owns."""
 
 import re
+import secrets
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from faultstream.clients.kubernetes.cluster import JOB, Kind, Resource
@@ -12,6 +13,7 @@ from faultstream.producers.load.wrk.command import OVERRUN_S, SLICE_SCRIPT, WrkC
 
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
 SECRET = Kind("v1", "Secret", "secrets")
+EVENT = Kind("v1", "Event", "events")
 CONTAINER = "wrk"
 
 LINGER_S = 30
@@ -23,14 +25,14 @@ _WORKLOAD = "workload.lua"
 _NOBODY = 65534
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class JobManifests:
     """Builds the resources of one load Job, which all share its name."""
 
-    name: str
     namespace: str
     image: str
     command: WrkCommand
+    name: str = field(default_factory=lambda: f"faultstream-load-{secrets.token_hex(4)}")
 
     def validate(self) -> None:
         """Check what the API server would let through."""
@@ -76,8 +78,8 @@ class JobManifests:
             **({_WORKLOAD: read_text(self.command.script)} if self.command.script else {}),
             "plan": "".join(f"{start} {end}\n" for start, end in plan),
         }
-        secrets = self.command.secret_environment()
-        parts = [(SECRET, {"stringData": secrets})] if secrets else []
+        variables = self.command.secret_environment()
+        parts = [(SECRET, {"stringData": variables})] if variables else []
         parts.append((CONFIG_MAP, {"data": files}))
         return [(kind, self._resource(kind, content, job_uid)) for kind, content in parts]
 

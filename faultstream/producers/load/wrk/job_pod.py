@@ -1,74 +1,53 @@
 """Reading the load Job's pod: why it is not running, and the reports in the log that job.sh prints."""
 
-import contextlib
 import re
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from faultstream.clients.kubernetes.cluster import Cluster, ClusterError, Kind, Resource
-from faultstream.producers.load.wrk.command import WrkCommand
-from faultstream.producers.load.wrk.outcome import SliceReport, UnreachableError, read_outcome
+from faultstream.clients.kubernetes.cluster import Resource
 
-_EVENT = Kind("v1", "Event", "events")
 # ErrImagePull is not listed, so that one failed pull is tolerated.
 _PERMANENT_FAILURES = {"ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerError"}
 _END = re.compile(r"end (\d+) (\d+) (\d+)")
-# The exit status after a timeout, from GNU's timeout(1) and from BusyBox's.
-_TIMED_OUT = (124, 143)
 
 
-class PodProblem(NamedTuple):
-    """Why a pod is not running, in the cluster's own words, and whether waiting is pointless."""
+class NoPod(Exception):
+    """No pod is running. The message is the cause in the cluster's own words."""
 
-    cause: str
-    permanent: bool = False
+    def __init__(self, cause: str, permanent: bool = False) -> None:
+        super().__init__(cause)
+        self.permanent = permanent
 
 
-def pod_obstacle(pod: Resource) -> PodProblem | None:
-    """Return None if the pod is running or has run to its end."""
+def newest_running(pods: list[Resource]) -> Resource:
+    """Return a Job's current pod if it is running or has run to its end, and otherwise raise `NoPod`."""
+    pod = max(pods, key=lambda p: (p["status"]["phase"] != "Failed", p["metadata"]["creationTimestamp"]))
     status = pod["status"]
     if status["phase"] in ("Running", "Succeeded"):
-        return None
+        return pod
     failed = status["phase"] == "Failed"
     if status.get("reason"):
-        return PodProblem(_explain(status), failed)
+        raise NoPod(explain(status), failed)
     for container in status.get("containerStatuses", []):
         for state in container["state"].values():
             if "reason" in state:
-                return PodProblem(_explain(state), failed or state["reason"] in _PERMANENT_FAILURES)
+                raise NoPod(explain(state), failed or state["reason"] in _PERMANENT_FAILURES)
     for condition in status.get("conditions", []):
         if condition["status"] == "False" and "reason" in condition:
-            return PodProblem(_explain(condition), failed)
-    return PodProblem(f"its pod is {status['phase']}", failed)
+            raise NoPod(explain(condition), failed)
+    raise NoPod(f"its pod is {status['phase']}", failed)
 
 
-async def job_obstacle(cluster: Cluster, namespace: str, name: str) -> PodProblem:
-    """Say why a Job has no pod. Only an event tells that a quota or a policy refused one."""
-    with contextlib.suppress(ClusterError):
-        fields = f"involvedObject.name={name},reason=FailedCreate"
-        if refusals := await cluster.list(_EVENT, namespace, fields=fields):
-            return PodProblem(_explain(refusals[-1]), permanent="forbidden" in refusals[-1]["message"])
-    return PodProblem("it has no pod")
-
-
-def _explain(state: Resource) -> str:
+def explain(state: Resource) -> str:
     return ": ".join(" ".join(state[key].split()) for key in ("reason", "message") if state.get(key))
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(NamedTuple):
     """The exit status and output of one run of wrk, and the span of time that it covers."""
 
     start: int
     end: int
     status: int
     output: str
-
-    def report(self, command: WrkCommand) -> SliceReport:
-        """Parse the output, or raise as `read_outcome` does."""
-        if self.status in _TIMED_OUT:
-            raise UnreachableError("no answer")
-        return read_outcome(command, self.status, self.output, self.output)
 
 
 class LogReader:

@@ -3,8 +3,8 @@
 import logging
 import re
 import signal
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from faultstream.errors import InputError
 from faultstream.producers.load.series import LoadTotals, Wait
@@ -33,23 +33,15 @@ class UnreachableError(Exception):
         self.waited_s = waited_s
 
 
-@dataclass(frozen=True, kw_only=True)
-class ScriptCounts:
-    """What slice.lua counted."""
-
-    sent: int
-    sending_s: float
-    """The time from the first request to the last."""
-    latencies: list[Wait]
-
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class SliceReport:
-    """All that one run of wrk printed: its own report, and the counts of slice.lua."""
+    """All that one run of wrk printed. The counts are slice.lua's, or else estimated from wrk's report."""
 
     printed: WrkReport
-    tally: ScriptCounts | None
-    """None if the program did not run the script's hooks, and so sent for all of its time."""
+    sent: int
+    latencies: list[Wait]
+    sending_s: float | None
+    """From the first request to the last. None if slice.lua's hooks did not run, so wrk sent throughout."""
     is_fork: bool
     """Whether DeathStarBench's fork of wrk2 wrote it."""
 
@@ -58,8 +50,7 @@ def read_outcome(command: WrkCommand, status: int, output: str, errors: str) -> 
     """Raises `UnreachableError` for the target's failures, and `InputError` for wrk's and the script's."""
     output = output.replace("reconnect_socket\n", "")  # The fork prints this at every reconnect.
     if "Requests/sec:" in output:
-        printed = parse_reports(output, f"the output of {command.program}")[0]
-        return SliceReport(printed=printed, tally=_tally(output), is_fork=bool(_FORK_HEADING.search(output)))
+        return _slice_report(parse_reports(output, f"the output of {command.program}")[0], output)
     if status in _ALARMED:
         raise UnreachableError("it accepts no connection", waited_s=_CONNECT_S)
     if unreachable := _UNREACHABLE.search(errors):
@@ -68,57 +59,55 @@ def read_outcome(command: WrkCommand, status: int, output: str, errors: str) -> 
     raise InputError(f"{command.script or command.target}: {command.program} could not run it: {cause}")
 
 
-def _tally(output: str) -> ScriptCounts | None:
-    if not (found := _TALLY.search(output)):
-        return None
-    groups = (group.split(":") for group in found[3].split())
-    latencies = [Wait(int(us) / 1000, int(count)) for count, us in groups]
-    return ScriptCounts(sent=int(found[1]), sending_s=float(found[2]), latencies=latencies)
+def _slice_report(printed: WrkReport, output: str) -> SliceReport:
+    is_fork = bool(_FORK_HEADING.search(output))
+    if tally := _TALLY.search(output):
+        groups = (group.split(":") for group in tally[3].split())
+        latencies = [Wait(int(us) / 1000, int(count)) for count, us in groups]
+        return SliceReport(printed, int(tally[1]), latencies, float(tally[2]), is_fork)
+    points = printed.latency_ms.quantiles()
+    latencies = [Wait(points[q], (q - below) * printed.requests) for below, q in pairwise([0, *points])]
+    return SliceReport(printed, printed.requests + printed.socket_errors, latencies, None, is_fork)
 
 
-class ProblemLog:
-    """Logs a problem when it appears or goes away, and not again for every slice."""
+@dataclass
+class SliceBuilder:
+    """Turns one load's outcomes into slices, and logs when the load fails, recovers or misses its rate."""
 
-    def __init__(self, command: WrkCommand) -> None:
-        self._command = command
-        self._problem: str | None = None
+    command: WrkCommand
+    _first_wait_s: float = 0
+    """DeathStarBench's fork waits one interval before a connection's first request."""
+    _keeps_rate: bool = True
+    _problem: str | None = None
 
-    def note(self, problem: str | None) -> None:
+    def note_problem(self, problem: str | None) -> None:
+        """Log a problem when it appears or goes away, and not again for every slice."""
         if problem != self._problem:
             if problem:
                 log.warning("%s; still trying", problem)
             else:
-                log.info("%s: the load is running again", self._command.target)
+                log.info("%s: the load is running again", self.command.target)
         self._problem = problem
 
-
-class SliceBuilder:
-    """Turns one load's reports into slices, and warns when the load misses its rate."""
-
-    def __init__(self, command: WrkCommand) -> None:
-        self._command = command
-        self._first_wait_s = 0.0
-        """DeathStarBench's fork waits one interval before a connection's first request."""
-        self._keeps_rate = True
-
-    def unreachable(self, start: int, end: int, waited_s: float) -> Slice:
+    def unreachable(self, start: int, end: int, error: UnreachableError) -> Slice:
         """Return a slice in which every request that was due went unanswered."""
-        command = self._command
+        command = self.command
+        self.note_problem(f"{command.target}: cannot be reached: {error}")
         due = command.rate * (end - start) if command.rate else command.open_connections
-        waits = [Wait(1000 * waited_s, due, cut_off=True)] if waited_s else []
+        waits = [Wait(1000 * error.waited_s, due, cut_off=True)] if error.waited_s else []
         return self._slice(start, end, LoadTotals(duration_s=end - start, unanswered=due), waits)
 
     def reported(self, start: int, end: int, report: SliceReport) -> Slice:
         """Return a slice in which the requests that were due and are not in the report went unanswered."""
-        command, printed, tally = self._command, report.printed, report.tally
+        command, printed = self.command, report.printed
+        self.note_problem(None)
         if report.is_fork and command.rate:
             self._first_wait_s = command.open_connections / command.rate
-        duration_s = end - start if tally else max(end - start, printed.duration_s)
+        duration_s = max(end - start, printed.duration_s) if report.sending_s is None else end - start
         due = self._due(report, duration_s)
         self._note_rate(report, duration_s)
 
-        answers = tally.latencies if tally else list(_printed_latencies(printed))
-        too_slow = sum(wait.requests for wait in answers if wait.ms > 1000 * command.timeout_s)
+        too_slow = sum(wait.requests for wait in report.latencies if wait.ms > 1000 * command.timeout_s)
         responses = max(0, printed.requests - too_slow)
         load = LoadTotals(
             duration_s=duration_s,
@@ -130,37 +119,28 @@ class SliceBuilder:
         failed = printed.socket_errors - printed.socket_errors_by_kind.timeout
         waited_s = max(0, printed.duration_s - duration_s - self._first_wait_s)
         cut_off = Wait(1000 * waited_s, max(0, due - printed.requests - failed), cut_off=True)
-        return self._slice(start, end, load, [*answers, cut_off])
+        return self._slice(start, end, load, [*report.latencies, cut_off])
 
     def _due(self, report: SliceReport, duration_s: float) -> float:
-        if rate := self._command.rate:
+        if rate := self.command.rate:
             return round(rate * duration_s)
-        printed = report.printed
-        sent = report.tally.sent if report.tally else printed.requests + printed.socket_errors
-        return sent if printed.requests else max(sent, self._command.open_connections)
+        return report.sent if report.printed.requests else max(report.sent, self.command.open_connections)
 
     def _note_rate(self, report: SliceReport, duration_s: float) -> None:
-        command, tally = self._command, report.tally
-        if not (command.rate and tally):
+        command = self.command
+        if not command.rate or report.sending_s is None:
             return
         planned_s = duration_s + command.connecting_s + _LATE_S
-        keeps_rate = tally.sent >= command.rate * duration_s and tally.sending_s <= planned_s
+        keeps_rate = report.sent >= command.rate * duration_s and report.sending_s <= planned_s
         if self._keeps_rate and not keeps_rate:
             log.warning(
                 "%s: the load missed its rate of %d requests a second: on %d connections, a slice sent %.0f "
                 "a second. Requests that are sent late count as slow, and those never sent as errors",
                 *(command.target, command.rate, command.open_connections),
-                tally.sent / max(duration_s, tally.sending_s),
+                report.sent / max(duration_s, report.sending_s),
             )
         self._keeps_rate = keeps_rate
 
     def _slice(self, start: int, end: int, load: LoadTotals, waits: list[Wait]) -> Slice:
         shift_s = round(self._first_wait_s)
         return Slice(start + shift_s, end + shift_s, load, waits)
-
-
-def _printed_latencies(report: WrkReport) -> Iterator[Wait]:
-    below = 0.0
-    for quantile, ms in report.latency_ms.quantiles().items():
-        yield Wait(ms, (quantile - below) * report.requests)
-        below = quantile

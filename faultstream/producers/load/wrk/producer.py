@@ -6,7 +6,7 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from pathlib import Path
 
 from faultstream.documents import read_text
@@ -15,9 +15,9 @@ from faultstream.events import SourceEvent
 from faultstream.producers.base import Producer, TickGrid, sleep_until
 from faultstream.producers.load.series import DEFAULT_TIMEOUT_S
 from faultstream.producers.load.wrk.command import WrkCommand
-from faultstream.producers.load.wrk.outcome import ProblemLog, SliceBuilder, UnreachableError
+from faultstream.producers.load.wrk.outcome import SliceBuilder, UnreachableError
 from faultstream.producers.load.wrk.process import check_program, run_slice, stalls_on_idle_connections
-from faultstream.producers.load.wrk.slices import Framer, Slice, plan_slices, shorten
+from faultstream.producers.load.wrk.slices import Framer, Slice, plan_slices
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +42,7 @@ class SlicedWrk(Producer, kw_only=True):
         framer = Framer(run, self.source.name, grid, end)
         for event in framer.advance(now):
             yield event
-        plan = plan_slices(grid, math.ceil(max(now, grid.start)), end)
-        async with contextlib.aclosing(self._slices(plan)) as slices:
+        async with contextlib.aclosing(self._slices(grid, math.ceil(max(now, grid.start)), end)) as slices:
             async for piece in slices:
                 for event in framer.add(piece):
                     await sleep_until(event.time)  # wrk2 can have all its answers before its second is over.
@@ -53,21 +52,13 @@ class SlicedWrk(Producer, kw_only=True):
             for event in framer.advance(framer.next_tick):
                 yield event
 
-    def _slices(self, plan: Iterable[tuple[int, int]]) -> AsyncGenerator[Slice, None]:
-        """Run wrk over each (start, end) of the plan, and yield the results in order."""
+    def _slices(self, grid: TickGrid, start: int, end: float) -> AsyncGenerator[Slice, None]:
+        """Run wrk from `start` until `end`, and yield the results in order."""
         raise NotImplementedError
 
     def _command_for(self, url: str, env: Mapping[str, str] = {}) -> WrkCommand:
-        return WrkCommand(
-            url=url,
-            program=self.program,
-            rate=self.rate,
-            timeout_s=self.timeout_s,
-            connections=self.connections,
-            threads=self.threads,
-            script=Path(self.script) if self.script else None,
-            env=env,
-        )
+        same = {key: getattr(self, key) for key in ("program", "rate", "timeout_s", "connections", "threads")}
+        return WrkCommand(url=url, script=Path(self.script) if self.script else None, env=env, **same)
 
 
 class WrkProducer(SlicedWrk):
@@ -77,7 +68,6 @@ class WrkProducer(SlicedWrk):
 
     def __post_init__(self) -> None:
         self._command = self._command_for(self.url)
-        self._problems = ProblemLog(self._command)
 
     async def check(self) -> None:
         """Check the settings, then try the workload for a second on one connection."""
@@ -101,16 +91,16 @@ class WrkProducer(SlicedWrk):
             log.warning("%s stalls on open but silent connections, so each slice opens one", command.target)
             self._command = dataclasses.replace(command, connections=1)
 
-    async def _slices(self, plan: Iterable[tuple[int, int]]) -> AsyncGenerator[Slice, None]:
+    async def _slices(self, grid: TickGrid, start: int, end: float) -> AsyncGenerator[Slice, None]:
         # Each span starts by the clock, so neither a wrk that ends late nor a slow reader pauses the load.
         started: asyncio.Queue[asyncio.Task[list[Slice]] | None] = asyncio.Queue()
         running: set[asyncio.Task[object]] = set()
-        accountant = SliceBuilder(self._command)
+        builder = SliceBuilder(self._command)
 
         async def start_each() -> None:
-            for start, end in shorten(plan, self._command.slice_s):
-                await sleep_until(start)
-                task = asyncio.create_task(self._run_span(start, end, accountant))
+            for since, until in plan_slices(grid, start, end, self._command.slice_s):
+                await sleep_until(since)
+                task = asyncio.create_task(self._run_span(since, until, builder))
                 running.add(task)
                 task.add_done_callback(running.discard)
                 started.put_nowait(task)
@@ -127,7 +117,7 @@ class WrkProducer(SlicedWrk):
                 task.cancel()
             await asyncio.wait(running)
 
-    async def _run_span(self, start: int, end: int, accountant: SliceBuilder) -> list[Slice]:
+    async def _run_span(self, start: int, end: int, builder: SliceBuilder) -> list[Slice]:
         """Load the target over one span. While it is unreachable, try again once a second."""
         slices = []
         # A late start, as after a suspend, shortens the slice and leaves its end on the grid.
@@ -135,14 +125,12 @@ class WrkProducer(SlicedWrk):
             try:
                 report = await run_slice(self._command, end - start)
             except UnreachableError as error:
-                self._problems.note(f"{self._command.target}: cannot be reached: {error}")
                 retry = min(end, max(start + 1, round(time.time())))
-                slices.append(accountant.unreachable(start, retry, error.waited_s))
+                slices.append(builder.unreachable(start, retry, error))
                 await sleep_until(start := retry)
             except InputError as error:
-                self._problems.note(str(error))
+                builder.note_problem(str(error))
                 await sleep_until(end)
             else:
-                self._problems.note(None)
-                return [*slices, accountant.reported(start, end, report)]
+                return [*slices, builder.reported(start, end, report)]
         return [*slices, Slice(end, end)]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from faultstream.errors import InputError
 
@@ -68,10 +68,6 @@ class SocketErrors(Struct, frozen=True):
     read: int = 0
     write: int = 0
     timeout: int = 0
-
-    @property
-    def total(self) -> int:
-        return self.connect + self.read + self.write + self.timeout
 
 
 class WrkReport(Struct, frozen=True, kw_only=True):
@@ -192,7 +188,7 @@ def _report(url: str | None, body: list[_Line]) -> WrkReport:
         duration_s=round((_milliseconds(duration) or 0) / 1000, 6),
         requests_per_s=float(body[-1].read(_RATE, "the request rate")[0]),
         non_2xx=int(statuses.read(_NON_2XX, "the count of error responses")[0]) if statuses else 0,
-        socket_errors=errors.total,
+        socket_errors=sum(structs.astuple(errors)),
         socket_errors_by_kind=errors,
         latency_ms=_latency(body),
     )

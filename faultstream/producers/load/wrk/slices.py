@@ -28,30 +28,20 @@ class Slice:
     waits: Sequence[Wait] = ()
 
 
-def plan_slices(grid: TickGrid, start: int, end: float = math.inf) -> Iterator[tuple[int, int]]:
+def plan_slices(grid: TickGrid, start: int, end: float, longest_s: int) -> Iterator[tuple[int, int]]:
     """Yield back-to-back spans of whole seconds that divide each step evenly.
 
-    >>> list(plan_slices(TickGrid(start=0, step_s=30), start=25, end=60))
+    >>> list(plan_slices(TickGrid(start=0, step_s=30), start=25, end=60, longest_s=8))
     [(25, 30), (30, 38), (38, 45), (45, 52), (52, 60)]
     """
     for tick in TickGrid(start, grid.step_s).ticks():
         span = math.floor(min(tick, end)) - start
         if span > 0:
-            count = math.ceil(span / MAX_SLICE_S)
+            count = math.ceil(span / longest_s)
             yield from itertools.pairwise(start + round(span * n / count) for n in range(count + 1))
             start += span
         if tick >= end:
             return
-
-
-def shorten(plan: Iterable[tuple[int, int]], longest_s: int) -> Iterator[tuple[int, int]]:
-    """Split the spans that are longer than `longest_s`.
-
-    >>> list(shorten([(0, 2), (2, 3)], longest_s=1))
-    [(0, 1), (1, 2), (2, 3)]
-    """
-    for start, end in plan:
-        yield from itertools.pairwise([*range(start, end, longest_s), end])
 
 
 class Framer:

@@ -26,7 +26,7 @@ def events_of(grid, slices):
 @given(steps, st.integers(0, 2 * 10**9), st.integers(1, 200))
 def test_a_plan_has_short_slices_no_holes_and_an_end_on_every_whole_tick(step_s, start, length):
     grid, end = TickGrid(start, step_s), start + length
-    plan = list(plan_slices(grid, start, end + 0.4))
+    plan = list(plan_slices(grid, start, end + 0.4, MAX_SLICE_S))
     edges = [start, *(until for _, until in plan)]
     assert plan == list(itertools.pairwise(edges))
     assert edges[-1] == end
@@ -37,7 +37,11 @@ def test_a_plan_has_short_slices_no_holes_and_an_end_on_every_whole_tick(step_s,
 
 
 def test_a_plan_that_is_already_over_is_empty():
-    assert list(plan_slices(TickGrid(0, 5), start=100, end=60)) == []
+    assert list(plan_slices(TickGrid(0, 5), start=100, end=60, longest_s=8)) == []
+
+
+def test_a_plan_can_have_a_slice_for_each_second():
+    assert list(plan_slices(TickGrid(0, 2), start=0, end=3, longest_s=1)) == [(0, 1), (1, 2), (2, 3)]
 
 
 @given(steps, st.lists(st.integers(1, 8), min_size=1, max_size=20), st.floats(0, 0.9))
