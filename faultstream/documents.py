@@ -115,7 +115,6 @@ def parse_json(text: str, origin: str) -> Any:
 
 
 def load_yaml(path: Path, schema: type[T]) -> T:
-    """Read a YAML file into a msgspec type."""
     return convert(parse_yaml(read_text(path), str(path)), schema, str(path))
 
 

@@ -1,4 +1,4 @@
-"""The limits of docs/limits.md that no reader's own tests cover, at their real size where that is quick."""
+"""What no reader's own tests cover of docs/reference/limits.md, at its real size where that is quick."""
 
 import json
 import time

@@ -45,7 +45,6 @@ def load_call_graph(location: str, notes: list[str]) -> Calls:
 
 
 def read_call_graph(path: Path, notes: list[str]) -> Calls:
-    """Read a file that holds a table of calls or Jaeger's dependencies."""
     text = read_whole(path)
     if looks_like_json(text) or plain_name(path).endswith(".json"):
         return parse_dependencies(text, str(path), notes)
