@@ -25,9 +25,8 @@ class DeepSvdd(Detector):
         self._scale = StandardScale.fit(baseline.values)
         rows = self._scale.apply(baseline.values)
         hidden = self.tuning.hidden_width(rows.shape[1])
-        weights = networks.initial_weights(
-            (rows.shape[1], hidden, hidden), self.tuning.members, baseline.seed
-        )
+        widths = rows.shape[1], hidden, hidden
+        weights = networks.initial_weights(widths, self.tuning.members, baseline.seed)
         centre = _embed(weights, rows).mean(axis=1, keepdims=True, dtype=np.float32)
         centre[np.abs(centre) < _SMALLEST_CENTRE] = _SMALLEST_CENTRE
         self._centre = centre

@@ -9,17 +9,8 @@ import numpy as np
 from msgspec import Meta
 from river import anomaly
 
-from faultstream.detectors.base import (
-    Assessment,
-    Baseline,
-    Count,
-    Detector,
-    Floats,
-    Positive,
-    State,
-    Tuning,
-    Window,
-)
+from faultstream.detectors import Assessment, Baseline, Detector, State, Tuning, Window
+from faultstream.detectors.base import Count, Floats, Positive
 from faultstream.detectors.scales import StandardScale
 
 

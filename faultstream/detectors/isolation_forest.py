@@ -7,16 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import ensemble
 
-from faultstream.detectors.base import (
-    SKLEARN_LOCK,
-    Assessment,
-    Baseline,
-    Count,
-    Detector,
-    Floats,
-    State,
-    Window,
-)
+from faultstream.detectors import Assessment, Baseline, Detector, State, Window
+from faultstream.detectors.base import SKLEARN_LOCK, Count, Floats
 from faultstream.detectors.robust_z import ZTuning
 from faultstream.detectors.scales import StandardScale
 

@@ -34,7 +34,7 @@ class DefaultTuning(Tuning, frozen=True):
     bridged_windows: Annotated[int, Meta(ge=0, lt=255)] = 3
     """For how many windows a missing series keeps its last deviation."""
 
-    # The load that series share (load.py)
+    # The load that series share (levels.py)
     min_load_correlation: Share = 0.8
     """How closely a series must correlate with the load in the baseline to count as following it."""
     min_followers: Count = 5

@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 
-from faultstream.detectors.default.history import RECENT, RecentDeviations
+from faultstream.detectors.default.detector import RECENT, RecentDeviations
 from faultstream.detectors.default.tuning import DefaultTuning
 
 
