@@ -40,7 +40,6 @@ from faultstream.events import (
     RuleReading,
     RunStarted,
     Score,
-    ScoreState,
     SourceEvent,
     Stopped,
     Verdict,
@@ -52,14 +51,13 @@ from faultstream.streams.stages.alerts import AlertPolicy
 from faultstream.streams.stages.blame import Finding, only_improved
 from faultstream.streams.stages.checks import CheckEvaluator
 from faultstream.streams.stages.faults import MAX_LISTED, FaultTracker, WindowObservation
-from faultstream.streams.stages.fold import Fold
 from faultstream.streams.stages.intake import Cursor, Dropped, Row, watermark
 from faultstream.streams.stages.paging import Pager
 from faultstream.streams.stages.readings import Marks
 from faultstream.streams.stages.scoring import BaselineBuffer, FitJob, LearnedBaseline, cause_of
 from faultstream.streams.stages.summary import summarise
 from faultstream.streams.stages.verdict import Detection, failures, judge_run, outcome_of, setup_of
-from faultstream.streams.stages.windows import GridWindows, RowWindows
+from faultstream.streams.stages.windows import Fold, GridWindows, RowWindows
 
 
 class Pipeline(Struct, kw_only=True):
@@ -187,15 +185,13 @@ class Pipeline(Struct, kw_only=True):
             outputs += self._close_window(end)
             if self.failed_detectors.keys() == self.alerts.keys():  # With no detector, even a watch ends.
                 return [*outputs, *self.abandon("no detector is left")]
-        watermarks = {
-            c.source: c.passed for c in self.cursors.values() if c.source.topic == "faults" and not c.done
-        }
-        injectors = [passed for source, passed in watermarks.items() if source != ALERT_RULES]
+        waited_for = [c for c in self.cursors.values() if c.source.topic == "faults" and not c.done]
+        injectors = [cursor.passed for cursor in waited_for if cursor.source != ALERT_RULES]
         if not self._holds_baseline:
             outputs += self.faults.advance(min(injectors, default=math.inf), self.fold.columns)
         if self.pager:
             read_until = self.cursors[ALERT_RULES.name].passed
-            outputs += self.pager.advance(min(watermarks.values(), default=math.inf), read_until)
+            outputs += self.pager.advance(min((c.passed for c in waited_for), default=math.inf), read_until)
         if end is None and self._sources_done() and not self._awaits_hindsight():
             outputs += self._finish()
         return outputs
@@ -262,6 +258,9 @@ class Pipeline(Struct, kw_only=True):
             readings=[selector.read(rows) for selector in selectors],
             marks=Marks.of(rows, self.fold.service_label, [selector.metric for selector in selectors]),
         )
+        run, state = self.started.run, observation.state
+        for name in self.alerts:
+            self.latest[name] = Score(run=run, id=f"{run}/{end}/{name}", time=end, detector=name, state=state)
         if window and self.model:
             return outputs + self._score(window, self.model, observation)
         warm_after = self.started.settings.baseline_from
@@ -270,7 +269,7 @@ class Pipeline(Struct, kw_only=True):
             if not self.scored:
                 self.learned_until = end
         self._queue_for_faults(observation)
-        return outputs + [self._score_event(end, name, observation.state) for name in self.alerts]
+        return outputs + [self.latest[name] for name in self.alerts]
 
     def _score(self, window: Window, model: LearnedBaseline, observation: WindowObservation) -> list[Output]:
         outputs: list[Output] = []
@@ -279,11 +278,14 @@ class Pipeline(Struct, kw_only=True):
             observation = structs.replace(observation, usual=model.usual)
             self.model = structs.replace(model, usual=None, left_out=())
         for name, policy in self.alerts.items():
+            score = self.latest[name]
             if (found := self._run_detector(window, model, policy)) is None:
-                outputs.append(self._score_event(window.time, name, "not_ready"))
+                outputs.append(score)
                 continue
             (finding, alerts), threshold = found, model.scorers[name].threshold
-            outputs += [self._score_event(window.time, name, "ready", finding.score, threshold), *alerts]
+            score = structs.replace(score, state="ready", value=finding.score, threshold=threshold)
+            self.latest[name] = score
+            outputs += [score, *alerts]
             if name == self.started.settings.detectors[0]:
                 is_high = finding.score > threshold
                 observation = structs.replace(
@@ -315,26 +317,6 @@ class Pipeline(Struct, kw_only=True):
                 self.failed_detectors[name] = cause_of(error)
         model.scorers.pop(name, None)  # A checkpoint would ask it for a snapshot.
         return None
-
-    def _score_event(
-        self,
-        time: float,
-        detector: str,
-        state: ScoreState,
-        value: float | None = None,
-        threshold: float | None = None,
-    ) -> Score:
-        run = self.started.run
-        score = self.latest[detector] = Score(
-            run=run,
-            id=f"{run}/{time}/{detector}",
-            time=time,
-            detector=detector,
-            state=state,
-            value=value,
-            threshold=threshold,
-        )
-        return score
 
     def _conclude(self) -> Verdict:
         run, first = self.started.run, self.started.settings.detectors[0]

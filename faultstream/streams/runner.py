@@ -50,9 +50,9 @@ class Listener:
 
     started: RunStarted
     sink: Callable[[Output], None]
-    verdict: asyncio.Future[Verdict]
     scored_until: dict[str, float] = field(default_factory=dict)
     seen: set[str] = field(default_factory=set)
+    verdict: asyncio.Future[Verdict] = field(default_factory=asyncio.Future)
 
     def is_repeat(self, output: Output) -> bool:
         if isinstance(output, Score):  # Too many to remember by id, but they come in time order.
@@ -75,9 +75,9 @@ class Runner(ABC):
 
     def start(self, started: RunStarted, sink: Callable[[Output], None]) -> asyncio.Future[Verdict]:
         """Begin a run. Its verdict comes once all its sources are done."""
-        verdict = self._listen(started, sink)
+        listener = self._listeners[started.run] = Listener(started, sink)
         self._send(started, started)
-        return verdict
+        return listener.verdict
 
     async def start_again(
         self, started: RunStarted, past: Iterable[SourceEvent], sink: Callable[[Output], None]
@@ -99,11 +99,10 @@ class Runner(ABC):
         self, started: RunStarted, bookmark: Bookmark, sink: Callable[[Output], None]
     ) -> asyncio.Future[Verdict]:
         """Resume a run at a bookmark. The caller must publish again the events that followed it."""
-        verdict = self._listen(started, sink)
-        listener = self._listeners[started.run]
-        listener.scored_until, listener.seen = bookmark.scored_until, bookmark.seen
+        listener = Listener(started, sink, bookmark.scored_until, bookmark.seen)
+        self._listeners[started.run] = listener
         await self._return_to(bookmark, listener)
-        return verdict
+        return listener.verdict
 
     async def leave(self, run: str, past: Iterable[SourceEvent]) -> None:
         """Leave a run unfinished, for a later process to resume. The sink still gets a verdict on it so far.
@@ -155,10 +154,6 @@ class Runner(ABC):
     @abstractmethod
     async def _release(self, run: str) -> Pipeline | None:
         """Return the run's state, once all its inputs are processed and all its outputs delivered."""
-
-    def _listen(self, started: RunStarted, sink: Callable[[Output], None]) -> asyncio.Future[Verdict]:
-        self._listeners[started.run] = Listener(started, sink, asyncio.get_running_loop().create_future())
-        return self._listeners[started.run].verdict
 
     def _bookmark(self, run: str, **place: Any) -> Bookmark | None:
         listener = self._listeners.get(run)

@@ -75,8 +75,8 @@ def samples_of(pipeline: Pipeline, now: float) -> Iterator[Sample]:
         yield from _unfinished(pipeline)
     spans = {name: policy.spans(pipeline.fold.columns) for name, policy in pipeline.alerts.items()}
     for name, policy in pipeline.alerts.items():
-        yield from _detector(pipeline, policy)
-        yield from _alerts(pipeline, name, spans[name], faults, since=latest - LINGER_S)
+        recent = [span for span in spans[name] if span.closed is None or span.closed > latest - LINGER_S]
+        yield from _detector(pipeline, policy, recent, faults)
     for fault in faults[-_LISTED_FAULTS:]:
         yield from _fault(pipeline, fault, spans, is_last=fault is faults[-1])
 
@@ -110,14 +110,13 @@ def _declared(row: Row, metrics: Iterable[Metric]) -> Iterator[Sample]:
             labels["source"] = row.source
             with contextlib.suppress(KeyError, ValueError):
                 labels["percentile"] = f"{100 * float(labels['quantile']):g}"
-            yield (
-                metric.exported_as,
-                tuple(labels.get(key, "") for key in metric.labels),
-                value * metric.scale,
-            )
+            exported_labels = tuple(labels.get(key, "") for key in metric.labels)
+            yield metric.exported_as, exported_labels, value * metric.scale
 
 
-def _detector(pipeline: Pipeline, policy: AlertPolicy) -> Iterator[Sample]:
+def _detector(
+    pipeline: Pipeline, policy: AlertPolicy, recent: Sequence[AlertSpan], faults: Sequence[FaultVerdict]
+) -> Iterator[Sample]:
     name = policy.detector
     score = pipeline.latest.get(name)
     yield "detector_state", (name, score.state if score else "not_ready"), 1
@@ -127,21 +126,12 @@ def _detector(pipeline: Pipeline, policy: AlertPolicy) -> Iterator[Sample]:
     yield "alerts_total", (name,), policy.opened_total
     yield "alert_open", (name,), bool(policy.open)
 
-
-def _alerts(
-    pipeline: Pipeline,
-    detector: str,
-    spans: Sequence[AlertSpan],
-    faults: Sequence[FaultVerdict],
-    since: float,
-) -> Iterator[Sample]:
     starts, still_open = {}, set()
-    for alert in spans:
-        if alert.closed is None or alert.closed > since:
-            labels = (detector, alert.suspect, _cause(pipeline, alert, faults))
-            starts[labels] = alert.opened
-            if alert.closed is None and not pipeline.verdict:
-                still_open.add(labels)
+    for alert in recent:
+        labels = (name, alert.suspect, _cause(pipeline, alert, faults))
+        starts[labels] = alert.opened
+        if alert.closed is None and not pipeline.verdict:
+            still_open.add(labels)
     yield from (("alert_suspect", labels, 1) for labels in still_open)
     yield from (("alert_start_timestamp_seconds", labels, start) for labels, start in starts.items())
 

@@ -12,8 +12,8 @@ from msgspec import Struct, field
 from faultstream.codec import DecodeError, decode
 from faultstream.events import CheckpointPart
 from faultstream.streams.engine import Runs
-from faultstream.streams.kafka.reader import Positions, TopicReader
 from faultstream.streams.kafka.sender import Sender
+from faultstream.streams.kafka.topics import Positions, TopicReader
 from faultstream.streams.state import pack, unpack
 
 _PART_BYTES = 600_000  # 800 kB as base64.

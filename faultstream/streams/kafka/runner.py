@@ -16,9 +16,8 @@ from faultstream.events import Input, Output, RunStarted, SourceEvent, Verdict
 from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.kafka import checkpoints
 from faultstream.streams.kafka.broker import INPUT_TOPICS, OUTPUT_TOPICS, Broker
-from faultstream.streams.kafka.reader import Positions, TopicReader, open_reader
 from faultstream.streams.kafka.sender import Sender, open_sender
-from faultstream.streams.kafka.topics import ensure_topics
+from faultstream.streams.kafka.topics import Positions, TopicReader, ensure_topics, open_reader
 from faultstream.streams.pipeline import Pipeline
 from faultstream.streams.runner import Bookmark, Listener, Runner
 from faultstream.tasks import first_of
@@ -62,16 +61,12 @@ class KafkaRunner(Runner):
             topic = next((source.topic for source in started.sources if source.name == event.source), "runs")
             self._sender.put(topic, event)
 
-    def fail_runs_with(self, task: asyncio.Task[None]) -> None:
-        """Fail every run if this task does, so that nobody waits for a verdict that cannot come."""
-
-        def ended(_: object) -> None:
-            if not task.cancelled() and (error := task.exception()):
-                self._failure = error
-                for run in list(self._listeners):
-                    self._fail(run, error)
-
-        task.add_done_callback(ended)
+    def on_task_done(self, task: asyncio.Task[None]) -> None:
+        """Fail every run if the task failed, so that nobody waits for a verdict that cannot come."""
+        if not task.cancelled() and (error := task.exception()):
+            self._failure = error
+            for run in list(self._listeners):
+                self._fail(run, error)
 
     async def follow(self) -> None:
         """Deliver outputs. A verdict waits until the scores and alerts written before it are read."""
@@ -117,7 +112,7 @@ class PrivateWorkerRunner(KafkaRunner):
 
     async def bookmark(self, run: str) -> Bookmark | None:
         await self._until_caught_up()
-        return self._bookmark(run, pipeline=self._worker.pipeline(run))
+        return self._bookmark(run, pipeline=self._worker.pipelines().get(run))
 
     async def _return_to(self, bookmark: Bookmark, listener: Listener) -> None:
         if self._failure:
@@ -188,7 +183,7 @@ class StandingWorkerRunner(KafkaRunner):
 
         Every past event is still sent, since some may never have reached the broker.
         """
-        listener = Listener(started, sink, asyncio.get_running_loop().create_future())
+        listener = Listener(started, sink)
         pipeline = Pipeline.start(started)
         self._send(started, started)
         for event in past:
@@ -234,10 +229,9 @@ async def open_kafka_runner(broker: Broker, exporter: Exporter) -> AsyncIterator
         else:
             runner = StandingWorkerRunner(sender, reader, starts, broker)
             jobs = [runner.follow(), runner.warn_if_no_worker()]
-        runner.fail_runs_with(sender.task)
         tasks = [asyncio.create_task(job) for job in jobs]
-        for task in tasks:
-            runner.fail_runs_with(task)
+        for task in sender.task, *tasks:
+            task.add_done_callback(runner.on_task_done)
         try:
             yield runner
         finally:

@@ -17,7 +17,7 @@ from faultstream.codec import encode
 from faultstream.errors import InputError
 from faultstream.events import Event
 from faultstream.streams.kafka.broker import Broker
-from faultstream.streams.kafka.reader import Positions
+from faultstream.streams.kafka.topics import Positions
 
 GROUP_HEADER = "faultstream-group"
 """Names the one worker that a record is for. Records without it are for the standing workers."""

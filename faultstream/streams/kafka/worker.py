@@ -11,7 +11,8 @@ import logging
 import math
 import tempfile
 import time
-from collections.abc import AsyncIterator
+from collections import ChainMap
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -21,23 +22,26 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from faultstream.codec import DecodeError, decode
+from faultstream.durations import format_duration
 from faultstream.events import WORKERS, Alert, DeadLetter, Input, Output, Score, Stopped, Verdict
 from faultstream.streams.engine import Engine
 from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.kafka import checkpoints
 from faultstream.streams.kafka.broker import INPUT_TOPICS, Broker
 from faultstream.streams.kafka.checkpoints import PartitionCheckpoint
-from faultstream.streams.kafka.reader import Message, Positions, TopicReader, open_reader
-from faultstream.streams.kafka.reaper import ABANDON_AFTER_S, IdleRunReaper
 from faultstream.streams.kafka.sender import GROUP_HEADER, Sender, open_sender
+from faultstream.streams.kafka.topics import Message, Positions, TopicReader, open_reader
 from faultstream.streams.pipeline import Pipeline
 from faultstream.tasks import first_of
 
 CHECKPOINT_INTERVAL_S = 10.0
+ABANDON_AFTER_S = 3600.0
 SESSION_TIMEOUT_S = 10
 STALLED_AFTER_S = 60.0
 _MAINTAIN_INTERVAL_S = 1.0
+_MIN_IDLE_STEPS = 10
 _DEAD_LETTER_BYTES = 64_000
+_OUTPUT_TOPIC: dict[type[Output], str] = {Score: "scores", Alert: "alerts"}
 
 log = logging.getLogger(__name__)
 
@@ -57,31 +61,24 @@ class _Partition:
     saved_at: float = field(default_factory=time.monotonic)
 
 
+@dataclass
 class Worker:
     """Runs an engine for each input partition that Faust assigns to it, and checkpoints each."""
 
-    def __init__(
-        self,
-        broker: Broker,
-        sender: Sender,
-        store: Sender,
-        reader: TopicReader,
-        exporter: Exporter,
-        private: PrivateGroup | None,
-        checkpoint_interval_s: float,
-        reaper: IdleRunReaper,
-    ) -> None:
-        self._broker = broker
-        self._sender = sender
-        self._store = store
-        self._reader = reader
-        self._exporter = exporter
-        self._private = private
-        self._checkpoint_interval_s = checkpoint_interval_s
-        self._reaper = reaper
+    broker: Broker
+    sender: Sender
+    store: Sender
+    reader: TopicReader
+    exporter: Exporter
+    private: PrivateGroup | None
+    checkpoint_interval_s: float
+    abandon_after_s: float
+
+    def __post_init__(self) -> None:
         self._assigned: set[int] = set()
         self._partitions: dict[int, _Partition] = {}
         self._unsaved: set[int] = set()
+        self._idle_since: dict[str, float] = {}
         self._lock = asyncio.Lock()
         self._progressed_at = time.monotonic()
         self.joined = asyncio.Event()
@@ -97,37 +94,38 @@ class Worker:
         """Work until cancelled. Anything unexpected ends the worker, and its successor recovers the runs."""
         with tempfile.TemporaryDirectory() as folder:
             try:
-                await first_of(self._maintain_forever(), _run_app(self._app(folder)), self._sender.task)
+                await first_of(self._maintain_forever(), _run_app(self._app(folder)), self.sender.task)
             finally:
                 for number in list(self._partitions):
                     self._partitions.pop(number).engine.close()
 
-    def pipeline(self, run: str) -> Pipeline | None:
-        held = (partition.state.runs.pipelines.get(run) for partition in self._partitions.values())
-        return next(filter(None, held), None)
+    def pipelines(self) -> Mapping[str, Pipeline]:
+        return ChainMap(*(partition.state.runs.pipelines for partition in self._partitions.values()))
 
     def release(self, run: str) -> Pipeline | None:
         return next(filter(None, (each.engine.release(run) for each in self._partitions.values())), None)
 
     def has_caught_up(self, inputs: Sender, outputs_read_to: Positions) -> bool:
         """Whether this worker has processed all that a command sent, and its outputs have been read."""
-        taken = {
-            TopicPartition(name, number): partition.state.offsets.get(name, 0)
-            for number, partition in self._partitions.items()
-            for name in map(self._broker.topic, INPUT_TOPICS)
-        }
         recovered = bool(self._assigned) and self._assigned <= self._partitions.keys()
-        return recovered and inputs.is_read_by(taken) and self._sender.is_read_by(outputs_read_to)
+        return recovered and inputs.is_read_by(self._positions()) and self.sender.is_read_by(outputs_read_to)
 
     async def resume_run(self, pipeline: Pipeline) -> None:
         """Resume a run from a command's bookmark. Only a private worker does this."""
         await self.joined.wait()
-        number = await self._sender.partition_of("runs", pipeline.started.run)
+        number = await self.sender.partition_of("runs", pipeline.started.run)
         async with self._lock:
             (await self._recover(number)).engine.resume_run(pipeline)
 
+    def _positions(self) -> Positions:
+        return {
+            TopicPartition(name, number): partition.state.offsets.get(name, 0)
+            for number, partition in self._partitions.items()
+            for name in map(self.broker.topic, INPUT_TOPICS)
+        }
+
     def _app(self, folder: str) -> faust.App:
-        broker = self._broker
+        broker = self.broker
         credentials = None
         if broker.username:
             credentials = faust.SASLCredentials(
@@ -137,7 +135,7 @@ class Worker:
                 ssl_context=broker.ssl_context,
             )
         app = faust.App(
-            self._private.group if self._private else f"{broker.prefix}-workers",
+            self.private.group if self.private else f"{broker.prefix}-workers",
             broker=[f"kafka://{server}" for server in broker.servers],
             broker_credentials=credentials or broker.ssl_context,
             broker_session_timeout=SESSION_TIMEOUT_S,
@@ -174,31 +172,29 @@ class Worker:
         async with self._lock:
             if message.partition in self._assigned:
                 partition = await self._recover(message.partition)
-                await self._catch_up(
-                    partition, TopicPartition(message.topic, message.partition), message.offset
-                )
+                where = TopicPartition(message.topic, message.partition)
+                await self._catch_up(partition, where, message.offset)
                 await self._process(partition, message)
 
     async def _recover(self, number: int) -> _Partition:
         if partition := self._partitions.get(number):
             return partition
-        if self._private:
-            starts = self._private.starts.items()
-            state = PartitionCheckpoint(
-                offsets={where.topic: at for where, at in starts if where.partition == number}
-            )
+        if self.private:
+            starts = self.private.starts.items()
+            offsets = {where.topic: at for where, at in starts if where.partition == number}
+            state = PartitionCheckpoint(offsets=offsets)
         else:
-            state = await checkpoints.load(number, self._reader)
-        engine = Engine(state.runs, partial(self._emit, number), self._exporter)
+            state = await checkpoints.load(number, self.reader)
+        engine = Engine(state.runs, partial(self._emit, number), self.exporter)
         partition = self._partitions[number] = _Partition(state, engine)
-        for where, end in (await self._reader.ends(INPUT_TOPICS, [number])).items():
+        for where, end in (await self.reader.ends(INPUT_TOPICS, [number])).items():
             await self._catch_up(partition, where, end)
         return partition
 
     async def _catch_up(self, partition: _Partition, where: TopicPartition, end: int) -> None:
         offsets = partition.state.offsets
         if offsets.get(where.topic, 0) < end:
-            async for message in self._reader.read(where, offsets.get(where.topic, 0), end):
+            async for message in self.reader.read(where, offsets.get(where.topic, 0), end):
                 await self._process(partition, message)
             offsets[where.topic] = end
 
@@ -209,7 +205,7 @@ class Worker:
         self._unsaved.add(message.partition)
         self._progressed_at = time.monotonic()
         group = dict(message.headers or ()).get(GROUP_HEADER)
-        if group != (self._private.group.encode() if self._private else None):
+        if group != (self.private.group.encode() if self.private else None):
             return
         try:
             event = decode(message.value or b"")
@@ -217,19 +213,19 @@ class Worker:
             self._dead_letter(message, str(error))
         else:
             if isinstance(event, Input):
-                self._reaper.touch(event.run)
+                self._idle_since.pop(event.run, None)
                 partition.engine.push(event)
                 if isinstance(event, Stopped) and event.source == WORKERS:
                     # Save at once: a command that comes back looks for this in the checkpoint.
                     partition.saved_at = -math.inf
             else:
                 self._dead_letter(message, f"a {type(event).__name__} is not an input")
-        await self._sender.wait_for_capacity()
+        await self.sender.wait_for_capacity()
 
     def _dead_letter(self, message: Message, reason: str) -> None:
         place = f"{message.topic}/{message.partition}/{message.offset}"
         log.warning("%s goes to the dead-letter topic: %s", place, reason)
-        self._exporter.count_dropped("undecodable")
+        self.exporter.count_dropped("undecodable")
         letter = DeadLetter(
             run="",
             id=place,
@@ -239,16 +235,13 @@ class Worker:
             offset=message.offset,
             payload=(message.value or b"")[:_DEAD_LETTER_BYTES],
         )
-        self._sender.put("dead-letter", letter, key=place)
+        self.sender.put("dead-letter", letter, key=place)
 
     def _emit(self, number: int, output: Output) -> None:
         self._unsaved.add(number)  # The end of a fit moves a run on without any input.
         if isinstance(output, Verdict):
-            self._sender.barrier()  # Whoever reads the verdict can then find every score and alert.
-        topic = (
-            "scores" if isinstance(output, Score) else "alerts" if isinstance(output, Alert) else "verdicts"
-        )
-        self._sender.put(topic, output)
+            self.sender.barrier()  # Whoever reads the verdict can then find every score and alert.
+        self.sender.put(_OUTPUT_TOPIC.get(type(output), "verdicts"), output)
 
     async def _maintain_forever(self) -> None:
         ends: Positions = {}
@@ -257,12 +250,12 @@ class Worker:
             try:
                 async with self._lock:
                     ends = await self._maintain(ends)
-                if not self._private:
+                if not self.private:
                     self._end_idle_runs()
                     await self._save_checkpoints()
             except KafkaError as error:
-                self._reaper.reset()
-                log.warning("Kafka at %s: %s", self._broker.address, error)
+                self._idle_since.clear()  # A run is not idle while the broker is down.
+                log.warning("Kafka at %s: %s", self.broker.address, error)
 
     async def _maintain(self, earlier_ends: Positions) -> Positions:
         """Follow the assignment, and read any records from before the last round that Faust left out."""
@@ -273,28 +266,31 @@ class Worker:
         for where, end in earlier_ends.items():
             if partition := self._partitions.get(where.partition):
                 await self._catch_up(partition, where, end)
-        ends = await self._reader.ends(INPUT_TOPICS, self._partitions)
-        self._exporter.backlog.set(
-            sum(
-                end - self._partitions[at.partition].state.offsets.get(at.topic, 0)
-                for at, end in ends.items()
-            )
-        )
+        ends = await self.reader.ends(INPUT_TOPICS, self._partitions)
+        taken = self._positions()
+        self.exporter.backlog.set(sum(end - taken[where] for where, end in ends.items()))
         self._progressed_at = time.monotonic()
         return ends
 
     def _end_idle_runs(self) -> None:
-        held = (partition.state.runs.pipelines.values() for partition in self._partitions.values())
-        for ending in self._reaper.endings(pipeline.started for pipelines in held for pipeline in pipelines):
-            log.warning("run %s is abandoned: %s", ending.run, ending.reason)
-            self._sender.put("runs", ending)
+        """End the runs whose command has died. The ending is published, so that every later worker agrees."""
+        now, earlier, self._idle_since = time.monotonic(), self._idle_since, {}
+        for run, pipeline in self.pipelines().items():
+            timeout_s = max(self.abandon_after_s, _MIN_IDLE_STEPS * pipeline.started.step_s)
+            if now - (since := earlier.get(run, now)) < timeout_s:
+                self._idle_since[run] = since
+                continue
+            reason = f"its command sent nothing for {format_duration(timeout_s)}"
+            log.warning("run %s is abandoned: %s", run, reason)
+            ending = Stopped(run=run, source=WORKERS, time=time.time(), outcome="inconclusive", reason=reason)
+            self.sender.put("runs", ending)
 
     async def _save_checkpoints(self) -> None:
         for number, partition in list(self._partitions.items()):
-            due = time.monotonic() - partition.saved_at >= self._checkpoint_interval_s
+            due = time.monotonic() - partition.saved_at >= self.checkpoint_interval_s
             if due and number in self._unsaved:
                 self._unsaved.remove(number)
-                await checkpoints.save(partition.state, number, self._sender, self._store)
+                await checkpoints.save(partition.state, number, self.sender, self.store)
                 partition.saved_at = time.monotonic()
 
 
@@ -323,5 +319,4 @@ async def open_worker(
         contextlib.nullcontext(sender) if private else open_sender(broker) as store,
         open_reader(broker) as reader,
     ):
-        reaper = IdleRunReaper(abandon_after_s)
-        yield Worker(broker, sender, store, reader, exporter, private, checkpoint_interval_s, reaper)
+        yield Worker(broker, sender, store, reader, exporter, private, checkpoint_interval_s, abandon_after_s)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from faultstream.detectors.base import Columns, Floats
 from faultstream.events import Alert
-from faultstream.streams.stages.blame import Blame, Finding, widen
+from faultstream.streams.stages.blame import Blame, Finding, no_columns, widen
 from faultstream.streams.stages.scoring import Scorer
 
 CALM_WINDOWS = 2
@@ -43,7 +43,7 @@ class OpenAlert(Struct):
     growing: bool = True
     excess: float = 0.0
     """The alert's part of the latest score."""
-    claims: Floats = field(default_factory=lambda: np.empty(0))
+    claims: Floats = field(default_factory=no_columns)
     """For each series, how many more quiet windows it stays this alert's."""
     peak: float = 0.0
     """The largest part of the score that one of its series has had."""
@@ -139,10 +139,9 @@ class AlertPolicy(Struct):
             if not moved.any():
                 return self.open[-1]
             service = int(np.argmax(finding.by_service * (moved >= _INVOLVED_SHARE * moved.max())))
-            if claimer := next(
-                (alert for alert in reversed(self.open) if alert.involves(service, columns)), None
-            ):
-                return claimer
+            for alert in reversed(self.open):
+                if alert.involves(service, columns):
+                    return alert
         elif finding.score <= scorer.threshold:
             return None
         self.open.append(OpenAlert(time))

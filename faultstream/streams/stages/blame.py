@@ -26,15 +26,19 @@ class Finding(Struct, frozen=True):
     shares: Floats | None = None
 
 
+def no_columns() -> Floats:
+    return np.empty(0)
+
+
 class Blame(Struct):
     """Sums up findings, keeping each series' value from the window where it stood out most."""
 
     windows: int = 0
-    by_service: Floats = field(default_factory=lambda: np.empty(0))
-    total: Floats = field(default_factory=lambda: np.empty(0))
-    peak: Floats = field(default_factory=lambda: np.empty(0))
-    value: Floats = field(default_factory=lambda: np.empty(0))
-    usual: Floats = field(default_factory=lambda: np.empty(0))
+    by_service: Floats = field(default_factory=no_columns)
+    total: Floats = field(default_factory=no_columns)
+    peak: Floats = field(default_factory=no_columns)
+    value: Floats = field(default_factory=no_columns)
+    usual: Floats = field(default_factory=no_columns)
 
     def add(self, finding: Finding) -> None:
         width = len(finding.values)

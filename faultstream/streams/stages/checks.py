@@ -1,17 +1,19 @@
 """Evaluates the user's checks, which are bounds on series, separately over each phase and each fault."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from faultstream.durations import format_duration
 from faultstream.events import SEVERITY, Check, CheckResult, Outcome
 from faultstream.series import fold_series
-from faultstream.streams.stages.readings import AbsenceContext, Marks, Reading, Selector
-from faultstream.streams.stages.tallies import Span, Tally
+from faultstream.streams.conventions import measure_of
+from faultstream.streams.stages.readings import Marks, Reading, Selector
 
 MIN_COVERAGE = 0.8
 """The share of a span's windows in which a series needs a value for a check on it to pass."""
@@ -19,6 +21,78 @@ MAX_HOLE = 2
 """How many windows in a row a series may lack under `statistic: worst`, since the worst may be among them."""
 CALM = "calm"
 """The key of the span that relative bounds refer to: the baseline without its incidents."""
+
+
+class Tally(Struct):
+    """Running statistics of one series."""
+
+    count: int = 0
+    total: float = 0.0
+    lowest: float = math.inf
+    highest: float = -math.inf
+    at_least: bool = False
+    """Whether some value was only a lower bound, and so is every statistic."""
+    hole: int = 0
+    longest_hole: int = 0
+    """The most windows in a row without a value."""
+    infinite: int = 0
+    """How many values were infinite. They are left out of the total and the mean."""
+    growing: int = 0
+    growing_total: float = 0.0
+    """The count and total of the latencies that were only the age of requests still waiting."""
+
+    def add(self, value: float | None, at_least: bool = False, growing: bool = False) -> None:
+        if value is None:
+            self.hole += 1
+            self.longest_hole = max(self.longest_hole, self.hole)
+            return
+        self.count += 1
+        if math.isinf(value):
+            self.infinite += 1
+        else:
+            self.total += value
+        self.lowest, self.highest = min(self.lowest, value), max(self.highest, value)
+        self.at_least |= at_least
+        self.hole = 0
+        if growing:
+            self.growing, self.growing_total = self.growing + 1, self.growing_total + value
+
+    @property
+    def mean(self) -> float:
+        """The age of a waiting request may raise a mean latency but not lower it, since the wait goes on."""
+        mean = self.total / (self.count - self.infinite)
+        if 0 < self.growing < self.count:
+            return max(mean, (self.total - self.growing_total) / (self.count - self.growing))
+        return mean
+
+
+class Span(Struct):
+    """The tallies of all series that a check matches, over one phase or fault."""
+
+    windows: int = 0
+    series: dict[str, Tally] = {}
+    services: dict[str, Tally] = {}
+    """The same with replicas folded, so that a pod's replacement inherits its coverage and baseline."""
+    unseen: Tally = field(default_factory=Tally)
+    """The tally that a series starts from if it first appears later in the span."""
+
+    def add(self, reading: Reading, marks: Marks, absent: float | None, fold: Callable[[str], str]) -> None:
+        """`absent` is the value of a series that the reading lacks, if it has one."""
+        self.windows += 1
+        replicas = defaultdict(list)
+        for name, value in reading.items():
+            replicas[fold(name)].append(value)
+        means = {service: sum(values) / len(values) for service, values in replicas.items()}
+        bounded = {name for name in marks.at_least if name in reading}
+        ages = {name for name in marks.pending if measure_of(name) == "latency"}
+        for tallies, values, at_least in (
+            (self.series, reading, bounded),
+            (self.services, means, set(map(fold, bounded))),
+        ):
+            tallies |= {name: copy(self.unseen) for name in values if name not in tallies}
+            for name, tally in tallies.items():
+                tally.add(values.get(name, absent), name in at_least, name in ages)
+        self.unseen.add(absent)
 
 
 @dataclass(frozen=True)
@@ -51,15 +125,14 @@ class _Comparison:
         check, below = self.check, self.check.side == "below"
         statistic = "mean" if check.statistic == "mean" else "highest" if below else "lowest"
         value = f"{self.value:.4g}" if math.isfinite(self.value) else "-" * (self.value < 0) + "infinite"
-        words = f"{statistic} {value}{' or more' * self.value_at_least}, "
-        words += (
-            f"must be at {'most' if below else 'least'} {self.bound:.4g}{' or more' * self.bound_at_least}"
-        )
-        words += f" ({check.bound:g}x the baseline)" * check.relative
-        cause = (
-            "; only a lower bound is known, as past a histogram's last bucket or for a request with no answer"
-        )
-        return words + cause * (self.outcome == "inconclusive")
+        words = f"{statistic} {value}{' or more' * self.value_at_least}, must be at "
+        words += f"{'most' if below else 'least'} {self.bound:.4g}{' or more' * self.bound_at_least}"
+        if check.relative:
+            words += f" ({check.bound:g}x the baseline)"
+        if self.outcome == "inconclusive":
+            words += "; only a lower bound is known, as past a histogram's last bucket"
+            words += " or for a request with no answer"
+        return words
 
 
 class CheckEvaluator(Struct, dict=True):
@@ -89,9 +162,7 @@ class CheckEvaluator(Struct, dict=True):
 
     def add(self, key: str, reading: Reading, marks: Marks, *, whole: bool = True) -> None:
         self.range_s = max(self.range_s, marks.ranges_s.get(self.selector.metric, 0))
-        self.usual_services = (
-            self.usual_services or marks.optional.get(self.selector.metric, AbsenceContext()).running
-        )
+        self.usual_services = self.usual_services or self.selector.running_services(marks)
         self.misspelt |= self.selector.is_misspelt(marks)
         for spans in (self.spans, self.touched) if whole else (self.touched,):
             spans.setdefault(key, Span()).add(reading, marks, self._absent(marks), self._folded)
@@ -100,9 +171,8 @@ class CheckEvaluator(Struct, dict=True):
         """Note how requests end that were still waiting at a span's end. `keys` are this window's spans."""
         for key, since in list(self.open_since.items()):
             if key not in keys and reading:
-                if key not in self.ended_badly and not self.holds(
-                    reading, structs.replace(marks, pending=())
-                ):
+                ended = structs.replace(marks, pending=())
+                if key not in self.ended_badly and not self.holds(reading, ended):
                     self.ended_badly.append(key)
                 if marks.waiting_since > since:
                     del self.open_since[key]
@@ -114,10 +184,8 @@ class CheckEvaluator(Struct, dict=True):
     @property
     def services(self) -> list[str]:
         """The services that the check watched in the baseline."""
-        seen = self.usual_services or (
-            fold_series(name, self.service_label)[1] for name in self._usual.services
-        )
-        return sorted(set(filter(None, seen)))
+        seen = (fold_series(name, self.service_label)[1] for name in self._usual.services)
+        return sorted(set(filter(None, self.usual_services or seen)))
 
     def holds(self, reading: Reading, marks: Marks) -> bool:
         """Whether a single window keeps the bound."""
@@ -154,19 +222,11 @@ class CheckEvaluator(Struct, dict=True):
         compared = [self._compare(name, self._statistic(t), t.at_least) for name, t in tallies.items()]
         worst = max(filter(None, compared), key=lambda c: (SEVERITY[c.outcome], c.excess), default=None)
         doubt = self._missing_data(span) if worst is None or worst.outcome == "pass" else ""
+        result = partial(CheckResult, kind="bound", name=self.check.name, during=during)
         if worst is None:
             vacuous = f"the baseline of {self.check.series} is zero or infinite, so no value could break this"
-            return CheckResult(
-                kind="bound",
-                name=self.check.name,
-                during=during,
-                outcome="inconclusive",
-                detail=doubt or vacuous,
-            )
-        return CheckResult(
-            kind="bound",
-            name=self.check.name,
-            during=during,
+            return result(outcome="inconclusive", detail=doubt or vacuous)
+        return result(
             outcome="inconclusive" if doubt else worst.outcome,
             detail=doubt or str(worst),
             series=worst.series,

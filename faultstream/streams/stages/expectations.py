@@ -29,10 +29,9 @@ def judge_expectations(expect: Expectations, faults: Sequence[FaultVerdict]) -> 
             missed = "the system never returned to its baseline" if last.recovered is False else None
             result = _in_time("recovered", last, last.recovery_s, bound_s, missed)
             if last.recovery_s and last.recovery_s - last.recovery_range_s <= bound_s < last.recovery_s:
-                sooner = (
-                    f", or up to {format_duration(last.recovery_range_s)} sooner; shorten the queries' ranges"
-                )
-                result = structs.replace(result, outcome="inconclusive", detail=result.detail + sooner)
+                detail = f"{result.detail}, or up to {format_duration(last.recovery_range_s)} sooner"
+                detail += "; shorten the queries' ranges"
+                result = structs.replace(result, outcome="inconclusive", detail=detail)
             yield result
 
 
@@ -44,15 +43,7 @@ def judge_paging(pager: Pager, faults: Sequence[FaultVerdict]) -> Iterator[Check
         paged = next((paging for paging in pagings if paging.pages), None)
         fault = next((step for step in steps if paged and step.fault == paged.fault), steps[-1])
         outcome, detail = _paged_in_time(pagings, paged, bound_s, pager.step_s)
-        yield CheckResult(
-            kind="paged",
-            name=f"paged within {format_duration(bound_s)}",
-            during=name_of(fault),
-            outcome=outcome,
-            detail=detail,
-            value=paged.pages[0].delay_s if paged else None,
-            bound=bound_s,
-        )
+        yield _timed("paged", fault, outcome, detail, paged.pages[0].delay_s if paged else None, bound_s)
 
 
 def excuse_unexercised(
@@ -67,10 +58,8 @@ def excuse_unexercised(
 
 def group_ramps(faults: Sequence[FaultVerdict]) -> Iterator[list[FaultVerdict]]:
     """Group the steps of each ramp, whose ids are "1.1", "1.2" and so on. Any other fault stands alone."""
-    for _, steps in groupby(
-        faults, lambda fault: fault.fault.partition(".")[0] if fault.step else fault.fault
-    ):
-        yield list(steps)
+    ramps = groupby(faults, lambda fault: fault.fault.partition(".")[0] if fault.step else fault.fault)
+    return (list(steps) for _, steps in ramps)
 
 
 def detected_step(steps: list[FaultVerdict]) -> FaultVerdict:
@@ -111,6 +100,12 @@ def _in_time(
         outcome, detail = "pass" if took_s <= bound_s else "fail", f"{kind} after {format_duration(took_s)}"
     else:
         outcome, detail = "fail" if missed else "inconclusive", missed or "too little was seen to say"
+    return _timed(kind, fault, outcome, detail, took_s, bound_s)
+
+
+def _timed(
+    kind: CheckKind, fault: FaultVerdict, outcome: Outcome, detail: str, took_s: float | None, bound_s: float
+) -> CheckResult:
     name, during = f"{kind} within {format_duration(bound_s)}", name_of(fault)
     return CheckResult(
         kind=kind, name=name, during=during, outcome=outcome, detail=detail, value=took_s, bound=bound_s

@@ -12,8 +12,7 @@ from faultstream.events import FaultEvent, FaultVerdict, PhaseName, Reach, Score
 from faultstream.streams.fault_interval import FaultInterval
 from faultstream.streams.stages.blame import Blame, Finding
 from faultstream.streams.stages.checks import CALM, CheckEvaluator
-from faultstream.streams.stages.exposure import Exposure
-from faultstream.streams.stages.health import BaselineStats, HealthTracker, RecentWindow
+from faultstream.streams.stages.health import BaselineStats, Exposure, HealthTracker, RecentWindow
 from faultstream.streams.stages.readings import Marks, Reading
 
 RECOVERED_WINDOWS = 3

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -30,29 +29,21 @@ _MIN_UP_SHARE = 0.75
 _COLUMNS_AT_ONCE = 4096
 
 
-@dataclass(frozen=True)
-class _SeriesIncident:
-    series: str
-    windows: Mask
-    usual: float
-    value: float
-
-
 def find_incidents(
     times: list[float], values: Floats, series: tuple[str, ...], keep: int
 ) -> tuple[Mask, tuple[Incident, ...]]:
     """Return which windows are calm, of which there are at least `keep`, and the incidents in the others."""
     calm = np.ones(len(times), np.bool_)
     incidents = []
-    for found in sorted(_incidents_by_series(values, series, keep), key=lambda each: -each.windows.sum()):
-        if (calm & ~found.windows).sum() < keep:
+    found = _incidents_by_column(values, series, keep)
+    for column, windows in sorted(found, key=lambda item: -item[1].sum()):
+        if (calm & ~windows).sum() < keep:
             continue
-        for start, end in _episodes(found.windows):
+        usual, value = (float(np.nanmedian(values[part, column])) for part in (~windows, windows))
+        for start, end in _episodes(windows):
             if calm[start:end].all():
-                incidents.append(
-                    Incident(times[start], times[end - 1], found.series, found.usual, found.value)
-                )
-        calm &= ~found.windows
+                incidents.append(Incident(times[start], times[end - 1], series[column], usual, value))
+        calm &= ~windows
     return calm, tuple(sorted(incidents, key=lambda incident: incident.start))
 
 
@@ -66,7 +57,7 @@ def with_errors_from_zero(values: Floats, series: tuple[str, ...]) -> Floats:
     return filled
 
 
-def _incidents_by_series(values: Floats, series: tuple[str, ...], keep: int) -> Iterator[_SeriesIncident]:
+def _incidents_by_column(values: Floats, series: tuple[str, ...], keep: int) -> Iterator[tuple[int, Mask]]:
     symptoms = ("up", "errors", "latency")
     if len(values) < keep + _MIN_WINDOWS:
         return
@@ -74,11 +65,9 @@ def _incidents_by_series(values: Floats, series: tuple[str, ...], keep: int) -> 
     for column, has_risen in _candidates(values, keep):
         measure = measure_of(series[column])
         may_be_bad = has_risen or measure in ("up", "requests", "work")
-        if may_be_bad and (measure in symptoms or not is_named):
-            known = values[:, column]
-            if (windows := _incident_windows(known, measure, keep)) is not None:
-                usual, value = (float(np.nanmedian(known[part])) for part in (~windows, windows))
-                yield _SeriesIncident(series[column], windows, usual, value)
+        is_telling = may_be_bad and (measure in symptoms or not is_named)
+        if is_telling and (windows := _incident_windows(values[:, column], measure, keep)) is not None:
+            yield column, windows
 
 
 def _candidates(values: Floats, keep: int) -> Iterator[tuple[int, bool]]:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Self
 
 from msgspec import Struct
@@ -58,13 +59,7 @@ class Selector:
         self.text = text
         self.metric, self._labels = parse_series(text)
         self.service = fold_series(text, service_label)[1]
-        self._service_label = service_label
-        self._matches: dict[str, bool] = {}
-
-    def matches(self, name: str) -> bool:
-        if name not in self._matches:
-            self._matches[name] = selects(self.text, name, self._service_label)
-        return self._matches[name]
+        self.matches = cache(lambda name: selects(text, name, service_label))
 
     def read(self, rows: Sequence[Row]) -> Reading:
         found = defaultdict(list)
@@ -73,9 +68,12 @@ class Selector:
                 found[name].append(value)
         return {name: sum(values) / len(values) for name, values in found.items()}
 
+    def running_services(self, marks: Marks) -> tuple[str, ...]:
+        return marks.optional.get(self.metric, AbsenceContext()).running
+
     def absence_is_zero(self, marks: Marks, usual_services: Sequence[str] = ()) -> bool:
         """A healthy service has no error series, but nor has a dead one, so the service must be running."""
-        running = marks.optional.get(self.metric, AbsenceContext()).running
+        running = self.running_services(marks)
         needed = [self.service] if self.service else usual_services
         return bool(running) and set(needed) <= set(running) and not self.is_misspelt(marks)
 

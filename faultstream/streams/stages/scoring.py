@@ -93,14 +93,8 @@ class FitJob:
             except Exception as error:  # A plug-in may raise anything, and the others must go on.
                 failures[name] = cause_of(error)
         scale = RobustScale.fit(values)
-        return LearnedBaseline(
-            scale,
-            scorers,
-            failures,
-            BaselineStats.of(values, scale.median),
-            incidents,
-            tuple(left_out.tolist()),
-        )
+        usual = BaselineStats.of(values, scale.median)
+        return LearnedBaseline(scale, scorers, failures, usual, incidents, tuple(left_out.tolist()))
 
 
 def cause_of(error: Exception) -> str:

@@ -76,16 +76,12 @@ def doubts_about(
 ) -> Iterator[VerdictReason]:
     """Yield the reasons that make any run inconclusive, whatever its checks are."""
     if not scored:
-        yield (
-            "inconclusive",
-            f"no window was scored after a baseline of {MIN_BASELINE_WINDOWS} windows or more",
-        )
+        baseline = f"a baseline of {MIN_BASELINE_WINDOWS} windows or more"
+        yield "inconclusive", f"no window was scored after {baseline}"
     for fault in faults:
         if not fault.landed:
-            yield (
-                "inconclusive",
-                f"{name_of(fault)} never took effect" + (fault.detail and f": {fault.detail}"),
-            )
+            cause = f": {fault.detail}" if fault.detail else ""
+            yield "inconclusive", f"{name_of(fault)} never took effect{cause}"
         elif not fault.windows:
             yield "inconclusive", f"no window was scored during {name_of(fault)}"
         elif fault in unmet:
@@ -116,10 +112,8 @@ def not_restored(faults: FaultTracker, columns: Columns) -> Iterator[VerdictReas
     if faults.injecting or recovered is False:
         yield from faults.health.problems(columns, cleared)
     if faults.injecting and not recovered and not faults.health.can_tell(columns, cleared):
-        yield (
-            "inconclusive",
-            "nothing shows that the system came back; lengthen the recovery, or add `load` or a check",
-        )
+        advice = "lengthen the recovery, or add `load` or a check"
+        yield "inconclusive", f"nothing shows that the system came back; {advice}"
 
 
 def unnoticed(
@@ -151,10 +145,8 @@ def judge_checks(
     for evaluator in evaluators:
         for phase in evaluator.check.during:
             if phase == "fault" and faults:
-                yield from (
-                    evaluator.result(span_key(fault.fault), name_of(fault), with_edges=True)
-                    for fault in faults
-                )
+                for fault in faults:
+                    yield evaluator.result(span_key(fault.fault), name_of(fault), with_edges=True)
             else:
                 yield evaluator.result(phase, phase)
 

@@ -13,9 +13,8 @@ from faultstream.streams.engine import Runs
 from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.kafka import checkpoints
 from faultstream.streams.kafka.broker import Broker
-from faultstream.streams.kafka.reader import open_reader
 from faultstream.streams.kafka.sender import open_sender
-from faultstream.streams.kafka.topics import ensure_topics
+from faultstream.streams.kafka.topics import ensure_topics, open_reader
 from faultstream.streams.kafka.worker import Worker, open_worker
 from faultstream.streams.runners import open_runner
 from tests.support import runs

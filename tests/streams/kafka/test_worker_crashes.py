@@ -13,8 +13,8 @@ from aiokafka.admin import AIOKafkaAdminClient
 from faultstream.events import Score, Verdict
 from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.kafka import checkpoints
-from faultstream.streams.kafka.reader import TopicReader, open_reader
 from faultstream.streams.kafka.sender import open_sender
+from faultstream.streams.kafka.topics import TopicReader, open_reader
 from faultstream.streams.kafka.worker import SESSION_TIMEOUT_S, Worker, open_worker
 from faultstream.streams.runners import open_runner
 from tests.support import runs, slow_detector
