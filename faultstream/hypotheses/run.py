@@ -2,22 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
 
+from faultstream.campaigns.folder import CampaignFolder, read_outcomes
+from faultstream.campaigns.records import Outcome
 from faultstream.campaigns.space import Space
 from faultstream.claim import claim_folder
 from faultstream.clients.models.model import Model
 from faultstream.errors import InputError
-from faultstream.hypotheses.predicting import Predictor, open_questions, read_baseline
-from faultstream.hypotheses.scoring import judged_runs, mild_in, score
-from faultstream.offline.study.dataframes import encode
+from faultstream.hypotheses.predicting import predict, prompt, read_baseline
+from faultstream.injectors.faults import Latency
+from faultstream.offline.study.components.injections import Injection
+from faultstream.offline.study.components.prediction import ground_truth, score_rows, truth_rows
+from faultstream.offline.study.dataframes import encode, table
 from faultstream.offline.study.own_predictions import HypothesesFolder, HypothesesManifest, Hypothesis
 from faultstream.offline.study.records import Damaged
 from faultstream.runs.own_files import is_ours
 from faultstream.writing import replace_file, writing
 
+MILD_DELAY_S = 0.05
 _SCORE_FILES = ("accuracy.csv", "truth.csv")
 
 
@@ -46,7 +52,7 @@ async def run_hypotheses(
     folder = HypothesesFolder(out)
     if not models and not folder.manifest():
         raise InputError(f"{out}: holds no predictions yet; give --model")
-    runs = judged_runs(space, against)
+    runs = _judged_runs(space, against)
     with claim_folder(out, is_ours) as claim:
         claim.require(["hypotheses.json"])
         claim.require(["transcript.jsonl"] if models else [])
@@ -57,13 +63,19 @@ async def run_hypotheses(
             if isinstance(each, Damaged):
                 raise InputError(f"{each.path}: {each.reason}; if it is removed, its question is asked again")
             kept.append(each)
-        questions = open_questions(space, models, samples, kept)
-        predictor = Predictor(space, manifest.baseline, max_tokens)
-        for done, question in enumerate(questions, 1):
-            kept.append(await predictor.predict(question))
+        answered = {(each.arm, each.candidate, each.sample) for each in kept}
+        # Questions go in rounds, so that a budget is spread over all candidates and models.
+        questions = [
+            (sample, candidate, model)
+            for sample, candidate, model in product(range(1, samples + 1), space.candidates, models)
+            if (model.name.arm, candidate.id, sample) not in answered
+        ]
+        for done, (sample, candidate, model) in enumerate(questions, 1):
+            question = prompt(space, manifest.baseline, candidate)
+            kept.append(await predict(model, question, candidate.id, sample, max_tokens))
             folder.add(kept[-1])
             progress("Predicting", done, len(questions))
-        scores = score(manifest, kept, list(runs.values())) if against else None
+        scores = _score(manifest, kept, list(runs.values())) if against else None
         if scores:
             claim.set_aside(claim.ours(_SCORE_FILES))
             for name, frame in zip(_SCORE_FILES, scores, strict=True):
@@ -87,7 +99,53 @@ async def _begin_or_resume(
             "models need a baseline; give --baseline-run, the folder of any run on this system, or --against"
         )
     manifest = HypothesesManifest(
-        digest=space.digest, baseline=await read_baseline(baseline_run), mild=mild_in(space)
+        digest=space.digest, baseline=await read_baseline(baseline_run), mild=_mild_in(space)
     )
     folder.begin(manifest)
     return manifest
+
+
+def _mild_in(space: Space) -> tuple[str, ...]:
+    """Return the candidates that the practitioner's heuristic takes for harmless: the short delays."""
+    faults = (step.fault for (step,) in space.plan(space.candidates).faults)
+    return tuple(
+        candidate.id
+        for candidate, fault in zip(space.candidates, faults, strict=True)
+        if isinstance(fault, Latency) and fault.delay <= MILD_DELAY_S
+    )
+
+
+def _judged_runs(space: Space, campaigns: Sequence[Path]) -> dict[Path, Outcome]:
+    """Return the outcomes of the injections that took effect, by their folders."""
+    runs: dict[Path, Outcome] = {}
+    for path in campaigns:
+        outcomes, folder = read_outcomes(path), CampaignFolder(path.resolve())
+        if (manifest := folder.manifest()) and manifest.digest != space.digest:
+            raise InputError(
+                f"{path}: is a campaign of another file than {space.path}, or of another version"
+            )
+        runs |= {folder.run(each.number): each for each in outcomes if each.state == "judged"}
+    return runs
+
+
+def _score(
+    manifest: HypothesesManifest, hypotheses: Sequence[Hypothesis], outcomes: Sequence[Outcome]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return each predictor's accuracy by the study's corrected statistics, and each candidate's truth."""
+    truths = ground_truth(map(_injection, outcomes), manifest.mild)
+    predictions = [hypothesis.as_prediction() for hypothesis in hypotheses]
+    return table(score_rows(truths, predictions) if truths else ()), table(truth_rows(truths))
+
+
+def _injection(outcome: Outcome) -> Injection:
+    """Convert an outcome. The campaigns are pooled, so its arm and campaign do not matter."""
+    return Injection(
+        arm="pooled",
+        campaign=0,
+        number=outcome.number,
+        candidate=outcome.candidate.id,
+        target=outcome.candidate.target,
+        signals=frozenset(weakness.signal for weakness in outcome.weaknesses),
+        throughput_rps=outcome.fault.goodput_rps,
+        no_fault_rps=outcome.baseline.throughput_rps,
+    )

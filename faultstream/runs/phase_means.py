@@ -47,9 +47,8 @@ async def whole_run_output(kind: type[_WholeRun], playable: Playable, runner: Ru
         if isinstance(output, kind):
             found.append(output)
 
-    verdict = await publish(
-        structs.replace(playable.started, settings=settings), playable.events(), keep, runner
-    )
+    started = structs.replace(playable.started, settings=settings)
+    verdict = await publish(started, playable.events(), keep, runner)
     if not found:
         raise InputError("; ".join(verdict.reasons))
     return found[0]

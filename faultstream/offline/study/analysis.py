@@ -1,8 +1,9 @@
 """The study from end to end: runs are read one at a time, played through the streams, and then analysed."""
 
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -22,7 +23,7 @@ from faultstream.offline.study.dataframes import table
 from faultstream.offline.study.design import BENCHMARK_RUNS
 from faultstream.offline.study.output.headlines import Headline
 from faultstream.offline.study.output.write import ALWAYS_WRITTEN, write_study
-from faultstream.offline.study.own_runs import OwnRuns, with_usual_names
+from faultstream.offline.study.own_runs import OwnRuns
 from faultstream.offline.study.records import Damaged, Findings, MeasuredRun, Prediction, Problems, StudyRun
 from faultstream.runs.out_folder import claim_out
 from faultstream.runs.phase_means import whole_run_output
@@ -74,9 +75,8 @@ async def run_study(
     """
     words = [str(each).strip() for each in components]
     if not words or not set(words) <= set("12345"):
-        raise InputError(
-            f'--components: "{",".join(words)}" is not a list of numbers from 1 to 5, like 1,2,5'
-        )
+        given = ",".join(words)
+        raise InputError(f'--components: "{given}" is not a list of numbers from 1 to 5, like 1,2,5')
     detectors = tuple(map(registry.canonical, detectors)) or registry.available()
     if not (places or download):
         raise InputError("there is nothing to analyse; give an ARCHIVE, or --download")
@@ -93,19 +93,12 @@ async def run_study(
     return result
 
 
-def measure(runs: Iterable[StudyRun], runner: Runner) -> AsyncIterator[MeasuredRun]:
-    """Summarise each run by phase, in order."""
-
-    async def summarise(run: StudyRun) -> MeasuredRun:
-        try:
-            summary = await whole_run_output(RunSummary, run.playable, runner)
-        except InputError as error:
-            raise InputError(f"{run.identity.path}: {error}") from error
-        return MeasuredRun(
-            identity=run.identity, summary=with_usual_names(summary), error=run.error, signals=run.signals
-        )
-
-    return in_order(summarise, runs, _RUNS_AT_ONCE)
+async def _measure(runner: Runner, run: StudyRun) -> MeasuredRun:
+    try:
+        summary = await whole_run_output(RunSummary, run.playable, runner)
+    except InputError as error:
+        raise InputError(f"{run.identity.path}: {error}") from error
+    return MeasuredRun(identity=run.identity, summary=summary, error=run.error, signals=run.signals)
 
 
 def _open_runs(places: Sequence[str], all_slots: bool) -> AbstractContextManager[Archive | OwnRuns]:
@@ -134,7 +127,8 @@ async def _analyse(
                 yield run
 
     roles = {role for number, role in _ROLE_BY_COMPONENT.items() if number in components}
-    measured = [each async for each in measure(runs("Summarising runs", *roles), runner)]
+    measuring = in_order(partial(_measure, runner), runs("Summarising runs", *roles), _RUNS_AT_ONCE)
+    measured = [each async for each in measuring]
     findings = result.findings
     for number, compute in enumerate((compare_tools, measure_overhead, compare_strategies), 1):
         if number in components:
@@ -153,13 +147,9 @@ async def _analyse(
         scored = runs("Component 5, corrected", "benchmark", "overhead")
         findings[5].corrected.update(await score_causally(scored, detectors, runner, result))
     if isinstance(source, Archive):
-        result.notes += _archive_notes(source)
-
-
-def _archive_notes(archive: Archive) -> Iterator[str]:
-    if archive.benchmark_sidecars < BENCHMARK_RUNS:
-        yield (
-            f"This is not the study's whole archive: {archive.benchmark_sidecars} of its {BENCHMARK_RUNS} "
-            "benchmark runs are here with their sidecars. Figures that rest on the others may differ."
-        )
-    yield from (f"The reader {note}." for note in archive.notes)
+        if source.benchmark_sidecars < BENCHMARK_RUNS:
+            result.notes.append(
+                f"This is not the study's whole archive: {source.benchmark_sidecars} of its {BENCHMARK_RUNS} "
+                "benchmark runs are here with their sidecars. Figures that rest on the others may differ."
+            )
+        result.notes += [f"The reader {note}." for note in source.notes]

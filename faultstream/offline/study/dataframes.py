@@ -52,7 +52,7 @@ def aggregate(
     return table(dict(zip(keys, key, strict=True)) | describe(group) for key, group in members)
 
 
-def numbers(frame: pd.DataFrame, column: str, **where: str) -> list[float]:
+def numbers(frame: pd.DataFrame, column: str, **where: object) -> list[float]:
     """Return a column's filled cells in order, from the rows that have the cells given as keywords."""
     if column not in frame:
         return []
@@ -73,9 +73,8 @@ def json_safe(content: Any) -> Any:
         return {str(key): json_safe(value) for key, value in content.items()}
     if isinstance(content, list | tuple):
         return [json_safe(value) for value in content]
-    return (
-        None if content is pd.NA or (isinstance(content, float) and not math.isfinite(content)) else content
-    )
+    undefined = content is pd.NA or (isinstance(content, float) and not math.isfinite(content))
+    return None if undefined else content
 
 
 def encode(name: str, content: Any) -> bytes:
@@ -85,9 +84,8 @@ def encode(name: str, content: Any) -> bytes:
     text = io.StringIO()
     if len(content.columns):
         # Lines end in CRLF, as in the study's own files, so that the two can be compared byte for byte.
-        csv.writer(text).writerows(
-            map(_cell, row) for row in (content.columns, *content.itertuples(index=False))
-        )
+        rows = (content.columns, *content.itertuples(index=False))
+        csv.writer(text).writerows(map(_cell, row) for row in rows)
     data = text.getvalue().encode(errors="backslashreplace")
     return gzip.compress(data, compresslevel=6, mtime=0) if name.endswith(".gz") else data
 

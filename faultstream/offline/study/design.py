@@ -10,7 +10,6 @@ BENCHMARK_RUNS = 720
 class Scenario:
     """A fault of the benchmark in Component 1."""
 
-    id: str
     name: str
     category: str
     template: str
@@ -27,22 +26,19 @@ class StudyCandidate:
     target: str
 
 
-SCENARIOS: dict[str, Scenario] = {
-    scenario.id: scenario
-    for scenario in (
-        Scenario("p1", "Pod Kill", "Pod/Container", "pod-kill", "compose-post-service"),
-        Scenario("p2", "Container Kill", "Pod/Container", "container-kill", "nginx-thrift"),
-        Scenario("p3", "Pod Failure", "Pod/Container", "pod-failure", "user-service"),
-        Scenario("n1", "Latency 50ms", "Network", "latency-50ms", "social-graph-service"),
-        Scenario("n2", "Latency 100ms", "Network", "latency-100ms", "post-storage-service"),
-        Scenario("n3", "Latency 300ms", "Network", "latency-300ms", "user-timeline-service"),
-        Scenario("n4", "Packet Loss 5%", "Network", "packet-loss-5pct", "home-timeline-service"),
-        Scenario("n5", "Network Partition", "Network", "network-partition", "media-service"),
-        Scenario("r1", "CPU Stress 80%", "Resource", "cpu-stress-80pct", "compose-post-service"),
-        Scenario("r2", "Memory Pressure 80%", "Resource", "memory-pressure-80pct", "post-storage-service"),
-        Scenario("a1", "HTTP Abort 503", "Application", "http-abort-503", "nginx-thrift"),
-        Scenario("a2", "gRPC Unavailable", "Application", "grpc-unavailable", "user-service"),
-    )
+SCENARIOS = {
+    "p1": Scenario("Pod Kill", "Pod/Container", "pod-kill", "compose-post-service"),
+    "p2": Scenario("Container Kill", "Pod/Container", "container-kill", "nginx-thrift"),
+    "p3": Scenario("Pod Failure", "Pod/Container", "pod-failure", "user-service"),
+    "n1": Scenario("Latency 50ms", "Network", "latency-50ms", "social-graph-service"),
+    "n2": Scenario("Latency 100ms", "Network", "latency-100ms", "post-storage-service"),
+    "n3": Scenario("Latency 300ms", "Network", "latency-300ms", "user-timeline-service"),
+    "n4": Scenario("Packet Loss 5%", "Network", "packet-loss-5pct", "home-timeline-service"),
+    "n5": Scenario("Network Partition", "Network", "network-partition", "media-service"),
+    "r1": Scenario("CPU Stress 80%", "Resource", "cpu-stress-80pct", "compose-post-service"),
+    "r2": Scenario("Memory Pressure 80%", "Resource", "memory-pressure-80pct", "post-storage-service"),
+    "a1": Scenario("HTTP Abort 503", "Application", "http-abort-503", "nginx-thrift"),
+    "a2": Scenario("gRPC Unavailable", "Application", "grpc-unavailable", "user-service"),
 }
 
 # Candidates name the same four categories more briefly.

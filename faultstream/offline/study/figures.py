@@ -1,16 +1,27 @@
-"""A run's figures as the study defines them, computed from its summary. `figures_corrected` has ours."""
+"""A run's figures, computed from its summary: first as the study defines them, and then corrected.
 
-from collections.abc import Sequence
+The corrected figures compare totals with totals and not with means, and are empty and not 0 if unmeasured.
+"""
 
-from faultstream.events import Phase, PhaseName, Pooled
+import numpy as np
+from msgspec import structs
+from scipy import stats
+
+from faultstream.detectors.base import Floats
+from faultstream.events import PhaseName
+from faultstream.offline.study.dataframes import Row
 from faultstream.offline.study.records import CPU, MEMORY, RESTARTS, MeasuredRun
+from faultstream.offline.study.statistics import Sample
 from faultstream.producers.load.series import ERROR_RATIO, LATENCIES, THROUGHPUT
+from faultstream.runs.phase_means import LoadMeans, load_means
 
 MB = 2**20
-WHOLE_RUN: tuple[PhaseName, ...] = ("baseline", "fault", "recovery")
+RESOURCES = {"cpu_cores": (CPU, 1), "memory_mb": (MEMORY, MB)}
+"""The metric behind each resource's column, and the column's unit."""
 RECOVERED_RATIO = 1.2
 """CPU up to this multiple of its usual level counts as recovered."""
 _ARCHIVED_RECOVERY_S = 60.0
+_TREND_POINTS = 3
 
 MEAN_LATENCY = "load_latency_mean_ms"
 # Only an archived run has these totals, each as one sample for its whole load job.
@@ -19,98 +30,158 @@ ERROR_RESPONSES = "load_error_responses_total"
 SOCKET_ERRORS = "load_socket_errors_total"
 
 
-def pooled(run: MeasuredRun, phase: PhaseName, metric: str) -> Pooled | None:
-    return run.summary.pooled.get(phase, {}).get(metric)
+def as_published(run: MeasuredRun) -> Row:
+    """Return a run's figures in runs_long.csv."""
+    usual_cores, usual_mb = run.mean(CPU, "baseline"), usage(run, "memory_mb", "baseline")
+    cpu, memory = run.pooled("fault", CPU), run.pooled("fault", MEMORY)
+    top_cores, top_mb = cpu.highest if cpu else 0.0, memory.highest / MB if memory else 0.0
+    mean_ms = _latency_ms(run, MEAN_LATENCY)
+    return {
+        "throughput_rps": run.mean(THROUGHPUT),
+        "latency_p50": _latency_ms(run, LATENCIES[0.5]),
+        "latency_p99": p99_ms(run),
+        "latency_mean": None if mean_ms is None else mean_ms / 1000,  # The study gives only this in seconds.
+        "error_rate": error_rate(run),
+        "pod_restarts": pod_restarts(run) or 0,
+        "cpu_spike_pct": round(100 * (top_cores - usual_cores) / usual_cores, 1) if usual_cores else 0.0,
+        "memory_spike_mb": round(top_mb - (usual_mb or 0.0), 1),
+        "baseline_cpu_mean": usual_cores,
+        "fault_cpu_mean": run.mean(CPU, "fault"),
+        "baseline_mem_mb": usual_mb,
+        "fault_mem_mb": usage(run, "memory_mb", "fault"),
+        "recovery_time_s": _recovery_time_s(run),
+    }
 
 
-def phase_named(run: MeasuredRun, name: PhaseName) -> Phase:
-    return next(phase for phase in run.summary.phases if phase.name == name)
-
-
-def mean(run: MeasuredRun, metric: str, phases: Sequence[PhaseName] = WHOLE_RUN) -> float | None:
-    """Average every sample in the phases. An archived run's load is a single sample that covers them all."""
-    pools = [pool for phase in phases if (pool := pooled(run, phase, metric))]
-    samples = sum(pool.samples for pool in pools)
-    return sum(pool.mean * (pool.samples / samples) for pool in pools) if pools else None
-
-
-def cpu_cores(run: MeasuredRun, phase: PhaseName) -> float | None:
-    return mean(run, CPU, [phase])
-
-
-def memory_mb(run: MeasuredRun, phase: PhaseName) -> float | None:
-    in_bytes = mean(run, MEMORY, [phase])
-    return None if in_bytes is None else in_bytes / MB
-
-
-def throughput_rps(run: MeasuredRun) -> float | None:
-    return mean(run, THROUGHPUT)
-
-
-def p50_ms(run: MeasuredRun) -> float | None:
-    return _load_or_zero(run, LATENCIES[0.5])
+def usage(run: MeasuredRun, resource: str, phase: PhaseName) -> float | None:
+    """A pod's mean use of one of `RESOURCES`."""
+    metric, unit = RESOURCES[resource]
+    mean = run.mean(metric, phase)
+    return None if mean is None else mean / unit
 
 
 def p99_ms(run: MeasuredRun) -> float | None:
-    return _load_or_zero(run, LATENCIES[0.99])
+    return _latency_ms(run, LATENCIES[0.99])
 
 
-def mean_latency_s(run: MeasuredRun) -> float | None:
-    """The study reports this in seconds, beside quantiles in milliseconds."""
-    latency_ms = _load_or_zero(run, MEAN_LATENCY)
-    return None if latency_ms is None else latency_ms / 1000
+def _latency_ms(run: MeasuredRun, series: str) -> float | None:
+    """The study reads whatever its load generator did not print as 0."""
+    value = run.mean(series)
+    return 0.0 if value is None and run.identity.archived else value
 
 
 def error_rate(run: MeasuredRun) -> float | None:
     """The study adds socket errors to error responses and divides by responses, so this can exceed 1."""
     if not run.identity.archived:
-        return mean(run, ERROR_RATIO)
-    errors = (mean(run, SOCKET_ERRORS) or 0) + (mean(run, ERROR_RESPONSES) or 0)
-    return errors / total if (total := mean(run, RESPONSES)) else 0.0
+        return run.mean(ERROR_RATIO)
+    errors = (run.mean(SOCKET_ERRORS) or 0) + (run.mean(ERROR_RESPONSES) or 0)
+    return errors / total if (total := run.mean(RESPONSES)) else 0.0
 
 
-def _load_or_zero(run: MeasuredRun, series: str) -> float | None:
-    """The study reads whatever its load generator did not print as 0."""
-    value = mean(run, series)
-    return 0.0 if value is None and run.identity.archived else value
+def pod_restarts(run: MeasuredRun) -> int | None:
+    restarts = run.pooled("fault", RESTARTS)
+    return int(restarts.increase) if restarts else None
 
 
-def pod_restarts(run: MeasuredRun) -> int:
-    restarts = pooled(run, "fault", RESTARTS)
-    return int(restarts.increase) if restarts else 0
-
-
-def cpu_spike_pct(run: MeasuredRun) -> float:
-    usual = cpu_cores(run, "baseline")
-    return round(100 * (_highest_in_fault(run, CPU) - usual) / usual, 1) if usual else 0.0
-
-
-def memory_spike_mb(run: MeasuredRun) -> float:
-    return round(_highest_in_fault(run, MEMORY) / MB - (memory_mb(run, "baseline") or 0.0), 1)
-
-
-def _highest_in_fault(run: MeasuredRun, metric: str) -> float:
-    fault = pooled(run, "fault", metric)
-    return fault.highest if fault else 0.0
-
-
-def recovery_allowed_s(run: MeasuredRun) -> float:
-    """How long a run that has a recovery phase was watched for its recovery."""
-    return _ARCHIVED_RECOVERY_S if run.identity.archived else phase_named(run, "recovery").planned_s
-
-
-def recovery_time_s(run: MeasuredRun) -> float | None:
+def _recovery_time_s(run: MeasuredRun) -> float | None:
     """The time until the pods' mean CPU is near the baseline's again, or the time allowed if it never is."""
-    usual, recovery = cpu_cores(run, "baseline"), pooled(run, "recovery", CPU)
-    if not usual or not recovery:
+    usual, after = run.mean(CPU, "baseline"), run.pooled("recovery", CPU)
+    if not usual or not after:
         return None
-    for time, cores in zip(recovery.times, recovery.means, strict=True):
+    for time, cores in zip(after.times, after.means, strict=True):
         if cores <= RECOVERED_RATIO * usual:
-            return max(0.0, time - phase_named(run, "recovery").time)
-    return recovery_allowed_s(run)
+            return max(0.0, time - run.phase("recovery").time)
+    return _recovery_allowed_s(run)
+
+
+def _recovery_allowed_s(run: MeasuredRun) -> float:
+    return _ARCHIVED_RECOVERY_S if run.identity.archived else run.phase("recovery").planned_s
 
 
 def busiest_pod_ends_high(run: MeasuredRun) -> bool:
     """The study's recovery signal, which compares the busiest pod with the baseline's mean over all pods."""
-    usual, recovery = cpu_cores(run, "baseline"), pooled(run, "recovery", CPU)
-    return bool(usual and recovery and recovery.highest_last > RECOVERED_RATIO * usual)
+    usual, after = run.mean(CPU, "baseline"), run.pooled("recovery", CPU)
+    return bool(usual and after and after.highest_last > RECOVERED_RATIO * usual)
+
+
+def as_corrected(run: MeasuredRun) -> Row:
+    """Return a run's figures in component1_runs.csv."""
+    cores_before, cores_during = _peak_totals(run, CPU)
+    bytes_before, bytes_during = _peak_totals(run, MEMORY)
+    recovery_s, censored = corrected_recovery(run)
+    return {
+        "load_window": "whole run" if run.identity.archived else "fault",
+        **structs.asdict(corrected_load(run)),
+        "latency_mean_ms": run.mean(MEAN_LATENCY),
+        "socket_errors": run.mean(SOCKET_ERRORS),
+        "error_responses": run.mean(ERROR_RESPONSES),
+        "pod_restarts": pod_restarts(run),
+        "pods_replaced": _pods_replaced(run),
+        "cpu_spike_pct": 100 * (cores_during - cores_before) / cores_before if cores_before else None,
+        "memory_spike_mb": (bytes_during - bytes_before) / MB,
+        "recovery_s": recovery_s,
+        "recovery_censored": censored,
+    }
+
+
+def corrected_load(run: MeasuredRun, phase: PhaseName = "fault") -> LoadMeans:
+    """What the load's clients got in a phase. An archived run has only one answer, for its whole load job."""
+    if not run.identity.archived:
+        return load_means(run.summary, phase)
+    rps, responses = run.mean(THROUGHPUT), run.mean(RESPONSES)
+    if rps is None:
+        return LoadMeans()
+    if not responses:
+        return LoadMeans(throughput_rps=rps, goodput_rps=0.0, failed_share=1.0)
+    good = max(0.0, responses - (run.mean(ERROR_RESPONSES) or 0))
+    return LoadMeans(
+        throughput_rps=rps,
+        goodput_rps=rps * (good / responses),
+        failed_share=1 - good / (responses + (run.mean(SOCKET_ERRORS) or 0)),
+        p99_ms=p99_ms(run) or None,
+    )
+
+
+def _pods_replaced(run: MeasuredRun) -> int | None:
+    """Count the pods that appeared during the fault, except those of new services such as an injector."""
+    for metric in (RESTARTS, MEMORY, CPU):
+        baseline, fault = run.pooled("baseline", metric), run.pooled("fault", metric)
+        if baseline and fault:
+            return int(sum(fault.service_arrivals.get(service, 0) for service in baseline.service_means))
+    return None
+
+
+def _peak_totals(run: MeasuredRun, metric: str) -> tuple[float, float]:
+    """Return the highest total in the baseline and in the fault. A table takes NaN for an empty cell."""
+    baseline, fault = run.pooled("baseline", metric), run.pooled("fault", metric)
+    return (max(baseline.totals), max(fault.totals)) if baseline and fault else (np.nan, np.nan)
+
+
+def extrapolate(times: Sample, values: Sample, later: Sample) -> Floats:
+    """Continue a baseline's trend, by repeated medians, which a few stray samples do not tilt.
+
+    >>> extrapolate([0, 1, 2, 3, 4], [9, 1, 2, 3, 4], [10]).tolist()
+    [10.0]
+    """
+    if len(times) < _TREND_POINTS:
+        return np.full(len(later), np.mean(values))
+    line = stats.siegelslopes(values, np.subtract(times, times[0]))
+    return np.asarray(line.intercept + line.slope * np.subtract(later, times[0]))
+
+
+def corrected_recovery(run: MeasuredRun) -> tuple[float | None, bool | None]:
+    """Find when the total CPU is near what the baseline's trend predicts, to the nearest step.
+
+    Returns the seconds, and whether they are censored: the true time is longer than the run shows.
+    """
+    baseline, after = run.pooled("baseline", CPU), run.pooled("recovery", CPU)
+    if not baseline or not baseline.mean or not after:
+        return None, None
+    # A falling trend comes from the warm-up and would extrapolate to negative CPU, so the mean is the floor.
+    usual = np.maximum(extrapolate(baseline.times, baseline.totals, after.times), np.mean(baseline.totals))
+    elapsed_s = np.subtract(after.times, run.phase("recovery").time).clip(min=0)
+    if len(baseline.times) > 1 and (step_s := round(float(np.median(np.diff(baseline.times))), 2)):
+        elapsed_s = np.round(elapsed_s / step_s) * step_s
+    allowed_s = _recovery_allowed_s(run)
+    recovered = (np.asarray(after.totals) <= RECOVERED_RATIO * usual) & (elapsed_s <= allowed_s)
+    return (float(elapsed_s[recovered][0]), False) if recovered.any() else (float(allowed_s), True)

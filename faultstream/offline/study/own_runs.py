@@ -6,32 +6,14 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-from msgspec import structs
 
 from faultstream.errors import InputError
-from faultstream.events import FaultEvent, RunSummary, Stopped
+from faultstream.events import FaultEvent, Stopped
 from faultstream.offline.readers.search import find_recordings
 from faultstream.offline.study.own_predictions import find_own_predictions, holds_only_predictions
-from faultstream.offline.study.records import (
-    CPU,
-    MEMORY,
-    OVERHEAD_CONFIGS,
-    RESTARTS,
-    Damaged,
-    Identity,
-    Prediction,
-    StudyRun,
-)
+from faultstream.offline.study.records import OVERHEAD_CONFIGS, Damaged, Identity, Prediction, StudyRun
 from faultstream.runs.playback import from_recording
 from faultstream.runs.recording import Recording
-
-# What faultstream's own runs may call the metrics that the statistics read.
-_USUAL_NAMES = {
-    "cpu_seconds:rate": CPU,
-    "process_cpu_seconds:rate": CPU,
-    "process_resident_memory_bytes": MEMORY,
-    "recent_restarts": RESTARTS,
-}
 
 
 class _Weakness(msgspec.Struct):
@@ -74,15 +56,6 @@ class OwnRuns:
 
     def predictions(self) -> Iterator[Prediction | Damaged]:
         return iter(self._predictions)
-
-
-def with_usual_names(summary: RunSummary) -> RunSummary:
-    """Add the names by which the statistics know CPU, memory and restarts, where a run uses others."""
-    pooled = {
-        phase: {usual: metrics[own] for own, usual in _USUAL_NAMES.items() if own in metrics} | metrics
-        for phase, metrics in summary.pooled.items()
-    }
-    return structs.replace(summary, pooled=pooled)
 
 
 def _with_outcome(run: StudyRun, taken: dict[tuple[str, int | None, int], str]) -> StudyRun:

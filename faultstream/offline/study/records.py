@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 import pandas as pd
 
-from faultstream.events import RunSummary
+from faultstream.events import Phase, PhaseName, Pooled, RunSummary
 from faultstream.runs.playback import Playable
 
 # The metrics that the statistics read, named as faultstream's own Kubernetes queries name them.
@@ -15,6 +15,12 @@ CPU = "cpu_cores"
 MEMORY = "memory_bytes"
 RESTARTS = "restarts"
 """A counter of a pod's restarts since the pod was created."""
+# What faultstream's own runs may call them, in order of preference.
+_OTHER_NAMES = {
+    CPU: ("process_cpu_seconds:rate", "cpu_seconds:rate"),
+    MEMORY: ("process_resident_memory_bytes",),
+    RESTARTS: ("recent_restarts",),
+}
 
 OVERHEAD_CONFIGS = ("baseline", "idle", "fault")
 """An overhead run has no chaos tool installed, an idle tool, or a tool that injects a fault."""
@@ -44,6 +50,10 @@ class Identity:
     archived: bool = True
     """False for faultstream's own runs, whose load is measured step by step and not over the whole run."""
 
+    def as_cells(self) -> dict[str, Any]:
+        """Return the columns with which a table of runs begins."""
+        return {"cluster": self.cluster, "tool": self.tool, "scenario": self.scenario, "run": self.number}
+
 
 @dataclass(frozen=True, kw_only=True)
 class StudyRun:
@@ -68,6 +78,19 @@ class MeasuredRun:
     error: str | None = None
     signals: frozenset[str] | None = None
 
+    def pooled(self, phase: PhaseName, metric: str) -> Pooled | None:
+        return pooled_in(self.summary, phase, metric)
+
+    def phase(self, name: PhaseName) -> Phase:
+        return next(phase for phase in self.summary.phases if phase.name == name)
+
+    def mean(self, metric: str, phase: PhaseName | None = None) -> float | None:
+        """Average every sample in a phase, or in all three. An archived run's load is a single sample."""
+        phases: tuple[PhaseName, ...] = (phase,) if phase else ("baseline", "fault", "recovery")
+        pools = [pool for each in phases if (pool := self.pooled(each, metric))]
+        samples = sum(pool.samples for pool in pools)
+        return sum(pool.mean * (pool.samples / samples) for pool in pools) if pools else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
@@ -77,6 +100,7 @@ class Prediction:
     candidate: str
     sample: int
     valid: bool
+    """A valid prediction always has a direction."""
     throughput_direction: str | None
     weakness_present: bool | None
 
@@ -124,6 +148,12 @@ class Findings:
 
     def corrected_table(self, name: str) -> pd.DataFrame:
         return pd.DataFrame(self.corrected.get(name))
+
+
+def pooled_in(summary: RunSummary, phase: PhaseName, metric: str) -> Pooled | None:
+    """Return a metric's samples in a phase, under whichever of its names the run uses."""
+    metrics = summary.pooled.get(phase, {})
+    return next((metrics[name] for name in (metric, *_OTHER_NAMES.get(metric, ())) if name in metrics), None)
 
 
 def completed_runs(

@@ -1,8 +1,7 @@
 """The statistical procedures that the study's components share.
 
 Each bootstrap starts from the study's seed and draws in the study's order, so its interval is the published
-one to the last digit. Samples must hold no missing values. The median or quartiles of an empty sample are
-NaN.
+one to the last digit. Samples must hold no missing values. An empty sample's median and quartiles are NaN.
 """
 
 import math
@@ -48,6 +47,11 @@ def quartiles(values: Sample) -> tuple[float, float, float]:
 def percentile_interval(estimates: Floats) -> Interval:
     low, high = np.percentile(estimates, [2.5, 97.5])
     return float(low), float(high)
+
+
+def interval_cells(interval: Interval | None, prefix: str = "ci_95") -> Row:
+    low, high = interval or (None, None)
+    return {f"{prefix}_lo": low, f"{prefix}_hi": high}
 
 
 def median_interval(values: Sample, *, minus: Sample | None = None) -> Interval:
@@ -201,9 +205,8 @@ def pair_interval(pairs: Sequence[Pair]) -> Interval | None:
     if balanced_accuracy(pairs) is None:
         return None
     drawn = _confusion_cells(pairs)[_randranges(len(pairs), RESAMPLES * len(pairs))].reshape(RESAMPLES, -1)
-    scores = np.sort(
-        _balanced_accuracies(np.stack([(drawn == cell).sum(axis=1) for cell in range(4)], axis=1))
-    )
+    confusions = np.stack([(drawn == cell).sum(axis=1) for cell in range(4)], axis=1)
+    scores = np.sort(_balanced_accuracies(confusions))
     return float(scores[int(0.025 * len(scores))]), float(scores[int(0.975 * len(scores))])
 
 
@@ -213,9 +216,8 @@ def group_interval(groups: Sequence[Sequence[Pair]]) -> Interval | None:
         return None
     size = len(groups)
     times_drawn = np.random.default_rng(SEED).multinomial(size, np.full(size, 1 / size), RESAMPLES)
-    return percentile_interval(
-        _balanced_accuracies(times_drawn @ np.array([_confusion(group) for group in groups]))
-    )
+    confusions = times_drawn @ np.array([_confusion(group) for group in groups])
+    return percentile_interval(_balanced_accuracies(confusions))
 
 
 def _confusion_cells(pairs: Sequence[Pair]) -> NDArray[np.int8]:

@@ -27,7 +27,7 @@ _AVERAGED = {
     "node_cpu_utilization": "node_cpu_utilization",
     "node_memory_used_bytes": "node_memory_used_bytes",
 }
-COLUMNS = (*_SUMMED, *_AVERAGED)
+COLUMNS = _SUMMED | _AVERAGED
 
 _STEP_S = 5
 _REACH_S = 10  # A metric is a feature only if it has samples within this time of the grid.
@@ -87,7 +87,7 @@ def _features(rows: Sequence[Row], grid: Floats) -> dict[str, Floats]:
         members[_metric_of(names[column])].append(column)
 
     features = {}
-    for feature, metric in (_SUMMED | _AVERAGED).items():
+    for feature, metric in COLUMNS.items():
         seen = bins[known[:, members[metric]].any(axis=1)]
         if len(seen) and grid[0] - _REACH_S <= seen[-1] and seen[0] <= grid[-1] + _REACH_S:
             # A pod's first and last values extend beyond its lifetime, as they do in the study.

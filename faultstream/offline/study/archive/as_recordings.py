@@ -10,7 +10,7 @@ from faultstream.errors import InputError
 from faultstream.offline.readers.base import CollectionReader, Reader, RecordingRef
 from faultstream.offline.readers.search import registered_readers
 from faultstream.offline.study.archive.layout import is_inside
-from faultstream.offline.study.archive.reader import is_archive, keep_open
+from faultstream.offline.study.archive.reader import Archive, is_archive
 from faultstream.runs.playback import Playable
 
 
@@ -48,7 +48,7 @@ class ArchiveReader(CollectionReader):
 
     def find_all(self, paths: Sequence[Path], *, required: bool) -> list[RecordingRef]:
         locations = [_location(path) for path in paths]
-        archive = keep_open(locations)
+        archive = Archive(locations)
         if not (runs := archive.recordings()) and required:
             raise InputError(
                 f"{', '.join(locations)}: no run here has a sidecar with its own telemetry; "

@@ -90,15 +90,13 @@ def _run(match: re.Match[str]) -> Identity:
     named = match.groupdict()
     # The campaigns' paths name no cluster or tool, since all of them used the same.
     cluster, tool = named.get("cluster", "ml"), named.get("tool", "litmus")
-    run = partial(
-        Identity, path=f"{match['stem']}.json", cluster=cluster, tool=tool, number=int(match["number"])
-    )
+    path, number = f"{match['stem']}.json", int(match["number"])
+    run = partial(Identity, path=path, cluster=cluster, tool=tool, number=number)
     if arm := named.get("arm"):
         # Each arm's ten campaigns, one arm after another, were assigned to the slots round-robin.
         campaign = int(match["campaign"])
-        return run(
-            role="injection", arm=arm, campaign=campaign, slot=(10 * _ARMS.index(arm) + campaign - 1) % _SLOTS
-        )
+        slot = (10 * _ARMS.index(arm) + campaign - 1) % _SLOTS
+        return run(role="injection", arm=arm, campaign=campaign, slot=slot)
     if scenario := named.get("scenario"):
         target = SCENARIOS[scenario].target
         return run(role="benchmark", scenario=scenario, target=target, slot=_SCENARIO_SLOTS[scenario])

@@ -5,15 +5,13 @@ import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 from typing import IO
 
 from faultstream.clients.s3 import SCHEME
 from faultstream.errors import InputError
-from faultstream.offline.study.archive import s3
 from faultstream.offline.study.archive.layout import Entry, PredictionFile, locate
-from faultstream.offline.study.archive.stored import READ_ERRORS, StoredFile, cause_of
+from faultstream.offline.study.archive.stored import READ_ERRORS, Bucket, StoredFile, cause_of
 from faultstream.offline.study.records import Damaged
 
 Listed = tuple[Entry, StoredFile] | Damaged
@@ -39,7 +37,7 @@ def list_place(place: str, opened: ExitStack) -> Iterator[Listed]:
 
 def _in_bucket(place: str, opened: ExitStack) -> Iterator[Listed]:
     name, _, key = place.removeprefix(SCHEME).partition("/")
-    bucket = opened.enter_context(closing(s3.Bucket(name)))
+    bucket = opened.enter_context(closing(Bucket(name)))
     if not (file := bucket.file(key)):
         return _among(bucket.files_under(key), opened)
     if names := _run_and_sidecar(key):
@@ -107,12 +105,7 @@ def _in_zip(file: StoredFile, opened: ExitStack, *, inner: bool = False) -> Iter
             cause = "the zip is cut short or broken; download it again" if broken else cause_of(error)
             yield Damaged(file.path, cause)
             return
-        members = [
-            StoredFile(
-                f"{file.path}/" + info.filename.replace("\\", "/"), partial(_open_member, packed, info)
-            )
-            for info in packed.infolist()
-        ]
+        members = [_member(file, packed, info) for info in packed.infolist()]
         if known := [(entry, member) for member in members if (entry := locate(member.path))]:
             opened.enter_context(own.pop_all())
             yield from known
@@ -126,11 +119,14 @@ def _is_named_zip(file: StoredFile) -> bool:
     return name.lower().endswith(".zip") and not name.startswith("._")
 
 
-def _open_member(packed: zipfile.ZipFile, info: zipfile.ZipInfo) -> IO[bytes]:
-    # With any other method, zipfile unpacks more than was asked for, which defeats the size limit.
-    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise ValueError("it is not packed with deflate; unpack the zip and name the folder")
-    return packed.open(info)
+def _member(file: StoredFile, packed: zipfile.ZipFile, info: zipfile.ZipInfo) -> StoredFile:
+    def open_member() -> IO[bytes]:
+        # With any other method, zipfile unpacks more than was asked for, which defeats the size limit.
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError("it is not packed with deflate; unpack the zip and name the folder")
+        return packed.open(info)
+
+    return StoredFile(f"{file.path}/" + info.filename.replace("\\", "/"), open_member)
 
 
 def _spooled(member: StoredFile) -> IO[bytes]:

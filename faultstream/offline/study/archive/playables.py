@@ -5,7 +5,7 @@ The archive's Prometheus matrices and wrk2 reports become frames, under faultstr
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
@@ -25,20 +25,14 @@ from faultstream.events import (
     SourceEvent,
 )
 from faultstream.offline.study import figures
-from faultstream.offline.study.archive.documents import (
-    MatrixSeries,
-    Metadata,
-    PhaseRecord,
-    RunFile,
-    SidecarFile,
-    Wrk2,
-)
+from faultstream.offline.study.archive.documents import MatrixSeries, PhaseRecord, RunFile, SidecarFile, Wrk2
 from faultstream.offline.study.design import CANDIDATES, SCENARIOS
 from faultstream.offline.study.records import CPU, MEMORY, RESTARTS, Identity
 from faultstream.producers.load.series import ERROR_RATIO, LATENCY, THROUGHPUT
 from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.playback import Playable
 from faultstream.series import format_series
+from faultstream.streams.hindsight.features import COLUMNS
 from faultstream.streams.runner import new_run_id
 
 _CONTROL, _FAULTS = Source("control", "runs"), Source("faults", "faults")
@@ -49,24 +43,15 @@ _LABELS = ("role", "cluster", "tool", "scenario", "config", "arm", "campaign", "
 Samples = dict[str, dict[float, float]]
 """Values by series, then by time."""
 
-_RECEIVED = "network_receive_bytes_per_s"
 _PHASE_METRICS = {
     "cpu_usage": CPU,
     "memory_usage": MEMORY,
     "pod_restarts": RESTARTS,
-    "network_rx_bytes": _RECEIVED,
-}
-_SIDECAR_METRICS = {
-    "container_cpu_usage": CPU,
-    "container_memory_working_set": MEMORY,
-    "container_network_rx_bytes": _RECEIVED,
-    "container_network_tx_bytes": "network_transmit_bytes_per_s",
-    "pod_restarts_total": RESTARTS,
-    "node_cpu_utilization": "node_cpu_utilization",
-    "node_memory_used_bytes": "node_memory_used_bytes",
+    "network_rx_bytes": COLUMNS["container_network_rx_bytes"],
 }
 _QUANTILES = {"p50": "0.5", "p99": "0.99", "p999": "0.999"}
 _SOCKET_ERRORS = ("connect", "read", "write", "timeout")
+_NO_NUMBER = (TypeError, ValueError, OverflowError)
 
 
 class _Span(NamedTuple):
@@ -96,7 +81,7 @@ class RunTimeline:
         bounds = [time for span in phases.values() for time in span]
         if bounds != sorted(bounds):
             raise ValueError("its phases overlap or run backwards")
-        bounds = bounds or [_start_time(file.metadata)]
+        bounds = bounds or [_start_time(file)]
         return cls(identity, template, phases, _Span(bounds[0], bounds[-1]))
 
     def started(self, start: float, step_s: float, settings: Settings, *telemetry: Source) -> RunStarted:
@@ -113,10 +98,8 @@ class RunTimeline:
 
     def events(self, run: str, end: float) -> Iterator[SourceEvent]:
         """Yield the phases and the fault. They are published first, so that no frame has to wait for them."""
-        for name, span in self.phases.items():
-            yield Phase(
-                run=run, source=_CONTROL.name, time=span.start, name=name, planned_s=span.end - span.start
-            )
+        for name, (start, stop) in self.phases.items():
+            yield Phase(run=run, source=_CONTROL.name, time=start, name=name, planned_s=stop - start)
         yield _done(run, _CONTROL, end)
         if fault := self.phases.get("fault"):
             active = FaultEvent(
@@ -145,8 +128,7 @@ def from_run_file(timeline: RunTimeline, file: RunFile) -> Playable:
 
     def events() -> Iterator[SourceEvent]:
         run = started.run
-        samples = _phase_samples(record for _, _, record in _timed_phases(file))
-        metrics = list(_metric_frames(run, _METRICS.name, samples))
+        metrics = list(_metric_frames(run, _phase_samples(file)))
         last = max(end, metrics[-1].time) if metrics else end
         yield from timeline.events(run, last)
         yield from metrics
@@ -154,10 +136,10 @@ def from_run_file(timeline: RunTimeline, file: RunFile) -> Playable:
         if file.wrk2 != Wrk2():
             last_phase = max(timeline.phases.values(), default=timeline.whole)
             time = metrics[-1].time if metrics and metrics[-1].time >= last_phase.start else end
-            yield _load_frame(run, _LOAD.name, time, file.wrk2)
+            yield _load_frame(run, time, file.wrk2)
         yield _done(run, _LOAD, last)
 
-    return Playable(started, events, tuple(_disagreements(timeline.identity, file.metadata)))
+    return Playable(started, events, tuple(_disagreements(timeline.identity, file)))
 
 
 def from_sidecar(timeline: RunTimeline, sidecar: SidecarFile) -> Playable:
@@ -174,7 +156,7 @@ def from_sidecar(timeline: RunTimeline, sidecar: SidecarFile) -> Playable:
 
     def events() -> Iterator[SourceEvent]:
         yield from timeline.events(started.run, end)
-        yield from _metric_frames(started.run, _METRICS.name, samples)
+        yield from _metric_frames(started.run, samples)
         yield _done(started.run, _METRICS, end)
 
     return Playable(started, events, tuple(notes))
@@ -191,21 +173,21 @@ def _timed_phases(file: RunFile) -> Iterator[tuple[PhaseName, _Span, PhaseRecord
             yield name, _Span(record.start, record.end), record
 
 
-def _start_time(metadata: Metadata) -> float:
+def _start_time(file: RunFile) -> float:
     """Return the metadata's timestamp, the only time in a run that failed before its first phase."""
     try:
-        return datetime.fromisoformat(metadata.timestamp or "").timestamp()
+        return datetime.fromisoformat(file.metadata.timestamp or "").timestamp()
     except ValueError:
         return 0.0
 
 
-def _disagreements(identity: Identity, metadata: Metadata) -> Iterator[str]:
+def _disagreements(identity: Identity, file: RunFile) -> Iterator[str]:
     for what, by_path, by_metadata in (
-        ("tool", identity.tool, metadata.tool),
-        ("scenario", identity.scenario, metadata.scenario),
-        ("arm", identity.arm, metadata.strategy),
-        ("campaign", identity.campaign, metadata.campaign),
-        ("number", identity.number, metadata.run or metadata.injection),
+        ("tool", identity.tool, file.metadata.tool),
+        ("scenario", identity.scenario, file.metadata.scenario),
+        ("arm", identity.arm, file.metadata.strategy),
+        ("campaign", identity.campaign, file.metadata.campaign),
+        ("number", identity.number, file.metadata.run or file.metadata.injection),
     ):
         if by_metadata not in (None, by_path):
             yield f"its {what} was taken from its path, {by_path}, though its metadata says {by_metadata!r}"
@@ -215,35 +197,35 @@ def _done(run: str, source: Source, time: float) -> Progress:
     return Progress(run=run, source=source.name, time=time, done=True)
 
 
-def _phase_samples(phases: Iterable[PhaseRecord]) -> Samples:
+def _phase_samples(file: RunFile) -> Samples:
     """Read a run file's metrics. A value that is not a number is a missing sample."""
     samples: Samples = defaultdict(dict)
-    for phase in phases:
+    for _, _, phase in _timed_phases(file):
         for key, metric in _PHASE_METRICS.items():
             for series in (phase.infra_metrics or {}).get(key) or ():
                 points = series.values or ()
-                parsed = _parsed(points) or {time: _number(value) for time, value in points}
-                samples[_name(metric, series)].update(parsed)
+                samples[_name(metric, series)].update((time, _number(value)) for time, value in points)
     return samples
 
 
 def _sidecar_samples(sidecar: SidecarFile, notes: list[str]) -> Samples:
     """Read a sidecar's metrics. A value that is not a number drops its whole series, as in the study."""
     samples: Samples = defaultdict(dict)
-    for key, metric in _SIDECAR_METRICS.items():
+    for key, metric in COLUMNS.items():
         query = sidecar.metrics.get(key)
         if query is None or not query.result:
             notes.append(f"has no {metric}" + (", as the query failed" if query and query.error else ""))
             continue
         for series in query.result:
-            if parsed := _parsed(series.values or ()):
-                samples[_name(metric, series)].update(parsed)
-            elif series.values:
+            try:
+                if points := {time: float(value) for time, value in series.values or ()}:
+                    samples[_name(metric, series)].update(points)
+            except _NO_NUMBER:
                 notes.append(f"{_name(metric, series)} was left out for a value that is no number")
     return samples
 
 
-def _metric_frames(run: str, source: str, samples: Samples) -> Iterator[Frame]:
+def _metric_frames(run: str, samples: Samples) -> Iterator[Frame]:
     """Yield a frame for each time, of just the series that have a sample then."""
     # Most series share their times, so they can be turned from columns into rows together.
     groups: dict[tuple[float, ...], list[str]] = defaultdict(list)
@@ -257,10 +239,10 @@ def _metric_frames(run: str, source: str, samples: Samples) -> Iterator[Frame]:
             names[time] += group
             values[time] += row
     for time in sorted(names):
-        yield from Frame.split(run, source, time, names[time], values[time])
+        yield from Frame.split(run, _METRICS.name, time, names[time], values[time])
 
 
-def _load_frame(run: str, source: str, time: float, report: Wrk2) -> Frame:
+def _load_frame(run: str, time: float, report: Wrk2) -> Frame:
     socket_errors = sum(report.errors.get(kind) or 0.0 for kind in _SOCKET_ERRORS)
     error_responses = report.errors.get("http_non2xx3xx") or 0.0
     attempts = (report.requests_total or 0.0) + socket_errors
@@ -279,20 +261,13 @@ def _load_frame(run: str, source: str, time: float, report: Wrk2) -> Frame:
         "load_duration_s": report.duration_s,
         ERROR_RATIO: (socket_errors + error_responses) / attempts if attempts else None,
     }
-    return Frame(run=run, source=source, time=time, series=tuple(values), values=tuple(values.values()))
-
-
-def _parsed(points: Iterable[tuple[float, Any]]) -> dict[float, float] | None:
-    try:
-        return {time: float(value) for time, value in points}
-    except (TypeError, ValueError, OverflowError):
-        return None
+    return Frame(run=run, source=_LOAD.name, time=time, series=tuple(values), values=tuple(values.values()))
 
 
 def _number(value: Any) -> float:
     try:
         return float(value)
-    except (TypeError, ValueError, OverflowError):
+    except _NO_NUMBER:
         return math.nan
 
 

@@ -3,21 +3,15 @@
 import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from faultstream.clients.s3 import SCHEME
 from faultstream.errors import InputError
-from faultstream.offline.study.archive.documents import (
-    RunFile,
-    SampleFile,
-    SidecarFile,
-    StoredPrediction,
-    decode,
-)
+from faultstream.offline.study.archive.documents import RunFile, SampleFile, SidecarFile, decode
 from faultstream.offline.study.archive.layout import Entry, PredictionFile, Sidecar, run_order, sample_order
 from faultstream.offline.study.archive.places import Listed, list_place
 from faultstream.offline.study.archive.playables import RunTimeline, from_run_file, from_sidecar, name_of
@@ -32,9 +26,15 @@ _Made = TypeVar("_Made")
 
 
 class Archive:
-    """An index of the archive's files by path. A file is read only when its run is asked for."""
+    """An index of the archive's files by path. A file is read only when its run is asked for.
 
-    def __init__(self, listed: Iterable[Listed], *, all_slots: bool = False) -> None:
+    Its zips stay open until `close`, or until nothing refers to the archive or to its recordings.
+    """
+
+    def __init__(self, places: Sequence[str], *, all_slots: bool = False) -> None:
+        with ExitStack() as opened:
+            listed = _list(places, opened)
+            self.close = weakref.finalize(self, opened.pop_all().close)
         self._copies: dict[Entry, list[StoredFile]] = defaultdict(list)
         self._broken_zips: list[Damaged] = []
         for item in listed:
@@ -75,9 +75,8 @@ class Archive:
 
     def predictions(self) -> Iterator[Prediction | Damaged]:
         """Yield the models' predictions by arm, candidate and sample."""
-        for sample in sorted(
-            (entry for entry in self._copies if isinstance(entry, PredictionFile)), key=sample_order
-        ):
+        samples = (entry for entry in self._copies if isinstance(entry, PredictionFile))
+        for sample in sorted(samples, key=sample_order):
             yield self._read(sample, partial(_prediction, sample))
 
     def recordings(self) -> dict[str, Callable[[], Playable]]:
@@ -89,12 +88,11 @@ class Archive:
     def _run(self, identity: Identity, data: bytes) -> StudyRun:
         file = decode(data, RunFile)
         timeline = RunTimeline.of(identity, file)
+        telemetry = partial(self._telemetry, identity, timeline)
         return StudyRun(
             identity=timeline.identity,
             playable=from_run_file(timeline, file),
-            telemetry=partial(self._telemetry, identity, timeline)
-            if identity in self._with_telemetry
-            else None,
+            telemetry=telemetry if identity in self._with_telemetry else None,
             error=file.error,
             signals=frozenset(name for name, fired in (file.weakness_signals or {}).items() if fired is True),
         )
@@ -126,26 +124,15 @@ def is_archive(place: str) -> bool:
         return True
     with ExitStack() as opened:
         try:
-            return any(
-                not isinstance(item, Damaged) or Path(place).is_file() for item in list_place(place, opened)
-            )
+            listed = list_place(place, opened)
+            return any(not isinstance(item, Damaged) or Path(place).is_file() for item in listed)
         except InputError:
             return False
 
 
-@contextmanager
-def open_archive(places: Sequence[str], *, all_slots: bool = False) -> Iterator[Archive]:
+def open_archive(places: Sequence[str], *, all_slots: bool = False) -> closing[Archive]:
     """Open the places as one archive. With `all_slots`, sidecars that describe another run are kept."""
-    with ExitStack() as opened:
-        yield Archive(_list(places, opened), all_slots=all_slots)
-
-
-def keep_open(places: Sequence[str]) -> Archive:
-    """Open an archive that closes once nothing refers to it or to its recordings."""
-    with ExitStack() as opened:
-        archive = Archive(_list(places, opened))
-        weakref.finalize(archive, opened.pop_all().close)
-        return archive
+    return closing(Archive(places, all_slots=all_slots))
 
 
 def _list(places: Sequence[str], opened: ExitStack) -> list[Listed]:
@@ -164,14 +151,15 @@ def _list(places: Sequence[str], opened: ExitStack) -> list[Listed]:
 
 def _prediction(sample: PredictionFile, data: bytes) -> Prediction:
     file = decode(data, SampleFile)
-    guess = file.prediction or StoredPrediction()
+    guess = file.prediction
+    direction = guess.throughput_direction if guess else None
     return Prediction(
         arm=sample.arm,
         candidate=sample.candidate,
         sample=sample.number,
-        valid=file.valid and guess.throughput_direction is not None,
-        throughput_direction=guess.throughput_direction,
-        weakness_present=guess.weakness_signal_present,
+        valid=file.valid and direction is not None,
+        throughput_direction=direction,
+        weakness_present=guess.weakness_signal_present if guess else None,
     )
 
 

@@ -56,23 +56,18 @@ async def score_causally(
     scores = table(row for row in rows if row["detector"] not in failed)
     if scores.empty:
         return {}
-    faulty = scores.dropna(subset="detected")
+    faulty, keys = scores.dropna(subset="detected"), ["scenario", "tool", "detector"]
     return {
         "component5_detectors.csv": table(_detector_rows(scores)),
-        "component5_by_scenario.csv": aggregate(
-            faulty, ["scenario", "tool", "detector"], _measures, sort=False
-        ),
+        "component5_by_scenario.csv": aggregate(faulty, keys, _measures, sort=False),
         "component5_per_run.csv": scores.drop(columns="evaluation"),
     }
 
 
 def _run_row(identity: Identity, detector: str, evaluation: Evaluation) -> Row:
-    return {
-        "cluster": identity.cluster,
-        "tool": identity.tool,
+    return identity.as_cells() | {
         # An overhead run borrows a scenario's fault but has other phases, so it is listed separately.
         "scenario": f"overhead-{identity.config}" if identity.role == "overhead" else identity.scenario,
-        "run": identity.number,
         "detector": detector,
         "auc": evaluation.auc,
         "detected": bool(evaluation.detected) if evaluation.faults else None,
@@ -90,9 +85,8 @@ async def _score(
         playable = run.telemetry()
         if run.identity.archived:
             playable = dataclasses.replace(playable, events=partial(_application_only, playable))
-        started = structs.replace(
-            playable.started, settings=structs.replace(playable.started.settings, detectors=detectors)
-        )
+        settings = structs.replace(playable.started.settings, detectors=detectors)
+        started = structs.replace(playable.started, settings=settings)
         with tempfile.TemporaryDirectory() as scratch:
             results = ResultWriter(Path(scratch), started)
             try:

@@ -27,6 +27,7 @@ SCORERS = (*DETECTORS, RULE)
 RUN_COLUMNS = ("cluster", "tool", "scenario", "run")
 _POST_HOC_ORDER = ("isolation_forest", "autoencoder", "deep_svdd", "ewma")
 _SLOT_0_SCENARIOS = ("p1", "p2", "p3", "n1")
+_SCORING = "component5-scoring.json"
 _MIN_PAIRS = 10
 _CHANCE = 0.5
 _RUNS_AT_ONCE = 4
@@ -44,13 +45,7 @@ async def score_with_hindsight(runs: Iterable[StudyRun], runner: Runner, problem
         for name, cause in result.failed_scorers.items():
             problems.failed.add(name)
             problems.notes.append(f"The scorer {name} has no AUC for {identity.path}, as it failed: {cause}")
-        place = dict(
-            zip(
-                RUN_COLUMNS,
-                (identity.cluster, identity.tool, identity.scenario, identity.number),
-                strict=True,
-            )
-        )
+        place = identity.as_cells()
         scored.append({**place, "slot": identity.slot, **result.aucs})
         labels = {"timestamp": result.times, "is_training": result.training, "is_fault": result.faulty}
         values = pd.DataFrame(place | labels | result.features, columns=[*place, *labels, *COLUMNS])
@@ -58,15 +53,11 @@ async def score_with_hindsight(runs: Iterable[StudyRun], runner: Runner, problem
     if not scored:
         return Findings(notes=("Component 5 needs benchmark runs with telemetry, and there are none.",))
     aucs = table(scored)
-    slot_0 = {scorer: numbers(aucs[aucs["slot"] == 0], scorer) for scorer in (*SCORERS, CLOCK)}
-    beside_clock = table(
-        {"scorer": name, "runs": len(own), "median_auc": median(own)} for name, own in slot_0.items()
-    )
-    return Findings(
-        published_files(aucs, skipped)
-        | {"component5_features.csv.gz": pd.concat(features, ignore_index=True)},
-        {"component5_hindsight_clock.csv": beside_clock},
-    )
+    slot_0 = {scorer: numbers(aucs, scorer, slot=0) for scorer in (*SCORERS, CLOCK)}
+    medians = [{"scorer": name, "runs": len(own), "median_auc": median(own)} for name, own in slot_0.items()]
+    published = published_files(aucs, skipped)
+    published["component5_features.csv.gz"] = pd.concat(features, ignore_index=True)
+    return Findings(published, {"component5_hindsight_clock.csv": table(medians)})
 
 
 def hindsights(
@@ -77,9 +68,8 @@ def hindsights(
     async def score(run: StudyRun) -> tuple[Identity, Hindsight | Damaged]:
         assert run.telemetry is not None
         try:
-            return run.identity, await whole_run_output(
-                Hindsight, await asyncio.to_thread(run.telemetry), runner
-            )
+            telemetry = await asyncio.to_thread(run.telemetry)
+            return run.identity, await whole_run_output(Hindsight, telemetry, runner)
         except InputError as error:
             return run.identity, Damaged(run.identity.path, str(error))
 
@@ -90,7 +80,7 @@ def published_files(aucs: pd.DataFrame, skipped: int) -> dict[str, Any]:
     """Compute the study's files from a table with `RUN_COLUMNS`, the slot, and a column for each scorer."""
     slot_0 = aucs[aucs["slot"] == 0]
     documents = {
-        "component5-scoring.json": {
+        _SCORING: {
             "n_runs_scored": len(aucs),
             "n_runs_skipped": skipped,
             **_confirmatory(aucs),
@@ -103,11 +93,7 @@ def published_files(aucs: pd.DataFrame, skipped: int) -> dict[str, Any]:
                 for run in rows_of(aucs)
             ],
         },
-        "component5-sensitivity.json": {
-            "source": "component5-scoring.json",
-            "post_hoc": True,
-            **_post_hoc(aucs),
-        },
+        "component5-sensitivity.json": {"source": _SCORING, "post_hoc": True, **_post_hoc(aucs)},
         "component5-slot0.json": {
             "scenarios": _SLOT_0_SCENARIOS,
             "n_runs_scored": len(slot_0),
@@ -120,10 +106,8 @@ def published_files(aucs: pd.DataFrame, skipped: int) -> dict[str, Any]:
 
 def _confirmatory(aucs: pd.DataFrame) -> Row:
     tests = dict(zip(DETECTORS, with_holm(_against_rule(aucs, name) for name in DETECTORS), strict=True))
-    return {
-        "summary": {name: _summary(aucs, name) for name in SCORERS},
-        "confirmatory_vs_static_threshold": tests,
-    }
+    summary = {name: _summary(aucs, name) for name in SCORERS}
+    return {"summary": summary, "confirmatory_vs_static_threshold": tests}
 
 
 def _summary(aucs: pd.DataFrame, scorer: str) -> Row:

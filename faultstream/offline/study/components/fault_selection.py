@@ -1,8 +1,7 @@
 """Component 3: which strategy of choosing faults finds distinct weaknesses in the fewest injections?
 
 A campaign's score is the area under its discovery curve, and a strategy's campaigns form an arm. The
-corrected version uses corrected signals, cuts campaigns to one length, and simulates the two strategies
-without a model.
+corrected version uses corrected signals, cuts campaigns to one length, and simulates the model-free arms.
 """
 
 import random
@@ -13,31 +12,14 @@ from itertools import combinations, groupby
 import numpy as np
 from msgspec import structs
 
-from faultstream.offline.study import figures_corrected
-from faultstream.offline.study.components.injections import (
-    CORRECTED_SIGNALS,
-    RECOVERY_SIGNAL,
-    SIGNALS,
-    Injection,
-    already_broken,
-    corrected_variants,
-    in_campaign_order,
-    published_injections,
-)
+from faultstream.offline.study import statistics
+from faultstream.offline.study.components import injections
+from faultstream.offline.study.components.injections import RECOVERY_SIGNAL, SIGNALS, Injection
 from faultstream.offline.study.dataframes import Row, groups, numbers, table
 from faultstream.offline.study.design import CANDIDATES
+from faultstream.offline.study.figures import corrected_load
 from faultstream.offline.study.records import Findings, MeasuredRun
-from faultstream.offline.study.statistics import (
-    ALPHA,
-    SEED,
-    cliffs_delta,
-    kruskal_wallis,
-    mann_whitney,
-    median,
-    median_interval,
-    percentile_interval,
-    with_holm,
-)
+from faultstream.offline.study.statistics import interval_cells, median, median_interval, with_holm
 from faultstream.runs.statistics import area
 
 Campaign = Sequence[Injection]
@@ -48,8 +30,8 @@ _SIMULATED_CAMPAIGNS = 2_000
 
 
 def compare_strategies(measured: Sequence[MeasuredRun]) -> Findings:
-    runs = in_campaign_order(measured)
-    campaigns, skipped = _campaigns_of(published_injections(runs))
+    runs = injections.in_campaign_order(measured)
+    campaigns, skipped = _campaigns_of(injections.published_injections(runs))
     notes = [
         f"Component 3 leaves out campaign {first.campaign} of {first.arm}: the study takes campaigns "
         "1 to 10, each with all ten injections."
@@ -62,26 +44,26 @@ def compare_strategies(measured: Sequence[MeasuredRun]) -> Findings:
             f"Component 3: campaigns have {min(lengths)} to {max(lengths)} injections. Published areas "
             f"favour the longer ones; corrected areas end at injection {min(lengths)}."
         )
-    if broken := sum(map(already_broken, runs)):
+    if broken := sum(map(injections.already_broken, runs)):
         notes.append(
             f"Component 3: {broken} of {len(runs)} injections seem to have met a system that was "
             "already failing. The corrected variant healthy_start leaves them out."
         )
-    variants = corrected_variants(runs)
-    corrected = {"component3_injections.csv": list(map(_injection_row, runs, variants[CORRECTED_SIGNALS]))}
-    for variant, injections in variants.items():
-        for name, rows in _corrected_rows(injections).items():
+    variants = injections.corrected_variants(runs)
+    every = variants[injections.CORRECTED_SIGNALS]
+    corrected = {"component3_injections.csv": list(map(_injection_row, runs, every))}
+    for variant, judged in variants.items():
+        for name, rows in _corrected_rows(judged).items():
             corrected.setdefault(name, []).extend({"variant": variant, **row} for row in rows)
-    return Findings(
-        _published_files(campaigns), {name: table(rows) for name, rows in corrected.items()}, tuple(notes)
-    )
+    tables = {name: table(rows) for name, rows in corrected.items()}
+    return Findings(_published_files(campaigns), tables, tuple(notes))
 
 
-def _campaigns_of(injections: Iterable[Injection]) -> tuple[list[Campaign], list[Campaign]]:
+def _campaigns_of(judged: Iterable[Injection]) -> tuple[list[Campaign], list[Campaign]]:
     """Return the campaigns to analyse, and the archived ones that are incomplete or beyond the tenth."""
     analysed: list[Campaign] = []
     skipped: list[Campaign] = []
-    for (_, number), members in groupby(injections, lambda injection: (injection.arm, injection.campaign)):
+    for (_, number), members in groupby(judged, lambda injection: (injection.arm, injection.campaign)):
         campaign = list(members)
         whole = number in _ARCHIVED_NUMBERS and [each.number for each in campaign] == list(_ARCHIVED_NUMBERS)
         (analysed if whole or not campaign[0].archived else skipped).append(campaign)
@@ -130,7 +112,7 @@ def compare_arms(campaigns: list[Row]) -> Row:
     """Compare the arms as published, by each campaign's `auc`. Pairs are tested only if the arms differ."""
     areas = {arm: numbers(own, "auc") for arm, own in groups(table(campaigns), "arm", sort=False).items()}
     overall = _overall_test(areas)
-    differ = overall["p_value"] is not None and overall["p_value"] < ALPHA
+    differ = overall["p_value"] is not None and overall["p_value"] < statistics.ALPHA
     return {
         "per_campaign": campaigns,
         "auc_by_arm_summary": {
@@ -144,91 +126,83 @@ def compare_arms(campaigns: list[Row]) -> Row:
 
 def _overall_test(areas: dict[str, list[float]]) -> Row:
     compared = [values for values in areas.values() if len(values) >= 2]
-    h, p = kruskal_wallis(compared) if len(compared) >= 2 else (None, None)
+    h, p = statistics.kruskal_wallis(compared) if len(compared) >= 2 else (None, None)
     return {"statistic": h, "p_value": p, "n_arms": len(compared)}
 
 
 def _pair_tests(areas: dict[str, list[float]]) -> Iterator[Row]:
     for a, b in combinations((arm for arm, values in areas.items() if len(values) >= 2), 2):
-        u, p = mann_whitney(areas[a], areas[b])
+        u, p = statistics.mann_whitney(areas[a], areas[b])
         medians = {"median_a": median(areas[a]), "median_b": median(areas[b])}
-        effect = cliffs_delta(areas[a], areas[b]).as_cells()
+        effect = statistics.cliffs_delta(areas[a], areas[b]).as_cells()
         yield {"arm_a": a, "arm_b": b, **medians, "U_statistic": u, "p_value": p, **effect}
 
 
+def _place(injection: Injection) -> Row:
+    return {"arm": injection.arm, "campaign": injection.campaign, "injection": injection.number}
+
+
 def _injection_row(run: MeasuredRun, injection: Injection) -> Row:
-    return {
-        "arm": injection.arm,
-        "campaign": injection.campaign,
-        "injection": injection.number,
+    return _place(injection) | {
         "candidate": injection.candidate,
         "target": injection.target,
         "error": run.error,
-        "already_broken": already_broken(run),
-        **structs.asdict(figures_corrected.load(run)),
+        "already_broken": injections.already_broken(run),
+        **structs.asdict(corrected_load(run)),
         **{signal: signal in injection.signals for signal in SIGNALS},
     }
 
 
-def _corrected_rows(injections: Sequence[Injection]) -> dict[str, Iterable[Row]]:
+def _corrected_rows(judged: Sequence[Injection]) -> dict[str, Iterable[Row]]:
     """Return the rows that one variant of the signals adds to each corrected file."""
-    campaigns, _ = _campaigns_of(injections)
+    campaigns, _ = _campaigns_of(judged)
     # A longer campaign has a larger area whatever it finds, so areas end where the shortest campaign does.
     length = min(map(len, campaigns))
     areas: dict[str, list[float]] = defaultdict(list)
+    steps = []
     for campaign in campaigns:
-        areas[campaign[0].arm].append(area(_discovery_curve(campaign[:length])))
+        curve = _discovery_curve(campaign)
+        areas[campaign[0].arm].append(area(curve[:length]))
+        for injection, found in zip(campaign, curve, strict=True):
+            steps.append(_place(injection) | {"left_out": injection.failed, "weaknesses_found": found})
     return {
-        "component3_curves.csv": [row for campaign in campaigns for row in _curve_rows(campaign)],
+        "component3_curves.csv": steps,
         "component3_arms.csv": _arm_rows(areas, length),
         "component3_tests.csv": with_holm(_pair_tests(areas)),
-        "component3_simulated.csv": _simulate(injections, length),
+        "component3_simulated.csv": _simulate(judged, length),
     }
-
-
-def _curve_rows(campaign: Campaign) -> Iterator[Row]:
-    for injection, found in zip(campaign, _discovery_curve(campaign), strict=True):
-        yield {
-            "arm": injection.arm,
-            "campaign": injection.campaign,
-            "injection": injection.number,
-            "left_out": injection.failed,
-            "weaknesses_found": found,
-        }
 
 
 def _arm_rows(areas: dict[str, list[float]], length: int) -> Iterator[Row]:
     overall = _overall_test(areas)
     for arm, values in areas.items():
-        low, high = median_interval(values) if len(values) >= 2 else (None, None)
         yield {
             "arm": arm,
             "campaigns": len(values),
             "injections": length,
             "auc_median": median(values),
-            "ci_95_lo": low,
-            "ci_95_hi": high,
+            **interval_cells(median_interval(values) if len(values) >= 2 else None),
             "kruskal_wallis_h": overall["statistic"],
             "kruskal_wallis_p": overall["p_value"],
         }
 
 
-def _simulate(injections: Sequence[Injection], length: int) -> Iterator[Row]:
+def _simulate(judged: Sequence[Injection], length: int) -> Iterator[Row]:
     """Simulate campaigns over the study's candidates, drawing each outcome from those recorded for it."""
     outcomes = defaultdict(list)
-    for injection in injections:
+    for injection in judged:
         if injection.design and not injection.failed:
             outcomes[injection.candidate].append(injection)
     if len(outcomes) < length:
         return
     candidates = sorted(outcomes)
     for strategy, choose in {"random": _at_random, "coverage": _by_coverage}.items():
-        rng = random.Random(SEED)
+        rng = random.Random(statistics.SEED)
         areas = [
             area(_discovery_curve([rng.choice(outcomes[name]) for name in choose(candidates, length, rng)]))
             for _ in range(_SIMULATED_CAMPAIGNS)
         ]
-        low, high = percentile_interval(np.array(areas))
+        low, high = statistics.percentile_interval(np.array(areas))
         yield {
             "strategy": strategy,
             "candidates": len(candidates),

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from faultstream.offline.study import figures, figures_corrected
+from faultstream.offline.study import figures
 from faultstream.offline.study.design import CANDIDATES, StudyCandidate
+from faultstream.offline.study.figures import corrected_load
 from faultstream.offline.study.records import MeasuredRun
 from faultstream.offline.study.statistics import median
 from faultstream.producers.load.series import THROUGHPUT
@@ -72,6 +73,7 @@ def published_injections(runs: Sequence[MeasuredRun]) -> Iterator[Injection]:
         earlier_p99s_ms: list[float] = []
         for run in members:
             identity, stored = run.identity, frozenset(SIGNALS).intersection(run.signals or ())
+            no_fault_rps = _ARCHIVED_NO_FAULT_RPS if identity.archived else run.mean(THROUGHPUT, "baseline")
             yield Injection(
                 arm=arm,
                 campaign=campaign,
@@ -79,8 +81,8 @@ def published_injections(runs: Sequence[MeasuredRun]) -> Iterator[Injection]:
                 candidate=identity.candidate or "unnamed",
                 target=identity.target or "unnamed",
                 signals=stored if identity.archived else published_signals(run, earlier_p99s_ms),
-                throughput_rps=figures.throughput_rps(run),
-                no_fault_rps=_no_fault_rps(run),
+                throughput_rps=run.mean(THROUGHPUT),
+                no_fault_rps=no_fault_rps,
                 failed=run.error is not None,
                 archived=identity.archived,
             )
@@ -95,7 +97,7 @@ def published_signals(run: MeasuredRun, earlier_p99s_ms: Sequence[float]) -> fro
         ERRORS_SIGNAL: (figures.error_rate(run) or 0) > ERROR_RATE_LIMIT,
         P99_SIGNAL: bool(earlier_p99s_ms) and (figures.p99_ms(run) or 0) > P99_RATIO_LIMIT * usual_ms,
         RECOVERY_SIGNAL: figures.busiest_pod_ends_high(run),
-        RESTARTS_SIGNAL: figures.pod_restarts(run) > 0,
+        RESTARTS_SIGNAL: (figures.pod_restarts(run) or 0) > 0,
     }
     return frozenset(filter(fired.get, SIGNALS))
 
@@ -108,9 +110,8 @@ def corrected_variants(runs: Sequence[MeasuredRun]) -> dict[str, list[Injection]
     """
     every, healthy = [], []
     for run, injection in zip(runs, published_injections(runs), strict=True):
-        corrected = replace(
-            injection, signals=_corrected_signals(run), throughput_rps=figures_corrected.load(run).goodput_rps
-        )
+        goodput_rps = corrected_load(run).goodput_rps
+        corrected = replace(injection, signals=_corrected_signals(run), throughput_rps=goodput_rps)
         every.append(corrected)
         healthy.append(replace(corrected, failed=True) if already_broken(run) else corrected)
     variants = {CORRECTED_SIGNALS: every, "healthy_start": healthy}
@@ -123,31 +124,24 @@ def corrected_variants(runs: Sequence[MeasuredRun]) -> dict[str, list[Injection]
 
 
 def _corrected_signals(run: MeasuredRun) -> frozenset[str]:
-    load, recovery = figures_corrected.load(run), figures_corrected.recovery(run)
-    usual_ms = (
-        _ARCHIVED_NO_FAULT_P99_MS if run.identity.archived else figures_corrected.load(run, "baseline").p99_ms
-    )
+    load, usual = corrected_load(run), corrected_load(run, "baseline")
+    usual_ms = _ARCHIVED_NO_FAULT_P99_MS if run.identity.archived else usual.p99_ms
+    _, never_recovered = figures.corrected_recovery(run)
     fired = {
         ERRORS_SIGNAL: (load.failed_share or 0) > ERROR_RATE_LIMIT,
         P99_SIGNAL: usual_ms is not None and (load.p99_ms or 0) > P99_RATIO_LIMIT * usual_ms,
-        RECOVERY_SIGNAL: recovery is not None and recovery.censored,
-        RESTARTS_SIGNAL: (figures_corrected.pod_restarts(run) or 0) > 0,
+        RECOVERY_SIGNAL: bool(never_recovered),
+        RESTARTS_SIGNAL: (figures.pod_restarts(run) or 0) > 0,
     }
     return frozenset(filter(fired.get, SIGNALS))
 
 
 def already_broken(run: MeasuredRun) -> bool:
     """Whether the system was failing before the fault. In the archive that can only be inferred."""
-    load = figures_corrected.load(run, "baseline")
+    load = corrected_load(run, "baseline")
     if run.identity.archived:
         return load.throughput_rps is not None and load.throughput_rps < _ARCHIVED_HEALTHY_START_RPS
     return (load.failed_share or 0) > ERROR_RATE_LIMIT
-
-
-def _no_fault_rps(run: MeasuredRun) -> float | None:
-    if run.identity.archived:
-        return _ARCHIVED_NO_FAULT_RPS
-    return figures.mean(run, THROUGHPUT, ["baseline"])
 
 
 def _campaign_of(run: MeasuredRun) -> tuple[str, int]:

@@ -10,18 +10,11 @@ from statistics import fmean
 import pandas as pd
 
 from faultstream.events import PhaseName
-from faultstream.offline.study import figures
+from faultstream.offline.study import statistics
 from faultstream.offline.study.dataframes import Row, groups, numbers, table
-from faultstream.offline.study.figures_corrected import extrapolate
-from faultstream.offline.study.records import (
-    CPU,
-    MEMORY,
-    OVERHEAD_CONFIGS,
-    Findings,
-    MeasuredRun,
-    completed_runs,
-)
-from faultstream.offline.study.statistics import Interval, mann_whitney, median, median_interval, wilcoxon
+from faultstream.offline.study.figures import RESOURCES, extrapolate, usage
+from faultstream.offline.study.records import OVERHEAD_CONFIGS, Findings, MeasuredRun, completed_runs
+from faultstream.offline.study.statistics import Interval, interval_cells, median, median_interval
 
 _METRICS = {"cpu_cores": "CPU", "memory_mb": "Memory (MB)"}
 # Each effect is the first figure minus the second: between runs as published, and within a run as corrected.
@@ -38,7 +31,7 @@ def measure_overhead(measured: Sequence[MeasuredRun]) -> Findings:
     runs = table(map(_run_row, chosen))
     if runs.empty or runs["tool"].isna().all():
         return Findings(notes=(*notes, "Component 2 needs overhead runs with a tool, and there are none."))
-    published, corrected = [], []
+    published, effects = [], []
     for cluster, in_cluster in groups(runs, "cluster").items():
         for tool in sorted(set(in_cluster["tool"].dropna())):
             # Every tool is compared with the same runs that had no tool installed.
@@ -50,33 +43,26 @@ def measure_overhead(measured: Sequence[MeasuredRun]) -> Findings:
             published += [
                 key | {"metric": _METRICS[each]} | _published_cells(group, each) for each in metrics
             ]
-            corrected += [key | {"metric": each} | row for each in _METRICS for row in _effects(group, each)]
-    return Findings(
-        {"component2_overhead.csv": table(published)},
-        {
-            "component2_runs.csv": runs.drop(columns=list(_METRICS)),
-            "component2_effects.csv": table(corrected),
-        },
-        tuple(notes),
-    )
+            effects += [key | {"metric": each} | row for each in _METRICS for row in _effects(group, each)]
+    files = {"component2_runs.csv": runs.drop(columns=[*_METRICS]), "component2_effects.csv": table(effects)}
+    return Findings({"component2_overhead.csv": table(published)}, files, tuple(notes))
 
 
 def _run_row(run: MeasuredRun) -> Row:
     """The study's mean per pod, then ours in the baseline, by the baseline's trend, and in the fault."""
     identity = run.identity
     phase: PhaseName = "fault" if identity.config == "fault" else "baseline"
-    row = {
+    row: Row = {
         "cluster": identity.cluster,
         "tool": None if identity.config == "baseline" else identity.tool or "unnamed",
         "config": identity.config,
         "run": identity.number,
-        "cpu_cores": figures.cpu_cores(run, phase),
-        "memory_mb": figures.memory_mb(run, phase),
     }
-    for name, metric, unit in (("cpu_cores", CPU, 1), ("memory_mb", MEMORY, figures.MB)):
-        baseline = figures.pooled(run, "baseline", metric)
-        fault = figures.pooled(run, "fault", metric) if phase == "fault" else None
+    for name, (metric, unit) in RESOURCES.items():
+        baseline = run.pooled("baseline", metric)
+        fault = run.pooled("fault", metric) if phase == "fault" else None
         trend = extrapolate(baseline.times, baseline.means, fault.times) if baseline and fault else None
+        row[name] = usage(run, name, phase)
         row[f"baseline_{name}"] = fmean(baseline.means) / unit if baseline else None
         row[f"trend_{name}"] = None if trend is None else fmean(trend) / unit
         row[f"fault_{name}"] = fmean(fault.means) / unit if fault else None
@@ -88,12 +74,10 @@ def _published_cells(runs: pd.DataFrame, metric: str) -> Row:
     cells = {}
     for config, values in samples.items():
         cells[f"{config}_median"] = median(values)
-        cells[f"{config}_ci_lo"], cells[f"{config}_ci_hi"] = median_interval(values)
+        cells |= interval_cells(median_interval(values), f"{config}_ci")
     for name, (first, second) in _BETWEEN_RUNS.items():
         cells[f"{name}_{first}_minus_{second}"] = median(samples[first]) - median(samples[second])
-        cells[f"{name}_ci_lo"], cells[f"{name}_ci_hi"] = median_interval(
-            samples[first], minus=samples[second]
-        )
+        cells |= interval_cells(median_interval(samples[first], minus=samples[second]), f"{name}_ci")
     # The study counts a run even where it has no value.
     counts = {f"n_{config}": (runs["config"] == config).sum() for config in samples}
     return counts | {name: round(value, 4) for name, value in cells.items()}
@@ -102,17 +86,17 @@ def _published_cells(runs: pd.DataFrame, metric: str) -> Row:
 def _effects(runs: pd.DataFrame, metric: str) -> Iterator[Row]:
     idle, bare = (numbers(runs, f"baseline_{metric}", config=config) for config in ("idle", "baseline"))
     if idle and bare:
-        interval, (_, p) = median_interval(idle, minus=bare), mann_whitney(idle, bare)
-        yield _effect(
-            "idle_minus_baseline", min(len(idle), len(bare)), median(idle) - median(bare), interval, p
-        )
+        _, p = statistics.mann_whitney(idle, bare)
+        estimate, interval = median(idle) - median(bare), median_interval(idle, minus=bare)
+        yield _effect("idle_minus_baseline", min(len(idle), len(bare)), estimate, interval, p)
     faulted = runs.dropna(subset=f"trend_{metric}")
     for name, (first, second) in _WITHIN_RUNS.items():
         if changes := (faulted[f"{first}_{metric}"] - faulted[f"{second}_{metric}"]).tolist():
-            yield _effect(name, len(changes), median(changes), median_interval(changes), wilcoxon(changes)[1])
+            _, p = statistics.wilcoxon(changes)
+            yield _effect(name, len(changes), median(changes), median_interval(changes), p)
 
 
 def _effect(name: str, n: int, estimate: float, interval: Interval, p: float) -> Row:
     # One run resamples only to itself, and an interval of no width would claim certainty.
-    low, high = interval if n > 1 else (None, None)
-    return {"effect": name, "n": n, "estimate": estimate, "ci_95_lo": low, "ci_95_hi": high, "p_value": p}
+    bounds = interval_cells(interval if n > 1 else None)
+    return {"effect": name, "n": n, "estimate": estimate, **bounds, "p_value": p}

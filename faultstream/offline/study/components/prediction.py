@@ -1,24 +1,20 @@
 """Component 4: can a language model predict which faults will lower throughput?
 
 Predictions are scored by balanced accuracy against what the campaigns measured. As published, each sample of
-a model counts as independent. The corrected version resamples whole candidates, and also scores predicted
-weaknesses.
+a model counts as independent. The corrected version resamples whole candidates, and scores weaknesses too.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from faultstream.offline.study.components.injections import (
-    Injection,
-    corrected_variants,
-    in_campaign_order,
-    published_injections,
-)
+from faultstream.offline.study import statistics
+from faultstream.offline.study.components import injections
+from faultstream.offline.study.components.injections import Injection
 from faultstream.offline.study.dataframes import Row, table
 from faultstream.offline.study.design import CANDIDATES
 from faultstream.offline.study.records import Findings, MeasuredRun, Prediction
-from faultstream.offline.study.statistics import balanced_accuracy, group_interval, median, pair_interval
+from faultstream.offline.study.statistics import balanced_accuracy, interval_cells, median
 
 DEGRADE = "degrade"
 NO_CHANGE = "no_meaningful_change"
@@ -46,20 +42,19 @@ class GroundTruth:
 def score_predictions(
     measured: Sequence[MeasuredRun], predictions: Sequence[Prediction], mild: Collection[str] | None = None
 ) -> Findings:
-    runs = in_campaign_order(measured)
+    runs = injections.in_campaign_order(measured)
     if not runs or not predictions:
-        return Findings(
-            notes=(f"Component 4 needs {'predictions' if runs else 'campaigns'}, and there are none.",)
-        )
-    injections = list(published_injections(runs))
-    published = _published_files(injections, predictions, mild)
+        missing = "predictions" if runs else "campaigns"
+        return Findings(notes=(f"Component 4 needs {missing}, and there are none.",))
+    as_published = list(injections.published_injections(runs))
+    published = _published_files(as_published, predictions, mild)
     notes = []
     if unknown := published["component4-scoring.json"]["candidates_excluded"]:
         notes.append(f"Component 4 leaves out {', '.join(unknown)}: no injection measured the throughput.")
     if invalid := sum(not prediction.valid for prediction in predictions):
         notes.append(f"Component 4 leaves out {invalid} of {len(predictions)} predictions as not valid.")
     facts, scores = [], []
-    for variant, judged in {"published_truth": injections, **corrected_variants(runs)}.items():
+    for variant, judged in {"published_truth": as_published, **injections.corrected_variants(runs)}.items():
         truths = ground_truth((injection for injection in judged if not injection.failed), mild)
         facts += [{"variant": variant, **row} for row in truth_rows(truths)]
         scores += [{"variant": variant, **row} for row in score_rows(truths, predictions)]
@@ -71,15 +66,13 @@ def _direction(degraded: bool) -> str:
     return DEGRADE if degraded else NO_CHANGE
 
 
-def ground_truth(
-    injections: Iterable[Injection], mild: Collection[str] | None = None
-) -> dict[str, GroundTruth]:
+def ground_truth(judged: Iterable[Injection], mild: Collection[str] | None) -> dict[str, GroundTruth]:
     """Return the truth about each candidate whose throughput was measured.
 
     `mild` are the candidates that the heuristic takes for harmless, if the fault space is not the study's.
     """
     by_candidate = defaultdict(list)
-    for injection in injections:
+    for injection in judged:
         by_candidate[injection.candidate].append(injection)
     truths = {}
     for candidate, group in sorted(by_candidate.items()):
@@ -99,23 +92,23 @@ def ground_truth(
     return truths
 
 
-def _valid_by_arm(predictions: Iterable[Prediction]) -> dict[str, list[Prediction]]:
-    """Group the valid predictions in the study's order, which decides the bootstrap's draws."""
+def _scored_by_arm(predictions: Iterable[Prediction], known: Collection[str]) -> dict[str, list[Prediction]]:
+    """Group the valid predictions about known candidates in the study's order, which decides the draws."""
     by_arm: dict[str, list[Prediction]] = {}
     for prediction in sorted(predictions, key=lambda each: (each.arm, each.candidate, each.sample)):
         answers = by_arm.setdefault(prediction.arm, [])
-        if prediction.valid:
+        if prediction.valid and prediction.candidate in known:
             answers.append(prediction)
     return by_arm
 
 
 def _published_files(
-    injections: Sequence[Injection], predictions: Sequence[Prediction], mild: Collection[str] | None
+    judged: Sequence[Injection], predictions: Sequence[Prediction], mild: Collection[str] | None
 ) -> Row:
-    candidates = {each.candidate for each in injections} | {each.candidate for each in predictions}
-    if any(injection.archived for injection in injections):
+    candidates = {each.candidate for each in judged} | {each.candidate for each in predictions}
+    if any(injection.archived for injection in judged):
         candidates |= set(CANDIDATES)
-    truths = ground_truth(injections, mild)
+    truths = ground_truth(judged, mild)
     supported = {name: truth for name, truth in truths.items() if truth.injections >= _MIN_SUPPORT}
     coverage = {"candidates_excluded": sorted(candidates - set(truths)), "total_candidates": len(candidates)}
     return {
@@ -133,10 +126,17 @@ def _published_files(
 
 
 def _document(truths: Mapping[str, GroundTruth], coverage: Row, predictions: Sequence[Prediction]) -> Row:
+    """Score each model, counting every sample as a prediction of its own, and then the controls."""
+    answers = {
+        arm: [(each.throughput_direction, truths[each.candidate]) for each in scored]
+        for arm, scored in _scored_by_arm(predictions, truths).items()
+    }
+    answers[HEURISTIC] = [(_direction(truth.expected_harmful), truth) for truth in truths.values()]
+    answers[MAJORITY] = [(_majority_class(truths), truth) for truth in truths.values()]
     return {
         "candidates_with_ground_truth": len(truths),
         **coverage,
-        "results": _published_scores(truths, predictions),
+        "results": {arm: _published_score(given) for arm, given in answers.items()} | {"chance": _CHANCE},
         "ground_truth": {
             name: {
                 "n_component3_injections": truth.injections,
@@ -149,29 +149,13 @@ def _document(truths: Mapping[str, GroundTruth], coverage: Row, predictions: Seq
     }
 
 
-def _published_scores(truths: Mapping[str, GroundTruth], predictions: Sequence[Prediction]) -> dict[str, Row]:
-    """Score each model, counting every sample as a prediction of its own, and then the controls."""
-    answers = {
-        arm: [
-            (each.throughput_direction, truths[each.candidate]) for each in valid if each.candidate in truths
-        ]
-        for arm, valid in _valid_by_arm(predictions).items()
-    }
-    majority = _majority_class(truths)
-    answers[HEURISTIC] = [(_direction(truth.expected_harmful), truth) for truth in truths.values()]
-    answers[MAJORITY] = [(majority, truth) for truth in truths.values()]
-    return {arm: _published_score(given) for arm, given in answers.items()} | {"chance": dict(_CHANCE)}
-
-
 def _published_score(answers: Sequence[tuple[str | None, GroundTruth]]) -> Row:
     pairs = [(label == DEGRADE, truth.degraded) for label, truth in answers]
-    low, high = pair_interval(pairs) or (None, None)
     labels = Counter(label for label, _ in answers)
     return {
         "n_scored": len(pairs),
         "balanced_accuracy": balanced_accuracy(pairs),
-        "ci_95_lo": low,
-        "ci_95_hi": high,
+        **interval_cells(statistics.pair_interval(pairs)),
         "predicted_label_counts": dict(labels),
         "degenerate_constant_predictor": len(labels) == 1,
     }
@@ -198,27 +182,21 @@ def truth_rows(truths: Mapping[str, GroundTruth]) -> Iterator[Row]:
 
 def score_rows(truths: Mapping[str, GroundTruth], predictions: Sequence[Prediction]) -> Iterator[Row]:
     """Yield the corrected scores for both questions: of each model, the heuristic and the majority class."""
-    for question in ("throughput", "weakness"):
-        facts = {
-            name: each.degraded if question == "throughput" else each.weakness
-            for name, each in truths.items()
-        }
+    degraded = {name: truth.degraded for name, truth in truths.items()}
+    weak = {name: truth.weakness for name, truth in truths.items()}
+    for question, facts in {"throughput": degraded, "weakness": weak}.items():
         answers: dict[str, dict[str, list[bool]]] = {}
-        for arm, valid in _valid_by_arm(predictions).items():
+        for arm, scored in _scored_by_arm(predictions, truths).items():
             answers[arm] = defaultdict(list)
-            for prediction in valid:
-                if prediction.candidate in facts and (answer := _answer(prediction, question)) is not None:
-                    answers[arm][prediction.candidate].append(answer)
+            for each in scored:
+                falls = each.throughput_direction == DEGRADE
+                answer = falls if question == "throughput" else each.weakness_present
+                if answer is not None:
+                    answers[arm][each.candidate].append(answer)
         answers[HEURISTIC] = {name: [truth.expected_harmful] for name, truth in truths.items()}
         answers[MAJORITY] = {name: [2 * sum(facts.values()) >= len(facts)] for name in facts}
         for arm, given in answers.items():
             yield {"question": question, "arm": arm, **_corrected_score(given, facts)}
-
-
-def _answer(prediction: Prediction, question: str) -> bool | None:
-    if question == "weakness":
-        return prediction.weakness_present
-    return None if prediction.throughput_direction is None else prediction.throughput_direction == DEGRADE
 
 
 def _corrected_score(answers: Mapping[str, Sequence[bool]], facts: Mapping[str, bool]) -> Row:
@@ -230,14 +208,12 @@ def _corrected_score(answers: Mapping[str, Sequence[bool]], facts: Mapping[str, 
         for candidate, given in answers.items()
         if 2 * sum(given) != len(given)
     ]
-    low, high = group_interval(groups) or (None, None)
     return {
         "candidates": len(groups),
         "candidates_true": sum(facts[candidate] for candidate in answers),
         "predictions": len(pairs),
         "balanced_accuracy": balanced_accuracy(pairs),
-        "ci_95_lo": low,
-        "ci_95_hi": high,
+        **interval_cells(statistics.group_interval(groups)),
         "majority_vote_balanced_accuracy": balanced_accuracy(votes),
         "constant_predictor": len({answer for answer, _ in pairs}) == 1,
     }

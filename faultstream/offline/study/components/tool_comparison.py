@@ -1,8 +1,7 @@
 """Component 1: does the application fare differently when another tool injects the same fault?
 
 As published, the tools are compared scenario by scenario with Mann-Whitney tests. The corrected version tests
-goodput, ranks runs that never recovered last, tests within clusters, and flags faults that are not
-equivalent.
+goodput, ranks runs that never recovered last, tests within clusters, and flags faults that are unlike.
 """
 
 import math
@@ -10,20 +9,12 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import pandas as pd
-from msgspec import structs
 
-from faultstream.offline.study import figures, figures_corrected
+from faultstream.offline.study import figures, statistics
 from faultstream.offline.study.dataframes import Row, aggregate, groups, numbers, table
 from faultstream.offline.study.design import SCENARIOS
 from faultstream.offline.study.records import Findings, MeasuredRun, completed_runs
-from faultstream.offline.study.statistics import (
-    cliffs_delta,
-    mann_whitney,
-    median,
-    quartiles,
-    van_elteren,
-    with_holm,
-)
+from faultstream.offline.study.statistics import median, with_holm
 
 _TOOL_NAMES = {"chaos-mesh": "Chaos Mesh", "litmus": "LitmusChaos"}
 _PRIMARY = "throughput_rps"
@@ -86,19 +77,7 @@ def _published_row(run: MeasuredRun) -> Row:
         "scenario_name": designed.name if designed else scenario,
         "category": designed.category if designed else "Other",
         "run": identity.number,
-        "throughput_rps": figures.throughput_rps(run),
-        "latency_p50": figures.p50_ms(run),
-        "latency_p99": figures.p99_ms(run),
-        "latency_mean": figures.mean_latency_s(run),
-        "error_rate": figures.error_rate(run),
-        "pod_restarts": figures.pod_restarts(run),
-        "cpu_spike_pct": figures.cpu_spike_pct(run),
-        "memory_spike_mb": figures.memory_spike_mb(run),
-        "baseline_cpu_mean": figures.cpu_cores(run, "baseline"),
-        "fault_cpu_mean": figures.cpu_cores(run, "fault"),
-        "baseline_mem_mb": figures.memory_mb(run, "baseline"),
-        "fault_mem_mb": figures.memory_mb(run, "fault"),
-        "recovery_time_s": figures.recovery_time_s(run),
+        **figures.as_published(run),
     }
 
 
@@ -162,7 +141,7 @@ def _median(runs: pd.DataFrame, metric: str, digits: int = 2) -> float:
 
 
 def _quartile_cells(prefix: str, values: Sequence[float], digits: int = 2) -> Row:
-    q1, middle, q3 = (round(value, digits) for value in quartiles(values))
+    q1, middle, q3 = (round(value, digits) for value in statistics.quartiles(values))
     return {f"{prefix}_median": middle, f"{prefix}_q1": q1, f"{prefix}_q3": q3}
 
 
@@ -174,7 +153,7 @@ def _published_tests(runs: pd.DataFrame, metric: str) -> Iterator[Row]:
         if len(samples) < 2 or min(map(len, samples)) < 2:
             continue
         x, y = samples
-        (u, p), effect = mann_whitney(x, y), cliffs_delta(x, y)
+        (u, p), effect = statistics.mann_whitney(x, y), statistics.cliffs_delta(x, y)
         yield {
             "scenario": scenario,
             "scenario_name": name,
@@ -185,9 +164,8 @@ def _published_tests(runs: pd.DataFrame, metric: str) -> Iterator[Row]:
             **_quartile_cells("lt", y, digits=3),
             "diff_pct": round((median(x) - median(y)) / median(y) * 100, 1) if median(y) else None,
             "U_statistic": u,
-            "p_value": round(
-                p, 5
-            ),  # The study rounds before Holm's adjustment, so its smallest p values are 0.
+            # The study rounds before Holm's adjustment, so its smallest p values are 0.
+            "p_value": round(p, 5),
             **effect.as_cells(digits=3),
             "delta_ci_method": effect.method,
         }
@@ -195,26 +173,9 @@ def _published_tests(runs: pd.DataFrame, metric: str) -> Iterator[Row]:
 
 def _corrected_row(run: MeasuredRun) -> Row:
     identity = run.identity
-    recovery = figures_corrected.recovery(run)
-    return {
-        "cluster": identity.cluster,
-        "tool": identity.tool or "unnamed",
-        "scenario": identity.scenario or "unnamed",
-        "run": identity.number,
-        "slot": identity.slot,
-        "archived": identity.archived,
-        "load_window": "whole run" if identity.archived else "fault",
-        **structs.asdict(figures_corrected.load(run)),
-        "latency_mean_ms": figures.mean(run, figures.MEAN_LATENCY),
-        "socket_errors": figures.mean(run, figures.SOCKET_ERRORS),
-        "error_responses": figures.mean(run, figures.ERROR_RESPONSES),
-        "pod_restarts": figures_corrected.pod_restarts(run),
-        "pods_replaced": figures_corrected.pods_replaced(run),
-        "cpu_spike_pct": figures_corrected.cpu_spike_pct(run),
-        "memory_spike_mb": figures_corrected.memory_spike_mb(run),
-        "recovery_s": recovery.after_s if recovery else None,
-        "recovery_censored": recovery.censored if recovery else None,
-    }
+    names = {"tool": identity.tool or "unnamed", "scenario": identity.scenario or "unnamed"}
+    place = identity.as_cells() | names | {"slot": identity.slot, "archived": identity.archived}
+    return place | figures.as_corrected(run)
 
 
 def _corrected_tables(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -253,7 +214,7 @@ def _corrected_tests(runs: pd.DataFrame, metric: str) -> Iterator[Row]:
             clusters = groups(group, "cluster").values()
             strata = [(numbers(each, metric, tool=a), numbers(each, metric, tool=b)) for each in clusters]
             # With one cluster, or none that ran both tools, only the unstratified test applies.
-            p = van_elteren(strata) if len(strata) > 1 else None
+            p = statistics.van_elteren(strata) if len(strata) > 1 else None
             yield {
                 "scenario": scenario,
                 "metric": metric,
@@ -266,9 +227,9 @@ def _corrected_tests(runs: pd.DataFrame, metric: str) -> Iterator[Row]:
                 "n_b": len(y),
                 "median_a": median(x),
                 "median_b": median(y),
-                **cliffs_delta(x, y).as_cells(),
+                **statistics.cliffs_delta(x, y).as_cells(),
                 "test": "Mann-Whitney" if p is None else "van Elteren",
-                "p_value": mann_whitney(x, y)[1] if p is None else p,
+                "p_value": statistics.mann_whitney(x, y)[1] if p is None else p,
             }
 
 

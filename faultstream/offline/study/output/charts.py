@@ -15,8 +15,11 @@ _CHANCE: tuple[tuple[float, str], ...] = ((0.5, "chance"),)
 _AUC = ChartAxis("AUC of a run", limits=(-0.02, 1.02), marks=_CHANCE)
 _ACCURACY = ChartAxis("balanced accuracy", limits=(-0.02, 1.02), marks=_CHANCE)
 _RPS = ChartAxis("requests a second")
+_SHARE = ChartAxis("share of attempts")
 _RESOURCES = {"cpu_cores": ("CPU", "cores"), "memory_mb": ("memory", "MB")}
 _SPREAD = "Dots are runs, the box spans the quartiles and the bar is the median."
+_CAUSAL = "Each score uses only the past, and no training row is scored. The clock is the control."
+_CAUGHT = "Only the faults that a detector caught; the table says how many, and at what cost in false alerts."
 
 
 @dataclass(frozen=True)
@@ -34,20 +37,16 @@ def published_charts(findings: Findings) -> Iterator[Chart]:
     axis = ChartAxis("milliseconds", logarithmic=True)
     yield Chart("Latency, 99th percentile", _SPREAD, _by_scenario(runs, "latency_p99", axis))
 
-    for metric, group in groups(
-        findings.published_table("component2_overhead.csv"), "metric", sort=False
-    ).items():
+    overhead = findings.published_table("component2_overhead.csv")
+    for metric, group in groups(overhead, "metric", sort=False).items():
         estimates = {
             _prefix(row, group) + config: _estimate(row, f"{config}_median", f"{config}_ci")
             for row in rows_of(group)
             for config in ("baseline", "idle", "fault")
         }
         caption = "Without the tool, with it idle and during a fault: medians with 95% intervals."
-        yield Chart(
-            f"{metric} per pod",
-            caption,
-            intervals(estimates, ChartAxis("cores" if metric == "CPU" else metric)),
-        )
+        axis = ChartAxis("cores" if metric == "CPU" else metric)
+        yield Chart(f"{metric} per pod", caption, intervals(estimates, axis))
 
     for name, title in (
         ("component3-scoring.json", "Discovery curves"),
@@ -69,26 +68,21 @@ def corrected_charts(findings: Findings) -> Iterator[Chart]:
         caption = f"Only responses that were not errors, over the {window}."
         yield Chart("Goodput", caption, _by_scenario(runs, "goodput_rps", _RPS))
         caption = f"Error responses and socket errors among all attempts, over the {window}."
-        yield Chart(
-            "Failed attempts", caption, _by_scenario(runs, "failed_share", ChartAxis("share of attempts"))
-        )
+        yield Chart("Failed attempts", caption, _by_scenario(runs, "failed_share", _SHARE))
 
-    for metric, group in groups(
-        findings.corrected_table("component2_effects.csv"), "metric", sort=False
-    ).items():
+    effects = findings.corrected_table("component2_effects.csv")
+    for metric, group in groups(effects, "metric", sort=False).items():
         estimates = {
             _prefix(row, group) + row["effect"].replace("_", " "): _estimate(row, "estimate", "ci_95")
             for row in rows_of(group)
         }
         name, unit = _RESOURCES[metric]
         caption = "Use can drift upwards with no fault, so the fault's effect is what exceeds the trend."
-        yield Chart(
-            f"Change in {name} per pod", caption, intervals(estimates, ChartAxis(unit, marks=((0, "none"),)))
-        )
+        axis = ChartAxis(unit, marks=((0, "none"),))
+        yield Chart(f"Change in {name} per pod", caption, intervals(estimates, axis))
 
-    for variant, steps in groups(
-        findings.corrected_table("component3_curves.csv"), "variant", sort=False
-    ).items():
+    all_steps = findings.corrected_table("component3_curves.csv")
+    for variant, steps in groups(all_steps, "variant", sort=False).items():
         bundles = {
             arm: [numbers(campaign, "weaknesses_found") for campaign in groups(own, "campaign").values()]
             for arm, own in groups(steps, "arm", sort=False).items()
@@ -96,32 +90,19 @@ def corrected_charts(findings: Findings) -> Iterator[Chart]:
         yield _discovery(f"Discovery curves: {variant.replace('_', ' ')}", bundles)
 
     # This uses the study's own ground truth, so only its intervals differ from the published chart.
-    scores = rows_of(findings.corrected_table("component4_scores.csv"))
-    results = {
-        row["arm"]: row
-        for row in scores
-        if (row["variant"], row["question"]) == ("published_truth", "throughput")
-    }
-    yield _accuracy(
-        "95% intervals from resampling whole candidates, since samples of one candidate are alike.", results
-    )
+    scores = groups(findings.corrected_table("component4_scores.csv"), ["variant", "question"])
+    results = rows_of(scores.get(("published_truth", "throughput"), pd.DataFrame()))
+    caption = "95% intervals from resampling whole candidates, since samples of one candidate are alike."
+    yield _accuracy(caption, {row["arm"]: row for row in results})
 
     detectors = groups(findings.corrected_table("component5_per_run.csv"), "detector", sort=False)
-
-    def by_detector(column: str, axis: ChartAxis) -> str:
-        return distributions({name: {"": numbers(own, column)} for name, own in detectors.items()}, axis)
-
-    caption = "Each score uses only the past, and no training row is scored. The clock is the control."
-    yield Chart("AUC, causal", caption, by_detector("auc", _AUC))
-    caption = (
-        "Only the faults that a detector caught; the table says how many, and at what cost in false alerts."
-    )
-    yield Chart(
-        "Detection delay", caption, by_detector("delay_s", ChartAxis("seconds from the fault to the alert"))
-    )
-    yield Chart(
-        "False alerts", _SPREAD, by_detector("false_alerts", ChartAxis("alerts in a run", whole=True))
-    )
+    for title, caption, column, axis in (
+        ("AUC, causal", _CAUSAL, "auc", _AUC),
+        ("Detection delay", _CAUGHT, "delay_s", ChartAxis("seconds from the fault to the alert")),
+        ("False alerts", _SPREAD, "false_alerts", ChartAxis("alerts in a run", whole=True)),
+    ):
+        rows = {name: {"": numbers(own, column)} for name, own in detectors.items()}
+        yield Chart(title, caption, distributions(rows, axis))
 
 
 def _by_scenario(runs: pd.DataFrame, column: str, axis: ChartAxis) -> str:
@@ -149,9 +130,8 @@ def _hindsight_aucs(findings: Findings) -> Chart:
     if not runs.empty and (in_slot_0 := runs["scenario"].isin(reported)).any():
         runs = runs[in_slot_0]
     marks, caption = _CHANCE, f"{_SPREAD} A run whose score never varied has no AUC."
-    for auc in numbers(
-        findings.corrected_table("component5_hindsight_clock.csv"), "median_auc", scorer=CLOCK
-    ):
+    medians = findings.corrected_table("component5_hindsight_clock.csv")
+    for auc in numbers(medians, "median_auc", scorer=CLOCK):
         marks = (*_CHANCE, (auc, f"clock {auc:.2f}"))
         caption += " The clock scores only the elapsed time, under the study's own labels."
     rows = {scorer: {"": numbers(runs, scorer)} for scorer in runs.columns if scorer not in RUN_COLUMNS}

@@ -77,11 +77,8 @@ class ChartAxis:
 
 def distributions(rows: Mapping[str, Mapping[str, Sequence[float]]], axis: ChartAxis) -> str:
     """Draw a row of values for each name and series: dots, a box between the quartiles and the median."""
-    rows = {
-        label: {name: own for name, own in row.items() if own}
-        for label, row in rows.items()
-        if any(row.values())
-    }
+    rows = {label: row for label, row in rows.items() if any(row.values())}
+    rows = {label: {name: own for name, own in row.items() if own} for label, row in rows.items()}
     if not rows:
         return ""
     series = list(dict.fromkeys(name for row in rows.values() for name in row))
@@ -142,9 +139,8 @@ def _spread(axes: Axes, values: Sequence[float], y: float, height: float, colour
     offsets = (0.5 + np.arange(len(dots)) * _GOLDEN_RATIO) % 1 - 0.5
     top, bottom = y - height / 2, y + height / 2
     axes.fill([low, high, high, low], [top, top, bottom, bottom], color=colour, alpha=0.2, linewidth=0)
-    axes.plot(
-        dots, y + 0.8 * height * offsets, "o", color=colour, alpha=0.5, markersize=2.6, markeredgewidth=0
-    )
+    scattered = y + 0.8 * height * offsets
+    axes.plot(dots, scattered, "o", color=colour, alpha=0.5, markersize=2.6, markeredgewidth=0)
     axes.plot([middle, middle], [top, bottom], color=colour, linewidth=2.2, solid_capstyle="butt")
 
 
@@ -156,9 +152,8 @@ def _lay_out_rows(axes: Axes, labels: Sequence[str], axis: ChartAxis) -> None:
         axes.axhspan(y - 0.5, y + 0.5, color=_QUIET, alpha=0.05, linewidth=0)
     for value, name in axis.marks:
         axes.axvline(value, color=_QUIET, linewidth=1, linestyle=(0, (4, 3)))
-        axes.text(
-            value, 1.01, name, color=_QUIET, ha="center", va="bottom", transform=axes.get_xaxis_transform()
-        )
+        above = axes.get_xaxis_transform()
+        axes.text(value, 1.01, name, color=_QUIET, ha="center", va="bottom", transform=above)
     # Within one power of ten, a logarithmic axis might have no labelled tick at all.
     if axis.logarithmic and 0 < 10 * axes.dataLim.xmin < axes.dataLim.xmax:
         axes.set_xscale("log")
@@ -173,14 +168,8 @@ def _lay_out_rows(axes: Axes, labels: Sequence[str], axis: ChartAxis) -> None:
 def _legend(axes: Axes, lines: Mapping[str, Line2D]) -> None:
     labels = [_shorten(name) for name in lines]
     columns = max(1, 80 // (4 + max(map(len, labels))))
-    axes.figure.legend(
-        list(lines.values()),
-        labels,
-        loc="outside upper center",
-        ncols=columns,
-        handlelength=1,
-        columnspacing=1.2,
-    )
+    spacing = {"ncols": columns, "handlelength": 1, "columnspacing": 1.2}
+    axes.figure.legend(list(lines.values()), labels, loc="outside upper center", **spacing)
 
 
 def _shorten(label: str) -> str:

@@ -1,12 +1,15 @@
-"""The few figures that sum up each component, set beside those that the study published."""
+"""The few figures that sum up each component, set beside those that the study published.
 
+The published values are results by Mateen Ali Anjum, under CC BY 4.0: https://doi.org/10.5281/zenodo.22004603
+"""
+
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from faultstream.offline.study.components.injections import VERDICT_SIGNALS
 from faultstream.offline.study.dataframes import Row, json_safe, rows_of
-from faultstream.offline.study.output.reference import OVERHEAD_PLACE, PUBLISHED, Published
 from faultstream.offline.study.records import Findings
 
 Value = float | str | None
@@ -14,6 +17,70 @@ Agreement = Literal["agrees", "differs", "not computed"]
 _Figures = Iterator[tuple[str, Value]]
 
 _TOOL_NAMES = {"chaos-mesh": "Chaos Mesh", "litmus": "Litmus"}
+_OVERHEAD_PLACE = ("bench-a", "chaos-mesh")
+"""The only cluster and tool whose overhead the study reports."""
+
+
+@dataclass(frozen=True)
+class Published:
+    """A figure as the study printed it."""
+
+    value: float | str
+    tolerance: float = 0.0
+    """Half of the last published digit, unless the figure depends on a seed or on the machine."""
+
+
+PUBLISHED: dict[int, dict[str, Published]] = {
+    1: {
+        "Scenarios whose throughput differs": Published("2 of 12"),
+        "Which differ": Published("a1, p2"),
+        "a1, Chaos Mesh: median rps": Published(77.485, 0.0005),
+        "a1, Litmus: median rps": Published(115.59, 0.0005),
+        "p2, Chaos Mesh: median rps": Published(119.58, 0.0005),
+        "p2, Litmus: median rps": Published(103.845, 0.0005),
+        "Scenarios whose p99 differs": Published("7 of 12"),
+    },
+    2: {
+        "Standing overhead, CPU": Published(0.0003, 0.00005),
+        "Fault side effect, CPU": Published(0.0093, 0.00005),
+        "Standing overhead, Memory (MB)": Published(-0.1087, 0.00005),
+        "Fault side effect, Memory (MB)": Published(2.4088, 0.00005),
+    },
+    3: {
+        "Kruskal-Wallis H": Published(24.389, 0.0005),
+        "Kruskal-Wallis p": Published(6.674e-5, 5e-9),
+        "random: median area": Published(71.5),
+        "coverage: median area": Published(39.25),
+        "llm-claude: median area": Published(63.5),
+        "llm-llama: median area": Published(64.0),
+        "llm-mistral: median area": Published(71.0),
+    },
+    4: {
+        "llm-claude": Published(0.469, 0.0005),
+        "llm-llama": Published(0.5, 0.0005),
+        "llm-mistral": Published(0.519, 0.0005),
+        "practitioner_heuristic": Published(0.575, 0.0005),
+        "llm-claude, well supported": Published(0.494, 0.0005),
+        "llm-llama, well supported": Published(0.5, 0.0005),
+        "llm-mistral, well supported": Published(0.528, 0.0005),
+        "practitioner_heuristic, well supported": Published(0.583, 0.0005),
+    },
+    5: {
+        "Runs scored": Published(240),
+        # The forest and the autoencoder follow their libraries' random streams, and Deep SVDD's training
+        # magnifies the rounding of the processor that it runs on.
+        "isolation_forest: median AUC": Published(0.871, 0.005),
+        "autoencoder: median AUC": Published(0.821, 0.005),
+        "deep_svdd: median AUC": Published(0.811, 0.01),
+        "ewma: median AUC": Published(0.599, 0.0005),
+        "static_threshold: median AUC": Published(0.808, 0.0005),
+        "isolation_forest against static rule": Published("better"),
+        "autoencoder against static rule": Published("better"),
+        "deep_svdd against static rule": Published("better"),
+        "ewma against static rule": Published("worse"),
+    },
+}
+"""The figures by component, under the names that the functions below give to ours."""
 
 
 @dataclass(frozen=True)
@@ -28,21 +95,25 @@ class Headline:
 
     @property
     def agreement(self) -> Agreement | None:
+        """
+        >>> Headline(5, "AUC", 0.876, Published(0.871, 0.005)).agreement
+        'agrees'
+        """
         if self.published is None:
             return None
         if self.ours is None:
             return "not computed"
-        return "agrees" if self.published.agrees_with(self.ours) else "differs"
+        if isinstance(self.ours, str) or isinstance(self.published.value, str):
+            return "agrees" if self.ours == self.published.value else "differs"
+        distance, allowed = abs(self.ours - self.published.value), self.published.tolerance
+        return "agrees" if distance <= allowed or math.isclose(distance, allowed) else "differs"
 
     def as_row(self) -> Row:
         row = {"component": self.component, "figure": self.name, "ours": self.ours}
-        if not self.published:
-            return row
-        return row | {
-            "published": self.published.value,
-            "tolerance": self.published.tolerance,
-            "agreement": self.agreement,
-        }
+        if self.published:
+            row.update(published=self.published.value, tolerance=self.published.tolerance)
+            row.update(agreement=self.agreement)
+        return row
 
 
 def headlines(findings: Mapping[int, Findings], *, archived: bool) -> list[Headline]:
@@ -88,7 +159,7 @@ def _overhead(findings: Findings) -> _Figures:
     for row in rows:
         # The cluster and tool that the study reports keep the plain name, by which `PUBLISHED` knows them.
         place = (row["cluster"], row["tool"])
-        where = f" ({row['tool']} on {row['cluster']})" if several and place != OVERHEAD_PLACE else ""
+        where = f" ({row['tool']} on {row['cluster']})" if several and place != _OVERHEAD_PLACE else ""
         yield f"Standing overhead, {row['metric']}{where}", row["standing_overhead_idle_minus_baseline"]
         yield f"Fault side effect, {row['metric']}{where}", row["fault_side_effect_fault_minus_idle"]
 
@@ -106,11 +177,9 @@ def _selection(findings: Findings) -> _Figures:
 
 
 def _hypotheses(findings: Findings) -> _Figures:
-    for name, subset in (
-        ("component4-scoring.json", ""),
-        ("component4-scoring-min5.json", ", well supported"),
-    ):
-        for arm, result in findings.published.get(name, {}).get("results", {}).items():
+    for suffix, subset in {"": "", "-min5": ", well supported"}.items():
+        scoring = findings.published.get(f"component4-scoring{suffix}.json", {})
+        for arm, result in scoring.get("results", {}).items():
             yield arm + subset, result.get("balanced_accuracy")
 
 

@@ -87,13 +87,9 @@ class DisplayTable:
         """Return a booktabs `tabular`, to be included in a paper's own float."""
         alignment = "".join("r" if numeric else "l" for numeric in self.numeric)
         headings, *rows = (" & ".join(map(_escape, cells)) + r" \\" for cells in (self.headings, *self.cells))
-        lines = [
-            rf"% {_escape(self.title)}. Needs \usepackage{{booktabs}}.",
-            rf"\begin{{tabular}}{{{alignment}}}",
-        ]
-        return "\n".join(
-            [*lines, r"\toprule", headings, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""]
-        )
+        comment = rf"% {_escape(self.title)}. Needs \usepackage{{booktabs}}."
+        body = [r"\toprule", headings, r"\midrule", *rows, r"\bottomrule"]
+        return "\n".join([comment, rf"\begin{{tabular}}{{{alignment}}}", *body, r"\end{tabular}", ""])
 
 
 def headline_table(headlines: Sequence[Headline]) -> DisplayTable:
@@ -142,17 +138,13 @@ def _escape(text: str) -> str:
 def _published_rows(findings: Findings) -> Iterator[tuple[str, str, Iterable[Row]]]:
     """Yield the name, title and rows of each published table."""
     files, tools = findings.published, tool_columns(findings)
-    for metric, tests in groups(
-        findings.published_table("statistical_tests.csv"), "metric", sort=False
-    ).items():
+    all_tests = findings.published_table("statistical_tests.csv")
+    for metric, tests in groups(all_tests, "metric", sort=False).items():
         slug = "_".join(metric.partition(" (")[0].lower().split())
         rows = [_tool_test(test, tools) for test in rows_of(tests)]
         yield f"component1_{slug}", f"{metric}: medians and Mann-Whitney tests", rows
-    yield (
-        "component1_tools",
-        "Each tool over all scenarios",
-        rows_of(findings.published_table("tool_summary.csv")),
-    )
+    rows = rows_of(findings.published_table("tool_summary.csv"))
+    yield "component1_tools", "Each tool over all scenarios", rows
 
     rows = rows_of(findings.published_table("component2_overhead.csv"))
     yield "component2_overhead", "Medians per pod, with 95% intervals", map(_overhead, rows)
@@ -164,20 +156,14 @@ def _published_rows(findings: Findings) -> Iterator[tuple[str, str, Iterable[Row
         ("component4-scoring.json", "All candidates", "all"),
         ("component4-scoring-min5.json", "Well-supported candidates (5 injections or more)", "min5"),
     ):
-        yield (
-            f"component4_{slug}",
-            title,
-            [_accuracy(*each) for each in files.get(name, {}).get("results", {}).items()],
-        )
+        results = files.get(name, {}).get("results", {})
+        yield f"component4_{slug}", title, [_accuracy(*each) for each in results.items()]
 
     scoring = files.get("component5-slot0.json", {})
     against = scoring.get("confirmatory_vs_static_threshold", {})
     rows = [_aucs(name, aucs, against.get(name, {})) for name, aucs in scoring.get("summary", {}).items()]
-    yield (
-        "component5_scorers",
-        "AUC, and Wilcoxon tests against the static rule on the runs that both scored",
-        rows,
-    )
+    title = "AUC, and Wilcoxon tests against the static rule on the runs that both scored"
+    yield "component5_scorers", title, rows
 
 
 def _tool_test(test: Row, tools: Mapping[str, str]) -> Row:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from faultstream.claim import Claim
 from faultstream.offline.study.dataframes import encode, table
-from faultstream.offline.study.output import reference, wording
+from faultstream.offline.study.output import wording
 from faultstream.offline.study.output.charts import corrected_charts, published_charts
 from faultstream.offline.study.output.headlines import Headline, headlines
 from faultstream.offline.study.output.tables import corrected_tables, headline_table, published_tables
@@ -20,6 +20,7 @@ from faultstream.runs.wording import count
 from faultstream.writing import replace_file, writing
 
 SUMMARY_VERSION = 1
+_STUDY = {"author": "Mateen Ali Anjum", "doi": "10.5281/zenodo.22004603", "licence": "CC BY 4.0"}
 
 ALWAYS_WRITTEN = ("summary.json", "report.html", "headlines.csv", "tables/headlines.tex")
 """Callers check that these names are free before the analysis, which takes minutes."""
@@ -38,7 +39,7 @@ def write_study(
     summary = {
         "version": SUMMARY_VERSION,
         "archived": archived,
-        "study": {"author": reference.AUTHOR, "doi": reference.DOI, "licence": reference.LICENCE},
+        "study": _STUDY,
         "components": list(findings),
         "headlines": [headline.as_row() for headline in found],
         "notes": list(dict.fromkeys([*notes, *(note for each in findings.values() for note in each.notes)])),
@@ -49,7 +50,7 @@ def write_study(
     }
     # The page is one file with no scripts, and loads nothing from the network.
     environment = page_environment(__package__)
-    environment.globals.update(say=wording, study=reference, count=count, clock=CLOCK)
+    environment.globals.update(say=wording, study=_STUDY, count=count, clock=CLOCK)
     answers = {component: _answers(each) for component, each in findings.items()}
     page = environment.get_template("study.html").render(
         answers=answers, findings=findings, headlines=found, damaged=damaged, notes=notes, archived=archived

@@ -5,9 +5,9 @@ import pytest
 
 from faultstream.errors import InputError
 from faultstream.offline.readers.search import find_recordings
-from faultstream.offline.study.archive import s3
 from faultstream.offline.study.archive.as_recordings import all_readers
 from faultstream.offline.study.archive.reader import open_archive
+from faultstream.offline.study.archive.stored import Bucket
 
 pytestmark = pytest.mark.slow
 
@@ -40,13 +40,13 @@ def numbers(place):
 def test_a_zip_is_read_in_ranges(put, pack, run_file, monkeypatch):
     padding = random.Random(0).randbytes(4_000_000)
     put("a.zip", pack({RUN: run_file, "progress.log": padding}).read_bytes())
-    sizes, read = [], s3.Bucket.read
+    sizes, read = [], Bucket.read
 
     def measured(*arguments):
         sizes.append(len(data := read(*arguments)))
         return data
 
-    monkeypatch.setattr(s3.Bucket, "read", measured)
+    monkeypatch.setattr(Bucket, "read", measured)
     assert numbers("s3://study/a.zip") == [16]
     assert 0 < sum(sizes) < len(padding) / 4
 
