@@ -1,12 +1,11 @@
 """Scores a finished run with each of the study's scorers, and measures each by its AUC."""
 
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from faultstream.detectors.base import Floats
+from faultstream.detectors.base import SKLEARN_LOCK, Floats
 from faultstream.events import Hindsight, Phase
 from faultstream.streams.hindsight.features import RESTARTS, FeatureTable, UnscorableError, tabulate
 from faultstream.streams.hindsight.networks import autoencoder, deep_svdd
@@ -18,8 +17,6 @@ _MIN_VARIANCE = 1e-6
 _MAX_RATIO = 3
 _TINY = 1e-9
 _FLAT_FEATURE, _FLAT_SCORE = 1e-8, 1e-12
-# scikit-learn swaps the process's warning filters as it works, which goes wrong in two threads at once.
-_ONE_SCORER_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class HindsightJob:
         failures = {}
         for name, scorer in _scorers(table).items():
             try:
-                with _ONE_SCORER_AT_A_TIME:
+                with SKLEARN_LOCK:
                     aucs[name] = _auc(table, scorer())
             except Exception as error:  # One scorer's failure must not lose the others' scores.
                 aucs[name], failures[name] = None, cause_of(error)

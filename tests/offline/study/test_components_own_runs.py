@@ -228,3 +228,10 @@ def test_both_predictions_are_scored_against_the_runs_own_baseline():
         if (row["variant"], row["arm"]) == ("healthy_start", "model")
     }
     assert scores == {"throughput": 1, "weakness": 0}
+
+
+def test_cpu_is_read_under_its_other_names_and_the_usual_name_comes_first():
+    other = {'process_cpu_seconds:rate{service="web"}': 2.0}
+
+    assert measured(pods=lambda _: dict(other)).mean(CPU, "fault") == 2
+    assert measured(pods=lambda _: other | {f'{CPU}{{service="web"}}': 1.0}).mean(CPU, "fault") == 1
