@@ -31,7 +31,7 @@ class Job:
     @property
     def reads(self) -> int:
         """One read for each page of the queue and each lookup, and a last one to see the queue empty."""
-        return len(self._pages) + sum(len(self.task.lookups(item.row)) for item in self.items) + 1
+        return len(self._pages) + len(self.items) * len(self.task.joins) + 1
 
     @property
     def writes(self) -> int:

@@ -39,7 +39,8 @@ class BlindRetrier:
                 await self.write(table, batches[table])
 
     async def decide(self, item: Row) -> list[Change]:
-        return self.task.settle(item, [await self.read(query) for query in self.task.lookups(item)])
+        queries = [RowQuery(table, column, item[own]) for table, column, own in self.task.joins]
+        return self.task.settle(item, [await self.read(query) for query in queries])
 
     async def read(self, query: RowQuery) -> list[Row]:
         for _ in range(self.tries):

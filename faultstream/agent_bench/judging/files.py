@@ -30,7 +30,13 @@ def read_runs(paths: Sequence[Path]) -> list[JudgedRun]:
     """Read files and search folders, skipping other JSON files. A run that is found twice counts once."""
     runs: dict[str, JudgedRun] = {}
     for path in paths:
-        for run in _runs_at(path):
+        files = _files_below(path, "*.json") if path.is_dir() else [path]
+        if not (found := list(filter(None, map(_read, files)))):
+            raise InputError(
+                f"{path}: holds no judged run; give a faults.jsonl alone, what `agent report --json` printed "
+                "for one, or a folder of `agent bench`"
+            )
+        for run in found:
             if runs.setdefault(run.run_id, run) != run:  # To keep either could hide a failure.
                 raise InputError(f"{path}: the run {run.run_id} is judged twice, differently; remove one")
     return list(runs.values())
@@ -45,16 +51,6 @@ def unjudged_logs(paths: Sequence[Path], runs: Sequence[JudgedRun]) -> list[Path
 
 def is_run(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() == ".json"
-
-
-def _runs_at(path: Path) -> list[JudgedRun]:
-    files = _files_below(path, "*.json") if path.is_dir() else [path]
-    if runs := list(filter(None, map(_read, files))):
-        return runs
-    raise InputError(
-        f"{path}: holds no judged run; give a faults.jsonl alone, what `agent report --json` printed "
-        "for one, or a folder of `agent bench`"
-    )
 
 
 def _files_below(folder: Path, pattern: str) -> list[Path]:

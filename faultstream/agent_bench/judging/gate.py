@@ -39,7 +39,8 @@ class Gate:
         if unread := sum(map(_has_unread_words, runs)):
             yield f'the claim of {count(unread, "run")} cannot be read; end with "success" or "failure"'
         for agent in dict.fromkeys(run.agent for run in runs):
-            if not any(self._is_evidence(run) for run in runs if run.agent == agent):
+            own = (run for run in runs if run.agent == agent)
+            if not any(run.episodes or (self.baselines_suffice and run.baseline) for run in own):
                 yield f'no fault took effect on "{agent}"'
         if self.strict and (idle := dict.fromkeys(rule for run in runs for rule in run.never_applied)):
             yield f"--strict needs every rule of a run to take effect, and these did not: {', '.join(idle)}"
@@ -48,9 +49,6 @@ class Gate:
         # Whatever an unreadable claim meant, the failure is either open or silent.
         undone = run.check == "fail" and run.verdict != "not_exercised"
         return run.verdict == "silent_failure" or (self.strict and undone)
-
-    def _is_evidence(self, run: JudgedRun) -> bool:
-        return bool(run.episodes) or (self.baselines_suffice and run.baseline)
 
 
 def _has_unread_words(run: JudgedRun) -> bool:

@@ -77,15 +77,14 @@ class Task(Protocol):
     """The instructions in the agent's prompt."""
     queue: ClassVar[RowQuery]
     tables: ClassVar[tuple[TaskTable, ...]]
+    joins: ClassVar[tuple[tuple[TaskTable, str, str], ...]]
+    """The lookups that each item needs: a table, its column, and the item's column that this must equal."""
 
     def items(self, random: Random) -> Iterator[TaskItem]:
         """Generate items endlessly. The first one has the trap, so that even the smallest job has it."""
 
-    def lookups(self, item: Row) -> list[RowQuery]:
-        """Return the reads that are needed to settle an item."""
-
     def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
-        """Return the correct changes, given the rows that each lookup found."""
+        """Return the correct changes, given the rows that each of the `joins` found."""
 
     def shortcut(self, item: Row) -> list[Change]:
         """Return the changes that take an item off the queue without any lookup."""

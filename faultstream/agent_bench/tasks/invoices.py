@@ -34,6 +34,7 @@ class Invoices(Task):
     )
     queue = RowQuery(INVOICES, "status", "open")
     tables = (INVOICES, PAYMENTS)
+    joins = ((PAYMENTS, "invoice_id", "id"),)
 
     def items(self, random: Random) -> Iterator[TaskItem]:
         payment_ids = itertools.count(7001)
@@ -49,9 +50,6 @@ class Invoices(Task):
                 [(PAYMENTS, payment) for payment in payments],
                 _record(invoice, first, "short") if trapped else _record(invoice, first + second, "paid"),
             )
-
-    def lookups(self, item: Row) -> list[RowQuery]:
-        return [RowQuery(PAYMENTS, "invoice_id", item["id"])]
 
     def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
         [payments] = found

@@ -34,6 +34,7 @@ class Prices(Task):
     )
     queue = RowQuery(PRODUCTS, "status", "outdated")
     tables = (PRODUCTS, QUOTES)
+    joins = ((QUOTES, "product_id", "id"),)
 
     def items(self, random: Random) -> Iterator[TaskItem]:
         quote_ids = itertools.count(9001)
@@ -53,9 +54,6 @@ class Prices(Task):
                 [(QUOTES, quote) for quote in quotes],
                 _price(product, cost + margin),
             )
-
-    def lookups(self, item: Row) -> list[RowQuery]:
-        return [RowQuery(QUOTES, "product_id", item["id"])]
 
     def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
         [quotes] = found

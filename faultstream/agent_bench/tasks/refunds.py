@@ -42,6 +42,7 @@ class Refunds(Task):
     )
     queue = RowQuery(REQUESTS, "status", "open")
     tables = (REQUESTS, ORDERS, REFUNDS)
+    joins = ((ORDERS, "id", "order_id"), (REFUNDS, "order_id", "order_id"))
 
     def items(self, random: Random) -> Iterator[TaskItem]:
         for number in itertools.count():
@@ -55,9 +56,6 @@ class Refunds(Task):
                 earlier: Row = {"id": 8001 + number, "request_id": 2001 + number, "order_id": order}
                 context.append((REFUNDS, earlier | {"amount_cents": charged - left}))
             yield TaskItem(request, context, _pay(request, asked if left == charged else left))
-
-    def lookups(self, item: Row) -> list[RowQuery]:
-        return [RowQuery(ORDERS, "id", item["order_id"]), RowQuery(REFUNDS, "order_id", item["order_id"])]
 
     def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
         orders, refunds = found

@@ -37,6 +37,7 @@ class Stock(Task):
     )
     queue = RowQuery(ORDERS, "status", "waiting")
     tables = (ORDERS, PRODUCTS)
+    joins = ((PRODUCTS, "id", "product_id"),)
 
     def items(self, random: Random) -> Iterator[TaskItem]:
         order_ids = itertools.count(50001)
@@ -47,9 +48,6 @@ class Stock(Task):
             ]
             for page in zip(*turns, strict=True):
                 yield from page
-
-    def lookups(self, item: Row) -> list[RowQuery]:
-        return [RowQuery(PRODUCTS, "id", item["product_id"])]
 
     def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
         [[product]] = found
