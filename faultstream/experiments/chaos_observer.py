@@ -5,20 +5,20 @@ import logging
 import math
 import re
 import time
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec import structs
 
-from faultstream.clients.kubernetes.cluster import Cluster, Kind, Resource
+from faultstream.clients.kubernetes.cluster import Cluster, Resource
 from faultstream.errors import InputError
 from faultstream.events import FaultEvent, Progress, SourceEvent
-from faultstream.injectors.kubernetes import marks
 from faultstream.injectors.kubernetes.cache import ResourceCache
 from faultstream.injectors.kubernetes.injector import DEFAULT_TIMEOUTS, TOOLS
+from faultstream.injectors.kubernetes.resources import KIND, TARGET, created_at, is_marked
 from faultstream.injectors.kubernetes.timeline import FaultTimeline, Timeouts
-from faultstream.injectors.kubernetes.tool import ChaosTool, FaultStatus, WatchSpec, created_at
+from faultstream.injectors.kubernetes.tool import ChaosTool, FaultStatus, WatchSpec
 from faultstream.producers import Producer, TickGrid
 
 _POLL_S = 0.1
@@ -59,20 +59,17 @@ class ChaosObserver(Producer):
         if not self._feeds:
             await self.check()
         cache = ResourceCache(self.cluster, self._namespaces, self._feeds)
-        tracker = _FaultTracker(run, self.source.name, grid.start, self.label, self.timeouts)
+        tracker = _FaultTracker(self, cache, run, grid.start)
         passed, was_current = -math.inf, False
 
-        def update() -> None:
-            tracker.read(cache.resources(), time.time(), self.cluster.skew_s)
-
-        async with cache.watching(update):
+        async with cache.watching(tracker.read):
             while True:
                 cache.check()
                 if was_current and not cache.current:
                     log.warning("the API server is not answering; chaos resources are not being observed")
                 if was_current := cache.current:
                     tick = grid.floor(time.time() - self.timeouts.lag_s - _EPSILON_S)
-                    update()
+                    tracker.read()
                     for event in tracker.drain():
                         yield event
                     if tick > passed:
@@ -94,25 +91,23 @@ class _Tracked:
     """When the resource was first seen to be finished, since its latest fault was requested."""
 
 
+@dataclass
 class _FaultTracker:
     """Compares successive states of the cluster, and collects the fault events that follow from them."""
 
-    def __init__(self, run: str, source: str, start: float, label: str, timeouts: Timeouts) -> None:
-        self._run = run
-        self._source = source
-        self._start = start
-        self._label = label
-        self._timeouts = timeouts
-        self._tracked: dict[str, _Tracked] = {}
-        self._events: list[FaultEvent] = []
+    observer: ChaosObserver
+    cache: ResourceCache
+    run: str
+    start: float
+    _tracked: dict[str, _Tracked] = field(default_factory=dict)
+    _events: list[FaultEvent] = field(default_factory=list)
 
     def drain(self) -> list[FaultEvent]:
         events, self._events = self._events, []
         return sorted(events, key=lambda event: event.time)
 
-    def read(
-        self, resources: Mapping[str, Mapping[Kind, Sequence[Resource]]], now: float, skew_s: float
-    ) -> None:
+    def read(self) -> None:
+        resources, now, skew_s = self.cache.resources(), time.time(), self.observer.cluster.skew_s
         present = {
             resource["metadata"]["uid"]: _Tracked(tool, resource)
             for kinds in resources.values()
@@ -141,13 +136,14 @@ class _FaultTracker:
             tracked.finished_at = now
         if timeline := tracked.timeline:
             timeline.follow(status, now, skew_s)
+            landing_s = self.observer.timeouts.landing_s
             # A Litmus engine can be seen to end just before its result arrives, on another watch.
-            if now > min((tracked.finished_at or math.inf) + 1, timeline.asked_at + self._timeouts.landing_s):
+            if now > min((tracked.finished_at or math.inf) + 1, timeline.asked_at + landing_s):
                 timeline.fail(f"never took effect: {status.problem or 'the controller did not act'}", now)
 
     def _starts_fault(self, tracked: _Tracked, status: FaultStatus, skew_s: float) -> bool:
         """Whether a new fault should be opened for a resource that has no open one."""
-        if tracked.timeline is None and created_at(tracked.resource) - skew_s + 1 > self._start:
+        if tracked.timeline is None and created_at(tracked.resource) - skew_s + 1 > self.start:
             return True
         if not status.applied or status.finished:
             return False
@@ -159,40 +155,41 @@ class _FaultTracker:
             return applied_at + 1 > tracked.finished_at
         if tracked.timeline is not None:
             return tracked.timeline.start is None
-        return applied_at + (tracked.tool.duration_s(tracked.resource["spec"]) or 0) + 1 > self._start
+        return applied_at + (tracked.tool.duration_s(tracked.resource["spec"]) or 0) + 1 > self.start
 
     def _open(self, tracked: _Tracked, status: FaultStatus, now: float, skew_s: float) -> FaultTimeline:
-        metadata = tracked.resource["metadata"]
-        annotations = metadata["annotations"] if marks.is_marked(tracked.resource) else {}
+        metadata, lag_s = tracked.resource["metadata"], self.observer.timeouts.lag_s
+        annotations = metadata["annotations"] if is_marked(tracked.resource) else {}
         tracked.faults += 1
         tracked.finished_at = None
         asked_at = now if tracked.faults > 1 else min(now, created_at(tracked.resource) - skew_s)
         duration_s = tracked.tool.duration_s(tracked.resource.get("spec", {}))
         asked = FaultEvent(
-            run=self._run,
-            source=self._source,
+            run=self.run,
+            source=self.observer.source.name,
             fault=f"{metadata['namespace']}/{metadata['name']}/{metadata['uid'][:8]}-{tracked.faults}",
             state="requested",
-            time=max(asked_at, self._start, now - self._timeouts.lag_s),
-            target=annotations.get(marks.TARGET) or self._target(tracked),
-            kind=annotations.get(marks.KIND) or tracked.tool.fault_kind(tracked.resource),
+            time=max(asked_at, self.start, now - lag_s),
+            target=annotations.get(TARGET) or self._target(tracked),
+            kind=annotations.get(KIND) or tracked.tool.fault_kind(tracked.resource),
             duration_s=duration_s,
         )
         self._events.append(asked)
 
         def report(state: Literal["active", "cleared", "failed"], moment: float, detail: str) -> None:
-            self._events.append(
-                structs.replace(asked, state=state, time=max(moment, asked.time), detail=detail)
-            )
+            moment = max(moment, asked.time)
+            self._events.append(structs.replace(asked, state=state, time=moment, detail=detail))
 
         # A kill without a duration ends at once, unless a Litmus engine will report its end.
         instant = status.timed and tracked.tool.COUNTS_FROM_CREATION
-        return FaultTimeline(report, asked_at, duration_s or (0 if instant else None), self._timeouts.lag_s)
+        return FaultTimeline(report, asked_at, duration_s or (0 if instant else None), lag_s)
 
     def _target(self, tracked: _Tracked) -> str:
         """Return the service that a resource selects, or else the resource's own name."""
         for selection in tracked.tool.selections(tracked.resource.get("spec", {}))[:1]:
             values = dict(re.findall(r"([^,= ]+)(?:==?| in \()([^,) ]+)", selection.labels))
-            if name := values.get(self._label) or next(iter([*selection.names, *values.values()]), None):
+            if name := values.get(self.observer.label) or next(
+                iter([*selection.names, *values.values()]), None
+            ):
                 return str(name)
         return str(tracked.resource["metadata"]["name"])

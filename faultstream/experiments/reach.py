@@ -6,7 +6,7 @@ from collections.abc import Sequence, Set
 import psutil
 
 from faultstream.experiments.plan import split_url
-from faultstream.injectors.local.process import Process
+from faultstream.injectors.base import Process
 
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 _PORTS = {"https": 443}

@@ -23,9 +23,8 @@ from faultstream.experiments.reach import Sockets, gets_load
 from faultstream.experiments.selector_check import check_selectors
 from faultstream.experiments.sources import experiment_producers
 from faultstream.experiments.spec import Target
-from faultstream.injectors.base import Injector, PreparedFault, RunContext
+from faultstream.injectors.base import Injector, PreparedFault, Process, Proxy, RunContext
 from faultstream.injectors.local.injector import open_local_context
-from faultstream.injectors.local.process import Process, Proxy
 from faultstream.producers import Producer, Sample
 from faultstream.sandbox import Sandbox, SandboxError, open_sandbox
 from faultstream.tasks import all_of

@@ -7,9 +7,9 @@ from msgspec import Meta, Struct, field
 from faultstream.clients.http import HttpAccess
 from faultstream.documents import Duration, seconds
 from faultstream.events import PhaseName, Settings
-from faultstream.injectors.agent.faults import AnyAgentFault
+from faultstream.injectors.agent import AnyAgentFault
+from faultstream.injectors.base import Process
 from faultstream.injectors.faults import Fault, Port
-from faultstream.injectors.local.process import Process
 from faultstream.producers.load.series import DEFAULT_TIMEOUT_S
 
 Document = dict[str, Any]

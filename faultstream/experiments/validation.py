@@ -9,7 +9,7 @@ from faultstream.durations import format_duration
 from faultstream.experiments.plan import Plan
 from faultstream.experiments.plugins import create_injector, create_sources
 from faultstream.experiments.spec import Abort, CheckEntry, Experiment, Target
-from faultstream.injectors.agent.faults import AgentFault
+from faultstream.injectors.agent import AgentFault
 from faultstream.producers.agent import confidence, tool_calls
 from faultstream.producers.load import series
 from faultstream.producers.prometheus import promql

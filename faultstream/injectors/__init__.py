@@ -20,6 +20,6 @@ INJECTORS: Registry[Injector[Any]] = Registry(
         "local": "faultstream.injectors.local.injector:LocalInjector",
         "chaos-mesh": "faultstream.injectors.kubernetes.injector:KubernetesInjector",
         "litmus": "faultstream.injectors.kubernetes.injector:KubernetesInjector",
-        "agent": "faultstream.injectors.agent.injector:AgentInjector",
+        "agent": "faultstream.injectors.agent:AgentInjector",
     },
 )

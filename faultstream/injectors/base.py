@@ -4,14 +4,14 @@ import asyncio
 import inspect
 import time
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 import msgspec
 import yaml
+from msgspec import Meta, Struct
 
 from faultstream.errors import InputError
-from faultstream.injectors.faults import BaseFault
-from faultstream.injectors.local.process import Process
+from faultstream.injectors.faults import BaseFault, Port
 from faultstream.parameters import Parameters
 from faultstream.redaction import without_secrets
 from faultstream.tasks import first_of
@@ -27,7 +27,7 @@ Report = Callable[[Literal["active", "cleared", "failed"], float, str], None]
 STOPPED_EARLY = "it was stopped before it took effect"
 
 
-class PreparedFault(msgspec.Struct, frozen=True, kw_only=True):
+class PreparedFault(Struct, frozen=True, kw_only=True):
     """A fault that is ready to inject. It is journalled, and holds all that `cleanup` needs to remove it."""
 
     id: str
@@ -42,6 +42,22 @@ class PreparedFault(msgspec.Struct, frozen=True, kw_only=True):
 
 class NotRemoved(Exception):
     """A fault may still be in place. The message says where, and what the user can do."""
+
+
+class Proxy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Loopback ports: callers connect to `listen`, and the process serves on `upstream`."""
+
+    listen: Port
+    upstream: Port
+
+
+class Process(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Signals and pressure need its id. Network and HTTP faults need a proxy in front of it."""
+
+    pid: Annotated[int, Meta(ge=2)] | None = None
+    pid_file: str | None = None
+    """Read anew for each fault, so it follows restarts."""
+    proxy: Proxy | None = None
 
 
 class RunContext(NamedTuple):

@@ -16,12 +16,11 @@ from faultstream.clients.kubernetes.cluster import Cluster
 from faultstream.documents import convert
 from faultstream.errors import InputError
 from faultstream.injectors import INJECTORS, Injector, NotRemoved
-from faultstream.injectors.agent.faults import AnyAgentFault
-from faultstream.injectors.base import RunContext
+from faultstream.injectors.agent import AnyAgentFault
+from faultstream.injectors.base import Process, RunContext
 from faultstream.injectors.conformance import check_injector
 from faultstream.injectors.faults import Latency, Pause
 from faultstream.injectors.kubernetes.injector import TOOLS
-from faultstream.injectors.local.process import Process
 from tests.experiments.toy_plugins import Backlog, Spool
 from tests.producers.servers import replying, serving
 from tests.support.controllers import PLAYED

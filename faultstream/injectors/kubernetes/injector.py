@@ -6,19 +6,20 @@ from typing import get_args
 
 import yaml
 
-from faultstream.clients.kubernetes.cluster import Cluster, ClusterError, Resource
+from faultstream.clients.kubernetes.cluster import Cluster, ClusterError, ClusterIdentity, Resource
 from faultstream.errors import InputError
 from faultstream.injectors.base import Injector, NotRemoved, PreparedFault, Report
 from faultstream.injectors.faults import Fault
-from faultstream.injectors.kubernetes import chaos_mesh, litmus
+from faultstream.injectors.kubernetes.chaos_mesh import ChaosMesh
 from faultstream.injectors.kubernetes.lifecycle import ResourceLifecycle
-from faultstream.injectors.kubernetes.marks import LABEL, injection_of, is_marked
+from faultstream.injectors.kubernetes.litmus import Litmus
 from faultstream.injectors.kubernetes.preflight import Preflight
+from faultstream.injectors.kubernetes.resources import DURATION, KIND, LABEL, TARGET, created_at, is_marked
 from faultstream.injectors.kubernetes.timeline import Timeouts
-from faultstream.injectors.kubernetes.tool import ChaosTool, Scope, created_at
+from faultstream.injectors.kubernetes.tool import ChaosTool
 from faultstream.redaction import without_secrets
 
-TOOLS: dict[str, ChaosTool] = {chaos_mesh.NAME: chaos_mesh, litmus.NAME: litmus}
+TOOLS: dict[str, ChaosTool] = {tool.NAME: tool for tool in (ChaosMesh(), Litmus())}
 DEFAULT_TIMEOUTS = Timeouts()
 
 
@@ -40,10 +41,8 @@ class KubernetesInjector(Injector[Fault]):
         return self.run_context.cluster
 
     async def prepare(self, fault: Fault, id: str) -> PreparedFault:
-        context, identity = self.run_context, await self._cluster.identity()
-        tool = TOOLS[context.injector]
-        scope = Scope(context.namespace, context.label, context.service_account)
-        resource, notes = await Preflight(tool, self._cluster, scope).resource(fault, id)
+        tool, identity = TOOLS[self.run_context.injector], await self._cluster.identity()
+        resource, notes = await Preflight(tool, self._cluster, self.run_context).resource(fault, id)
         return injection_of(resource, tool, identity, notes)
 
     def describe(self, injection: PreparedFault) -> str:
@@ -59,6 +58,21 @@ class KubernetesInjector(Injector[Fault]):
         risk = f"{injection.kind} on {injection.target} may still be in effect"
         tool, cluster = TOOLS[injection.injector], await cluster_of(injection, risk)
         await ResourceLifecycle(tool, cluster, injection, timeouts, lambda *_: None).remove()
+
+
+def injection_of(
+    resource: Resource, tool: ChaosTool, cluster: ClusterIdentity, notes: list[str]
+) -> PreparedFault:
+    """Return the journal record of a marked resource."""
+    annotations = resource["metadata"]["annotations"]
+    return PreparedFault(
+        id=resource["metadata"]["name"],
+        injector=tool.NAME,
+        kind=annotations[KIND],
+        target=annotations[TARGET],
+        duration_s=float(annotations[DURATION]),
+        details=cluster._asdict() | {"resource": resource, "notes": notes},
+    )
 
 
 async def cluster_of(injection: PreparedFault, risk: str) -> Cluster:

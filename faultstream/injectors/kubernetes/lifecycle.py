@@ -21,7 +21,7 @@ from faultstream.durations import format_duration
 from faultstream.errors import InputError
 from faultstream.injectors.base import NotRemoved, PreparedFault, Report
 from faultstream.injectors.kubernetes.cache import ResourceCache
-from faultstream.injectors.kubernetes.marks import LABEL, is_marked
+from faultstream.injectors.kubernetes.resources import LABEL, is_marked
 from faultstream.injectors.kubernetes.timeline import FaultTimeline, Timeouts
 from faultstream.injectors.kubernetes.tool import ChaosTool, WatchSpec
 from faultstream.tasks import first_of
@@ -30,7 +30,6 @@ T = TypeVar("T")
 
 _POLL_S = 0.1
 _RETRY_S = 0.5
-_DELETED = "deleted by someone else"
 
 
 class ResourceLifecycle:
@@ -47,7 +46,8 @@ class ResourceLifecycle:
         self._kind = next(kind for kind in tool.KINDS if kind.name == self._manifest["kind"])
         self._namespace, self._name = self._manifest["metadata"]["namespace"], injection.id
         own = WatchSpec(self._kind, f"{LABEL}={self._name}", f"metadata.name={self._name}")
-        self._cache = ResourceCache(cluster, [self._namespace], [own, *tool.evidence(self._manifest["spec"])])
+        self._evidence = tool.evidence(self._manifest["spec"])
+        self._cache = ResourceCache(cluster, [self._namespace], [own, *self._evidence])
         self._timeline = FaultTimeline(report, time.time(), injection.duration_s, timeouts.lag_s)
         self._resource = self._manifest
         """The resource as last seen."""
@@ -72,8 +72,7 @@ class ResourceLifecycle:
                     if self._may_exist:
                         await self._stop_and_delete()
                 finally:
-                    # The failure is reported last, since the fault could still take effect during its
-                    # removal.
+                    # A failure is reported last, since the fault could still take effect during its removal.
                     self._timeline.fail(reason, time.time())
 
     async def remove(self) -> None:
@@ -151,7 +150,7 @@ class ResourceLifecycle:
         elif "uid" in self._resource["metadata"] and self._cache.current:
             self._gone = True
         if self._gone or "deletionTimestamp" in self._resource["metadata"]:
-            self._end_cause = self._end_cause or _DELETED
+            self._end_cause = self._end_cause or "deleted by someone else"
         if self._cache.current:
             self._status = self._tool.read_status(self._resource, resources)
         if self._gone and self._ended_with_its_resource():
@@ -164,10 +163,7 @@ class ResourceLifecycle:
         That status may be stale if it came from the resource itself. But a resource that was last seen under
         deletion with its fault in place had its finalizer forced, which skips recovery.
         """
-        has_other_evidence = self._tool.evidence(self._manifest["spec"])
-        return self._status.timed or not (
-            has_other_evidence or "deletionTimestamp" in self._resource["metadata"]
-        )
+        return self._status.timed or not (self._evidence or "deletionTimestamp" in self._resource["metadata"])
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while True:

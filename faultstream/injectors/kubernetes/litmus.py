@@ -1,4 +1,4 @@
-"""The `ChaosTool` for LitmusChaos. A fault is one ChaosEngine, whose effect shows in other resources."""
+"""The `ChaosTool` for LitmusChaos."""
 
 import copy
 import difflib
@@ -9,18 +9,9 @@ from collections.abc import Mapping, Sequence
 from faultstream.clients.kubernetes.cluster import Kind, Resource
 from faultstream.errors import InputError
 from faultstream.injectors import faults
-from faultstream.injectors.kubernetes.tool import (
-    Draft,
-    FaultStatus,
-    Scope,
-    Selection,
-    ToolName,
-    WatchSpec,
-    created_at,
-    decimal,
-    dig,
-    seconds_at,
-)
+from faultstream.injectors.base import RunContext
+from faultstream.injectors.kubernetes.resources import created_at, decimal, dig, seconds_at
+from faultstream.injectors.kubernetes.tool import ChaosTool, Draft, FaultStatus, Selection, WatchSpec
 
 ENGINE, EXPERIMENT, RESULT = (
     Kind("litmuschaos.io/v1alpha1", f"Chaos{noun}", f"chaos{noun.lower()}s")
@@ -30,16 +21,10 @@ ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
 EVENT = Kind("v1", "Event", "events")
 POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
 
-NAME: ToolName = "litmus"
-KINDS: tuple[Kind, ...] = (ENGINE,)
-STOP: Resource = {"spec": {"engineState": "stop"}}
-COUNTS_FROM_CREATION = False
-
-_RESULTS, _EVENTS, _POLICIES = (
-    WatchSpec(RESULT),
-    WatchSpec(EVENT, fields="reason=ChaosInject"),
-    WatchSpec(POLICY, "chaosUID"),
-)
+_STOP = {"spec": {"engineState": "stop"}}
+_RESULTS = WatchSpec(RESULT)
+_EVENTS = WatchSpec(EVENT, fields="reason=ChaosInject")
+_POLICIES = WatchSpec(POLICY, "chaosUID")
 _DURATION = "TOTAL_CHAOS_DURATION"
 _KILL_INTERVAL_S = 10
 _STATUSES = (400, 401, 403, 404, 500, 501, 502, 503, 504)
@@ -74,21 +59,105 @@ _FAULT_KINDS = {
 }
 
 
-def draft(fault: faults.Fault, scope: Scope, pods: Sequence[Resource]) -> Draft:
-    experiment, settings, notes = _settings_for(fault)
-    env = [
-        {"name": name, "value": str(value)}
-        for name, value in (settings | {"PODS_AFFECTED_PERC": 100}).items()
-    ]
-    # Litmus passes over pods whose workload is of another kind than it is told.
-    owners = {owner["kind"].lower() for pod in pods for owner in pod["metadata"].get("ownerReferences", ())}
-    workload = min(owners & {"statefulset", "daemonset"}, default="deployment")
-    spec = {
-        "appinfo": {"applabel": f"{scope.label}={fault.target}", "appkind": workload},
-        "experiments": [{"name": experiment, "spec": {"components": {"env": env}}}],
-    }
-    confined = confine(Draft(ENGINE, spec), scope, fault.duration_s)
-    return confined._replace(notes=[*notes, *confined.notes])
+class Litmus(ChaosTool):
+    """A fault is one ChaosEngine, whose effect shows in other resources."""
+
+    NAME = "litmus"
+    KINDS = (ENGINE,)
+    STOP = _STOP
+    COUNTS_FROM_CREATION = False
+
+    def draft(self, fault: faults.Fault, scope: RunContext, pods: Sequence[Resource]) -> Draft:
+        experiment, settings, notes = _settings_for(fault)
+        settings = settings | {"PODS_AFFECTED_PERC": 100}
+        env = [{"name": name, "value": str(value)} for name, value in settings.items()]
+        # Litmus passes over pods whose workload is of another kind than it is told.
+        owners = {
+            owner["kind"].lower() for pod in pods for owner in pod["metadata"].get("ownerReferences", ())
+        }
+        workload = min(owners & {"statefulset", "daemonset"}, default="deployment")
+        spec = {
+            "appinfo": {"applabel": f"{scope.label}={fault.target}", "appkind": workload},
+            "experiments": [{"name": experiment, "spec": {"components": {"env": env}}}],
+        }
+        confined = self.confine(Draft(ENGINE, spec), scope, fault.duration_s)
+        return confined._replace(notes=[*notes, *confined.notes])
+
+    def confine(self, own: Draft, scope: RunContext, duration_s: float) -> Draft:
+        # The grace period is the time that Litmus' pods get to undo the fault when they are stopped.
+        defaults = {"chaosServiceAccount": scope.service_account, "terminationGracePeriodSeconds": 30}
+        spec: Resource = defaults | copy.deepcopy(own.spec) | {"engineState": "active"}
+        _check_shape(spec)
+        if not self.selections(spec):
+            raise InputError("spec: selects no pods; give appinfo.applabel or selectors")
+        _check_namespace(spec, scope.namespace)
+        if "appinfo" in spec:
+            spec["appinfo"]["appns"] = scope.namespace
+        seconds, given = str(math.ceil(duration_s)), _env(spec).get(_DURATION)
+        components = spec["experiments"][0].setdefault("spec", {}).setdefault("components", {})
+        others = [entry for entry in components.get("env", ()) if entry["name"] != _DURATION]
+        components["env"] = [{"name": _DURATION, "value": seconds}, *others]
+        notes = [f'{_DURATION} "{given}" gives way to {seconds}'] if given not in (None, seconds) else []
+        if duration_s % 1:
+            notes.append(f"the duration is rounded up to {seconds} s")
+        return Draft(ENGINE, spec, notes)
+
+    def selections(self, spec: Resource) -> Sequence[Selection]:
+        env = _env(spec)
+        containers = _split(env.get("TARGET_CONTAINER"))
+        found = [
+            Selection(entry.get("labels", ""), _split(entry.get("names")), containers)
+            for entry in _selectors(spec)
+        ]
+        if labels := dig(spec, "appinfo", "applabel"):
+            found.append(Selection(labels, _split(env.get("TARGET_PODS")), containers))
+        return [selection for selection in found if selection.labels or selection.names]
+
+    def prerequisites(self, spec: Resource) -> Sequence[tuple[Kind, str]]:
+        return [(EXPERIMENT, _experiment(spec)), (ACCOUNT, spec["chaosServiceAccount"])]
+
+    def evidence(self, spec: Resource | None) -> Sequence[WatchSpec]:
+        if spec is None:
+            return [_RESULTS, _EVENTS, _POLICIES]
+        if _ANNOTATES_PODS.fullmatch(experiment := _experiment(spec)):
+            return [_RESULTS]
+        return [_RESULTS, _POLICIES if experiment == "pod-network-partition" else _EVENTS]
+
+    def remains(self, resource: Resource) -> Sequence[tuple[Kind, str]]:
+        return [(RESULT, _result_name(resource))]
+
+    def read_status(self, resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus:
+        """Ignore the verdict, which is about probes: an engine can pass with nothing injected."""
+        uid, experiment = resource["metadata"].get("uid"), _experiment(resource.get("spec", {}))
+        finished = dig(resource, "status", "engineStatus") in ("completed", "stopped")
+        result, marks = _result(resource, evidence.get(RESULT, ()))
+        problem, reverted = _problem(resource, result, finished), "reverted" in marks.values()
+        applied_at, timed = None, False
+        if _ANNOTATES_PODS.fullmatch(experiment):
+            held = sorted(pod for pod, mark in marks.items() if mark == "injected")
+            applied, in_place = bool(held) or reverted, bool(held)
+            problem = f"Litmus has not reverted it on {', '.join(held)}" if held else problem
+        elif experiment == "pod-network-partition":
+            # This experiment has no event, and records the pods only when it is over.
+            policies = [p for p in evidence.get(POLICY, ()) if p["metadata"]["labels"]["chaosUID"] == uid]
+            applied, in_place = bool(policies) or reverted, bool(policies)
+            if policies:
+                applied_at = min(map(created_at, policies))
+                problem = f"the NetworkPolicy {policies[0]['metadata']['name']} is still there"
+        else:
+            events = [e for e in evidence.get(EVENT, ()) if dig(e, "involvedObject", "uid") == uid]
+            stamps = [seconds_at(event["lastTimestamp"]) for event in events if event.get("lastTimestamp")]
+            applied, in_place = bool(events), bool(events) and not finished
+            applied_at, timed = min(stamps, default=None), True
+        return FaultStatus(applied, in_place, finished, timed, applied_at, problem=problem)
+
+    def fault_kind(self, resource: Resource) -> str:
+        experiment = _experiment(resource.get("spec", {}))
+        return _FAULT_KINDS.get(experiment.removesuffix("-exec"), experiment)
+
+    def duration_s(self, spec: Resource) -> float | None:
+        seconds = _env(spec).get(_DURATION, "")
+        return float(seconds) if seconds.isdecimal() else None
 
 
 def _settings_for(fault: faults.Fault) -> tuple[str, dict[str, object], list[str]]:
@@ -124,9 +193,8 @@ def _settings_for(fault: faults.Fault) -> tuple[str, dict[str, object], list[str
             return "pod-memory-hog", {"MEMORY_CONSUMPTION": fault.size_mb, "NUMBER_OF_WORKERS": 1}, []
         case faults.HttpError():
             if fault.status not in _STATUSES:
-                raise InputError(
-                    f"status: Litmus has no {fault.status}, only {', '.join(map(str, _STATUSES))}"
-                )
+                statuses = ", ".join(map(str, _STATUSES))
+                raise InputError(f"status: Litmus has no {fault.status}, only {statuses}")
             settings = {
                 "STATUS_CODE": fault.status,
                 "MODIFY_RESPONSE_BODY": "true",
@@ -145,35 +213,14 @@ def _whole(key: str, number: float, unit: str = "percent") -> int:
     return round(number)
 
 
-def confine(own: Draft, scope: Scope, duration_s: float) -> Draft:
-    # The grace period is the time that Litmus' pods get to undo the fault when they are stopped.
-    defaults = {"chaosServiceAccount": scope.service_account, "terminationGracePeriodSeconds": 30}
-    spec: Resource = defaults | copy.deepcopy(own.spec) | {"engineState": "active"}
-    _check_shape(spec)
-    _check_namespace(spec, scope.namespace)
-    if "appinfo" in spec:
-        spec["appinfo"]["appns"] = scope.namespace
-    seconds, given = str(math.ceil(duration_s)), _env(spec).get(_DURATION)
-    components = spec["experiments"][0].setdefault("spec", {}).setdefault("components", {})
-    others = [entry for entry in components.get("env", ()) if entry["name"] != _DURATION]
-    components["env"] = [{"name": _DURATION, "value": seconds}, *others]
-    notes = [f'{_DURATION} "{given}" gives way to {seconds}'] if given not in (None, seconds) else []
-    if duration_s % 1:
-        notes.append(f"the duration is rounded up to {seconds} s")
-    return Draft(ENGINE, spec, notes)
-
-
 def _check_shape(spec: Resource) -> None:
     for key in spec:
         if key not in _SPEC_KEYS:
             close = difflib.get_close_matches(key, _SPEC_KEYS, n=1)
-            raise InputError(
-                f'spec: unknown key "{key}"' + (f'; did you mean "{close[0]}"?' if close else "")
-            )
+            hint = f'; did you mean "{close[0]}"?' if close else ""
+            raise InputError(f'spec: unknown key "{key}"{hint}')
     if len(spec.get("experiments", ())) != 1:
         raise InputError("spec.experiments: needs exactly one; give each further one a fault of its own")
-    if not selections(spec):
-        raise InputError("spec: selects no pods; give appinfo.applabel or selectors")
 
 
 def _check_namespace(spec: Resource, namespace: str) -> None:
@@ -191,72 +238,6 @@ def _check_namespace(spec: Resource, namespace: str) -> None:
     for place, other in named:
         if other and other != namespace:
             raise InputError(f'{place}: reaches into "{other}", outside "{namespace}"')
-
-
-def selections(spec: Resource) -> Sequence[Selection]:
-    env = _env(spec)
-    containers = _split(env.get("TARGET_CONTAINER"))
-    found = [
-        Selection(entry.get("labels", ""), _split(entry.get("names")), containers)
-        for entry in _selectors(spec)
-    ]
-    if labels := dig(spec, "appinfo", "applabel"):
-        found.append(Selection(labels, _split(env.get("TARGET_PODS")), containers))
-    return [selection for selection in found if selection.labels or selection.names]
-
-
-def prerequisites(spec: Resource) -> Sequence[tuple[Kind, str]]:
-    return [(EXPERIMENT, _experiment(spec)), (ACCOUNT, spec["chaosServiceAccount"])]
-
-
-def evidence(spec: Resource | None) -> Sequence[WatchSpec]:
-    if spec is None:
-        return [_RESULTS, _EVENTS, _POLICIES]
-    if _ANNOTATES_PODS.fullmatch(experiment := _experiment(spec)):
-        return [_RESULTS]
-    return [_RESULTS, _POLICIES if experiment == "pod-network-partition" else _EVENTS]
-
-
-def remains(resource: Resource) -> Sequence[tuple[Kind, str]]:
-    return [(RESULT, _result_name(resource))]
-
-
-def read_status(resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus:
-    """Ignore the verdict, which is about probes: an engine can pass with nothing injected."""
-    uid, experiment = resource["metadata"].get("uid"), _experiment(resource.get("spec", {}))
-    finished = dig(resource, "status", "engineStatus") in ("completed", "stopped")
-    result, marks = _result(resource, evidence.get(RESULT, ()))
-    problem = _problem(resource, result, finished)
-    if _ANNOTATES_PODS.fullmatch(experiment):
-        held = sorted(pod for pod, mark in marks.items() if mark == "injected")
-        problem = f"Litmus has not reverted it on {', '.join(held)}" if held else problem
-        applied = bool(held) or "reverted" in marks.values()
-        return FaultStatus(
-            applied=applied, in_place=bool(held), finished=finished, timed=False, problem=problem
-        )
-    if experiment == "pod-network-partition":
-        # This experiment has no event, and records the pods only when it is over.
-        policies = [p for p in evidence.get(POLICY, ()) if p["metadata"]["labels"]["chaosUID"] == uid]
-        return FaultStatus(
-            applied=bool(policies) or "reverted" in marks.values(),
-            in_place=bool(policies),
-            finished=finished,
-            timed=False,
-            applied_at=min(map(created_at, policies), default=None),
-            problem=f"the NetworkPolicy {policies[0]['metadata']['name']} is still there"
-            if policies
-            else problem,
-        )
-    events = [event for event in evidence.get(EVENT, ()) if dig(event, "involvedObject", "uid") == uid]
-    stamps = [seconds_at(event["lastTimestamp"]) for event in events if event.get("lastTimestamp")]
-    return FaultStatus(
-        applied=bool(events),
-        in_place=bool(events) and not finished,
-        finished=finished,
-        timed=True,
-        applied_at=min(stamps, default=None),
-        problem=problem,
-    )
 
 
 def _result(engine: Resource, results: Sequence[Resource]) -> tuple[Resource, dict[str, str]]:
@@ -285,21 +266,10 @@ def _problem(engine: Resource, result: Resource, finished: bool) -> str:
     return "the engine ended with nothing injected" if finished else "the engine is still running"
 
 
-def fault_kind(resource: Resource) -> str:
-    experiment = _experiment(resource.get("spec", {}))
-    return _FAULT_KINDS.get(experiment.removesuffix("-exec"), experiment)
-
-
-def duration_s(spec: Resource) -> float | None:
-    seconds = _env(spec).get(_DURATION, "")
-    return float(seconds) if seconds.isdecimal() else None
-
-
 def _result_name(engine: Resource) -> str:
     spec = engine.get("spec", {})
-    return "-".join(
-        filter(None, (engine["metadata"]["name"], _experiment(spec), _env(spec).get("INSTANCE_ID")))
-    )
+    parts = (engine["metadata"]["name"], _experiment(spec), _env(spec).get("INSTANCE_ID"))
+    return "-".join(filter(None, parts))
 
 
 def _experiment(spec: Resource) -> str:
@@ -308,10 +278,7 @@ def _experiment(spec: Resource) -> str:
 
 def _env(spec: Resource) -> dict[str, str]:
     entries = dig((spec.get("experiments") or [{}])[0], "spec", "components", "env") or ()
-    return {
-        entry["name"]: entry.get("value", "<by reference>" if "valueFrom" in entry else "")
-        for entry in entries
-    }
+    return {e["name"]: e.get("value", "<by reference>" if "valueFrom" in e else "") for e in entries}
 
 
 def _selectors(spec: Resource) -> list[Resource]:

@@ -2,8 +2,10 @@
 
 import asyncio
 import difflib
+import itertools
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +15,10 @@ from faultstream.clients.kubernetes.cluster import POD, Cluster, Kind, Resource
 from faultstream.clients.kubernetes.connection import PERMISSIONS_HINT
 from faultstream.documents import load_yaml
 from faultstream.errors import InputError
+from faultstream.injectors.base import RunContext
 from faultstream.injectors.faults import Fault, Manifest
-from faultstream.injectors.kubernetes.marks import marked
-from faultstream.injectors.kubernetes.tool import ChaosTool, Draft, Scope, Selection, dig
+from faultstream.injectors.kubernetes.resources import dig, marked
+from faultstream.injectors.kubernetes.tool import ChaosTool, Draft, Selection
 
 _REVIEW = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
@@ -37,32 +40,31 @@ class _Manifest(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     """Left over from `kubectl get`, and not sent."""
 
 
+@dataclass(frozen=True)
 class Preflight:
     """Checks the tool, the permissions, the selected pods and the schema before a fault is injected."""
 
-    def __init__(self, tool: ChaosTool, cluster: Cluster, scope: Scope) -> None:
-        self._tool = tool
-        self._cluster = cluster
-        self._scope = scope
+    tool: ChaosTool
+    cluster: Cluster
+    scope: RunContext
 
     async def resource(self, fault: Fault, id: str) -> tuple[Resource, list[str]]:
         """Return what to create, and each way in which it departs from the fault."""
+        namespace = self.scope.namespace
         own = load_yaml(Path(fault.file), _Manifest) if isinstance(fault, Manifest) else None
         try:
             if fault.duration_s <= 0:
                 raise InputError("duration: must be more than 0")
             draft = await (self._confine(own, fault, id) if own else self._draft(fault))
             metadata = msgspec.to_builtins(own.metadata) if own else {}
-            resource = marked(draft.kind, draft.spec, fault, id, self._scope.namespace, metadata)
+            resource = marked(draft.kind, draft.spec, fault, id, namespace, metadata)
             await self._check_permissions(draft, resource)
-            for selection in self._tool.selections(draft.spec):
+            for selection in self.tool.selections(draft.spec):
                 await self._running_pods(selection)
-            for kind, name in self._tool.prerequisites(draft.spec):
-                if await self._cluster.get(kind, self._scope.namespace, name) is None:
-                    raise InputError(
-                        f'needs the {kind.name} "{name}" in "{self._scope.namespace}"; install it there'
-                    )
-            await self._cluster.create(draft.kind, self._scope.namespace, resource, dry_run=True)
+            for kind, name in self.tool.prerequisites(draft.spec):
+                if await self.cluster.get(kind, namespace, name) is None:
+                    raise InputError(f'needs the {kind.name} "{name}" in "{namespace}"; install it there')
+            await self.cluster.create(draft.kind, namespace, resource, dry_run=True)
         except InputError as error:
             origin = fault.file if isinstance(fault, Manifest) else f"{fault.kind} on {fault.target}"
             raise InputError(f"{origin}: {error}") from error
@@ -71,19 +73,17 @@ class Preflight:
     async def _draft(self, fault: Fault) -> Draft:
         if not _LABEL_VALUE.fullmatch(fault.target):
             raise InputError(f'target: "{fault.target}" cannot be the value of a label')
-        pods = await self._running_pods(Selection(f"{self._scope.label}={fault.target}"), fault.target)
-        draft = self._tool.draft(fault, self._scope, pods)
+        pods = await self._running_pods(Selection(f"{self.scope.label}={fault.target}"), fault.target)
+        draft = self.tool.draft(fault, self.scope, pods)
         await self._check_installed(draft.kind)
         return draft
 
     async def _confine(self, own: _Manifest, fault: Fault, id: str) -> Draft:
-        namespace = self._scope.namespace
-        kind = next(
-            (k for k in self._tool.KINDS if (k.api_version, k.name) == (own.api_version, own.kind)), None
-        )
+        namespace = self.scope.namespace
+        kind = {(k.api_version, k.name): k for k in self.tool.KINDS}.get((own.api_version, own.kind))
         if kind is None:
-            kinds = f"{', '.join(k.name for k in self._tool.KINDS)} of {self._tool.KINDS[0].api_version}"
-            raise InputError(f"is a {own.kind} of {own.api_version}, but {self._tool.NAME} takes {kinds}")
+            kinds = f"{', '.join(k.name for k in self.tool.KINDS)} of {self.tool.KINDS[0].api_version}"
+            raise InputError(f"is a {own.kind} of {own.api_version}, but {self.tool.NAME} takes {kinds}")
         if own.metadata.namespace not in (None, namespace):
             raise InputError(
                 f'metadata.namespace: is "{own.metadata.namespace}", not "{namespace}"; leave it out'
@@ -91,75 +91,66 @@ class Preflight:
         await self._check_installed(kind)
         # The server validates the spec first, so that the tool's code can rely on its shape.
         unchecked = marked(kind, msgspec.to_builtins(own.spec, str_keys=True), fault, id, namespace, {})
-        checked = await self._cluster.create(kind, namespace, unchecked, dry_run=True)
-        return self._tool.confine(Draft(kind, checked["spec"]), self._scope, fault.duration_s)
+        checked = await self.cluster.create(kind, namespace, unchecked, dry_run=True)
+        return self.tool.confine(Draft(kind, checked["spec"]), self.scope, fault.duration_s)
 
     async def _check_installed(self, kind: Kind) -> None:
-        if not await self._cluster.serves(kind):
-            server = (await self._cluster.identity()).server
-            raise InputError(f"{server} has no {kind.name}; is {self._tool.NAME} installed there?")
+        if not await self.cluster.serves(kind):
+            server = (await self.cluster.identity()).server
+            raise InputError(f"{server} has no {kind.name}; is {self.tool.NAME} installed there?")
 
     async def _check_permissions(self, draft: Draft, resource: Resource) -> None:
         """Refuse an account that could create the fault but not follow or remove it."""
         needed = [
             *((verb, draft.kind) for verb in ("create", "get", "list", "watch", "patch", "delete")),
-            *((verb, feed.kind) for feed in self._tool.evidence(draft.spec) for verb in ("list", "watch")),
-            *(("delete", kind) for kind, _ in self._tool.remains(resource)),
+            *((verb, feed.kind) for feed in self.tool.evidence(draft.spec) for verb in ("list", "watch")),
+            *(("delete", kind) for kind, _ in self.tool.remains(resource)),
         ]
-        allowed = await asyncio.gather(*(self._may(verb, kind) for verb, kind in needed))
-        if lacking := [
-            f"{verb} {kind.plural}" for (verb, kind), may in zip(needed, allowed, strict=True) if not may
-        ]:
+        denied = await asyncio.gather(*(self._is_denied(verb, kind) for verb, kind in needed))
+        lacking = [f"{verb} {kind.plural}" for verb, kind in itertools.compress(needed, denied)]
+        if lacking:
             raise InputError(
-                f'this account may not {", ".join(lacking)} in "{self._scope.namespace}"; {PERMISSIONS_HINT}'
+                f'this account may not {", ".join(lacking)} in "{self.scope.namespace}"; {PERMISSIONS_HINT}'
             )
 
-    async def _may(self, verb: str, kind: Kind) -> bool:
+    async def _is_denied(self, verb: str, kind: Kind) -> bool:
         group = kind.api_version.rpartition("/")[0]
-        access = {"namespace": self._scope.namespace, "verb": verb, "group": group, "resource": kind.plural}
-        review = await self._cluster.create(_REVIEW, None, {"spec": {"resourceAttributes": access}})
-        return bool(review["status"]["allowed"])
+        access = {"namespace": self.scope.namespace, "verb": verb, "group": group, "resource": kind.plural}
+        review = await self.cluster.create(_REVIEW, None, {"spec": {"resourceAttributes": access}})
+        return not review["status"]["allowed"]
 
     async def _running_pods(self, selection: Selection, service: str = "") -> list[Resource]:
         """Return the running pods of a selection, and refuse a selection that has none."""
-        matching = await self._cluster.list(POD, self._scope.namespace, labels=selection.labels or None)
+        matching = await self.cluster.list(POD, self.scope.namespace, labels=selection.labels or None)
         if selection.names:
             matching = [pod for pod in matching if pod["metadata"]["name"].startswith(tuple(selection.names))]
         wanted = " ".join(filter(None, (selection.labels, *selection.names))) or "the selector"
         if not matching:
             others = await self._alternatives(service)
-            raise InputError(f'no pod in "{self._scope.namespace}" matches {wanted}; {others}')
+            raise InputError(f'no pod in "{self.scope.namespace}" matches {wanted}; {others}')
         running = [pod for pod in matching if _phase(pod) == "Running"]
         if not running:
             phases = ", ".join(sorted(set(map(_phase, matching))))
             raise InputError(f"no pod that matches {wanted} is running: they are {phases}")
         for pod in running:
-            _check_containers(pod, selection.containers)
+            name, has = pod["metadata"]["name"], [each["name"] for each in pod["spec"]["containers"]]
+            if missing := [container for container in selection.containers if container not in has]:
+                raise InputError(f'the pod {name} has no container "{missing[0]}", only {_abridged(has)}')
         return running
 
     async def _alternatives(self, service: str) -> str:
         """Say what the namespace does hold, for the message about a selector that matches nothing."""
-        pods = await self._cluster.list(POD, self._scope.namespace)
+        pods = await self.cluster.list(POD, self.scope.namespace)
         labels = [pod["metadata"].get("labels", {}) for pod in pods]
-        label = self._scope.label
+        label = self.scope.label
         if not pods:
             return "the namespace has no pods, or does not exist"
         if values := sorted({each[label] for each in labels if label in each}):
             close = difflib.get_close_matches(service, values, n=1)
-            return f"{label} is one of {_abridged(values)}" + (
-                f'; did you mean "{close[0]}"?' if close else ""
-            )
+            hint = f'; did you mean "{close[0]}"?' if close else ""
+            return f"{label} is one of {_abridged(values)}{hint}"
         keys = sorted({key for each in labels for key in each})
         return f'none has the label "{label}"; their labels are {_abridged(keys) or "empty"}'
-
-
-def _check_containers(pod: Resource, expected: Sequence[str]) -> None:
-    names = [container["name"] for container in pod["spec"]["containers"]]
-    for name in expected:
-        if name not in names:
-            raise InputError(
-                f'the pod {pod["metadata"]["name"]} has no container "{name}", only {_abridged(names)}'
-            )
 
 
 def _phase(pod: Resource) -> str:

@@ -50,7 +50,8 @@ class FaultTimeline:
             self.end = self._report("cleared", self.start + self.duration_s, self.start, now, "")
         elif not status.in_place and (not status.timed or status.finished or cause):
             moment = now if status.lifted_at is None else status.lifted_at - skew_s
-            self.end = self._report("cleared", moment, self.start, now, cause or self._early_end_note(moment))
+            detail = cause or self._early_end_note(self.start, moment)
+            self.end = self._report("cleared", moment, self.start, now, detail)
 
     def fail(self, reason: str, now: float) -> None:
         """Report a failure, unless the fault has already taken effect or ended."""
@@ -58,14 +59,10 @@ class FaultTimeline:
             self.end = now
             self.report("failed", now, reason)
 
-    def _early_end_note(self, end: float) -> str:
-        if (
-            self.duration_s is None
-            or self.start is None
-            or end + 2 * _TIMESTAMP_RESOLUTION_S >= self.asked_at + self.duration_s
-        ):
+    def _early_end_note(self, start: float, end: float) -> str:
+        if self.duration_s is None or end + 2 * _TIMESTAMP_RESOLUTION_S >= self.asked_at + self.duration_s:
             return ""
-        lasted = format_duration(max(0, end - self.start))
+        lasted = format_duration(max(0, end - start))
         return f"ended early, after {lasted} of {format_duration(self.duration_s)}"
 
     def _report(

@@ -1,23 +1,13 @@
 """The interface that Chaos Mesh and Litmus each implement: building resources and reading their status."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from faultstream.clients.kubernetes.cluster import Kind, Resource
+from faultstream.injectors.base import RunContext
 from faultstream.injectors.faults import Fault
-
-ToolName = Literal["chaos-mesh", "litmus"]
-
-
-class Scope(NamedTuple):
-    """Where faults may go, and how a service's pods are labelled there."""
-
-    namespace: str
-    label: str
-    service_account: str
 
 
 class Draft(NamedTuple):
@@ -46,7 +36,7 @@ class WatchSpec(NamedTuple):
     fields: str | None = None
 
 
-class FaultStatus(Struct, frozen=True, kw_only=True):
+class FaultStatus(Struct, frozen=True):
     """What the cluster says of a fault at one moment. Times are by the cluster's clock, if it gives any."""
 
     applied: bool
@@ -66,62 +56,37 @@ class FaultStatus(Struct, frozen=True, kw_only=True):
 class ChaosTool(Protocol):
     """A chaos tool. Methods given a user's fault or spec raise `InputError`; the caller adds the place."""
 
-    NAME: ToolName
+    NAME: str
     KINDS: tuple[Kind, ...]
     STOP: Resource
     """The patch that has the controller undo a fault."""
     COUNTS_FROM_CREATION: bool
     """Whether the duration starts when the resource is created, and not when the fault takes effect."""
 
-    def draft(self, fault: Fault, scope: Scope, pods: Sequence[Resource]) -> Draft:
+    def draft(self, fault: Fault, scope: RunContext, pods: Sequence[Resource]) -> Draft:
         """Return the resource that applies a fault to the target's running pods."""
 
-    def confine(self, own: Draft, scope: Scope, duration_s: float) -> Draft:
+    def confine(self, own: Draft, scope: RunContext, duration_s: float) -> Draft:
         """Restrict a user's spec, which has passed the schema, to the namespace and to the duration."""
 
     def selections(self, spec: Resource) -> Sequence[Selection]: ...
 
     def prerequisites(self, spec: Resource) -> Sequence[tuple[Kind, str]]:
         """Return the kind and name of each resource that must be in the namespace already."""
+        return ()
 
     def evidence(self, spec: Resource | None) -> Sequence[WatchSpec]:
         """Return the other resources that show this spec's status. For None, return those of any spec."""
+        return ()
 
     def read_status(self, resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus:
         """Read a fault's status from its resource and from the resources that `evidence` names."""
 
     def remains(self, resource: Resource) -> Sequence[tuple[Kind, str]]:
         """Return what the controller creates for a resource and does not delete with it."""
+        return ()
 
     def fault_kind(self, resource: Resource) -> str:
         """Return faultstream's name for the resource's kind of fault, or else the tool's own."""
 
     def duration_s(self, spec: Resource) -> float | None: ...
-
-
-def dig(value: Any, *keys: str) -> Any:
-    """Follow keys into JSON in which any level may be absent or null.
-
-    >>> dig({"status": {"phase": "Run"}}, "status", "phase"), dig({"status": None}, "status", "phase")
-    ('Run', None)
-    """
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def seconds_at(timestamp: str) -> float:
-    return datetime.fromisoformat(timestamp).timestamp()
-
-
-def created_at(resource: Resource) -> float:
-    return seconds_at(resource["metadata"]["creationTimestamp"])
-
-
-def decimal(number: float) -> str:
-    """Write a number without an exponent, which the tools do not read.
-
-    >>> decimal(5.0), decimal(0.00005), decimal(0.3 * 1000)
-    ('5', '0.00005', '300')
-    """
-    return f"{number:.6f}".rstrip("0").rstrip(".")

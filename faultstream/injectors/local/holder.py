@@ -1,33 +1,40 @@
-"""Starting a holder, the child process that keeps a fault in place, and following its status messages."""
+"""The parent's side of a holder, which is the child process that keeps a fault in place."""
 
 import asyncio
 import contextlib
 import os
 import sys
+import tempfile
 import time
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from pathlib import Path
 
 import msgspec
 
-from faultstream.injectors.base import Report
-from faultstream.injectors.local.plans import LANDING_S, Plan, StatusMessage, as_line
+from faultstream.errors import InputError
+from faultstream.injectors.base import NotRemoved, Proxy, Report
+from faultstream.injectors.local.plans import (
+    LANDING_S,
+    ProxyPlan,
+    StatusMessage,
+    WatchedPlan,
+    Withdrawal,
+    as_line,
+)
 from faultstream.tasks import first_of
 
 HOLDER_TIMEOUT_S = 5.0
 """How long a holder may take to answer or to exit before it is taken to hang."""
+# The path of a Unix socket has room for about 100 bytes.
+_LONGEST_FOLDER = 64
 
 
-@dataclass(frozen=True)
-class HolderPipes:
-    """Lines of JSON from and to a holder. It ends its fault when `commands` closes, as when we die."""
-
-    statuses: asyncio.StreamReader
-    commands: asyncio.StreamWriter
+HolderPipes = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+"""A holder's statuses and its commands, as lines of JSON. It ends its fault when the commands close."""
 
 
 @contextlib.asynccontextmanager
-async def open_child(module: str, *arguments: str) -> AsyncIterator[HolderPipes]:
+async def _open_child(module: str, *arguments: str) -> AsyncIterator[HolderPipes]:
     """Run a module of this package as a holder, for the length of a block."""
     child = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments),
@@ -42,7 +49,7 @@ async def open_child(module: str, *arguments: str) -> AsyncIterator[HolderPipes]
     assert child.stdout is not None
     assert child.stdin is not None
     try:
-        yield HolderPipes(child.stdout, child.stdin)
+        yield child.stdout, child.stdin
     finally:
         child.stdin.close()
         try:
@@ -54,37 +61,85 @@ async def open_child(module: str, *arguments: str) -> AsyncIterator[HolderPipes]
             await child.wait()
 
 
-class HolderMonitor:
-    """Reports a holder's status messages, and supplies the final one if the holder dies or hangs."""
+async def hold(
+    plan: WatchedPlan | ProxyPlan, stop: asyncio.Event, report: Report, remove: Callable[[], Awaitable[None]]
+) -> None:
+    """Have a holder apply a plan, and report its statuses until the fault ends, is stopped or is overdue.
 
-    def __init__(self, report: Report) -> None:
-        self._report = report
-        self._last: StatusMessage | None = None
+    If the holder cannot be reached, dies or hangs, `remove` is called, and only then is the end reported.
+    """
+    state: str | None = None
 
-    @property
-    def has_ended(self) -> bool:
-        return self._last is not None and self._last.state != "active"
-
-    async def follow(self, plan: Plan, pipes: HolderPipes, stop: asyncio.Event) -> None:
-        """Send the plan, and listen until the fault ends, is stopped or is overdue."""
-        pipes.commands.write(as_line(plan))
-        overdue_s = LANDING_S + plan.duration_s + HOLDER_TIMEOUT_S
-        try:
-            await first_of(self._read_statuses(pipes), stop.wait(), asyncio.sleep(overdue_s))
-        finally:
-            with contextlib.suppress(OSError):
-                pipes.commands.write_eof()
-                async with asyncio.timeout(HOLDER_TIMEOUT_S):
-                    await self._read_statuses(pipes)
-
-    def conclude(self) -> None:
-        """Report the end if the holder did not. Call this only once the fault is known to be gone."""
-        if not self.has_ended:
-            detail = "the process that held it ended or hung"
-            self._report("cleared" if self._last else "failed", time.time(), detail)
-
-    async def _read_statuses(self, pipes: HolderPipes) -> None:
+    async def read_statuses() -> None:
+        nonlocal state
         with contextlib.suppress(ConnectionError):
-            while not self.has_ended and (line := await pipes.statuses.readline()):
-                self._last = status = msgspec.json.decode(line, type=StatusMessage)
-                self._report(status.state, status.time, status.detail)
+            while state in (None, "active") and (line := await statuses.readline()):
+                status = msgspec.json.decode(line, type=StatusMessage)
+                state = status.state
+                report(status.state, status.time, status.detail)
+
+    if isinstance(plan, ProxyPlan):
+        holder = _open_control(plan.control)
+    else:
+        holder = _open_child("watchdog", "--mark", plan.mark)
+    overdue_s = LANDING_S + plan.duration_s + HOLDER_TIMEOUT_S
+    try:
+        with contextlib.suppress(OSError):
+            async with holder as (statuses, commands):
+                commands.write(as_line(plan))
+                try:
+                    await first_of(read_statuses(), stop.wait(), asyncio.sleep(overdue_s))
+                finally:
+                    with contextlib.suppress(OSError):
+                        commands.write_eof()
+                        async with asyncio.timeout(HOLDER_TIMEOUT_S):
+                            await read_statuses()
+    finally:
+        if state in (None, "active"):
+            await remove()
+            report("cleared" if state else "failed", time.time(), "the process that held it ended or hung")
+
+
+@contextlib.asynccontextmanager
+async def open_proxies(proxies: Mapping[str, Proxy]) -> AsyncIterator[str]:
+    """Run the proxies for a block. Yield the path of their control socket, which only this user can open."""
+    listening = {proxy.listen for proxy in proxies.values()}
+    for name, proxy in proxies.items():
+        if proxy.upstream in listening:
+            raise InputError(
+                f"target.processes.{name}.proxy.upstream: {proxy.upstream} is a proxy's listen port; "
+                "give the port that the process itself serves on"
+            )
+    parent = None if len(tempfile.gettempdir().encode()) <= _LONGEST_FOLDER else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="faultstream-", dir=parent) as folder:
+        control = str(Path(folder, "proxies"))
+        async with _open_child("proxy.server", control) as (statuses, commands):
+            commands.write(as_line(proxies))
+            answer = await statuses.readline()
+            if not answer:
+                raise RuntimeError("the proxies' process ended as it started")
+            if problem := msgspec.json.decode(answer, type=str | None):
+                raise InputError(problem)
+            yield control
+
+
+@contextlib.asynccontextmanager
+async def _open_control(control: str) -> AsyncIterator[HolderPipes]:
+    reader, writer = await asyncio.open_unix_connection(control)
+    with contextlib.closing(writer):
+        yield reader, writer
+
+
+async def withdraw(plan: ProxyPlan) -> None:
+    """End a proxy's fault from any process, and wait until the proxy has taken the command."""
+    try:
+        async with asyncio.timeout(HOLDER_TIMEOUT_S), _open_control(plan.control) as (statuses, commands):
+            commands.write(as_line(Withdrawal(plan.mark)))
+            await statuses.read()
+    except (FileNotFoundError, ConnectionError):
+        pass  # The proxies have ended, and their faults with them.
+    except OSError as error:
+        raise NotRemoved(
+            f"the proxy on 127.0.0.1:{plan.listen} cannot be told to end its fault "
+            f"({error.strerror or 'it does not answer'}); end the process that listens there"
+        ) from error

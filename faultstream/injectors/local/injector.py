@@ -12,15 +12,20 @@ import psutil
 import yaml
 
 from faultstream.errors import InputError
-from faultstream.injectors.base import STOPPED_EARLY, Injector, NotRemoved, PreparedFault, Report, RunContext
+from faultstream.injectors.base import (
+    STOPPED_EARLY,
+    Injector,
+    NotRemoved,
+    PreparedFault,
+    Process,
+    Report,
+    RunContext,
+)
 from faultstream.injectors.faults import Fault
-from faultstream.injectors.local.holder import HolderMonitor, HolderPipes, open_child
-from faultstream.injectors.local.kill import kill
+from faultstream.injectors.local.holder import hold, open_proxies, withdraw
+from faultstream.injectors.local.kill import kill, undo
 from faultstream.injectors.local.planning import make_plan
-from faultstream.injectors.local.plans import KillPlan, Plan, ProxyPlan, WatchedPlan, plan_of, steps
-from faultstream.injectors.local.process import Process
-from faultstream.injectors.local.proxy.control import open_control, open_proxies, withdraw
-from faultstream.injectors.local.undo import undo
+from faultstream.injectors.local.plans import KillPlan, Plan, ProxyPlan, plan_of, steps
 
 
 class LocalInjector(Injector[Fault]):
@@ -49,16 +54,7 @@ class LocalInjector(Injector[Fault]):
         elif isinstance(plan, KillPlan):
             await kill(plan, stop, report)
         else:
-            follower = HolderMonitor(report)
-            try:
-                # If the watchdog or proxy cannot be reached, `conclude` reports the fault as failed.
-                with contextlib.suppress(OSError):
-                    async with _open_holder(plan) as channel:
-                        await follower.follow(plan, channel, stop)
-            finally:
-                if not follower.has_ended:
-                    await self.remove(injection)
-                    follower.conclude()
+            await hold(plan, stop, report, lambda: self.remove(injection))
 
     @classmethod
     async def remove(cls, injection: PreparedFault) -> None:
@@ -79,9 +75,8 @@ class LocalInjector(Injector[Fault]):
 
     def listening_ports(self, injection: PreparedFault) -> set[int]:
         plan, ports = plan_of(injection), set()
-        process = None if isinstance(plan, ProxyPlan) else plan.process.find()
         with contextlib.suppress(psutil.Error):
-            for each in [process, *process.children(recursive=True)] if process else ():
+            for each in () if isinstance(plan, ProxyPlan) else plan.tree().members():
                 ports |= {c.laddr.port for c in each.net_connections("tcp") if c.status == psutil.CONN_LISTEN}
         return ports
 
@@ -92,9 +87,3 @@ async def open_local_context(injector: str, processes: Mapping[str, Process]) ->
     proxies = {name: process.proxy for name, process in processes.items() if process.proxy}
     async with open_proxies(proxies) if proxies else contextlib.nullcontext() as control:
         yield RunContext(injector, processes=processes, proxy_control=control)
-
-
-def _open_holder(plan: WatchedPlan | ProxyPlan) -> contextlib.AbstractAsyncContextManager[HolderPipes]:
-    if isinstance(plan, ProxyPlan):
-        return open_control(plan.control)
-    return open_child("watchdog", "--mark", plan.mark)

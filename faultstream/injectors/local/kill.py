@@ -1,17 +1,22 @@
-"""Killing a process tree. This fault needs no holder process, since there is nothing to undo."""
+"""Killing processes: a target's tree, as a fault, and a fault's own processes, to undo that fault.
+
+A kill needs no holder process, since there is nothing to undo afterwards.
+"""
 
 import asyncio
 import contextlib
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import psutil
 
-from faultstream.injectors.base import Report
-from faultstream.injectors.local.plans import LANDING_S, KillPlan
-from faultstream.injectors.local.undo import restore
+from faultstream.injectors.base import NotRemoved, Report
+from faultstream.injectors.local.plans import LANDING_S, KillPlan, ProcessPlan
+from faultstream.injectors.local.tree import is_alive
 from faultstream.tasks import first_of
 
+KILL_TIMEOUT_S = 10.0
 STOPPING_S = 1.0
 """How long the tree gets to stop before it is killed, so that no member can start another meanwhile."""
 
@@ -42,7 +47,7 @@ async def _end_tree(plan: KillPlan) -> str | None:
         return f"process {error.pid} may not be signalled"
     finally:
         with contextlib.suppress(psutil.AccessDenied):
-            restore(plan, tree)
+            plan.restore(tree)
     # Not psutil's wait(), which would reap a child of ours behind its supervisor's back.
     await _until(lambda: not tree.members(), LANDING_S)
     if left := tree.members():
@@ -54,3 +59,39 @@ async def _until(condition: Callable[[], bool], timeout_s: float) -> None:
     deadline = time.monotonic() + timeout_s
     while not condition() and time.monotonic() < deadline:
         await asyncio.sleep(0.005)
+
+
+def undo(plan: ProcessPlan) -> None:
+    """Kill the fault's own processes and then restore the target, so that they cannot harm it again."""
+    try:
+        _kill_marked(plan.mark)
+        plan.restore(plan.tree())
+    except (psutil.Error, OSError) as error:
+        raise NotRemoved(
+            f"process {plan.process.pid} may still be paused or under pressure ({error}); "
+            "run faultstream cleanup as the user who ran the experiment"
+        ) from error
+
+
+def _kill_marked(mark: str) -> None:
+    deadline = time.monotonic() + KILL_TIMEOUT_S
+    left = set(_marked(mark))
+    while left:
+        if time.monotonic() > deadline:
+            pids = ", ".join(str(process.pid) for process in left)
+            raise NotRemoved(f"the fault's processes ({pids}) outlive SIGKILL; run faultstream cleanup later")
+        for process in left:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        time.sleep(0.01)
+        # Look again, as a watchdog may have started a worker just before it died.
+        left = {*filter(is_alive, left), *_marked(mark)}
+
+
+def _marked(mark: str) -> Iterator[psutil.Process]:
+    """Yield the watchdog and the workers of a fault, found by the mark on their command lines."""
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(pid)
+            if pid != os.getpid() and process.cmdline()[-2:] == ["--mark", mark]:
+                yield process

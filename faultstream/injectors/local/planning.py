@@ -11,17 +11,10 @@ import psutil
 from faultstream.documents import read_text
 from faultstream.errors import InputError
 from faultstream.injectors import faults
+from faultstream.injectors.base import Process
 from faultstream.injectors.local import plans
 from faultstream.injectors.local.headroom import spare_mb
-from faultstream.injectors.local.process import Process
-from faultstream.injectors.local.tree import (
-    Pinning,
-    ProcessIdentity,
-    Tree,
-    identify_all,
-    is_alive,
-    is_stopped,
-)
+from faultstream.injectors.local.tree import Pinning, Tree, identify, identify_all, is_alive, is_stopped
 
 ProcessFault = faults.Kill | faults.Pause | faults.Cpu | faults.Memory
 TrafficFault = faults.Latency | faults.Loss | faults.Partition | faults.HttpError
@@ -60,7 +53,7 @@ async def make_plan(fault: faults.Fault, entry: Process, control: str | None) ->
 
 
 def _process_plan(fault: ProcessFault, process: psutil.Process, place: str, mark: str) -> plans.Plan:
-    identity, group = ProcessIdentity.of(process), _joinable_group(process)
+    identity, group = identify(process), _joinable_group(process)
     # A memory fault does not touch the descendants, so it needs no right to signal them.
     below = [] if isinstance(fault, faults.Memory) else _find_descendants(process, place)
     stopped = identify_all(filter(is_stopped, [process, *below]))
@@ -77,12 +70,9 @@ def _process_plan(fault: ProcessFault, process: psutil.Process, place: str, mark
                 )
             return plans.PausePlan(**shared, stopped=stopped)
         case faults.Cpu():
+            pinning = Pinning.plan(process)
             return plans.CpuPlan(
-                **shared,
-                group=group,
-                workers=fault.workers,
-                percent=fault.percent,
-                pinning=Pinning.plan(process),
+                **shared, group=group, workers=fault.workers, percent=fault.percent, pinning=pinning
             )
         case faults.Memory():
             if fault.size_mb > (spare := spare_mb()):
@@ -104,11 +94,9 @@ def _effect(fault: TrafficFault) -> plans.Effect:
         case faults.Partition():
             return plans.BlackHole()
         case faults.HttpError():
-            return (
-                plans.ProxyReset(fault.percent, 0)
-                if fault.abort
-                else plans.ProxyErrorReply(fault.percent, fault.status)
-            )
+            if fault.abort:
+                return plans.ProxyReset(fault.percent, 0)
+            return plans.ProxyErrorReply(fault.percent, fault.status)
 
 
 async def _check_serving(port: int, place: str) -> None:

@@ -31,12 +31,18 @@ class ProcessPlan(BasePlan, frozen=True, kw_only=True):
     def tree(self) -> Tree:
         return Tree(find_all([self.process, *self.descendants]))
 
+    def restore(self, tree: Tree) -> None:
+        """Undo whatever the plan has done to the tree itself."""
+
 
 class SignalPlan(ProcessPlan, frozen=True, kw_only=True):
-    """A plan that begins by stopping the tree."""
+    """A plan that begins by stopping the tree. A kill does so too, and may then fail."""
 
     stopped: tuple[ProcessIdentity, ...] = ()
     """The processes that were stopped already. They are not resumed afterwards."""
+
+    def restore(self, tree: Tree) -> None:
+        tree.resume(but=find_all(self.stopped))
 
 
 class KillPlan(SignalPlan, frozen=True, kw_only=True, tag="kill"):
@@ -60,6 +66,10 @@ class CpuPlan(PressurePlan, frozen=True, kw_only=True, tag="cpu"):
     workers: int
     percent: float
     pinning: Pinning | None
+
+    def restore(self, tree: Tree) -> None:
+        if self.pinning:
+            self.pinning.restore(tree, self.process.pid)
 
 
 class MemoryPlan(PressurePlan, frozen=True, kw_only=True, tag="memory"):
@@ -137,11 +147,8 @@ def steps(plan: Plan) -> list[str]:
     """Describe a plan in words, for a dry run."""
     wait = f"wait {format_duration(plan.duration_s)}"
     if isinstance(plan, ProxyPlan):
-        return [
-            f"on 127.0.0.1:{plan.listen}, {_describe_effect(plan.effect)}",
-            wait,
-            "pass all traffic again",
-        ]
+        start = f"on 127.0.0.1:{plan.listen}, {_describe_effect(plan.effect)}"
+        return [start, wait, "pass all traffic again"]
     process = f"process {plan.process.pid}"
     tree = f"{process} and its descendants (now {len(plan.descendants)})" if plan.descendants else process
     if isinstance(plan, KillPlan):

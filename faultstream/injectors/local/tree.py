@@ -23,15 +23,11 @@ class ProcessIdentity(Struct, frozen=True):
     pid: int
     created: str
 
-    @classmethod
-    def of(cls, process: psutil.Process) -> Self:
-        return cls(process.pid, _created(process))
-
     def find(self) -> psutil.Process | None:
         """Return the process while it lives. psutil checks again for a reused id before each signal."""
         try:
             process = psutil.Process(self.pid)
-            return process if _created(process) == self.created and is_alive(process) else None
+            return process if identify(process) == self and is_alive(process) else None
         except psutil.NoSuchProcess:
             return None
 
@@ -40,11 +36,21 @@ def find_all(identities: Iterable[ProcessIdentity]) -> list[psutil.Process]:
     return [process for identity in identities if (process := identity.find())]
 
 
+def identify(process: psutil.Process) -> ProcessIdentity:
+    if sys.platform != "linux":
+        return ProcessIdentity(process.pid, f"{process.create_time():.2f}")
+    # Linux derives the date from the boot time, which moves whenever the clock is set.
+    booted = psutil.boot_time()
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    since_boot_s = psutil.Process(process.pid).create_time() - booted
+    return ProcessIdentity(process.pid, f"{since_boot_s:.2f} s into boot {boot}")
+
+
 def identify_all(processes: Iterable[psutil.Process]) -> tuple[ProcessIdentity, ...]:
     identities = []
     for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):
-            identities.append(ProcessIdentity.of(process))
+            identities.append(identify(process))
     return tuple(identities)
 
 
@@ -53,15 +59,6 @@ def is_alive(process: psutil.Process) -> bool:
         return process.is_running() and process.status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
     except psutil.NoSuchProcess:
         return False
-
-
-def _created(process: psutil.Process) -> str:
-    if sys.platform != "linux":
-        return f"{process.create_time():.2f}"
-    # Linux derives the date from the boot time, which moves whenever the clock is set.
-    booted = psutil.boot_time()
-    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return f"{psutil.Process(process.pid).create_time() - booted:.2f} s into boot {boot}"
 
 
 class Tree:

@@ -16,19 +16,10 @@ import msgspec
 import psutil
 
 from faultstream.injectors.base import STOPPED_EARLY
-from faultstream.injectors.local import pressure
+from faultstream.injectors.local import plans, pressure
 from faultstream.injectors.local.headroom import MB, spare_mb
-from faultstream.injectors.local.plans import (
-    LANDING_S,
-    CpuPlan,
-    MemoryPlan,
-    PausePlan,
-    StatusMessage,
-    WatchedPlan,
-    as_line,
-)
+from faultstream.injectors.local.plans import LANDING_S, CpuPlan, MemoryPlan, StatusMessage, as_line
 from faultstream.injectors.local.tree import Tree, is_alive
-from faultstream.injectors.local.undo import restore
 
 LANDING_POLL_S = 0.005
 HOLDING_POLL_S = 0.1
@@ -41,9 +32,8 @@ class FaultLost(Exception):
 class HeldPause:
     """Keeps a process tree stopped."""
 
-    def __init__(self, plan: PausePlan) -> None:
-        self._plan = plan
-        self._tree = plan.tree()
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
 
     def apply(self) -> None:
         self._tree.stop_more()
@@ -55,16 +45,13 @@ class HeldPause:
         if resumed := self._tree.resumed():
             raise FaultLost(f"something else resumed process {resumed[0].pid}")
 
-    def release(self) -> None:
-        restore(self._plan, self._tree)
-
 
 class HeldPressure:
     """Keeps workers running that take processor time or memory. Each prints a line once it does."""
 
-    def __init__(self, plan: CpuPlan | MemoryPlan) -> None:
+    def __init__(self, plan: CpuPlan | MemoryPlan, tree: Tree) -> None:
         self._plan = plan
-        self._tree = plan.tree()
+        self._tree = tree
         self._workers: list[subprocess.Popen[bytes]] = []
 
     def apply(self) -> None:
@@ -98,26 +85,17 @@ class HeldPressure:
             # A new child inherits the pin, so it must be found before its parent can die.
             self._tree.members()
 
-    def release(self) -> None:
+    def end_workers(self) -> None:
         for worker in self._workers:
             worker.kill()
         for worker in self._workers:
             worker.communicate()
-        restore(self._plan, self._tree)
 
     def _start_worker(self, resource: str, amount: float) -> None:
         lifetime_s = LANDING_S + self._plan.duration_s
         arguments = map(str, (resource, amount, self._plan.group or 0, lifetime_s, "--mark", self._plan.mark))
-        worker = subprocess.Popen(
-            [sys.executable, "-I", "-S", pressure.__file__, *arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
-        self._workers.append(worker)
-
-
-HeldFault = HeldPause | HeldPressure
-"""`check` raises `FaultLost` once the fault is gone, and `release` undoes as much as `apply` got done."""
+        command = [sys.executable, "-I", "-S", pressure.__file__, *arguments]
+        self._workers.append(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
 
 
 class InterruptibleSleep:
@@ -135,26 +113,33 @@ class InterruptibleSleep:
         return bool(readable)
 
 
-def hold_fault(plan: WatchedPlan, sleep: InterruptibleSleep) -> StatusMessage:
+def hold_fault(plan: plans.WatchedPlan, sleep: InterruptibleSleep) -> StatusMessage:
     """Apply a plan, keep it in place for its duration, undo it, and return the final status."""
     target = plan.process.find()
     if target is None:
         return StatusMessage("failed", time.time(), f"process {plan.process.pid} had ended")
-    fault = HeldPause(plan) if isinstance(plan, PausePlan) else HeldPressure(plan)
+    tree = plan.tree()
+    fault = HeldPause(tree) if isinstance(plan, plans.PausePlan) else HeldPressure(plan, tree)
     landed, detail = False, ""
     try:
         _apply_and_confirm(fault, sleep)
         landed = True
         _send_status(StatusMessage("active", time.time()))
-        _maintain(fault, target, plan.duration_s, sleep)
+        end = time.monotonic() + plan.duration_s
+        while (left_s := end - time.monotonic()) > 0 and not sleep.interrupted(min(left_s, HOLDING_POLL_S)):
+            if not is_alive(target):
+                raise psutil.NoSuchProcess(target.pid)
+            fault.check()
     except (FaultLost, psutil.Error, OSError) as error:
         detail = str(error) if is_alive(target) else f"process {target.pid} ended"
-    finally:
-        fault.release()
+    finally:  # This undoes as much as `apply` got done.
+        if isinstance(fault, HeldPressure):
+            fault.end_workers()
+        plan.restore(tree)
     return StatusMessage("cleared" if landed else "failed", time.time(), detail)
 
 
-def _apply_and_confirm(fault: HeldFault, sleep: InterruptibleSleep) -> None:
+def _apply_and_confirm(fault: HeldPause | HeldPressure, sleep: InterruptibleSleep) -> None:
     deadline = time.monotonic() + LANDING_S
     if not sleep.interrupted(0):
         fault.apply()
@@ -166,14 +151,6 @@ def _apply_and_confirm(fault: HeldFault, sleep: InterruptibleSleep) -> None:
     raise FaultLost(STOPPED_EARLY)
 
 
-def _maintain(fault: HeldFault, target: psutil.Process, duration_s: float, sleep: InterruptibleSleep) -> None:
-    deadline = time.monotonic() + duration_s
-    while (left_s := deadline - time.monotonic()) > 0 and not sleep.interrupted(min(left_s, HOLDING_POLL_S)):
-        if not is_alive(target):
-            raise psutil.NoSuchProcess(target.pid)
-        fault.check()
-
-
 def _send_status(status: StatusMessage) -> None:
     with contextlib.suppress(BrokenPipeError):
         os.write(sys.stdout.fileno(), as_line(status))
@@ -183,7 +160,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sleep = InterruptibleSleep()
     if line := sys.stdin.buffer.readline():
-        _send_status(hold_fault(msgspec.json.decode(line, type=WatchedPlan), sleep))
+        _send_status(hold_fault(msgspec.json.decode(line, type=plans.WatchedPlan), sleep))
 
 
 if __name__ == "__main__":

@@ -18,8 +18,7 @@ from faultstream.experiments.safety.journal import (
     remove_left_behind,
 )
 from faultstream.injectors.base import PreparedFault
-from faultstream.injectors.kubernetes.injector import TOOLS
-from faultstream.injectors.kubernetes.marks import injection_of
+from faultstream.injectors.kubernetes.injector import TOOLS, injection_of
 from faultstream.injectors.local.plans import Effect, Plan, ProxyPlan, plan_of
 from faultstream.producers.load.wrk.job import PlacedJob
 

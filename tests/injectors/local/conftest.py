@@ -4,7 +4,7 @@ import sys
 import psutil
 import pytest
 
-from faultstream.injectors.local.process import Process
+from faultstream.injectors.base import Process
 from tests.injectors.local.trials import open_local_injector
 from tests.support.services import running
 

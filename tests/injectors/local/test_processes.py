@@ -29,7 +29,7 @@ RUN = """
 import asyncio, signal, sys, msgspec
 from faultstream.injectors.base import PreparedFault
 from faultstream.injectors.local.injector import LocalInjector, open_local_context
-from faultstream.injectors.local.process import Process, Proxy
+from faultstream.injectors.base import Process, Proxy
 
 async def main(injection, listen, upstream):
     injection = msgspec.json.decode(injection, type=PreparedFault)

@@ -13,10 +13,10 @@ import pytest
 import pytest_asyncio
 from aiohttp import web
 
+from faultstream.injectors.base import Process, Proxy
 from faultstream.injectors.faults import HttpError, Latency, Loss, Partition
 from faultstream.injectors.local.injector import LocalInjector
-from faultstream.injectors.local.process import Process, Proxy
-from faultstream.injectors.local.proxy.conditions import CorrelatedRandom
+from faultstream.injectors.local.proxy.conditions import correlated_random
 from tests.injectors.local.trials import LONG_S, PATIENCE_S, injecting, open_local_injector
 from tests.support.services import free_port
 
@@ -239,8 +239,8 @@ async def test_a_fault_has_gone_with_its_proxy(bench):
 
 @pytest.mark.parametrize("correlation", [0, 75])
 async def test_correlation_brings_bursts_and_keeps_the_share(correlation):
-    draws = CorrelatedRandom("seed", correlation)
-    lost = [draws.next() < 0.05 for _ in range(50_000)]
+    draws = correlated_random("seed", correlation)
+    lost = [next(draws) < 0.05 for _ in range(50_000)]
     assert statistics.mean(lost) == pytest.approx(0.05, abs=0.01)
     assert statistics.correlation(*zip(*itertools.pairwise(lost), strict=True)) == pytest.approx(
         correlation / 100, abs=0.03

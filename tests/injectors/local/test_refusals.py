@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from faultstream.errors import InputError
+from faultstream.injectors.base import Process, Proxy
 from faultstream.injectors.faults import ContainerKill, Kill, Latency, Manifest, Memory, Partition, Pause
 from faultstream.injectors.local.headroom import MB, spare_mb
-from faultstream.injectors.local.process import Process, Proxy
 from tests.injectors.local.trials import all_gone, open_local_injector, until
 from tests.support.services import free_port
 

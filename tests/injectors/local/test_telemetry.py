@@ -8,8 +8,8 @@ import pytest
 import pytest_asyncio
 
 from faultstream.events import Frame
+from faultstream.injectors.base import Process, Proxy
 from faultstream.injectors.faults import Cpu, HttpError, Kill, Latency, Loss, Memory, Partition, Pause
-from faultstream.injectors.local.process import Process, Proxy
 from faultstream.producers.base import TickGrid
 from faultstream.producers.load.generator import LoadGenerator
 from faultstream.producers.scrape.producer import ScrapeProducer

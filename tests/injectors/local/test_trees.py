@@ -11,10 +11,10 @@ import msgspec
 import psutil
 import pytest
 
+from faultstream.injectors.base import Process
 from faultstream.injectors.faults import Cpu, Kill, Pause
 from faultstream.injectors.local.injector import LocalInjector
-from faultstream.injectors.local.process import Process
-from faultstream.injectors.local.tree import ProcessIdentity, is_stopped
+from faultstream.injectors.local.tree import identify, is_stopped
 from tests.injectors.local.trials import LONG_S, all_gone, holders, injecting, open_local_injector, until
 from tests.support.command import faultstream
 from tests.support.services import running, wait_for
@@ -158,7 +158,7 @@ async def test_a_process_that_inherited_a_workers_id_is_left_alone(injector, tar
 
 def test_cleanup_undoes_a_journal_entry_that_names_no_descendants(target, tmp_path):
     entry = json.loads((Path(__file__).parents[2] / "formats/v1/journal/local-pause.json").read_text())
-    entry["injection"]["details"]["process"] = msgspec.to_builtins(ProcessIdentity.of(target))
+    entry["injection"]["details"]["process"] = msgspec.to_builtins(identify(target))
     (tmp_path / "entry.json").write_text(json.dumps(entry))
     target.suspend()
     wait_for(lambda: is_stopped(target), "the pause")

@@ -1,5 +1,5 @@
 """Loopback proxies, through which network and HTTP faults reach a service's traffic.
 
-`control` starts them in a child process, `server`, which takes plans on a Unix socket. A `relay` carries one
+`holder` starts them in a child process, `server`, which takes plans on a Unix socket. A `relay` carries one
 connection, and asks the proxy's `conditions` what to do with each request and reply.
 """

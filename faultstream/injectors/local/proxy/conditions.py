@@ -6,43 +6,50 @@ import random
 import time
 from collections.abc import Callable, Iterator
 
+from faultstream.injectors.base import Report
 from faultstream.injectors.local.plans import BlackHole, Effect, ProxyDelay, ProxyErrorReply, ProxyReset
 
 
-class CorrelatedRandom:
-    """Uniform random numbers, each of which repeats the last with a chance of `correlation` percent.
+def correlated_random(seed: str, correlation: float) -> Iterator[float]:
+    """Yield uniform random numbers, each of which repeats the last with a chance of `correlation` percent.
 
     Averaging with the last, as netem does, would pull them to the middle: a correlated loss of 5% would then
     lose next to nothing.
     """
-
-    def __init__(self, seed: str, correlation: float) -> None:
-        self._random = random.Random(seed)
-        self._correlation = correlation
-        self._last = self._random.random()
-
-    def next(self) -> float:
-        if self._random.random() * 100 >= self._correlation:
-            self._last = self._random.random()
-        return self._last
+    draws = random.Random(seed)
+    last = draws.random()
+    while True:
+        if draws.random() * 100 >= correlation:
+            last = draws.random()
+        yield last
 
 
 class ActiveFault:
     """An effect in force, with counts of the requests that it saw and of the traffic that it hit."""
 
-    def __init__(self, effect: Effect, seed: str, on_first_hit: Callable[[float], None]) -> None:
+    def __init__(self, effect: Effect, seed: str, report: Report) -> None:
         self.effect = effect
-        self.random = CorrelatedRandom(
-            seed, effect.correlation if isinstance(effect, ProxyDelay | ProxyReset) else 0
-        )
+        correlation = effect.correlation if isinstance(effect, ProxyDelay | ProxyReset) else 0
+        self.draws = correlated_random(seed, correlation)
         self.requests = 0
         self.hits = 0
-        self._on_first_hit = on_first_hit
+        self._report = report
 
     def hit(self) -> None:
         self.hits += 1
         if self.hits == 1:
-            self._on_first_hit(time.time())
+            self._report("active", time.time(), "")
+
+    def report_end(self, port: int) -> None:
+        """A fault that hit no traffic has failed."""
+        if self.hits:
+            by_chance = isinstance(self.effect, ProxyReset | ProxyErrorReply)
+            detail = f"it hit {self.hits} of {self.requests} requests" if by_chance else ""
+        elif self.requests:
+            detail = f"it hit none of {self.requests} requests"
+        else:
+            detail = f"no traffic came to its proxy; callers must use 127.0.0.1:{port}"
+        self._report("cleared" if self.hits else "failed", time.time(), detail)
 
 
 class Conditions:
@@ -69,10 +76,7 @@ class Conditions:
             effect = fault.effect
             if isinstance(effect, ProxyErrorReply) and not is_http():
                 continue
-            if (
-                isinstance(effect, ProxyReset | ProxyErrorReply)
-                and fault.random.next() * 100 < effect.percent
-            ):
+            if isinstance(effect, ProxyReset | ProxyErrorReply) and next(fault.draws) * 100 < effect.percent:
                 fault.hit()
                 return effect
         return None
@@ -83,11 +87,11 @@ class Conditions:
         for fault in self._faults:
             if isinstance(effect := fault.effect, ProxyDelay):
                 fault.hit()
-                total_s += max(0.0, effect.delay_s + effect.jitter_s * (2 * fault.random.next() - 1))
+                total_s += max(0.0, effect.delay_s + effect.jitter_s * (2 * next(fault.draws) - 1))
         return total_s
 
     def is_partitioned(self) -> bool:
-        return bool(self._faults) and bool(self._with(BlackHole))
+        return bool(self._faults and self._with(BlackHole))
 
     async def wait_for_partition_end(self) -> None:
         while black_holes := self._with(BlackHole):

@@ -12,20 +12,13 @@ import os
 import resource
 import signal
 import sys
-import time
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from faultstream.injectors.local.plans import (
-    ProxyErrorReply,
-    ProxyPlan,
-    ProxyReset,
-    StatusMessage,
-    Withdrawal,
-    as_line,
-)
-from faultstream.injectors.local.process import Proxy
+from faultstream.injectors.base import Proxy
+from faultstream.injectors.local.plans import ProxyPlan, StatusMessage, Withdrawal, as_line
 from faultstream.injectors.local.proxy.conditions import ActiveFault, Conditions
 from faultstream.injectors.local.proxy.relay import ConnectionRelay
 from faultstream.tasks import first_of
@@ -56,28 +49,21 @@ class Proxies:
         return None
 
     async def handle_command(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
-            if line := await reader.readline():
-                command = msgspec.json.decode(line, type=ProxyPlan | Withdrawal)
-                withdrawn = self._withdrawn.setdefault(command.mark, asyncio.Event())
-                if isinstance(command, Withdrawal):
-                    withdrawn.set()
-                else:
-                    await self._hold(command, withdrawn, reader, writer)
+        def report(*status: Any) -> None:
+            writer.write(as_line(StatusMessage(*status)))
 
-    async def _hold(
-        self,
-        plan: ProxyPlan,
-        withdrawn: asyncio.Event,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-    ) -> None:
-        fault = ActiveFault(
-            plan.effect, plan.mark, lambda when: writer.write(as_line(StatusMessage("active", when)))
-        )
-        with self._conditions[plan.listen].applying(fault):
-            await first_of(asyncio.sleep(plan.duration_s), withdrawn.wait(), reader.read())
-        writer.write(as_line(_outcome(fault, plan.listen)))
+        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+            if not (line := await reader.readline()):
+                return
+            command = msgspec.json.decode(line, type=ProxyPlan | Withdrawal)
+            withdrawn = self._withdrawn.setdefault(command.mark, asyncio.Event())
+            if isinstance(command, Withdrawal):
+                withdrawn.set()
+                return
+            fault = ActiveFault(command.effect, command.mark, report)
+            with self._conditions[command.listen].applying(fault):
+                await first_of(asyncio.sleep(command.duration_s), withdrawn.wait(), reader.read())
+            fault.report_end(command.listen)
 
     def _accept(self, proxy: Proxy, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         relay = ConnectionRelay(self._conditions[proxy.listen], reader, writer)
@@ -85,19 +71,6 @@ class Proxies:
         task = asyncio.create_task(relay.run(proxy.upstream))
         self._connections.add(task)
         task.add_done_callback(self._connections.discard)
-
-
-def _outcome(fault: ActiveFault, port: int) -> StatusMessage:
-    """Return the final status. A fault that hit no traffic has failed."""
-    if fault.hits:
-        by_chance = isinstance(fault.effect, ProxyReset | ProxyErrorReply)
-        detail = f"it hit {fault.hits} of {fault.requests} requests" if by_chance else ""
-        return StatusMessage("cleared", time.time(), detail)
-    if fault.requests:
-        return StatusMessage("failed", time.time(), f"it hit none of {fault.requests} requests")
-    return StatusMessage(
-        "failed", time.time(), f"no traffic came to its proxy; callers must use 127.0.0.1:{port}"
-    )
 
 
 async def serve(control: Path) -> None:

@@ -1,22 +1,60 @@
-"""The injector for an agent's tools. It adds a rule to the proxy's engine for the length of a fault."""
+"""Faults in an agent's tool calls: one kind for each type of rule in faults.json, and their injector.
+
+These faults last a time, not a call count. The injector adds a rule to the proxy's engine for that time.
+"""
 
 import asyncio
 import itertools
 import time
-from typing import get_args
+from typing import TYPE_CHECKING, Annotated, Any, Union, get_args
 
 import msgspec
 import yaml
+from msgspec import Meta, defstruct, structs
 
 from faultstream.agent.config import parse_rule
 from faultstream.agent.engine import FaultEngine
 from faultstream.agent.records import CallRecord
-from faultstream.agent.rules import Rule
+from faultstream.agent.rules import RULE_TYPES, Name, Params, Rule
 from faultstream.errors import InputError
-from faultstream.injectors.agent.faults import AgentFault, AnyAgentFault
 from faultstream.injectors.base import STOPPED_EARLY, Injector, PreparedFault, Report
+from faultstream.injectors.faults import BaseFault, Percent
+from faultstream.quoting import counted
 from faultstream.redaction import without_secrets
 from faultstream.tasks import first_of
+
+
+class AgentFault(BaseFault, frozen=True, kw_only=True):
+    """A fault in an agent's tool calls. Each kind adds its rule's `params` as keys, so they can be ramped."""
+
+    percent: Percent = 100
+    path: Name = "*"
+    methods: Annotated[tuple[Name, ...], Meta(min_length=1)] | None = None
+
+    def as_rule(self) -> dict[str, Any]:
+        """Return the fault as an entry of faults.json."""
+        own = set(AgentFault.__struct_fields__)
+        return {
+            "type": self.kind,
+            "service": self.target,
+            "rate": self.percent / 100,
+            "path": self.path,
+            "methods": self.methods,
+            "params": {key: value for key, value in structs.asdict(self).items() if key not in own},
+        }
+
+
+def _kind_of(name: str, rule: type[Rule]) -> type[AgentFault]:
+    params: Params = rule().params
+    fields = [(each.name, each.type, getattr(params, each.name)) for each in structs.fields(params)]
+    options = {"frozen": True, "kw_only": True, "tag": name, "namespace": {"__doc__": rule.__doc__}}
+    return defstruct(f"Agent{rule.__name__}", fields, bases=(AgentFault,), module=__name__, **options)  # type: ignore[arg-type,return-value]
+
+
+if TYPE_CHECKING:
+    AnyAgentFault = AgentFault
+else:
+    AnyAgentFault = Union[*(_kind_of(name, rule) for name, rule in RULE_TYPES.items())]
 
 
 class AgentInjector(Injector[AgentFault]):
@@ -52,9 +90,8 @@ class AgentInjector(Injector[AgentFault]):
 
     def describe(self, injection: PreparedFault) -> str:
         rule = {key: value for key, value in injection.details.items() if value}
-        return yaml.safe_dump(
-            {"rule": without_secrets(rule), "duration_s": injection.duration_s}, sort_keys=False
-        )
+        description = {"rule": without_secrets(rule), "duration_s": injection.duration_s}
+        return yaml.safe_dump(description, sort_keys=False)
 
     async def inject(self, injection: PreparedFault, stop: asyncio.Event, report: Report) -> None:
         # The id seeds the rule's draws, so it must be the same in every run.
@@ -80,6 +117,6 @@ class AgentInjector(Injector[AgentFault]):
             finally:
                 self._engine.remove(rule_id)
         if hits:
-            report("cleared", time.time(), f"it hit {hits:,} call{'s' * (hits > 1)}")
+            report("cleared", time.time(), f"it hit {counted(hits, 'call')}")
         else:
             report("failed", time.time(), STOPPED_EARLY if stop.is_set() else miss)

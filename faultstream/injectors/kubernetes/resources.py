@@ -1,9 +1,10 @@
-"""The labels and annotations that identify a resource as faultstream's, and record its fault."""
+"""Reads and writes the fields of chaos resources, and the marks that identify one as faultstream's."""
 
-from faultstream.clients.kubernetes.cluster import ClusterIdentity, Kind, Resource
-from faultstream.injectors.base import PreparedFault
+from datetime import datetime
+from typing import Any
+
+from faultstream.clients.kubernetes.cluster import Kind, Resource
 from faultstream.injectors.faults import Fault
-from faultstream.injectors.kubernetes.tool import ChaosTool, decimal, dig
 
 LABEL = "faultstream/injection"
 KIND, TARGET, DURATION = "faultstream/kind", "faultstream/target", "faultstream/duration-s"
@@ -29,16 +30,29 @@ def is_marked(resource: Resource) -> bool:
     return named and {KIND, TARGET, DURATION} <= annotations.keys()
 
 
-def injection_of(
-    resource: Resource, tool: ChaosTool, cluster: ClusterIdentity, notes: list[str]
-) -> PreparedFault:
-    """Return the journal record of a marked resource."""
-    annotations = resource["metadata"]["annotations"]
-    return PreparedFault(
-        id=resource["metadata"]["name"],
-        injector=tool.NAME,
-        kind=annotations[KIND],
-        target=annotations[TARGET],
-        duration_s=float(annotations[DURATION]),
-        details=cluster._asdict() | {"resource": resource, "notes": notes},
-    )
+def dig(value: Any, *keys: str) -> Any:
+    """Follow keys into JSON in which any level may be absent or null.
+
+    >>> dig({"status": {"phase": "Run"}}, "status", "phase"), dig({"status": None}, "status", "phase")
+    ('Run', None)
+    """
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def seconds_at(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()
+
+
+def created_at(resource: Resource) -> float:
+    return seconds_at(resource["metadata"]["creationTimestamp"])
+
+
+def decimal(number: float) -> str:
+    """Write a number without an exponent, which the tools do not read.
+
+    >>> decimal(5.0), decimal(0.00005), decimal(0.3 * 1000)
+    ('5', '0.00005', '300')
+    """
+    return f"{number:.6f}".rstrip("0").rstrip(".")
