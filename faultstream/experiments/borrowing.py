@@ -4,12 +4,11 @@
 `borrow` reads those keys from that file again when the written file is loaded.
 """
 
-import copy
 import hashlib
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,32 +16,26 @@ from msgspec import Struct, field
 
 from faultstream.errors import InputError
 from faultstream.experiments.plan import locate
-from faultstream.experiments.plugins import with_absolute_paths
+from faultstream.experiments.plugins import PATH_PARAMETER, with_absolute_paths
 from faultstream.experiments.spec import Document
 from faultstream.parameters import is_secret_parameter
 from faultstream.redaction import Secrets, secrets_in_command, secrets_in_flags
 
-_CONFIDENTIAL = (
-    "target.agent",
-    "telemetry.prometheus",
-    "telemetry.scrape",
-    "telemetry.access",
-    "load.url",
-    "load.env",
-    "phases.reset",
-)
+_CONFIDENTIAL = {
+    "target": ("agent",),
+    "telemetry": ("prometheus", "scrape", "access"),
+    "load": ("url", "env"),
+    "phases": ("reset",),
+}
 _PLUG_IN_SECTIONS = ("sources", "injector")
 """Each entry of these sections is confidential, since any parameter of a plug-in may be a secret."""
 _SECRET_KEYS = ("token", "password")
-# The keys that hold file paths. * stands for every entry.
 _PATHS = (
-    "target.kubeconfig",
-    "target.processes.*.pid_file",
-    "telemetry.queries",
-    "telemetry.scrape.*.token_file",
-    *(f"telemetry.access.{key}" for key in ("token_file", "ca_file", "cert_file", "key_file")),
-    "load.script",
-    "faults.*.file",
+    "/target/(kubeconfig|processes/.*/pid_file)",
+    "/telemetry/(queries|scrape/.*/token_file|access/(token|ca|cert|key)_file)",
+    "/load/script",
+    "/faults/file",
+    f"/(sources|injector)/{PATH_PARAMETER}",
 )
 
 
@@ -58,7 +51,7 @@ class Loan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 def lend(document: Document, path: Path) -> Document:
     """Return a file's document without its secrets, and with absolute paths."""
     public = _anchored(document, path)
-    keys = [key for key, value in _confidential(document) if _may_hold_a_secret(key, value)]
+    keys = [key for key, value in _confidential(document).items() if _may_hold_a_secret(key, value)]
     for section, _, name in (key.partition(".") for key in keys):
         del public[section][name]
     loan = {"from": str(path.absolute()), "keys": keys, "digest": _digest(document)}
@@ -67,8 +60,7 @@ def lend(document: Document, path: Path) -> Document:
 
 def borrow(document: Document, loan: Loan, path: Path, read: Callable[[Path], Document]) -> Document:
     """Fill in the borrowed keys that a document does not give itself."""
-    given = dict(_confidential(document))
-    if not (wanted := [key for key in loan.keys if key not in given]):
+    if not (wanted := [key for key in loan.keys if key not in _confidential(document)]):
         return document
     lender = locate(path, loan.file)
     place = f"{path}: borrows {', '.join(wanted)}, which may hold secrets"
@@ -76,12 +68,12 @@ def borrow(document: Document, loan: Loan, path: Path, read: Callable[[Path], Do
         source = read(lender)
     except InputError as error:
         raise InputError(f"{place}: {error}; mend `borrows.from`, or write those keys in this file") from None
-    if _digest(source) != loan.digest or not set(wanted) <= dict(_confidential(source)).keys():
+    if _digest(source) != loan.digest or not set(wanted) <= _confidential(source).keys():
         raise InputError(
             f"{place}, and in {lender} more than a secret has changed; "
             "restore that file, or write those keys in this one"
         )
-    values = dict(_confidential(_anchored(source, lender)))
+    values = _confidential(_anchored(source, lender))
     for key in wanted:
         section, _, name = key.partition(".")
         if isinstance(own := document.get(section, {}), dict):
@@ -90,22 +82,21 @@ def borrow(document: Document, loan: Loan, path: Path, read: Callable[[Path], Do
 
 
 def without_plug_in_secrets(document: Document) -> Document:
-    return _change_plug_ins(document, lambda parameters: _without_secrets("sources", parameters))
+    return document | {
+        section: {name: _without_secrets(section, each) for name, each in document[section].items()}
+        for section in _PLUG_IN_SECTIONS
+        if isinstance(document.get(section), dict)
+    }
 
 
-def _change_plug_ins(document: Document, change: Callable[[Any], Any]) -> Document:
-    sections = [key for key in _PLUG_IN_SECTIONS if isinstance(document.get(key), dict)]
-    return document | {key: {name: change(each) for name, each in document[key].items()} for key in sections}
-
-
-def _confidential(document: Document) -> Iterator[tuple[str, Any]]:
-    for key in _CONFIDENTIAL:
-        section, _, name = key.partition(".")
-        if isinstance(document.get(section), dict) and name in document[section]:
-            yield key, document[section][name]
-    for section in _PLUG_IN_SECTIONS:
+def _confidential(document: Document) -> dict[str, Any]:
+    """Return the values that may hold secrets, by their dotted keys."""
+    found: dict[str, Any] = {}
+    for section in (*_CONFIDENTIAL, *_PLUG_IN_SECTIONS):
         if isinstance(entries := document.get(section), dict):
-            yield from ((f"{section}.{name}", parameters) for name, parameters in entries.items())
+            names = _CONFIDENTIAL.get(section, entries)
+            found |= {f"{section}.{name}": entries[name] for name in names if name in entries}
+    return found
 
 
 def _may_hold_a_secret(key: str, value: Any) -> bool:
@@ -129,7 +120,7 @@ def _digest(document: Document) -> str:
 
     The secrets are left out, so that they can be rotated, and no guess can be tested against the hash.
     """
-    values = {key: _without_secrets(key, value) for key, value in _confidential(document)}
+    values = {key: _without_secrets(key, value) for key, value in _confidential(document).items()}
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
@@ -157,23 +148,8 @@ def _words(command: Any) -> list[str]:
 
 def _anchored(document: Document, path: Path) -> Document:
     """Return a copy whose paths are absolute, so that it means the same in any folder."""
-    document = _change_plug_ins(copy.deepcopy(document), lambda each: with_absolute_paths(each, path))
-    for dotted_key in _PATHS:
-        _change(document, dotted_key, lambda name: str(locate(path, name)))
-    if command := dict(_confidential(document)).get("phases.reset"):  # Its arguments may be relative as well.
+    document = with_absolute_paths(document, path, "|".join(_PATHS))
+    if command := _confidential(document).get("phases.reset"):  # Its arguments may be relative as well.
         in_folder = ["sh", "-c", 'cd "$0" && exec "$@"', str(locate(path, "."))]
         document["phases"]["reset"] = [*in_folder, *_words(command)]
     return document
-
-
-def _change(within: Any, dotted_key: str, change: Callable[[str], str]) -> None:
-    """Apply `change` to each string that a dotted key leads to."""
-    first, _, rest = dotted_key.partition(".")
-    keys = within if isinstance(within, dict) else range(len(within)) if isinstance(within, list) else ()
-    for key in keys:
-        if first not in (key, "*"):
-            continue
-        if rest:
-            _change(within[key], rest, change)
-        elif isinstance(within[key], str):
-            within[key] = change(within[key])

@@ -36,11 +36,10 @@ def _parts(plan: Plan) -> Iterator[tuple[str, str]]:
     yield "the load", plan.load.generator if plan.load else "none"
     if plan.load:
         yield from _keys("the load", _load_settings(plan, plan.load))
-    for name, written in experiment.sources.items():
-        settings = [
-            _setting(key, str(value)) for key, value in sorted((written or {}).items()) if key != "kind"
-        ]
-        yield f"the source {name}", " ".join([str((written or {}).get("kind", name)), *settings])
+    for name, entry in experiment.sources.items():
+        written = {"kind": name, **(entry or {})}
+        settings = [_setting(key, str(value)) for key, value in sorted(written.items()) if key != "kind"]
+        yield f"the source {name}", " ".join([str(written["kind"]), *settings])
     for number, abort in enumerate(experiment.abort, 1):
         yield from _keys(f"abort condition {number}", msgspec.to_builtins(abort, enc_hook=float))
     selectors = [check.series for check in plan.checks] + [abort.series for abort in experiment.abort]

@@ -24,15 +24,14 @@ from faultstream.events import (
     Verdict,
 )
 from faultstream.experiments import checkpoint
-from faultstream.experiments.checkpoint import WatchCheckpoint
-from faultstream.experiments.live_results import LiveResults
+from faultstream.experiments.checkpoint import LiveResults, WatchCheckpoint
 from faultstream.producers.base import Producer, TickGrid
 from faultstream.runs.plot_series import with_plot_series
 from faultstream.runs.recording import Place, Recorder, Recording
 from faultstream.runs.results import RunResult
 from faultstream.streams.runner import HANDOVER_PATIENCE_S, Runner
 from faultstream.streams.state import pack
-from faultstream.writing import sync
+from faultstream.writing import replace_file, sync
 
 CONTROL = Source("control", "runs")
 """The source of the events that the run itself decides: phases, stops and new baselines."""
@@ -183,12 +182,8 @@ class LiveRun:
         """Run the producers during a block. If one of them or the runner fails, so does the block."""
         try:
             async with asyncio.TaskGroup() as group:
-                jobs = [
-                    *map(self._pump, producers),
-                    self._give_up_on_silence(producers),
-                    self._fail_if_run_ends(),
-                ]
-                tasks = [group.create_task(job) for job in jobs]
+                watchers = self._give_up_on_silence(producers), self._fail_if_run_ends()
+                tasks = [group.create_task(job) for job in (*map(self._pump, producers), *watchers)]
                 yield
                 for task in tasks:
                     task.cancel()
@@ -237,7 +232,10 @@ class LiveRun:
         with contextlib.suppress(OSError):
             self._recorder.sync()
             sync(self._log_path)
-        checkpoint.save(self._state_path, packed)
+        try:
+            replace_file(self._state_path, packed, durable=True)
+        except OSError as error:  # This costs only time, since the recording holds everything.
+            log.warning("%s: cannot be written: %s", self._state_path, error.strerror)
 
     async def _stored(self) -> None:
         """Wait for a checkpoint that is being written. Its thread outlives a cancelled caller."""

@@ -1,6 +1,7 @@
 """Reads an experiment into a `Plan`, and checks all that can be checked without contacting the system."""
 
 import hashlib
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,21 +16,14 @@ from faultstream.errors import InputError
 from faultstream.events import Check, Expectations
 from faultstream.experiments.borrowing import Loan, borrow, without_plug_in_secrets
 from faultstream.experiments.plan import FaultStep, Plan, locate
-from faultstream.experiments.spec import (
-    AnyFault,
-    CheckEntry,
-    Document,
-    Expect,
-    Experiment,
-    InjectorChoice,
-    Target,
-)
+from faultstream.experiments.spec import AnyFault, CheckEntry, Document, Expect, Experiment, InjectorChoice
 from faultstream.experiments.validation import default_injector, validate
 from faultstream.injectors import INJECTORS, BaseFault
 from faultstream.producers.prometheus.queries import Query, load_queries, queries_of
 from faultstream.versioned import check_version
 
 _MAX_EXTENDS = 8
+_BOUND = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([x%]?)")
 
 
 def load_plan(experiment: Path | Mapping[str, Any]) -> Plan:
@@ -46,10 +40,10 @@ def plan_of(document: Document, path: Path) -> Plan:
         check_version(path, version, newest=1)
     experiment = convert(document | {"faults": []}, Experiment, str(path))
     kinds = fault_kinds(experiment.injector, path)
-    faults = convert(document.get("faults", []), list[kinds], str(path), at="faults")  # type: ignore[valid-type]
+    written = document.get("faults", [])
+    faults = convert(written, list[kinds], str(path), at="faults")  # type: ignore[valid-type]
     experiment = msgspec.structs.replace(experiment, faults=faults)
-    target, telemetry = experiment.target, experiment.telemetry
-    namespaces = tuple(dict.fromkeys(target.namespaces)) if isinstance(target, Target) else ()
+    telemetry = experiment.telemetry
     queries: tuple[Query, ...] = ()
     if isinstance(telemetry.queries, str):
         queries = load_queries(locate(path, telemetry.queries))
@@ -59,24 +53,16 @@ def plan_of(document: Document, path: Path) -> Plan:
         detectors = tuple(dict.fromkeys(map(registry.canonical, experiment.detectors or ["default"])))
     except InputError as error:
         raise InputError(f"{path}: detectors: {error}") from error
-
+    checks = (_checks(entry, f"{path}: checks[{n}]") for n, entry in enumerate(experiment.checks))
     plan = Plan(
         path=path,
         experiment=experiment,
         name=experiment.name or path.stem,
-        step_s=float(telemetry.step or (1 if target == "sandbox" else 5)),
-        injector_parameters=_injectors(experiment.injector, path) or {default_injector(experiment): {}},
-        namespaces=namespaces,
+        step_s=float(telemetry.step or (1 if experiment.target == "sandbox" else 5)),
+        injectors=_injectors(experiment.injector, path) or {default_injector(experiment): {}},
         queries=queries,
-        faults=tuple(
-            tuple(_steps(written, number, experiment, kinds, path))
-            for number, written in enumerate(document.get("faults") or ())
-        ),
-        checks=tuple(
-            check
-            for n, entry in enumerate(experiment.checks)
-            for check in _checks(entry, f"{path}: checks[{n}]")
-        ),
+        faults=tuple(tuple(_steps(each, n, experiment, kinds, path)) for n, each in enumerate(written)),
+        checks=tuple(itertools.chain.from_iterable(checks)),
         expect=_expectations(experiment.expect) if experiment.expect else None,
         detectors=detectors,
         digest=digest_of(document | {"repetitions": 1}, queries),
@@ -94,7 +80,7 @@ def fault_kinds(injectors: InjectorChoice, path: Path) -> Any:
 
 def _injectors(written: InjectorChoice, path: Path) -> dict[str, Document]:
     if not isinstance(written, dict):
-        written = dict.fromkeys([written] if isinstance(written, str) else written)
+        written = dict.fromkeys(_listed(written))
     try:
         return {INJECTORS.canonical(name): parameters or {} for name, parameters in written.items()}
     except InputError as error:
@@ -105,10 +91,8 @@ def digest_of(document: Document, queries: Iterable[Query]) -> str:
     """Hash a valid document. A new release, a new password or another order of keys keeps the hash."""
     asked = {query.name: query.promql for query in queries}
     telemetry = document.get("telemetry", {}) | {"queries": asked, "access": None}
-    text = json.dumps(
-        without_plug_in_secrets(document) | {"telemetry": telemetry}, sort_keys=True, default=str
-    )
-    return hashlib.sha256(text.encode()).hexdigest()
+    public = without_plug_in_secrets(document) | {"telemetry": telemetry}
+    return hashlib.sha256(json.dumps(public, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def experiment_schema() -> Document:
@@ -172,10 +156,7 @@ def _checks(entry: CheckEntry, place: str) -> Iterator[Check]:
     for side in ("below", "above"):
         if (written := getattr(entry, side)) is None:
             continue
-        match = re.fullmatch(
-            r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([x%]?)", str(written).strip().lower()
-        )
-        if not match:
+        if not (match := _BOUND.fullmatch(str(written).strip().lower())):
             raise InputError(f'{place}.{side}: "{written}" is not a bound; write it like 250, 5% or 3x')
         relative = match[2] == "x"
         during = [entry.during] if isinstance(entry.during, str) else list(dict.fromkeys(entry.during))

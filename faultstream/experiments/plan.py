@@ -30,9 +30,8 @@ class Plan:
     experiment: Experiment
     name: str
     step_s: float
-    injector_parameters: dict[str, Document] = field(repr=False)
-    """As written, by the injector's name."""
-    namespaces: tuple[str, ...]
+    injectors: dict[str, Document] = field(repr=False)
+    """Each injector's parameters as written, by its name."""
     queries: tuple[Query, ...]
     """The user's own queries, without the set for Kubernetes."""
     faults: tuple[tuple[FaultStep, ...], ...]
@@ -47,10 +46,6 @@ class Plan:
         return name and str(self.locate(name))
 
     @property
-    def injectors(self) -> tuple[str, ...]:
-        return tuple(self.injector_parameters)
-
-    @property
     def load(self) -> LoadSpec | None:
         """The experiment's load. The sandbox has one by default."""
         return self.experiment.load or (LoadSpec() if self.experiment.target == "sandbox" else None)
@@ -60,8 +55,17 @@ class Plan:
         return [step for steps in self.faults for step in steps]
 
     @property
+    def target(self) -> Target:
+        """The target as written. It is empty for the sandbox."""
+        return self.experiment.target if isinstance(self.experiment.target, Target) else Target()
+
+    @property
+    def namespaces(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.target.namespaces))
+
+    @property
     def agent(self) -> AgentTarget | None:
-        return self.experiment.target.agent if isinstance(self.experiment.target, Target) else None
+        return self.target.agent
 
     @property
     def grace_s(self) -> float:
@@ -70,21 +74,15 @@ class Plan:
     @property
     def asks_kubernetes(self) -> bool:
         telemetry = self.experiment.telemetry
-        return bool(telemetry.prometheus) and (
-            not self.queries if telemetry.kubernetes is None else telemetry.kubernetes
-        )
+        is_wanted = not self.queries if telemetry.kubernetes is None else telemetry.kubernetes
+        return bool(telemetry.prometheus) and is_wanted
 
     @property
     def duration_s(self) -> float:
         phases = self.experiment.phases
         faults_s = sum(step.fault.duration_s for step in self.steps) or phases.fault
-        return (
-            phases.warmup
-            + phases.baseline
-            + faults_s
-            + phases.recovery * (len(self.faults) or 1)
-            + phases.cooldown
-        )
+        recovery_s = phases.recovery * (len(self.faults) or 1)
+        return phases.warmup + phases.baseline + faults_s + recovery_s + phases.cooldown
 
 
 def locate(experiment: Path, name: str) -> Path:

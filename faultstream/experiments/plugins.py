@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote_plus
 
 from faultstream.documents import convert
 from faultstream.errors import InputError
@@ -17,7 +18,7 @@ from faultstream.registry import Registry
 
 T = TypeVar("T")
 
-_PATH_KEY = re.compile(r"(.*_)?(file|folder)|script")
+PATH_PARAMETER = r".*/(([^/]*_)?(file|folder)|script)"
 _OWN_SOURCES = "control injector workers prometheus scrape load alert-rules chaos tool-calls decisions"
 
 
@@ -36,12 +37,12 @@ def create_sources(
 
 
 def create_injector(plan: Plan, name: str, namespace: str | None) -> Injector[Any]:
-    return _create(INJECTORS, name, plan.injector_parameters[name], plan.path, f"injector.{name}", namespace)
+    return _create(INJECTORS, name, plan.injectors[name], plan.path, f"injector.{name}", namespace)
 
 
-def with_absolute_paths(parameters: Any, path: Path) -> Any:
-    """Resolve `file`, `folder`, `script`, `*_file` and `*_folder` against the folder of the file `path`."""
-    return _map_text(parameters, lambda key, s: str(locate(path, s)) if _PATH_KEY.fullmatch(key) else s)
+def with_absolute_paths(value: Document, path: Path, places: str = PATH_PARAMETER) -> Document:
+    """Resolve the paths at the places that match a pattern, against the folder of the file `path`."""
+    return dict(_map_text(value, lambda at, s: str(locate(path, s)) if re.fullmatch(places, at) else s))
 
 
 def _create(
@@ -56,10 +57,10 @@ def _create(
         raise InputError(f"{path}: {cause if cause.startswith(place) else f'{place}: {cause}'}") from None
 
 
-def _map_text(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
-    """Apply `change(key, text)` to every string at any depth of a document."""
+def _map_text(value: Any, change: Callable[[str, str], str], place: str = "") -> Any:
+    """Copy a document, with `change(place, text)` for each string. A place is like /load/script."""
     if isinstance(value, dict):
-        return {name: _map_text(each, change, str(name)) for name, each in value.items()}
+        return {key: _map_text(v, change, f"{place}/{quote_plus(str(key))}") for key, v in value.items()}
     if isinstance(value, list):
-        return [_map_text(each, change, key) for each in value]
-    return change(key, value) if value and isinstance(value, str) else value
+        return [_map_text(each, change, place) for each in value]
+    return change(place, value) if value and isinstance(value, str) else value

@@ -13,7 +13,6 @@ from typing import IO
 from faultstream.durations import format_duration
 from faultstream.errors import InputError
 from faultstream.experiments.plan import Plan
-from faultstream.experiments.spec import Target
 from faultstream.redaction import Secrets, program_name, secrets_in_command, secrets_in_environment
 
 _RELAY_EVERY_S = 0.2
@@ -28,39 +27,34 @@ async def reset(plan: Plan, namespace: str | None) -> None:
         raise InputError(f"{place}: cannot be run: {error}") from error
     if not words:
         return
+    program, timeout_s = program_name(words[0]), plan.experiment.phases.reset_timeout
     async with _relayed(Secrets([*secrets_in_command(words), *secrets_in_environment()])) as output:
-        code = await _run(words, plan, namespace, output, place)
-    if code:
-        raise InputError(f"{place}: {program_name(words[0])} exited with {code}, so the run did not start")
-
-
-async def _run(words: list[str], plan: Plan, namespace: str | None, output: IO[bytes], place: str) -> int:
-    timeout_s = plan.experiment.phases.reset_timeout
-    try:
-        process = await asyncio.create_subprocess_exec(
-            *words,
-            cwd=plan.locate("."),
-            env=os.environ | _target_variables(plan, namespace),
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            process_group=0,
-        )
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
-        raise InputError(f"{place}: {program_name(words[0])} cannot be run: {cause}") from None
-    try:
-        async with asyncio.timeout(timeout_s):
-            return await process.wait()
-    except TimeoutError as error:
-        raise InputError(
-            f"{place}: took longer than its reset_timeout of {format_duration(timeout_s)}"
-        ) from error
-    finally:
-        if process.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *words,
+                cwd=plan.locate("."),
+                env=os.environ | _target_variables(plan, namespace),
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                process_group=0,
+            )
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise InputError(f"{place}: {program} cannot be run: {cause}") from None
+        try:
+            async with asyncio.timeout(timeout_s):
+                await process.wait()
+        except TimeoutError as error:
+            limit = format_duration(timeout_s)
+            raise InputError(f"{place}: took longer than its reset_timeout of {limit}") from error
+        finally:
+            if process.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                await process.wait()
+    if process.returncode:
+        raise InputError(f"{place}: {program} exited with {process.returncode}, so the run did not start")
 
 
 @contextlib.asynccontextmanager
@@ -94,8 +88,8 @@ async def _relayed(secrets: Secrets) -> AsyncIterator[IO[bytes]]:
 
 def _target_variables(plan: Plan, namespace: str | None) -> dict[str, str]:
     """Tell the hook where the faults will go, so that it does not reset some other cluster."""
-    target = plan.experiment.target
-    if not (namespace and isinstance(target, Target)):
+    target = plan.target
+    if not namespace:
         return {}
     variables = {"FAULTSTREAM_NAMESPACE": namespace, "FAULTSTREAM_CONTEXT": target.context or ""}
     return variables | ({"KUBECONFIG": str(plan.locate(target.kubeconfig))} if target.kubeconfig else {})

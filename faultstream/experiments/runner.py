@@ -4,20 +4,10 @@ import asyncio
 import logging
 import time
 from collections.abc import Coroutine
-from functools import partial
 from typing import Any, Literal
 
 from faultstream.errors import InputError
-from faultstream.events import (
-    INJECTOR,
-    FaultEvent,
-    Phase,
-    PhaseName,
-    Progress,
-    RunStarted,
-    Settings,
-    Stopped,
-)
+from faultstream.events import INJECTOR, FaultEvent, Phase, PhaseName, Progress, RunStarted, Settings, Stopped
 from faultstream.experiments.description import setup_of
 from faultstream.experiments.live import CONTROL, LiveRun
 from faultstream.experiments.plan import FaultStep
@@ -30,6 +20,7 @@ from faultstream.producers.base import TickGrid, sleep_until
 from faultstream.streams.runner import new_run_id
 from faultstream.tasks import first_of
 
+_FaultState = Literal["requested", "active", "cleared", "failed"]
 _GUARD_INTERVAL_S = 0.1
 _INTERRUPTED: Alarm = ("inconclusive", "the run was interrupted")
 
@@ -121,14 +112,12 @@ class ExperimentRunner:
 
     def _enter(self, name: PhaseName, planned_s: float) -> float:
         run, now = self.started.run, self._live.now()
-        self._live.publish(
-            Phase(run=run, source=CONTROL.name, time=now, name=name, planned_s=float(planned_s))
-        )
+        self._live.publish(Phase(run=run, source=CONTROL.name, time=now, name=name, planned_s=planned_s))
         return now
 
     async def _run_phase(self, name: PhaseName, duration_s: float, until: float | None = None) -> None:
         if duration_s and self.may_go_on:
-            entered = self._enter(name, duration_s)
+            entered = self._enter(name, float(duration_s))
             # End on a whole tick, so that a phase as long as a query's range has a window of its own.
             end = until or next(TickGrid(entered + duration_s, self.started.step_s).ticks())
             await self._interruptibly(self._wait_for_telemetry(end))
@@ -152,12 +141,29 @@ class ExperimentRunner:
     async def _inject(self, step: FaultStep) -> bool:
         """Return once the fault is gone, and say whether it landed."""
         states: list[str] = []
-        report = partial(self._report, step, states, None)
+        injection: PreparedFault | None = None
+
+        def report(state: _FaultState, moment: float, detail: str) -> None:
+            states.append(state)
+            event = FaultEvent(
+                run=self.started.run,
+                source=INJECTOR.name,
+                fault=step.id,
+                state=state,
+                time=moment,
+                target=step.fault.target,
+                kind=step.fault.kind,
+                detail=detail,
+                step=step.label,
+                duration_s=step.fault.duration_s,
+                reach=self._setup.reach(injection) if injection else None,
+            )
+            self._live.publish(event)
+
         report("requested", time.time(), "")
         remove = asyncio.Event()
         try:
             injection = await self._setup.prepare(step)
-            report = partial(self._report, step, states, injection)
             if alarm := self._alarm():
                 self._stop(alarm)
                 report("failed", time.time(), "the run stopped first")
@@ -183,32 +189,6 @@ class ExperimentRunner:
 
     def _alarm(self) -> Alarm | None:
         return _INTERRUPTED if self._interrupt.is_set() else self.guard.alarm()
-
-    def _report(
-        self,
-        step: FaultStep,
-        states: list[str],
-        injection: PreparedFault | None,
-        state: Literal["requested", "active", "cleared", "failed"],
-        moment: float,
-        detail: str,
-    ) -> None:
-        states.append(state)
-        self._live.publish(
-            FaultEvent(
-                run=self.started.run,
-                source=INJECTOR.name,
-                fault=step.id,
-                state=state,
-                time=moment,
-                target=step.fault.target,
-                kind=step.fault.kind,
-                detail=detail,
-                step=step.label,
-                duration_s=step.fault.duration_s,
-                reach=self._setup.reach(injection) if injection else None,
-            )
-        )
 
     async def _report_progress(self) -> None:
         """Advance the injector's watermark, since the verdict waits for every fault's true times."""

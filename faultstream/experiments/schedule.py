@@ -1,5 +1,6 @@
 """An experiment's runs: their order, and which of them an earlier attempt has finished."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,21 +38,19 @@ def lanes_of(plan: Plan, out: Path) -> list[list[Trial]]:
     The injectors take turns going first (AB, BA, AB, ...), and neighbouring lanes start the other way
     round, so that neither gains from its place in the order.
     """
-    count = len(plan.injectors)
-    alone = count * plan.experiment.repetitions * (len(plan.namespaces) or 1) == 1
+    injectors, repetitions = list(plan.injectors), plan.experiment.repetitions
+    alone = len(injectors) * repetitions * (len(plan.namespaces) or 1) == 1
     lanes = []
     for lane, namespace in enumerate(plan.namespaces or [None]):
         trials = []
-        for repetition in range(plan.experiment.repetitions):
-            for turn in range(count):
-                injector = plan.injectors[(lane + repetition + turn) % count]
-                labels = {"experiment": plan.name, "injector": injector, "repetition": str(repetition + 1)}
-                labels |= {"namespace": namespace} if namespace else {}
-                labels |= {key: str(value) for key, value in plan.experiment.labels.items()}
-                name = "-".join(filter(None, (namespace, injector, f"{repetition + 1:02d}")))
-                trials.append(
-                    Trial(*((plan.name, out) if alone else (name, out / name)), injector, namespace, labels)
-                )
+        for repetition, turn in itertools.product(range(repetitions), range(len(injectors))):
+            injector = injectors[(lane + repetition + turn) % len(injectors)]
+            labels = {"experiment": plan.name, "injector": injector, "repetition": str(repetition + 1)}
+            labels |= {"namespace": namespace} if namespace else {}
+            labels |= {key: str(value) for key, value in plan.experiment.labels.items()}
+            name = "-".join(filter(None, (namespace, injector, f"{repetition + 1:02d}")))
+            name, folder = (plan.name, out) if alone else (name, out / name)
+            trials.append(Trial(name, folder, injector, namespace, labels))
         lanes.append(trials)
     return lanes
 

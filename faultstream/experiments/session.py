@@ -2,55 +2,52 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from faultstream.errors import InputError
-from faultstream.events import RunStarted
-from faultstream.experiments.call_check import CallCheck
+from faultstream.events import Frame, Input, Output, RunStarted, Score
 from faultstream.experiments.live import LiveRun, Observer
 from faultstream.reports.summary import write_summary
+from faultstream.services import mismatch_of, services_of
 from faultstream.streams.exporter.server import Exporter, serve
 from faultstream.streams.kafka.broker import Broker
 from faultstream.streams.runner import Runner
 from faultstream.streams.runners import open_runner
 
+log = logging.getLogger(__name__)
+
+_CHECKED_WINDOWS = 3  # A rate needs two samples, so the first window may lack a service.
+
 ObserverFactory = Callable[[RunStarted], AbstractAsyncContextManager[Observer]]
 """Opens an observer for the length of one run, as the terminal's view and Grafana's annotations are."""
 
 
+@dataclass(eq=False)
 class Session:
-    """Starts live runs on one runner. Enter `open` once, and inside it `live` for each run.
+    """Starts live runs on one runner. Enter `open` once, and inside it `live` for each run."""
 
-    `listen` is the address for /metrics, and `on_listening` is told its URL. `interrupted_by` connects the
-    event that ends runs early to whatever should set it, such as Ctrl-C, for the length of a block.
-    """
-
-    def __init__(
-        self,
-        broker: Broker | None = None,
-        listen: tuple[str, int] | None = None,
-        observers: Sequence[ObserverFactory] = (),
-        on_listening: Callable[[str], None] = lambda url: None,
-        interrupted_by: Callable[[asyncio.Event], AbstractContextManager[object]] = contextlib.nullcontext,
-    ) -> None:
-        self._broker = broker
-        self._listen = listen
-        self._on_listening = on_listening
-        self._observers = observers
-        self.interrupted_by = interrupted_by
-        self.exporter = Exporter()
-        self.runner: Runner
-        self._runs: set[LiveRun] = set()
+    broker: Broker | None = field(default=None, repr=False)
+    listen: tuple[str, int] | None = None
+    """The address for /metrics. `on_listening` is told its URL."""
+    observers: Sequence[ObserverFactory] = ()
+    on_listening: Callable[[str], None] = lambda url: None
+    interrupted_by: Callable[[asyncio.Event], AbstractContextManager[object]] = contextlib.nullcontext
+    """Connects the event that ends runs early to whatever should set it, such as Ctrl-C, for a block."""
+    exporter: Exporter = field(default_factory=Exporter, init=False)
+    runner: Runner = field(init=False, repr=False)
+    _runs: set[LiveRun] = field(default_factory=set, init=False)
 
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
         async with contextlib.AsyncExitStack() as stack:
-            self.runner = await stack.enter_async_context(open_runner(self._broker, self.exporter))
-            if self._listen:
-                server = serve(self.exporter, *self._listen, self._unhealthy_reason)
-                self._on_listening(await stack.enter_async_context(server))
+            self.runner = await stack.enter_async_context(open_runner(self.broker, self.exporter))
+            if self.listen:
+                server = serve(self.exporter, *self.listen, self._unhealthy_reason)
+                self.on_listening(await stack.enter_async_context(server))
             yield
 
     @contextlib.asynccontextmanager
@@ -65,7 +62,7 @@ class Session:
     ) -> AsyncIterator[LiveRun]:
         """Keep a run going during a block. However the block ends, the run's files are finished."""
         async with contextlib.AsyncExitStack() as stack:
-            opened = [await stack.enter_async_context(factory(started)) for factory in self._observers]
+            opened = [await stack.enter_async_context(factory(started)) for factory in self.observers]
             live = LiveRun(started, out, self.runner, grace_s, [*observers, CallCheck(started), *opened])
             if resume:
                 await live.resume()
@@ -83,3 +80,24 @@ class Session:
 
     def _unhealthy_reason(self) -> str | None:
         return next(filter(None, (live.unhealthy_reason() for live in self._runs)), None)
+
+
+class CallCheck:
+    """An observer that warns if the call graph names none of the services in the first windows with data."""
+
+    def __init__(self, started: RunStarted) -> None:
+        self._settings = started.settings
+        self._series: set[str] = set()
+        self._windows: set[float] = set()
+
+    def __call__(self, event: Input | Output) -> None:
+        if not self._settings.calls or len(self._windows) == _CHECKED_WINDOWS:
+            return
+        if isinstance(event, Frame):
+            self._series.update(event.series)
+        elif isinstance(event, Score) and self._series:
+            self._windows.add(event.time)
+            if len(self._windows) == _CHECKED_WINDOWS:
+                services = services_of(self._series, self._settings.service_label)
+                if mismatch := mismatch_of(self._settings.calls, services):
+                    log.warning("%s", mismatch)

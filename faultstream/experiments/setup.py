@@ -3,12 +3,13 @@
 import contextlib
 import time
 import uuid
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import psutil
 
 from faultstream.agent.config import parse_config
 from faultstream.agent.engine import FaultEngine
@@ -17,17 +18,46 @@ from faultstream.agent.proxy import open_decision_server, open_proxy
 from faultstream.clients.kubernetes.cluster import Cluster
 from faultstream.errors import InputError
 from faultstream.events import Reach
-from faultstream.experiments.plan import FaultStep, Plan, with_namespace
+from faultstream.experiments.plan import FaultStep, Plan, split_url, with_namespace
 from faultstream.experiments.plugins import create_injector
-from faultstream.experiments.reach import Sockets, gets_load
-from faultstream.experiments.selector_check import check_selectors
 from faultstream.experiments.sources import experiment_producers
-from faultstream.experiments.spec import Target
+from faultstream.experiments.validation import check_selectors
 from faultstream.injectors.base import Injector, PreparedFault, Process, Proxy, RunContext
 from faultstream.injectors.local.injector import open_local_context
 from faultstream.producers import Producer, Sample
-from faultstream.sandbox import Sandbox, SandboxError, open_sandbox
+from faultstream.sandbox import SandboxError, open_sandbox
 from faultstream.tasks import all_of
+
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+
+
+class Sockets:
+    """The ports on which a local target was listening before a fault, and the connections to them."""
+
+    def __init__(self, ports: Set[int] = frozenset(), scraped: Set[int] = frozenset()) -> None:
+        """A connection to one of the `scraped` ports may be only a scrape, and does not count."""
+        self.ports = ports
+        self._scraped = scraped
+        # These may be an idle pool's, or closed already: the kernel lists a closed connection for a minute.
+        self._before_run = self._connections()
+
+    def has_had_clients(self) -> bool:
+        return any(port not in self._scraped for port, _ in self._connections() - self._before_run)
+
+    def is_closed(self) -> bool:
+        with contextlib.suppress(psutil.AccessDenied):
+            listening = (each for each in psutil.net_connections("tcp") if each.status == psutil.CONN_LISTEN)
+            return self.ports.isdisjoint(each.laddr.port for each in listening if each.laddr)
+        return False
+
+    def _connections(self) -> set[tuple[int, int]]:
+        """Return the server's port and the client's, for each connection."""
+        with contextlib.suppress(psutil.AccessDenied):  # As on macOS, for anyone but root.
+            found = psutil.net_connections("tcp") if self.ports else ()
+            pairs = {(each.laddr.port, each.raddr.port) for each in found if each.laddr and each.raddr}
+            pairs |= {(remote, local) for local, remote in pairs}  # We may see either end.
+            return {(server, client) for server, client in pairs if server in self.ports}
+        return set()
 
 
 @dataclass(frozen=True)
@@ -79,24 +109,30 @@ class RunSetup:
 
     def reach(self, injection: PreparedFault) -> Reach | None:
         """Say what has reached a fault's target. Ask as it begins and ends: the kernel forgets sockets."""
-        target, sockets = self.plan.experiment.target, self.sockets.get(injection.target, Sockets())
-        process = target.processes.get(injection.target) if isinstance(target, Target) else None
-        is_loaded = gets_load(injection.target, sockets, process, self.load_urls)
-        if is_loaded or self.injector.acts_on_requests(injection):
+        sockets = self.sockets.get(injection.target, Sockets())
+        if self._gets_load(injection.target, sockets.ports) or self.injector.acts_on_requests(injection):
             return "requests"
         return "connections" if sockets.has_had_clients() else None
 
     async def still_dead(self) -> AsyncIterator[str]:
         """For each local process that was killed and not replaced, yield the evidence in words."""
-        target = self.plan.experiment.target
         kills = {step.fault.target: step for step in self.plan.steps if step.fault.kind == "kill"}
-        for name, process in target.processes.items() if isinstance(target, Target) else ():
+        for name, process in self.plan.target.processes.items():
             if name not in kills or await self._can_prepare(kills[name]):
                 continue
             if (sockets := self.sockets.get(name)) and sockets.is_closed():
                 yield f"nothing listens on port {min(sockets.ports)}, as {name} did"
             elif not sockets and process.pid_file:
                 yield f"the pid file of {name} names no running process"
+
+    def _gets_load(self, target: str, ports: Set[int]) -> bool:
+        """Whether the load goes straight to a target: to a host of its name, or to one of its local ports."""
+        urls = list(map(split_url, self.load_urls))
+        if (process := self.plan.target.processes.get(target)) is None:
+            return any((url.hostname or "").partition(".")[0] == target for url in urls)
+        local = [url for url in urls if url.hostname in _THIS_MACHINE]
+        loaded = {url.port or (443 if url.scheme == "https" else 80) for url in local}
+        return not loaded.isdisjoint({*ports, process.proxy.listen} if process.proxy else ports)
 
     async def _can_prepare(self, step: FaultStep) -> bool:
         with contextlib.suppress(InputError):
@@ -108,18 +144,24 @@ class RunSetup:
 async def open_setup(plan: Plan, injector: str, namespace: str | None) -> AsyncIterator[RunSetup]:
     """Start whatever the target needs, such as the sandbox or proxies, for the length of a block."""
     experiment, sandbox = plan.experiment, None
-    target, calls = experiment.target, experiment.telemetry.call_pairs
+    target, calls = plan.target, experiment.telemetry.call_pairs
     urls = [with_namespace(url, namespace) for url in plan.load.urls] if plan.load else []
     async with contextlib.AsyncExitStack() as stack:
-        if not isinstance(target, Target):
+        processes = {
+            name: msgspec.structs.replace(process, pid_file=plan.locate_optional(process.pid_file))
+            for name, process in target.processes.items()
+        }
+        if experiment.target == "sandbox":
             try:
                 sandbox = await stack.enter_async_context(open_sandbox(proxied=True))
             except SandboxError as error:
                 raise InputError(str(error)) from error
-            context = await stack.enter_async_context(open_local_context(injector, _processes_of(sandbox)))
+            for name, service in sandbox.services.items():
+                proxy = Proxy(listen=service.address, upstream=service.port)
+                processes[name] = Process(pid_file=str(service.pid_file), proxy=proxy)
             calls += sandbox.calls
             urls = urls or list(sandbox.urls)
-        elif agent := target.agent:
+        if agent := target.agent:
             keys = {"upstreams": agent.upstreams, "read_paths": agent.read_paths, "seed": experiment.seed}
             engine = FaultEngine(parse_config(keys, f"{plan.path}: target.agent"))
             await stack.enter_async_context(open_proxy(engine, port=agent.port))
@@ -130,20 +172,7 @@ async def open_setup(plan: Plan, injector: str, namespace: str | None) -> AsyncI
             cluster = Cluster(plan.locate_optional(target.kubeconfig), target.context)
             context = RunContext(injector, cluster, namespace, target.label, target.service_account)
         else:
-            processes = {
-                name: msgspec.structs.replace(process, pid_file=plan.locate_optional(process.pid_file))
-                for name, process in target.processes.items()
-            }
             context = await stack.enter_async_context(open_local_context(injector, processes))
         producers = list(experiment_producers(plan, context, sandbox, urls))
         bound = create_injector(plan, injector, namespace).bind(context)
         yield RunSetup(plan, producers, bound, tuple(calls), urls)
-
-
-def _processes_of(sandbox: Sandbox) -> dict[str, Process]:
-    return {
-        name: Process(
-            pid_file=str(service.pid_file), proxy=Proxy(listen=service.address, upstream=service.port)
-        )
-        for name, service in sandbox.services.items()
-    }

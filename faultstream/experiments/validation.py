@@ -1,22 +1,33 @@
-"""Finds mistakes that involve several sections of an experiment, each of which is valid by itself."""
+"""Finds mistakes that involve several sections of an experiment, each of which is valid by itself.
+
+`validate` needs only the file. `check_selectors` comes just before a run, and sees the series that exist.
+"""
 
 import difflib
+import logging
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from faultstream.durations import format_duration
+from faultstream.errors import InputError
+from faultstream.events import Check
 from faultstream.experiments.plan import Plan
 from faultstream.experiments.plugins import create_injector, create_sources
-from faultstream.experiments.spec import Abort, CheckEntry, Experiment, Target
+from faultstream.experiments.spec import Experiment, Target
 from faultstream.injectors.agent import AgentFault
 from faultstream.producers.agent import confidence, tool_calls
+from faultstream.producers.base import Sample
 from faultstream.producers.load import series
 from faultstream.producers.prometheus import promql
 from faultstream.producers.prometheus.queries import kubernetes_queries
 from faultstream.series import fold_series, format_series, parse_series
+from faultstream.streams.stages.readings import Selector
 from faultstream.streams.stages.scoring import MIN_BASELINE_WINDOWS
 
+log = logging.getLogger(__name__)
+
+_MOST_COMPARED = 2000
 _DEFAULT_INJECTORS = {"namespaces": "chaos-mesh", "processes": "local", "agent": "agent"}
 """By the key that the experiment's `target` has."""
 
@@ -116,25 +127,21 @@ def _selector_mistakes(plan: Plan, source_topics: set[str]) -> Iterator[str]:
     if plan.agent:
         known |= {*tool_calls.METRICS, *(confidence.METRICS if plan.agent.decisions_port else ())}
     has_more = experiment.telemetry.scrape or experiment.target == "sandbox" or "metrics" in source_topics
-    sections: dict[str, Sequence[CheckEntry | Abort]] = {
-        "checks": experiment.checks,
-        "abort": experiment.abort,
-    }
-    for key, entries in sections.items():
-        for number, entry in enumerate(entries):
-            metric = parse_series(entry.series.strip())[0]
-            if not re.fullmatch(r"[\w:.-]+", metric):
-                yield f'{key}[{number}].series: write a name and exact labels, like cpu{{service="carts"}}'
-            elif plan.agent and metric in confidence.METRICS and metric not in known and not has_more:
-                yield f"{key}[{number}].series: {metric} needs `target.agent.decisions_port`"
-            elif absent := _impossible_labels(plan, entry.series.strip()):
-                yield f'{key}[{number}].series: the query "{metric}" gives no label "{absent[0]}"'
-            elif metric not in known and (
-                not has_more or (metric.startswith("load_") and not experiment.sources)
-            ):
-                close = difflib.get_close_matches(metric, known, n=1)
-                hint = f'did you mean "{close[0]}"?' if close else f"there are {', '.join(sorted(known))}"
-                yield f'{key}[{number}].series: the run has no metric "{metric}"; {hint}'
+    selectors = {f"checks[{n}].series": check.series.strip() for n, check in enumerate(experiment.checks)}
+    selectors |= {f"abort[{n}].series": abort.series.strip() for n, abort in enumerate(experiment.abort)}
+    for place, selector in selectors.items():
+        metric = parse_series(selector)[0]
+        may_come_later = has_more and (experiment.sources or not metric.startswith("load_"))
+        if not re.fullmatch(r"[\w:.-]+", metric):
+            yield f'{place}: write a name and exact labels, like cpu{{service="carts"}}'
+        elif plan.agent and metric in confidence.METRICS and metric not in known and not has_more:
+            yield f"{place}: {metric} needs `target.agent.decisions_port`"
+        elif absent := _impossible_labels(plan, selector):
+            yield f'{place}: the query "{metric}" gives no label "{absent[0]}"'
+        elif metric not in known and not may_come_later:
+            close = difflib.get_close_matches(metric, known, n=1)
+            hint = f'did you mean "{close[0]}"?' if close else f"there are {', '.join(sorted(known))}"
+            yield f'{place}: the run has no metric "{metric}"; {hint}'
 
 
 def _impossible_labels(plan: Plan, selector: str) -> list[str]:
@@ -146,3 +153,47 @@ def _impossible_labels(plan: Plan, selector: str) -> list[str]:
     example = format_series(metric, dict.fromkeys(keys, "any"))
     keys |= parse_series(fold_series(example, plan.experiment.telemetry.service_label)[0])[1].keys()
     return sorted(wanted.keys() - keys)
+
+
+def check_selectors(plan: Plan, now: Sample) -> None:
+    """Refuse an abort condition that could never trip, and warn of a check that cannot pass."""
+    label = plan.experiment.telemetry.service_label
+    names = [*now.values, *series.SERIES, *_agent_series(plan)]
+    services = {fold_series(name, label)[1] for name in now.values}
+    for metric in now.optional:
+        names += (format_series(metric, {"service": each}) for each in sorted(filter(None, services)))
+
+    def mismatch(text: str) -> str:
+        selector = Selector(text.strip(), label)
+        may_be_absent = selector.metric in now.optional and selector.service in {None, *services}
+        if may_be_absent or any(map(selector.matches, names)):
+            return ""
+        alike = [name for name in names if name.partition("{")[0] == selector.metric] or names
+        close = difflib.get_close_matches(selector.text, alike[:_MOST_COMPARED], n=1, cutoff=0.4)
+        return f"no series matches {selector.text}" + (f"; the closest is {close[0]}" if close else "")
+
+    for number, abort in enumerate(plan.experiment.abort):
+        if problem := mismatch(abort.series):
+            raise InputError(f"{plan.path}: abort[{number}].series: could never trip, since {problem}")
+    for check in plan.checks:
+        for problem in filter(None, [mismatch(check.series), *_too_short(plan, check, now)]):
+            log.warning('%s: the check "%s" may not be able to pass: %s', plan.path, check.name, problem)
+
+
+def _agent_series(plan: Plan) -> Iterator[str]:
+    """Yield the series that an agent will have. They do not exist until its first call."""
+    if plan.agent:
+        for service in plan.agent.upstreams:
+            yield from (format_series(metric, {"service": service}) for metric in tool_calls.METRICS)
+            for quantile in tool_calls.QUANTILES:
+                yield format_series(tool_calls.LATENCY, {"service": service, "quantile": str(quantile)})
+        yield from confidence.METRICS
+
+
+def _too_short(plan: Plan, check: Check, now: Sample) -> Iterator[str]:
+    range_s = now.ranges_s.get(parse_series(check.series)[0], 0)
+    faults_s = [step.fault.duration_s for step in plan.steps]
+    for phase in check.during:
+        length_s = min(faults_s) if phase == "fault" and faults_s else getattr(plan.experiment.phases, phase)
+        if length_s < range_s:
+            yield f"its query reaches back {format_duration(range_s)}, which is longer than the {phase} phase"

@@ -8,6 +8,7 @@ import random
 import uuid
 import zlib
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
@@ -29,20 +30,23 @@ class CallFailed(Exception):
     """Another service did not answer in time, or answered with an error."""
 
 
-class Peers:
-    """The services that one service calls. Every call is measured."""
+@dataclass
+class Role:
+    """The base class of a service's behaviour. `urls` are those of the services that it calls."""
 
-    def __init__(self, session: aiohttp.ClientSession, urls: Mapping[str, str], telemetry: Telemetry) -> None:
-        self._session = session
-        self._urls = urls
-        self._telemetry = telemetry
+    session: aiohttp.ClientSession
+    urls: Mapping[str, str]
+    telemetry: Telemetry
 
-    async def call(self, callee: str, path: str, **arguments: object) -> Any:
+    def __post_init__(self) -> None:
+        """Set up the service's state."""
+
+    async def _call(self, callee: str, path: str, **arguments: object) -> Any:
         """Exchange JSON with a service. The call is a POST, which aiohttp never retries by itself."""
-        url, timeout = self._urls[callee] + path, aiohttp.ClientTimeout(total=_TIMEOUT_S[callee])
+        url, timeout = self.urls[callee] + path, aiohttp.ClientTimeout(total=_TIMEOUT_S[callee])
         try:
-            with self._telemetry.calls[callee].measure():
-                async with self._session.post(url, json=arguments, timeout=timeout) as response:
+            with self.telemetry.calls[callee].measure():
+                async with self.session.post(url, json=arguments, timeout=timeout) as response:
                     await response.read()  # An error's body too, or the connection could not be reused.
                     response.raise_for_status()
                     return await response.json()
@@ -50,13 +54,6 @@ class Peers:
             raise CallFailed(f"{callee} did not answer in time") from error
         except (aiohttp.ClientError, ValueError) as error:
             raise CallFailed(f"{callee} failed") from error
-
-
-class Role:
-    """The base class of a service's behaviour."""
-
-    def __init__(self, peers: Peers) -> None:
-        self._call = peers.call
 
     def routes(self) -> Iterable[web.RouteDef]:
         """Offer each public method to the other services, as JSON in and JSON out."""
@@ -74,18 +71,12 @@ def _procedure(path: str, method: Callable[..., Awaitable[object]]) -> web.Route
 class Gateway(Role):
     """The public pages. Each is a GET, and users take turns, so that a few fixed URLs are a workload."""
 
-    def __init__(self, peers: Peers) -> None:
-        super().__init__(peers)
-        self._turns: dict[str, itertools.cycle[int]] = collections.defaultdict(
-            lambda: itertools.cycle(range(USERS))
-        )
+    def __post_init__(self) -> None:
+        self._pages = {"/home": self._home, "/compose": self._compose, "/profile": self._profile}
+        self._turns = {path: itertools.cycle(range(USERS)) for path in self._pages}
 
     def routes(self) -> Iterable[web.RouteDef]:
-        return [
-            web.get("/home", self._home),
-            web.get("/compose", self._compose),
-            web.get("/profile", self._profile),
-        ]
+        return [web.get(path, page) for path, page in self._pages.items()]
 
     async def _home(self, request: web.Request) -> web.Response:
         return web.json_response(await self._call("timeline", "/read", user=self._visitor(request)))
@@ -126,8 +117,7 @@ class Compose(Role):
 class TimelineService(Role):
     """Keeps the ids of the newest posts on each user's home page."""
 
-    def __init__(self, peers: Peers) -> None:
-        super().__init__(peers)
+    def __post_init__(self) -> None:
         self._homes = [collections.deque[str](maxlen=TIMELINE_LENGTH) for _ in range(USERS)]
 
     async def deliver(self, user: int, post: str) -> None:
@@ -150,8 +140,7 @@ class Graph(Role):
 class Storage(Role):
     """Keeps the newest posts, compressed."""
 
-    def __init__(self, peers: Peers) -> None:
-        super().__init__(peers)
+    def __post_init__(self) -> None:
         self._posts: dict[str, tuple[str, bytes]] = {}
 
     async def write(self, author: str, text: str) -> str:

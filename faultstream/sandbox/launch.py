@@ -8,6 +8,7 @@ import os
 import socket
 import sys
 import tempfile
+import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 
@@ -81,10 +82,10 @@ async def _supervised(services: Sequence[Service]) -> AsyncIterator[None]:
     )
     assert supervisor.stdin
     try:
-        deadline = asyncio.get_running_loop().time() + _START_TIMEOUT_S
+        deadline = time.monotonic() + _START_TIMEOUT_S
         for service in services:
             while not await _is_up(service):
-                if supervisor.returncode is not None or asyncio.get_running_loop().time() > deadline:
+                if supervisor.returncode is not None or time.monotonic() > deadline:
                     raise SandboxError(f"the sandbox's {service.name} service did not start")
                 await asyncio.sleep(0.05)
         yield

@@ -22,31 +22,30 @@ import aiohttp
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from faultstream.sandbox.application import APPLICATION, CallFailed, Peers
+from faultstream.sandbox.application import APPLICATION, CallFailed
 from faultstream.sandbox.layout import CALLS, Service
 from faultstream.sandbox.telemetry import Telemetry
 
 RESTART_DELAY_S = 2.0
 
 
-def _run_service(name: str, services: Mapping[str, Service]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # SIGINT ends the service without a traceback.
-    asyncio.run(_serve(name, services))
-
-
 async def _serve(name: str, services: Mapping[str, Service]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # SIGINT ends the service without a traceback.
     callees = {callee: services[callee].url for caller, callee in CALLS if caller == name}
     telemetry = Telemetry(callees)
     async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as session:
         app = web.Application()
         app.router.add_get("/metrics", telemetry.page)
-        for route in APPLICATION[name](Peers(session, callees, telemetry)).routes():
+        for route in APPLICATION[name](session, callees, telemetry).routes():
             app.router.add_route(route.method, route.path, _measured(route.handler, telemetry))
         runner = web.AppRunner(app, access_log=None)
         await runner.setup()
         await web.TCPSite(runner, services[name].host, services[name].port).start()
-        await _supervisor_gone()
-        os.killpg(os.getpid(), signal.SIGKILL)
+        # When the supervisor dies, the service kills its own process group, so that nothing is orphaned.
+        supervisor = multiprocessing.parent_process()
+        assert supervisor
+        asyncio.get_running_loop().add_reader(supervisor.sentinel, os.killpg, os.getpid(), signal.SIGKILL)
+        await asyncio.Event().wait()
 
 
 def _measured(handler: Handler, telemetry: Telemetry) -> Handler:
@@ -60,15 +59,6 @@ def _measured(handler: Handler, telemetry: Telemetry) -> Handler:
             raise web.HTTPBadRequest(text="the request is malformed or cut short\n") from None
 
     return handle
-
-
-async def _supervisor_gone() -> None:
-    """Wait until the supervisor dies. A service then kills its own process group, so nothing is orphaned."""
-    supervisor = multiprocessing.parent_process()
-    assert supervisor
-    gone = asyncio.Event()
-    asyncio.get_running_loop().add_reader(supervisor.sentinel, gone.set)
-    await gone.wait()
 
 
 def supervise(services: Mapping[str, Service]) -> None:
@@ -90,13 +80,15 @@ def supervise(services: Mapping[str, Service]) -> None:
     finally:
         for process in running.values():
             _end(process)
-        _remove_pid_files(services)
+        for service in services.values():  # The sandbox's owner removes these too, but may have been killed.
+            service.pid_file.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                service.pid_file.parent.rmdir()
 
 
 def _start(name: str, services: Mapping[str, Service]) -> BaseProcess:
-    process = multiprocessing.get_context("fork").Process(
-        target=_run_service, args=(name, services), daemon=True
-    )
+    fork = multiprocessing.get_context("fork")
+    process = fork.Process(target=lambda: asyncio.run(_serve(name, services)), daemon=True)
     process.start()
     assert process.pid
     os.setpgid(process.pid, process.pid)
@@ -113,14 +105,6 @@ def _end(process: BaseProcess) -> None:
         os.killpg(process.pid, signal.SIGKILL)
     process.join()
     process.close()
-
-
-def _remove_pid_files(services: Mapping[str, Service]) -> None:
-    """Remove the files and their folder, since the sandbox's owner may have been killed."""
-    for service in services.values():
-        service.pid_file.unlink(missing_ok=True)
-        with contextlib.suppress(OSError):
-            service.pid_file.parent.rmdir()
 
 
 if __name__ == "__main__":

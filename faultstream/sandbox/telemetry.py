@@ -28,8 +28,11 @@ class GroupUsage(Collector):
     def collect(self) -> Iterator[Metric]:
         memory_bytes = self._leader.memory_info().rss
         members_cpu_s = {}
-        for pid in self._other_members():
-            with contextlib.suppress(psutil.Error):
+        for pid in psutil.pids():
+            with contextlib.suppress(psutil.Error, OSError):
+                # To getpgid, macOS's process 0 would mean ourselves.
+                if pid in (0, self._leader.pid) or os.getpgid(pid) != self._leader.pid:
+                    continue
                 member = psutil.Process(pid)
                 times = member.cpu_times()
                 members_cpu_s[member] = times.user + times.system
@@ -44,13 +47,6 @@ class GroupUsage(Collector):
         yield GaugeMetricFamily("memory_bytes", "Resident memory of the process group.", memory_bytes)
         yield GaugeMetricFamily("process_start_time_seconds", "When the service started.", self._started)
 
-    def _other_members(self) -> Iterator[int]:
-        for pid in psutil.pids():
-            with contextlib.suppress(OSError):
-                # To getpgid, macOS's process 0 would mean ourselves.
-                if pid not in (0, self._leader.pid) and os.getpgid(pid) == self._leader.pid:
-                    yield pid
-
 
 @dataclass(frozen=True)
 class Meter:
@@ -64,14 +60,8 @@ class Meter:
     def measure(self) -> Iterator[None]:
         """Count a request as it begins, and time it however it ends."""
         self.requests.inc()
-        began = time.perf_counter()
-        try:
+        with self.latency.time(), self.errors.count_exceptions():
             yield
-        except Exception:
-            self.errors.inc()
-            raise
-        finally:
-            self.latency.observe(time.perf_counter() - began)
 
 
 class Telemetry:

@@ -152,10 +152,7 @@ class Guard:
 
     def _silences(self) -> Iterator[str]:
         watched = [(f"the source {name}", at) for name, at in self._heard_at.items()]
-        watched += [
-            (f"the abort condition's {condition.abort.series}", condition.seen_at)
-            for condition in self._conditions
-        ]
+        watched += [(f"the abort condition's {each.abort.series}", each.seen_at) for each in self._conditions]
         for what, heard_at in watched:
             if heard_at is None:
                 yield f"{what} has given no value"

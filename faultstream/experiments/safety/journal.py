@@ -112,9 +112,8 @@ async def remove(injection: PreparedFault) -> Removal:
     name = injection.injector
     what = f"{injection.kind} on {injection.target} ({name}, {injection.id})"
     if name not in (LOAD_JOB, *INJECTORS.names()):
-        return Removal(
-            what, f"the injector {name} is not installed; install it and run `faultstream cleanup`"
-        )
+        problem = f"the injector {name} is not installed; install it and run `faultstream cleanup`"
+        return Removal(what, problem)
     try:
         await (_delete_job if name == LOAD_JOB else INJECTORS.load(name).remove)(injection)
     except (NotRemoved, InputError) as error:

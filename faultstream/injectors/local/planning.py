@@ -37,18 +37,14 @@ async def make_plan(fault: faults.Fault, entry: Process, control: str | None) ->
             f"{fault.kind} on {fault.target}: a local process cannot take this fault; "
             "use another kind, or the chaos-mesh or litmus injector"
         )
-    if entry.proxy is None or control is None:
+    if (proxy := entry.proxy) is None or control is None:
         raise InputError(
             f"{place}: {fault.kind} needs a proxy in front of the process; "
             "add proxy: {listen: PORT, upstream: PORT}, and send its callers to the first"
         )
-    await _check_serving(entry.proxy.upstream, place)
+    await _check_serving(proxy.upstream, place)
     return plans.ProxyPlan(
-        mark=mark,
-        duration_s=fault.duration_s,
-        control=control,
-        listen=entry.proxy.listen,
-        effect=_effect(fault),
+        mark=mark, duration_s=fault.duration_s, control=control, listen=proxy.listen, effect=_effect(fault)
     )
 
 

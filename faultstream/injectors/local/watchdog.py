@@ -18,7 +18,6 @@ import psutil
 from faultstream.injectors.base import STOPPED_EARLY
 from faultstream.injectors.local import plans, pressure
 from faultstream.injectors.local.headroom import MB, spare_mb
-from faultstream.injectors.local.plans import LANDING_S, CpuPlan, MemoryPlan, StatusMessage, as_line
 from faultstream.injectors.local.tree import Tree, is_alive
 
 LANDING_POLL_S = 0.005
@@ -49,14 +48,14 @@ class HeldPause:
 class HeldPressure:
     """Keeps workers running that take processor time or memory. Each prints a line once it does."""
 
-    def __init__(self, plan: CpuPlan | MemoryPlan, tree: Tree) -> None:
+    def __init__(self, plan: plans.CpuPlan | plans.MemoryPlan, tree: Tree) -> None:
         self._plan = plan
         self._tree = tree
         self._workers: list[subprocess.Popen[bytes]] = []
 
     def apply(self) -> None:
         plan = self._plan
-        if isinstance(plan, MemoryPlan):
+        if isinstance(plan, plans.MemoryPlan):
             if plan.size_mb > (spare := spare_mb()):
                 raise FaultLost(f"only {spare} MB can be spared by now")
             self._start_worker("memory", plan.size_mb)
@@ -73,7 +72,7 @@ class HeldPressure:
         self.check()
         if len(ready) < len(self._workers):
             return False
-        if isinstance(self._plan, MemoryPlan):
+        if isinstance(self._plan, plans.MemoryPlan):
             return psutil.Process(self._workers[0].pid).memory_info().rss >= self._plan.size_mb * MB
         return True
 
@@ -81,7 +80,7 @@ class HeldPressure:
         for worker in self._workers:
             if worker.poll() is not None:
                 raise FaultLost(f"worker {worker.pid} ended with status {worker.returncode}")
-        if isinstance(self._plan, CpuPlan):
+        if isinstance(self._plan, plans.CpuPlan):
             # A new child inherits the pin, so it must be found before its parent can die.
             self._tree.members()
 
@@ -92,7 +91,7 @@ class HeldPressure:
             worker.communicate()
 
     def _start_worker(self, resource: str, amount: float) -> None:
-        lifetime_s = LANDING_S + self._plan.duration_s
+        lifetime_s = plans.LANDING_S + self._plan.duration_s
         arguments = map(str, (resource, amount, self._plan.group or 0, lifetime_s, "--mark", self._plan.mark))
         command = [sys.executable, "-I", "-S", pressure.__file__, *arguments]
         self._workers.append(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
@@ -113,18 +112,18 @@ class InterruptibleSleep:
         return bool(readable)
 
 
-def hold_fault(plan: plans.WatchedPlan, sleep: InterruptibleSleep) -> StatusMessage:
+def hold_fault(plan: plans.WatchedPlan, sleep: InterruptibleSleep) -> plans.StatusMessage:
     """Apply a plan, keep it in place for its duration, undo it, and return the final status."""
     target = plan.process.find()
     if target is None:
-        return StatusMessage("failed", time.time(), f"process {plan.process.pid} had ended")
+        return plans.StatusMessage("failed", time.time(), f"process {plan.process.pid} had ended")
     tree = plan.tree()
     fault = HeldPause(tree) if isinstance(plan, plans.PausePlan) else HeldPressure(plan, tree)
     landed, detail = False, ""
     try:
         _apply_and_confirm(fault, sleep)
         landed = True
-        _send_status(StatusMessage("active", time.time()))
+        _send_status(plans.StatusMessage("active", time.time()))
         end = time.monotonic() + plan.duration_s
         while (left_s := end - time.monotonic()) > 0 and not sleep.interrupted(min(left_s, HOLDING_POLL_S)):
             if not is_alive(target):
@@ -136,24 +135,24 @@ def hold_fault(plan: plans.WatchedPlan, sleep: InterruptibleSleep) -> StatusMess
         if isinstance(fault, HeldPressure):
             fault.end_workers()
         plan.restore(tree)
-    return StatusMessage("cleared" if landed else "failed", time.time(), detail)
+    return plans.StatusMessage("cleared" if landed else "failed", time.time(), detail)
 
 
 def _apply_and_confirm(fault: HeldPause | HeldPressure, sleep: InterruptibleSleep) -> None:
-    deadline = time.monotonic() + LANDING_S
+    deadline = time.monotonic() + plans.LANDING_S
     if not sleep.interrupted(0):
         fault.apply()
     while not sleep.interrupted(LANDING_POLL_S):
         if fault.has_landed():
             return
         if time.monotonic() > deadline:
-            raise FaultLost(f"it showed no effect within {LANDING_S:g} s")
+            raise FaultLost(f"it showed no effect within {plans.LANDING_S:g} s")
     raise FaultLost(STOPPED_EARLY)
 
 
-def _send_status(status: StatusMessage) -> None:
+def _send_status(status: plans.StatusMessage) -> None:
     with contextlib.suppress(BrokenPipeError):
-        os.write(sys.stdout.fileno(), as_line(status))
+        os.write(sys.stdout.fileno(), plans.as_line(status))
 
 
 def main() -> None:
