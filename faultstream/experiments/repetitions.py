@@ -92,9 +92,8 @@ class Repetitions:
         async with open_setup(self._plan, trial.injector, trial.namespace) as setup:
             await setup.check()
             runner = ExperimentRunner(setup, trial.name, trial.labels, self._interrupt)
-            async with self._open_live(
-                runner.started, trial.folder, self._plan.grace_s, [runner.guard.observe]
-            ) as live:
+            observers = [runner.guard.observe]
+            async with self._open_live(runner.started, trial.folder, self._plan.grace_s, observers) as live:
                 with setup.logging_calls(trial.folder):
                     await runner.run(live)
         self._results[trial.name] = live.result

@@ -117,13 +117,15 @@ class RunSetup:
     async def still_dead(self) -> AsyncIterator[str]:
         """For each local process that was killed and not replaced, yield the evidence in words."""
         kills = {step.fault.target: step for step in self.plan.steps if step.fault.kind == "kill"}
-        for name, process in self.plan.target.processes.items():
-            if name not in kills or await self._can_prepare(kills[name]):
-                continue
-            if (sockets := self.sockets.get(name)) and sockets.is_closed():
-                yield f"nothing listens on port {min(sockets.ports)}, as {name} did"
-            elif not sockets and process.pid_file:
-                yield f"the pid file of {name} names no running process"
+        processes = self.plan.target.processes
+        for name in (name for name in processes if name in kills):
+            try:
+                await self.prepare(kills[name])
+            except InputError:  # There is no process to kill again.
+                if (sockets := self.sockets.get(name)) and sockets.is_closed():
+                    yield f"nothing listens on port {min(sockets.ports)}, as {name} did"
+                elif not sockets and processes[name].pid_file:
+                    yield f"the pid file of {name} names no running process"
 
     def _gets_load(self, target: str, ports: Set[int]) -> bool:
         """Whether the load goes straight to a target: to a host of its name, or to one of its local ports."""
@@ -133,11 +135,6 @@ class RunSetup:
         local = [url for url in urls if url.hostname in _THIS_MACHINE]
         loaded = {url.port or (443 if url.scheme == "https" else 80) for url in local}
         return not loaded.isdisjoint({*ports, process.proxy.listen} if process.proxy else ports)
-
-    async def _can_prepare(self, step: FaultStep) -> bool:
-        with contextlib.suppress(InputError):
-            return bool(await self.prepare(step))
-        return False
 
 
 @contextlib.asynccontextmanager

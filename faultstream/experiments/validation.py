@@ -158,7 +158,13 @@ def _impossible_labels(plan: Plan, selector: str) -> list[str]:
 def check_selectors(plan: Plan, now: Sample) -> None:
     """Refuse an abort condition that could never trip, and warn of a check that cannot pass."""
     label = plan.experiment.telemetry.service_label
-    names = [*now.values, *series.SERIES, *_agent_series(plan)]
+    names = [*now.values, *series.SERIES]
+    if plan.agent:  # Its series do not exist until its first call.
+        for service in plan.agent.upstreams:
+            names += (format_series(metric, {"service": service}) for metric in tool_calls.METRICS)
+            for quantile in map(str, tool_calls.QUANTILES):
+                names.append(format_series(tool_calls.LATENCY, {"service": service, "quantile": quantile}))
+        names += confidence.METRICS
     services = {fold_series(name, label)[1] for name in now.values}
     for metric in now.optional:
         names += (format_series(metric, {"service": each}) for each in sorted(filter(None, services)))
@@ -178,16 +184,6 @@ def check_selectors(plan: Plan, now: Sample) -> None:
     for check in plan.checks:
         for problem in filter(None, [mismatch(check.series), *_too_short(plan, check, now)]):
             log.warning('%s: the check "%s" may not be able to pass: %s', plan.path, check.name, problem)
-
-
-def _agent_series(plan: Plan) -> Iterator[str]:
-    """Yield the series that an agent will have. They do not exist until its first call."""
-    if plan.agent:
-        for service in plan.agent.upstreams:
-            yield from (format_series(metric, {"service": service}) for metric in tool_calls.METRICS)
-            for quantile in tool_calls.QUANTILES:
-                yield format_series(tool_calls.LATENCY, {"service": service, "quantile": str(quantile)})
-        yield from confidence.METRICS
 
 
 def _too_short(plan: Plan, check: Check, now: Sample) -> Iterator[str]:

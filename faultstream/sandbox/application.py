@@ -7,8 +7,9 @@ import itertools
 import random
 import uuid
 import zlib
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -58,14 +59,10 @@ class Role:
     def routes(self) -> Iterable[web.RouteDef]:
         """Offer each public method to the other services, as JSON in and JSON out."""
         names = (name for name in vars(type(self)) if not name.startswith("_"))
-        return [_procedure(f"/{name}", getattr(self, name)) for name in names]
+        return [web.post(f"/{name}", partial(self._answer, name)) for name in names]
 
-
-def _procedure(path: str, method: Callable[..., Awaitable[object]]) -> web.RouteDef:
-    async def handle(request: web.Request) -> web.Response:
-        return web.json_response(await method(**await request.json()))
-
-    return web.post(path, handle)
+    async def _answer(self, method: str, request: web.Request) -> web.Response:
+        return web.json_response(await getattr(self, method)(**await request.json()))
 
 
 class Gateway(Role):

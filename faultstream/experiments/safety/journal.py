@@ -9,7 +9,6 @@ import contextlib
 import fcntl
 import os
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -35,8 +34,7 @@ class _Entry(msgspec.Struct):
     injection: PreparedFault
 
 
-@dataclass(frozen=True)
-class Removal:
+class Removal(msgspec.Struct, frozen=True):
     """An attempt to remove something. `problem` is None if it worked."""
 
     what: str

@@ -182,12 +182,11 @@ class ResourceLifecycle:
                 return True
             return False
 
-        async def ask() -> T:
-            answer = await request()
-            self._outage = None
-            return answer
-
-        return await AsyncRetrying(retry=retry_if_exception(transient), wait=wait_fixed(_RETRY_S))(ask)
+        async for attempt in AsyncRetrying(retry=retry_if_exception(transient), wait=wait_fixed(_RETRY_S)):
+            with attempt:
+                answer = await request()
+        self._outage = None
+        return answer
 
     def _obstacle(self) -> str:
         """Say why the wait for the controller has not ended."""

@@ -13,14 +13,7 @@ import msgspec
 
 from faultstream.errors import InputError
 from faultstream.injectors.base import NotRemoved, Proxy, Report
-from faultstream.injectors.local.plans import (
-    LANDING_S,
-    ProxyPlan,
-    StatusMessage,
-    WatchedPlan,
-    Withdrawal,
-    as_line,
-)
+from faultstream.injectors.local.plans import ProxyPlan, StatusMessage, WatchedPlan, Withdrawal, as_line
 from faultstream.tasks import first_of
 
 HOLDER_TIMEOUT_S = 5.0
@@ -28,9 +21,8 @@ HOLDER_TIMEOUT_S = 5.0
 # The path of a Unix socket has room for about 100 bytes.
 _LONGEST_FOLDER = 64
 
-
 HolderPipes = tuple[asyncio.StreamReader, asyncio.StreamWriter]
-"""A holder's statuses and its commands, as lines of JSON. It ends its fault when the commands close."""
+"""A holder's statuses and commands, as lines of JSON. It ends its fault if these close, as when we die."""
 
 
 @contextlib.asynccontextmanager
@@ -82,7 +74,7 @@ async def hold(
         holder = _open_control(plan.control)
     else:
         holder = _open_child("watchdog", "--mark", plan.mark)
-    overdue_s = LANDING_S + plan.duration_s + HOLDER_TIMEOUT_S
+    overdue_s = plan.longest_s + HOLDER_TIMEOUT_S
     try:
         with contextlib.suppress(OSError):
             async with holder as (statuses, commands):
@@ -113,7 +105,7 @@ async def open_proxies(proxies: Mapping[str, Proxy]) -> AsyncIterator[str]:
     parent = None if len(tempfile.gettempdir().encode()) <= _LONGEST_FOLDER else "/tmp"
     with tempfile.TemporaryDirectory(prefix="faultstream-", dir=parent) as folder:
         control = str(Path(folder, "proxies"))
-        async with _open_child("proxy.server", control) as (statuses, commands):
+        async with _open_child("proxy", control) as (statuses, commands):
             commands.write(as_line(proxies))
             answer = await statuses.readline()
             if not answer:

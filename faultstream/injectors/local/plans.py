@@ -20,6 +20,10 @@ class BasePlan(Struct, frozen=True, kw_only=True, tag_field="action"):
     """A random id. It names the fault to its proxy, and is on the command line of each of its processes."""
     duration_s: float
 
+    @property
+    def longest_s(self) -> float:
+        return LANDING_S + self.duration_s
+
 
 class ProcessPlan(BasePlan, frozen=True, kw_only=True):
     """A plan that acts on a process and its descendants."""

@@ -91,8 +91,8 @@ class HeldPressure:
             worker.communicate()
 
     def _start_worker(self, resource: str, amount: float) -> None:
-        lifetime_s = plans.LANDING_S + self._plan.duration_s
-        arguments = map(str, (resource, amount, self._plan.group or 0, lifetime_s, "--mark", self._plan.mark))
+        plan = self._plan
+        arguments = map(str, (resource, amount, plan.group or 0, plan.longest_s, "--mark", plan.mark))
         command = [sys.executable, "-I", "-S", pressure.__file__, *arguments]
         self._workers.append(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
 

@@ -16,7 +16,7 @@ from aiohttp import web
 from faultstream.injectors.base import Process, Proxy
 from faultstream.injectors.faults import HttpError, Latency, Loss, Partition
 from faultstream.injectors.local.injector import LocalInjector
-from faultstream.injectors.local.proxy.conditions import correlated_random
+from faultstream.injectors.local.relay import correlated_random
 from tests.injectors.local.trials import LONG_S, PATIENCE_S, injecting, open_local_injector
 from tests.support.services import free_port
 

@@ -1,7 +1,7 @@
-"""The child process that runs the proxies, so that a busy parent does not delay their traffic.
+"""Loopback proxies for network and HTTP faults, in a child process so that a busy parent delays no traffic.
 
-It reads the proxies' ports from standard input, answers with a problem or null, and ends when that pipe
-closes. A fault is a connection to its control socket, and lasts no longer than that connection.
+The process reads the proxies' ports from standard input, answers with a problem or null, and ends when that
+pipe closes. A fault is a connection to its control socket, and lasts no longer than that connection.
 """
 
 import asyncio
@@ -19,8 +19,7 @@ import msgspec
 
 from faultstream.injectors.base import Proxy
 from faultstream.injectors.local.plans import ProxyPlan, StatusMessage, Withdrawal, as_line
-from faultstream.injectors.local.proxy.conditions import ActiveFault, Conditions
-from faultstream.injectors.local.proxy.relay import ConnectionRelay
+from faultstream.injectors.local.relay import ActiveFault, Conditions, ConnectionRelay
 from faultstream.tasks import first_of
 
 BACKLOG = 1024
