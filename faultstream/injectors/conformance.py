@@ -40,7 +40,7 @@ async def check_injector(
         stop, began = asyncio.Event(), time.monotonic()
         task = asyncio.create_task(injector.inject(injection, stop, lambda state, *_: states.append(state)))
         try:
-            while not (await asyncio.to_thread(in_effect) and states):
+            while not (await asyncio.to_thread(in_effect) and "active" in states):
                 waiting = not task.done() and time.monotonic() < began + timeout_s
                 require(waiting, f"the fault must take effect and be reported; the reports were {states}")
                 await asyncio.sleep(0.02)

@@ -21,12 +21,12 @@ HOLDER_TIMEOUT_S = 5.0
 # The path of a Unix socket has room for about 100 bytes.
 _LONGEST_FOLDER = 64
 
-HolderPipes = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+_Pipes = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 """A holder's statuses and commands, as lines of JSON. It ends its fault if these close, as when we die."""
 
 
 @contextlib.asynccontextmanager
-async def _open_child(module: str, *arguments: str) -> AsyncIterator[HolderPipes]:
+async def _open_child(module: str, *arguments: str) -> AsyncIterator[_Pipes]:
     """Run a module of this package as a holder, for the length of a block."""
     child = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments),
@@ -116,7 +116,7 @@ async def open_proxies(proxies: Mapping[str, Proxy]) -> AsyncIterator[str]:
 
 
 @contextlib.asynccontextmanager
-async def _open_control(control: str) -> AsyncIterator[HolderPipes]:
+async def _open_control(control: str) -> AsyncIterator[_Pipes]:
     reader, writer = await asyncio.open_unix_connection(control)
     with contextlib.closing(writer):
         yield reader, writer
