@@ -22,6 +22,7 @@ class BasePlan(Struct, frozen=True, kw_only=True, tag_field="action"):
 
     @property
     def longest_s(self) -> float:
+        """The time by which the fault must have landed and ended."""
         return LANDING_S + self.duration_s
 
 
