@@ -1,10 +1,12 @@
 """One suite for both runners."""
 
 import asyncio
+from urllib.parse import urlsplit
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from faultstream.errors import InputError
 from faultstream.streams import engine
 from faultstream.streams.exporter.server import Exporter, serve
 from faultstream.streams.kafka.broker import Broker
@@ -97,3 +99,10 @@ async def test_metrics_show_a_run_and_let_go_of_it_when_it_is_long_over():
         assert after["verdict"].labels["outcome"] == "pass"
         now[0] += 3600
         assert "run_info" not in await scraped(url)
+
+
+async def test_a_port_in_use_is_refused_with_a_way_out():
+    async with serve(Exporter(), "127.0.0.1", 0, lambda: None) as url:
+        with pytest.raises(InputError, match=r"cannot serve /metrics: .*in use; choose another --listen"):
+            async with serve(Exporter(), "127.0.0.1", urlsplit(url).port, lambda: None):
+                pass

@@ -10,7 +10,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from faultstream.errors import InputError
+from faultstream.agent.proxy import listen
 from faultstream.streams.exporter.samples import FAMILIES, LINGER_S, families_of, samples_of
 from faultstream.streams.pipeline import Pipeline
 
@@ -96,15 +96,5 @@ async def serve(
 
     app = web.Application()
     app.add_routes([web.get("/metrics", metrics), web.get("/healthz", health)])
-    runner = web.AppRunner(app, access_log=None)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, host, port).start()
-        except OSError as error:
-            raise InputError(
-                f"{host}:{port}: cannot serve /metrics: {error.strerror}; choose another --listen"
-            ) from error
-        yield f"http://{host}:{runner.addresses[0][1]}/metrics"
-    finally:
-        await runner.cleanup()
+    async with listen(app, "cannot serve /metrics", host, port, advice="; choose another --listen") as url:
+        yield f"{url}/metrics"
