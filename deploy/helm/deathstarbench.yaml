@@ -1,4 +1,4 @@
-# Values that run a DeathStarBench scenario inside the cluster. docs/how-to/deploy.md gives the files that go with them.
+# Values that run a DeathStarBench scenario inside the cluster. docs/how-to/reproduce-the-study.md has the steps.
 monitoring: {enabled: true}
 
 experiment:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import csv
-import dataclasses
 import json
 import resource
 import signal
@@ -22,7 +21,6 @@ from faultstream.producers.prometheus.queries import load_queries
 from faultstream.runs.recording import Recording
 from faultstream.runs.results import ResultWriter
 from faultstream.streams.kafka.broker import Broker
-from faultstream.streams.runners import open_runner
 from tests.support import runs
 from tests.support.command import FAULTSTREAM, faultstream, fresh_prefix, refusal, result_files
 from tests.support.relay import Relay
@@ -215,9 +213,6 @@ async def test_a_run_that_the_workers_gave_up_keeps_its_baseline(watch, promethe
             await scores_pass(time.time(), out)
         started, before = Recording(out / "recording").started, alerts(out)
         await until(lambda: records(broker, "verdicts"), "the workers to give up")
-        # A resumed watch learns of that from the checkpoint, which comes a little after the verdict.
-        async with open_runner(dataclasses.replace(broker, standing_workers=True)) as runner:
-            await until(lambda: runner.has_given_up(started.run), "the checkpoint")
         with running([*command, "--resume"], tmp_path / "resumed.log") as resumed:
             await scores_pass(time.time(), out)
             await stop(resumed)

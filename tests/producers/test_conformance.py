@@ -132,5 +132,5 @@ async def test_every_built_in_producer_conforms(tmp_path):
             }
             for name in PRODUCERS.built_in:
                 producer = convert(parameters[name], PRODUCERS.load(name), name)
-                await check_producer(producer, step_s=0.5 if name == "wrk" else 0.2, timeout_s=60)
+                await check_producer(producer, step_s=1.5 if name in ("load", "wrk") else 0.5, timeout_s=60)
         await check_producer(AlertRulesProducer(prometheus), step_s=0.25)

@@ -12,7 +12,7 @@ from aiokafka.errors import KafkaError, KafkaTimeoutError
 
 from faultstream.codec import DecodeError, decode
 from faultstream.errors import InputError
-from faultstream.events import Input, Output, RunStarted, SourceEvent, Verdict
+from faultstream.events import WORKERS, Input, Output, RunStarted, SourceEvent, Stopped, Verdict
 from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.kafka import checkpoints
 from faultstream.streams.kafka.broker import INPUT_TOPICS, OUTPUT_TOPICS, Broker
@@ -139,11 +139,20 @@ class StandingWorkerRunner(KafkaRunner):
     async def has_given_up(self, run: str) -> bool:
         try:
             async with asyncio.timeout(_WORKER_TIMEOUT_S), open_reader(self._broker) as reader:
-                state = await checkpoints.load(await self._sender.partition_of("runs", run), reader)
+                number = await self._sender.partition_of("runs", run)
+                state = await checkpoints.load(number, reader)
+                if run in state.runs.finished:
+                    return True
+                # A worker publishes a run's ending first, and the checkpoint that holds it later.
+                [(where, end)] = (await reader.ends(["runs"], [number])).items()
+                async for message in reader.read(where, state.offsets.get(where.topic, 0), end):
+                    with contextlib.suppress(DecodeError):
+                        event = decode(message.value or b"")
+                        if isinstance(event, Stopped) and (event.run, event.source) == (run, WORKERS):
+                            return True
         except (KafkaError, InputError, TimeoutError) as error:
             log.warning("%s: cannot be read: %r", self._broker.topic("checkpoints"), error)
-            return False
-        return run in state.runs.finished
+        return False
 
     async def _release(self, run: str) -> Pipeline | None:
         with contextlib.suppress(KafkaError, InputError):

@@ -8,7 +8,6 @@ position is skipped, and records that it leaves out are read from the topic dire
 import asyncio
 import contextlib
 import logging
-import math
 import tempfile
 import time
 from collections import ChainMap
@@ -215,9 +214,6 @@ class Worker:
             if isinstance(event, Input):
                 self._idle_since.pop(event.run, None)
                 partition.engine.push(event)
-                if isinstance(event, Stopped) and event.source == WORKERS:
-                    # Save at once: a command that comes back looks for this in the checkpoint.
-                    partition.saved_at = -math.inf
             else:
                 self._dead_letter(message, f"a {type(event).__name__} is not an input")
         await self.sender.wait_for_capacity()
