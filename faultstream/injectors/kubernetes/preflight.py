@@ -107,8 +107,7 @@ class Preflight:
             *(("delete", kind) for kind, _ in self.tool.remains(resource)),
         ]
         denied = await asyncio.gather(*(self._is_denied(verb, kind) for verb, kind in needed))
-        lacking = [f"{verb} {kind.plural}" for verb, kind in itertools.compress(needed, denied)]
-        if lacking:
+        if lacking := [f"{verb} {kind.plural}" for verb, kind in itertools.compress(needed, denied)]:
             raise InputError(
                 f'this account may not {", ".join(lacking)} in "{self.scope.namespace}"; {PERMISSIONS_HINT}'
             )

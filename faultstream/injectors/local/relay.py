@@ -12,7 +12,7 @@ import re
 import socket
 import struct
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from http.client import responses
 
 import h11
@@ -167,7 +167,7 @@ class ConnectionRelay:
                     case ProxyReset():
                         raise ConnectionResetError
                     case ProxyErrorReply(status=status):
-                        rest = await _answer_with_error(data, status, self._read, self._reply)
+                        rest = await self._answer_with_error(data, status)
                         if rest is None:
                             break
                         data = rest
@@ -217,6 +217,31 @@ class ConnectionRelay:
             self._to_caller.write(data)
             await self._to_caller.drain()
 
+    async def _answer_with_error(self, start: bytes, status: int) -> bytes | None:
+        """Read the whole request that begins with `start`, and answer it in the service's place.
+
+        Return what the caller sent beyond it, or None if the connection is not to be used again.
+        """
+        http = h11.Connection(h11.SERVER, max_incomplete_event_size=MAX_HEAD_BYTES)
+        http.receive_data(start)
+        method = b""
+        try:
+            while not isinstance(event := http.next_event(), h11.EndOfMessage):
+                if isinstance(event, h11.Request):
+                    method = event.method
+                elif event is h11.NEED_DATA:
+                    if http.they_are_waiting_for_100_continue:
+                        go_on = h11.InformationalResponse(status_code=100, headers=[])
+                        await self._reply(http.send(go_on) or b"")
+                    http.receive_data(await self._read())
+        except h11.RemoteProtocolError as error:
+            raise ConnectionAbortedError(error) from error
+        headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(ERROR_BODY)))]
+        head = h11.Response(status_code=status, reason=responses.get(status, "Error"), headers=headers)
+        events = (head, h11.Data(b"" if method == b"HEAD" else ERROR_BODY), h11.EndOfMessage())
+        await self._reply(b"".join(http.send(event) or b"" for event in events))
+        return http.trailing_data[0] if http.our_state is h11.DONE else None
+
     async def _deliver_delayed(self) -> None:
         while True:
             due, data = await self._delayed.get()
@@ -236,30 +261,3 @@ def _reset(writer: asyncio.StreamWriter) -> None:
         no_linger = struct.pack("ii", 1, 0)
         writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
     writer.transport.abort()
-
-
-async def _answer_with_error(
-    start: bytes, status: int, read: Callable[[], Awaitable[bytes]], send: Callable[[bytes], Awaitable[None]]
-) -> bytes | None:
-    """Read the whole request that begins with `start`, and answer it in the service's place.
-
-    Return what the caller sent beyond it, or None if the connection is not to be used again.
-    """
-    http = h11.Connection(h11.SERVER, max_incomplete_event_size=MAX_HEAD_BYTES)
-    http.receive_data(start)
-    method = b""
-    try:
-        while not isinstance(event := http.next_event(), h11.EndOfMessage):
-            if isinstance(event, h11.Request):
-                method = event.method
-            elif event is h11.NEED_DATA:
-                if http.they_are_waiting_for_100_continue:
-                    await send(http.send(h11.InformationalResponse(status_code=100, headers=[])) or b"")
-                http.receive_data(await read())
-    except h11.RemoteProtocolError as error:
-        raise ConnectionAbortedError(error) from error
-    headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(ERROR_BODY)))]
-    head = h11.Response(status_code=status, reason=responses.get(status, "Error"), headers=headers)
-    events = (head, h11.Data(b"" if method == b"HEAD" else ERROR_BODY), h11.EndOfMessage())
-    await send(b"".join(http.send(event) or b"" for event in events))
-    return http.trailing_data[0] if http.our_state is h11.DONE else None
