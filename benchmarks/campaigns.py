@@ -21,8 +21,7 @@ from pathlib import Path
 
 import numpy as np
 
-from faultstream.campaigns.folder import CampaignFolder, read_outcomes
-from faultstream.campaigns.records import Outcome, Weakness
+from faultstream.campaigns.folder import CampaignFolder, Outcome, Weakness, read_outcomes
 from faultstream.campaigns.space import Space, load_space
 from faultstream.campaigns.strategies import STRATEGIES
 from faultstream.campaigns.strategies.adaptive import Adaptive, Priors

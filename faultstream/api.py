@@ -22,7 +22,7 @@ from faultstream.documents import convert
 from faultstream.events import SEVERITY, Input, Outcome, Output
 from faultstream.offline.readers.call_graph import load_call_graph
 from faultstream.offline.replay import replay as replay_recordings
-from faultstream.offline.replay_input import replayed_inputs
+from faultstream.offline.replay import replayed_inputs
 from faultstream.offline.study.archive.as_recordings import all_readers
 from faultstream.reports.summary import measures_of, write_summary
 from faultstream.runs.evaluation import summarise

@@ -16,8 +16,7 @@ import msgspec
 import yaml
 
 from faultstream.durations import parse_duration
-from faultstream.errors import InputError, reading
-from faultstream.quoting import quoted
+from faultstream.errors import InputError, quoted, reading
 
 T = TypeVar("T")
 

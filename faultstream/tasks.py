@@ -1,8 +1,10 @@
-"""Runs coroutines concurrently, and cancels those whose results are no longer needed."""
+"""Runs coroutines and blocking calls concurrently, and gives up those whose results are no longer needed."""
 
 import asyncio
+import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from concurrent.futures import Future
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -50,3 +52,18 @@ async def in_order(
     finally:
         for task in running:
             task.cancel()
+
+
+async def in_daemon_thread(call: Callable[[], T]) -> T:
+    """Run a blocking call. Unlike `asyncio.to_thread`, a call that hangs does not keep the process alive."""
+    result: Future[T] = Future()
+
+    def work() -> None:
+        if result.set_running_or_notify_cancel():
+            try:
+                result.set_result(call())
+            except Exception as error:
+                result.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return await asyncio.wrap_future(result)

@@ -14,7 +14,7 @@ from aiohttp.test_utils import RawTestServer
 
 from faultstream.experiments.loading import load_plan
 from faultstream.producers.load.wrk.command import WrkCommand
-from faultstream.producers.load.wrk.process import run_slice
+from faultstream.producers.load.wrk.producer import run_slice
 from faultstream.producers.prometheus.queries import load_queries
 from faultstream.series import service_of_pod
 from tests.producers.servers import store_history

@@ -20,7 +20,7 @@ from faultstream.offline.readers.metrics_csv import read_metrics_csv
 from faultstream.offline.readers.prometheus import read_prometheus
 from faultstream.offline.readers.side_files import read_faults, read_metadata
 from faultstream.offline.readers.times import TimeReader
-from faultstream.producers.load.wrk.job_pod import Attempt, LogReader
+from faultstream.producers.load.wrk.job import Attempt, LogReader
 from faultstream.producers.prometheus.queries import load_queries
 from tests.support.services import ROOT
 

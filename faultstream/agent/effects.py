@@ -14,10 +14,16 @@ from msgspec import Struct
 
 from faultstream.agent import rules
 from faultstream.agent.calls import Call
-from faultstream.agent.edits import Edit, alter_values, halve_batch, rename_keys
+from faultstream.agent.edits import (
+    Edit,
+    alter_values,
+    halve_batch,
+    rename_keys,
+    wrong_confidence,
+    wrong_value,
+)
 from faultstream.agent.engine import CallFault, Exchange, FaultEngine
 from faultstream.agent.history import Snapshot
-from faultstream.agent.values import wrong_confidence, wrong_value
 
 Reply = TypeVar("Reply")
 

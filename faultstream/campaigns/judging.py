@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from faultstream.campaigns.records import Candidate, Outcome, Weakness
+from faultstream.campaigns.folder import Candidate, Outcome, Weakness
 from faultstream.campaigns.space import ABORT, RECOVERY
 from faultstream.events import FaultEvent, Frame, Phase, Stopped, Verdict
 from faultstream.reports.summary import write_summary

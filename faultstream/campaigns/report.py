@@ -3,8 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from faultstream.campaigns.folder import EXPERIMENT, CampaignFolder
-from faultstream.campaigns.records import VERSION, CampaignManifest, Choice, Outcome, Weakness
+from faultstream.campaigns.folder import (
+    EXPERIMENT,
+    VERSION,
+    CampaignFolder,
+    CampaignManifest,
+    Choice,
+    Outcome,
+    Weakness,
+)
 from faultstream.reports.templating import page_environment
 from faultstream.runs import out_folder
 from faultstream.runs.statistics import area

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from faultstream.campaigns.folder import TRANSCRIPT, CampaignFolder
+from faultstream.campaigns.folder import TRANSCRIPT, CampaignFolder, CampaignManifest, Candidate, Outcome
 from faultstream.campaigns.judging import complete_files, judge, progress_of
-from faultstream.campaigns.records import CampaignManifest, Candidate, Outcome
 from faultstream.campaigns.report import CampaignReport, write_report
 from faultstream.campaigns.space import Space
 from faultstream.campaigns.strategies import STRATEGIES

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import yaml
 from msgspec import Meta, Struct, field, structs
 
-from faultstream.campaigns.records import Candidate, Outcome
+from faultstream.campaigns.folder import Candidate, Outcome
 from faultstream.documents import convert
 from faultstream.errors import InputError
 from faultstream.experiments.borrowing import lend

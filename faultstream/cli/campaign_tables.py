@@ -5,8 +5,7 @@ from pathlib import Path
 
 from rich.text import Text
 
-from faultstream.campaigns.folder import EXPERIMENT
-from faultstream.campaigns.records import Candidate
+from faultstream.campaigns.folder import EXPERIMENT, Candidate
 from faultstream.campaigns.report import CampaignReport, InjectionRow
 from faultstream.campaigns.space import Space
 from faultstream.cli.terminal import err, new_table, out, plain, print_line, print_note, print_report_path

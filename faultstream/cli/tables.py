@@ -10,7 +10,7 @@ from faultstream.runs import wording
 from faultstream.runs.checks import Checked, by_check
 from faultstream.runs.evaluation import CLOCK, Summary, summarise
 from faultstream.runs.results import RunResult
-from faultstream.streams.stages.expectations import name_of
+from faultstream.streams.stages.verdict import name_of
 
 _OUTCOME_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 _PAGING_STYLES = {"paged": "green", "nobody": "red", "unknown": "yellow"}

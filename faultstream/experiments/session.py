@@ -12,7 +12,7 @@ from faultstream.errors import InputError
 from faultstream.events import Frame, Input, Output, RunStarted, Score
 from faultstream.experiments.live import LiveRun, Observer
 from faultstream.reports.summary import write_summary
-from faultstream.services import mismatch_of, services_of
+from faultstream.series import mismatch_of, services_of
 from faultstream.streams.exporter.server import Exporter, serve
 from faultstream.streams.kafka.broker import Broker
 from faultstream.streams.runner import Runner

@@ -17,7 +17,7 @@ from faultstream.experiments.spec import DEFAULT_RATE, Document
 from faultstream.injectors.base import RunContext
 from faultstream.producers import Producer
 from faultstream.producers.agent import confidence, tool_calls
-from faultstream.producers.agent.feed import AgentFeed
+from faultstream.producers.agent.frames import AgentFeed
 from faultstream.producers.load.generator import LoadGenerator
 from faultstream.producers.load.wrk.job import WrkJobProducer
 from faultstream.producers.load.wrk.producer import WrkProducer

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import structs
 
 from faultstream.campaigns import briefing
-from faultstream.campaigns.records import Candidate
+from faultstream.campaigns.folder import Candidate
 from faultstream.campaigns.space import Space
 from faultstream.clients.models.answers import answer, read_object
 from faultstream.clients.models.api import excerpt

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from faultstream.campaigns.folder import CampaignFolder, read_outcomes
-from faultstream.campaigns.records import Outcome
+from faultstream.campaigns.folder import CampaignFolder, Outcome, read_outcomes
 from faultstream.campaigns.space import Space
 from faultstream.claim import claim_folder
 from faultstream.clients.models.model import Model

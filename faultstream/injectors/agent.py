@@ -16,10 +16,9 @@ from faultstream.agent.config import parse_rule
 from faultstream.agent.engine import FaultEngine
 from faultstream.agent.records import CallRecord
 from faultstream.agent.rules import RULE_TYPES, Name, Params, Rule
-from faultstream.errors import InputError
+from faultstream.errors import InputError, counted
 from faultstream.injectors.base import STOPPED_EARLY, Injector, PreparedFault, Report
 from faultstream.injectors.faults import BaseFault, Percent
-from faultstream.quoting import counted
 from faultstream.redaction import without_secrets
 from faultstream.tasks import first_of
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from faultstream.errors import counted
 from faultstream.events import FaultEvent, Frame, Gap
 from faultstream.offline.readers.base import CollectionReader, Reader, RecordingRef
 from faultstream.offline.readers.call_graph import looks_like_dependencies, read_call_graph
@@ -15,9 +16,8 @@ from faultstream.offline.readers.files import opening_or_empty, plain_name, read
 from faultstream.offline.readers.search import find_recordings
 from faultstream.offline.readers.side_files import looks_like_calls, looks_like_faults, read_faults
 from faultstream.producers.load.wrk.report import WrkReport, looks_like_wrk, parse_reports
-from faultstream.quoting import counted
 from faultstream.runs.playback import Playable
-from faultstream.services import services_of
+from faultstream.series import services_of
 
 
 class MetricsSummary(Struct, frozen=True, kw_only=True):

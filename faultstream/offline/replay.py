@@ -1,22 +1,27 @@
-"""A replay: recordings are found, scored by the same streams as a live run, and summarized in one folder."""
+"""A replay: recordings are found, scored by the same streams as a live run, and summarized in one folder.
+
+Beside each result, input.json says where the recording was, so that its telemetry can be read again.
+"""
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from faultstream.claim import Claim
 from faultstream.errors import InputError
-from faultstream.offline.readers.base import Reader, RecordingRef
+from faultstream.events import SourceEvent
+from faultstream.offline.readers.base import CollectionReader, Reader, RecordingRef
 from faultstream.offline.readers.search import find_recordings
-from faultstream.offline.replay_input import save_input
 from faultstream.redaction import Secrets, secrets_in_environment
 from faultstream.reports.summary import write_summary
 from faultstream.runs.out_folder import claim_out, latest_results, refuse_measurements, under
 from faultstream.runs.own_files import REPLAY_INPUT, REPORTS, RESULTS
-from faultstream.runs.playback import Overrides, play
+from faultstream.runs.playback import Checksum, Overrides, play
 from faultstream.runs.results import RunResult, Unscored
 from faultstream.runs.upload import Destination, uploading
 from faultstream.streams.kafka.broker import Broker
@@ -24,8 +29,10 @@ from faultstream.streams.runner import Runner
 from faultstream.streams.runners import open_runner
 from faultstream.streams.stages.scoring import cause_of
 from faultstream.tasks import in_order
+from faultstream.versioned import read_record, write_record
 
 _RUNS_AT_ONCE = 3  # Enough for one run's fit, or its trip through the broker, to overlap another's reading.
+_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -110,3 +117,43 @@ async def _score(
     except Exception as error:  # A defect that one recording meets must not cost the others' results.
         reason = f"{recording.path}: cannot be replayed: {cause_of(error)}"
     return Unscored(recording.name, Secrets(secrets_in_environment()).hide(reason)), ()
+
+
+class _ReplayInput(msgspec.Struct):
+    version: int
+    paths: list[str]
+    name: str
+    step_s: float | None
+    checksum: int
+
+
+def save_input(
+    folder: Path,
+    recording: RecordingRef,
+    searched: Sequence[Path],
+    step_s: float | None,
+    checksum: int,
+) -> None:
+    """Record where a recording was found, as narrowly as possible, since its neighbours may move."""
+    if not isinstance(recording.reader, CollectionReader):
+        searched = [recording.table if recording.table and recording.table in searched else recording.path]
+    paths = [str(path.absolute() if path.exists() else path) for path in searched]  # A URL stays as it is.
+    paths = [path.encode(errors="replace").decode() for path in paths]  # JSON holds only valid Unicode.
+    write_record(folder / REPLAY_INPUT, _ReplayInput(_VERSION, paths, recording.name, step_s, checksum))
+
+
+def replayed_inputs(folder: Path, readers: Sequence[Reader]) -> Iterator[SourceEvent]:
+    """Yield the events that were replayed into a folder. After the last, raise if the input has changed."""
+    saved = read_record(folder / REPLAY_INPUT, _ReplayInput, _VERSION)
+    if saved is None:
+        raise InputError(f"{folder}: has neither a recording nor an {REPLAY_INPUT}; replay its input again")
+    try:
+        found = find_recordings([Path(path) for path in saved.paths], readers)
+    except InputError as error:
+        raise InputError(f"{folder}: its input is gone: {error}") from error
+    # Found by itself, a recording may get a shorter name than it had among others.
+    recording = next((each for each in found if each.name == saved.name), found[0])
+    checksum = Checksum()
+    yield from checksum.over(recording.open(saved.step_s).events())
+    if checksum.value != saved.checksum:
+        raise InputError(f"{recording.path}: has changed since it was replayed to {folder}; replay it again")

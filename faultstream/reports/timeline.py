@@ -11,7 +11,7 @@ from faultstream.reports import curves
 from faultstream.reports.axis import HEIGHT, Axis, Label, Span
 from faultstream.runs.evaluation import fault_span
 from faultstream.runs.results import RunResult
-from faultstream.streams.stages.expectations import name_of
+from faultstream.streams.stages.verdict import name_of
 
 TOP_Y = 4
 THRESHOLD_Y = 58

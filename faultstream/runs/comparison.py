@@ -11,7 +11,7 @@ from faultstream.runs import wording
 from faultstream.runs.differences import differences_between
 from faultstream.runs.figures import LOAD_FIGURES
 from faultstream.runs.finished import FinishedRun
-from faultstream.streams.stages.expectations import name_of
+from faultstream.streams.stages.verdict import name_of
 
 T = TypeVar("T")
 Change = Literal["better", "worse", "same", "unknown"]

@@ -9,8 +9,7 @@ from faultstream.events import FaultVerdict
 from faultstream.runs import wording
 from faultstream.runs.figures import THROUGHPUT
 from faultstream.runs.finished import FinishedRun
-from faultstream.streams.stages.expectations import name_of
-from faultstream.streams.stages.verdict import setup_of
+from faultstream.streams.stages.verdict import name_of, setup_of
 
 _ALL_OR_NOTHING = ("kill", "container-kill", "pause", "partition")
 _BY_SHARE = ("loss", "http-error")

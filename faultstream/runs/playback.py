@@ -25,7 +25,7 @@ from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.plot_series import with_plot_series
 from faultstream.runs.recording import Recording
 from faultstream.runs.results import ResultWriter, RunResult
-from faultstream.services import Calls, Spellings, mismatch_of, services_of
+from faultstream.series import Calls, Spellings, mismatch_of, services_of
 from faultstream.streams.runner import Runner, endings, new_run_id
 
 _Seconds = Annotated[float, Meta(ge=0.001)]

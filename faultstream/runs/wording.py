@@ -22,7 +22,7 @@ from faultstream.runs.checks import by_check
 from faultstream.runs.evaluation import Evaluation
 from faultstream.runs.figures import ERRORS, P99, THROUGHPUT
 from faultstream.series import format_series, parse_series
-from faultstream.streams.stages.expectations import name_of
+from faultstream.streams.stages.verdict import name_of
 
 UNDEFINED = "-"
 MEASURES = ("detected", "median delay", "false alerts", "stray alerts", "AUC", "AUC between", "top-1")

@@ -14,7 +14,7 @@ from faultstream.agent import Faults
 from faultstream.agent.log import read_log
 from faultstream.errors import InputError
 from faultstream.events import Frame
-from faultstream.offline.readers.agent_log import AgentLog
+from faultstream.offline.readers.agent_log import read_agent_log
 from tests.support.command import FAULTSTREAM, refusal
 from tests.support.runs import only
 from tests.support.services import running
@@ -35,7 +35,7 @@ def log(tmp_path):
 
 
 def replayed(log):
-    frames = only(Frame, AgentLog(log, "run").events())
+    frames = only(Frame, read_agent_log(log, "run").events())
     pairs = (pair for frame in frames for pair in zip(frame.series, frame.values, strict=True))
     return {name: value for name, value in pairs if name in SERIES and value is not None}
 

@@ -11,9 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faultstream.agent.edits import alter_values, rename_keys
+from faultstream.agent.edits import alter_values, rename_keys, wrong_confidence, wrong_value
 from faultstream.agent.rules import ConfidenceParams, WrongValuesParams
-from faultstream.agent.values import wrong_confidence, wrong_value
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
 

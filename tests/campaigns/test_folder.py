@@ -4,8 +4,7 @@ import shutil
 
 import pytest
 
-from faultstream.campaigns.folder import CampaignFolder, read_outcomes
-from faultstream.campaigns.records import VERSION
+from faultstream.campaigns.folder import VERSION, CampaignFolder, read_outcomes
 from faultstream.campaigns.report import write_report
 from faultstream.campaigns.space import load_space
 from faultstream.errors import InputError

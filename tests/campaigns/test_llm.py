@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from faultstream.campaigns.records import Outcome, Weakness
+from faultstream.campaigns.folder import Outcome, Weakness
 from faultstream.campaigns.space import load_space
 from faultstream.campaigns.strategies.base import StrategyContext, simulate
 from faultstream.campaigns.strategies.llm import LlmStrategy

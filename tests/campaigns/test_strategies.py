@@ -2,7 +2,7 @@ from statistics import fmean
 
 import pytest
 
-from faultstream.campaigns.records import Weakness
+from faultstream.campaigns.folder import Weakness
 from faultstream.campaigns.space import load_space
 from faultstream.campaigns.strategies import STRATEGIES
 from faultstream.campaigns.strategies.base import StrategyContext, simulate

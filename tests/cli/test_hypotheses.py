@@ -8,8 +8,7 @@ import pytest
 from click.testing import CliRunner
 from msgspec import structs
 
-from faultstream.campaigns.folder import CampaignFolder
-from faultstream.campaigns.records import CampaignManifest, Choice, Outcome, Weakness
+from faultstream.campaigns.folder import CampaignFolder, CampaignManifest, Choice, Outcome, Weakness
 from faultstream.campaigns.space import load_space
 from faultstream.cli import cli
 from faultstream.errors import InputError

@@ -10,7 +10,7 @@ from faultstream.agent.config import load_config
 from faultstream.agent.records import Record
 from faultstream.agent_bench.folder import _Entrant
 from faultstream.agent_bench.judging.records import JudgedRun
-from faultstream.campaigns.records import CampaignManifest, Choice, Outcome
+from faultstream.campaigns.folder import CampaignManifest, Choice, Outcome
 from faultstream.campaigns.space import _CampaignFile
 from faultstream.documents import convert
 from faultstream.experiments.loading import read_document

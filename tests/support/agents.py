@@ -5,10 +5,10 @@ import random
 
 from faultstream.agent.calls import http_call
 from faultstream.agent.config import parse_config
+from faultstream.agent.edits import wrong_confidence
 from faultstream.agent.engine import FaultEngine
 from faultstream.agent.log import write_log
 from faultstream.agent.rules import ConfidenceParams, CorruptedConfidence
-from faultstream.agent.values import wrong_confidence
 from tests.support.runs import START
 
 CALLS_PER_S = 50

@@ -2,7 +2,7 @@
 
 import yaml
 
-from faultstream.campaigns.records import CampaignManifest, Choice, Outcome, Weakness
+from faultstream.campaigns.folder import CampaignManifest, Choice, Outcome, Weakness
 from faultstream.campaigns.space import load_space
 
 SANDBOX = {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faultstream.campaigns.records import Candidate, Choice, Outcome, Weakness
+from faultstream.campaigns.folder import Candidate, Choice, Outcome, Weakness
 from faultstream.campaigns.space import RECOVERY
 from faultstream.campaigns.strategies.base import StrategyContext
 from faultstream.detectors.base import Floats

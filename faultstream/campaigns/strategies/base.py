@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from faultstream.campaigns.records import Candidate, Choice, Outcome, Weakness
+from faultstream.campaigns.folder import Candidate, Choice, Outcome, Weakness
 from faultstream.campaigns.space import Space
 from faultstream.clients.models.model import Model
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from faultstream.campaigns import briefing
-from faultstream.campaigns.records import Candidate, Choice, Outcome
+from faultstream.campaigns.folder import Candidate, Choice, Outcome
 from faultstream.campaigns.strategies.base import StrategyContext
 from faultstream.clients.models.answers import ATTEMPTS, Rejected, answer, read_object
 from faultstream.clients.models.api import excerpt

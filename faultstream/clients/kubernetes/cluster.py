@@ -13,7 +13,7 @@ from urllib.parse import quote
 import aiohttp
 
 from faultstream.clients.kubernetes.connection import ClusterError, Connection
-from faultstream.clients.threads import in_daemon_thread
+from faultstream.tasks import in_daemon_thread
 
 __all__ = ["JOB", "POD", "Cluster", "ClusterError", "ClusterIdentity", "Kind", "Resource"]
 

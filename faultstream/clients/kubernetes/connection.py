@@ -15,9 +15,9 @@ import aiohttp
 import yaml
 
 from faultstream.clients.http import connection_failure
-from faultstream.clients.threads import in_daemon_thread
 from faultstream.errors import InputError
 from faultstream.redaction import Secrets
+from faultstream.tasks import in_daemon_thread
 
 PERMISSIONS_HINT = "docs/how-to/kubernetes.md lists the permissions needed"
 

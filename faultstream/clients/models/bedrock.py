@@ -20,7 +20,7 @@ from faultstream.clients.models.conversation import (
     ToolResult,
 )
 from faultstream.clients.s3 import NO_CREDENTIALS
-from faultstream.clients.threads import in_daemon_thread
+from faultstream.tasks import in_daemon_thread
 
 Json = dict[str, Any]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from faultstream.agent.log import Log, read_log
 from faultstream.agent.records import Arrival
-from faultstream.errors import InputError
+from faultstream.errors import InputError, counted, quoted
 from faultstream.events import FaultEvent, Frame, Progress, RunStarted, Settings, Source, SourceEvent
 from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.dataset import FAULTS, ROUND_STEPS_S, Fault, check_shape
@@ -17,7 +17,6 @@ from faultstream.offline.readers.files import opening_or_empty, read_opening
 from faultstream.producers.agent import confidence, tool_calls
 from faultstream.producers.agent.frames import AgentFrames, AgentRecord, time_of
 from faultstream.producers.base import TickGrid
-from faultstream.quoting import counted, quoted
 from faultstream.runs.playback import Playable
 from faultstream.runs.recording import is_recording
 from faultstream.streams.runner import new_run_id
@@ -42,7 +41,7 @@ class AgentLogReader(Reader):
     suffixes = (".jsonl",)
 
     def read(self, recording: RecordingRef, step_s: float | None) -> Playable:
-        return AgentLog(recording.path, recording.name, step_s)
+        return read_agent_log(recording.path, recording.name, step_s)
 
     def recognizes(self, file: Path) -> bool:
         is_log = super().recognizes(file) and _looks_like_agent_log(opening_or_empty(file))
@@ -72,7 +71,7 @@ class _RuleInterval:
     hits: int = 0
 
 
-def AgentLog(path: Path, name: str, step_s: float | None = None) -> Playable:
+def read_agent_log(path: Path, name: str, step_s: float | None = None) -> Playable:
     """Read a log as a run. Unless a step is given, one is chosen from the log's length."""
     log = read_log(path)
     records: list[AgentRecord] = [*log.calls, *log.decisions]

@@ -12,12 +12,11 @@ import aiohttp
 
 from faultstream.clients.http import Endpoint, Unavailable
 from faultstream.documents import decode_text, parse_json
-from faultstream.errors import InputError
+from faultstream.errors import InputError, counted, quoted
 from faultstream.offline.readers.files import plain_name, read_whole
 from faultstream.offline.readers.prometheus import looks_like_json, looks_like_matrix
 from faultstream.offline.readers.side_files import parse_calls
-from faultstream.quoting import counted, quoted
-from faultstream.services import Calls
+from faultstream.series import Calls
 
 # An address has a scheme, a user or a port before any slash.
 _ADDRESS = re.compile(r"\s*(\w+://|[^/]*@|[^/]+:\d+([/?]|$))")

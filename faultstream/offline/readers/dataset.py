@@ -7,14 +7,12 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from faultstream.errors import InputError
+from faultstream.errors import InputError, counted, quoted
 from faultstream.events import FaultEvent, Frame, Progress, RunStarted, Settings, Source, SourceEvent
 from faultstream.producers.base import MAX_SERIES
 from faultstream.producers.scrape.rates import increase
-from faultstream.quoting import counted, quoted
 from faultstream.runs.playback import Playable
-from faultstream.series import parse_series
-from faultstream.services import Calls
+from faultstream.series import Calls, parse_series
 from faultstream.streams.runner import new_run_id
 
 MAX_CELLS = 100_000_000

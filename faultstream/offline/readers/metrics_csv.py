@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from faultstream.errors import InputError
+from faultstream.errors import InputError, counted, quoted
 from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.dataset import Dataset, Extent, Floats, check_shape, convert_counters
 from faultstream.offline.readers.files import plain_name, read_opening, read_whole
@@ -17,7 +17,6 @@ from faultstream.offline.readers.numbers import NumberReader, is_missing, is_num
 from faultstream.offline.readers.side_files import SIDE_FILES, without_side_files
 from faultstream.offline.readers.table import MAX_TITLE_LINES, CsvTable, column_key, find_table, no_header
 from faultstream.offline.readers.times import TimeReader, is_time
-from faultstream.quoting import counted, quoted
 from faultstream.series import fold_series, format_series, parse_series
 
 SERVICE_PREFIXED = re.compile(r"([^_{}]+)_([^{}]+)")

@@ -8,9 +8,8 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
-from faultstream.errors import InputError
+from faultstream.errors import InputError, counted, quoted
 from faultstream.offline.readers.table import CsvTable
-from faultstream.quoting import counted, quoted
 
 _MISSING = re.compile(
     r"|[+-]?(nan|inf|infinity|∞)|null|none|nil|undefined|n/?a|n\.a\.|<na>|\\N|no data|--?|\u2013|\u2014"

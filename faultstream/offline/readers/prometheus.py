@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from faultstream.documents import parse_json
 from faultstream.durations import format_duration
-from faultstream.errors import InputError
+from faultstream.errors import InputError, counted, quoted
 from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.dataset import (
     ROUND_STEPS_S,
@@ -27,7 +27,6 @@ from faultstream.offline.readers.dataset import (
 from faultstream.offline.readers.files import opening_or_empty, plain_name, read_opening, read_whole
 from faultstream.offline.readers.side_files import without_side_files
 from faultstream.producers.base import MAX_NAME, NAME_TOO_LONG
-from faultstream.quoting import counted, quoted
 from faultstream.series import format_series
 
 _Sample = tuple[Annotated[float, msgspec.Meta(ge=0, lt=1e10)], float | str | None]

@@ -8,13 +8,12 @@ from pathlib import Path
 
 from faultstream.documents import parse_json
 from faultstream.durations import parse_duration
-from faultstream.errors import InputError
+from faultstream.errors import InputError, counted, quoted
 from faultstream.offline.readers.dataset import Dataset, Fault
 from faultstream.offline.readers.files import FolderListing, read_whole
 from faultstream.offline.readers.table import CsvTable, column_key, find_table, no_header
 from faultstream.offline.readers.times import TimeReader
-from faultstream.quoting import counted, quoted
-from faultstream.services import Calls, Spellings, mismatch_of, services_of
+from faultstream.series import Calls, Spellings, mismatch_of, services_of
 
 SIDE_FILES = ("faults.csv", "calls.csv", "recording.json")
 

@@ -6,8 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from faultstream.errors import InputError
-from faultstream.quoting import counted, quoted
+from faultstream.errors import InputError, counted, quoted
 
 MAX_TITLE_LINES = 100
 

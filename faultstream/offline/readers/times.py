@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from dateutil import parser
 
-from faultstream.quoting import quoted
+from faultstream.errors import quoted
 
 _EXPONENTS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _MAX_SECONDS = 1e10  # The year 2286. A larger number is in a finer unit.

@@ -6,7 +6,7 @@ import pytest
 from faultstream.agent.rules import Hang
 from faultstream.errors import InputError
 from faultstream.events import Alert, FaultEvent, Frame
-from faultstream.offline.readers.agent_log import AgentLog
+from faultstream.offline.readers.agent_log import read_agent_log
 from faultstream.offline.readers.search import find_recordings
 from tests.support.agents import call, logged_engine, write_ramp
 from tests.support.command import faultstream
@@ -29,7 +29,7 @@ def faults(log):
 
 @pytest.mark.slow
 def test_a_ramp_of_corrupted_confidences_raises_an_alert_while_latency_and_errors_stay_flat(path):
-    log = AgentLog(write_ramp(path, (5, 20, 50)), "ramp")
+    log = read_agent_log(write_ramp(path, (5, 20, 50)), "ramp")
     outputs = outputs_of(log.started, log.events(), restore_at=(300,))
 
     _, alert = only(Alert, outputs)
@@ -52,7 +52,7 @@ def test_a_ramp_of_corrupted_confidences_raises_an_alert_while_latency_and_error
 
 
 def test_the_same_pipeline_left_alone_passes(path):
-    log = AgentLog(write_ramp(path, ()), "control")
+    log = read_agent_log(write_ramp(path, ()), "control")
     outputs = outputs_of(log.started, log.events())
     assert (only(Alert, outputs), verdict_of(outputs).outcome) == ([], "pass")
 
@@ -63,7 +63,7 @@ def test_a_call_counts_in_the_step_where_it_ends_and_a_part_of_a_step_has_no_rat
         call(engine, 0.6, latency_s=2, status=None)
         call(engine, 2.1)
         call(engine, 3.1, status=404)
-    log = AgentLog(path, "calls", step_s=1)
+    log = read_agent_log(path, "calls", step_s=1)
     assert series(log, 'tool_calls_per_s{service="model"}') == {1: None, 2: 0, 3: 2, 4: None}
     assert series(log, 'tool_error_ratio{service="model"}') == {1: 0, 2: None, 3: 0.5, 4: 1}
 
@@ -77,7 +77,7 @@ def test_episodes_become_faults_and_a_rule_that_hit_nothing_never_landed(path):
     with logged_engine(path, *rules) as engine:
         for at_s, service in ((1, "a"), (2, "a"), (10, "a"), (11, "b"), (30, "b")):
             call(engine, at_s, service)
-    assert faults(AgentLog(path, "calls", step_s=1)) == [
+    assert faults(read_agent_log(path, "calls", step_s=1)) == [
         ("1", "active", "a", 1),
         ("1", "cleared", "a", 2.05),
         ("2", "active", "a", 10),
@@ -91,7 +91,7 @@ def test_an_experiments_rule_that_hit_nothing_never_landed(path):
     with logged_engine(path) as engine:
         engine.add(Hang(id="hang-1", rate=0))
         call(engine, 1)
-    [event] = only(FaultEvent, AgentLog(path, "calls").events())
+    [event] = only(FaultEvent, read_agent_log(path, "calls").events())
     assert (event.state, event.kind) == ("failed", "hang")
 
 
@@ -122,4 +122,4 @@ def test_a_log_that_cannot_be_a_run_is_refused(path, times, message):
         for at_s in times:
             call(engine, at_s)
     with pytest.raises(InputError, match=message):
-        AgentLog(path, "calls", step_s=1)
+        read_agent_log(path, "calls", step_s=1)

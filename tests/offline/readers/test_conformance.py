@@ -15,8 +15,7 @@ from faultstream.offline.inspect import summarize
 from faultstream.offline.readers import Dataset, Fault, Reader
 from faultstream.offline.readers.conformance import check_reader
 from faultstream.offline.readers.search import READERS, registered_readers
-from faultstream.offline.replay import replay
-from faultstream.offline.replay_input import replayed_inputs
+from faultstream.offline.replay import replay, replayed_inputs
 from faultstream.runs.playback import Overrides
 from tests.support.agents import call, logged_engine
 from tests.support.runs import only

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from faultstream.errors import InputError
 from faultstream.offline.readers.search import find_recordings
-from faultstream.services import services_of
+from faultstream.series import services_of
 
 START = 1_700_000_400
 

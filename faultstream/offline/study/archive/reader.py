@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from faultstream.clients.s3 import SCHEME
-from faultstream.errors import InputError
+from faultstream.errors import InputError, counted
 from faultstream.offline.study.archive.documents import RunFile, SampleFile, SidecarFile, decode
 from faultstream.offline.study.archive.layout import Entry, PredictionFile, Sidecar, run_order, sample_order
 from faultstream.offline.study.archive.places import Listed, list_place
 from faultstream.offline.study.archive.playables import RunTimeline, from_run_file, from_sidecar, name_of
 from faultstream.offline.study.archive.stored import READ_ERRORS, StoredFile, cause_of
 from faultstream.offline.study.records import Damaged, Identity, Prediction, StudyRun
-from faultstream.quoting import counted
 from faultstream.runs.playback import Playable
 
 ROLES = ("benchmark", "overhead", "injection")

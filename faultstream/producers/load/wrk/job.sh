@@ -1,6 +1,6 @@
 # What the Job's container runs: sh slices.sh SKEW_S SLICE_S WAIT_S OVERRUN_S PROGRAM ARGUMENT...
 # The file `plan` holds a span's start and end a line, and each span is cut into slices of up to SLICE_S.
-# job_pod.py reads what this prints.
+# job.py reads what this prints.
 # Plain POSIX, since the image is the user's.
 
 skew_s=$1 slice_s=$2 wait_s=$3 overrun_s=$4 program=$5

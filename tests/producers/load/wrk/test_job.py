@@ -20,9 +20,8 @@ from faultstream.errors import InputError
 from faultstream.events import Frame, Progress
 from faultstream.producers.base import TickGrid
 from faultstream.producers.load.wrk import job
-from faultstream.producers.load.wrk.job import WrkJobProducer
+from faultstream.producers.load.wrk.job import LogReader, WrkJobProducer
 from faultstream.producers.load.wrk.job_manifests import CONFIG_MAP, SECRET
-from faultstream.producers.load.wrk.job_pod import LogReader
 from tests.support.kubernetes import Api, account_kubeconfig, make_namespace
 from tests.support.services import free_port, program
 

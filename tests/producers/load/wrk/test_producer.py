@@ -344,7 +344,7 @@ def test_a_stuck_wrk_does_not_outlive_a_parent_that_is_killed(lua, tmp_path):
     script = lua(noting_its_pid(tmp_path / "pid") + f'io.open("{tmp_path}/never")')
     code = (
         "import asyncio, sys; from faultstream.producers.load.wrk.producer import WrkProducer;"
-        "from faultstream.producers.load.wrk import process; process.OVERRUN_S = 1;"
+        "from faultstream.producers.load.wrk import producer; producer.OVERRUN_S = 1;"
         "asyncio.run(WrkProducer(sys.argv[1], script=sys.argv[2]).check())"
     )
     with running([sys.executable, "-c", code, f"http://127.0.0.1:{free_port()}", script], tmp_path / "log"):
