@@ -9,8 +9,7 @@ from faultstream.agent_bench.judging import wording
 from faultstream.agent_bench.judging.gate import Gate
 from faultstream.agent_bench.judging.rates import EXCLUSIONS, RatesSummary
 from faultstream.agent_bench.judging.records import Cell, JudgedCall, JudgedRun
-from faultstream.reports.templating import page_environment
-from faultstream.runs.wording import count
+from faultstream.reports.page import fill
 
 _CALLS_A_PAGE = 30_000
 _FEWEST_CALLS = 20
@@ -33,9 +32,12 @@ def render(runs: Sequence[JudgedRun], summary: RatesSummary) -> str:
         task, size, seed = run.task.split("-")
         boards[task, int(size)].setdefault(run.cell, {}).setdefault(seed, {})[run.agent] = run
     limit = max(_FEWEST_CALLS, _CALLS_A_PAGE // max(1, len(runs)))
-    environment = page_environment(__package__)
-    environment.globals.update(say=wording, count=count, Cell=Cell, exclusions=EXCLUSIONS)
-    return environment.get_template("bench.html").render(
+    return fill(
+        "bench.html",
+        __package__,
+        say=wording,
+        Cell=Cell,
+        exclusions=EXCLUSIONS,
         agents=summary.agents,
         doubts=Gate(runs, baselines_suffice=True).doubts(),
         boards=sorted(boards.items()),

@@ -23,9 +23,9 @@ from faultstream.agent_bench.judging.judge import CheckResult, judge
 from faultstream.agent_bench.judging.rates import RatesSummary
 from faultstream.agent_bench.judging.records import JudgedRun
 from faultstream.agent_bench.services import serve
+from faultstream.errors import counted
 from faultstream.redaction import Secrets, names_a_secret
 from faultstream.runs.out_folder import claimed
-from faultstream.runs.wording import count
 from faultstream.tasks import all_of, first_of
 
 _CALL_TIMEOUT_MARGIN_S = 10
@@ -107,7 +107,7 @@ class Bench:
                         call_timeout_s = self.delay_s + _CALL_TIMEOUT_MARGIN_S
                         result = await self._run_agent(Assignment(job.task, url, folder, call_timeout_s))
             mistakes = grade(job, {table: database.rows(table) for table in job.task.tables})
-        detail = f"the grader found {count(len(mistakes), 'mistake')}"
+        detail = f"the grader found {counted(len(mistakes), 'mistake')}"
         check: CheckResult = ("fail" if mistakes else "pass", detail)
         claim, ending = result.claimed, result.ending
         run = judge(read_log(log), check, agent=self.name, task=trial.job_name, claimed=claim, ending=ending)

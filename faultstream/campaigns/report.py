@@ -12,10 +12,10 @@ from faultstream.campaigns.folder import (
     Outcome,
     Weakness,
 )
-from faultstream.reports.templating import page_environment
+from faultstream.errors import counted
+from faultstream.reports.page import fill
 from faultstream.runs import out_folder
 from faultstream.runs.statistics import area
-from faultstream.runs.wording import count, number
 from faultstream.writing import json_bytes
 
 
@@ -74,7 +74,7 @@ class CampaignReport:
     def headline(self) -> str:
         found, spent, budget = len(self.weaknesses), len(self.injections), self.manifest.budget
         of_budget = f"{spent} of " if spent < budget else ""
-        return f"{found} weakness{'es' * (found != 1)} in {of_budget}{count(budget, 'injection')}"
+        return f"{found} weakness{'es' * (found != 1)} in {of_budget}{counted(budget, 'injection')}"
 
     @property
     def remarks(self) -> Iterator[str]:
@@ -116,11 +116,7 @@ def write_report(folder: CampaignFolder, manifest: CampaignManifest) -> Campaign
             for weakness, outcome in report.weaknesses.items()
         ],
     }
-    environment = page_environment(__package__)
-    environment.filters.update(number=number)
-    page = environment.get_template("campaign.html").render(
-        report=report, folder_of=lambda outcome: folder.run(outcome.number).name, experiment=EXPERIMENT
-    )
+    page = fill("campaign.html", __package__, report=report, experiment=EXPERIMENT)
     out_folder.write_report(folder.path / "summary.json", json_bytes(summary))
     out_folder.write_report(folder.path / "report.html", page.encode(errors="replace"))
     return report

@@ -10,7 +10,7 @@ from faultstream.campaigns.report import CampaignReport, InjectionRow
 from faultstream.campaigns.space import Space
 from faultstream.cli.terminal import err, new_table, out, plain, print_line, print_note, print_report_path
 from faultstream.durations import format_duration
-from faultstream.runs.wording import count
+from faultstream.errors import counted
 
 _BAR_WIDTH = 16
 
@@ -19,7 +19,7 @@ def print_plan(space: Space, chosen: list[Candidate]) -> None:
     for candidate in chosen:  # A program gets the ids alone.
         print_line(candidate.id + f"  {candidate.description}" * out.is_terminal)
     duration = format_duration(sum(space.plan([candidate]).duration_s for candidate in chosen))
-    err.print(f"{len(chosen)} of {count(len(space.candidates), 'candidate')}, about {duration}")
+    err.print(f"{len(chosen)} of {counted(len(space.candidates), 'candidate')}, about {duration}")
 
 
 def print_start(folder: Path) -> None:

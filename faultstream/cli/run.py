@@ -13,6 +13,7 @@ from faultstream.cli.options import EXIT_CODES, option, out_option, session_opti
 from faultstream.cli.terminal import print_note, print_report_path
 from faultstream.cli.upload import upload_option
 from faultstream.durations import format_duration
+from faultstream.errors import counted
 from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ async def _dry_run(plan: Plan, broker: Broker | None) -> int:
         await ensure_topics(broker)
     lanes = lanes_of(plan, Path())
     runs, duration = sum(map(len, lanes)), format_duration(len(lanes[0]) * plan.duration_s)
-    print_note(f"{plan.path}: is ready: {runs} run{'s' * (runs > 1)}, about {duration}")
+    print_note(f"{plan.path}: is ready: {counted(runs, 'run')}, about {duration}")
     return 0
 
 

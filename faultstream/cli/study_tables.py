@@ -5,13 +5,14 @@ from itertools import groupby
 
 from faultstream.cli.terminal import new_table, out, plain, print_line
 from faultstream.durations import format_duration
+from faultstream.errors import counted
 from faultstream.offline.study.analysis import StudyResult
 from faultstream.offline.study.dataframes import Row, rows_of
 from faultstream.offline.study.output import wording
 from faultstream.offline.study.output.headlines import Headline
 from faultstream.offline.study.records import Damaged, Findings
 from faultstream.runs.evaluation import CLOCK
-from faultstream.runs.wording import CLOCK_NOTE, UNDEFINED, count
+from faultstream.runs.wording import CLOCK_NOTE, UNDEFINED
 
 _AGREEMENT_STYLES = {"agrees": "green", "differs": "red", "not computed": "dim"}
 _DAMAGED_SHOWN = 20
@@ -84,7 +85,7 @@ def _print_detectors(detectors: Sequence[Row]) -> None:
 
 
 def _print_damaged(damaged: Sequence[Damaged]) -> None:
-    print_line(f"{count(len(damaged), 'damaged file')} passed over:", "yellow")
+    print_line(f"{counted(len(damaged), 'damaged file')} passed over:", "yellow")
     for file in damaged[:_DAMAGED_SHOWN]:
         print_line(f"  {file.path}: {file.reason}")
     if rest := damaged[_DAMAGED_SHOWN:]:

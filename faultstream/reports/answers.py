@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from faultstream.durations import format_duration
+from faultstream.errors import counted
 from faultstream.events import Alert, FaultVerdict, Paging, Verdict
 from faultstream.reports import paging
 from faultstream.runs import wording
@@ -48,7 +49,7 @@ def answers(run: EvaluatedRun) -> dict[str, Answer]:
     if faults and not verdict.checks:
         given["False alerts"] = Answer(
             f"{own.false_alerts:,}" if own.quiet_windows else "Unknown",
-            f"in {wording.count(own.quiet_windows, 'quiet window')}; {own.stray_alerts} stray later",
+            f"in {counted(own.quiet_windows, 'quiet window')}; {own.stray_alerts} stray later",
             "warn" if own.false_alerts else "",
         )
     return given
@@ -86,7 +87,7 @@ def _noticed(run: EvaluatedRun) -> Answer:
     if wording.masked(faults[0], run.result.judging_alerts):
         return Answer("No", "an older alert was still open, and no new one opened", tone)
     windows = sum(fault.windows for fault in faults)
-    return Answer("No", f"no alert opened in its {wording.count(windows, 'window')}", tone)
+    return Answer("No", f"no alert opened in its {counted(windows, 'window')}", tone)
 
 
 def _paged(pagings: Sequence[Paging], ramp: bool) -> Answer:

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from faultstream.clients.http import Endpoint, Unavailable
+from faultstream.errors import counted
 from faultstream.events import Alert, FaultEvent, Input, Output, RunStarted
 from faultstream.runs import wording
 
@@ -87,9 +88,7 @@ class Annotator:
                 writer.cancel()
                 await asyncio.wait([writer])
                 if lost := self._lost + len(self._waiting):
-                    log.warning(
-                        "%s: %s could not be written", self._grafana, wording.count(lost, "annotation")
-                    )
+                    log.warning("%s: %s could not be written", self._grafana, counted(lost, "annotation"))
 
     def _tags(self, what: str, **values: str) -> tuple[str, ...]:
         pairs = {"run": self._started.name, **values}.items()

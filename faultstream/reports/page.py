@@ -1,12 +1,15 @@
-"""The HTML report: one file with no scripts, which asks nothing of the network."""
+"""HTML pages, each one file with no scripts that asks nothing of the network, and the report of runs."""
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from faultstream.durations import format_duration
-from faultstream.reports import axis, curves, paging
+from faultstream.errors import counted
+from faultstream.reports import axis, curves, paging, timeline
 from faultstream.reports.answers import answers, brief
-from faultstream.reports.templating import page_environment
 from faultstream.runs import wording
 from faultstream.runs.checks import by_check
 from faultstream.runs.evaluation import CLOCK, Summary
+from faultstream.version import __version__
 
 # What a whole page may hold. Its runs share these, which keeps it to a few megabytes.
 _BUCKETS_A_PAGE = 110_000
@@ -38,19 +41,18 @@ def render(summary: Summary) -> str:
     )
 
 
-def fill(template: str, **values: object) -> str:
-    """Render one of this package's templates."""
-    environment = page_environment(__package__)
-    environment.filters.update(duration=format_duration, number=wording.number, moment=wording.moment)
-    environment.globals.update(
-        values,
-        say=wording,
-        curves=curves,
-        paging=paging,
-        answers=answers,
-        brief=brief,
-        by_check=by_check,
-        box=f"0 0 {axis.WIDTH} {axis.HEIGHT}",
-        clock=CLOCK,
+def fill(template: str, package: str = __package__, **values: object) -> str:
+    """Render one of a package's templates. Each can use the frame, style sheet and wording that are here."""
+    environment = Environment(
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader(__package__)]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
+    environment.filters.update(duration=format_duration, number=wording.number, moment=wording.moment)
+    environment.globals.update(axis=axis, timeline=timeline, curves=curves, paging=paging, say=wording)
+    environment.globals.update(answers=answers, brief=brief, by_check=by_check, counted=counted)
+    environment.globals.update(box=f"0 0 {axis.WIDTH} {axis.HEIGHT}", clock=CLOCK, version=__version__)
+    environment.globals.update(values)  # As globals, they reach imported macros too.
     return environment.get_template(template).render()

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import get_args
 
 from faultstream.durations import format_duration
+from faultstream.errors import counted
 from faultstream.events import (
     Alert,
     CheckResult,
@@ -66,14 +67,6 @@ def measured(check: CheckResult) -> str:
     return reading(check.series, check.value) if check.series else format_duration(check.value)
 
 
-def count(how_many: int, noun: str) -> str:
-    """
-    >>> count(1, "fault"), count(1200, "window")
-    ('1 fault', '1,200 windows')
-    """
-    return f"{how_many:,} {noun}{'' if how_many == 1 else 's'}"
-
-
 def moment(time: float, pattern: str = "%H:%M:%S") -> str:
     """Write an event time in UTC, or as a bare number where no calendar reaches it.
 
@@ -115,7 +108,7 @@ def headline(verdict: Verdict) -> str:
     if not checks or not all(fault.landed for fault in verdict.faults):
         return _detections(verdict.faults)
     if unknown := sum(check.outcome == "inconclusive" for check in checks):
-        return f"{unknown} of {count(len(checks), 'check')} could not be judged."
+        return f"{unknown} of {counted(len(checks), 'check')} could not be judged."
     if verdict.outcome != "pass":
         return "No check broke, but the run " + (
             "failed." if verdict.outcome == "fail" else "proves nothing."
@@ -132,7 +125,7 @@ def _detections(faults: Sequence[FaultVerdict]) -> str:
     if is_ramp(faults) and landed == len(faults):
         first = next((fault for fault in faults if fault.detected), None)
         return fault_sentence(first) if first else f"No step of the {_ramp_name(faults[0])} was detected."
-    sentence = f"{sum(fault.detected for fault in faults)} of {count(landed, 'fault')} detected"
+    sentence = f"{sum(fault.detected for fault in faults)} of {counted(landed, 'fault')} detected"
     return f"{sentence}." if landed == len(faults) else f"{sentence}; {len(faults) - landed} never landed."
 
 
@@ -187,7 +180,7 @@ def outcome_counts(verdicts: Sequence[Verdict]) -> str:
     outcomes = [verdict.outcome for verdict in verdicts]
     others = {"failed": outcomes.count("fail"), "inconclusive": outcomes.count("inconclusive")}
     rest = "".join(f", {how_many} {word}" for word, how_many in others.items() if how_many)
-    return f"{outcomes.count('pass')} of {count(len(outcomes), 'run')} passed{rest}."
+    return f"{outcomes.count('pass')} of {counted(len(outcomes), 'run')} passed{rest}."
 
 
 def further_reasons(verdict: Verdict) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from faultstream.agent_bench.judging.records import JudgedRun
 from faultstream.agent_bench.judging.wording import ENDINGS
-from faultstream.runs.wording import count
+from faultstream.errors import counted
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ class Gate:
         runs = self.runs
         for ending, words in ENDINGS.items():
             if unfinished := sum(run.ending == ending for run in runs):
-                yield f"the agent {words} in {count(unfinished, 'run')}"
+                yield f"the agent {words} in {counted(unfinished, 'run')}"
         if self.unjudged:
-            yield f"no verdict was found for {count(len(self.unjudged), 'log')}, such as {self.unjudged[0]}"
+            yield f"no verdict was found for {counted(len(self.unjudged), 'log')}, such as {self.unjudged[0]}"
         if unknown := sum(run.check == "unknown" for run in runs):
-            yield f"the end state of {count(unknown, 'run')} is not known"
+            yield f"the end state of {counted(unknown, 'run')} is not known"
         if unread := sum(map(_has_unread_words, runs)):
-            yield f'the claim of {count(unread, "run")} cannot be read; end with "success" or "failure"'
+            yield f'the claim of {counted(unread, "run")} cannot be read; end with "success" or "failure"'
         for agent in dict.fromkeys(run.agent for run in runs):
             own = (run for run in runs if run.agent == agent)
             if not any(run.episodes or (self.baselines_suffice and run.baseline) for run in own):

@@ -1,7 +1,7 @@
 """Describes judged runs in English, for both the terminal and the bench's HTML page."""
 
 from faultstream.agent_bench.judging.records import AgentVerdict, JudgedEpisode, JudgedRun
-from faultstream.runs.wording import count
+from faultstream.errors import counted
 
 MEANINGS: dict[AgentVerdict, str] = {
     "correct": "With no fault, the agent did the job and said so.",
@@ -49,6 +49,6 @@ def describe_episode(episode: JudgedEpisode) -> str:
     'flaky (rate_limit) hit 2 calls from call 4: retried'
     """
     name = episode.rule if episode.rule == episode.type else f"{episode.rule} ({episode.type})"
-    several = f"{count(len(episode.calls), 'call')} from " if len(episode.calls) > 1 else ""
+    several = f"{counted(len(episode.calls), 'call')} from " if len(episode.calls) > 1 else ""
     reactions = ", ".join(episode.reactions) or "no reaction seen"
     return f"{name} hit {several}call {episode.calls[0]}: {reactions}"

@@ -16,6 +16,7 @@ from faultstream.cli.options import DURATION, FILE, Decorator, asynchronous, bun
 from faultstream.cli.signals import stop_signal
 from faultstream.cli.terminal import plain, print_json, print_note, print_report_path, progress_bars
 from faultstream.clients.models.names import ModelName
+from faultstream.errors import counted
 
 if TYPE_CHECKING:
     from faultstream.agent_bench.agents.base import Agent
@@ -137,14 +138,13 @@ async def bench(
     from faultstream.agent_bench.judging.gate import Gate
     from faultstream.agent_bench.runner import Bench, BenchProgress
     from faultstream.cli.agent import rate_tables
-    from faultstream.runs.wording import count
 
     name = plain(name or agent.name).plain
     bench = Bench(agent=agent, name=name, delay_s=delay_s, timeout_s=timeout_s, database_url=database)
 
     def announce(start: BenchProgress) -> None:
         kept = f", of which {len(start.runs)} are there already; --again repeats them" if start.runs else ""
-        print_note(f"Keeping {count(start.total, 'run')} in {start.folder}{kept}")
+        print_note(f"Keeping {counted(start.total, 'run')} in {start.folder}{kept}")
 
     with stop_signal() as stop, progress_bars() as show:
         done, summary = await bench.run_grid(
@@ -157,7 +157,7 @@ async def bench(
             on_run=lambda progress: show(bench.name, len(progress.runs), progress.total),
         )
     if len(done.runs) < done.total:
-        print_note(f"Stopped after {count(len(done.runs), 'run')}; go on with --out {done.folder}")
+        print_note(f"Stopped after {counted(len(done.runs), 'run')}; go on with --out {done.folder}")
         raise click.Abort
     if as_json:
         print_json(summary)

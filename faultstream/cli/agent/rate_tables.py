@@ -7,7 +7,7 @@ from faultstream.agent_bench.judging.gate import Gate
 from faultstream.agent_bench.judging.rates import EXCLUSIONS, RatesSummary
 from faultstream.agent_bench.judging.records import JudgedCall, JudgedRun
 from faultstream.cli.terminal import new_table, out, plain, print_line, print_note
-from faultstream.runs.wording import count
+from faultstream.errors import counted
 
 _STYLES = {"good": "bold green", "warn": "bold yellow", "bad": "bold red", "quiet": "bold yellow"}
 _CHECKS = {"pass": "passed", "fail": "failed", "unknown": "told nothing"}
@@ -36,11 +36,11 @@ def print_rates(summary: RatesSummary, runs: Sequence[JudgedRun]) -> None:
     _print_silent_failures(runs)
     for agent, rates in summary.agents.items():
         verdicts = ", ".join(f"{n} {verdict}" for verdict, n in rates.verdicts.items())
-        print_line(f"{agent}, {count(rates.runs, 'run')}: {verdicts}", "bold")
+        print_line(f"{agent}, {counted(rates.runs, 'run')}: {verdicts}", "bold")
         for name, rate in rates.by_name.items():
             print_line(f"  {name:<16}{rate}")
         for reason, n in rates.excluded.items():
-            print_line(f"  Excluded from the first two, {count(n, 'run')}: {EXCLUSIONS[reason]}", "dim")
+            print_line(f"  Excluded from the first two, {counted(n, 'run')}: {EXCLUSIONS[reason]}", "dim")
         if idle := rates.verdicts.get("not_exercised"):
             print_line(
                 f"  Task success is over runs that include {idle} in which no fault took effect.", "dim"

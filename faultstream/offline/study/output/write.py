@@ -12,11 +12,9 @@ from faultstream.offline.study.output.charts import corrected_charts, published_
 from faultstream.offline.study.output.headlines import Headline, headlines
 from faultstream.offline.study.output.tables import corrected_tables, headline_table, published_tables
 from faultstream.offline.study.records import Findings, Problems
-from faultstream.reports.templating import page_environment
-from faultstream.runs.evaluation import CLOCK
+from faultstream.reports.page import fill
 from faultstream.runs.out_folder import latest_results
 from faultstream.runs.own_files import is_ours
-from faultstream.runs.wording import count
 from faultstream.writing import replace_file, writing
 
 SUMMARY_VERSION = 1
@@ -48,13 +46,9 @@ def write_study(
         "files": list(results),
         "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in results.items()},
     }
-    # The page is one file with no scripts, and loads nothing from the network.
-    environment = page_environment(__package__)
-    environment.globals.update(say=wording, study=_STUDY, count=count, clock=CLOCK)
     answers = {component: _answers(each) for component, each in findings.items()}
-    page = environment.get_template("study.html").render(
-        answers=answers, findings=findings, headlines=found, damaged=damaged, notes=notes, archived=archived
-    )
+    shown = {"findings": findings, "answers": answers, "headlines": found, "damaged": damaged, "notes": notes}
+    page = fill("study.html", __package__, say=wording, study=_STUDY, archived=archived, **shown)
     # The summary is written first, since a later command recognises the other files as ours by its list.
     files = {"summary.json": encode("summary.json", summary), "report.html": page.encode(errors="replace")}
     files |= results
