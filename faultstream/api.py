@@ -32,6 +32,7 @@ from faultstream.runs.playback import Overrides
 from faultstream.runs.results import RunResult, Unscored
 from faultstream.runs.upload import Destination, uploading
 from faultstream.streams.kafka.broker import Broker
+from faultstream.tasks import Progress
 
 if TYPE_CHECKING:  # These are slow to import, so only the functions that need them do so.
     from faultstream.experiments.plan import Plan
@@ -40,8 +41,6 @@ if TYPE_CHECKING:  # These are slow to import, so only the functions that need t
 
 
 PathLike = str | os.PathLike[str]
-Progress = Callable[[str, int, int], None]
-"""Is told what is being done, how much of it is done, and how much there is."""
 
 
 log = logging.getLogger(__name__)

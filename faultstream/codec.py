@@ -7,12 +7,11 @@ import msgspec
 from msgspec import Raw, Struct, structs
 
 from faultstream.events import FORMAT_VERSION, FRAME_BYTES, Event, Frame
-from faultstream.versioned import check_version
+from faultstream.versioned import MALFORMED, check_version
 
 # The series names of frames in this range of sizes are cached. A cache entry takes about 1 MB.
 _WIDE_FRAME_BYTES = range(50_000, 2 * FRAME_BYTES)
 _CACHED_FRAMES = 32
-_MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class DecodeError(ValueError):
@@ -45,8 +44,8 @@ def decode(data: bytes) -> Event:
     """Decode one event, or raise `DecodeError`."""
     try:
         event = _decode_wide_frame(data) or _decoder.decode(data)
-    except _MALFORMED as error:
-        with contextlib.suppress(*_MALFORMED):  # A later format is the likelier cause, so it is named first.
+    except MALFORMED as error:
+        with contextlib.suppress(*MALFORMED):  # A later format is the likelier cause, so it is named first.
             version = msgspec.json.decode(data, type=_Versioned).v
             check_version("the record", version, FORMAT_VERSION, DecodeError)
         raise DecodeError(str(error)) from error

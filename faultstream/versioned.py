@@ -10,6 +10,9 @@ from faultstream.writing import json_bytes, replace_file, writing
 
 T = TypeVar("T")
 
+MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+"""All that msgspec raises for bytes that are not the JSON it was told to expect."""
+
 
 class _Versioned(msgspec.Struct):
     version: int
@@ -33,7 +36,7 @@ def read_record(path: Path, record: type[T], newest: int) -> T | None:
             return msgspec.json.decode(data, type=record)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        except MALFORMED as error:
             raise InputError(f"{path}: is damaged: {error}") from error
 
 

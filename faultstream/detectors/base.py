@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 State = dict[str, Any]
 """Plain data: None, bool, int, float, str, bytes, numpy arrays, and lists and string-keyed dicts of them."""
 

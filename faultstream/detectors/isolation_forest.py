@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn import ensemble
 
 from faultstream.detectors import Assessment, Baseline, Detector, State, Window
-from faultstream.detectors.base import SKLEARN_LOCK, Count, Floats
+from faultstream.detectors.base import SKLEARN_LOCK, Count, Floats, Mask
 from faultstream.detectors.robust_z import ZTuning
 from faultstream.detectors.scales import StandardScale
 
@@ -34,7 +34,7 @@ class IsolationForest(Detector):
         self._forest = Forest.grow(rows, baseline.seed, self.tuning.trees)
         # Gauges and rarely seen series are flat by chance, and their next step would hold an alert open.
         whole = np.mean(baseline.values == np.floor(baseline.values), axis=0) > 0.5
-        self._flat: NDArray[np.bool_] = whole & (np.ptp(rows, axis=0) == 0)
+        self._flat: Mask = whole & (np.ptp(rows, axis=0) == 0)
 
     def assess(self, window: Window) -> Assessment:
         row = self._scale.apply(window.values)
@@ -57,7 +57,7 @@ class IsolationForest(Detector):
         self._forest = Forest(**state["forest"])
         self._flat = state["flat"]
 
-    def _moved(self, row: Floats) -> NDArray[np.bool_]:
+    def _moved(self, row: Floats) -> Mask:
         return self._flat & (np.abs(row) > self.tuning.noise_z)
 
 

@@ -93,9 +93,8 @@ def _noticed(run: EvaluatedRun) -> Answer:
 def _paged(pagings: Sequence[Paging], ramp: bool) -> Answer:
     outcomes = Counter(each.outcome for each in pagings)
     if len(pagings) > 1 and not ramp and outcomes["unknown"] < len(pagings):
-        detail = f"{outcomes['nobody']} paged nobody" + f"; {outcomes['unknown']} unknown" * bool(
-            outcomes["unknown"]
-        )
+        untold = f"; {outcomes['unknown']} unknown" if outcomes["unknown"] else ""
+        detail = f"{outcomes['nobody']} paged nobody{untold}"
         worst = next(outcome for outcome in ("nobody", "unknown", "paged") if outcome in outcomes)
         return Answer(f"{outcomes['paged']} of {len(pagings)}", detail, paging.TONES[worst])
     if page := next((each.pages[0] for each in pagings if each.pages), None):
@@ -127,11 +126,8 @@ def _held(verdict: Verdict) -> Answer:
         first = wording.earliest_break(verdict)
         step = wording.short_period(first, verdict.faults)
         where = wording.during(first) if step == first else f"at {step}"
-        return Answer(
-            "No",
-            f"{broken} of {len(checks)} broke, first {where}" if broken > 1 else f"one broke {where}",
-            "bad",
-        )
+        detail = f"{broken} of {len(checks)} broke, first {where}" if broken > 1 else f"one broke {where}"
+        return Answer("No", detail, "bad")
     if unknown := sum(check.outcome == "inconclusive" for check in checks):
         return Answer("Unknown", f"{unknown} of {len(checks)} could not be judged", "warn")
     return Answer("Yes", f"{len(checks)} of {len(checks)} held throughout", "good")
@@ -152,11 +148,8 @@ def _recovered(faults: Sequence[FaultVerdict]) -> Answer:
     if lost:
         return Answer("No", "it never returned to its baseline", "bad")
     text = f"Yes, in {format_duration(back[0])}" if back[0] else "Yes, at once"
-    blur = (
-        f"; a query's range may account for {format_duration(range_s)}"
-        if (range_s := landed[0].recovery_range_s)
-        else ""
-    )
+    range_s = landed[0].recovery_range_s
+    blur = f"; a query's range may account for {format_duration(range_s)}" if range_s else ""
     return Answer(text, f"after the fault ended{blur}", "good")
 
 

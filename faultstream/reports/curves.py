@@ -94,10 +94,8 @@ def close_ups(result: RunResult, case: FaultVerdict | Alert, most: int) -> list[
     if isinstance(case, FaultVerdict):
         span = fault_span(case, result)
     else:
-        span = (
-            case.opened,
-            float(result.times.max(initial=case.opened)) if case.closed is None else case.closed,
-        )
+        last = float(result.times.max(initial=case.opened))
+        span = case.opened, last if case.closed is None else case.closed
     if span is None:
         return []
     context_s = max(span[1] - span[0], _CONTEXT_STEPS * result.started.window_step_s)

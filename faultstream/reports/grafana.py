@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import html
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping
-from typing import TypeVar
+from collections.abc import AsyncIterator, Callable
+from typing import Any, TypeVar
 
 import aiohttp
 import msgspec
@@ -15,6 +15,7 @@ from faultstream.clients.http import Endpoint, Unavailable
 from faultstream.errors import counted
 from faultstream.events import Alert, FaultEvent, Input, Output, RunStarted
 from faultstream.runs import wording
+from faultstream.versioned import MALFORMED
 
 T = TypeVar("T")
 
@@ -143,28 +144,21 @@ class Annotator:
         await self._call(session, method, path, dict[str, object], json=msgspec.to_builtins(annotation))
 
     async def _call(
-        self,
-        session: aiohttp.ClientSession,
-        method: str,
-        path: str,
-        schema: type[T],
-        params: list[tuple[str, str]] | None = None,
-        json: Mapping[str, object] | None = None,
+        self, session: aiohttp.ClientSession, method: str, path: str, schema: type[T], **content: Any
     ) -> T:
         reply = await self._grafana.request(
             session,
             method,
             path=f"/api/annotations{path}",
-            params=params,
-            json=json,
             accept="application/json",
             timeout_s=TIMEOUT_S,
             max_bytes=_MAX_REPLY_BYTES,
+            **content,
         )
         if reply.status == 400:
             raise _Refused("refused an annotation (HTTP 400)")
         if reply.status == 200:
-            with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            with contextlib.suppress(*MALFORMED):
                 return msgspec.json.decode(reply.body, type=schema)
         raise Unavailable(
             f"takes no annotations: /api/annotations gave HTTP {reply.status}, {reply.content_type}"

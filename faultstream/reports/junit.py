@@ -48,11 +48,8 @@ def _suite(run: str, cases: Sequence[_Case], duration_s: float, labels: Mapping[
     if labels:
         properties = SubElement(suite, "properties")
         properties.extend([Element("property", name=name, value=value) for name, value in labels.items()])
-    seen: Counter[str] = Counter()
-    for case in cases:
-        # Of cases that share a name, some CI systems keep only one.
-        seen[case.name] += 1
-        name = case.name if seen[case.name] == 1 else f"{case.name} #{seen[case.name]}"
+    # Of cases that share a name, some CI systems keep only one.
+    for name, case in zip(wording.numbered(case.name for case in cases), cases, strict=True):
         element = SubElement(suite, "testcase", classname=run, name=name)
         attributes = {} if case.outcome == "pass" else {"type": case.outcome, "message": case.message}
         SubElement(element, _ELEMENTS[case.outcome], attributes).text = case.message

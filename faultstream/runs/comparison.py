@@ -1,8 +1,7 @@
 """Two runs side by side: what got better, what got worse, and whether a fix worked."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
@@ -90,7 +89,7 @@ def _checks(before: FinishedRun, after: FinishedRun) -> Iterator[ComparisonRow]:
     def name(check: CheckResult) -> str:
         return f"{check.name}, {wording.during(check.during)}"
 
-    for title, checks in _paired(before.verdict.checks, after.verdict.checks, name):
+    for title, checks in _paired(before.verdict.checks, after.verdict.checks, name).items():
         yield _row(title, *(_check(check) if check else Side() for check in checks))
 
 
@@ -98,16 +97,12 @@ def _faults(before: FinishedRun, after: FinishedRun) -> Iterator[ComparisonRow]:
     # Times are known only to the window.
     step_s = after.recording.started.window_step_s if after.recording else _USUAL_STEP_S
     aspects = ("detection", _detection, step_s), ("suspect", _suspect, 0), ("recovery", _recovery, step_s)
-    for title, faults in _paired(before.verdict.faults, after.verdict.faults, name_of):
+    for title, faults in _paired(before.verdict.faults, after.verdict.faults, name_of).items():
         for aspect, side, noise in aspects:
             earlier, later = (side(fault) if fault else Side() for fault in faults)
             # A fault that the system now shrugs off leaves nothing to detect, which is no loss.
-            if (
-                aspect != "recovery"
-                and after.verdict.outcome == "pass"
-                and faults[1]
-                and not faults[1].detected
-            ):
+            is_shrugged_off = after.verdict.outcome == "pass" and faults[1] and not faults[1].detected
+            if is_shrugged_off and aspect != "recovery":
                 later = Side(later.text)
             if (earlier, later) != (Side(), Side()):
                 yield _row(f"{title}: {aspect}", earlier, later, noise=noise)
@@ -125,20 +120,10 @@ def _load(before: FinishedRun, after: FinishedRun) -> Iterator[ComparisonRow]:
                 yield _row(f"{figure.name} {words}", *sides, noise=figure.noise)
 
 
-def _paired(
-    before: Iterable[T], after: Iterable[T], name: Callable[[T], str]
-) -> Iterator[tuple[str, list[T | None]]]:
+def _paired(before: Sequence[T], after: Sequence[T], name: Callable[[T], str]) -> dict[str, list[T | None]]:
     """Match the two runs' items by name, and items of one name by their order."""
-    pairs: dict[str, list[T | None]] = {}
-    for side, items in enumerate((before, after)):
-        seen: Counter[str] = Counter()
-        for item in items:
-            title = name(item)
-            seen[title] += 1
-            pairs.setdefault(title if seen[title] == 1 else f"{title} #{seen[title]}", [None, None])[side] = (
-                item
-            )
-    return iter(pairs.items())
+    runs = [dict(zip(wording.numbered(map(name, items)), items, strict=True)) for items in (before, after)]
+    return {title: [run.get(title) for run in runs] for title in runs[0] | runs[1]}
 
 
 def _row(name: str, *sides: Side, noise: float = 0) -> ComparisonRow:

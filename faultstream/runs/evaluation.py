@@ -2,25 +2,24 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from faultstream.detectors.base import Floats
+from faultstream.detectors.base import Floats, Mask
 from faultstream.events import FaultVerdict
 from faultstream.runs.results import RunResult
 from faultstream.streams.fault_interval import FaultInterval
+
+T = TypeVar("T")
 
 CLOCK = "clock"
 """The control detector, whose score is the elapsed time."""
 
 _STEPS_BEFORE = 1  # The margin before a fault that counts as neither faulty nor normal.
 _QUIET_STEPS = 3  # An alert is false only if it opens more than this long before the first fault.
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -126,10 +125,10 @@ def total(evaluations: Sequence[Evaluation]) -> Evaluation:
         false_alerts=sum(each.false_alerts for each in evaluations),
         stray_alerts=sum(each.stray_alerts for each in evaluations),
         quiet_windows=sum(each.quiet_windows for each in evaluations),
-        auc=_mean(each.auc for each in evaluations),
-        auc_between=_mean(each.auc_between for each in evaluations),
-        top_1=_sum(each.top_1 for each in evaluations),
-        top_3=_sum(each.top_3 for each in evaluations),
+        auc=_over_known(statistics.fmean, (each.auc for each in evaluations)),
+        auc_between=_over_known(statistics.fmean, (each.auc_between for each in evaluations)),
+        top_1=_over_known(sum, (each.top_1 for each in evaluations)),
+        top_3=_over_known(sum, (each.top_3 for each in evaluations)),
     )
 
 
@@ -195,11 +194,6 @@ def _count_blamed(places: int, faults: Sequence[FaultVerdict]) -> int:
     return sum(fault.target in fault.suspects[:places] for fault in faults)
 
 
-def _mean(values: Iterable[float | None]) -> float | None:
+def _over_known(combine: Callable[[list[T]], T], values: Iterable[T | None]) -> T | None:
     known = [value for value in values if value is not None]
-    return statistics.fmean(known) if known else None
-
-
-def _sum(counts: Iterable[int | None]) -> int | None:
-    known = [count for count in counts if count is not None]
-    return sum(known) if known else None
+    return combine(known) if known else None

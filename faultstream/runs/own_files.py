@@ -17,6 +17,7 @@ from faultstream.agent.log import is_log
 from faultstream.errors import InputError
 from faultstream.producers.agent import tool_calls
 from faultstream.runs.recording import Recording, is_recording
+from faultstream.versioned import MALFORMED
 
 REPORTS = ("summary.json", "report.html", "junit.xml")
 RESULTS = ("scores.csv", "alerts.jsonl", "verdict.json")
@@ -75,7 +76,7 @@ def _document(file: Path) -> dict[str, Any]:
     try:
         small = file.is_file() and file.stat().st_size < _LARGEST_RECORD_BYTES
         return msgspec.json.decode(file.read_bytes(), type=dict[str, Any]) if small else {}
-    except (OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except (OSError, *MALFORMED):
         return {}
 
 

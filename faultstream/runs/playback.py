@@ -102,9 +102,7 @@ async def publish(
     """Take a whole run through the streams."""
     verdict = runner.start(started, sink)
     try:
-        for event in events:
-            runner.publish(event)
-            await runner.wait_for_capacity()
+        await runner.publish_all(events)
     finally:  # A recording that was cut off does not say that its sources are done.
         for ending in endings(started):
             runner.publish(ending)

@@ -20,7 +20,7 @@ import zstandard
 from faultstream.codec import DecodeError, decode, encode
 from faultstream.errors import InputError, reading
 from faultstream.events import Input, Progress, RunStarted, SourceEvent
-from faultstream.versioned import check_version
+from faultstream.versioned import MALFORMED, check_version
 from faultstream.writing import json_bytes, replace_file, sync, writing
 
 RECORDING_VERSION = 1
@@ -56,7 +56,7 @@ class _Manifest(_Header):
 def is_recording(folder: Path) -> bool:
     try:
         msgspec.json.decode((folder / _MANIFEST).read_bytes(), type=_Header)
-    except (OSError, msgspec.DecodeError, RecursionError):
+    except (OSError, *MALFORMED):
         return False
     return True
 
@@ -135,7 +135,7 @@ class Recording:
         try:
             check_version(path, msgspec.json.decode(data, type=_Header).version, RECORDING_VERSION)
             self.started = msgspec.json.decode(data, type=_Manifest).run
-        except msgspec.DecodeError as error:
+        except MALFORMED as error:
             raise InputError(f"{path}: is not a recording's manifest: {error}") from error
 
     def events(self) -> Iterator[Input]:

@@ -211,7 +211,7 @@ class _ScoreTable:
         self._columns = [name for name in detectors if name not in control]
         self._time = math.nan
         self._row: dict[str, tuple[float | None, float | None]] = {}
-        self._csv.writerow(["time", *map(_spreadsheet_text, self._columns)])
+        self._csv.writerow(["time", *map(spreadsheet_text, self._columns)])
 
     def add(self, score: Score) -> None:
         if score.time != self._time:
@@ -313,6 +313,6 @@ def from_spreadsheet_text(text: str) -> str:
     return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_SIGNS) else text
 
 
-def _spreadsheet_text(text: str) -> str:
-    """Put a quote before a name that a spreadsheet would run as a formula."""
+def spreadsheet_text(text: str) -> str:
+    """Put a quote before text that a spreadsheet would run as a formula."""
     return f"'{text}" if text.startswith(_FORMULA_SIGNS) else text

@@ -1,7 +1,8 @@
 """Verdicts, measures and evidence in words, so that the terminal and the page say the same."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import get_args
 
@@ -67,6 +68,14 @@ def measured(check: CheckResult) -> str:
     return reading(check.series, check.value) if check.series else format_duration(check.value)
 
 
+def numbered(names: Iterable[str]) -> Iterator[str]:
+    """Tell repeats of a name apart, as "loss", "loss #2" and so on."""
+    seen: Counter[str] = Counter()
+    for name in names:
+        seen[name] += 1
+        yield name if seen[name] == 1 else f"{name} #{seen[name]}"
+
+
 def moment(time: float, pattern: str = "%H:%M:%S") -> str:
     """Write an event time in UTC, or as a bare number where no calendar reaches it.
 
@@ -110,9 +119,8 @@ def headline(verdict: Verdict) -> str:
     if unknown := sum(check.outcome == "inconclusive" for check in checks):
         return f"{unknown} of {counted(len(checks), 'check')} could not be judged."
     if verdict.outcome != "pass":
-        return "No check broke, but the run " + (
-            "failed." if verdict.outcome == "fail" else "proves nothing."
-        )
+        ending = "failed" if verdict.outcome == "fail" else "proves nothing"
+        return f"No check broke, but the run {ending}."
     return f"{'The' if len(checks) == 1 else 'Every'} check held {_faults_endured(verdict.faults)}."
 
 
@@ -191,16 +199,12 @@ def further_reasons(verdict: Verdict) -> list[str]:
 
 
 def fault_name(fault: FaultVerdict | FaultEvent) -> str:
-    return _ramp_name(fault) + _step(fault)
+    return _ramp_name(fault) + (f" ({fault.step})" if fault.step else "")
 
 
 def _ramp_name(fault: FaultVerdict | FaultEvent) -> str:
     kind = f"{fault.kind} fault" if fault.kind else "fault"
     return f"{kind} on {fault.target}" if fault.target else kind
-
-
-def _step(fault: FaultVerdict | FaultEvent) -> str:
-    return f" ({fault.step})" if fault.step else ""
 
 
 def when(fault: FaultVerdict) -> str:

@@ -50,6 +50,14 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
         Recording(tmp_path / "r")
 
 
+def test_a_manifest_that_is_not_utf_8_is_refused_by_name(tmp_path):
+    record(tmp_path / "r")
+    manifest = tmp_path / "r/manifest.json"
+    manifest.write_bytes(manifest.read_bytes().replace(b'"name": "', b'"name": "\xff'))
+    with pytest.raises(InputError, match=r"manifest\.json: is not a recording's manifest"):
+        Recording(tmp_path / "r")
+
+
 def test_reading_goes_on_from_any_place_without_the_segments_before_it(tmp_path):
     recorder, places = Recorder(tmp_path / "r", runs.started(), segment_bytes=2000), []
     for event in runs.events():

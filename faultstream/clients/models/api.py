@@ -48,7 +48,6 @@ def excerpt(text: object) -> str:
     >>> excerpt("Too many requests,\n  please wait")
     'Too many requests, please wait'
     """
-    line = (
-        " ".join(Secrets(secrets_in_environment()).hide(str(text)).split()).encode(errors="replace").decode()
-    )
+    hidden = Secrets(secrets_in_environment()).hide(str(text))
+    line = " ".join(hidden.split()).encode(errors="replace").decode()
     return line if len(line) <= _MAX_QUOTED else f"{line[:_MAX_QUOTED]}..."

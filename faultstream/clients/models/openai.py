@@ -21,6 +21,7 @@ from faultstream.clients.models.conversation import (
     ToolResult,
 )
 from faultstream.redaction import Secrets
+from faultstream.versioned import MALFORMED
 
 Json = dict[str, Any]
 
@@ -28,7 +29,6 @@ KEY_VARIABLE = "FAULTSTREAM_MODEL_KEY"
 MAX_REPLY_BYTES = 4 * 2**20
 
 _SHORTEST_KEY = 8
-_MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _STOPS: dict[str | None, Stop] = {None: "done", "stop": "done", "length": "length"}
 
 
@@ -85,7 +85,7 @@ class OpenAiCompatible:
         reply = await self._post(body)
         if reply.status != 200:
             raise self._refusal(reply, body)
-        with contextlib.suppress(*_MALFORMED):
+        with contextlib.suppress(*MALFORMED):
             completion = msgspec.json.decode(self._without_key(reply.body), type=_Completion)
             if completion.choices:
                 return _reply(completion.choices[0], completion.usage or _Usage())
@@ -148,7 +148,7 @@ class OpenAiCompatible:
 
     def _error_text(self, content: bytes) -> str:
         said: object = content.decode(errors="replace")
-        with contextlib.suppress(*_MALFORMED):
+        with contextlib.suppress(*MALFORMED):
             match msgspec.json.decode(content):
                 case {"error": {"message": text}} | {"error": text} | {"message": text} | {"detail": text}:
                     said = text
@@ -188,6 +188,6 @@ def _reply(choice: _Choice, usage: _Usage) -> ModelReply:
 def _tool_call(call: _ToolCall) -> ToolCall:
     arguments = call.function.arguments or {}
     if isinstance(arguments, str):
-        with contextlib.suppress(*_MALFORMED):
+        with contextlib.suppress(*MALFORMED):
             arguments = msgspec.json.decode(arguments, type=Json)
     return ToolCall(call.id or f"call_{uuid.uuid4().hex[:24]}", call.function.name, arguments)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from faultstream.detectors.base import Columns, Floats
+from faultstream.detectors.base import Columns, Floats, Mask
 from faultstream.detectors.default.tuning import DefaultTuning
 
 
@@ -20,7 +20,7 @@ class CallGraph:
         self._entries = np.setdiff1d(self._callers, self._callees)
         self.size = len(services)
 
-    def blame(self, evidence: Floats, rising: NDArray[np.bool_], columns: Columns) -> Floats:
+    def blame(self, evidence: Floats, rising: Mask, columns: Columns) -> Floats:
         """Return how suspect each service is, given each series' evidence and which way it moved.
 
         Latency and errors rise in a cause's callers, and traffic falls in its callees. So a service's rises

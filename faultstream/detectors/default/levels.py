@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from faultstream.detectors.base import Floats
+from faultstream.detectors.base import Floats, Mask
 from faultstream.detectors.default.tuning import DefaultTuning
 
 _POWER_ITERATIONS = 8
@@ -96,9 +96,9 @@ class Levels:
             return np.where(self.seen > 0, np.sinh(self.level) * self.unit, np.nan)
 
     @property
-    def exact(self) -> NDArray[np.bool_]:
+    def exact(self) -> Mask:
         """Which series have stayed at one whole number, such as a count of instances or of errors."""
-        exact: NDArray[np.bool_] = (self.variance == 0) & (self.last == np.rint(self.last))
+        exact: Mask = (self.variance == 0) & (self.last == np.rint(self.last))
         return exact
 
     @property
@@ -117,7 +117,7 @@ class Levels:
         spread = np.sqrt(self.spread**2 + (self.tuning.load_error * explained) ** 2)
         return np.where(self.seen >= self.tuning.min_values, (offset - explained) / spread, np.nan)
 
-    def learn(self, values: Floats, load: LoadFactor, frozen: NDArray[np.bool_]) -> None:
+    def learn(self, values: Floats, load: LoadFactor, frozen: Mask) -> None:
         """Move the levels and variances towards these values, but not for the `frozen` series."""
         taken, tuning = np.isfinite(values) & ~frozen, self.tuning
         first_unit = tuning.linear_below * np.abs(values).clip(max=_LARGEST)

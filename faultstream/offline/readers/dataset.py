@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from faultstream.detectors.base import Floats
 from faultstream.errors import InputError, counted, quoted
 from faultstream.events import FaultEvent, Frame, Progress, RunStarted, Settings, Source, SourceEvent
 from faultstream.producers.base import MAX_SERIES
@@ -21,7 +21,6 @@ ROUND_STEPS_S = (0.1, 0.25, 0.5, 1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 180
 """The steps to choose from for data that has none of its own."""
 METRICS, FAULTS = Source("metrics", "metrics"), Source("faults", "faults")
 
-Floats = NDArray[np.float64]
 Samples = tuple[Floats, Floats]
 """One series' times in Unix seconds, and its values."""
 

@@ -9,9 +9,10 @@ from typing import Self
 
 import numpy as np
 
+from faultstream.detectors.base import Floats
 from faultstream.errors import InputError, counted, quoted
 from faultstream.offline.readers.base import Reader, RecordingRef
-from faultstream.offline.readers.dataset import Dataset, Extent, Floats, check_shape, convert_counters
+from faultstream.offline.readers.dataset import Dataset, Extent, check_shape, convert_counters
 from faultstream.offline.readers.files import plain_name, read_opening, read_whole
 from faultstream.offline.readers.numbers import NumberReader, is_missing, is_number, why_no_number
 from faultstream.offline.readers.side_files import SIDE_FILES, without_side_files

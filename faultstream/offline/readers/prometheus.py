@@ -12,18 +12,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from faultstream.detectors.base import Floats
 from faultstream.documents import parse_json
 from faultstream.durations import format_duration
 from faultstream.errors import InputError, counted, quoted
 from faultstream.offline.readers.base import Reader, RecordingRef
-from faultstream.offline.readers.dataset import (
-    ROUND_STEPS_S,
-    Dataset,
-    Extent,
-    Floats,
-    check_shape,
-    convert_counters,
-)
+from faultstream.offline.readers.dataset import ROUND_STEPS_S, Dataset, Extent, check_shape, convert_counters
 from faultstream.offline.readers.files import opening_or_empty, plain_name, read_opening, read_whole
 from faultstream.offline.readers.side_files import without_side_files
 from faultstream.producers.base import MAX_NAME, NAME_TOO_LONG

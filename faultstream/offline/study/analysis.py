@@ -11,7 +11,7 @@ import pandas as pd
 from faultstream.detectors import registry
 from faultstream.errors import InputError
 from faultstream.events import RunSummary
-from faultstream.offline.study.archive.download import ZENODO_API, Progress, download_archive
+from faultstream.offline.study.archive.download import ZENODO_API, download_archive
 from faultstream.offline.study.archive.reader import Archive, is_archive, open_archive
 from faultstream.offline.study.components.detection_corrected import score_causally
 from faultstream.offline.study.components.detection_published import score_with_hindsight
@@ -30,7 +30,7 @@ from faultstream.runs.phase_means import whole_run_output
 from faultstream.streams.kafka.broker import Broker
 from faultstream.streams.runner import Runner
 from faultstream.streams.runners import open_runner
-from faultstream.tasks import in_order
+from faultstream.tasks import Progress, in_order
 
 _ROLE_BY_COMPONENT = {1: "benchmark", 2: "overhead", 3: "injection", 4: "injection"}
 _RUNS_AT_ONCE = 16  # Enough to hide the round trip through a broker.

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from faultstream.runs.results import spreadsheet_text
+
 Row = dict[str, Any]
 
 # numpy's types would turn a column of whole numbers into floats as soon as it has an empty cell.
 _NULLABLE: Row = {"integer": "Int64", "floating": "Float64", "empty": "Float64", "boolean": "boolean"}
-_FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def table(rows: Iterable[Row]) -> pd.DataFrame:
@@ -91,7 +92,4 @@ def encode(name: str, content: Any) -> bytes:
 
 
 def _cell(value: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if isinstance(value, str) and value.startswith(_FORMULA_SIGNS):
-        return f"'{value}"
-    return json_safe(value)
+    return spreadsheet_text(value) if isinstance(value, str) else json_safe(value)

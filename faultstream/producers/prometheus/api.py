@@ -12,6 +12,7 @@ from faultstream.clients.http import Endpoint, ReplyTooLarge, Unavailable
 from faultstream.producers.base import MAX_NAME, MAX_SERIES, NAME_TOO_LONG
 from faultstream.producers.prometheus.queries import Query
 from faultstream.series import format_series
+from faultstream.versioned import MALFORMED
 
 T = TypeVar("T")
 
@@ -166,7 +167,7 @@ class PrometheusApi:
         )
         try:
             envelope = msgspec.json.decode(reply.body, type=schema)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        except MALFORMED:
             if reply.status == 429 or reply.status >= 500:
                 raise Unavailable(f"is not serving queries (HTTP {reply.status})") from None
             raise Unavailable(

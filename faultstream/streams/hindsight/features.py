@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from faultstream.detectors.base import Floats
+from faultstream.detectors.base import Floats, Mask
 from faultstream.events import Phase
 from faultstream.series import parse_series
 from faultstream.streams.stages.intake import Row
@@ -44,8 +43,8 @@ class FeatureTable:
     """A run's features at each time of the grid, and which times lie in the baseline and in the fault."""
 
     times: Floats
-    training: NDArray[np.bool_]
-    faulty: NDArray[np.bool_]
+    training: Mask
+    faulty: Mask
     features: dict[str, Floats]
 
 
@@ -75,7 +74,7 @@ def _grid(start: float, end: float) -> Floats:
     return np.arange(math.floor(start / _STEP_S), math.ceil(end / _STEP_S) + 1, dtype=np.float64) * _STEP_S
 
 
-def _within(times: Floats, start: float, end: float) -> NDArray[np.bool_]:
+def _within(times: Floats, start: float, end: float) -> Mask:
     return (start <= times) & (times < end)
 
 

@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 from msgspec import Struct, field, structs
-from numpy.typing import NDArray
 
-from faultstream.detectors.base import Columns, Floats
+from faultstream.detectors.base import Columns, Floats, Mask
 from faultstream.events import Alert
 from faultstream.streams.stages.blame import Blame, Finding, no_columns, widen
 from faultstream.streams.stages.scoring import Scorer
@@ -148,7 +147,7 @@ class AlertPolicy(Struct):
         self.opened_total += 1
         return self.open[-1]
 
-    def _claimed(self, width: int) -> NDArray[np.bool_]:
+    def _claimed(self, width: int) -> Mask:
         claims = sum((widen(alert.claims, width) for alert in self.open), np.zeros(width))
         return claims > 0
 

@@ -5,13 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-from faultstream.detectors.base import Floats
+from faultstream.detectors.base import Floats, Mask
 from faultstream.events import Incident
 from faultstream.streams.conventions import Measure, measure_of
-
-Mask = NDArray[np.bool_]
 
 _FACTOR = 3.0
 """How many times its calm level a series must reach."""

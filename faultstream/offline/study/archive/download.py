@@ -17,6 +17,7 @@ from msgspec import Meta, Struct
 from faultstream.claim import Claim
 from faultstream.clients.http import Endpoint, Unavailable, retry_after_s
 from faultstream.errors import InputError
+from faultstream.tasks import Progress
 from faultstream.writing import draft_of
 
 ZENODO_API = "https://zenodo.org/api"
@@ -24,9 +25,6 @@ CONCEPT = "22004603"
 """The record of the DOI 10.5281/zenodo.22004603, which stands for every version of the data."""
 
 log = logging.getLogger(__name__)
-
-Progress = Callable[[str, int, int], None]
-"""Is called with a step's name, how much of it is done, and its total."""
 
 _ATTEMPTS = 5
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 1.0, 60.0
