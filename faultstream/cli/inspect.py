@@ -114,11 +114,8 @@ def _listed(label: str, lines: Sequence[str]) -> _Rows:
 
 
 def _shortened(items: Sequence[str]) -> Sequence[str]:
-    return (
-        items
-        if len(items) <= _MAX_LISTED
-        else [*items[:_MAX_LISTED], f"and {len(items) - _MAX_LISTED:,} more"]
-    )
+    more = len(items) - _MAX_LISTED
+    return [*items[:_MAX_LISTED], f"and {more:,} more"] if more > 0 else items
 
 
 def _utc(time: float) -> str:

@@ -220,12 +220,10 @@ def _load(figures: dict[str, float | None]) -> Text:
     rate, errors, p99 = (figures[figure.series] for figure in LOAD_FIGURES)
     if rate is None and errors is None and p99 is None:
         return Text("no data", "yellow")
+    share = wording.UNDEFINED if errors is None else f"{errors:.1%}"
     return Text.assemble(
         f"{wording.UNDEFINED if rate is None else wording.number(rate)} requests/s  ",
-        (
-            f"{wording.UNDEFINED if errors is None else format(errors, '.1%')} errors  ",
-            "red" if errors else "",
-        ),
+        (f"{share} errors  ", "red" if errors else ""),
         f"p99 {wording.UNDEFINED if p99 is None else format_duration(p99 / 1000)}",
     )
 

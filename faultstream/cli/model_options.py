@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,8 +14,6 @@ from faultstream.clients.models.names import FORMS, ModelName
 from faultstream.errors import InputError
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from faultstream.clients.models.model import Model
 
 max_calls_option = option(

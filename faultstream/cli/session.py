@@ -25,7 +25,6 @@ class TerminalSession(Session):
             endpoint = Endpoint(grafana, HttpAccess(token=os.environ.get("FAULTSTREAM_GRAFANA_TOKEN")))
             observers.insert(0, lambda started: Annotator(endpoint, started).writing())
         super().__init__(broker, listen, observers, lambda url: print_note(f"Metrics at {url}"), stop_signal)
-        self.broker = broker
         self.side_by_side = False
         """Set this for runs that go at the same time. They print plain lines, so as to share the terminal."""
 

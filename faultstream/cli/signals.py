@@ -5,14 +5,14 @@ import contextlib
 import signal
 from collections.abc import Iterator
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
 
 @contextlib.contextmanager
 def stop_signal(stop: asyncio.Event | None = None) -> Iterator[asyncio.Event]:
     """Yield an event that these signals set. After the block they act as usual again."""
     loop, stop = asyncio.get_running_loop(), stop or asyncio.Event()
-    caught = [number for number in _SIGNALS if number != signal.SIGHUP or not _is_ignored(number)]
+    caught = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # Under nohup, it must stay ignored.
+        caught.append(signal.SIGHUP)
     for number in caught:
         loop.add_signal_handler(number, stop.set)
     try:
@@ -20,8 +20,3 @@ def stop_signal(stop: asyncio.Event | None = None) -> Iterator[asyncio.Event]:
     finally:
         for number in caught:
             loop.remove_signal_handler(number)
-
-
-def _is_ignored(number: signal.Signals) -> bool:
-    """Whether our parent chose to ignore a signal, as nohup does SIGHUP."""
-    return signal.getsignal(number) is signal.SIG_IGN

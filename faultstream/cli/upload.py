@@ -1,15 +1,10 @@
 """`--upload`: the flag, the line that says where the results went, and the exit code if they did not."""
 
-from __future__ import annotations
-
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from faultstream.cli.options import Command, option
 from faultstream.cli.terminal import print_line
-
-if TYPE_CHECKING:
-    pass
 
 
 def upload_option(command: Command) -> Command:

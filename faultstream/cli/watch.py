@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import signal
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -25,17 +25,16 @@ from faultstream.errors import InputError
 if TYPE_CHECKING:
     from faultstream.cli.session import TerminalSession
     from faultstream.producers.base import Producer
-    from faultstream.runs.playback import Overrides
     from faultstream.runs.upload import Destination
 
 
 @click.command()
 @telemetry_options
 @load_options
-@option("--step", type=DURATION, default="5s", help="How often to sample.")
+@option("--step", "step_s", type=DURATION, default="5s", help="How often to sample.")
 @option("--since", type=DURATION, help="Start this far back in Prometheus, to have a baseline at once.")
-@option("--duration", type=DURATION, help="Stop after this long.  [default: at Ctrl-C]")
-@option("--grace", type=DURATION, default="60s", help="How long windows wait for a silent source.")
+@option("--duration", "duration_s", type=DURATION, help="Stop after this long.  [default: at Ctrl-C]")
+@option("--grace", "grace_s", type=DURATION, default="60s", help="How long windows wait for a silent source.")
 @option("--name", default="watch", help="What to call the run.")
 @out_option
 @option("--resume", is_flag=True, help="Go on with the run in --out, if a signal or a crash stopped it.")
@@ -47,17 +46,13 @@ if TYPE_CHECKING:
 async def watch(
     telemetry: list[Producer],
     load: list[Producer],
-    step: float,
     since: float | None,
-    duration: float | None,
-    grace: float,
-    name: str,
     out: Path | None,
     resume: bool,
     checkpoint_every: float,
     destination: Destination | None,
-    overrides: Overrides,
     session: TerminalSession,
+    **settings: Any,
 ) -> int:
     """Watch a system and alert, beside faults that others inject.
 
@@ -67,23 +62,14 @@ async def watch(
     from faultstream.cli.tables import print_verdict
     from faultstream.experiments.watch import Watch
 
-    if not any(producer.source.topic != "faults" for producer in (*telemetry, *load)):
+    producers = [*telemetry, *load]
+    if all(producer.source.topic == "faults" for producer in producers):
         raise InputError(
             "there is nothing to watch; give --prometheus URL, --scrape NAME=URL, --load URL or --sources"
         )
     if resume and out is None:
         raise InputError("--resume needs --out, the folder of the run to go on with")
-    plan = Watch(
-        name=name,
-        producers=[*telemetry, *load],
-        step_s=step,
-        grace_s=grace,
-        since_s=since or 0,
-        duration_s=duration,
-        checkpoint_interval_s=checkpoint_every,
-        overrides=overrides,
-    )
-
+    plan = Watch(producers=producers, since_s=since or 0, checkpoint_interval_s=checkpoint_every, **settings)
     rebaseline = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, rebaseline.set)
     watched = await plan.run(session, out, resume=resume, destination=destination, rebaseline=rebaseline)

@@ -110,7 +110,9 @@ _agent_options = bundle(
 @_grid_options
 @option("--delay", "delay_s", type=DURATION, default="1s", help="Of timeout and slow, and Retry-After.")
 @option("--timeout", "timeout_s", type=DURATION, default="10m", help="How long one run may take.")
-@option("--database", metavar="URL", help="PostgreSQL, in temporary tables.  [default: SQLite]")
+@option(
+    "--database", "database_url", metavar="URL", help="PostgreSQL, in temporary tables.  [default: SQLite]"
+)
 @option("--parallel", type=click.IntRange(1, 64), default=1, help="How many runs to make at once.")
 @out_option
 @option("--again", is_flag=True, help="Set aside the runs that --out holds under this name.")
@@ -118,17 +120,7 @@ _agent_options = bundle(
 @json_option
 @asynchronous
 async def bench(
-    agent: Agent,
-    name: str | None,
-    grid: TrialMatrix,
-    delay_s: float,
-    timeout_s: float,
-    database: str | None,
-    parallel: int,
-    out: Path | None,
-    again: bool,
-    strict: bool,
-    as_json: bool,
+    agent: Agent, name: str | None, grid: TrialMatrix, strict: bool, as_json: bool, **options: Any
 ) -> int:
     """Give an agent jobs on a database behind HTTP services, under a grid of faults, and grade the data.
 
@@ -139,23 +131,18 @@ async def bench(
     from faultstream.agent_bench.runner import Bench, BenchProgress
     from faultstream.cli.agent import rate_tables
 
-    name = plain(name or agent.name).plain
-    bench = Bench(agent=agent, name=name, delay_s=delay_s, timeout_s=timeout_s, database_url=database)
+    settings = {key: options.pop(key) for key in ("delay_s", "timeout_s", "database_url")}
+    bench = Bench(agent=agent, name=plain(name or agent.name).plain, **settings)
 
     def announce(start: BenchProgress) -> None:
         kept = f", of which {len(start.runs)} are there already; --again repeats them" if start.runs else ""
         print_note(f"Keeping {counted(start.total, 'run')} in {start.folder}{kept}")
 
+    def advance(progress: BenchProgress) -> None:
+        show(bench.name, len(progress.runs), progress.total)
+
     with stop_signal() as stop, progress_bars() as show:
-        done, summary = await bench.run_grid(
-            grid,
-            stop,
-            out=out,
-            again=again,
-            parallel=parallel,
-            on_start=announce,
-            on_run=lambda progress: show(bench.name, len(progress.runs), progress.total),
-        )
+        done, summary = await bench.run_grid(grid, stop, on_start=announce, on_run=advance, **options)
     if len(done.runs) < done.total:
         print_note(f"Stopped after {counted(len(done.runs), 'run')}; go on with --out {done.folder}")
         raise click.Abort

@@ -2,7 +2,7 @@
 
 import asyncio
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
@@ -10,6 +10,8 @@ from faultstream.agent_bench.judging.records import AgentClaim, Ending
 from faultstream.cli.options import option
 from faultstream.cli.terminal import plain, print_json
 from faultstream.errors import InputError
+
+_USUAL_FACTS = {"agent": "agent", "task": "task", "claimed": "none", "ending": "finished"}
 
 strict_option = option(
     "--strict", is_flag=True, help="Exit with 1 on an open failure too, and with 3 if any rule never fired."
@@ -26,20 +28,11 @@ json_option = option("--json", "as_json", is_flag=True, help="Print JSON instead
 )
 @option("--check-http", metavar="URL", help="Your check of the end state, at the service's own address.")
 @option("--ending", type=click.Choice(get_args(Ending)), help="How the run ended.  [default: finished]")
-@option("--name", help="The agent's, by which rates are grouped.  [default: agent]")
+@option("--name", "agent", help="The agent's, by which rates are grouped.  [default: agent]")
 @option("--task", help="Ties the run to the baselines of the same task.  [default: task]")
 @strict_option
 @json_option
-def report(
-    paths: tuple[Path, ...],
-    claimed: AgentClaim | None,
-    check_http: str | None,
-    ending: Ending | None,
-    name: str | None,
-    task: str | None,
-    strict: bool,
-    as_json: bool,
-) -> int:
+def report(paths: tuple[Path, ...], strict: bool, as_json: bool, check_http: str | None, **facts: Any) -> int:
     """Judge a run from its faults.jsonl, or give rates over many judged runs.
 
     A judged run is what --json prints for a log. Give such .json files, folders of them, or a folder of
@@ -54,15 +47,11 @@ def report(
 
     if all(map(is_run, paths)):
         runs = read_runs(paths)
-        if claimed or check_http or ending or name or task:
+        if check_http or any(facts.values()):
             raise InputError(f"{paths[0]}: is judged already, so only --strict and --json apply to it")
     elif len(paths) == 1:
-        name, task = plain(name or "agent").plain, plain(task or "task").plain
-        claimed, ending = claimed or "none", ending or "finished"
-        judging = judge_log(
-            paths[0], agent=name, task=task, claimed=claimed, ending=ending, check_url=check_http
-        )
-        runs = [asyncio.run(judging)]
+        told: dict[str, Any] = {key: plain(facts[key] or usual).plain for key, usual in _USUAL_FACTS.items()}
+        runs = [asyncio.run(judge_log(paths[0], check_url=check_http, **told))]
     else:
         raise InputError(
             "each log has its own claim and end state; judge each after its run with --json > NAME.json, "
