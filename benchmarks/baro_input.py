@@ -14,8 +14,8 @@ import pandas as pd
 from faultstream.events import Frame
 from faultstream.runs.evaluation import fault_span
 from faultstream.runs.playback import Playable
+from faultstream.runs.plot_series import rewind
 from faultstream.runs.results import RunResult
-from faultstream.runs.rewind import rewind
 from faultstream.series import fold_series, format_series, parse_series
 
 _ROWS_A_SIDE = 300  # What BARO's own evaluation keeps before a fault's start, and after it.

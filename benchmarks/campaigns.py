@@ -27,7 +27,7 @@ from faultstream.campaigns.strategies import STRATEGIES
 from faultstream.campaigns.strategies.adaptive import Adaptive, Priors
 from faultstream.campaigns.strategies.base import Strategy, StrategyContext, simulate
 from faultstream.detectors.base import Floats
-from faultstream.runs.statistics import area
+from faultstream.runs.evaluation import area
 
 ROOT = Path(__file__).parents[1]
 CACHE = ROOT / ".cache/campaigns"

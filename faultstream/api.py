@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import pandas as pd
 
-from faultstream.blocking import blocking, interrupt_on_cancel
 from faultstream.detectors import registry
 from faultstream.documents import convert
 from faultstream.events import SEVERITY, Input, Outcome, Output
@@ -32,7 +31,7 @@ from faultstream.runs.playback import Overrides
 from faultstream.runs.results import RunResult, Unscored
 from faultstream.runs.upload import Destination, uploading
 from faultstream.streams.kafka.broker import Broker
-from faultstream.tasks import Progress
+from faultstream.tasks import Progress, blocking, interrupt_on_cancel
 
 if TYPE_CHECKING:  # These are slow to import, so only the functions that need them do so.
     from faultstream.experiments.plan import Plan

@@ -1,16 +1,19 @@
-"""Runs coroutines and blocking calls concurrently, and gives up those whose results are no longer needed."""
+"""Runs coroutines concurrently, in good order when cancelled, or as ordinary functions that block."""
 
 import asyncio
+import contextlib
+import functools
 import threading
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
-from concurrent.futures import Future
-from typing import TypeVar
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, ParamSpec, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 Progress = Callable[[str, int, int], None]
 """Is told what is being done, how much of it is done, and how much there is."""
+P = ParamSpec("P")
 
 
 async def first_of(*jobs: Awaitable[object]) -> None:
@@ -69,3 +72,51 @@ async def in_daemon_thread(call: Callable[[], T]) -> T:
 
     threading.Thread(target=work, daemon=True).start()
     return await asyncio.wrap_future(result)
+
+
+def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    """Make a coroutine function block, even in a notebook. Ctrl-C cancels it, and waits for its clean-up."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        coroutine = function(*args, **kwargs)
+        return _run_in_thread(coroutine) if _loop_is_running() else asyncio.run(coroutine)
+
+    call.__name__ = call.__qualname__ = function.__name__.removesuffix("_async")
+    return call
+
+
+async def interrupt_on_cancel(job: Coroutine[Any, Any, None], interrupt: asyncio.Event) -> None:
+    """Await a job that must end in good order. A cancellation sets `interrupt`, and is raised once it has."""
+    task = asyncio.create_task(job)
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        interrupt.set()
+        await task
+        raise
+
+
+def _loop_is_running() -> bool:
+    with contextlib.suppress(RuntimeError):
+        return asyncio.get_running_loop().is_running()
+    return False
+
+
+def _run_in_thread(coroutine: Coroutine[Any, Any, T]) -> T:
+    """A thread can have only one running loop, so the coroutine gets a thread and a loop of its own."""
+    started: Future[asyncio.Task[T]] = Future()
+
+    async def main() -> T:
+        started.set_result(task := asyncio.create_task(coroutine))
+        return await task
+
+    with ThreadPoolExecutor(1) as thread:  # Leaving the block waits for the thread.
+        result = thread.submit(asyncio.run, main())
+        try:
+            return result.result()
+        except KeyboardInterrupt:
+            if not result.done():
+                task = started.result()
+                task.get_loop().call_soon_threadsafe(task.cancel)
+            raise

@@ -10,9 +10,9 @@ import zstandard
 from aiohttp import web
 
 from faultstream import documents
+from faultstream.cli.kafka import worker
 from faultstream.cli.options import ADDRESS
 from faultstream.cli.sandbox import sandbox
-from faultstream.cli.worker import worker
 from faultstream.codec import DecodeError, decode, encode
 from faultstream.errors import InputError
 from faultstream.events import Frame

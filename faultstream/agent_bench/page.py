@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from faultstream.agent_bench.grid import FAULTS, PERSISTENCES, TIMINGS
 from faultstream.agent_bench.judging import wording
-from faultstream.agent_bench.judging.gate import Gate
-from faultstream.agent_bench.judging.rates import EXCLUSIONS, RatesSummary
+from faultstream.agent_bench.judging.rates import EXCLUSIONS, Gate, RatesSummary
 from faultstream.agent_bench.judging.records import Cell, JudgedCall, JudgedRun
 from faultstream.reports.page import fill
 

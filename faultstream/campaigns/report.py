@@ -15,7 +15,7 @@ from faultstream.campaigns.folder import (
 from faultstream.errors import counted
 from faultstream.reports.page import fill
 from faultstream.runs import out_folder
-from faultstream.runs.statistics import area
+from faultstream.runs.evaluation import area
 from faultstream.writing import json_bytes
 
 

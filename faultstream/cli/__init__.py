@@ -16,13 +16,12 @@ from faultstream.cli.cleanup import cleanup
 from faultstream.cli.compare import compare
 from faultstream.cli.hypotheses import hypotheses
 from faultstream.cli.inspect import inspect
+from faultstream.cli.kafka import tail, worker
 from faultstream.cli.replay import replay
 from faultstream.cli.run import demo, run, schema
 from faultstream.cli.sandbox import sandbox
 from faultstream.cli.study import study
-from faultstream.cli.tail import tail
 from faultstream.cli.watch import watch
-from faultstream.cli.worker import worker
 from faultstream.errors import InputError
 from faultstream.version import __version__
 

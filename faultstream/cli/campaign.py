@@ -9,7 +9,7 @@ import click
 
 from faultstream.cli.model_options import max_calls_option, max_tokens_option, model_option, open_models
 from faultstream.cli.options import asynchronous, option, out_option, session_options
-from faultstream.cli.signals import stop_signal
+from faultstream.cli.terminal import stop_signal
 from faultstream.clients.models.names import FORMS, ModelName
 from faultstream.errors import InputError
 

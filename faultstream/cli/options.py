@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from faultstream.cli.terminal import print_note
+from faultstream.cli.terminal import print_line, print_note
 from faultstream.durations import parse_duration
 from faultstream.streams.kafka.broker import SASL_MECHANISMS, Broker
 
@@ -214,3 +214,26 @@ scoring_options = bundle(
     option("--service-label", metavar="LABEL", help="The label that names a series' service."),
     option("--seed", type=click.IntRange(0, 2**32 - 1), help="For the detectors that draw random numbers."),
 )
+
+
+def upload_option(command: Command) -> Command:
+    """Give the command `destination`, which is checked before the command does anything."""
+
+    @option("--upload", metavar="s3://BUCKET/PREFIX", help="Copy recordings and results there.")
+    @functools.wraps(command)
+    def uploading(upload: str | None, **values: Any) -> Any:
+        if not upload:
+            return command(destination=None, **values)
+        from faultstream.runs.upload import Destination
+
+        destination = Destination(upload)
+        destination.check()
+        try:
+            code = command(destination=destination, **values)
+        finally:
+            if destination.uploaded:
+                print_line(f"Uploaded: {destination.uploaded}")
+        # The local files may vanish with the machine, so a failed upload is no success.
+        return code or (2 if destination.failed else 0)
+
+    return uploading

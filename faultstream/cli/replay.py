@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 import click
 
 from faultstream.cli.logs import print_error
-from faultstream.cli.options import FOLDER, kafka_options, option, scoring_options
+from faultstream.cli.options import FOLDER, kafka_options, option, scoring_options, upload_option
 from faultstream.cli.terminal import print_note, print_report_path, progress_bars
-from faultstream.cli.upload import upload_option
 from faultstream.streams.kafka.broker import Broker
 
 if TYPE_CHECKING:

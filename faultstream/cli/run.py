@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from faultstream.cli.options import EXIT_CODES, option, out_option, session_options
+from faultstream.cli.options import EXIT_CODES, option, out_option, session_options, upload_option
 from faultstream.cli.terminal import print_note, print_report_path
-from faultstream.cli.upload import upload_option
 from faultstream.durations import format_duration
 from faultstream.errors import counted
 from faultstream.streams.kafka.broker import Broker

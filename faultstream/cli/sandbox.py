@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from faultstream.cli.options import asynchronous, option
-from faultstream.cli.signals import stop_signal
+from faultstream.cli.terminal import stop_signal
 from faultstream.errors import InputError
 from faultstream.tasks import first_of
 

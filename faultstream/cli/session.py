@@ -6,8 +6,7 @@ import time
 from collections.abc import AsyncIterator
 
 from faultstream.cli.live_view import LiveView
-from faultstream.cli.signals import stop_signal
-from faultstream.cli.terminal import print_note
+from faultstream.cli.terminal import print_note, stop_signal
 from faultstream.clients.http import Endpoint, HttpAccess
 from faultstream.events import Input, Output, RunStarted, Score
 from faultstream.experiments.live import Observer

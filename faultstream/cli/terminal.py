@@ -1,7 +1,9 @@
-"""Printing: results on standard output, notes and progress on standard error, and users' text made safe."""
+"""The terminal: results on standard output, notes on standard error, users' text made safe, and Ctrl-C."""
 
+import asyncio
 import contextlib
 import re
+import signal
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -86,3 +88,19 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
                 print_note(f"{what}: {done:,} of {total:,}")
 
         yield show
+
+
+@contextlib.contextmanager
+def stop_signal(stop: asyncio.Event | None = None) -> Iterator[asyncio.Event]:
+    """Yield an event that Ctrl-C, SIGTERM and SIGHUP set. After the block they act as usual again."""
+    loop, stop = asyncio.get_running_loop(), stop or asyncio.Event()
+    caught = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # Under nohup, it must stay ignored.
+        caught.append(signal.SIGHUP)
+    for number in caught:
+        loop.add_signal_handler(number, stop.set)
+    try:
+        yield stop
+    finally:
+        for number in caught:
+            loop.remove_signal_handler(number)

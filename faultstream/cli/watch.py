@@ -16,10 +16,10 @@ from faultstream.cli.options import (
     out_option,
     scoring_options,
     session_options,
+    upload_option,
 )
 from faultstream.cli.sources import load_options, telemetry_options
 from faultstream.cli.terminal import print_report_path
-from faultstream.cli.upload import upload_option
 from faultstream.errors import InputError
 
 if TYPE_CHECKING:

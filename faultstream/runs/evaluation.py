@@ -1,4 +1,4 @@
-"""How well each detector found a run's faults. docs/reference/outputs.md defines the measures."""
+"""How well detectors and campaigns found faults. docs/reference/outputs.md defines the measures."""
 
 import math
 import statistics
@@ -197,3 +197,12 @@ def _count_blamed(places: int, faults: Sequence[FaultVerdict]) -> int:
 def _over_known(combine: Callable[[list[T]], T], values: Iterable[T | None]) -> T | None:
     known = [value for value in values if value is not None]
     return combine(known) if known else None
+
+
+def area(curve: Sequence[int]) -> float:
+    """The area under a discovery curve, by the trapezoid rule with one unit between injections.
+
+    >>> area([1, 2, 3, 6, 9, 12, 13, 14, 15, 17])
+    83.0
+    """
+    return float(np.trapezoid(curve))

@@ -1,6 +1,7 @@
 """A run's folder, read back. This is the reverse of `results`, and needs no pipeline."""
 
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,15 +9,23 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pandas as pd
 from pandas import DataFrame
 
 from faultstream.errors import InputError, reading
-from faultstream.events import Alert, CheckResult, FaultVerdict, Input, Paging, Verdict
-from faultstream.runs import tables
-from faultstream.runs.load_profile import LoadProfile, load_profile
-from faultstream.runs.plot_series import with_plot_series
+from faultstream.events import Alert, CheckResult, FaultVerdict, Frame, Input, Paging, Verdict
+from faultstream.runs.plot_series import LoadProfile, load_profile, with_plot_series
 from faultstream.runs.recording import Recording
-from faultstream.runs.results import ALERTS, RESULTS_VERSION, SCORES, VERDICT, RunResult, ThresholdChanges
+from faultstream.runs.results import (
+    ALERTS,
+    ENVELOPE,
+    RESULTS_VERSION,
+    SCORES,
+    VERDICT,
+    RunResult,
+    ThresholdChanges,
+    from_spreadsheet_text,
+)
 from faultstream.versioned import read_record
 
 _RUNS_NAMED = 3
@@ -45,27 +54,31 @@ class FinishedRun:
     @cached_property
     def scores(self) -> DataFrame:
         """A row for each window, by its end, and a column for each detector. NaN is no score."""
-        return tables.with_timestamps(self._scores_by_second)
+        return _with_timestamps(self._scores_by_second)
 
     @cached_property
     def thresholds(self) -> DataFrame:
         """The score above which each detector alerts, in the shape of `scores`. NaN where not stored."""
-        return tables.with_timestamps(tables.thresholds(self._scores_by_second, self.threshold_changes))
+        columns = {name: pd.Series(dict(each), dtype=float) for name, each in self.threshold_changes.items()}
+        scores = self._scores_by_second
+        return _with_timestamps(
+            DataFrame(columns, dtype=float).reindex_like(scores).ffill().where(scores.notna())
+        )
 
     @cached_property
     def alerts(self) -> DataFrame:
         """A row for each alert. `closed` is NaT for an alert that was still open."""
-        return tables.of_records(Alert, self._alert_records, times=("opened", "closed"))
+        return _table_of_records(Alert, self._alert_records, times=("opened", "closed"))
 
     @cached_property
     def faults(self) -> DataFrame:
         """A row for each fault: whether it landed, was detected and was recovered from, and its suspects."""
-        return tables.of_records(FaultVerdict, self.verdict.faults, times=("start", "end"))
+        return _table_of_records(FaultVerdict, self.verdict.faults, times=("start", "end"))
 
     @cached_property
     def checks(self) -> DataFrame:
         """A row for each check in each phase or fault that it covers."""
-        return tables.of_records(CheckResult, self.verdict.checks)
+        return _table_of_records(CheckResult, self.verdict.checks)
 
     @cached_property
     def telemetry(self) -> DataFrame:
@@ -74,7 +87,7 @@ class FinishedRun:
             raise InputError(
                 f"{self.folder}: holds no telemetry, nor says where it is; replay its input again"
             )
-        return tables.with_timestamps(tables.of_frames(self.read_inputs()))
+        return _with_timestamps(table_of_frames(self.read_inputs()))
 
     @cached_property
     def load(self) -> LoadProfile:
@@ -85,13 +98,12 @@ class FinishedRun:
         """Return a live run as it was in memory when it ended, which is what reports are made from."""
         recording = self.recording or Recording(self.folder / "recording")
         scores = self._scores_by_second
-        thresholds = tables.thresholds(scores, self.threshold_changes)
         result = RunResult(
             name=recording.started.name,
             started=recording.started,
             times=scores.index.to_numpy(np.float64),
             scores={name: scores[name].to_numpy() for name in scores.columns},
-            thresholds={name: thresholds[name].to_numpy() for name in scores.columns},
+            thresholds={name: self.thresholds[name].to_numpy() for name in scores.columns},
             alerts=self._alert_records,
             verdict=self.verdict,
             pagings=self.pagings,
@@ -102,7 +114,8 @@ class FinishedRun:
     def _scores_by_second(self) -> DataFrame:
         path = self.folder / SCORES
         try:
-            return tables.read_scores(path)
+            scores = pd.read_csv(path, dtype=str).astype(float)  # Older pandas can parse one bit off.
+            return scores.set_index(scores.columns[0]).rename(columns=from_spreadsheet_text)
         except (OSError, ValueError) as error:
             raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}") from error
 
@@ -162,3 +175,43 @@ def _run_folder(folder: Path) -> Path:
         names = ", ".join(run.name for run in runs[:_RUNS_NAMED]) + (", ..." if runs[_RUNS_NAMED:] else "")
         raise InputError(f"{folder}: holds {len(runs)} runs ({names}); give the folder of one")
     return runs[0]
+
+
+def _table_of_records(
+    kind: type[msgspec.Struct], records: Sequence[msgspec.Struct], times: Sequence[str] = ()
+) -> DataFrame:
+    """A row for each record, with the same columns even if there is none. `times` become timestamps."""
+    columns = [name for name in kind.__struct_fields__ if name not in ENVELOPE]
+    table = DataFrame([[getattr(each, name) for name in columns] for each in records], columns=columns)
+    return table.assign(**{name: _timestamps(table[name]) for name in times})
+
+
+def table_of_frames(events: Iterable[Input]) -> DataFrame:
+    """A row for each time and a column for each series. Of repeated frames, the first counts."""
+    columns: dict[str, int] = {}
+
+    @functools.cache
+    def places(series: tuple[str, ...]) -> np.ndarray:
+        return np.array([columns.setdefault(name, len(columns)) for name in series], np.intp)
+
+    parts = []
+    for frame in (event for event in events if isinstance(event, Frame)):
+        values = np.array(frame.values, float)
+        for name, sign in frame.infinite.items():
+            values[frame.series.index(name)] = sign * np.inf
+        parts.append((frame.time, places(frame.series), values))
+    rows = {time: row for row, time in enumerate(sorted({time for time, _, _ in parts}))}
+    cells = np.full((len(rows), len(columns)), np.nan)
+    for time, own, values in reversed(parts):
+        cells[rows[time], own] = values
+    return DataFrame(cells, index=list(rows), columns=list(columns), copy=False)
+
+
+def _with_timestamps(table: DataFrame) -> DataFrame:
+    """Turn an index of Unix seconds into one of UTC timestamps."""
+    return table.set_axis(pd.DatetimeIndex(_timestamps(table.index.to_series()), name="time"))
+
+
+def _timestamps(seconds: "pd.Series[float]") -> "pd.Series[pd.Timestamp]":
+    # In whole microseconds, since a float of today's seconds holds only noise below that.
+    return pd.to_datetime((seconds.astype(float) * 1e6).round().astype("Int64"), unit="us", utc=True)

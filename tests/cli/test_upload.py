@@ -7,7 +7,7 @@ from msgspec import structs
 from faultstream.agent.config import parse_config
 from faultstream.agent.engine import FaultEngine
 from faultstream.agent.log import write_log
-from faultstream.cli.upload import upload_option
+from faultstream.cli.options import upload_option
 from faultstream.errors import InputError
 from faultstream.producers.agent import tool_calls
 from faultstream.runs import upload

@@ -10,7 +10,7 @@ import pytest
 from faultstream import open_run
 from faultstream.errors import InputError
 from faultstream.events import Frame
-from faultstream.runs import tables
+from faultstream.runs.finished import table_of_frames
 from faultstream.runs.playback import Overrides, from_recording, play
 from faultstream.runs.recording import Recording
 from faultstream.streams.runners import open_runner
@@ -58,7 +58,7 @@ def test_telemetry_joins_parts_and_sources_and_keeps_infinity_and_the_first_of_a
         return Frame(run="r", source="s", time=time, series=tuple(values), values=list(values.values()))
 
     endless = Frame(run="r", source="s", time=2, series=("c",), values=[None], infinite={"c": -1})
-    table = tables.of_frames([frame(2, a=3, b=None), frame(1, b=2), frame(1, a=1), frame(1, a=9), endless])
+    table = table_of_frames([frame(2, a=3, b=None), frame(1, b=2), frame(1, a=1), frame(1, a=9), endless])
     assert (list(table.index), list(table.columns)) == ([1, 2], ["a", "b", "c"])
     np.testing.assert_array_equal(table, [[1, 2, np.nan], [3, np.nan, -np.inf]])
 

@@ -13,8 +13,14 @@ from faultstream.agent_bench.tasks import TASKS
 from faultstream.cli.agent.report import json_option, strict_option
 from faultstream.cli.model_options import max_tokens_option, model_option, open_models
 from faultstream.cli.options import DURATION, FILE, Decorator, asynchronous, bundle, option, out_option
-from faultstream.cli.signals import stop_signal
-from faultstream.cli.terminal import plain, print_json, print_note, print_report_path, progress_bars
+from faultstream.cli.terminal import (
+    plain,
+    print_json,
+    print_note,
+    print_report_path,
+    progress_bars,
+    stop_signal,
+)
 from faultstream.clients.models.names import ModelName
 from faultstream.errors import counted
 
@@ -127,7 +133,7 @@ async def bench(
     Repeat a flag of the grid for more values. Give the same --out again to resume, or with another agent to
     see the two side by side. A finished grid runs again. Exits with 1 on a silent failure.
     """
-    from faultstream.agent_bench.judging.gate import Gate
+    from faultstream.agent_bench.judging.rates import Gate
     from faultstream.agent_bench.runner import Bench, BenchProgress
     from faultstream.cli.agent import rate_tables
 

@@ -5,8 +5,7 @@ from pathlib import Path
 import click
 
 from faultstream.cli.options import FILE, asynchronous, option
-from faultstream.cli.signals import stop_signal
-from faultstream.cli.terminal import print_note
+from faultstream.cli.terminal import print_note, stop_signal
 
 config_option = option("--config", type=FILE, default="faults.json", help="The rules to apply.")
 log_option = option(

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from faultstream.agent_bench.judging import wording
-from faultstream.agent_bench.judging.gate import Gate
-from faultstream.agent_bench.judging.rates import EXCLUSIONS, RatesSummary
+from faultstream.agent_bench.judging.rates import EXCLUSIONS, Gate, RatesSummary
 from faultstream.agent_bench.judging.records import JudgedCall, JudgedRun
 from faultstream.cli.terminal import new_table, out, plain, print_line, print_note
 from faultstream.errors import counted

@@ -40,9 +40,8 @@ def report(paths: tuple[Path, ...], strict: bool, as_json: bool, check_http: str
     finish, or its claim or the end state is not known.
     """
     from faultstream.agent_bench.judging.files import is_run, read_runs, unjudged_logs
-    from faultstream.agent_bench.judging.gate import Gate
     from faultstream.agent_bench.judging.judge import judge_log
-    from faultstream.agent_bench.judging.rates import summarise
+    from faultstream.agent_bench.judging.rates import Gate, summarise
     from faultstream.cli.agent import rate_tables
 
     if all(map(is_run, paths)):

@@ -20,7 +20,7 @@ from faultstream.offline.study.design import CANDIDATES
 from faultstream.offline.study.figures import corrected_load
 from faultstream.offline.study.records import Findings, MeasuredRun
 from faultstream.offline.study.statistics import interval_cells, median, median_interval, with_holm
-from faultstream.runs.statistics import area
+from faultstream.runs.evaluation import area
 
 Campaign = Sequence[Injection]
 

@@ -1,13 +1,12 @@
-"""`faultstream worker`."""
+"""`faultstream worker` and `faultstream tail`, the two commands that need a broker."""
 
 import logging
 
 import click
 
 from faultstream.cli.options import ADDRESS, DURATION, asynchronous, kafka_options, option
-from faultstream.cli.signals import stop_signal
-from faultstream.cli.terminal import print_note
-from faultstream.streams.kafka.broker import Broker
+from faultstream.cli.terminal import plain_json, print_note, stop_signal
+from faultstream.streams.kafka.broker import TOPICS, Broker
 from faultstream.tasks import first_of
 
 
@@ -38,3 +37,16 @@ async def worker(
         print_note(f"Working on {broker.topic('*')} at {broker.address}; metrics at {url}")
         with stop_signal() as stop:
             await first_of(worker.run(), stop.wait())
+
+
+@click.command()
+@click.argument("topic", type=click.Choice(TOPICS))
+@option("--follow", "-f", is_flag=True, help="Go on printing records as they come.")
+@kafka_options(required=True)
+@asynchronous
+async def tail(topic: str, follow: bool, broker: Broker) -> None:
+    """Print a topic's records, one JSON object a line."""
+    from faultstream.streams.kafka.topics import read_topic
+
+    async for record in read_topic(broker, topic, follow):
+        click.echo(plain_json(record))
