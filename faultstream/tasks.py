@@ -11,9 +11,10 @@ from typing import Any, ParamSpec, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+P = ParamSpec("P")
+
 Progress = Callable[[str, int, int], None]
 """Is told what is being done, how much of it is done, and how much there is."""
-P = ParamSpec("P")
 
 
 async def first_of(*jobs: Awaitable[object]) -> None:

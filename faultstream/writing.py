@@ -1,4 +1,4 @@
-"""Writing files: atomically, durably, and with a failure reported as an `InputError`."""
+"""Writing files: atomically, durably, safely for spreadsheets, and with a failure as an `InputError`."""
 
 import contextlib
 import os
@@ -8,6 +8,8 @@ from pathlib import Path
 import msgspec
 
 from faultstream.errors import InputError
+
+_FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @contextlib.contextmanager
@@ -56,3 +58,12 @@ def sync(path: Path) -> None:
 def json_bytes(document: object) -> bytes:
     """Encode a document as indented JSON, for a file that people read too."""
     return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+
+
+def from_spreadsheet_text(text: str) -> str:
+    return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_SIGNS) else text
+
+
+def spreadsheet_text(text: str) -> str:
+    """Put a quote before text that a spreadsheet would run as a formula."""
+    return f"'{text}" if text.startswith(_FORMULA_SIGNS) else text

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from faultstream import documents
 from faultstream.cli.kafka import worker
-from faultstream.cli.options import ADDRESS
+from faultstream.cli.options import host_and_port
 from faultstream.cli.sandbox import sandbox
 from faultstream.codec import DecodeError, decode, encode
 from faultstream.errors import InputError
@@ -144,7 +144,7 @@ async def test_a_servers_series(monkeypatch, pods, message):
 
 
 def test_servers_listen_on_loopback_unless_told_otherwise():
-    hosts = [ADDRESS(written)[0] for written in ("9464", ":9464", "[::]:9464")]
+    hosts = [host_and_port(written)[0] for written in ("9464", ":9464", "[::]:9464")]
     assert hosts == ["127.0.0.1", "127.0.0.1", "::"]
     assert worker.make_context("worker", [], resilient_parsing=True).params["listen"] == ("127.0.0.1", 9464)
     assert sandbox.make_context("sandbox", []).params["host"] == "127.0.0.1"

@@ -9,7 +9,7 @@ import click
 
 from faultstream.cli.model_options import max_calls_option, max_tokens_option, model_option, open_models
 from faultstream.cli.options import asynchronous, option, out_option, session_options
-from faultstream.cli.terminal import stop_signal
+from faultstream.cli.terminal import print_note, stop_signal
 from faultstream.clients.models.names import FORMS, ModelName
 from faultstream.errors import InputError
 
@@ -75,7 +75,7 @@ async def campaign(
             out=out,
             model=open_models([model], max_calls, Path())[0] if model and strategy == "llm" else None,
             max_tokens=max_tokens,
-            on_start=campaign_tables.print_start,
+            on_start=lambda folder: print_note(f"Keeping the campaign in {folder}"),
             on_outcome=campaign_tables.print_latest,
         )
     campaign_tables.print_report(report)

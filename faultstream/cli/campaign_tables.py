@@ -1,7 +1,6 @@
 """Prints a campaign's plan, progress and results."""
 
 import shlex
-from pathlib import Path
 
 from rich.text import Text
 
@@ -20,10 +19,6 @@ def print_plan(space: Space, chosen: list[Candidate]) -> None:
         print_line(candidate.id + f"  {candidate.description}" * out.is_terminal)
     duration = format_duration(sum(space.plan([candidate]).duration_s for candidate in chosen))
     err.print(f"{len(chosen)} of {counted(len(space.candidates), 'candidate')}, about {duration}")
-
-
-def print_start(folder: Path) -> None:
-    print_note(f"Keeping the campaign in {folder}")
 
 
 def print_latest(report: CampaignReport) -> None:

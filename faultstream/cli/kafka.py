@@ -4,16 +4,16 @@ import logging
 
 import click
 
-from faultstream.cli.options import ADDRESS, DURATION, asynchronous, kafka_options, option
+from faultstream.cli.options import asynchronous, duration, kafka_options, listen_option, option
 from faultstream.cli.terminal import plain_json, print_note, stop_signal
 from faultstream.streams.kafka.broker import TOPICS, Broker
 from faultstream.tasks import first_of
 
 
 @click.command()
-@option("--listen", type=ADDRESS, default="127.0.0.1:9464", help="Where to serve /metrics and /healthz.")
-@option("--checkpoint-every", type=DURATION, default="10s", help="The most work that a crash repeats.")
-@option("--abandon-after", type=DURATION, default="1h", help="When to end a run whose command is silent.")
+@listen_option(default="127.0.0.1:9464", help="Where to serve /metrics and /healthz.")
+@option("--checkpoint-every", type=duration, default="10s", help="The most work that a crash repeats.")
+@option("--abandon-after", type=duration, default="1h", help="When to end a run whose command is silent.")
 @kafka_options(required=True)
 @asynchronous
 async def worker(

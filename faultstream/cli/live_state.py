@@ -91,12 +91,16 @@ class LiveState:
         match event:
             case Frame():
                 self._frame(event)
-            case Progress():
-                self._progress(event)
+            case Progress() if source := self.sources.get(event.source):
+                source.done = event.done
+                if not event.done:
+                    self.now = max(self.now, event.time)
             case Gap():
                 notice = self._gap(event)
             case Rebaseline():
-                notice = self._rebaseline(event)
+                self.baseline, self.learning = (event.time, event.until), True
+                length = format_duration(event.until - event.time)
+                notice = Notice(event.time, f"learning a new baseline for {length}")
             case Phase():
                 self.phase, self.now = event, max(self.now, event.time)
                 notice = Notice(event.time, f"{event.name} phase, for {format_duration(event.planned_s)}")
@@ -127,12 +131,6 @@ class LiveState:
             figures = {figure.series: values.get(figure.series) for figure in LOAD_FIGURES}
             self.load = {name: value if _is_number(value) else None for name, value in figures.items()}
 
-    def _progress(self, progress: Progress) -> None:
-        if source := self.sources.get(progress.source):
-            source.done = progress.done
-            if not progress.done:
-                self.now = max(self.now, progress.time)
-
     def _gap(self, gap: Gap) -> Notice | None:
         self.now = max(self.now, gap.end)
         if gap.source in self._load_sources:
@@ -141,10 +139,6 @@ class LiveState:
         # A long silence is given up a step at a time, but it is reported only once.
         known, source.silent = source.silent, True
         return None if known else Notice(gap.start, f"gap: no data from {gap.source}", "warn")
-
-    def _rebaseline(self, event: Rebaseline) -> Notice:
-        self.baseline, self.learning = (event.time, event.until), True
-        return Notice(event.time, f"learning a new baseline for {format_duration(event.until - event.time)}")
 
     def _fault(self, event: FaultEvent | FaultVerdict) -> Notice:
         self.faults[event.fault] = event

@@ -1,6 +1,7 @@
 """The flags that several commands share. Every flag `--some-name` also reads FAULTSTREAM_SOME_NAME."""
 
 import asyncio
+import contextlib
 import functools
 from collections.abc import Callable, Coroutine
 from pathlib import Path
@@ -21,48 +22,28 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-class _Duration(click.ParamType):
-    name = "duration"
-
-    def convert(self, value: str | float, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        try:
-            seconds = parse_duration(value)
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
-        if seconds < 0.001:
-            self.fail(f'"{value}" is too short', param, ctx)
-        return seconds
+def duration(text: str) -> float:
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    if seconds < 0.001:
+        raise click.BadParameter(f'"{text}" is too short')
+    return seconds
 
 
-class _AlertRate(click.ParamType):
-    name = "n"
-
-    def convert(self, value: str | float, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        try:
-            rate = float(value)
-        except ValueError:
-            rate = 0
-        if not 0 < rate <= 3600:
-            self.fail(
-                f'"{value}" is not a number above 0 and up to 3600; 0.04 is about one a day', param, ctx
-            )
-        return rate
+def _alert_rate(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) <= 3600:
+            return float(text)
+    raise click.BadParameter(f'"{text}" is not a number above 0 and up to 3600; 0.04 is about one a day')
 
 
-class _Address(click.ParamType):
-    name = "[host:]port"
-
-    def convert(
-        self, value: str, param: click.Parameter | None, ctx: click.Context | None
-    ) -> tuple[str, int]:
-        host, _, port = value.rpartition(":")
-        if not port.isdecimal() or int(port) > 65535:
-            self.fail(f'"{value}" is not an address; write it like 9464 or 0.0.0.0:9464', param, ctx)
-        return host.strip("[]") or "127.0.0.1", int(port)
-
-
-DURATION = _Duration()
-ADDRESS = _Address()
+def host_and_port(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not port.isdecimal() or int(port) > 65535:
+        raise click.BadParameter(f'"{text}" is not an address; write it like 9464 or 0.0.0.0:9464')
+    return host.strip("[]") or "127.0.0.1", int(port)
 
 
 def option(flag: str, *names: str, **settings: Any) -> Decorator:
@@ -104,6 +85,7 @@ def cluster_options(command: Command) -> Command:
     return kubeconfig(context(command))
 
 
+listen_option = functools.partial(option, "--listen", type=host_and_port, metavar="[HOST:]PORT")
 out_option = option("--out", type=FOLDER, help="Where the results go.  [default: under faultstream-out/]")
 
 
@@ -154,7 +136,7 @@ def _session(listen: tuple[str, int] | None, grafana: str | None = None, **kafka
 
 def session_options(*, grafana: bool = True) -> Decorator:
     """Give a command that makes live runs its `session`, from the flags for /metrics, Grafana and Kafka."""
-    listen = option("--listen", type=ADDRESS, help="Serve /metrics and /healthz here.")
+    listen = listen_option(help="Serve /metrics and /healthz here.")
     annotate = "Annotate faults and alerts there, with the token in FAULTSTREAM_GRAFANA_TOKEN."
     annotations = [option("--grafana", metavar="URL", help=annotate)] if grafana else []
     return bundle("session", _session, listen, *annotations, *_kafka_flags(required=False))
@@ -193,7 +175,8 @@ scoring_options = bundle(
     detector_option,
     option(
         "--false-alerts-per-hour",
-        type=_AlertRate(),
+        type=_alert_rate,
+        metavar="N",
         help="The default detector's sensitivity: an aim, not a guarantee.  [default: 0.04, about one a day]",
     ),
     option(
@@ -201,16 +184,16 @@ scoring_options = bundle(
         metavar="FILE_OR_URL",
         help="The call graph: a calls.csv, Jaeger's dependencies as JSON, or a Jaeger query service.",
     ),
-    option("--baseline", "baseline_s", type=DURATION, help="How much of the start to learn from."),
+    option("--baseline", "baseline_s", type=duration, help="How much of the start to learn from."),
     option(
         "--rebaseline-after",
         "rebaseline_after_s",
-        type=DURATION,
+        type=duration,
         help="Accept a new normal once an alert of the first detector has been open this long.  "
         "[default: never]",
     ),
-    option("--window", "window_s", type=DURATION, help="The length of a window.  [default: one step]"),
-    option("--hop", "hop_s", type=DURATION, help="The time between windows.  [default: their length]"),
+    option("--window", "window_s", type=duration, help="The length of a window.  [default: one step]"),
+    option("--hop", "hop_s", type=duration, help="The time between windows.  [default: their length]"),
     option("--service-label", metavar="LABEL", help="The label that names a series' service."),
     option("--seed", type=click.IntRange(0, 2**32 - 1), help="For the detectors that draw random numbers."),
 )

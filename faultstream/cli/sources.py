@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from faultstream.cli.options import DURATION, FILE, bundle, cluster_options, option
+from faultstream.cli.options import FILE, bundle, cluster_options, duration, option
 from faultstream.errors import InputError
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ load_options = bundle(
     option("--load", "url", metavar="URL", help="Put load on this URL with wrk or wrk2."),
     option("--load-program", "program", default="wrk", help="The name or path of wrk or wrk2."),
     option("--load-rate", "rate", type=click.IntRange(min=1), help="Requests a second; needs wrk2."),
-    option("--load-timeout", "timeout_s", type=DURATION, default="30s", help="How long a request may wait."),
+    option("--load-timeout", "timeout_s", type=duration, default="30s", help="How long a request may wait."),
     option(
         "--load-connections",
         "connections",

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from faultstream.cli.options import (
-    DURATION,
     asynchronous,
+    duration,
     option,
     out_option,
     scoring_options,
@@ -31,14 +31,14 @@ if TYPE_CHECKING:
 @click.command()
 @telemetry_options
 @load_options
-@option("--step", "step_s", type=DURATION, default="5s", help="How often to sample.")
-@option("--since", type=DURATION, help="Start this far back in Prometheus, to have a baseline at once.")
-@option("--duration", "duration_s", type=DURATION, help="Stop after this long.  [default: at Ctrl-C]")
-@option("--grace", "grace_s", type=DURATION, default="60s", help="How long windows wait for a silent source.")
+@option("--step", "step_s", type=duration, default="5s", help="How often to sample.")
+@option("--since", type=duration, help="Start this far back in Prometheus, to have a baseline at once.")
+@option("--duration", "duration_s", type=duration, help="Stop after this long.  [default: at Ctrl-C]")
+@option("--grace", "grace_s", type=duration, default="60s", help="How long windows wait for a silent source.")
 @option("--name", default="watch", help="What to call the run.")
 @out_option
 @option("--resume", is_flag=True, help="Go on with the run in --out, if a signal or a crash stopped it.")
-@option("--checkpoint-every", type=DURATION, default="60s", help="The most work that --resume repeats.")
+@option("--checkpoint-every", type=duration, default="60s", help="The most work that --resume repeats.")
 @upload_option
 @scoring_options
 @session_options()

@@ -128,11 +128,7 @@ class _ReplayInput(msgspec.Struct):
 
 
 def save_input(
-    folder: Path,
-    recording: RecordingRef,
-    searched: Sequence[Path],
-    step_s: float | None,
-    checksum: int,
+    folder: Path, recording: RecordingRef, searched: Sequence[Path], step_s: float | None, checksum: int
 ) -> None:
     """Record where a recording was found, as narrowly as possible, since its neighbours may move."""
     if not isinstance(recording.reader, CollectionReader):

@@ -1,9 +1,8 @@
 """A run's folder, read back. This is the reverse of `results`, and needs no pipeline."""
 
-import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +13,12 @@ from pandas import DataFrame
 
 from faultstream.errors import InputError, reading
 from faultstream.events import Alert, CheckResult, FaultVerdict, Frame, Input, Paging, Verdict
+from faultstream.runs.own_files import ALERTS, SCORES, VERDICT
 from faultstream.runs.plot_series import LoadProfile, load_profile, with_plot_series
 from faultstream.runs.recording import Recording
-from faultstream.runs.results import (
-    ALERTS,
-    ENVELOPE,
-    RESULTS_VERSION,
-    SCORES,
-    VERDICT,
-    RunResult,
-    ThresholdChanges,
-    from_spreadsheet_text,
-)
+from faultstream.runs.results import ENVELOPE, RESULTS_VERSION, RunResult, ThresholdChanges
 from faultstream.versioned import read_record
+from faultstream.writing import from_spreadsheet_text
 
 _RUNS_NAMED = 3
 _NO_IDENTITY = {"run": "", "id": ""}
@@ -61,9 +53,8 @@ class FinishedRun:
         """The score above which each detector alerts, in the shape of `scores`. NaN where not stored."""
         columns = {name: pd.Series(dict(each), dtype=float) for name, each in self.threshold_changes.items()}
         scores = self._scores_by_second
-        return _with_timestamps(
-            DataFrame(columns, dtype=float).reindex_like(scores).ffill().where(scores.notna())
-        )
+        in_force = DataFrame(columns, dtype=float).reindex_like(scores).ffill()
+        return _with_timestamps(in_force.where(scores.notna()))
 
     @cached_property
     def alerts(self) -> DataFrame:
@@ -114,7 +105,7 @@ class FinishedRun:
     def _scores_by_second(self) -> DataFrame:
         path = self.folder / SCORES
         try:
-            scores = pd.read_csv(path, dtype=str).astype(float)  # Older pandas can parse one bit off.
+            scores = pd.read_csv(path, dtype=str).astype(float)  # Older pandas' parser can be one bit off.
             return scores.set_index(scores.columns[0]).rename(columns=from_spreadsheet_text)
         except (OSError, ValueError) as error:
             raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}") from error
@@ -190,7 +181,7 @@ def table_of_frames(events: Iterable[Input]) -> DataFrame:
     """A row for each time and a column for each series. Of repeated frames, the first counts."""
     columns: dict[str, int] = {}
 
-    @functools.cache
+    @cache
     def places(series: tuple[str, ...]) -> np.ndarray:
         return np.array([columns.setdefault(name, len(columns)) for name in series], np.intp)
 

@@ -20,7 +20,7 @@ from faultstream.runs.recording import Recording, is_recording
 from faultstream.versioned import MALFORMED
 
 REPORTS = ("summary.json", "report.html", "junit.xml")
-RESULTS = ("scores.csv", "alerts.jsonl", "verdict.json")
+RESULTS = SCORES, ALERTS, VERDICT = ("scores.csv", "alerts.jsonl", "verdict.json")
 RECORDING = ("recording/manifest.json", "recording/events-*.jsonl.zst")
 CHECKPOINT = ("checkpoint/state.msgpack", "checkpoint/outputs.jsonl")
 LIVE_RUN = (*RECORDING, *CHECKPOINT, *RESULTS, *REPORTS)

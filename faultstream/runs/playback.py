@@ -11,16 +11,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, structs
 
-from faultstream.events import (
-    INJECTOR,
-    Frame,
-    Output,
-    RunStarted,
-    Settings,
-    SourceEvent,
-    Stopped,
-    Verdict,
-)
+from faultstream.events import INJECTOR, Frame, Output, RunStarted, Settings, SourceEvent, Stopped, Verdict
 from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.plot_series import with_plot_series
 from faultstream.runs.recording import Recording

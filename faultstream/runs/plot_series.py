@@ -1,8 +1,7 @@
 """A second pass over a run's inputs, in bounded memory, for the series that reports draw and compare."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -27,7 +26,7 @@ def with_plot_series(result: RunResult, events: Iterable[Input]) -> RunResult:
         return result
     series = list(dict.fromkeys(_worth_drawing(result)))[:MOST_SERIES]
     plotted = collect_series(result.started, events, series, until=float(result.times[-1]))
-    return dataclasses.replace(result, plot_series=plotted)
+    return replace(result, plot_series=plotted)
 
 
 def collect_series(

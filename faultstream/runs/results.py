@@ -19,16 +19,16 @@ import numpy as np
 from faultstream.detectors.base import Floats
 from faultstream.errors import InputError
 from faultstream.events import Alert, FaultVerdict, Output, Paging, PhaseName, RunStarted, Score, Verdict
+from faultstream.runs.own_files import ALERTS, SCORES, VERDICT
 from faultstream.streams.engine import scoring_failed
 from faultstream.streams.stages.faults import MAX_LISTED
-from faultstream.writing import json_bytes, replace_file
+from faultstream.writing import json_bytes, replace_file, spreadsheet_text
 
 T = TypeVar("T")
 
 RESULTS_VERSION = 1
 """The format version of the result files and summary.json. Adding a field does not raise it."""
 
-SCORES, ALERTS, VERDICT = "scores.csv", "alerts.jsonl", "verdict.json"
 ENVELOPE = ("type", "run", "v", "id")
 """The fields of a record that say nothing of a result, and that the files leave out."""
 
@@ -36,7 +36,6 @@ ThresholdChanges = dict[str, list[tuple[float, float]]]
 """By detector, the end of each window from which a new threshold applied, and that threshold."""
 
 _UNFINISHED = "/unfinished"
-_FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
@@ -307,12 +306,3 @@ def _content(record: msgspec.Struct, *omitted: str) -> dict[str, object]:
 
 def _cell(value: float) -> str:
     return "" if math.isnan(value) else repr(float(value))
-
-
-def from_spreadsheet_text(text: str) -> str:
-    return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_SIGNS) else text
-
-
-def spreadsheet_text(text: str) -> str:
-    """Put a quote before text that a spreadsheet would run as a formula."""
-    return f"'{text}" if text.startswith(_FORMULA_SIGNS) else text

@@ -1,4 +1,4 @@
-"""Computes each agent's rates of recovery and silent failure, and counts the runs that those exclude."""
+"""Over many judged runs: each agent's rates of recovery and silent failure, and whether the set passes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence

@@ -12,7 +12,7 @@ from faultstream.agent_bench.grid import FAULTS, PERSISTENCES, TIMINGS, USUAL_FA
 from faultstream.agent_bench.tasks import TASKS
 from faultstream.cli.agent.report import json_option, strict_option
 from faultstream.cli.model_options import max_tokens_option, model_option, open_models
-from faultstream.cli.options import DURATION, FILE, Decorator, asynchronous, bundle, option, out_option
+from faultstream.cli.options import FILE, Decorator, asynchronous, bundle, duration, option, out_option
 from faultstream.cli.terminal import (
     plain,
     print_json,
@@ -114,8 +114,8 @@ _agent_options = bundle(
 @_agent_options
 @option("--name", help="What the report calls this agent.  [default: its script, program or model]")
 @_grid_options
-@option("--delay", "delay_s", type=DURATION, default="1s", help="Of timeout and slow, and Retry-After.")
-@option("--timeout", "timeout_s", type=DURATION, default="10m", help="How long one run may take.")
+@option("--delay", "delay_s", type=duration, default="1s", help="Of timeout and slow, and Retry-After.")
+@option("--timeout", "timeout_s", type=duration, default="10m", help="How long one run may take.")
 @option(
     "--database", "database_url", metavar="URL", help="PostgreSQL, in temporary tables.  [default: SQLite]"
 )

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from faultstream.runs.results import spreadsheet_text
+from faultstream.writing import spreadsheet_text
 
 Row = dict[str, Any]
 

@@ -16,7 +16,7 @@ from faultstream.claim import search
 from faultstream.errors import InputError
 from faultstream.offline.study.records import Damaged, Prediction
 from faultstream.streams.runner import slug
-from faultstream.versioned import read_record, write_record
+from faultstream.versioned import MALFORMED, read_record, write_record
 
 VERSION = 1
 
@@ -134,7 +134,7 @@ def find_own_predictions(paths: Sequence[Path]) -> tuple[list[Prediction | Damag
 
 def _digests_of_campaigns(paths: Sequence[Path]) -> Iterator[tuple[Path, str]]:
     for file in _files_named("campaign.json", paths):
-        with contextlib.suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
+        with contextlib.suppress(OSError, *MALFORMED):
             yield file.parent, msgspec.json.decode(file.read_bytes(), type=_Campaign).digest
 
 
