@@ -22,13 +22,17 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("file", metavar="EXPERIMENT.yaml", type=click.Path(path_type=Path))
+@click.argument("experiment", metavar="EXPERIMENT.yaml", type=click.Path(path_type=Path))
 @out_option
 @option("--dry-run", is_flag=True, help="Check everything and print the manifests, but inject nothing.")
 @upload_option
 @session_options()
 def run(
-    file: Path, out: Path | None, dry_run: bool, destination: Destination | None, session: TerminalSession
+    experiment: Path,
+    out: Path | None,
+    dry_run: bool,
+    destination: Destination | None,
+    session: TerminalSession,
 ) -> int:
     """Run an experiment and give its verdict.
 
@@ -36,7 +40,7 @@ def run(
     """
     from faultstream.experiments.loading import load_plan
 
-    plan = load_plan(file)
+    plan = load_plan(experiment)
     if dry_run:
         return asyncio.run(_dry_run(plan, session.broker))
     return _run(plan, out, session, destination)
