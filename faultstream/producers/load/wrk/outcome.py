@@ -79,6 +79,7 @@ class SliceBuilder:
     """DeathStarBench's fork waits one interval before a connection's first request."""
     _keeps_rate: bool = True
     _problem: str | None = None
+    _unreachable_at: int = 0
 
     def note_problem(self, problem: str | None) -> None:
         """Log a problem when it appears or goes away, and not again for every slice."""
@@ -93,6 +94,7 @@ class SliceBuilder:
         """Return a slice in which every request that was due went unanswered."""
         command = self.command
         self.note_problem(f"{command.target}: cannot be reached: {error}")
+        self._unreachable_at = start
         due = command.rate * (end - start) if command.rate else command.open_connections
         waits = [Wait(1000 * error.waited_s, due, cut_off=True)] if error.waited_s else []
         return self._slice(start, end, LoadTotals(duration_s=end - start, unanswered=due), waits)
@@ -100,7 +102,8 @@ class SliceBuilder:
     def reported(self, start: int, end: int, report: SliceReport) -> Slice:
         """Return a slice in which the requests that were due and are not in the report went unanswered."""
         command, printed = self.command, report.printed
-        self.note_problem(None)
+        if start >= self._unreachable_at:  # A slice from before an outage may end after the outage began.
+            self.note_problem(None)
         if report.is_fork and command.rate:
             self._first_wait_s = command.open_connections / command.rate
         duration_s = max(end - start, printed.duration_s) if report.sending_s is None else end - start

@@ -6,7 +6,7 @@ import pytest
 
 from faultstream.producers.base import TickGrid
 from faultstream.producers.load.wrk.command import WrkCommand
-from faultstream.producers.load.wrk.outcome import SliceBuilder, read_outcome
+from faultstream.producers.load.wrk.outcome import SliceBuilder, UnreachableError, read_outcome
 from faultstream.producers.load.wrk.slices import Framer
 
 COMMAND = WrkCommand(url="http://shop", rate=40)
@@ -39,3 +39,14 @@ def test_without_the_scripts_count_the_rate_was_due_for_all_of_the_run():
     frame = frame_of(recorded("wrk2").partition("faultstream: sent")[0])
     assert sum(frame.values[:2]) == pytest.approx(40, abs=0.1)
     assert frame.values[2] > 0.9
+
+
+def test_a_slice_that_ends_late_does_not_end_a_newer_outage(caplog):
+    builder, report = SliceBuilder(COMMAND), read_outcome(COMMAND, 0, recorded("wrk2"), "")
+    builder.unreachable(5, 6, UnreachableError("refused"))
+    builder.reported(4, 5, report)
+    builder.unreachable(6, 7, UnreachableError("refused"))
+    assert caplog.text.count("refused") == 1
+    builder.reported(7, 8, report)
+    builder.unreachable(8, 9, UnreachableError("refused"))
+    assert caplog.text.count("refused") == 2

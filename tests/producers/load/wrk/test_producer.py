@@ -97,7 +97,7 @@ def wrk2(tmp_path, wrk):
     path.write_text(
         f"""#!/bin/sh
         [ "$1" = --help ] && echo "Usage: wrk <options> <url> -R, --rate" && exit 1
-        echo "$@" > "$0.arguments"
+        echo "$@" >> "$0.arguments"
         for word; do shift; case $word in -R*) ;; *) set -- "$@" "$word";; esac; done
         exec {wrk} "$@"
         """
