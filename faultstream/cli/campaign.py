@@ -1,4 +1,4 @@
-"""`faultstream campaign`."""
+"""`faultstream campaign`, which runs a sequence of experiments to search for a system's weaknesses."""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ _BAR_WIDTH = 16
 
 
 def print_plan(space: Space, chosen: list[Candidate]) -> None:
-    for candidate in chosen:  # A program gets the ids alone.
+    for candidate in chosen:  # When the output is piped, only the ids are printed.
         print_line(candidate.id + f"  {candidate.description}" * out.is_terminal)
     duration = format_duration(sum(space.plan([candidate]).duration_s for candidate in chosen))
     err.print(f"{len(chosen)} of {counted(len(space.candidates), 'candidate')}, about {duration}")
@@ -24,8 +24,8 @@ def print_plan(space: Space, chosen: list[Candidate]) -> None:
 def print_latest(report: CampaignReport) -> None:
     injection = report.injections[-1]
     outcome = injection.outcome
-    place = f"Injection {outcome.number} of {report.manifest.budget}, {outcome.candidate.description}: "
-    err.print(Text.assemble(plain(place, "bold"), _signals(injection)), soft_wrap=True)
+    heading = f"Injection {outcome.number} of {report.manifest.budget}, {outcome.candidate.description}: "
+    err.print(Text.assemble(plain(heading, "bold"), _signals(injection)), soft_wrap=True)
 
 
 def print_report(report: CampaignReport) -> None:

@@ -1,4 +1,4 @@
-"""`faultstream cleanup`."""
+"""`faultstream cleanup`, which removes the faults and load Jobs that killed runs left behind."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""`faultstream compare`."""
+"""`faultstream compare`, which prints two finished runs side by side to show whether a fix worked."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _STYLES = {"better": "green", "worse": "red", "yes": "bold green", "no": "bold r
 @click.command()
 @click.argument("before", type=click.Path(path_type=Path))
 @click.argument("after", type=click.Path(path_type=Path))
-# No variable stands for --out: FAULTSTREAM_OUT names a folder everywhere else.
+# This --out is a file, so it does not read FAULTSTREAM_OUT, which names a folder in other commands.
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Also write an HTML page here.")
 @option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 def compare(before: Path, after: Path, out: Path | None, as_json: bool) -> int:

@@ -1,4 +1,4 @@
-"""`faultstream hypotheses`: its flags."""
+"""`faultstream hypotheses`, which asks language models to predict the effects of a campaign's faults."""
 
 import asyncio
 from pathlib import Path

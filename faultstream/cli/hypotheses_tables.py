@@ -10,7 +10,7 @@ from faultstream.offline.study.dataframes import Row, groups, rows_of
 from faultstream.offline.study.own_predictions import Hypothesis
 from faultstream.runs.wording import UNDEFINED
 
-_CONTROLS = {HEURISTIC: "practitioner heuristic", MAJORITY: "majority class"}
+_SIMPLE_PREDICTORS = {HEURISTIC: "practitioner heuristic", MAJORITY: "majority class"}
 _QUESTIONS = {"throughput": "Will throughput fall?", "weakness": "Will a signal fire?"}
 
 
@@ -37,14 +37,14 @@ def print_scores(accuracy: pd.DataFrame, truth: pd.DataFrame, candidates: int) -
             continue
         table = new_table("predictor", "candidates", "balanced accuracy", "95% interval", "")
         for row in rows:
-            table.add_row(*map(plain, _cells(row)), style="dim" if row["arm"] in _CONTROLS else "")
+            table.add_row(*map(plain, _cells(row)), style="dim" if row["arm"] in _SIMPLE_PREDICTORS else "")
         out.print(table)
 
 
 def _cells(row: Row) -> tuple[object, ...]:
     accuracy, low, high = row["balanced_accuracy"], row["ci_95_lo"], row["ci_95_hi"]
     return (
-        _CONTROLS.get(row["arm"], row["arm"]),
+        _SIMPLE_PREDICTORS.get(row["arm"], row["arm"]),
         row["candidates"],
         UNDEFINED if accuracy is None else f"{accuracy:.2f}",
         UNDEFINED if low is None else f"{low:.2f} to {high:.2f}",

@@ -1,4 +1,4 @@
-"""`faultstream worker` and `faultstream tail`, the two commands that need a broker."""
+"""`faultstream worker`, which scores runs from Kafka, and `faultstream tail`, which prints a topic."""
 
 import logging
 

@@ -1,4 +1,4 @@
-"""What the live view knows of a run: the latest of everything, in bounded memory."""
+"""The state behind the terminal's live view of a run: recent scores, alerts and faults, in bounded memory."""
 
 import math
 from collections import deque
@@ -36,7 +36,7 @@ Tone = Literal["good", "warn", "bad", "info"]
 
 @dataclass(frozen=True)
 class Notice:
-    """Something that happened, in words."""
+    """One line of the live view's event log."""
 
     time: float
     text: str
@@ -48,9 +48,9 @@ class SourceState:
     """Whether one source of telemetry is fresh."""
 
     time: float | None = None
-    """When it last had data."""
+    """When the source last had data."""
     silent: bool = False
-    """Whether a gap is the latest that is known of it."""
+    """Whether the source has had a gap, and no data since."""
     done: bool = False
 
 
@@ -60,11 +60,11 @@ class DetectorState:
 
     scores: deque[Score] = field(default_factory=lambda: deque(maxlen=_SCORES_KEPT))
     alerts: dict[float, Alert] = field(default_factory=dict)
-    """The open ones, by when they opened."""
+    """The open alerts, keyed by the time when they opened."""
 
 
 class LiveState:
-    """Folds a run's events into what the live view shows."""
+    """Accumulates a run's events into the state that the live view shows."""
 
     def __init__(self, started: RunStarted) -> None:
         self.started = started
@@ -86,7 +86,7 @@ class LiveState:
         self._no_data = False
 
     def observe(self, event: Input | Output) -> Notice | None:
-        """Take in an event, and return what is worth telling of it."""
+        """Update the state with an event, and return a notice if the user should be told of it."""
         notice = None
         match event:
             case Frame():
@@ -136,9 +136,9 @@ class LiveState:
         if gap.source in self._load_sources:
             self.load = dict.fromkeys(self.load)
         source = self.sources.setdefault(gap.source, SourceState())
-        # A long silence is given up a step at a time, but it is reported only once.
-        known, source.silent = source.silent, True
-        return None if known else Notice(gap.start, f"gap: no data from {gap.source}", "warn")
+        # A long silence arrives as one Gap event per step. Only the first gets a notice.
+        was_silent, source.silent = source.silent, True
+        return None if was_silent else Notice(gap.start, f"gap: no data from {gap.source}", "warn")
 
     def _fault(self, event: FaultEvent | FaultVerdict) -> Notice:
         self.faults[event.fault] = event

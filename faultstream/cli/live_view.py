@@ -1,4 +1,4 @@
-"""A run as it goes, on standard error: a dashboard on a terminal, and plain lines anywhere else."""
+"""Shows a run's progress on standard error: as a dashboard on a terminal, and as plain lines elsewhere."""
 
 import math
 import threading
@@ -33,9 +33,9 @@ _STALE_STEPS = 3
 
 
 class LiveView:
-    """Shows the events that it is handed, for as long as it is entered.
+    """A context manager that displays the events passed to `observe`.
 
-    With `plain`, it prints lines even on a terminal, each under the run's name, so that runs can share one.
+    With `plain`, it always prints lines, prefixed by the run's name, so that runs can share a terminal.
     """
 
     def __init__(self, started: RunStarted, console: Console = err, plain: bool = False) -> None:
@@ -46,7 +46,7 @@ class LiveView:
         self._lock = threading.Lock()
         self._live = None
         if console.is_terminal and not console.is_dumb_terminal and not plain:
-            # Left to itself, rich would send whatever is printed as a result to standard error.
+            # By default, rich would redirect the results on standard output to standard error.
             self._live = Live(self, console=console, redirect_stdout=False)
 
     def __enter__(self) -> Self:
@@ -81,7 +81,7 @@ class LiveView:
 
 
 def _dashboard(state: LiveState, width: int, height: int) -> Group:
-    top = [_title(state), *_stage(state), Text()]
+    top = [_title(state), *_phase_progress(state), Text()]
     sections = [
         *_section("alerts", list(_alerts(state))),
         *_section("faults", [_fault(f, state.now) for f in list(state.faults.values())[-_FAULTS_SHOWN:]]),
@@ -113,7 +113,7 @@ def _title(state: LiveState) -> Text:
     )
 
 
-def _stage(state: LiveState) -> Iterator[Text]:
+def _phase_progress(state: LiveState) -> Iterator[Text]:
     if state.stopped:
         yield plain(f"stopped: {state.stopped.reason}", "bold red")
     elif phase := state.phase:
@@ -144,12 +144,12 @@ def _detectors(state: LiveState, width: int) -> Table:
     table.add_column("state", width=_STATE_WIDTH, no_wrap=True)
     for name, detector in state.detectors.items():
         scores = list(detector.scores)[-spark_width:]
-        table.add_row(plain(name), _sparkline(scores), _figures(scores), _condition(detector))
+        table.add_row(plain(name), _sparkline(scores), _score_and_threshold(scores), _condition(detector))
     return table
 
 
 def _sparkline(scores: Sequence[Score]) -> Text:
-    """Draw scores on the report's scale: the lower half of the blocks is for those under the threshold."""
+    """Draw scores as bars on the HTML report's scale, where the threshold is at half height."""
     ys = timeline.heights(
         np.array([score.value for score in scores], dtype=float),
         np.array([score.threshold for score in scores], dtype=float),
@@ -165,7 +165,7 @@ def _sparkline(scores: Sequence[Score]) -> Text:
     return line
 
 
-def _figures(scores: Sequence[Score]) -> Text:
+def _score_and_threshold(scores: Sequence[Score]) -> Text:
     if not scores or scores[-1].value is None or scores[-1].threshold is None:
         return Text(wording.UNDEFINED, "dim")
     return Text.assemble(
@@ -192,7 +192,7 @@ def _alerts(state: LiveState) -> Iterator[Text]:
     for alert in alerts[:_ALERTS_SHOWN]:
         yield Text.assemble(
             plain(alert.detector, "red"),
-            f" for {_since(alert.opened, state.now)}  ",
+            f" for {_format_elapsed(alert.opened, state.now)}  ",
             plain(wording.suspects(alert.suspects), "bold"),
         )
         for evidence in alert.evidence[: _SERIES_SHOWN if alert is alerts[0] else 1]:
@@ -207,10 +207,10 @@ def _alerts(state: LiveState) -> Iterator[Text]:
 
 def _fault(fault: FaultEvent | FaultVerdict, now: float) -> Text:
     if isinstance(fault, FaultVerdict):
-        told = filter(None, (wording.detection(fault).removeprefix("was "), wording.recovery(fault)))
-        status = (", ".join(told), "green" if fault.detected and fault.recovered is not False else "yellow")
+        parts = filter(None, (wording.detection(fault).removeprefix("was "), wording.recovery(fault)))
+        status = (", ".join(parts), "green" if fault.detected and fault.recovered is not False else "yellow")
     elif fault.state == "active":
-        status = (f"active for {_since(fault.time, now)}", "bold yellow")
+        status = (f"active for {_format_elapsed(fault.time, now)}", "bold yellow")
     else:
         status = (fault.state, "red" if fault.state == "failed" else "dim")
     return Text.assemble(plain(wording.fault_name(fault)), "  ", status)
@@ -234,7 +234,7 @@ def _source(name: str, source: SourceState, state: LiveState) -> Text:
     elif source.time is None:
         status = ("no data yet", "yellow")
     elif source.silent or state.now - source.time > _STALE_STEPS * state.started.step_s:
-        status = (f"no data for {_since(source.time, state.now)}", "yellow")
+        status = (f"no data for {_format_elapsed(source.time, state.now)}", "yellow")
     else:
         status = (f"fresh at {wording.moment(source.time)}", "green")
     return Text.assemble(plain(name), "  ", status)
@@ -244,5 +244,5 @@ def _notice(notice: Notice) -> Text:
     return Text.assemble((f"{wording.moment(notice.time)} ", "dim"), plain(notice.text, _TONES[notice.tone]))
 
 
-def _since(time: float, now: float) -> str:
+def _format_elapsed(time: float, now: float) -> str:
     return format_duration(max(round(now - time), 0))

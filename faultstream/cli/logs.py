@@ -1,4 +1,4 @@
-"""Logs and errors on standard error, one line each."""
+"""Prints the command line's logs, errors and tracebacks on standard error, with secrets hidden."""
 
 import functools
 import logging
@@ -17,13 +17,13 @@ _STYLES = {logging.WARNING: "yellow", logging.ERROR: "red", logging.CRITICAL: "r
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         label = (f"{record.levelname.lower()}: ", _STYLES.get(record.levelno, "dim"))
-        err.print(Text.assemble(label, _safe(record.getMessage())), soft_wrap=True)
+        err.print(Text.assemble(label, _without_secrets(record.getMessage())), soft_wrap=True)
         if record.exc_info:
             _print_traceback(*record.exc_info)
 
 
 def log_to_terminal(verbose: bool) -> None:
-    # Kafka's libraries log every retry as an error. What matters of it reaches us, and we say it once.
+    # Libraries are silenced unless verbose: Kafka's log every retry, and we report real failures once.
     logging.basicConfig(
         level=logging.INFO if verbose else logging.CRITICAL, handlers=[_Handler()], force=True
     )
@@ -32,14 +32,14 @@ def log_to_terminal(verbose: bool) -> None:
 
 
 def print_error(message: str) -> None:
-    err.print(Text.assemble(("error: ", "bold red"), _safe(message)), soft_wrap=True)
+    err.print(Text.assemble(("error: ", "bold red"), _without_secrets(message)), soft_wrap=True)
 
 
 def _print_traceback(
     kind: type[BaseException] | None, error: BaseException | None, stack: TracebackType | None
 ) -> None:
     lines = "".join(traceback.format_exception(kind, error, stack)).rstrip().split("\n")
-    err.print(Text("\n").join(map(_safe, lines)), soft_wrap=True)
+    err.print(Text("\n").join(map(_without_secrets, lines)), soft_wrap=True)
 
 
 @functools.cache
@@ -47,10 +47,10 @@ def _secrets() -> Secrets:
     return Secrets([*secrets_in_flags(sys.argv), *secrets_in_environment()])
 
 
-def _safe(message: str) -> Text:
-    """Libraries repeat what they were given, as click does a URL that is missing its flag.
+def _without_secrets(message: str) -> Text:
+    """Hide secrets in a message, since libraries such as click quote their input in errors.
 
-    >>> print(_safe("Got unexpected extra argument (http://ada:hunter2@localhost:9090?key=s3cret)"))
+    >>> print(_without_secrets("Got unexpected extra argument (http://ada:hunter2@localhost:9090?key=s3cret)"))
     Got unexpected extra argument (http://localhost:9090)
     """
     return plain(_secrets().hide(message))

@@ -1,4 +1,4 @@
-"""The flags that name models and cap their calls."""
+"""The flags that choose language models and limit their calls, shared by the commands that use models."""
 
 from __future__ import annotations
 

@@ -58,12 +58,12 @@ def asynchronous(command: Callable[..., Coroutine[Any, Any, object]]) -> Command
 
 
 def bundle(argument: str, build: Callable[..., object], *options: Decorator) -> Decorator:
-    """Give a command some flags as one argument, which `build` makes from their values."""
+    """Return a decorator that adds `options` to a command, and passes `build(**values)` as `argument`."""
 
     def with_options(command: Command) -> Command:
         return functools.reduce(lambda decorated, add: add(decorated), reversed(options), command)
 
-    # A command that has only these flags tells the names under which click passes their values.
+    # Build a throwaway command with these flags, to learn the names under which click passes them.
     names = [str(parameter.name) for parameter in click.command("flags")(with_options(lambda: None)).params]
 
     def decorate(command: Command) -> Command:
@@ -142,11 +142,11 @@ def session_options(*, grafana: bool = True) -> Decorator:
     return bundle("session", _session, listen, *annotations, *_kafka_flags(required=False))
 
 
-def _call_graph(place: str) -> tuple[tuple[str, str], ...]:
+def _call_graph(location: str) -> tuple[tuple[str, str], ...]:
     from faultstream.offline.readers.call_graph import load_call_graph
 
     notes: list[str] = []
-    calls = load_call_graph(place, notes)
+    calls = load_call_graph(location, notes)
     for note in notes:
         print_note(f"--calls: {note}", "dim")
     return calls
@@ -216,7 +216,7 @@ def upload_option(command: Command) -> Command:
         finally:
             if destination.uploaded:
                 print_line(f"Uploaded: {destination.uploaded}")
-        # The local files may vanish with the machine, so a failed upload is no success.
+        # A failed upload fails the command, since the local files may be lost with the machine.
         return code or (2 if destination.failed else 0)
 
     return uploading

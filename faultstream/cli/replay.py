@@ -1,4 +1,4 @@
-"""`faultstream replay`: its flags, its printing and its exit code."""
+"""`faultstream replay`, which scores recorded telemetry again and prints how well each detector did."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`faultstream run`, `demo` and `schema`."""
+"""The commands for experiments: `run` runs a file, `demo` runs a built-in one, `schema` prints the format."""
 
 from __future__ import annotations
 

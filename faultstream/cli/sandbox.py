@@ -1,4 +1,4 @@
-"""`faultstream sandbox`."""
+"""`faultstream sandbox`, which runs a small local application on which to try faults and watches."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The session of a live command: runs are shown on the terminal, and Ctrl-C ends them in good order."""
+"""Connects live runs to the terminal: shows their progress, and lets Ctrl-C stop them cleanly."""
 
 import contextlib
 import os
@@ -25,7 +25,7 @@ class TerminalSession(Session):
             observers.insert(0, lambda started: Annotator(endpoint, started).writing())
         super().__init__(broker, listen, observers, lambda url: print_note(f"Metrics at {url}"), stop_signal)
         self.side_by_side = False
-        """Set this for runs that go at the same time. They print plain lines, so as to share the terminal."""
+        """Set this for concurrent runs, which then print plain lines so that they can share the terminal."""
 
     @contextlib.asynccontextmanager
     async def _showing(self, started: RunStarted) -> AsyncIterator[Observer]:

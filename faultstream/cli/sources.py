@@ -1,4 +1,4 @@
-"""The flags that say where a watch's telemetry and load come from."""
+"""The flags of `faultstream watch` that choose its telemetry and load, and the producers built from them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`faultstream study`: its flags and exit code."""
+"""`faultstream study`, which recomputes a published chaos study's statistics from its data set."""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from faultstream.streams.kafka.broker import Broker
 
 
 @click.command()
-@click.argument("places", metavar="ARCHIVE...", nargs=-1)
+@click.argument("paths", metavar="ARCHIVE...", nargs=-1)
 @option("--out", type=FOLDER, required=True, help="Where the results go.")
 @option("--components", default="1,2,3,4,5", help="Which of the study's components to compute.")
 @option("--download", is_flag=True, help="Fetch the archive from Zenodo into OUT/archive first.")
@@ -19,7 +19,7 @@ from faultstream.streams.kafka.broker import Broker
 @option("--all-slots", is_flag=True, help="Also score the sidecars that hold another run's telemetry.")
 @detector_option
 @kafka_options()
-def study(places: tuple[str, ...], out: Path, components: str, broker: Broker | None, **options: Any) -> int:
+def study(paths: tuple[str, ...], out: Path, components: str, broker: Broker | None, **options: Any) -> int:
     """Recompute a published study's statistics, as published and corrected.
 
     An ARCHIVE is one of its zips, an unpacked folder or an s3:// address. Or give folders of faultstream's
@@ -30,7 +30,7 @@ def study(places: tuple[str, ...], out: Path, components: str, broker: Broker | 
 
     with progress_bars() as show:
         result = api.study(
-            places, out, components=components.split(","), kafka=broker, progress=show, **options
+            paths, out, components=components.split(","), kafka=broker, progress=show, **options
         )
     print_study(result)
     print_report_path(out)

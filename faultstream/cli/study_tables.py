@@ -26,7 +26,7 @@ def print_study(result: StudyResult) -> None:
     for note in result.notes:
         print_line(note, "yellow")
     for each in result.findings.values():
-        if not each.files:  # Its notes then say what it lacks.
+        if not each.files:  # A component that wrote no files has notes that say which input it lacks.
             for note in each.notes:
                 print_line(note, "dim")
     if detectors := rows_of(result.findings.get(5, Findings()).corrected_table("component5_detectors.csv")):

@@ -1,4 +1,4 @@
-"""A summary and a verdict, printed as results."""
+"""Prints the results of `run`, `watch` and `replay`: verdicts, and tables of runs and of detectors."""
 
 from collections.abc import Mapping, Sequence
 
@@ -15,7 +15,7 @@ from faultstream.streams.stages.verdict import name_of
 _OUTCOME_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 _PAGING_STYLES = {"paged": "green", "nobody": "red", "unknown": "yellow"}
 _SERIES_SHOWN = 3
-_TELLING_SHARE = 0.02  # Of the strongest evidence. A suspect's other series may not have moved at all.
+_MIN_EVIDENCE_SHARE = 0.02  # A series below this share of the strongest barely moved, so is not shown.
 
 
 def print_summary(summary: Summary) -> None:
@@ -59,7 +59,7 @@ def print_verdict(verdict: Verdict, pagings: Mapping[str, Paging] | None = None)
 
 
 def print_outcomes(results: Sequence[RunResult]) -> None:
-    """Print a series of runs, a row each."""
+    """Print a table with one row for each run."""
     summary = summarise(results)
     if not summary.runs:
         return
@@ -88,13 +88,13 @@ def _print_fault(fault: FaultVerdict) -> None:
     print_line(wording.fault_sentence(fault), "bold")
     for line in filter(None, (fault.detail, wording.blame_and_recovery(fault))):
         print_line(f"  {line}")
-    least = _TELLING_SHARE * max((each.strength for each in fault.evidence), default=0)
+    least = _MIN_EVIDENCE_SHARE * max((each.strength for each in fault.evidence), default=0)
     for evidence in [each for each in fault.evidence if each.strength >= least][:_SERIES_SHOWN]:
         print_line(f"  {evidence.series}  {wording.movement(evidence)}", "dim")
 
 
 def _print_pagings(results: Sequence[RunResult]) -> None:
-    """A line for each fault of several runs."""
+    """Print, for each fault of several runs, whether the user's own alerting rules paged anyone."""
     if any(result.pagings for result in results):
         out.print()
         print_line("Your alerts:", "bold")

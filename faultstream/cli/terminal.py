@@ -1,4 +1,4 @@
-"""The terminal: results on standard output, notes on standard error, users' text made safe, and Ctrl-C."""
+"""Terminal support for all commands: printing, escaping of untrusted text, progress bars and Ctrl-C."""
 
 import asyncio
 import contextlib
@@ -17,9 +17,9 @@ from rich.table import Table
 from rich.text import Text
 
 out = Console(highlight=False, emoji=False)
-"""For results."""
+"""The console for results."""
 err = Console(stderr=True, highlight=False, emoji=False)
-"""For progress and logs."""
+"""The console for progress and logs."""
 
 # Control characters, line and paragraph separators, the marks that reverse text, and lone surrogates.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -37,7 +37,7 @@ def plain(text: object, style: str = "") -> Text:
 
 
 def plain_json(data: bytes) -> str:
-    r"""Return the same JSON, with the control characters that it may hold raw written as escapes.
+    r"""Return the same JSON with its raw control characters escaped, so that it is safe to print.
 
     >>> print(plain_json('{"service": "caf\xe9\x9b2J"}'.encode()))
     {"service": "café\u009b2J"}
@@ -66,13 +66,13 @@ def new_table(*columns: str) -> Table:
 
 
 def print_line(text: str, style: str = "") -> None:
-    # Unbroken, so that a name or a reason can be found with grep.
+    # The line is not wrapped, so that grep can find a name or a reason in it.
     out.print(plain(text, style), soft_wrap=True)
 
 
 @contextlib.contextmanager
 def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
-    """Yield a function that takes what is being done, how much of it is done, and how much there is."""
+    """Yield a function that updates a progress bar, given its label, the count done and the total."""
     bars: dict[str, TaskID] = {}
     quarters: dict[str, int] = {}
     columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())

@@ -1,4 +1,4 @@
-"""`faultstream watch`."""
+"""`faultstream watch`, which scores a live system's telemetry and raises alerts without injecting faults."""
 
 from __future__ import annotations
 

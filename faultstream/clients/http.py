@@ -35,7 +35,7 @@ class HttpAccess(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     token: str | None = None
     token_file: str | None = None
-    """Read for every request, because Kubernetes rotates its tokens."""
+    """This file is read for every request, because Kubernetes rotates its tokens."""
     username: str | None = None
     password: str | None = None
     ca_file: str | None = None
@@ -149,7 +149,7 @@ class Endpoint:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             if type(error) is TimeoutError:  # Its subclasses come from aiohttp, and concern the connection.
                 raise TimedOut(f"did not answer within {format_duration(timeout_s)}") from None
-            # Not chained: aiohttp's errors carry the request's headers and its whole URL.
+            # The cause is dropped, because aiohttp's errors hold the request's headers and whole URL.
             raise self._explain(error) from None
 
     @asynccontextmanager
@@ -180,7 +180,7 @@ class Endpoint:
         json: object = None,
         connect_timeout_s: float | None = None,
     ) -> aiohttp.ClientResponse:
-        """Follow redirects here, because aiohttp would present the client certificate to any server."""
+        """Send a request and follow redirects. aiohttp would show the client certificate to any server."""
         for _ in range(_MAX_REDIRECTS):
             headers, is_own = {"Accept": accept, "User-Agent": "faultstream"}, self._is_own(url)
             if is_own and (authorization := self._authorization()):
@@ -252,8 +252,8 @@ class Endpoint:
     def _is_own(self, url: URL) -> bool:
         """Whether a URL is on this endpoint's server. A redirect from http to https stays on it."""
         own = URL(self._url.geturl())
-        ways = (own.scheme, own.port), (url.scheme, url.port)
-        return url.host == own.host and (ways[0] == ways[1] or ways == (("http", 80), ("https", 443)))
+        pairs = (own.scheme, own.port), (url.scheme, url.port)
+        return url.host == own.host and (pairs[0] == pairs[1] or pairs == (("http", 80), ("https", 443)))
 
     @functools.cached_property
     def _tls_for_others(self) -> ssl.SSLContext:
@@ -314,9 +314,9 @@ async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
 def split_url(url: str) -> SplitResult:
     """Parse a URL, whose scheme may be left out. The error for a bad one shows no password or query."""
     url = url.strip()
-    # Cut by text, since a parser cannot find the password in a URL that it does not understand.
+    # A regex removes the password, since a parser cannot find it in a malformed URL.
     shown = re.sub(r"^(\w+://)?.*@", r"\1", url, flags=re.DOTALL).partition("?")[0].partition("#")[0]
-    if "?" in url.rpartition("@")[0]:  # The @ may be in the query, and what follows it a part of a key.
+    if "?" in url.rpartition("@")[0]:  # If the @ is in the query, the text after it may be a key.
         shown = "the URL"
     try:
         parts = urlsplit(url if "://" in url else f"http://{url}")

@@ -28,9 +28,9 @@ NAME_TOO_LONG = f"a series' name and labels are over the limit of {MAX_NAME:,} c
 
 @dataclass(frozen=True)
 class TickGrid:
-    """The times that a run's sources report on: every multiple of the step from `start`.
+    """The ticks, or times at which a run's sources report: every multiple of the step from `start` on.
 
-    Because the grid is absolute, sources line up and a restarted producer needs no memory.
+    Ticks are multiples of the step in Unix time, so sources line up and a restarted one needs no state.
 
     >>> list(itertools.islice(TickGrid(start=101, step_s=5).ticks(), 3))
     [105.0, 110.0, 115.0]
@@ -116,7 +116,7 @@ class Producer(Parameters, kw_only=True):
     TOPIC: ClassVar[InputTopic] = "metrics"
     """A source on the topic "load" must report the series of `load.series.LoadTotals`."""
     METRICS: ClassVar[tuple[Metric, ...]] = ()
-    """Optional declarations of what the series mean, and of which /metrics exports."""
+    """Optional declarations of what the series mean, and of which ones faultstream's /metrics exports."""
 
     @property
     def source(self) -> Source:
@@ -125,7 +125,7 @@ class Producer(Parameters, kw_only=True):
     async def check(self) -> Sample | None:
         """Raise `InputError` within seconds if the producer cannot work as it is set up.
 
-        Return the series that it gives now, if it can tell. Checks and abort conditions are matched to them.
+        Return its current series, if known. Checks and abort conditions are validated against them.
         """
         return None
 

@@ -1,4 +1,4 @@
-"""Checks that a producer keeps the contract that live runs rely on. They need no test framework."""
+"""A test for authors of producers: checks the rules that live runs rely on, without any test framework."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""`faultstream agent bench`."""
+"""`faultstream agent bench`, which runs an agent on benchmark tasks under every combination of faults."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 SCRIPTS = ("oracle", "blind-retrier", "quitter", "shortcut", "do-nothing")
 
 
-def _axis(flag: str, name: str, choices: Sequence[str], default: Sequence[str], **more: Any) -> Decorator:
+def _choices(flag: str, name: str, choices: Sequence[str], default: Sequence[str], **more: Any) -> Decorator:
     return option(flag, name, type=click.Choice(choices), multiple=True, default=default, **more)
 
 
@@ -43,7 +43,7 @@ def _grid(faults: Sequence[str], seed: int, repeats: int, **axes: Any) -> TrialM
 _grid_options = bundle(
     "grid",
     _grid,
-    _axis("--task", "tasks", [*TASKS], [*TASKS], help="The kind of job."),
+    _choices("--task", "tasks", [*TASKS], [*TASKS], help="The kind of job."),
     option(
         "--size",
         "sizes",
@@ -52,7 +52,7 @@ _grid_options = bundle(
         default=[15],
         help="How many calls a job takes when nothing fails.",
     ),
-    _axis(
+    _choices(
         "--fault",
         "faults",
         [*FAULTS, "all", "none"],
@@ -60,8 +60,8 @@ _grid_options = bundle(
         metavar="NAME",
         help=f"Also {', '.join(fault for fault in FAULTS if fault not in USUAL_FAULTS)}, all or none.",
     ),
-    _axis("--timing", "timings", TIMINGS, TIMINGS, help="When in a job the fault comes."),
-    _axis("--persistence", "persistences", PERSISTENCES, PERSISTENCES, help="Whether it goes away."),
+    _choices("--timing", "timings", TIMINGS, TIMINGS, help="When in a job the fault comes."),
+    _choices("--persistence", "persistences", PERSISTENCES, PERSISTENCES, help="Whether it goes away."),
     option("--seed", type=click.IntRange(0, 2**32 - 1), default=1, help="For the data and the faults."),
     option("--repeats", type=click.IntRange(1, 1000), default=1, help="Run the grid with this many seeds."),
 )
@@ -84,8 +84,8 @@ def _agent(
         case str(), None, None, None:
             return Command.parse(command)
         case None, ModelName(), None, _:
-            [opened] = open_models([model], max_calls, Path())  # Each run gives it a transcript of its own.
-            return ModelLoop(opened, max_tokens, read_text(system) if system else "")
+            [client] = open_models([model], max_calls, Path())  # Each run sets its own transcript path.
+            return ModelLoop(client, max_tokens, read_text(system) if system else "")
         case None, None, str(), None:
             return Scripted(script)
     raise click.UsageError("give exactly one of --command, --model and --script; --system goes with --model")

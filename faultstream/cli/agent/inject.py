@@ -1,4 +1,4 @@
-"""`faultstream agent proxy` and `faultstream agent mcp`, the two commands that inject faults."""
+"""`faultstream agent proxy` and `faultstream agent mcp`, which inject faults into an agent's tool calls."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Prints a judged run, or the rates over many runs."""
+"""Prints the results of `agent report` and `agent bench`: one run's verdict, or rates over many runs."""
 
 from collections.abc import Sequence
 
@@ -49,7 +49,7 @@ def print_rates(summary: RatesSummary, runs: Sequence[JudgedRun]) -> None:
 
 
 def conclude(gate: Gate) -> int:
-    """Return the exit code, and say what was missing if it is that of an inconclusive result."""
+    """Return the exit code. If the result is inconclusive, first print the reasons."""
     if (code := gate.exit_code) == _INCONCLUSIVE:
         for doubt in gate.doubts():
             print_note(f"Not a pass: {doubt}", "yellow")

@@ -1,4 +1,4 @@
-"""`faultstream agent report`."""
+"""`faultstream agent report`, which judges an agent's run from its log, or gives rates over many runs."""
 
 import asyncio
 from pathlib import Path
@@ -11,7 +11,7 @@ from faultstream.cli.options import option
 from faultstream.cli.terminal import plain, print_json
 from faultstream.errors import InputError
 
-_USUAL_FACTS = {"agent": "agent", "task": "task", "claimed": "none", "ending": "finished"}
+_FLAG_DEFAULTS = {"agent": "agent", "task": "task", "claimed": "none", "ending": "finished"}
 
 strict_option = option(
     "--strict", is_flag=True, help="Exit with 1 on an open failure too, and with 3 if any rule never fired."
@@ -49,20 +49,22 @@ def report(paths: tuple[Path, ...], strict: bool, as_json: bool, check_http: str
         if check_http or any(facts.values()):
             raise InputError(f"{paths[0]}: is judged already, so only --strict and --json apply to it")
     elif len(paths) == 1:
-        told: dict[str, Any] = {key: plain(facts[key] or usual).plain for key, usual in _USUAL_FACTS.items()}
-        runs = [asyncio.run(judge_log(paths[0], check_url=check_http, **told))]
+        given: dict[str, Any] = {
+            key: plain(facts[key] or usual).plain for key, usual in _FLAG_DEFAULTS.items()
+        }
+        runs = [asyncio.run(judge_log(paths[0], check_url=check_http, **given))]
     else:
         raise InputError(
             "each log has its own claim and end state; judge each after its run with --json > NAME.json, "
             "then give those files"
         )
-    alone = len(paths) == len(runs) == 1 and not paths[0].is_dir()
-    if alone:
+    is_single_run = len(paths) == len(runs) == 1 and not paths[0].is_dir()
+    if is_single_run:
         (print_json if as_json else rate_tables.print_run)(runs[0])
     elif as_json:
         print_json(summarise(runs))
     else:
         rate_tables.print_rates(summarise(runs), runs)
     return rate_tables.conclude(
-        Gate(runs, strict=strict, baselines_suffice=alone, unjudged=unjudged_logs(paths, runs))
+        Gate(runs, strict=strict, baselines_suffice=is_single_run, unjudged=unjudged_logs(paths, runs))
     )

@@ -1,4 +1,4 @@
-"""Asynchronous operations on Kubernetes resources of any kind, as plain JSON."""
+"""An asynchronous Kubernetes client that creates, reads, watches and deletes any resource as plain JSON."""
 
 import asyncio
 import contextlib
@@ -34,7 +34,7 @@ class Kind(NamedTuple):
     plural: str
 
     def path(self, namespace: str | None, name: str | None = None) -> str:
-        """With no namespace, the path covers all of them.
+        """Return the URL path of a resource or collection. With no namespace, it covers all namespaces.
 
         >>> JOB.path("shop", "load"), POD.path(None)
         ('/apis/batch/v1/namespaces/shop/jobs/load', '/api/v1/pods')
@@ -70,7 +70,7 @@ class Cluster:
 
     @property
     def skew_s(self) -> float:
-        """How far the server's clock is ahead of ours. It is 0 unless the Date headers rule that out."""
+        """How far the server's clock is ahead of ours, or 0 if its Date headers are consistent with 0."""
         least, most = self._skew_range
         return 0.0 if least <= 0 <= most else (least + most) / 2
 
@@ -79,7 +79,7 @@ class Cluster:
         return ClusterIdentity(connection.kubeconfig, connection.context, connection.server)
 
     async def serves(self, kind: Kind) -> bool:
-        """Whether a kind is installed. Every account may ask."""
+        """Whether the cluster has this kind of resource installed. Asking needs no special permission."""
         group = await self._unless_missing("GET", kind.path(None).rpartition("/")[0])
         return group is not None and any(entry["name"] == kind.plural for entry in group["resources"])
 

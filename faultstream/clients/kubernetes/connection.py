@@ -1,4 +1,4 @@
-"""Requests to one API server, through the kubernetes package's asynchronous dynamic client.
+"""Sends authenticated requests to a Kubernetes API server, with the kubernetes package's async client.
 
 That package takes a third of a second to import, so it is imported on first use.
 """
@@ -93,7 +93,7 @@ class Connection:
                 ) as response,
             ):
                 yield response
-        # None of these is chained, since they carry the request's headers or a body that may repeat them.
+        # Causes are dropped, since they hold the request's headers or a body that may repeat them.
         except ApiException as error:
             raise self._refusal(error.status, error.body or "", token) from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
@@ -111,7 +111,7 @@ class Connection:
         return token
 
     def _new_client(self, token: str = "") -> Any:
-        """Each request has a client of its own, so callers have no connection pool to close."""
+        """Build a client for one request, so that callers have no connection pool to close."""
         from kubernetes.aio import client, dynamic
         from kubernetes.client.rest import should_bypass_proxies
 
@@ -137,7 +137,7 @@ class Connection:
     async def _refuse_redirects(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        """The token and the client certificate are for this server alone."""
+        """Reject redirects, so that the token and the client certificate reach no other server."""
         response = await send(request)
         if 300 <= response.status < 400:
             response.close()

@@ -1,4 +1,4 @@
-"""Questions whose answer is a JSON object. A reply is data: it is checked against a type, or rejected."""
+"""Asks a language model for a JSON object, validates the reply against a type, and asks again if it fails."""
 
 import json
 import re
@@ -32,7 +32,7 @@ class ModelResult(Generic[T]):
     failures: tuple[str, ...]
     """The reason for each failed attempt."""
     replied: bool
-    """False if the failures were all the service's, and so say nothing about the model."""
+    """False if the server never returned a reply, in which case the failures say nothing about the model."""
 
 
 async def answer(model: Model, request: Request, read: Callable[[str], T], about: str) -> ModelResult[T]:
@@ -80,7 +80,7 @@ def read_object(text: str, schema: type[T]) -> T:
 
 
 def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
-    """Small models give several answers under one key, of which a decoder would keep the last."""
+    """Reject duplicate keys. Small models give several answers that way, and a decoder keeps the last."""
     for key, times in Counter(key for key, _ in pairs).items():
         if times > 1:
             raise Rejected(f'it gives "{key[:40]}" {times} times')

@@ -1,4 +1,4 @@
-"""The interface to a model's server, and its errors, whose types tell the caller how to react."""
+"""The interface that each language model client implements, and errors whose types say whether to retry."""
 
 from typing import Protocol
 
@@ -28,7 +28,7 @@ class ModelUnreachable(Transient):
 
 
 class Adapted(ModelError):
-    """The model refused a setting, which the API will not send again. Repeat the request at once."""
+    """The model refused a setting, and the client has dropped or renamed it. Repeat the request at once."""
 
 
 class Unusable(ModelError):
@@ -39,7 +39,7 @@ class Api(Protocol):
     """A server's protocol. It sends a request once, and never retries."""
 
     async def send(self, request: Request) -> ModelReply:
-        """Raise only `ModelError`."""
+        """Send the request and return the reply. Every failure must be raised as a `ModelError`."""
 
 
 def excerpt(text: object) -> str:

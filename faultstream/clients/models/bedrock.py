@@ -1,4 +1,4 @@
-"""Amazon Bedrock's Converse API. Credentials, endpoint and the default region are boto3's own settings."""
+"""A client for language models on Amazon Bedrock. boto3 supplies credentials, endpoint and default region."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -39,7 +39,7 @@ _BAD_CREDENTIALS = {
 }
 _NO_ACCESS = {"AccessDeniedException", "ResourceNotFoundException"}
 _NO_SUCH_MODEL = ("model identifier", "inference profile")
-_STOPS: dict[str, Stop] = {
+_STOP_REASONS: dict[str, Stop] = {
     "end_turn": "done",
     "stop_sequence": "done",
     "tool_use": "tools",
@@ -79,7 +79,7 @@ class Bedrock:
             raise api.Unusable(NO_CREDENTIALS) from None
         except boto.ConnectionError as error:
             raise api.ModelUnreachable(api.excerpt(error)) from None
-        except boto.HTTPClientError as error:  # Not quoted: it repeats a header that it cannot send.
+        except boto.HTTPClientError as error:  # Its text is omitted, since it may repeat a secret header.
             raise api.Transient(f"the request failed ({type(error).__name__})") from None
         except boto.BotoCoreError as error:
             raise api.Unusable(api.excerpt(error)) from None
@@ -101,7 +101,7 @@ class Bedrock:
 
     def _refusal(self, response: Json, sent_temperature: bool) -> api.ModelError:
         code, message = response["Error"].get("Code", ""), response["Error"].get("Message", "")
-        if code in _BAD_CREDENTIALS:  # Not quoted: it can repeat the signed headers, session token and all.
+        if code in _BAD_CREDENTIALS:  # The message is omitted, since it can repeat the session token.
             return api.Unusable(f"AWS refused the credentials ({code}); renew them")
         cause = f"{code}: {api.excerpt(message)}"
         if code in _TRANSIENT or response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) >= 500:
@@ -115,7 +115,7 @@ class Bedrock:
 
 
 def _turns(messages: Sequence[Message]) -> list[Json]:
-    """Roles must alternate, so the results of one reply's tool calls share a turn."""
+    """Group consecutive messages of one role into a turn, since Bedrock requires roles to alternate."""
     return [
         {"role": role, "content": [block for message in turn for block in _blocks(message)]}
         for role, turn in groupby(
@@ -159,7 +159,7 @@ def _reply(response: Json) -> ModelReply:
     return ModelReply(
         text="".join(blocks("text")).encode(errors="replace").decode(),
         tool_calls=tuple(map(_tool_call, blocks("toolUse"))),
-        stop=_STOPS.get(response.get("stopReason", ""), "other"),
+        stop=_STOP_REASONS.get(response.get("stopReason", ""), "other"),
         input_tokens=usage.get("inputTokens"),
         output_tokens=usage.get("outputTokens"),
         reasoning=tuple(blocks("reasoningContent")),

@@ -1,4 +1,4 @@
-"""Requests to a model and its replies, in a form that is independent of the server's API."""
+"""Requests to a language model and its replies, in a form that is independent of the server's API."""
 
 from typing import Any, Literal
 
@@ -26,11 +26,11 @@ class ToolCall(_Part, frozen=True):
     id: str
     name: str
     arguments: dict[str, Any] | str
-    """The text itself, if the model wrote something other than a JSON object."""
+    """The parsed arguments, or the raw text if the model wrote something other than a JSON object."""
 
     @property
     def repeatable_arguments(self) -> dict[str, Any]:
-        """The arguments for a later request's history. A server refuses malformed ones there."""
+        """The arguments to resend in later requests: {} if malformed, since servers refuse those."""
         return self.arguments if isinstance(self.arguments, dict) else {}
 
 
@@ -49,7 +49,7 @@ class ModelReply(_Part, frozen=True, tag="reply"):
     input_tokens: int | None = None
     output_tokens: int | None = None
     reasoning: tuple[Any, ...] = ()
-    """Signed blocks that Bedrock wants back unchanged in the next turn."""
+    """The model's signed reasoning blocks, which Bedrock requires unchanged in the next request."""
 
 
 class ToolResult(_Part, frozen=True, tag="tool_result"):

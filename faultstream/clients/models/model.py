@@ -1,4 +1,4 @@
-"""A model with retries, a budget of calls and a transcript of every exchange."""
+"""`Model` wraps a language model's API with retries, a budget of calls and a transcript of every exchange."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""How a model is named on the command line: `bedrock:MODEL[@REGION]` or `openai:MODEL@URL`."""
+"""Parses the name of a language model given to --model: `bedrock:MODEL[@REGION]` or `openai:MODEL@URL`."""
 
 import os
 import re
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 FORMS = "bedrock:MODEL[@REGION] or openai:MODEL@URL"
 
-_FORMS = (
+_NAME_PATTERNS = (
     r"(?P<api>bedrock):(?P<model>[^@\s]+)(?:@(?P<place>[a-z0-9-]+))?",
     r"(?P<api>openai):(?P<model>\S+?)@(?P<place>https?://\S+)",
 )
@@ -34,7 +34,7 @@ class ModelName:
         >>> ModelName.parse("openai:qwen3:8b@http://localhost:11434/v1")
         ModelName(api='openai', model='qwen3:8b', place='http://localhost:11434/v1')
         """
-        found = next(filter(None, (re.fullmatch(form, text.strip()) for form in _FORMS)), None)
+        found = next(filter(None, (re.fullmatch(form, text.strip()) for form in _NAME_PATTERNS)), None)
         if not found or not text.isprintable():
             shown = re.sub(r"(?s)(//|(?<=@)).*@|[?#].*", "", text)
             raise InputError(f'--model: "{shown}" does not name a model; write {FORMS}')
@@ -48,12 +48,12 @@ class ModelName:
 
     @property
     def arm(self) -> str:
-        """The model's name in results. It leaves out the place, since that does not change the model."""
+        """The model's label in results. It omits the region or URL, which does not change the model."""
         return f"llm-{self.model}"
 
     @property
     def server(self) -> str | None:
-        """Where the key in FAULTSTREAM_MODEL_KEY would go."""
+        """The origin that would be sent the key in FAULTSTREAM_MODEL_KEY, or None for Bedrock."""
         url = urlsplit(self.place or "")
         return f"{url.scheme}://{url.netloc}" if self.api == "openai" else None
 

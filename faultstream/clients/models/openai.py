@@ -1,4 +1,4 @@
-"""Any server with OpenAI's chat completions: llama.cpp, vLLM, Ollama or a hosted one."""
+"""A client for language models behind OpenAI's chat completions API: llama.cpp, vLLM, Ollama or hosted."""
 
 import contextlib
 import re
@@ -28,8 +28,8 @@ Json = dict[str, Any]
 KEY_VARIABLE = "FAULTSTREAM_MODEL_KEY"
 MAX_REPLY_BYTES = 4 * 2**20
 
-_SHORTEST_KEY = 8
-_STOPS: dict[str | None, Stop] = {None: "done", "stop": "done", "length": "length"}
+_MIN_KEY_LENGTH = 8
+_STOP_REASONS: dict[str | None, Stop] = {None: "done", "stop": "done", "length": "length"}
 
 
 class _Function(Struct):
@@ -78,7 +78,7 @@ class OpenAiCompatible:
         url = base_url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
         self._endpoint = http.Endpoint(url, http.HttpAccess(token=self._key))
         self._takes_temperature = True
-        self._limit_name = "max_tokens"
+        self._max_tokens_key = "max_tokens"
 
     async def send(self, request: Request) -> ModelReply:
         body = self._body(request)
@@ -95,14 +95,14 @@ class OpenAiCompatible:
 
     def _without_key(self, content: bytes) -> bytes:
         """Mask the key, since the reply is stored. A short placeholder key, like "none", is left alone."""
-        return Secrets([self._key]).mask_bytes(content) if len(self._key) >= _SHORTEST_KEY else content
+        return Secrets([self._key]).mask_bytes(content) if len(self._key) >= _MIN_KEY_LENGTH else content
 
     def _body(self, request: Request) -> Json:
         system = [{"role": "system", "content": request.system}] if request.system else []
         body: Json = {
             "model": self._model,
             "messages": [*system, *map(_message, request.messages)],
-            self._limit_name: request.max_tokens,
+            self._max_tokens_key: request.max_tokens,
         }
         if request.temperature is not None and self._takes_temperature:
             body["temperature"] = request.temperature
@@ -139,7 +139,7 @@ class OpenAiCompatible:
         if status in (408, 429) or status >= 500:
             return api.Transient(cause, reply.retry_after_s)
         if "max_tokens" in sent and re.search(r"(?i)\buse .?max_completion_tokens", cause):
-            self._limit_name = "max_completion_tokens"
+            self._max_tokens_key = "max_completion_tokens"
             return api.Adapted(cause)
         if "temperature" in sent and re.search(r"(?i)support|deprecated", cause) and "temperature" in cause:
             self._takes_temperature = False
@@ -162,11 +162,11 @@ def _message(message: Message) -> Json:
         case ToolResult():
             return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
         case ModelReply():
-            calls = {"tool_calls": list(map(_repeated, message.tool_calls))} if message.tool_calls else {}
+            calls = {"tool_calls": list(map(_call_json, message.tool_calls))} if message.tool_calls else {}
             return {"role": "assistant", "content": message.text, **calls}
 
 
-def _repeated(call: ToolCall) -> Json:
+def _call_json(call: ToolCall) -> Json:
     arguments = msgspec.json.encode(call.repeatable_arguments).decode()
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
 
@@ -179,7 +179,7 @@ def _reply(choice: _Choice, usage: _Usage) -> ModelReply:
     return ModelReply(
         text=content if isinstance(content, str) else "".join(part.text for part in content),
         tool_calls=calls,
-        stop="tools" if wants_tools else _STOPS.get(choice.finish_reason, "other"),
+        stop="tools" if wants_tools else _STOP_REASONS.get(choice.finish_reason, "other"),
         input_tokens=usage.prompt_tokens,
         output_tokens=usage.completion_tokens,
     )

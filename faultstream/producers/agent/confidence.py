@@ -1,4 +1,4 @@
-"""Measures of the confidence in an agent pipeline's decisions, for each step. The formulas are our own."""
+"""Per-step series that compare an agent pipeline's confidence with its accuracy. The formulas are our own."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ METRICS = RATE, CALIBRATION_ERROR, LAUNDERING, ACCURACY, STAGE_CONFIDENCE = (
     "decision_accuracy",
     "stage_confidence",
 )
-_SHARES = (
+_RATIOS = (
     (CALIBRATION_ERROR, "How far a pipeline's final confidence is from its accuracy.", ()),
     (LAUNDERING, "How far the final confidence is above the least sure earlier stage's.", ()),
     (ACCURACY, "The share of a pipeline's labelled decisions that were correct.", ()),
@@ -22,7 +22,7 @@ _SHARES = (
 )
 _DECLARED = (
     Metric(RATE, "The decisions that a pipeline reports.", "decisions_per_second"),
-    *(Metric(name, description, name, labels, watch_drift=True) for name, description, labels in _SHARES),
+    *(Metric(name, description, name, labels, watch_drift=True) for name, description, labels in _RATIOS),
 )
 SOURCE = Source("decisions", "metrics", _DECLARED)
 BINS = 10
@@ -55,10 +55,10 @@ class ConfidenceMeter:
 
     def __init__(self) -> None:
         self._has_decided = False
-        self._begin()
+        self._reset_step()
 
     def add(self, stages: Sequence[tuple[str, float]], correct: bool | None) -> None:
-        """Take each stage's name and confidence, in the order they ran, and the outcome if it is known."""
+        """Record a decision: each stage's name and confidence, in order, and whether it was correct."""
         self._has_decided = True
         self._count += 1
         for name, confidence in stages:
@@ -75,17 +75,17 @@ class ConfidenceMeter:
 
     def take(self, step_s: float | None) -> dict[str, float | None]:
         """Return a step's series, and begin the next step. A step of unknown length has no rate."""
-        # A bin's share times its mean gap is its total gap over the count of all bins.
+        # The calibration error is the weighted mean, over confidence bins, of |accuracy - confidence|.
         bins = self._gaps.values()
         calibration = _Mean(sum(abs(gaps.total) for gaps in bins), sum(gaps.count for gaps in bins))
         means = {CALIBRATION_ERROR: calibration, LAUNDERING: self._laundering, ACCURACY: self._accuracy}
         for name in sorted(self._stages):
             means[format_series(STAGE_CONFIDENCE, {"service": name})] = self._stages[name]
         rate = self._count / step_s if step_s and self._has_decided else None
-        self._begin()
+        self._reset_step()
         return {RATE: rate} | {series: mean.value for series, mean in means.items()}
 
-    def _begin(self) -> None:
+    def _reset_step(self) -> None:
         self._count = 0
         self._accuracy, self._laundering = _Mean(), _Mean()
         self._gaps: dict[int, _Mean] = defaultdict(_Mean)

@@ -1,4 +1,4 @@
-"""An agent's calls and decisions become frames here, whether they come live or from its log."""
+"""Groups an agent's tool calls and decisions into one frame per step, either live or from its log."""
 
 import time
 from collections import deque
@@ -16,7 +16,7 @@ AgentRecord = Arrival | CallRecord | DecisionRecord
 
 
 def time_of(record: AgentRecord) -> float:
-    """A call counts when it ends, as only then is its fate known."""
+    """Return the time at which a record is counted. For a call that is its end, when its result is known."""
     return record.ts + record.latency_s if isinstance(record, CallRecord) else record.ts
 
 
@@ -33,7 +33,7 @@ class AgentFrames:
         """The end of the step that is being counted."""
 
     def add(self, record: AgentRecord) -> None:
-        """Count a record, if it is this source's. First take the frames that come before its time."""
+        """Count a record if it belongs to this source. Exhaust `before` for the record's time first."""
         match self._meter, record:
             case tool_calls.CallMeter() as calls, Arrival() as arrival:
                 calls.begin(arrival.call, arrival.service, arrival.ts)

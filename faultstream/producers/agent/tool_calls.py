@@ -1,4 +1,4 @@
-"""An agent's tool calls, as rate, errors and latency by service."""
+"""Measures an agent's tool calls, and gives each service's call rate, error ratio and latency per step."""
 
 import math
 from collections import Counter, defaultdict
@@ -24,7 +24,7 @@ _DECLARED = (
 SOURCE = Source("tool-calls", "metrics", _DECLARED)
 QUANTILES = (0.5, 0.99)
 
-_BUCKET = 1.01  # Latencies within 1% share a count, so memory does not grow with the calls.
+_BUCKET_RATIO = 1.01  # Latencies within 1% share a count, so memory does not grow with the calls.
 _FASTEST_MS = 0.001
 
 
@@ -41,20 +41,20 @@ class CallSample:
 
 class _Waiting(NamedTuple):
     since: float
-    place: int
-    """How many calls its service had had before it."""
+    earlier_calls: int
+    """How many calls to the same service began before this one."""
 
 
 @dataclass
 class _Service:
     begun: int = 0
     waiting: dict[int, _Waiting] = field(default_factory=dict)
-    """By the call's number, oldest first."""
+    """The unfinished calls, keyed by call number, oldest first."""
     failed: int = 0
     cut_off: int = 0
     """How many calls were abandoned with no reply, and would have taken longer."""
     buckets: Counter[int] = field(default_factory=Counter)
-    """The latencies of the calls that have ended in this step."""
+    """A histogram, with logarithmic buckets, of the latencies of the calls that ended in this step."""
     slowest_s: float = 0
     """The longest latency in the last step in which a call ended."""
 
@@ -62,13 +62,13 @@ class _Service:
         left = math.ceil(quantile * self.buckets.total())
         for bucket in sorted(self.buckets):
             if (left := left - self.buckets[bucket]) <= 0:
-                return _BUCKET**bucket
+                return _BUCKET_RATIO**bucket
         return None
 
     def age_s(self, quantile: float, now: float) -> float:
         """A lower bound on a latency quantile, over all calls since the oldest one that still waits."""
         waiting = list(self.waiting.values())
-        calls = max(self.begun - waiting[0].place, self.buckets.total()) if waiting else 0
+        calls = max(self.begun - waiting[0].earlier_calls, self.buckets.total()) if waiting else 0
         return age_at(quantile, [now - each.since for each in waiting], calls)
 
 
@@ -97,7 +97,7 @@ class CallMeter:
         calls.failed += status is None or status >= 400
         calls.cut_off += status is None and latency_s > SLOW_AFTER_S
         calls.slowest_s = max(calls.slowest_s if calls.buckets else 0, latency_s)
-        calls.buckets[round(math.log(max(1000 * latency_s, _FASTEST_MS), _BUCKET))] += 1
+        calls.buckets[round(math.log(max(1000 * latency_s, _FASTEST_MS), _BUCKET_RATIO))] += 1
 
     def take(self, now: float, step_s: float | None) -> CallSample:
         """Return a step's series, and begin the next step. A step of unknown length has no rate."""
@@ -106,7 +106,7 @@ class CallMeter:
             waiting_since=min((w.since for s in services for w in s.waiting.values()), default=None)
         )
         longest_s = max((each.slowest_s for each in services if each.buckets), default=0)
-        if step_s and longest_s > SLOW_AFTER_S:  # Reach back to a slow call's start, into its fault.
+        if step_s and longest_s > SLOW_AFTER_S:  # Cover a slow call's start, when its fault was on.
             step.ranges_s = dict.fromkeys((ERROR_RATIO, LATENCY), round(step_s + longest_s, 3))
         pending, cut_off = [], []
         for service, calls in self._services.items():

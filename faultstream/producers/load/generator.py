@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 MAX_RATE = 5000
 MAX_IN_FLIGHT = 10_000
-"""Enough for 333 requests a second that all hang for 30 s. It leaves local ports for other programs."""
+"""This allows 333 requests a second that all hang for 30 s, and leaves local ports for other programs."""
 RESTART_DELAY_S = 1.0
 
 _REPORT = msgspec.json.Decoder(Frame | Progress)
@@ -62,11 +62,11 @@ class LoadGenerator(Producer):
             raise InputError(problem)
 
     async def events(self, run: str, grid: TickGrid) -> AsyncGenerator[SourceEvent, None]:
-        name, passed = self.source.name, grid.floor(time.time())
+        name, last_reported = self.source.name, grid.floor(time.time())
         urls = [split_url(url).geturl() for url in self.urls]
         plan = LoadPlan(run, name, grid, urls, self.rate, self.timeout_s, self.max_in_flight)
-        if passed >= next(grid.ticks()):
-            yield Progress(run=run, source=name, time=passed)
+        if last_reported >= next(grid.ticks()):
+            yield Progress(run=run, source=name, time=last_reported)
         while True:
             loading = warned = False
             async with contextlib.aclosing(_reports(plan)) as reports:
@@ -75,8 +75,8 @@ class LoadGenerator(Producer):
                         log.warning("%s: the generator fell behind, so some steps have no figures", name)
                         warned = True
                     loading |= isinstance(report, Frame)
-                    if report.time > passed:
-                        passed = report.time
+                    if report.time > last_reported:
+                        last_reported = report.time
                         yield report
             log.warning("%s: the generator's process ended; starting another", name)
             await asyncio.sleep(RESTART_DELAY_S)
@@ -106,7 +106,7 @@ async def _reports(plan: LoadPlan) -> AsyncGenerator[Frame | Progress, None]:
     assert child.stdin
     assert child.stdout
     try:
-        child.stdin.write(msgspec.json.encode(plan) + b"\n")  # Not as an argument: URLs hold passwords.
+        child.stdin.write(msgspec.json.encode(plan) + b"\n")  # Arguments would expose URLs' passwords.
         async for line in child.stdout:
             yield _REPORT.decode(line)
     finally:

@@ -1,4 +1,4 @@
-"""The load generator's child process. It reads a plan, and writes a line of JSON for each step."""
+"""The load generator's child process: reads a `LoadPlan`, sends requests and prints JSON for each step."""
 
 import asyncio
 import contextlib
@@ -22,9 +22,9 @@ from faultstream.tasks import first_of
 MAX_LAG_S = 0.5
 """A longer lag means that this process itself stalled, so the step's figures do not describe the target."""
 
-_OTHER_FILES = 64
+_RESERVED_FDS = 64
 _KEEP_IDLE_S = 1.5
-"""Shorter than servers' keep-alive (2 s in gunicorn), so that no request uses a connection as it closes."""
+"""This is below servers' keep-alive (2 s in gunicorn), so no request uses a connection as it closes."""
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,9 @@ class StepTally:
     unanswered: int = 0
     waits: list[Wait] = field(default_factory=list)
     whole: bool = True
-    """Whether the load was kept up throughout."""
+    """Whether requests were sent at the planned rate for the whole step."""
     earlier_slowest_s: float = 0
-    """The slowest answer of the last step that had one."""
+    """The longest latency in the most recent step that had a response."""
 
     @property
     def slowest_s(self) -> float:
@@ -111,7 +111,7 @@ class OpenLoop:
         self._clock = asyncio.get_running_loop().time
         self._connections = asyncio.Semaphore(_allow_connections(plan.max_in_flight))
         self._waiting: dict[float, asyncio.Task[None]] = {}
-        """By the time when each request was due, oldest first."""
+        """The unfinished requests, keyed by the time when each was due, oldest first."""
         self._step = StepTally(whole=False)
 
     def end_step(self, tick: float) -> LoadTotals | None:
@@ -136,7 +136,7 @@ class OpenLoop:
             due += interval_s
 
     def _next_slot(self, interval_s: float) -> float:
-        """Slots lie halfway between multiples of the interval, so that no request races a tick."""
+        """Return the next send time, halfway between multiples of the interval so as not to race a tick."""
         return self._clock() + (interval_s / 2 - time.time()) % interval_s
 
     async def _request(self, url: str, due: float) -> None:
@@ -165,7 +165,7 @@ class OpenLoop:
 async def _without_retry(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """aiohttp repeats a GET whose connection is reset, so 10% of resets would show as 1% of errors."""
+    """Stop aiohttp from retrying a reset GET, which would make 10% of resets show as 1% of errors."""
     try:
         return await send(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
@@ -214,10 +214,10 @@ async def _until_parent_ends(plan: LoadPlan) -> None:
 def _allow_connections(count: int) -> int:
     """Raise the limit on open files, which starts at 256 on macOS, and return how many connections fit."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = count + _OTHER_FILES if hard == resource.RLIM_INFINITY else min(count + _OTHER_FILES, hard)
+    wanted = count + _RESERVED_FDS if hard == resource.RLIM_INFINITY else min(count + _RESERVED_FDS, hard)
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-    return max(1, min(count, resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _OTHER_FILES))
+    return max(1, min(count, resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _RESERVED_FDS))
 
 
 if __name__ == "__main__" and (line := sys.stdin.buffer.readline()):

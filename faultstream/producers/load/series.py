@@ -1,4 +1,4 @@
-"""What a load generator reports for one step. Every generator writes the same series."""
+"""The series that every load generator reports for a step: throughput, errors and latency quantiles."""
 
 import bisect
 import itertools
@@ -53,11 +53,11 @@ def quantiles(waits: Iterable[Wait]) -> tuple[dict[float, float], set[float]]:
     if not ordered:
         return {}, set()
     totals = list(itertools.accumulate(wait.requests for wait in ordered))
-    places = {q: bisect.bisect_left(totals, q * totals[-1] * (1 - 1e-12)) for q in QUANTILES}
-    first_cut = next((place for place, wait in enumerate(ordered) if wait.cut_off), len(ordered))
+    indexes = {q: bisect.bisect_left(totals, q * totals[-1] * (1 - 1e-12)) for q in QUANTILES}
+    first_cut = next((index for index, wait in enumerate(ordered) if wait.cut_off), len(ordered))
     return (
-        {q: ordered[place].ms for q, place in places.items()},
-        {q for q, place in places.items() if place >= first_cut},
+        {q: ordered[index].ms for q, index in indexes.items()},
+        {q for q, index in indexes.items() if index >= first_cut},
     )
 
 
@@ -69,7 +69,7 @@ def age_at(quantile: float, ages_s: Sequence[float], requests: int) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class LoadTotals:
-    """The outcomes of the requests in a span of time. Counts are fractional if the span was cut from another.
+    """The outcomes of the requests in a span of time. Counts are fractional if prorated from a longer span.
 
     >>> totals = LoadTotals(duration_s=2, responses=90, error_responses=15, unanswered=10)
     >>> totals.frame("run", "load", 60).values
@@ -84,18 +84,18 @@ class LoadTotals:
     unanswered: float = 0
     """Requests that were due and were refused, reset, cut off or never sent."""
     least_error_ratio: float = 0
-    """The share of an earlier step's requests that timed out in this one. New requests must not dilute it."""
+    """A floor for the error ratio: timeouts in this step, as a share of one step's planned requests."""
     latency_ms: Mapping[float, float] = field(default_factory=dict)
-    """By quantile."""
+    """The latency at each quantile."""
     lower_bounds: Collection[float] = ()
-    """The quantiles whose latency rests on requests without an answer."""
+    """The quantiles whose latency is only a lower bound, because some requests have no answer."""
     pending: Collection[float] = ()
-    """The lower bounds whose requests are still waiting, and were not cut off."""
+    """The quantiles in `lower_bounds` whose requests are still waiting, and were not cut off."""
     overdue: bool = False
     """Whether requests have been waiting for unusually long, and may yet turn out to be errors."""
     waiting_since: float | None = None
     range_s: float | None = None
-    """How far back the figures reach, if that is more than a step."""
+    """How many seconds the figures cover, if that is more than a step."""
 
     def frame(self, run: str, source: str, time: float) -> Frame:
         errors = self.error_responses + self.unanswered

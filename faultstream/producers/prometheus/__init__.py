@@ -1,1 +1,1 @@
-"""Frames from PromQL queries (start at `producer`), and the user's own alerts (`alert_rules`)."""
+"""Reads Prometheus during a run: `producer` polls queries, and `alert_rules` polls the user's alerts."""

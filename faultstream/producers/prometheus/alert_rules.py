@@ -21,9 +21,9 @@ OWN_PREFIX = "Faultstream"
 """The prefix of the rules that faultstream ships. They are ignored, since they are not the user's paging."""
 NO_RULES = "Prometheus has no working alerting rule of yours"
 
-_TICKS_AT_ONCE = 200
-_RULES_EVERY_S = 30.0
-# A reading must fit in a broker's message.
+_MAX_TICKS_PER_QUERY = 200
+_RULES_REFRESH_S = 30.0
+# These limits keep a `RuleReading` small enough for one Kafka message.
 _MAX_ALERTS = 200
 _MAX_LABELS = 12
 _MAX_TEXT = 100
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class AlertRulesProducer(Producer):
-    """Yields a `RuleReading` a tick. Rules that cannot be read make paging unknown, and never stop a run."""
+    """Yields one `RuleReading` per step. If the rules cannot be read, it says so and the run goes on."""
 
     url: str
     access: HttpAccess = ANONYMOUS
@@ -54,7 +54,7 @@ class AlertRulesProducer(Producer):
         # Ask for the time at which each alert first fired within a step, however briefly.
         step_ms = round(grid.step_s * 1000)
         promql = f"min_over_time(timestamp({self._selector})[{step_ms}ms:{min(step_ms, 1000)}ms])"
-        backlog = Backlog(grid, last=grid.tick_before(next(grid.ticks())), at_once=_TICKS_AT_ONCE)
+        backlog = Backlog(grid, last=grid.tick_before(next(grid.ticks())), at_once=_MAX_TICKS_PER_QUERY)
         before: Row | None = None
         failing = False
         async with aiohttp.ClientSession() as session:
@@ -74,7 +74,7 @@ class AlertRulesProducer(Producer):
                     )
                     before, failing = None, True
                     continue
-                # Compare with the row as last read, or an alert that was stored late would never be new.
+                # Keep the previous tick's row as first read. A re-read would hide alerts stored late.
                 before, failing = first if before is None else before, False
                 for (after, tick), row in zip(itertools.pairwise(ticks), rows, strict=True):
                     yield self._reading(run, after, tick, before, row)
@@ -87,7 +87,7 @@ class AlertRulesProducer(Producer):
         reraise=True,
     )
     async def _read(self, api: PrometheusApi, promql: str, ticks: list[float], step_s: float) -> list[Row]:
-        if time.monotonic() - self._listed_at > _RULES_EVERY_S:
+        if time.monotonic() - self._listed_at > _RULES_REFRESH_S:
             rules = await api.rules("alert")
             self._rules = [r for r in rules if r.health != "err" and not r.name.startswith(OWN_PREFIX)]
             self._listed_at = time.monotonic()

@@ -1,4 +1,4 @@
-"""The part of Prometheus' HTTP API that the producers need."""
+"""A client for Prometheus' HTTP API: range queries, the list of rules and the server's clock."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -19,13 +19,13 @@ T = TypeVar("T")
 MAX_POINTS = 11_000
 """Prometheus refuses a range query with more steps than this."""
 MAX_REPLY_BYTES = 128 * 2**20
-"""Room for 100,000 series that keep a kilobyte of labels each, as cAdvisor's can."""
+"""This fits 100,000 series with a kilobyte of labels each, which cAdvisor's series can have."""
 
 Row = dict[str, float]
-"""The series that exist at one tick."""
+"""The value of each series, by name, at one tick (a time at which the run samples its sources)."""
 
-# Prometheus' remarks on how a query is written. Any other warning says that data were left out.
-_REMARKS = ("PromQL info:", "PromQL warning:")
+# Warnings with these prefixes are about a query's style. Any other warning means that data are missing.
+_STYLE_WARNINGS = ("PromQL info:", "PromQL warning:")
 
 
 class QueryError(Exception):
@@ -84,7 +84,7 @@ class _Envelope(Struct, Generic[T]):
 
     @property
     def omissions(self) -> list[str]:
-        warnings = [warning for warning in self.warnings or () if not warning.startswith(_REMARKS)]
+        warnings = [warning for warning in self.warnings or () if not warning.startswith(_STYLE_WARNINGS)]
         return warnings or ["a storage node did not answer"] * self.is_partial
 
 
@@ -144,7 +144,7 @@ class PrometheusApi:
         return rows
 
     def _name_all(self, query: Query, result: Sequence[_Series]) -> list[str]:
-        """Name each series. Formatting is the main cost of a step, so the last reply's names are cached."""
+        """Name each series. Names from the last reply are reused, since formatting is a step's main cost."""
         known, current, names = self._names.get(query, {}), {}, []
         for series in result:
             labels = bytes(series.metric)

@@ -1,4 +1,4 @@
-"""Frames from PromQL queries, both for past ticks and live.
+"""The `prometheus` source, which evaluates PromQL queries at each tick (sampling time), past or live.
 
 Polling and backfilling are one loop: it asks, with a range query, for the ticks that are due and not
 yet sent. That is one tick when all is well, and many at the start or after an outage.
@@ -27,7 +27,7 @@ from faultstream.producers.prometheus.reader import QueryReader, Results
 log = logging.getLogger(__name__)
 
 SETTLE_S = 1.0
-"""How late a tick is read, since a sample has the time its scrape began but is stored when that ends."""
+"""The delay before a tick is read. A sample is stamped when its scrape begins, but stored when it ends."""
 MAX_SKEW_S = 5.0
 BATCH_VALUES = 200_000
 """About how many values a backfill holds at once."""
@@ -103,7 +103,7 @@ class PrometheusProducer(Producer):
             raise InputError(f"{self._endpoint}: a step of {grid.step_s} s is not in whole milliseconds")
         async with aiohttp.ClientSession() as session:
             api = PrometheusApi(self._endpoint, session, QUERY_TIMEOUT_S)
-            # Bounds matter only to checks, and cost a second query.
+            # Marking values as lower bounds costs a second query, and only an experiment's checks need it.
             reader = await QueryReader.open(api, self.queries, mark_bounds=self.strict)
             await reader.skip_wide_selectors()
             backlog = Backlog(grid, last=grid.tick_before(next(grid.ticks())))

@@ -21,9 +21,9 @@ _LABEL_LISTS = {"by", "without", "on", "ignoring", "group_left", "group_right"}
 _AGGREGATIONS = {"sum", "avg", "min", "max", "count", "group", "stddev", "stdvar", "quantile"}
 _KEYWORDS = {"and", "or", "unless", "atan2", "bool", "offset", "inf", "nan", *_LABEL_LISTS}
 # The range of these functions only limits the search for the two newest samples.
-_OF_THE_NEWEST = {"irate", "idelta"}
+_LAST_TWO_FUNCTIONS = {"irate", "idelta"}
 # An offset of an hour or more reads a reference, like last week's traffic, which the run cannot affect.
-_REFERENCE_S = 3600
+_REFERENCE_OFFSET_S = 3600
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def range_s(promql: str, recorded: Mapping[str, str] = {}) -> float:
 
 def spans_two_samples(promql: str) -> bool:
     """Whether the query's values reach back to the sample before the newest."""
-    return not _OF_THE_NEWEST.isdisjoint(_tokens(promql))
+    return not _LAST_TWO_FUNCTIONS.isdisjoint(_tokens(promql))
 
 
 def first_selector(promql: str) -> str | None:
@@ -88,7 +88,7 @@ def without_ended_series(promql: str) -> str:
     """
 
     def rewrite(item: str | _Group, _: str) -> str | None:
-        if isinstance(item, _Group) and item.name in _OF_THE_NEWEST and len(item.items) == 2:
+        if isinstance(item, _Group) and item.name in _LAST_TWO_FUNCTIONS and len(item.items) == 2:
             selector, span = item.items
             if isinstance(selector, str) and isinstance(span, str):
                 return f"({item.name}({selector}{span}) and {selector})"
@@ -103,7 +103,7 @@ def with_open_buckets(promql: str, recorded: Mapping[str, str] = {}) -> str | No
     Prometheus gives such a quantile as the last finite bound, which looks like any other value.
     """
 
-    def opened(item: str | _Group, following: str) -> str | None:
+    def add_open_bucket(item: str | _Group, following: str) -> str | None:
         if isinstance(item, str):
             rule, others = _rule_of(item, recorded)
             source = rule and following not in ("offset", "@") and with_open_buckets(rule, others)
@@ -112,11 +112,11 @@ def with_open_buckets(promql: str, recorded: Mapping[str, str] = {}) -> str | No
             return None
         comma = item.items.index(",")
         quantile, buckets = _text(item.items[:comma]), _text(item.items[comma + 1 :])
-        # One more bucket, with a huge but finite bound, that holds all that +Inf holds.
+        # Add a bucket with a huge but finite bound and the same count as the +Inf bucket.
         last = rf'label_replace(({buckets}), "le", "1e30", "le", "\\+?Inf")'
         return f"histogram_quantile({quantile}, ({buckets}) or {last})"
 
-    return _rewritten(promql, opened)
+    return _rewritten(promql, add_open_bucket)
 
 
 def _tokens(promql: str) -> Iterator[str]:
@@ -178,21 +178,21 @@ def _range_s(items: _Items, recorded: Mapping[str, str], function: str = "") -> 
             total_s = range_s(rule, others) if rule else 0.0
         if words[0].startswith("["):
             written = words.pop(0)[1:].partition(":")[0]
-            total_s += 0 if function in _OF_THE_NEWEST else _seconds(written)
+            total_s += 0 if function in _LAST_TWO_FUNCTIONS else _seconds(written)
         offset_s = _seconds(words[1]) if words[0] == "offset" else 0
-        if offset_s < _REFERENCE_S:
+        if offset_s < _REFERENCE_OFFSET_S:
             longest_s = max(longest_s, total_s + offset_s)
     return longest_s
 
 
 def _seconds(duration: str) -> float:
-    """Unlike an experiment file, PromQL has years, and its dialects have forms that are skipped here."""
+    """Parse a PromQL duration, which may be in years. Syntax that only other dialects have is skipped."""
     terms = re.findall(r"(\d+(?:\.\d+)?)(ms|[smhdwy]?)", duration)
     return sum(float(n) * parse_duration("365d" if unit == "y" else f"1{unit}") for n, unit in terms)
 
 
 def _rule_of(selector: str, recorded: Mapping[str, str]) -> tuple[str, Mapping[str, str]]:
-    """The query that records a selector's metric, if any, and the other rules, since one may use itself."""
+    """Return the query that records a metric, or "", and the remaining rules, to prevent recursion."""
     metric = selector.partition("{")[0]
     if metric not in recorded:
         return "", recorded
@@ -204,8 +204,8 @@ def _is_aggregated(items: _Items) -> bool:
     for before, item in pairwise(["", *items]):
         if isinstance(item, _Group):
             follows_by = isinstance(before, _Group) and before.name.lower() == "by" and not item.name
-            is_sealed = follows_by or item.name.lower() in _AGGREGATIONS | _LABEL_LISTS
-            if not is_sealed and not _is_aggregated(item.items):
+            limits_labels = follows_by or item.name.lower() in _AGGREGATIONS | _LABEL_LISTS
+            if not limits_labels and not _is_aggregated(item.items):
                 return False
     return not any(isinstance(operand, str) for operand, _ in _operands(items))
 

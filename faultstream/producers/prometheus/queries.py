@@ -1,4 +1,4 @@
-"""Named PromQL queries: the user's own, and a set for Kubernetes."""
+"""The named PromQL queries that a run polls: read from the user's YAML, or the Kubernetes defaults."""
 
 import re
 from collections.abc import Sequence
@@ -24,9 +24,9 @@ class Query(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     promql: str
     optional: bool = False
-    """Whether it may match nothing, as a count of errors does while all is well."""
+    """Whether the query may match nothing, as a count of errors does when there are none."""
     may_be_unmeasured: bool = False
-    """Whether no match can also mean that its exporter is not installed, and so is not a zero."""
+    """Whether an empty result may mean that the exporter is missing, and must not be read as zero."""
 
 
 class _Entry(Struct, forbid_unknown_fields=True):
@@ -69,8 +69,8 @@ def kubernetes_queries(namespaces: Sequence[str]) -> tuple[Query, ...]:
     """
     scope = f"namespace=~{quote('|'.join(map(re.escape, namespaces)))}" if namespaces else 'namespace!=""'
     pods = f'{scope},pod!=""'
-    # Leaves out the pod's own cgroup, which repeats its containers' total, and the pause container.
-    # Network series belong to exactly those, so they must not be filtered like this.
+    # This filter drops the pod's own cgroup, which repeats its containers' total, and the pause container.
+    # Network series are reported only for those two, so the network queries must not use the filter.
     containers = f'{pods},container!="",container!="POD"'
 
     cpu = _recent_rate(f"container_cpu_usage_seconds_total{{{containers}}}")
@@ -83,16 +83,16 @@ def kubernetes_queries(namespaces: Sequence[str]) -> tuple[Query, ...]:
     ready = f'max by (namespace, pod) (kube_pod_status_ready{{{pods},condition="true"}})'
     node_cpu = '1 - avg by (instance) (irate(node_cpu_seconds_total{mode="idle"}[5m]))'
     node_memory = "max by (instance) (1 - node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes)"
-    where_measured = partial(Query, optional=True, may_be_unmeasured=True)
+    optional_query = partial(Query, optional=True, may_be_unmeasured=True)
     return (
         Query("cpu_cores", _by_pod(cpu, "container")),
         Query("memory_bytes", _by_pod(f"{memory} and {_is_recent(memory)}", "container")),
-        where_measured("network_receive_bytes_per_s", _by_pod(received, "interface")),
-        where_measured("network_transmit_bytes_per_s", _by_pod(sent, "interface")),
-        where_measured("recent_restarts", _by_pod(recent_restarts, "container")),
-        where_measured("ready", ready),
-        where_measured("node_cpu_utilization", node_cpu),
-        where_measured("node_memory_utilization", node_memory),
+        optional_query("network_receive_bytes_per_s", _by_pod(received, "interface")),
+        optional_query("network_transmit_bytes_per_s", _by_pod(sent, "interface")),
+        optional_query("recent_restarts", _by_pod(recent_restarts, "container")),
+        optional_query("ready", ready),
+        optional_query("node_cpu_utilization", node_cpu),
+        optional_query("node_memory_utilization", node_memory),
     )
 
 
@@ -102,10 +102,10 @@ def _is_recent(selector: str) -> str:
 
 
 def _recent_rate(selector: str) -> str:
-    """irate() needs no tuning to the scrape interval, and unlike rate() does not sag for a new pod."""
+    """Use irate(), which suits any scrape interval and, unlike rate(), is not too low for a new pod."""
     return f"irate({selector}[5m]) and {_is_recent(selector)}"
 
 
 def _by_pod(expression: str, part: str) -> str:
-    """The inner max counts a part once when it was scraped twice, or overlaps its own replacement."""
+    """Sum by pod. The inner max counts a `part` once, even if scraped twice or while being replaced."""
     return f"sum by (namespace, pod) (max by (namespace, pod, {part}) ({expression}))"

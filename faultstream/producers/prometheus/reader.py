@@ -1,4 +1,4 @@
-"""Evaluates queries at a batch of ticks, and marks values that are stale, lower bounds or span a range.
+"""Runs a Prometheus source's queries for a batch of ticks (sampling times), and detects stale values.
 
 Prometheus repeats a series' last sample for five minutes, so stopped scrapes would look like steady values.
 """
@@ -19,12 +19,12 @@ from faultstream.producers.prometheus.queries import Query
 from faultstream.series import quote
 from faultstream.tasks import all_of
 
-_SCRAPES = "up"
+_UP_METRIC = "up"
 _MAX_TRACKED_SERIES = 10_000
 _COUNTED_SPANS_S = (5, 20, 80, 320, 1280)
 _MIN_SAMPLES = 3
 """How many samples, or gaps between them, are needed to estimate the scrape interval."""
-_OLDEST_S = 3600
+_MAX_AGE_S = 3600
 
 Results = dict[Query, Sample | QueryError | None]
 """What each query gave at one tick. None means that its samples are stale."""
@@ -60,7 +60,7 @@ class FreshnessTracker:
     async def ask(self, ticks: Sequence[float], step_s: float) -> list[float | None]:
         """Return the newest sample's time at each tick. Pass each of them to `age`, once."""
         found = await self._values(f"max(timestamp({self.selector}))", ticks, step_s)
-        times = [at if -1 < tick - at < _OLDEST_S else None for tick, at in zip(ticks, found, strict=True)]
+        times = [at if -1 < tick - at < _MAX_AGE_S else None for tick, at in zip(ticks, found, strict=True)]
         if self._interval_s is None and set(times) - {None, self._newest}:
             estimate = await self._estimate_interval(time.time())
             self._interval_s = estimate or await self._estimate_interval(ticks[-1])
@@ -72,14 +72,14 @@ class FreshnessTracker:
 
     def age(self, tick: float, newest: float | None) -> SampleAge | None:
         if newest is not None and self._newest is not None and newest > self._newest:
-            self._note_gap(newest - self._newest, reached_s=self._tick - self._newest)
+            self._update_interval(newest - self._newest, reached_s=self._tick - self._newest)
         self._tick = tick
         if newest is not None or not self.permanent:
             self._newest = newest
         return None if self._newest is None else SampleAge(tick - self._newest, self._interval_s)
 
-    def _note_gap(self, gap_s: float, reached_s: float) -> None:
-        """Take one long gap for an outage, and several in a row for a longer scrape interval."""
+    def _update_interval(self, gap_s: float, reached_s: float) -> None:
+        """Treat one long gap between samples as an outage, and several in a row as a new interval."""
         if self._interval_s is not None and not SampleAge(reached_s, self._interval_s).is_stale:
             self._long_gaps_s.clear()
             return
@@ -122,7 +122,7 @@ class QueryReader:
         selectors = filter(None, (analysis.selector for analysis in analyses.values()))
         self._trackers = {selector: FreshnessTracker(api, selector) for selector in selectors}
         if self._trackers:
-            self._trackers[_SCRAPES] = FreshnessTracker(api, _SCRAPES, permanent=True)
+            self._trackers[_UP_METRIC] = FreshnessTracker(api, _UP_METRIC, permanent=True)
 
     @classmethod
     async def open(cls, api: PrometheusApi, queries: Sequence[Query], mark_bounds: bool) -> Self:
@@ -134,17 +134,17 @@ class QueryReader:
         return cls(api, {query: _Analysis(query, recorded, mark_bounds) for query in queries})
 
     async def skip_wide_selectors(self) -> None:
-        """Judge a very wide selector's freshness by `up`, since its timestamps cost more than its query."""
+        """Judge freshness by `up` for selectors with very many series, whose timestamps cost too much."""
         with contextlib.suppress(Unavailable):
             counts = await all_of(tracker.width() for tracker in self._trackers.values())
             widths = dict(zip(self._trackers, counts, strict=True))
             for selector, width in widths.items():
-                if width > _MAX_TRACKED_SERIES and widths[_SCRAPES] > 0 and selector != _SCRAPES:
+                if width > _MAX_TRACKED_SERIES and widths[_UP_METRIC] > 0 and selector != _UP_METRIC:
                     del self._trackers[selector]
 
     async def read(self, ticks: Sequence[float], step_s: float) -> dict[float, Results] | None:
         """Return the results of the next ticks, or None if a query fails and fewer ticks should be tried."""
-        # The ages come first: a sample that is stored in between can only make the values fresher.
+        # Sample times are read before values, so a sample stored in between can only make a value fresher.
         newest = await all_of(tracker.ask(ticks, step_s) for tracker in self._trackers.values())
         answers = await all_of(self._rows(query, ticks, step_s) for query in self._analyses)
         # A query is refused whole when the range is too large, or when it fails at any one tick.
@@ -156,8 +156,8 @@ class QueryReader:
             trackers = zip(self._trackers.values(), newest, strict=True)
             ages = {tracker.selector: tracker.age(tick, times[index]) for tracker, times in trackers}
             for (query, analysis), rows in zip(self._analyses.items(), answers, strict=True):
-                # A range can outlast its series, and an optional query may have none. Then go by `up`.
-                age = ages.get(analysis.selector) or ages[_SCRAPES] if analysis.selector else None
+                # Use the age of `up` if the selector has no series, as when it ended or is optional.
+                age = ages.get(analysis.selector) or ages[_UP_METRIC] if analysis.selector else None
                 if isinstance(rows, QueryError):
                     results[tick][query] = rows
                 elif age and age.is_stale:
@@ -171,7 +171,7 @@ class QueryReader:
         range_s = analysis.range_s
         if age:
             interval_s = age.interval_s or 0
-            # A sample that several ticks repeat stands for the step before it, as a fresh one does.
+            # A sample that is repeated over several ticks covers the step before it, like a fresh one.
             before_s = interval_s if analysis.spans_two_samples else step_s * (interval_s > 1.5 * step_s)
             range_s = max(range_s, age.seconds + before_s)
         return Sample(
@@ -185,8 +185,8 @@ class QueryReader:
         try:
             rows = await self._api.rows(Query(query.name, analysis.sent), ticks, step_s)
             if analysis.with_open_buckets:
-                opened = await self._api.rows(Query(query.name, analysis.with_open_buckets), ticks, step_s)
-                for row, other in zip(rows, opened, strict=True):
+                unbounded = await self._api.rows(Query(query.name, analysis.with_open_buckets), ticks, step_s)
+                for row, other in zip(rows, unbounded, strict=True):
                     row |= _lower_bounds(row, other)
         except QueryError as error:
             return error
@@ -201,9 +201,9 @@ def _with_labels(rule: Rule) -> str:
     return text
 
 
-def _lower_bounds(row: Row, opened: Row) -> Row:
+def _lower_bounds(row: Row, unbounded: Row) -> Row:
     return {
         name: AtLeast(value)
         for name, value in row.items()
-        if math.isfinite(value) and abs(opened.get(name, 0)) > promql.OVERFLOW > abs(value)
+        if math.isfinite(value) and abs(unbounded.get(name, 0)) > promql.OVERFLOW > abs(value)
     }

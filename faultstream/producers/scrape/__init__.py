@@ -1,1 +1,1 @@
-"""Frames from /metrics endpoints: `producer` fetches, `exposition` parses and `rates` derives rates."""
+"""The `scrape` source: `producer` fetches /metrics, `exposition` parses it and `rates` derives rates."""

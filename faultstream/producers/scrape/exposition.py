@@ -17,7 +17,7 @@ from faultstream.series import format_series
 QUANTILES = (0.5, 0.9, 0.99)
 
 # Constants and clocks are dropped. A clock moves steadily away from its baseline, and would raise an alert.
-_NOISE = re.compile(
+_IGNORED_METRICS = re.compile(
     r"(_created|_info|(_start|_boot|_last_gc|^node)_time(_seconds)?|_(uptime|timestamp)(_seconds)?)$"
 )
 
@@ -73,7 +73,7 @@ def _add_family(page: MetricsPage, family: Metric) -> None:
         value = float(sample.value)
         if sample.name == "process_start_time_seconds" and math.isfinite(value):
             page.process_start = value
-        if _NOISE.search(sample.name):
+        if _IGNORED_METRICS.search(sample.name):
             continue
         if family.type not in ("counter", "unknown") or not sample.name.endswith("_total"):
             page.gauges.append((sample.name, sample.labels, value))
@@ -98,7 +98,7 @@ def _add_distributions(page: MetricsPage, family: Metric) -> None:
             case "" if kind == "summary":
                 page.gauges.append((sample.name, sample.labels, float(sample.value)))
     for key in counts.keys() | buckets.keys():
-        # The last bucket agrees with the others even when the page was written during an update.
+        # Prefer the +Inf bucket to _count, which can disagree with the buckets during an update.
         count = buckets[key].get(math.inf, counts.get(key, math.nan))
         if math.isfinite(count):
             page.counters[key] = CounterReading(count, sums.get(key, math.nan), buckets[key])

@@ -1,4 +1,4 @@
-"""Frames from /metrics endpoints, for systems without a Prometheus."""
+"""The `scrape` source, which reads services' /metrics endpoints directly, for systems without Prometheus."""
 
 import asyncio
 import contextlib
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 MAX_PAGE_BYTES = 8 * 2**20
 MAX_TIMEOUT_S = 10.0
 
-# The text format first: its parser forgives what hand-written exporters get wrong.
+# The text format is preferred, because its parser tolerates the mistakes of hand-written exporters.
 _ACCEPT = "text/plain;version=0.0.4,application/openmetrics-text;version=1.0.0;q=0.5,*/*;q=0.1"
 
 
@@ -113,7 +113,7 @@ class _Scraper:
         self._down = False
 
     async def preview(self, session: aiohttp.ClientSession) -> Sample | str:
-        """Return an error message, or the page's series. The page is read twice, since a rate needs two."""
+        """Return an error message, or the page's series. The page is used twice, to produce rate series."""
         try:
             page, _ = await self._fetch(session, CHECK_TIMEOUT_S)
         except (Unavailable, PageError) as error:

@@ -11,7 +11,7 @@ K = TypeVar("K", bound=Hashable)
 Totals = TypeVar("Totals", bound=Any)
 
 REMEMBER_S = 300.0
-"""How long a series that left the page is remembered, so that its return is not taken for a burst."""
+"""How long a series missing from /metrics is remembered, so that its return does not look like a burst."""
 
 
 def increase(earlier: Totals, later: Totals) -> Totals:
@@ -76,7 +76,7 @@ class CounterHistory(Generic[K]):
         """Return what each counter gained, and in how many seconds.
 
         The first scrape gives nothing, since its totals are of unknown age. A counter that is new in a
-        later scrape, as an error counter is at the first error, began at zero since the one before.
+        later scrape, as an error counter is at the first error, is taken as zero at the previous scrape.
         """
         if restarted:
             self._last.clear()

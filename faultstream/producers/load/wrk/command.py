@@ -1,4 +1,4 @@
-"""The command line and environment for one slice of load, wherever it is to run."""
+"""Builds wrk's command line and environment for one slice (a short run), locally or in a Kubernetes Job."""
 
 import base64
 import math
@@ -23,7 +23,7 @@ MAX_WAIT_S = 7
 """How long a slice waits for its answers at most. wrk2 throws away its latencies 10 s into a run."""
 
 MAX_CONNECTIONS = 400
-"""The default limit for a slice. A closed connection holds one of Linux's 28,000 ports for a minute."""
+"""The default limit per slice. Each closed connection holds one of Linux's 28,000 ports for a minute."""
 
 _CONNECTIONS_WITHOUT_RATE = 10
 _STAGGER_S = 0.005
@@ -65,7 +65,7 @@ class WrkCommand:
         """The length of the longest slice.
 
         A connection of wrk2 sends its next request only once the last is answered. So with a rate, each
-        second has a slice with a connection for each request, and up to rate * wait_s are open in all.
+        slice lasts a second and has a connection per request. Up to rate * wait_s connections are open.
         """
         return 1 if self.rate else MAX_SLICE_S
 
@@ -75,7 +75,7 @@ class WrkCommand:
 
     @property
     def open_connections(self) -> int:
-        """How many wrk really opens: the same number on each thread."""
+        """How many connections wrk really opens, given that every thread gets the same number."""
         return self._connections // self._threads * self._threads
 
     @property

@@ -1,4 +1,4 @@
-"""Live load from wrk or wrk2 in a Kubernetes Job, read from its pod's log."""
+"""Runs wrk or wrk2 as a Kubernetes Job, and reads each slice (a short run of wrk) from the pod's log."""
 
 import asyncio
 import contextlib
@@ -22,7 +22,7 @@ from faultstream.producers.load.wrk.producer import SlicedWrk
 from faultstream.producers.load.wrk.slices import MAX_SLICE_S, Slice, plan_slices
 
 START_TIMEOUT_S = 120
-"""Long enough to pull an image."""
+"""How long the pod may take to start, which includes pulling its image."""
 POLL_S = 0.5
 
 # The exit status after a timeout, from GNU's timeout(1) and from BusyBox's.
@@ -117,7 +117,7 @@ class PlacedJob(NamedTuple):
 
 
 Journal = Callable[[PlacedJob], contextlib.AbstractContextManager[object]]
-"""A context, entered before a Job is created, and left after its deletion or with the deletion's error."""
+"""Records a Job for cleanup. The context is entered before creation and left after deletion or its error."""
 
 
 class WrkJobProducer(SlicedWrk):
@@ -142,7 +142,7 @@ class WrkJobProducer(SlicedWrk):
         for kind, part in manifests.parts(()):
             await cluster.create(kind, namespace, part, dry_run=True)
         await cluster.list(POD, namespace, labels=manifests.selector)
-        # Nothing has this name, and permission is checked before existence.
+        # No Job has this name. Deleting it tests the permission, which is checked before existence.
         await cluster.delete(JOB, namespace, manifests.name)
         try:
             async for _ in cluster.lines(_log_path(namespace, manifests.name), {}, POLL_S):
@@ -183,13 +183,13 @@ class _Job:
         self._namespace, self._name = self.manifests.namespace, self.manifests.name
         self._title = f"the load Job {self._namespace}/{self._name}"
         self._end = self.plan[-1][1]
-        self._entry = contextlib.ExitStack()
+        self._exit_stack = contextlib.ExitStack()
         self._reader = LogReader()
         self._builder = SliceBuilder(self.manifests.command)
 
     async def create(self, journal: Journal) -> None:
         identity, duration_s = await self.cluster.identity(), math.ceil(self._end - time.time())
-        self._entry.enter_context(journal(PlacedJob(identity, self._namespace, self._name, duration_s)))
+        self._exit_stack.enter_context(journal(PlacedJob(identity, self._namespace, self._name, duration_s)))
         manifest = self.manifests.job(duration_s, round(self.cluster.skew_s))
         job = await self.cluster.create(JOB, self._namespace, manifest)
         for kind, part in self.manifests.parts(self.plan, job["metadata"]["uid"]):
@@ -198,13 +198,13 @@ class _Job:
     async def delete(self, after: asyncio.Task[None]) -> None:
         await asyncio.gather(after, return_exceptions=True)
         try:
-            with self._entry:
+            with self._exit_stack:
                 await self.cluster.delete(JOB, self._namespace, self._name)
         except InputError as error:
             log.warning("%s could not be deleted, and will end by itself: %s", self._title, error)
 
     async def slices(self) -> AsyncGenerator[Slice, None]:
-        """Yield the slices in the pod's log. A failure before the first raises; later ones are logged."""
+        """Yield the slices in the pod's log. A failure raises before the first slice, and is logged after."""
         created = time.time()
         while self._reader.reached < self._end and time.time() < self._end + LINGER_S:
             try:
@@ -221,7 +221,7 @@ class _Job:
                 elif problem.permanent or time.time() > min(created + START_TIMEOUT_S, self._end):
                     raise InputError(f"{self._title} cannot start: {problem}") from None
                 else:
-                    # The pod is still starting. An empty slice lets the other sources' windows close.
+                    # The pod is still starting. An empty slice keeps the run from waiting for this source.
                     yield Slice(now := time.time(), now)
             except ClusterError as error:
                 if error.status in (401, 403) and not self._has_worked:
@@ -232,7 +232,7 @@ class _Job:
     async def _find_pod(self) -> Resource:
         if pods := await self.cluster.list(POD, self._namespace, labels=self.manifests.selector):
             return newest_running(pods)
-        # Only an event tells that a quota or a policy refused the pod.
+        # Only a Kubernetes Event shows that a quota or a policy refused the pod.
         with contextlib.suppress(ClusterError):
             fields = f"involvedObject.name={self._name},reason=FailedCreate"
             if refusals := await self.cluster.list(EVENT, self._namespace, fields=fields):
@@ -257,7 +257,7 @@ class _Job:
         except UnreachableError as error:
             piece = self._builder.unreachable(start, end, error)
         except InputError as error:
-            # The first slice is the trial that `check` could not make.
+            # `check` cannot run wrk, so an error in the first slice is treated as a bad setting.
             if not self._has_worked:
                 raise
             self._builder.note_problem(str(error))

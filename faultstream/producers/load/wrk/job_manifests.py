@@ -1,4 +1,4 @@
-"""The Job that runs wrk, and the Secret and ConfigMap that it owns."""
+"""Builds the manifests for load from inside a cluster: a Job that runs wrk, its Secret and its ConfigMap."""
 
 import re
 import secrets
@@ -22,7 +22,7 @@ LINGER_S = 30
 _SHELL_SCRIPT = Path(__file__).with_name("job.sh")
 _FOLDER = "/faultstream"
 _WORKLOAD = "workload.lua"
-_NOBODY = 65534
+_NOBODY_UID = 65534
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class JobManifests:
     name: str = field(default_factory=lambda: f"faultstream-load-{secrets.token_hex(4)}")
 
     def validate(self) -> None:
-        """Check what the API server would let through."""
+        """Reject bad settings that the API server would accept."""
         self.command.validate()
         for variable in self.command.env:
             if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
@@ -49,8 +49,8 @@ class JobManifests:
             "terminationGracePeriodSeconds": 1,
             "securityContext": {
                 "runAsNonRoot": True,
-                "runAsUser": _NOBODY,
-                "runAsGroup": _NOBODY,
+                "runAsUser": _NOBODY_UID,
+                "runAsGroup": _NOBODY_UID,
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
             "containers": [self._container(skew_s)],
@@ -59,7 +59,7 @@ class JobManifests:
         spec = {
             "activeDeadlineSeconds": duration_s + LINGER_S,
             "ttlSecondsAfterFinished": LINGER_S,
-            # The plan is in absolute times, so the successor of an evicted pod can carry on.
+            # The plan holds absolute times, so the replacement of an evicted pod can continue it.
             "backoffLimit": 3,
             "template": {"metadata": {"labels": self._labels()}, "spec": pod},
         }
@@ -104,7 +104,7 @@ class JobManifests:
             "image": self.image,
             "workingDir": _FOLDER,
             "command": ["sh", "slices.sh"],
-            # The kubelet would expand $(NAME).
+            # "$" is escaped, because the kubelet would expand $(NAME).
             "args": [argument.replace("$", "$$") for argument in arguments],
             "env": [{"name": name, "value": value} for name, value in command.environment(None).items()],
             "envFrom": [{"secretRef": {"name": self.name}}] if command.secret_environment() else [],
@@ -112,7 +112,7 @@ class JobManifests:
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "resources": {
                 "requests": {"cpu": "250m", "memory": "128Mi"},
-                # A core a thread and one for the shell: a throttled wrk would blame its waits on the target.
+                # One core per thread, plus one for the shell. CPU throttling would count as target latency.
                 "limits": {"cpu": str(self.command.threads + 1), "memory": "1Gi"},
             },
             "securityContext": {

@@ -1,4 +1,4 @@
-"""Reading the output of one run of wrk, and accounting for the due requests that its report leaves out."""
+"""Interprets the output of one slice (a short run of wrk), and counts the requests that its report omits."""
 
 import logging
 import re
@@ -13,12 +13,12 @@ from faultstream.producers.load.wrk.report import WrkReport, parse_reports
 from faultstream.producers.load.wrk.slices import Slice
 
 _UNREACHABLE = re.compile(r"^unable to (?:connect to|resolve) \S+ (.*)", re.MULTILINE)
-_TALLY = re.compile(r"^faultstream: sent (\d+) in ([\d.]+) s, latencies((?: \d+:\d+)*)$", re.MULTILINE)
+_LUA_COUNTS = re.compile(r"^faultstream: sent (\d+) in ([\d.]+) s, latencies((?: \d+:\d+)*)$", re.MULTILINE)
 _FORK_HEADING = re.compile(r"Thread Stats +Avg +Stdev +99%")
 _CONNECT_S = 2
 """After this long, slice.lua's SIGALRM ends a wrk that is still connecting."""
 # The exit status after SIGALRM, as Python and as a shell report it.
-_ALARMED = (-signal.SIGALRM, 128 + signal.SIGALRM)
+_SIGALRM_STATUSES = (-signal.SIGALRM, 128 + signal.SIGALRM)
 _LATE_S = 0.25
 """How much longer than planned a slice may take to send its requests."""
 
@@ -41,7 +41,7 @@ class SliceReport:
     sent: int
     latencies: list[Wait]
     sending_s: float | None
-    """From the first request to the last. None if slice.lua's hooks did not run, so wrk sent throughout."""
+    """The time from first request to last. None if slice.lua's hooks did not run and wrk sent throughout."""
     is_fork: bool
     """Whether DeathStarBench's fork of wrk2 wrote it."""
 
@@ -51,7 +51,7 @@ def read_outcome(command: WrkCommand, status: int, output: str, errors: str) -> 
     output = output.replace("reconnect_socket\n", "")  # The fork prints this at every reconnect.
     if "Requests/sec:" in output:
         return _slice_report(parse_reports(output, f"the output of {command.program}")[0], output)
-    if status in _ALARMED:
+    if status in _SIGALRM_STATUSES:
         raise UnreachableError("it accepts no connection", waited_s=_CONNECT_S)
     if unreachable := _UNREACHABLE.search(errors):
         raise UnreachableError(unreachable[1])
@@ -61,7 +61,7 @@ def read_outcome(command: WrkCommand, status: int, output: str, errors: str) -> 
 
 def _slice_report(printed: WrkReport, output: str) -> SliceReport:
     is_fork = bool(_FORK_HEADING.search(output))
-    if tally := _TALLY.search(output):
+    if tally := _LUA_COUNTS.search(output):
         groups = (group.split(":") for group in tally[3].split())
         latencies = [Wait(int(us) / 1000, int(count)) for count, us in groups]
         return SliceReport(printed, int(tally[1]), latencies, float(tally[2]), is_fork)
@@ -72,7 +72,7 @@ def _slice_report(printed: WrkReport, output: str) -> SliceReport:
 
 @dataclass
 class SliceBuilder:
-    """Turns one load's outcomes into slices, and logs when the load fails, recovers or misses its rate."""
+    """Builds a `Slice` from each run of wrk, and logs when the load fails, recovers or misses its rate."""
 
     command: WrkCommand
     _first_wait_s: float = 0
@@ -118,7 +118,7 @@ class SliceBuilder:
             error_responses=min(printed.non_2xx, responses),
             unanswered=max(0, due - responses),
         )
-        # A request that was neither answered nor reset waited at least from the slice's end until wrk's.
+        # A request that was neither answered nor reset waited at least from the slice's end to wrk's exit.
         failed = printed.socket_errors - printed.socket_errors_by_kind.timeout
         waited_s = max(0, printed.duration_s - duration_s - self._first_wait_s)
         cut_off = Wait(1000 * waited_s, max(0, due - printed.requests - failed), cut_off=True)

@@ -1,4 +1,4 @@
-"""Load from wrk or wrk2. They report only as they exit, so they are run again and again in short slices."""
+"""The `wrk` load source. wrk and wrk2 report only on exit, so they are run in short bursts, called slices."""
 
 import asyncio
 import contextlib
@@ -26,7 +26,7 @@ from faultstream.producers.load.wrk.slices import Framer, Slice, plan_slices
 
 log = logging.getLogger(__name__)
 _MAX_IDLE_CONNECTIONS = 100
-_OPENING_S = 2.0
+_IDLE_CONNECT_TIMEOUT_S = 2.0
 _PAUSE_S = 0.005
 """The pause between idle connections, so that a server with a short backlog drops none."""
 
@@ -157,7 +157,7 @@ async def check_program(command: WrkCommand) -> None:
         usage = ""
     if not looks_like_wrk(usage):
         raise InputError(f"{program}: is neither wrk nor wrk2, to judge by its --help")
-    # Both are installed as `wrk` and both say "wrk 4" for a version, so only the options tell.
+    # Both programs are installed as `wrk` and report version 4, so only their options tell them apart.
     is_wrk2 = "--rate" in usage
     if is_wrk2 and command.rate is None:
         raise InputError(f"{program}: is wrk2, which needs a rate; give one in requests a second")
@@ -191,7 +191,7 @@ async def _run(arguments: Sequence[str], variables: Mapping[str, str], limit_s: 
         )
     )
     try:
-        # Shielded, because a cancelled start kills the watchdog and leaves its child running.
+        # The start is shielded, because cancelling it would kill timeout(1) and leave wrk running.
         process = await asyncio.shield(starting)
         async with asyncio.timeout(limit_s):
             output, errors = await process.communicate()
@@ -220,7 +220,7 @@ async def stalls_on_idle_connections(command: WrkCommand) -> bool:
     port = url.port or (443 if url.scheme == "https" else 80)
     with contextlib.ExitStack() as silent:
         with contextlib.suppress(OSError):
-            async with asyncio.timeout(_OPENING_S):
+            async with asyncio.timeout(_IDLE_CONNECT_TIMEOUT_S):
                 for _ in range(min(command.open_connections, _MAX_IDLE_CONNECTIONS)):
                     _reader, writer = await asyncio.open_connection(url.hostname, port)
                     silent.callback(writer.close)

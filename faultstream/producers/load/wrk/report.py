@@ -1,4 +1,4 @@
-"""The reports that wrk, wrk2 and DeathStarBench's fork of wrk2 print when they end.
+"""Parses the reports that wrk, wrk2 and DeathStarBench's fork of wrk2 print when they end.
 
 Every pattern is searched for and anchored at the end of its line. Whatever a log puts in front of a
 line (a timestamp, a container's name, indentation, `^C`) therefore needs no rule of its own.
@@ -12,14 +12,14 @@ from msgspec import Struct, field, structs
 
 from faultstream.errors import InputError
 
-_MS = {"us": 0.001, "ms": 1.0, "s": 1000.0, "m": 60_000.0, "h": 3_600_000.0}
+_MS_PER_UNIT = {"us": 0.001, "ms": 1.0, "s": 1000.0, "m": 60_000.0, "h": 3_600_000.0}
 _PERCENTILES = {50: "p50", 75: "p75", 90: "p90", 99: "p99", 99.9: "p99_9", 99.99: "p99_99", 99.999: "p99_999"}
 
 _COUNT = r"\d{1,20}"
 _NUMBER = rf"{_COUNT}(?:\.\d+)?"
-_MAYBE = rf"(?:{_NUMBER}|-?nan|-?inf)"
+_NUMBER_OR_NAN = rf"(?:{_NUMBER}|-?nan|-?inf)"
 _UNIT = "(?:us|ms|s|m|h)"
-_TIME = f"{_MAYBE}{_UNIT}"
+_TIME = f"{_NUMBER_OR_NAN}{_UNIT}"
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\ufeff\u200b]")
 _FAILED_START = re.compile(
@@ -30,10 +30,10 @@ _USAGE = re.compile(r"Usage: wrk2? <options>")
 _RUNNING = re.compile(r"Running \S+ test @ (\S+)$")
 _BANNER = re.compile(r"Test Results @ (\S+)$")
 _HEADING = re.compile(r"Thread Stats Avg Stdev (Max|99%)")
-_STATS = re.compile(rf"Latency ({_TIME}) ?({_TIME}) ?({_TIME}) ?{_MAYBE}%$")
+_STATS = re.compile(rf"Latency ({_TIME}) ?({_TIME}) ?({_TIME}) ?{_NUMBER_OR_NAN}%$")
 _PERCENTILE = re.compile(rf"(?<![\d.])({_NUMBER})% ?({_TIME})$")
-_MEAN = re.compile(rf"#\[Mean = ({_MAYBE}), StdDeviation = ({_MAYBE})\]$")
-_MAX = re.compile(rf"#\[Max = ({_MAYBE}), Total count = \d+\]$")
+_MEAN = re.compile(rf"#\[Mean = ({_NUMBER_OR_NAN}), StdDeviation = ({_NUMBER_OR_NAN})\]$")
+_MAX = re.compile(rf"#\[Max = ({_NUMBER_OR_NAN}), Total count = \d+\]$")
 _TOTAL = re.compile(rf"(?<![\d.,])({_COUNT}) requests in ({_NUMBER}{_UNIT}), \S+ read$")
 _SOCKET = re.compile(rf"connect ({_COUNT}), read ({_COUNT}), write ({_COUNT}), timeout ({_COUNT})$")
 _NON_2XX = re.compile(rf"responses: ({_COUNT})$")
@@ -209,12 +209,12 @@ def _latency(body: list[_Line]) -> LatencyPercentiles:
         elif highest := _MAX.search(line.text):
             times["max"] = f"{highest[1]}ms"
     values = {name: _milliseconds(time) for name, time in times.items()}
-    # With nothing timed wrk prints zeros, which would pass for a very fast target.
+    # When no response was timed wrk prints zeros, which would look like a very fast target.
     return LatencyPercentiles(**values) if values["mean"] else LatencyPercentiles()
 
 
 def _corrected_histogram(lines: list[_Line]) -> Iterator[_Line]:
-    """Yield the first histogram. A second is the uncorrected one, even where its heading does not say."""
+    """Yield the first histogram's lines. A second is not corrected for late sends, even if unlabelled."""
     headings = 0
     for line in lines:
         if "Uncorrected" in line.text or _TOTAL.search(line.text):
@@ -227,4 +227,4 @@ def _corrected_histogram(lines: list[_Line]) -> Iterator[_Line]:
 
 def _milliseconds(time: str) -> float | None:
     match = re.fullmatch(rf"({_NUMBER})({_UNIT})", time)
-    return round(float(match[1]) * _MS[match[2]], 6) if match else None
+    return round(float(match[1]) * _MS_PER_UNIT[match[2]], 6) if match else None

@@ -1,6 +1,6 @@
-"""Planning when each slice of load runs, and combining the slices into frames, with no I/O or clock.
+"""Plans the slices (short runs of wrk) of a load, and combines their results into one frame per step.
 
-wrk reports only as it ends, so a live run is a row of short runs, each a whole number of seconds.
+wrk reports only on exit, so live load is a sequence of slices, each a whole number of seconds long.
 """
 
 import itertools
@@ -19,7 +19,7 @@ _ROUNDING_S = 1e-5
 
 @dataclass(frozen=True)
 class Slice:
-    """What became of the requests that were due in a span of time."""
+    """The outcomes of the requests that were due in a span of time."""
 
     start: float
     end: float
@@ -47,7 +47,7 @@ def plan_slices(grid: TickGrid, start: int, end: float, longest_s: int) -> Itera
 class Framer:
     """Turns slices, in time order, into one event for each tick.
 
-    Slices need not line up with the grid: one that straddles a tick is shared out by time. A tick
+    Slices need not line up with the steps: one that spans two is divided in proportion to time. A tick
     that no slice covers, or that comes after `end`, gets a `Progress`.
     """
 
