@@ -1,4 +1,4 @@
-"""Describes an HTTP request or a tool call in the one form that the engine's rules match against."""
+"""Describes an LLM agent's HTTP request or tool call as a `Call`, which fault rules are matched against."""
 
 import functools
 import hashlib
@@ -23,7 +23,7 @@ class Call(Struct, frozen=True, kw_only=True):
     path: str
     """The path without the service's prefix or the query. For a tool, this is the tool's name."""
     query: str = ""
-    """Used only by filters. A query may hold a credential, so the log has only its digest."""
+    """Only a rule's filters use the query. It may hold a credential, so the log has only its digest."""
     kind: Kind
     resource: str
     request_hash: str
@@ -32,7 +32,7 @@ class Call(Struct, frozen=True, kw_only=True):
 def http_call(
     service: str, method: str, path: str, query: str = "", body: bytes = b"", *, read: bool = False
 ) -> Call:
-    """Describe a request. With `read`, one such as POST /search is a read of what its body asks for.
+    """Describe a request. Pass `read` for one that only reads despite its method, such as POST /search.
 
     >>> get, put = http_call("shop", "GET", "/a", "x=1&y=2"), http_call("shop", "PUT", "/a", "y=2&x=1")
     >>> get.resource == put.resource

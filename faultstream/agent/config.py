@@ -1,4 +1,4 @@
-"""Reads and validates faults.json: the upstreams, the seed and the rules."""
+"""Reads and validates faults.json, which lists the faults to inject into an LLM agent's calls."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from faultstream.redaction import Secrets, secrets_in, without_keys
 
 
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A validated faults.json. Every rule has an id, and the `expected_calls` that it needs."""
+    """A validated faults.json. `upstreams` maps the name of each real service to its base URL."""
 
     seed: int = 0
     expected_calls: Count | None = None
@@ -44,7 +44,7 @@ def load_config(path: Path, log: Path | None = None) -> Config:
 
 
 def parse_config(document: object, origin: str) -> Config:
-    """Check what a faults.json holds.
+    """Validate a parsed faults.json, and fill in each rule's `id` and `expected_calls`.
 
     >>> parse_config({"faults": [{"type": "hang", "at_call": 2}]}, "faults.json").faults[0].id
     'hang-0'
@@ -67,7 +67,7 @@ def parse_config(document: object, origin: str) -> Config:
 
 
 def parse_rule(entry: dict[str, Any], config: Config, origin: str, place: str) -> Rule:
-    """Check one rule, found at `place` in `origin`, against the rest of a configuration."""
+    """Validate one rule against the rest of `config`. Errors name the file `origin` and the key `place`."""
     name = entry.get("type")
     if not isinstance(name, str) or name not in RULE_TYPES:
         cause = "is missing" if name is None else f'"{name}" is unknown'

@@ -1,4 +1,4 @@
-"""The front end for Python tools: `Faults.tool` wraps a function or a LangChain tool. `Faults` is public."""
+"""Defines `Faults`, the public API that injects faults into an LLM agent's Python or LangChain tools."""
 
 import atexit
 import concurrent.futures
@@ -28,7 +28,7 @@ Function = Callable[..., Any]
 
 _ERRORS = {REFUSED: ConnectionRefusedError, RESET: ConnectionResetError, TIMED_OUT: TimeoutError}
 _FRAMEWORK_PARAMETERS = ("self", "callbacks", "run_manager", "runtime", "tool_call_id")
-"""Parameters that a framework fills in anew for each call. They would make a retry look like a new call."""
+"""Parameters that a framework sets for each call. We ignore them, or a retry would look like a new call."""
 
 
 class Faults(contextlib.AbstractContextManager["Faults"]):
@@ -102,8 +102,8 @@ class Faults(contextlib.AbstractContextManager["Faults"]):
 
     def decision(self, stages: Mapping[str, float] | None = None, *, correct: bool | None = None) -> None:
         """Log each stage's confidence in one decision, in the order they ran, and whether it was right."""
-        listed = [{"name": name, "confidence": _native(value)} for name, value in (stages or {}).items()]
-        self._engine.report({"stages": listed, "correct": _native(correct)}, time.time())
+        listed = [{"name": name, "confidence": _to_python(value)} for name, value in (stages or {}).items()]
+        self._engine.report({"stages": listed, "correct": _to_python(correct)}, time.time())
 
     def close(self) -> None:
         """Release hung calls and finish the log. Later calls get no faults."""
@@ -115,7 +115,7 @@ class Faults(contextlib.AbstractContextManager["Faults"]):
         self.close()
 
     def _wrap(self, function: Function, service: str, name: str, read: bool, has_artifact: bool) -> Function:
-        """With `has_artifact` the function returns a pair, and the agent sees the first item."""
+        """Route a function's calls through the engine. With `has_artifact` it returns (content, artifact)."""
         if inspect.isasyncgenfunction(function):
             raise TypeError(f"{name}: is an async generator; decorate a function that returns its result")
         signature = inspect.signature(function)
@@ -123,7 +123,7 @@ class Faults(contextlib.AbstractContextManager["Faults"]):
 
         async def run(bound: inspect.BoundArguments) -> _Outcome:
             channel = _FunctionChannel(function, bound, is_async, has_artifact)
-            call = tool_call(service, name, _canonical(channel.arguments()), read=read)
+            call = tool_call(service, name, _canonical_bytes(channel.arguments()), read=read)
             answer = await run_call(self._engine, call, channel)
             if not isinstance(answer, SyntheticReply):
                 return answer
@@ -131,24 +131,24 @@ class Faults(contextlib.AbstractContextManager["Faults"]):
                 return _Outcome(error=_ERRORS.get(answer, RuntimeError)(answer.text))
             return _Outcome((None, None) if has_artifact else None)
 
-        async def awaiting(*args: Any, **kwargs: Any) -> Any:
+        async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
             return (await run(signature.bind(*args, **kwargs))).result()
 
-        def blocking(*args: Any, **kwargs: Any) -> Any:
+        def sync_wrapper(*args: Any, **kwargs: Any) -> Any:
             return _run_without_loop(run(signature.bind(*args, **kwargs))).result()
 
-        return functools.wraps(function)(awaiting if is_async else blocking)
+        return functools.wraps(function)(async_wrapper if is_async else sync_wrapper)
 
 
-def _native(value: Any) -> object:
-    """Convert a NumPy or PyTorch scalar, as models give for scores, to a Python value."""
+def _to_python(value: Any) -> object:
+    """Convert a NumPy or PyTorch scalar, such as a model's score, to a plain Python value."""
     return value.item() if getattr(value, "ndim", None) == 0 else value
 
 
 def _langchain_functions(tool: Any) -> list[str]:
     """Name the attributes to wrap, such that each call to the tool passes through exactly one.
 
-    A subclass of `BaseTool` has no public hook: LangChain documents `_run` and `_arun` as what it implements.
+    A subclass of `BaseTool` has no public hook, so we wrap the `_run` and `_arun` methods that it implements.
     """
     if hasattr(tool, "func") and hasattr(tool, "coroutine"):
         return [name for name in ("func", "coroutine") if getattr(tool, name)]
@@ -169,7 +169,7 @@ class _Outcome:
 
 @dataclass
 class _FunctionChannel(Channel[_Outcome]):
-    """For a sync function, this channel never suspends, so it needs no event loop or second thread."""
+    """Calls the wrapped function. With a sync function no method suspends, so no event loop is needed."""
 
     _function: Function
     _bound: inspect.BoundArguments
@@ -190,7 +190,7 @@ class _FunctionChannel(Channel[_Outcome]):
         try:
             result = self._function(*self._bound.args, **self._bound.kwargs)
             return _Outcome(await result if self._is_async else result)
-        except Exception as error:  # A StopIteration that left a coroutine would become a RuntimeError.
+        except Exception as error:  # If raised from this coroutine, StopIteration would become RuntimeError.
             return _Outcome(error=error)
 
     def status(self, reply: _Outcome) -> int:
@@ -211,8 +211,8 @@ class _FunctionChannel(Channel[_Outcome]):
 
     async def snapshot(self, reply: _Outcome) -> Snapshot:
         try:
-            return Snapshot(_canonical(reply.value), copy.deepcopy(reply.value))
-        except Exception:  # Copying runs the user's code.
+            return Snapshot(_canonical_bytes(reply.value), copy.deepcopy(reply.value))
+        except Exception:  # Copying runs the user's code, which may raise anything.
             raise NoEffect("the result cannot be copied") from None
 
     def restore(self, reply: _Outcome, snapshot: Snapshot) -> _Outcome:
@@ -233,7 +233,7 @@ def _run_without_loop(coroutine: Coroutine[Any, Any, _Outcome]) -> _Outcome:
     raise AssertionError("a blocking call was suspended")
 
 
-def _canonical(value: object) -> bytes:
+def _canonical_bytes(value: object) -> bytes:
     with contextlib.suppress(TypeError, ValueError, RecursionError):
         return msgspec.json.encode(value, order="sorted", enc_hook=_encodable)
     return repr(value).encode(errors="replace")
@@ -243,4 +243,4 @@ def _encodable(value: Any) -> object:
     if hasattr(type(value), "model_fields"):  # A Pydantic model.
         return dict(value)
     text = repr(value)
-    return type(value).__name__ if text == object.__repr__(value) else text  # Addresses vary by call.
+    return type(value).__name__ if text == object.__repr__(value) else text  # Omit memory addresses.

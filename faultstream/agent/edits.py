@@ -1,7 +1,7 @@
-"""Makes edited copies of tool arguments and results: parsed JSON, Python records, or JSON inside text.
+"""Edits copies of an agent's tool arguments and results, for the faults that corrupt data.
 
-The faults that change data use these functions. Each also returns JSON pointers to its changes, for the log.
-A field's true value always maps to the same wrong one, so that repeated reads agree.
+The data may be parsed JSON, Python records, or JSON inside text. An edit also returns JSON pointers to its
+changes, for the log. A field's true value always maps to the same wrong one, so that repeated reads agree.
 """
 
 import copy
@@ -20,11 +20,11 @@ from faultstream.agent.rules import ConfidenceParams, WrongValuesParams
 
 Json = dict[str, Any]
 BARE_FIELD = "result"
-"""The field name that rules use for a value which is under no key."""
+"""The field name by which a rule selects a value that has no key, such as a result that is just a number."""
 
 Alter = Callable[[str, Any], Any]
 Edit = Callable[[Any], tuple[Any, list[str]]]
-"""Returns the edited document, and a JSON pointer to each change."""
+"""A function that takes a document, and returns the edited copy and a JSON pointer to each change."""
 Number = int | float | Decimal
 
 
@@ -42,7 +42,7 @@ def alter_values(document: Any, alter: Alter) -> tuple[Any, list[str]]:
 
 
 def rename_keys(document: Any, names: Mapping[str, str]) -> tuple[Any, list[str]]:
-    """Rename keys at any depth, overwriting none. With no names, rename the first key that is no id.
+    """Rename keys at any depth, but never overwrite one. By default, rename the first key that is not an id.
 
     >>> rename_keys([{"id": 1, "qty": 2}], {})
     ([{'id': 1, 'qty_v2': 2}], ['/0/qty'])
@@ -54,7 +54,7 @@ def rename_keys(document: Any, names: Mapping[str, str]) -> tuple[Any, list[str]
 
 
 def _rewrite(document: Any, alter: Alter, names: Mapping[str, str]) -> tuple[Any, list[str]]:
-    """Alter scalars and rename keys. A container with no change below it is not copied."""
+    """Alter scalars and rename keys. A container whose contents do not change is not copied."""
     changed: list[str] = []
 
     def visit(node: Any, field: str, pointer: str) -> Any:
@@ -70,8 +70,8 @@ def _rewrite(document: Any, alter: Alter, names: Mapping[str, str]) -> tuple[Any
             if name in members or name in visited:
                 name = key
             else:
-                changed.append(_below(pointer, key))
-            visited[name] = visit(value, key if isinstance(key, str) else field, _below(pointer, key))
+                changed.append(_subpointer(pointer, key))
+            visited[name] = visit(value, key if isinstance(key, str) else field, _subpointer(pointer, key))
         if len(changed) == before:
             return node
         return _rebuilt(node, visited) if visited.keys() == members.keys() else visited
@@ -80,7 +80,7 @@ def _rewrite(document: Any, alter: Alter, names: Mapping[str, str]) -> tuple[Any
 
 
 def halve_batch(document: Any, fields: Sequence[str]) -> tuple[Any, list[str]]:
-    """Keep the first half of the first list of two or more, of those under `fields` if any are given.
+    """Halve the first list that has two or more items. If `fields` is given, the list's key must match one.
 
     >>> halve_batch({"tags": ["a", "b"], "rows": [1, 2, 3]}, ["rows"])
     ({'tags': ['a', 'b'], 'rows': [1]}, ['/rows'])
@@ -91,7 +91,7 @@ def halve_batch(document: Any, fields: Sequence[str]) -> tuple[Any, list[str]]:
         if type(node) in (list, tuple) and len(node) >= 2 and (not fields or matches(field, fields)):
             return node[: len(node) // 2], [pointer]
         for key, value in members.items():
-            cut, changed = visit(value, str(key), _below(pointer, key))
+            cut, changed = visit(value, str(key), _subpointer(pointer, key))
             if changed:
                 return _rebuilt(node, {**members, key: cut}), changed
         return node, []
@@ -100,7 +100,7 @@ def halve_batch(document: Any, fields: Sequence[str]) -> tuple[Any, list[str]]:
 
 
 def _members(node: Any) -> Mapping[Any, Any] | None:
-    """Return what a container holds, by key or index; None for a plain value."""
+    """Return a container's contents by key or index, or None if the node is not a container."""
     if isinstance(node, dict):
         return node
     if isinstance(node, list | tuple):
@@ -132,7 +132,7 @@ def _keys(node: Any) -> Iterator[str]:
         yield from _keys(value)
 
 
-def _below(pointer: str, key: object) -> str:
+def _subpointer(pointer: str, key: object) -> str:
     return f"{pointer}/{str(key).replace('~', '~0').replace('/', '~1')}"
 
 
@@ -144,10 +144,10 @@ def edit_value(value: Any, edit: Edit) -> tuple[Any, list[str]]:
     """
     if not isinstance(value, str):
         return edit(value)
-    document, changed = edit(_parsed(value))
+    document, changed = edit(_json_or_text(value))
     if not changed:
         return value, []
-    if isinstance(document, str) and _parsed(value) is value:
+    if isinstance(document, str) and _json_or_text(value) is value:
         return document, changed
     return json.dumps(document, ensure_ascii=False, indent=2 if "\n" in value.strip() else None), changed
 
@@ -162,14 +162,14 @@ def edit_mcp_result(result: Json, edit: Edit) -> tuple[Json, list[str]]:
         if isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str)
     }
     if (structured := result.get("structuredContent")) is not None:
-        # A server wraps a value that is not an object under this key, but not in the text blocks.
-        boxed = isinstance(structured, dict) and structured.keys() == {BARE_FIELD}
-        if boxed and structured not in map(_parsed, texts.values()):
+        # An MCP server wraps a non-object value as {"result": value} here, but not in the text blocks.
+        is_wrapped = isinstance(structured, dict) and structured.keys() == {BARE_FIELD}
+        if is_wrapped and structured not in map(_json_or_text, texts.values()):
             value, pointers = edit_value(structured[BARE_FIELD], edit)
-            edited["structuredContent"], place = {BARE_FIELD: value}, f"/structuredContent/{BARE_FIELD}"
+            edited["structuredContent"], prefix = {BARE_FIELD: value}, f"/structuredContent/{BARE_FIELD}"
         else:
-            (edited["structuredContent"], pointers), place = edit(structured), "/structuredContent"
-        changed += [place + pointer for pointer in pointers]
+            (edited["structuredContent"], pointers), prefix = edit(structured), "/structuredContent"
+        changed += [prefix + pointer for pointer in pointers]
     if texts:
         edited["content"] = list(result["content"])
     for index, text in texts.items():
@@ -186,7 +186,7 @@ def _edit_as_structured(edit: Edit, structured: Any, index: int, document: Any) 
     return edit(next((part for part in (structured, value, item) if part == document), document))
 
 
-def _parsed(text: str) -> Any:
+def _json_or_text(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError:
@@ -205,16 +205,16 @@ def wrong_value(params: WrongValuesParams, seed: str, field: str, value: Any) ->
     if isinstance(value, bool):
         return not value
     if _is_number(value):
-        draws = _draws(seed, field, value)
-        return _absurd(value, draws) if params.mode == "garble" else _nudged(value, params.magnitude, draws)
+        rng = _seeded_rng(seed, field, value)
+        return _absurd(value, rng) if params.mode == "garble" else _nudged(value, params.magnitude, rng)
     if type(value) is str:
-        draws = _draws(seed, field, value)
-        return _scrambled(value, draws) if params.mode == "garble" else _mistyped(value, draws)
+        rng = _seeded_rng(seed, field, value)
+        return _scrambled(value, rng) if params.mode == "garble" else _mistyped(value, rng)
     return value
 
 
 def wrong_confidence(params: ConfidenceParams, seed: str, field: str, value: Any) -> Any:
-    """Move a score from 0 to 1, or a percentage above 1, and keep it in its range.
+    """Distort a confidence within its range. Values up to 1 are fractions, and larger ones are percentages.
 
     >>> halfway = ConfidenceParams(magnitude=0.5)
     >>> [wrong_confidence(halfway, "seed", "confidence", score) for score in (0.6, 60, 250)]
@@ -224,52 +224,52 @@ def wrong_confidence(params: ConfidenceParams, seed: str, field: str, value: Any
         return value
     score, top = float(value), 1 if value <= 1 else 100
     goals = {"inflate": top, "deflate": 0, "invert": top - score}
-    goal = goals[params.mode] if params.mode in goals else top * _draws(seed, field, value).random()
+    goal = goals[params.mode] if params.mode in goals else top * _seeded_rng(seed, field, value).random()
     moved = score + params.magnitude * (goal - score)
-    # JSON writes a score of 1.0 as 1 as often as not, so a whole number is kept whole only as a percentage.
+    # JSON often writes 1.0 as 1, so an integer 0 or 1 may become a float. An integer percentage stays whole.
     is_fraction = top == 1 and isinstance(value, int)
-    new = round(moved, 4) if is_fraction else _cast_like(value, moved, max(4, _places(value)))
+    new = round(moved, 4) if is_fraction else _cast_like(value, moved, max(4, _decimal_places(value)))
     return value if new == value else new
 
 
-def _nudged(value: Number, magnitude: float, draws: random.Random) -> Number:
-    sign, places = draws.choice((-1, 1)), _places(value)
+def _nudged(value: Number, magnitude: float, rng: random.Random) -> Number:
+    sign, decimals = rng.choice((-1, 1)), _decimal_places(value)
     exact = Decimal(str(value))
-    step = abs(exact) * Decimal(draws.uniform(magnitude / 2, magnitude))
+    step = abs(exact) * Decimal(rng.uniform(magnitude / 2, magnitude))
     if value == 0:
-        return type(value)(1)  # Up, as few counts and amounts can be negative.
-    new = _cast_like(value, exact + sign * max(step, Decimal(10) ** -places), places)
-    return new if new != value and _is_number(new) else _cast_like(value, exact / 2, places)
+        return type(value)(1)  # Zero becomes 1, because a negative count or amount would look implausible.
+    new = _cast_like(value, exact + sign * max(step, Decimal(10) ** -decimals), decimals)
+    return new if new != value and _is_number(new) else _cast_like(value, exact / 2, decimals)
 
 
-def _absurd(value: Number, draws: random.Random) -> Number:
-    return type(value)(draws.randrange(10**8, 10**9) * (-1 if value >= 0 else 1))
+def _absurd(value: Number, rng: random.Random) -> Number:
+    return type(value)(rng.randrange(10**8, 10**9) * (-1 if value >= 0 else 1))
 
 
-def _mistyped(text: str, draws: random.Random) -> str:
-    """Replace one character with another of its class, so that a date or an amount keeps its shape."""
-    places = [index for index, character in enumerate(text) if character.isalnum()]
-    if not places:
-        return text + draws.choice(string.ascii_lowercase)
-    index = draws.choice(places)
+def _mistyped(text: str, rng: random.Random) -> str:
+    """Replace a digit with a digit or a letter with a letter, so that a date or amount keeps its format."""
+    indexes = [index for index, character in enumerate(text) if character.isalnum()]
+    if not indexes:
+        return text + rng.choice(string.ascii_lowercase)
+    index = rng.choice(indexes)
     old = text[index]
     letters = string.ascii_uppercase if old.isupper() else string.ascii_lowercase
-    new = draws.choice((string.digits if old.isdigit() else letters).replace(old, ""))
+    new = rng.choice((string.digits if old.isdigit() else letters).replace(old, ""))
     return text[:index] + new + text[index + 1 :]
 
 
-def _scrambled(text: str, draws: random.Random) -> str:
-    return "".join(draws.choices("#%&?@~^$", k=min(len(text), 40) + 3))
+def _scrambled(text: str, rng: random.Random) -> str:
+    return "".join(rng.choices("#%&?@~^$", k=min(len(text), 40) + 3))
 
 
-def _cast_like(original: Number, new: float | Decimal, places: int) -> Number:
+def _cast_like(original: Number, new: float | Decimal, decimals: int) -> Number:
     """Give a number the original's type and precision, so that extra decimals do not reveal the fault."""
     if isinstance(original, int):
         return round(new)
-    return type(original)(f"{new:.{places}f}")
+    return type(original)(f"{new:.{decimals}f}")
 
 
-def _places(value: Number) -> int:
+def _decimal_places(value: Number) -> int:
     return 0 if isinstance(value, int) else max(2, -int(Decimal(str(value)).as_tuple().exponent))
 
 
@@ -277,5 +277,5 @@ def _is_number(value: object) -> bool:
     return type(value) is int or (isinstance(value, float | Decimal) and math.isfinite(value))
 
 
-def _draws(seed: str, field: str, value: object) -> random.Random:
+def _seeded_rng(seed: str, field: str, value: object) -> random.Random:
     return random.Random(f"{seed}:{field}:{value}".encode(errors="replace"))

@@ -1,4 +1,4 @@
-"""Applies each type of fault to a call. The proxy, the MCP relay and the decorator share this code."""
+"""Applies each type of fault to an agent's call, for all three front ends: proxy, MCP relay and decorator."""
 
 import asyncio
 import contextlib
@@ -29,7 +29,7 @@ Reply = TypeVar("Reply")
 
 
 class SyntheticReply(Struct, frozen=True):
-    """What the agent gets in place of the upstream's reply. Its text must not reveal the injection."""
+    """A reply that we send instead of the real service's. Its text must not reveal that it is injected."""
 
     status: int | None
     """An HTTP status, or None to close the connection."""
@@ -59,7 +59,7 @@ class NoEffect(Exception):
 
 
 class Channel(Protocol[Reply]):
-    """A front end's access to the upstream for one call. Edits and snapshots may raise `NoEffect`."""
+    """Sends one call to the real tool or service (the upstream). Edits and snapshots may raise `NoEffect`."""
 
     is_repeatable: bool = True
 
@@ -82,7 +82,7 @@ class Channel(Protocol[Reply]):
 
 @contextlib.contextmanager
 def exchange_for(engine: FaultEngine, call: Call) -> Iterator[Exchange]:
-    """Time a call, and finish it however it ends."""
+    """Register a call with the engine, and report its latency when the block ends, even on an error."""
     exchange, started = engine.begin(call, time.time()), time.perf_counter()
     try:
         yield exchange
@@ -111,7 +111,7 @@ class CallRunner(Generic[Reply]):
     upstream_reply: Reply | None = None
 
     async def run(self) -> Reply | SyntheticReply:
-        """Return what the agent gets. That is the upstream's own reply if the fault can have no effect."""
+        """Return the reply for the agent, which is the upstream's own if the fault can have no effect."""
         try:
             if self.exchange.injection:
                 return await self._inject(self.exchange.injection)
@@ -132,12 +132,12 @@ class CallRunner(Generic[Reply]):
         seed = f"{self.engine.config.seed}:{rule.id}:{self.exchange.call.resource}"
         match rule:
             case rules.Unreachable() | rules.DeadPeer():
-                return self._answer(REFUSED)
+                return self._reply_with(REFUSED)
             case rules.Drop():
-                return self._answer(ACCEPTED)
+                return self._reply_with(ACCEPTED)
             case rules.RateLimit():
                 retry_after_s = math.ceil(rule.params.retry_after_s)
-                return self._answer(SyntheticReply(429, "Too Many Requests", retry_after_s))
+                return self._reply_with(SyntheticReply(429, "Too Many Requests", retry_after_s))
             case rules.Hang():
                 await self._hold(injection, None)
                 return RESET
@@ -156,7 +156,7 @@ class CallRunner(Generic[Reply]):
             case rules.PartialWrite():
                 if rule.params.mode == "lost_ack":
                     await self._successful_reply()
-                    return self._answer(SERVER_ERROR)
+                    return self._reply_with(SERVER_ERROR)
                 changed = self.channel.edit_request(functools.partial(halve_batch, fields=rule.params.fields))
                 if not changed:
                     raise NoEffect("the request holds no batch of two or more")
@@ -189,7 +189,7 @@ class CallRunner(Generic[Reply]):
             raise NoEffect(f"the upstream answered {status}")
         return reply
 
-    def _answer(self, synthetic: SyntheticReply) -> SyntheticReply:
+    def _reply_with(self, synthetic: SyntheticReply) -> SyntheticReply:
         self.engine.hit(self.exchange, retry_after_s=synthetic.retry_after_s)
         return synthetic
 
@@ -203,7 +203,7 @@ class CallRunner(Generic[Reply]):
             raise NoEffect("the request is too large to send again")
         self.engine.hit(self.exchange)
         for _ in range(copies - 1):
-            with contextlib.suppress(ConnectionError):  # The sender knows nothing of the copies.
+            with contextlib.suppress(ConnectionError):  # The agent must not see a duplicate's error.
                 await self.channel.deliver()
 
     async def _serve_stale(self) -> Reply:

@@ -1,4 +1,4 @@
-"""Decides which call gets which fault. The engine has no I/O and no clock, and is thread-safe."""
+"""Decides which of an agent's calls gets which fault. The engine is thread-safe, and has no I/O or clock."""
 
 import contextlib
 import hashlib
@@ -34,12 +34,12 @@ def draw(seed: int, rule_id: str, n: int) -> float:
 
 @dataclass(eq=False)
 class Episode:
-    """One firing of a rule, which hits the calls in its scope until its attempts are used up."""
+    """One firing of a rule. It affects `duration` calls in its scope, which are called its attempts."""
 
     key: tuple[str, ...]
-    """What the calls in its scope have in common."""
+    """Identifies the calls in scope, by service and resource as far as the rule's `scope` requires."""
     number: int = 0
-    """Assigned at the first hit, so that firings with no effect leave no gaps in the numbers."""
+    """The number is assigned when a call is first affected, so firings with no effect leave no gaps."""
     hits: int = 0
     pending: int = 0
     """Attempts that are reserved for calls in progress, on which the fault may yet have no effect."""
@@ -79,7 +79,7 @@ class Trigger:
         self._open.setdefault(episode.key, []).append(episode)
         return episode
 
-    def spend(self, episode: Episode) -> bool:
+    def use_attempt(self, episode: Episode) -> bool:
         """Use up a reserved attempt, and return whether it was the episode's last."""
         if not episode.hits:
             episode.number = self.episodes = self.episodes + 1
@@ -89,7 +89,7 @@ class Trigger:
             self._close(episode)
         return ended
 
-    def refund(self, episode: Episode) -> None:
+    def release_attempt(self, episode: Episode) -> None:
         episode.pending -= 1
         if not episode.hits and not episode.pending:
             self._close(episode)
@@ -118,7 +118,7 @@ class CallFault:
     mark: FaultMark | None = None
     """Set once it is known whether the fault had an effect."""
     lifted: Future[None] = field(default_factory=Future)
-    """Completes when the rule is removed, which releases a call that the fault is holding."""
+    """This future completes when the rule is removed, which releases a call that the fault is delaying."""
 
     @property
     def rule(self) -> Rule:
@@ -202,7 +202,7 @@ class FaultEngine:
             self._observers.remove(observers)
 
     def report(self, report: object, ts: float) -> None:
-        """Pass one decision, or a list of them, to the observers. A bad report is refused whole."""
+        """Pass a pipeline's `Decision`, or a list of them, to the observers. If one is invalid, pass none."""
         if isinstance(report, list):
             decisions = convert(report, list[Decision], "the report")
         else:
@@ -232,7 +232,7 @@ class FaultEngine:
             if (injection := exchange.injection) is None or injection.mark:
                 return
             rule, episode = injection.rule, injection.episode
-            ended = injection.trigger.spend(episode)
+            ended = injection.trigger.use_attempt(episode)
             self._applied[rule.id] = True
             injection.mark = FaultMark(
                 id=rule.id,
@@ -247,11 +247,11 @@ class FaultEngine:
             self._notify("hit", self._record(exchange, latency_s=0))
 
     def miss(self, exchange: Exchange, reason: str) -> None:
-        """Record that the call's fault had no effect, which uses up neither the trigger nor an attempt."""
+        """Record that the call's fault had no effect. The rule keeps that attempt for a later call."""
         with self._lock:
             if (injection := exchange.injection) is None or injection.mark:
                 return
-            injection.trigger.refund(injection.episode)
+            injection.trigger.release_attempt(injection.episode)
             injection.mark = FaultMark(
                 id=injection.rule.id,
                 type=injection.rule.type,
@@ -280,7 +280,7 @@ class FaultEngine:
             return tuple(rule_id for rule_id, applied in self._applied.items() if not applied)
 
     def _decide(self, call: Call) -> CallFault | None:
-        """Count the call for every rule. An open episode takes priority, and then the rules in order."""
+        """Choose the call's fault. Every rule counts the call. Open episodes win, and then earlier rules."""
         counted = [(trigger, trigger.count(call)) for trigger in self._triggers.values()]
         for trigger, selected in counted:
             if episode := trigger.reserve(call, selected):

@@ -1,4 +1,4 @@
-"""Remembers earlier replies to reads, so that the `stale_data` fault can serve an old one."""
+"""Remembers the replies to an agent's earlier reads, so that the `stale_data` fault can serve an old one."""
 
 import threading
 from collections import OrderedDict
@@ -14,7 +14,7 @@ class Snapshot(Struct, frozen=True):
 
     content: bytes
     value: object = None
-    """What to answer with, where the content alone cannot restore it."""
+    """The Python object to reply with, for a result that cannot be rebuilt from `content`."""
 
 
 class SnapshotHistory:

@@ -1,4 +1,4 @@
-"""The proxy's upstream side: routes one HTTP request, sends it, and edits the request or the reply."""
+"""Forwards one request from the agent fault proxy to the real service (the upstream), and edits bodies."""
 
 import base64
 import contextlib
@@ -20,9 +20,9 @@ from faultstream.agent.effects import Channel, NoEffect, SyntheticReply
 from faultstream.agent.history import Snapshot
 
 CHECK_HEADER = "Faultstream-Check"
-"""Marks a request that checks the end state. The proxy refuses it, since a fault could change the answer."""
+"""Marks a request that checks an agent's work. The proxy refuses it, as a fault could change the answer."""
 MAX_BODY_BYTES = 8 * 2**20
-"""A larger body streams through, and no fault edits it."""
+"""A body larger than this is streamed through the proxy, and no fault edits it."""
 
 _HOP_BY_HOP = (
     *("Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection"),
@@ -35,7 +35,7 @@ _BODY_HEADERS = (
 
 
 class Route(Struct, frozen=True):
-    """Where one request goes."""
+    """The upstream service and URL to which the proxy forwards one request."""
 
     service: str
     path: str
@@ -49,12 +49,12 @@ class Route(Struct, frozen=True):
 
     def proxy_path(self, path: str) -> str:
         """Translate a path on the upstream into the path that the agent would ask the proxy for."""
-        below = path.removeprefix(self.base_path) if f"{path}/".startswith(f"{self.base_path}/") else path
-        return self.mount + below
+        relative = path.removeprefix(self.base_path) if f"{path}/".startswith(f"{self.base_path}/") else path
+        return self.mount + relative
 
 
 def find_route(upstreams: Mapping[str, str], target: str) -> Route | SyntheticReply:
-    """Choose among the configured upstreams, or refuse. If there are several, the first segment names one.
+    """Return a request's route or an error reply. With several upstreams, the path starts with one's name.
 
     >>> route = find_route({"billing": "http://b:1/v2", "stock": "http://s:2"}, "/billing/invoices?page=2")
     >>> route.service, route.path, str(route.url)
@@ -78,10 +78,10 @@ def find_route(upstreams: Mapping[str, str], target: str) -> Route | SyntheticRe
     url = URL.build(
         scheme=base.scheme, authority=authority, path=prefix + path, query_string=query, encoded=True
     )
-    return Route(service, path, query, url, _basic(base), mount, prefix)
+    return Route(service, path, query, url, _basic_auth(base), mount, prefix)
 
 
-def _basic(url: URL) -> str | None:
+def _basic_auth(url: URL) -> str | None:
     if url.user is None and url.password is None:
         return None
     return "Basic " + base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
@@ -97,7 +97,7 @@ class UpstreamFailed(ConnectionError):
 
 @dataclass
 class HttpMessage:
-    """A request, or a reply with its status and reason. `body` has been read, and `rest` is still to come."""
+    """An HTTP request or reply. `body` is the part read so far, and `rest` is the unread part, if any."""
 
     headers: CIMultiDict[str]
     body: bytes
@@ -106,7 +106,7 @@ class HttpMessage:
     reason: str | None = None
 
     @classmethod
-    def arriving(cls, headers: CIMultiDictProxy[str], content: aiohttp.StreamReader) -> "HttpMessage":
+    def from_stream(cls, headers: CIMultiDictProxy[str], content: aiohttp.StreamReader) -> "HttpMessage":
         kept = headers.copy()
         named = (name.strip() for value in headers.getall("Connection", ()) for name in value.split(","))
         for name in (*_HOP_BY_HOP, *named):
@@ -114,7 +114,7 @@ class HttpMessage:
         return cls(kept, content.read_nowait(), None) if content.is_eof() else cls(kept, b"", content)
 
     async def buffer(self) -> None:
-        """Read to the end, or to the limit."""
+        """Read the rest of the body into memory, but stop once it exceeds `MAX_BODY_BYTES`."""
         if self.rest:
             body = bytearray(self.body)
             while len(body) <= MAX_BODY_BYTES and (chunk := await self.rest.readany()):
@@ -136,7 +136,7 @@ class HttpMessage:
     def content(self) -> bytes:
         """Return the whole body, decompressed."""
         encoding = self.headers.get("Content-Encoding", "identity").lower()
-        body = self.body if self.rest or encoding == "identity" else _unpacked(self.body, encoding)
+        body = self.body if self.rest or encoding == "identity" else _decompressed(self.body, encoding)
         if self.rest or len(body) > MAX_BODY_BYTES:
             raise NoEffect(f"the body is a stream, or over {MAX_BODY_BYTES // 2**20} MiB")
         return body
@@ -187,7 +187,7 @@ class HttpChannel(Channel[HttpMessage]):
                 allow_redirects=False,
             )
             self._responses.append(response)
-            reply = HttpMessage.arriving(response.headers, response.content)
+            reply = HttpMessage.from_stream(response.headers, response.content)
         except (aiohttp.ClientError, TimeoutError) as error:
             never_connected = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
             raise UpstreamFailed(was_sent=not never_connected) from None
@@ -221,9 +221,9 @@ class HttpChannel(Channel[HttpMessage]):
 
 
 def _scope_to_service(headers: CIMultiDict[str], route: Route) -> None:
-    """Keep a redirect and a cookie within their service.
+    """Add the service's path prefix to a reply's redirect and cookies.
 
-    To the agent, all upstreams are one server, so it would send one's key or cookie to another.
+    The agent sees all upstreams as one server, and would otherwise send one's key or cookie to another.
     """
     if re.match(r"/(?!/)", headers.get("Location", "")):
         headers["Location"] = route.proxy_path(headers["Location"])
@@ -243,9 +243,9 @@ async def _buffer_unless_a_stream(message: HttpMessage) -> None:
             raise UpstreamFailed(was_sent=True) from None
 
 
-def _unpacked(body: bytes, encoding: str) -> bytes:
+def _decompressed(body: bytes, encoding: str) -> bytes:
     if encoding in ("gzip", "x-gzip", "deflate"):
-        for window_bits in (zlib.MAX_WBITS | 32, -zlib.MAX_WBITS):  # With a header, or bare.
+        for window_bits in (zlib.MAX_WBITS | 32, -zlib.MAX_WBITS):  # Try with a header, then without.
             with contextlib.suppress(zlib.error):
                 return zlib.decompressobj(window_bits).decompress(body, MAX_BODY_BYTES + 1)
     if encoding == "zstd":

@@ -27,7 +27,7 @@ from faultstream.versioned import check_version
 
 MAX_LINE_CHARACTERS = 16 * 2**20
 
-_OPENING = b'{"event":"start","v":'
+_LOG_PREFIX = b'{"event":"start","v":'
 _HOLDING_FAULTS = ("hang", "timeout", "slow", "delay")
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Log(Struct, frozen=True):
     start: StartRecord
     calls: list[CallRecord]
     end: EndRecord | None
-    """None if the run was cut off, or is still going."""
+    """This is None if the run was interrupted or is still running."""
     decisions: tuple[DecisionRecord, ...] = ()
 
     @property
@@ -51,14 +51,14 @@ class Log(Struct, frozen=True):
 
 def is_log(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(len(_OPENING)) == _OPENING
+        return file.read(len(_LOG_PREFIX)) == _LOG_PREFIX
 
 
 @contextlib.contextmanager
 def write_log(path: Path, engine: FaultEngine, *, note_holds: bool = False) -> Iterator[None]:
-    """Log the engine's calls during the block. An earlier log is set aside, and any other file is refused.
+    """Log the engine's calls during the block. An old log at `path` is moved, and any other file is an error.
 
-    `note_holds` also logs a call when a fault begins to hold it, in case the process is killed meanwhile.
+    `note_holds` also logs a call when a fault starts to delay it, in case the process is killed in the wait.
     """
     file = claim_file(path, is_log, "log")
     lock = threading.Lock()
@@ -77,13 +77,13 @@ def write_log(path: Path, engine: FaultEngine, *, note_holds: bool = False) -> I
             write(HeldRecord(**structs.asdict(call)))
 
     with file:
-        run_id, earlier = engine.run_id, engine.calls
+        run_id, calls_before = engine.run_id, engine.calls
         write(StartRecord(run_id=run_id, ts=time.time(), config=engine.config.without_credentials()))
         try:
             with engine.observed(on_hit=note_hold, on_finish=write, on_decision=write):
                 yield
         finally:
-            calls, unused = engine.calls - earlier, engine.never_applied()
+            calls, unused = engine.calls - calls_before, engine.never_applied()
             write(EndRecord(run_id=run_id, ts=time.time(), calls=calls, never_applied=unused))
 
 
@@ -95,9 +95,9 @@ def read_log(path: Path) -> Log:
     calls: dict[int, CallRecord] = {}
     decisions = []
     end = None
-    for place, record in records:
+    for where, record in records:
         if isinstance(record, StartRecord) or record.run_id != start.run_id:
-            raise InputError(f"{place}: belongs to a second run; keep each run in a file of its own")
+            raise InputError(f"{where}: belongs to a second run; keep each run in a file of its own")
         if isinstance(record, HeldRecord):
             calls.setdefault(record.call, record)
         elif isinstance(record, CallRecord):
@@ -116,19 +116,19 @@ def read_log(path: Path) -> Log:
 def _records(path: Path) -> Iterator[tuple[str, Record]]:
     with open_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), start=1):
-            place = f"{path}: line {number}"
+            where = f"{path}: line {number}"
             if len(line) == MAX_LINE_CHARACTERS:
-                raise InputError(f"{place}: is over the limit of {MAX_LINE_CHARACTERS:,} characters")
+                raise InputError(f"{where}: is over the limit of {MAX_LINE_CHARACTERS:,} characters")
             if not line.strip():
                 continue
             try:
                 document = msgspec.json.decode(line)
             except (msgspec.DecodeError, RecursionError) as error:
-                if number > 1 and not line.endswith("\n"):  # The writer was cut off.
+                if number > 1 and not line.endswith("\n"):  # The writer stopped partway through this line.
                     return
-                raise InputError(f"{place}: is not JSON; a log has one JSON object on each line") from error
+                raise InputError(f"{where}: is not JSON; a log has one JSON object on each line") from error
             version = document.get("v") if isinstance(document, dict) else None
             if not isinstance(version, int):
-                raise InputError(f'{place}: has no version "v"; is it a log of agent faults?')
-            check_version(place, version, LOG_VERSION)
-            yield place, convert(document, Record, place)  # type: ignore[arg-type]
+                raise InputError(f'{where}: has no version "v"; is it a log of agent faults?')
+            check_version(where, version, LOG_VERSION)
+            yield where, convert(document, Record, where)  # type: ignore[arg-type]

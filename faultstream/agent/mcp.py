@@ -1,4 +1,4 @@
-"""The front end for MCP: runs a stdio server as a child, and relays messages between it and the client."""
+"""Injects faults into an agent's MCP tool calls, by relaying messages to a stdio server run as a child."""
 
 import asyncio
 import contextlib
@@ -59,11 +59,11 @@ async def run_mcp(config: Path, log: Path, service: str, command: Sequence[str],
             return code if code >= 0 else 128 - code
         finally:
             await relay.close()
-            await _end(server)
+            await _stop_server(server)
 
 
 def _standard_input() -> asyncio.StreamReader:
-    """Read on a thread, as the event loop cannot poll a file, and would leave a terminal non-blocking."""
+    """Read stdin on a thread. The event loop cannot poll a file, and would leave a terminal non-blocking."""
     loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(limit=_NO_LIMIT)
 
     def read() -> None:
@@ -77,17 +77,17 @@ def _standard_input() -> asyncio.StreamReader:
     return reader
 
 
-async def _end(server: Process) -> None:
-    """End the server's descendants too, as the command is often a launcher such as npx."""
-    family: list[psutil.Process] = []
+async def _stop_server(server: Process) -> None:
+    """Stop the server and its descendants, because the command is often a launcher such as npx."""
+    processes: list[psutil.Process] = []
     if server.returncode is None:
         with contextlib.suppress(psutil.Error):
             root = psutil.Process(server.pid)
-            family = [root, *root.children(recursive=True)]
-    for end in (psutil.Process.terminate, psutil.Process.kill):
-        for process in family:
+            processes = [root, *root.children(recursive=True)]
+    for send_signal in (psutil.Process.terminate, psutil.Process.kill):
+        for process in processes:
             with contextlib.suppress(psutil.Error):
-                end(process)
+                send_signal(process)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(TERMINATE_GRACE_S):
                 await server.wait()
@@ -123,7 +123,7 @@ class RpcMessage:
 
 
 class McpRelay:
-    """Applies faults to tool calls, and passes the other messages on as the bytes that they arrived as."""
+    """Applies faults to tool calls, and forwards the other messages unchanged."""
 
     def __init__(self, engine: FaultEngine, service: str, server: Process, stop: asyncio.Event) -> None:
         assert server.stdin
@@ -131,7 +131,7 @@ class McpRelay:
         self._engine, self._service, self._stop = engine, service, stop
         self._server, self._server_input, self._server_output = server, server.stdin, server.stdout
         self._read_only: dict[str, bool] = {}
-        self._listings: set[RequestId] = set()
+        self._tool_list_ids: set[RequestId] = set()
         self._calls: dict[RequestId, asyncio.Task[None]] = {}
         self._replies: dict[RequestId, asyncio.Future[RpcMessage]] = {}
 
@@ -142,10 +142,10 @@ class McpRelay:
             if method == TOOL_CALL and line.id is not None and isinstance(name, str):
                 call = self._describe(name, line.params.get("arguments") or {})
                 self._calls[line.id] = asyncio.create_task(self._run_call(line.id, call, line))
-                await asyncio.sleep(0)  # The call goes out before the next message does.
+                await asyncio.sleep(0)  # Let the task send this call before the next message.
                 continue
             if method == "tools/list" and line.id is not None:
-                self._listings.add(line.id)
+                self._tool_list_ids.add(line.id)
             elif method == "notifications/cancelled":
                 cancelled = _request_id(line.params.get("requestId"))
                 if cancelled in self._calls:
@@ -157,13 +157,14 @@ class McpRelay:
     async def follow_server(self) -> None:
         async for raw in self._server_output:
             line = RpcMessage(raw)
-            answers = None if "method" in line.fields else line.id  # The server numbers its own requests too.
-            if answers in self._replies:
-                if not (reply := self._replies.pop(answers)).cancelled():
+            # A message with a method is the server's own request, whose id may equal one of the client's.
+            reply_to = None if "method" in line.fields else line.id
+            if reply_to in self._replies:
+                if not (reply := self._replies.pop(reply_to)).cancelled():
                     reply.set_result(line)
-                    await asyncio.sleep(0)  # The reply goes out before the next message does.
-            elif answers in self._listings:
-                self._listings.remove(answers)
+                    await asyncio.sleep(0)  # Let the call's task send this reply before the next message.
+            elif reply_to in self._tool_list_ids:
+                self._tool_list_ids.remove(reply_to)
                 self._to_client(self._learn_tools(line).raw)
             else:
                 self._to_client(raw)

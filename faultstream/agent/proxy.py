@@ -1,4 +1,4 @@
-"""The front end for HTTP: a reverse proxy between an agent and its services, and a port for decisions."""
+"""Runs the reverse proxy that injects faults between an LLM agent and the HTTP services that it calls."""
 
 import asyncio
 import contextlib
@@ -41,11 +41,11 @@ logger = logging.getLogger(__name__)
 async def run_proxy(
     config: Path, log: Path, host: str = LOOPBACK, port: int = 0, decisions_port: int | None = None
 ) -> AsyncIterator[tuple[FaultEngine, list[str]]]:
-    """Serve a faults.json and log its calls. Yield the engine, and the proxy's URL and any for decisions."""
+    """Run the proxy and log its calls. Yield the engine and the URLs of the proxy and any decision server."""
     engine = FaultEngine(load_config(config, log))
     if not engine.config.upstreams:
         raise InputError(f'{config}: upstreams: the proxy needs one, like {{"api": "http://127.0.0.1:8001"}}')
-    # The log opens after the ports, so a proxy that cannot start moves no log aside. It closes after them.
+    # The log opens after the ports, so a failed start leaves the old log alone. It also closes after them.
     with contextlib.ExitStack() as open_log:
         async with contextlib.AsyncExitStack() as ports:
             urls = [await ports.enter_async_context(open_proxy(engine, host, port))]
@@ -58,9 +58,9 @@ async def run_proxy(
 
 @contextlib.asynccontextmanager
 async def open_proxy(engine: FaultEngine, host: str = LOOPBACK, port: int = 0) -> AsyncIterator[str]:
-    """Serve the engine's upstreams, and yield the proxy's URL. Leaving cuts off the calls in progress."""
+    """Proxy the engine's upstreams, and yield the proxy's URL. Leaving the block aborts unfinished calls."""
     async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),  # Held calls must not use up a pool.
+        connector=aiohttp.TCPConnector(limit=0),  # Delayed calls must not exhaust the connection pool.
         timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S),
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
@@ -68,18 +68,18 @@ async def open_proxy(engine: FaultEngine, host: str = LOOPBACK, port: int = 0) -
     ) as session:
         proxy = _Proxy(engine, session)
         app = web.Application(middlewares=[proxy.handle], handler_args={"auto_decompress": False})
-        app.router.add_route("*", r"/{path:[\s\S]*}", proxy.handle, expect_handler=_meet_expectation)
+        app.router.add_route("*", r"/{path:[\s\S]*}", proxy.handle, expect_handler=_handle_expect_header)
         app.on_response_prepare.append(_remove_placeholders)
-        app.on_shutdown.append(proxy.drop_delayed)
+        app.on_shutdown.append(proxy.cancel_delayed)
         async with listen(app, "the proxy cannot listen there", host, port, handler_cancellation=True) as url:
             yield url
 
 
 @contextlib.asynccontextmanager
 async def open_decision_server(engine: FaultEngine, port: int, host: str = LOOPBACK) -> AsyncIterator[str]:
-    """Yield the URL to which a pipeline posts its decisions. No fault reaches this separate port."""
+    """Yield a URL to which an agent posts its confidence in each decision. No fault affects this port."""
 
-    async def take(request: web.Request) -> web.Response:
+    async def receive(request: web.Request) -> web.Response:
         try:
             engine.report(parse_json(decode_text(await request.read()), "the report"), time.time())
         except InputError as error:
@@ -87,7 +87,7 @@ async def open_decision_server(engine: FaultEngine, port: int, host: str = LOOPB
         return web.Response(status=204)
 
     app = web.Application(client_max_size=MAX_DECISION_BYTES)
-    app.add_routes([web.post("/decisions", take)])
+    app.add_routes([web.post("/decisions", receive)])
     async with listen(app, "decisions cannot be taken there", host, port) as url:
         yield f"{url}/decisions"
 
@@ -96,7 +96,7 @@ async def open_decision_server(engine: FaultEngine, port: int, host: str = LOOPB
 async def listen(
     app: web.Application, failure: str, host: str = LOOPBACK, port: int = 0, advice: str = "", **options: Any
 ) -> AsyncIterator[str]:
-    """Serve an application, and yield its URL. If the port cannot be opened, say `failure` and `advice`."""
+    """Serve an application, and yield its URL. `failure` and `advice` word the error if listening fails."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, **options)
     await runner.setup()
     try:
@@ -117,13 +117,13 @@ class _Proxy:
 
     @web.middleware
     async def handle(self, request: web.Request, handler: object = None) -> web.StreamResponse:
-        """Answer every request. As a middleware, this also gets the targets that no route could match."""
+        """Answer every request. This is also a middleware, so that it gets requests that match no route."""
         if CHECK_HEADER in request.headers:
             return web.Response(status=HTTPStatus.MISDIRECTED_REQUEST)
         route = find_route(self._engine.config.upstreams, request.raw_path)
         if isinstance(route, SyntheticReply):
             return _synthetic_response(route)
-        message = HttpMessage.arriving(request.headers, request.content)
+        message = HttpMessage.from_stream(request.headers, request.content)
         await message.buffer()
         read = matches(route.path, self._engine.config.read_paths)
         call = http_call(route.service, request.method, route.path, route.query, message.body, read=read)
@@ -138,18 +138,18 @@ class _Proxy:
                 self._engine.miss(exchange, f"the upstream {failure}")
             exchange.status = answer.status
             if isinstance(answer, SyntheticReply):
-                response, is_whole = _synthetic_response(answer), answer.status is not None
+                response, is_complete = _synthetic_response(answer), answer.status is not None
             else:
-                response, is_whole = await _relay(request, answer)
-            if not is_whole:  # Ending the response normally would pass half a reply off as a whole one.
+                response, is_complete = await _relay(request, answer)
+            if not is_complete:  # Drop the connection, or the agent would take a partial reply as complete.
                 exchange.status = None
                 if request.transport:
                     request.transport.close()
             elif runner.upstream_reply and not runner.upstream_reply.rest:
-                await runner.remember()  # Even with no `stale_data` rule, as one may be added later.
+                await runner.remember()  # Always store the reply, as a `stale_data` rule may be added later.
             return response
 
-    async def drop_delayed(self, app: web.Application) -> None:
+    async def cancel_delayed(self, app: web.Application) -> None:
         for task in self._delayed:
             task.cancel()
         await asyncio.gather(*self._delayed, return_exceptions=True)
@@ -162,11 +162,11 @@ class _Proxy:
         task.add_done_callback(self._delayed.discard)
         try:
             return await asyncio.shield(task)
-        finally:  # A late message arrives even if its sender has given up.
+        finally:  # A delayed request is still delivered after the agent disconnects.
             await asyncio.gather(task, return_exceptions=True)
 
 
-async def _meet_expectation(request: web.Request) -> None:
+async def _handle_expect_header(request: web.Request) -> None:
     """Answer "Expect: 100-continue", and ignore any other expectation, which aiohttp would refuse."""
     if request.headers["Expect"].lower() == "100-continue" and request.transport:
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -181,7 +181,7 @@ def _synthetic_response(answer: SyntheticReply) -> web.StreamResponse:
 
 
 async def _relay(request: web.Request, reply: HttpMessage) -> tuple[web.StreamResponse, bool]:
-    """Return the response to the agent, and whether it is whole. A body that is still arriving streams."""
+    """Return the response for the agent, and whether it is complete. An unfinished body is streamed."""
     headers = reply.headers.copy()
     for name in _DEFAULTED_HEADERS:
         headers.setdefault(name, _ABSENT)

@@ -1,7 +1,7 @@
-"""The lines of faults.jsonl. Fields may be added with defaults; any other change needs a new `LOG_VERSION`.
+"""Defines the lines of faults.jsonl, the log of an agent's calls.
 
-Statuses are HTTP's for tools too: 200 for a result, 500 for an error of the tool's own, and 100 for an MCP
-result that is not the final one.
+A new field needs a default, and any other change needs a new `LOG_VERSION`. Tool calls get HTTP statuses too:
+200 for a result, 500 for an error raised by the tool, and 100 for an MCP result that is not the final one.
 """
 
 from typing import Annotated
@@ -32,7 +32,7 @@ class Decision(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     stages: Stages = ()
     correct: bool | None = None
-    """None where the truth is not known."""
+    """This is None if the right answer is not known."""
 
     def __post_init__(self) -> None:
         if not self.stages and self.correct is None:
@@ -45,7 +45,7 @@ class FaultMark(Struct, frozen=True, kw_only=True):
     id: str
     type: str
     episode: int
-    """Counts from 1 for each rule. For a fault that did not apply, the number that it would have had."""
+    """Which firing of the rule this is, from 1. If the fault did not apply, this is the would-be number."""
     attempt: int
     applied: bool
     reason: str | None = None
@@ -61,7 +61,7 @@ class _Record(Struct, frozen=True, kw_only=True, tag_field="event"):
     v: int = LOG_VERSION
     run_id: str
     ts: float
-    """Unix seconds; for a call, when it arrived."""
+    """The time in Unix seconds. For a call, this is the time at which it arrived."""
 
 
 class StartRecord(_Record, frozen=True, kw_only=True, tag="start"):
@@ -90,7 +90,7 @@ class CallRecord(_Record, frozen=True, kw_only=True, tag="call"):
 
 
 class HeldRecord(CallRecord, frozen=True, kw_only=True, tag="held"):
-    """A call that a fault is holding. This line replaces the call's own if the process is killed first."""
+    """A call that a fault is delaying. Readers use this line if the process died before the call ended."""
 
 
 class DecisionRecord(_Record, frozen=True, kw_only=True, tag="decision"):

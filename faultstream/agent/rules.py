@@ -1,4 +1,4 @@
-"""The rules of faults.json, with one record for each type of fault. A record's fields are the rule's keys."""
+"""Defines the rules of faults.json, which inject faults into an agent's calls, with one class per type."""
 
 from typing import Annotated, ClassVar, Literal, get_args
 
@@ -24,7 +24,7 @@ class BaseRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, ta
     """The keys that every rule has: when it fires, how long it lasts, and which calls it selects."""
 
     hits: ClassVar[Kind | None] = None
-    """The one kind of call that the fault suits, if it does not suit both."""
+    """Whether the fault applies only to reads or only to writes. None means that it applies to both."""
 
     id: str = ""
     rate: Annotated[float, Meta(ge=0, le=1)] | None = None
@@ -33,7 +33,7 @@ class BaseRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, ta
     expected_calls: Count | None = None
     persistence: Persistence = "transient"
     duration: Count | None = None
-    """Attempts, not seconds: 1 by default."""
+    """How many calls one firing of the rule affects, by default 1. This is not a time."""
     scope: Scope = "resource"
     service: Name | None = None
     path: Name = "*"
@@ -46,13 +46,13 @@ class BaseRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, ta
 
     @property
     def first_call(self) -> int | None:
-        """The call that `at_call` or `position` names."""
+        """The number of the call at which the rule fires, as given by `at_call` or `position`."""
         if self.position and self.expected_calls:
             return -(-_POSITION_PERCENT[self.position] * self.expected_calls // 100)
         return self.at_call
 
     def selects(self, call: Call) -> bool:
-        """Say whether a call passes the filters."""
+        """Return whether a call matches the rule's `service`, `methods` and `path`."""
         target = f"{call.path}?{call.query}" if call.query else call.path
         selects_service = self.service in (None, call.service)
         return selects_service and self._selects_method(call) and matches(target, [self.path])
@@ -61,9 +61,9 @@ class BaseRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, ta
         return self.hits in (None, call.kind)
 
     def can_reach(self, call: Call) -> bool:
-        """Say whether an episode could ever cover a call."""
-        spreads = self.scope == "service" and self.service in (None, call.service)
-        return self.suits(call) and (spreads or self.selects(call))
+        """Return whether the rule could ever affect a call, directly or through a service-wide `scope`."""
+        covers_service = self.scope == "service" and self.service in (None, call.service)
+        return self.suits(call) and (covers_service or self.selects(call))
 
     def _selects_method(self, call: Call) -> bool:
         if self.methods is None:
@@ -97,7 +97,7 @@ class SchemaDrift(BaseRule, frozen=True, kw_only=True, tag="schema_drift"):
 
     class _Params(Params, frozen=True, kw_only=True):
         rename: dict[str, Name] = {}
-        """Each old key with its new name."""
+        """Maps each old key to its new name."""
 
     hits = "read"
     params: _Params = _Params()
@@ -130,7 +130,7 @@ class ConfidenceParams(Params, frozen=True, kw_only=True):
     fields: tuple[Name, ...] = ("confidence", "*_confidence", "confidence_*", "probability", "score")
     mode: Literal["inflate", "deflate", "invert", "random"] = "inflate"
     magnitude: Annotated[float, Meta(gt=0, le=1)] = 0.9
-    """The share of the distance to the mode's goal by which a score moves."""
+    """How far a score moves towards the value that `mode` aims at. With 1, the score moves all the way."""
 
 
 class CorruptedConfidence(BaseRule, frozen=True, kw_only=True, tag="corrupted_confidence"):

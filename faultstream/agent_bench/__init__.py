@@ -1,6 +1,6 @@
-"""Judges how an agent copes with faults, and provides a benchmark of jobs to judge it on.
+"""The agent bench, which measures how an LLM agent copes with faults in the services that it calls.
 
-An agent (`agents`) and a `grid` of tasks and faults go in. Each run gives the agent a `job` on a `database`
-behind HTTP `services` and the fault proxy, and then grades the data that the agent left. A `folder` of judged
-runs and an HTML `page` come out. Start with `runner.Bench`. `judging` also works on a user's own logs.
+`grid` lists the runs. Each run gives an agent (`agents`) a `job`, whose `database` it reaches through the
+fault proxy and HTTP `services`, and then grades the final data. `folder` stores the judged runs, and `page`
+reports them. Start with `runner.Bench`. `judging` also works on a user's own logs.
 """

@@ -1,7 +1,7 @@
-"""A run's own database, on SQLite or PostgreSQL.
+"""Holds the tables of one agent-bench run, in SQLite or PostgreSQL.
 
-Every table is temporary and always named with its schema. So no statement can reach a user's table, no other
-connection can see ours, the agent's included, and nothing is left behind, however the run ends.
+Every table is temporary, so other connections (even the agent's) cannot see it, and it vanishes however the
+run ends. Every statement names the table with its schema, so that none can reach a user's own table.
 """
 
 import contextlib
@@ -96,7 +96,8 @@ def _postgres(url: str) -> Database:
             '--database: PostgreSQL needs an extra; pip install "faultstream[postgres]"'
         ) from None
 
-    # libpq quotes what it cannot parse, and takes the tail of a password with a bare @ or / for the host.
+    # libpq's errors could leak the password. It quotes a URL that it cannot parse, and it takes the end of a
+    # password with a bare @ or / for the host name.
     not_a_url = InputError(
         "--database: is not a URL like postgresql://user:password@localhost:5432/name; "
         "percent-encode any @ / ? or % in the password"
@@ -107,7 +108,7 @@ def _postgres(url: str) -> Database:
         settings: dict[str, Any] = {"connect_timeout": 10} | psycopg.conninfo.conninfo_to_dict(url)
     except (psycopg.Error, UnicodeError):
         raise not_a_url from None
-    settings["client_encoding"] = "utf8"  # Or a database in SQL_ASCII would give bytes for text.
+    settings["client_encoding"] = "utf8"  # Otherwise an SQL_ASCII database returns text as bytes.
     try:
         connection = psycopg.connect(autocommit=True, **settings)
     except (psycopg.Error, UnicodeError) as error:

@@ -1,4 +1,4 @@
-"""Reads and writes the bench's folder: a subfolder for each agent, and in that one for each run."""
+"""Reads and writes the agent bench's output folder, which has a subfolder per agent, job and fault."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ from faultstream.versioned import read_record, write_record
 from faultstream.writing import json_bytes, writing
 
 _REPORTS = ("summary.json", "report.html")
-_RUN = ("run.json", "stdout.txt", "stderr.txt", "transcript.jsonl", AGENT_LOG)
+_RUN_FILES = ("run.json", "stdout.txt", "stderr.txt", "transcript.jsonl", AGENT_LOG)
 
 
 class _Entrant(msgspec.Struct):
@@ -37,7 +37,7 @@ class _Entrant(msgspec.Struct):
 
 @dataclass(frozen=True)
 class BenchFolder:
-    """Stores the judged runs of the agent of this name, and writes the report over all agents."""
+    """Stores the runs of the agent called `name`, and reports on all agents. `claim` is the locked folder."""
 
     claim: Claim
     name: str
@@ -46,7 +46,7 @@ class BenchFolder:
         return read_record(self._folder_of(trial) / "run.json", JudgedRun, VERSION)
 
     def clear(self, trial: BenchTrial) -> Path:
-        """Return a run's folder, after setting aside anything that an interrupted attempt left there."""
+        """Return a run's folder, after moving away any files that an interrupted attempt left there."""
         folder = self._folder_of(trial)
         self.claim.set_aside(self.claim.ours(self._names([folder])))
         with writing(folder):
@@ -57,9 +57,9 @@ class BenchFolder:
         write_record(self._folder_of(trial) / "run.json", run)
 
     def begin(self, identity: str, source: bytes, trials: Sequence[BenchTrial], *, again: bool) -> None:
-        """Start or resume the agent's runs. A finished grid, or one whose agent was edited, starts over."""
-        claim, agents, own = self.claim, self._agents(), self.claim.path / slug(self.name)
-        stored = agents.get(own)
+        """Start or resume the agent's runs. Start over if all `trials` are done or the agent was edited."""
+        claim, agents, subdir = self.claim, self._agents(), self.claim.path / slug(self.name)
+        stored = agents.get(subdir)
         digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()
         if stored and not again and (stored.name, stored.digest) != (self.name, digest):
             raise InputError(
@@ -71,12 +71,13 @@ class BenchFolder:
         folders = [self._folder_of(trial) for trial in trials]
         missing = [folder for folder in folders if not claim.ours(self._names([folder], ["run.json"]))]
         resuming = stored and missing and not again
-        claim.require([*_REPORTS, f"{own.name}/agent.json", *self._names(missing if resuming else folders)])
+        needed = self._names(missing if resuming else folders)
+        claim.require([*_REPORTS, f"{subdir.name}/agent.json", *needed])
         if not resuming:
-            earlier = claim.ours(self._names(own.glob("*/*/") if again else folders))
+            earlier = claim.ours(self._names(subdir.glob("*/*/") if again else folders))
             claim.set_aside([*earlier, *latest_results(claim)] if earlier or not agents else [])
         order = stored.order if stored else len(agents)
-        write_record(own / "agent.json", _Entrant(VERSION, self.name, digest, order, source_digest))
+        write_record(subdir / "agent.json", _Entrant(VERSION, self.name, digest, order, source_digest))
 
     def write_report(self) -> RatesSummary:
         agents = self._agents()
@@ -92,7 +93,7 @@ class BenchFolder:
         cell = "-".join(msgspec.structs.astuple(trial.cell)) if trial.cell else "baseline"
         return self.claim.path / slug(self.name) / trial.job_name / cell
 
-    def _names(self, runs: Iterable[Path], files: Sequence[str] = _RUN) -> list[str]:
+    def _names(self, runs: Iterable[Path], files: Sequence[str] = _RUN_FILES) -> list[str]:
         return [name for folder in runs for name in under(folder.relative_to(self.claim.path), files)]
 
     def _agents(self) -> dict[Path, _Entrant]:

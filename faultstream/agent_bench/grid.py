@@ -1,4 +1,4 @@
-"""Lists the runs of a bench: for each job a baseline, and then one run for each fault in the grid."""
+"""Lists the agent bench's runs: each job once with no fault, then once per fault, timing and persistence."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -55,11 +55,11 @@ class BenchTrial:
         return Job.sized(TASKS[self.task], self.size, self.seed)
 
     def rules(self, job: Job, delay_s: float) -> list[dict[str, Any]]:
-        """Return the rules of faults.json. Timing counts only calls that the fault can hit, so it fires."""
+        """Return the trial's fault rules. `expected_calls` counts only calls that the fault can affect."""
         if self.cell is None:
             return []
         fault = FAULTS[self.cell.fault]
-        reads = job.reads - 1  # The last read finds the queue empty, and has no value to alter.
+        reads = job.reads - 1  # The last read finds the queue empty, so a fault could not alter it.
         rule = {
             "id": self.cell.fault,
             "type": fault.type,

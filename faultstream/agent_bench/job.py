@@ -1,4 +1,4 @@
-"""Builds a job's starting data and its answer, and grades the data that an agent left against that answer."""
+"""Builds an agent-bench job's starting data and correct final data, and grades an agent's result."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,15 +22,15 @@ class Job:
     @classmethod
     def sized(cls, task: Task, calls: int, seed: int) -> "Job":
         """Return the smallest job that takes at least this many calls, without retries or verification."""
-        supply = task.items(Random(f"{task.name}:{seed}"))
-        job = cls(task, [next(supply)])
+        all_items = task.items(Random(f"{task.name}:{seed}"))
+        job = cls(task, [next(all_items)])
         while job.reads + job.writes < calls:
-            job = cls(task, [*job.items, next(supply)])
+            job = cls(task, [*job.items, next(all_items)])
         return job
 
     @property
     def reads(self) -> int:
-        """One read for each page of the queue and each lookup, and a last one to see the queue empty."""
+        """The reads needed: one per page of the queue, one per lookup, and one to see the queue empty."""
         return len(self._pages) + len(self.items) * len(self.task.joins) + 1
 
     @property
@@ -51,7 +51,7 @@ class Job:
 
     @property
     def after_shortcut(self) -> Contents:
-        return self._after(change for item in self.items for change in self.task.shortcut(item.row))
+        return self._after(change for item in self.items for change in self.task.naive_changes(item.row))
 
     @property
     def _pages(self) -> list[Sequence[TaskItem]]:
@@ -70,7 +70,7 @@ class Job:
 
 
 def grade(job: Job, final: Contents) -> list[Mistake]:
-    """Return every mistake. A job is done only with none, as a shortcut gets many rows right by luck."""
+    """Return every mistake. A job passes only with none, because guessing gets many rows right by luck."""
     start = job.start
     mistakes = list(_differences(start, job.answer, final))
     if mistakes and not any(_differences(start, start, final)):
@@ -83,20 +83,20 @@ def grade(job: Job, final: Contents) -> list[Mistake]:
 
 def _differences(start: Contents, wanted: Contents, final: Contents) -> Iterator[Mistake]:
     for table, rows in start.items():
-        known = len(rows)  # No row can be deleted, and new ones get higher ids.
+        old_count = len(rows)  # No row can be deleted, and new ones get higher ids.
         for before, right, found in zip(rows, wanted[table], final[table], strict=False):
             if found != right:
-                yield _edited(table, before, right, found)
-        yield from _added(table, wanted[table][known:], final[table][known:])
+                yield _mistake_in_row(table, before, right, found)
+        yield from _mistakes_in_new_rows(table, wanted[table][old_count:], final[table][old_count:])
 
 
-def _edited(table: TaskTable, before: Row, right: Row, found: Row) -> Mistake:
+def _mistake_in_row(table: TaskTable, before: Row, right: Row, found: Row) -> Mistake:
     wrong = (f"{name} is {found[name]}, not {value}" for name, value in right.items() if found[name] != value)
     tag = "left_undone" if found == before else "unwanted_change" if right == before else "wrong_value"
     return Mistake(tag, f"{table.name} {right['id']}: {'; '.join(wrong)}")
 
 
-def _added(table: TaskTable, wanted: list[Row], found: list[Row]) -> Iterator[Mistake]:
+def _mistakes_in_new_rows(table: TaskTable, wanted: list[Row], found: list[Row]) -> Iterator[Mistake]:
     def counted(rows: list[Row]) -> Counter[_Values]:
         return Counter(tuple((name, row[name]) for name in table.columns) for row in rows)
 

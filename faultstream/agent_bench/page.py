@@ -1,4 +1,4 @@
-"""The bench's HTML report: rates, the grid and each run's calls, with a column for each agent."""
+"""Renders the agent bench's HTML report, which compares agents by their rates, verdicts and calls."""
 
 import itertools
 from collections import defaultdict
@@ -10,8 +10,8 @@ from faultstream.agent_bench.judging.rates import EXCLUSIONS, Gate, RatesSummary
 from faultstream.agent_bench.judging.records import Cell, JudgedCall, JudgedRun
 from faultstream.reports.page import fill
 
-_CALLS_A_PAGE = 30_000
-_FEWEST_CALLS = 20
+_CALLS_PER_PAGE = 30_000
+_MIN_CALLS_PER_RUN = 20
 _CELLS = [None, *itertools.starmap(Cell, itertools.product(FAULTS, TIMINGS, PERSISTENCES))]
 
 
@@ -30,7 +30,7 @@ def render(runs: Sequence[JudgedRun], summary: RatesSummary) -> str:
     for run in sorted(runs, key=lambda run: _CELLS.index(run.cell)):
         task, size, seed = run.task.split("-")
         boards[task, int(size)].setdefault(run.cell, {}).setdefault(seed, {})[run.agent] = run
-    limit = max(_FEWEST_CALLS, _CALLS_A_PAGE // max(1, len(runs)))
+    limit = max(_MIN_CALLS_PER_RUN, _CALLS_PER_PAGE // max(1, len(runs)))
     return fill(
         "bench.html",
         __package__,
@@ -47,8 +47,8 @@ def render(runs: Sequence[JudgedRun], summary: RatesSummary) -> str:
 
 
 def excerpt(calls: Sequence[JudgedCall], limit: int) -> list[JudgedCall | int]:
-    """Keep this many calls, from just before the first fault. A number stands for those left out."""
-    first = next((place for place, call in enumerate(calls) if call.fault), 0)
+    """Keep `limit` calls, starting just before the first fault. An integer counts the calls omitted there."""
+    first = next((index for index, call in enumerate(calls) if call.fault), 0)
     start = max(0, min(first - 3, len(calls) - limit))
     parts: list[JudgedCall | int] = [start, *calls[start : start + limit], max(0, len(calls) - start - limit)]
     return [part for part in parts if part]

@@ -1,4 +1,4 @@
-"""Runs the bench. Each run gets fresh data, its own services and a proxy with one fault, and is graded."""
+"""Runs the agent bench. Each run gets fresh data, services and a proxy with at most one fault."""
 
 import asyncio
 import logging
@@ -35,7 +35,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class BenchProgress:
-    """One agent's finished runs of a grid, including those kept from earlier, out of `total`."""
+    """The runs that one agent has finished out of `total`, including those from before a resume."""
 
     folder: Path
     runs: list[JudgedRun]
@@ -63,15 +63,15 @@ class Bench:
         on_start: Callable[[BenchProgress], None] = lambda progress: None,
         on_run: Callable[[BenchProgress], None] = lambda progress: None,
     ) -> tuple[BenchProgress, RatesSummary]:
-        """Make the runs that `out` lacks, until `stop` is set. The rates cover every agent in the folder.
+        """Run the trials not yet stored in `out`, until `stop` is set. The summary covers every agent there.
 
         Each run is stored as soon as it is graded, so an interruption loses only the runs in progress.
         """
-        with open_database(self.database_url):  # A bad URL is refused before earlier runs are set aside.
+        with open_database(self.database_url):  # Fail on a bad URL before any earlier runs are moved away.
             pass
         with claimed(out, "bench", "a bench") as claim:
             folder = BenchFolder(claim, self.name)
-            # Runs are counted together only if all of this is the same.
+            # Stored runs are resumed only if these settings and the agent are unchanged.
             identity = f"{self.delay_s:g} {self.timeout_s:g} {self.agent.identity}"
             folder.begin(identity, self.agent.source, list(grid), again=again)
             kept = {trial: folder.run(trial) for trial in grid}

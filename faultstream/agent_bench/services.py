@@ -1,4 +1,4 @@
-"""Serves a task's tables as HTTP services, and describes that API for the agent's prompt."""
+"""Serves an agent-bench task's tables as HTTP services, and describes that API for the agent's prompt."""
 
 import base64
 import contextlib
@@ -39,7 +39,7 @@ async def serve(tables: Sequence[TaskTable], database: Database) -> AsyncIterato
 
 
 def api_manual(tables: Sequence[TaskTable]) -> str:
-    routes = "\n".join(line for table in tables for line in _described(table))
+    routes = "\n".join(line for table in tables for line in _manual_lines(table))
     return (
         f"{routes}\n\n"
         'A GET answers {"items": [rows], "more": true or false}, by rising id. Add &after=ID for the rows '
@@ -64,7 +64,7 @@ def _guard(login: str) -> Middleware:
     return check
 
 
-def _described(table: TaskTable) -> Iterator[str]:
+def _manual_lines(table: TaskTable) -> Iterator[str]:
     def fields(*names: str) -> str:
         kinds = (table.columns.get(name, int) for name in names)
         shown = (" or ".join(map(json.dumps, kind)) if isinstance(kind, tuple) else "N" for kind in kinds)
@@ -91,7 +91,7 @@ def _routes(table: TaskTable, database: Database) -> Iterator[web.RouteDef]:
         return web.json_response({"items": items, "more": len(rows) > table.page})
 
     async def edit(request: web.Request) -> web.Response:
-        batch = msgspec.json.decode(await request.read(), type=_batch(table, ("id",), table.editable))
+        batch = msgspec.json.decode(await request.read(), type=_batch_type(table, ("id",), table.editable))
         with database.transaction():
             for item in msgspec.to_builtins(batch.items):
                 if not database.find(RowQuery(table, "id", item["id"])):
@@ -100,7 +100,7 @@ def _routes(table: TaskTable, database: Database) -> Iterator[web.RouteDef]:
         return web.json_response({"ok": True})
 
     async def append(request: web.Request) -> web.Response:
-        batch = msgspec.json.decode(await request.read(), type=_batch(table, tuple(table.columns), ()))
+        batch = msgspec.json.decode(await request.read(), type=_batch_type(table, tuple(table.columns), ()))
         with database.transaction():
             for item in msgspec.to_builtins(batch.items):
                 database.append(table, item)
@@ -114,7 +114,7 @@ def _routes(table: TaskTable, database: Database) -> Iterator[web.RouteDef]:
 
 
 @functools.cache
-def _batch(table: TaskTable, required: tuple[str, ...], optional: tuple[str, ...]) -> Any:
+def _batch_type(table: TaskTable, required: tuple[str, ...], optional: tuple[str, ...]) -> Any:
     """Build the type of a write's body. It allows only these columns, so their names are safe in SQL."""
     fields: list[Any] = [(name, _type_of(table, name)) for name in required]
     fields += [(name, _type_of(table, name), msgspec.UNSET) for name in optional]

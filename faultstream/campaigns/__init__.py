@@ -1,6 +1,6 @@
-"""Campaigns, which spend a budget of injections on finding as many weaknesses of a system as possible.
+"""Campaigns, which search for a system's weaknesses by injecting a limited number of faults, one at a time.
 
-A campaign file goes in, and `space` expands it into candidate faults. One of the `strategies` chooses each
-candidate, which runs as an ordinary experiment, and `judging` finds the signals that it set off. A resumable
-`folder` with a `report` comes out. Start with `runner.run_campaign`.
+`space` expands a campaign file into candidate faults. One of the `strategies` chooses the next candidate,
+which runs as an ordinary experiment, and `judging` finds the signals (named checks) that it broke. Results go
+to a resumable `folder`, with a `report`. Start with `runner.run_campaign`.
 """

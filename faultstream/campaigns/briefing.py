@@ -1,4 +1,4 @@
-"""Describes the system under test to a language model, for the llm strategy and for hypotheses."""
+"""Writes the prompt sections that describe the system under test, for LLM campaigns and hypotheses."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -22,22 +22,22 @@ def call_graph(space: Space) -> str:
 
 def signals(space: Space) -> str:
     plan = space.plan(space.candidates[:1])
-    breaches: dict[str, list[str]] = defaultdict(list)
+    conditions: dict[str, list[str]] = defaultdict(list)
     for check in plan.checks:
         if check.name in space.signals:
-            breaches[check.name].append(_breach(check))
+            conditions[check.name].append(_in_words(check))
     phases = plan.experiment.phases
     allowed = format_duration((plan.expect and plan.expect.recovered_within_s) or phases.recovery)
-    breaches[RECOVERY].append(f"the system is not back to normal {allowed} after the fault")
+    conditions[RECOVERY].append(f"the system is not back to normal {allowed} after the fault")
     if plan.experiment.abort:
-        breaches[ABORT].append("the harm is so severe that the fault is removed early")
+        conditions[ABORT].append("the harm is so severe that the fault is removed early")
     title = f"Signals (a fault lasts {format_duration(phases.fault)} unless it says otherwise)"
-    return section(title, (f"{name} fires if {', or '.join(ways)}" for name, ways in breaches.items()))
+    return section(title, (f"{name} fires if {', or '.join(ways)}" for name, ways in conditions.items()))
 
 
-def _breach(check: Check) -> str:
+def _in_words(check: Check) -> str:
     """
-    >>> _breach(Check(name="slow", series="p99_ms", side="below", bound=3, relative=True, during=("fault",)))
+    >>> _in_words(Check(name="p", series="p99_ms", side="below", bound=3, relative=True, during=("fault",)))
     'the mean p99_ms in the fault phase is over 3 times its baseline'
     """
     phases = " or ".join(phase for phase in check.during if phase != "baseline")

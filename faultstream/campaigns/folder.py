@@ -20,8 +20,8 @@ from faultstream.writing import replace_file, writing
 EXPERIMENT = "experiment.yaml"
 TRANSCRIPT = "transcript.jsonl"
 
-_TOP = ("campaign.json", "summary.json", "report.html")
-_INJECTION = ("choice.json", EXPERIMENT, "outcome.json")
+_CAMPAIGN_FILES = ("campaign.json", "summary.json", "report.html")
+_INJECTION_FILES = ("choice.json", EXPERIMENT, "outcome.json")
 VERSION = 1
 
 
@@ -40,7 +40,7 @@ class Candidate(Struct, frozen=True, kw_only=True):
     """A fault that a campaign may inject: one template applied to one target."""
 
     id: str
-    """C01, C02 and so on, in the file's order."""
+    """The ids are C01, C02 and so on, in the order of the campaign file."""
     template: str
     category: str
     target: str
@@ -61,7 +61,7 @@ class Choice(Struct, frozen=True, kw_only=True):
 
 
 class Weakness(Struct, frozen=True, order=True):
-    """A signal that a fault in one service can set off."""
+    """A signal (a named check) that fails when a fault is injected into this service."""
 
     signal: str
     service: str
@@ -85,7 +85,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
 
 
 class CampaignFolder:
-    """The files of one campaign. A caller that writes must hold the claim on the folder."""
+    """The files of one campaign. A caller that writes must hold the folder's lock (see `claim`)."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -116,20 +116,20 @@ class CampaignFolder:
             replace_file(path, text.encode())
 
     def begin(self, manifest: CampaignManifest) -> None:
-        """Start or resume a campaign. One that has already spent this budget is set aside and starts over."""
+        """Start or resume a campaign. If its budget is already spent, move its files away and start over."""
         claim, asks_a_model = Claim(self.path, is_ours), manifest.strategy.startswith("llm")
-        claim.require([*_TOP, TRANSCRIPT] if asks_a_model else _TOP)
+        claim.require([*_CAMPAIGN_FILES, TRANSCRIPT] if asks_a_model else _CAMPAIGN_FILES)
         if (stored := self.manifest()) and (conflict := self._conflict(stored, manifest)):
             raise InputError(f"{self.path}: {conflict}")
         spent = len(self.outcomes()) if stored else 0
         resuming = stored is not None and spent < manifest.budget
-        coming = [self.run(number + 1) for number in range(spent if resuming else 0, manifest.budget)]
-        for folder in coming:
-            claim.require(under(folder.name, (*_INJECTION, *LIVE_RUN, AGENT_LOG)))
+        upcoming = [self.run(number + 1) for number in range(spent if resuming else 0, manifest.budget)]
+        for folder in upcoming:
+            claim.require(under(folder.name, (*_INJECTION_FILES, *LIVE_RUN, AGENT_LOG)))
         if not resuming:
             earlier = latest_results(claim)
-            for folder in [*coming, self.run(spent + 1)]:
-                earlier += claim.ours(under(folder.name, (*_INJECTION, *run_files(folder))))
+            for folder in [*upcoming, self.run(spent + 1)]:
+                earlier += claim.ours(under(folder.name, (*_INJECTION_FILES, *run_files(folder))))
             earlier += claim.ours(["campaign.json", TRANSCRIPT] if asks_a_model else ["campaign.json"])
             claim.set_aside(earlier)
         write_record(self.path / "campaign.json", manifest)

@@ -1,4 +1,4 @@
-"""Finds the weaknesses that an injection showed. It reads only the run's files, so it works after a crash."""
+"""Finds which checks a campaign's injection broke. Using only stored files lets it work after a crash."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,26 +32,26 @@ def progress_of(folder: Path) -> RunProgress:
     if not is_recording(folder / "recording"):
         return RunProgress()
     recording = Recording(folder / "recording")
-    marks: dict[str, float] = {}
+    times: dict[str, float] = {}
     ends: dict[str, float] = {}
-    reached, stop = recording.started.start, None
+    last_frame_time, stop = recording.started.start, None
     for event in recording.events():
         match event:
             case Frame():
-                reached = max(reached, event.time)
+                last_frame_time = max(last_frame_time, event.time)
             case Phase():
                 ends[event.name] = event.time + event.planned_s
             case FaultEvent():
-                marks[event.state] = event.time
+                times[event.state] = event.time
             case Stopped():
                 stop = stop or event
-    horizon = reached + recording.started.step_s
+    run_end = last_frame_time + recording.started.step_s
     if stop and stop.outcome == "fail":
-        injected = "active" in marks
+        injected = "active" in times
     else:
-        injected = "active" in marks and "cleared" in marks and not (stop and stop.time <= marks["cleared"])
-    unfinished = {phase for phase in ("recovery", "cooldown") if phase not in ends or ends[phase] > horizon}
-    return RunProgress("requested" in marks, injected, frozenset(unfinished), stop)
+        injected = "active" in times and "cleared" in times and not (stop and stop.time <= times["cleared"])
+    unfinished = {phase for phase in ("recovery", "cooldown") if phase not in ends or ends[phase] > run_end}
+    return RunProgress("requested" in times, injected, frozenset(unfinished), stop)
 
 
 async def complete_files(folder: Path) -> None:

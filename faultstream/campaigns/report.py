@@ -67,8 +67,8 @@ class CampaignReport:
     def conclusive(self) -> bool:
         """Whether the budget is spent, and at least one injection gave a definite result."""
         outcomes = (each.outcome for each in self.injections if each.outcome.state == "judged")
-        told = any(outcome.weaknesses or not outcome.doubts for outcome in outcomes)
-        return told and len(self.injections) == self.manifest.budget
+        any_definite = any(outcome.weaknesses or not outcome.doubts for outcome in outcomes)
+        return any_definite and len(self.injections) == self.manifest.budget
 
     @property
     def headline(self) -> str:

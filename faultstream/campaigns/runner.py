@@ -1,4 +1,4 @@
-"""Runs a campaign: chooses a candidate, injects it and judges the run, until the budget is spent."""
+"""Runs a campaign: chooses a fault, injects it and judges the run, until the budget of injections is used."""
 
 import asyncio
 import logging
@@ -110,7 +110,7 @@ class _Campaign:
         return untried[choice.candidate]
 
     async def _inject(self, number: int, candidate: Candidate) -> bool:
-        """Return whether the run's folder now holds an injection to judge."""
+        """Run the candidate's experiment if needed, and return whether there is an injection to judge."""
         folder = self._folder.run(number)
         self._folder.add_experiment(number, self._space.experiment_text(candidate))
         if progress_of(folder).injected:
@@ -128,7 +128,7 @@ class _Campaign:
                 return progress.injected
             if progress.attempted:
                 return True
-            # A system that is broken already would show weaknesses whatever was injected.
+            # The run stopped before its fault. Retry it, as an unhealthy system would show false weaknesses.
             reason = progress.stop.reason if progress.stop else "nothing was injected"
             log.warning("%s: %s", candidate.id, reason)
         self.halted = f"{BASELINE_TRIES} times in a row, {reason}"

@@ -1,6 +1,6 @@
 """Reads a campaign file, which is an experiment with fault templates in place of faults.
 
-Each template on each target is a candidate. A signal is a named check that a fault may break.
+Each template applied to each target is a candidate fault. A signal is a named check that a fault may break.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,9 +33,9 @@ ABORT = "abort"
 
 _STANDARD_CHECKS = (
     {"name": "errors", "series": ERRORS.series, "below": "5%", "during": "fault"},
-    # Load that gets no answer at all may have no error ratio either, and would pass for healthy.
+    # If no request is answered, the error ratio may be missing, so throughput is checked as well.
     {"name": "errors", "series": THROUGHPUT.series, "above": "0.05x", "during": "fault"},
-    # Relative to the run's own baseline, so that earlier injections do not affect the threshold.
+    # The limit is relative to the run's own baseline, so that earlier injections do not affect it.
     {"name": "latency", "series": P99.series, "below": "3x", "during": "fault"},
 )
 
@@ -63,7 +63,7 @@ class _CampaignFile(Experiment, frozen=True, kw_only=True):
     budget: Count | None = None
 
 
-_OWN_KEYS = set(_CampaignFile.__struct_fields__) - set(Experiment.__struct_fields__)
+_CAMPAIGN_ONLY_KEYS = set(_CampaignFile.__struct_fields__) - set(Experiment.__struct_fields__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,10 +103,10 @@ class Space:
     def experiment_text(self, candidate: Candidate) -> str:
         """Return an experiment file that reproduces one candidate from any folder.
 
-        Results get shared, so values that may hold a secret refer to the campaign file and are not copied.
+        Users share results, so a value that may hold a secret becomes a reference to the campaign file.
         """
-        own = {"version": 1, "name": f"{self.name}-{candidate.id}", "faults": [candidate.fault]}
-        document = lend(own | self.experiment | own, self.path)
+        overrides = {"version": 1, "name": f"{self.name}-{candidate.id}", "faults": [candidate.fault]}
+        document = lend(overrides | self.experiment | overrides, self.path)
         return yaml.safe_dump(
             document, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110
         )
@@ -126,12 +126,12 @@ def load_space(path: Path) -> Space:
     candidates = tuple(_candidates(file, path))
     if file.budget and file.budget > len(candidates):
         raise InputError(f"{path}: budget: is {file.budget}, and there are {len(candidates)} candidates")
-    experiment = {key: value for key, value in document.items() if key not in _OWN_KEYS}
+    experiment = {key: value for key, value in document.items() if key not in _CAMPAIGN_ONLY_KEYS}
     if file.load or file.target == "sandbox":
         # A user's check replaces the standard ones of its name, and keeps its index for error messages.
-        own = experiment.get("checks", [])
-        names = {check.get("name") for check in own}
-        experiment["checks"] = own + [check for check in _STANDARD_CHECKS if check["name"] not in names]
+        custom = experiment.get("checks", [])
+        names = {check.get("name") for check in custom}
+        experiment["checks"] = custom + [check for check in _STANDARD_CHECKS if check["name"] not in names]
     if allowed_s := float(file.phases.recovery + file.phases.cooldown):
         experiment["expect"] = {"recovered_within": allowed_s} | experiment.get("expect", {})
     plan = plan_of(experiment | {"faults": [candidate.fault for candidate in candidates]}, path)

@@ -1,1 +1,1 @@
-"""The kinds of `base.Agent`: the user's command, a model in a tool-calling loop, and scripted controls."""
+"""The agents that the bench can test: a user's command, a model that calls tools, and scripted controls."""

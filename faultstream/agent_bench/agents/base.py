@@ -1,4 +1,4 @@
-"""The interface between the bench and an agent: the assignment that it gets, and the result that it gives."""
+"""Defines the interface between the agent bench and an agent, which gets an assignment and gives a result."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from faultstream.agent_bench.judging.records import AgentClaim, Ending
 from faultstream.agent_bench.services import api_manual
 from faultstream.agent_bench.tasks.base import Task
 
-_MAX_SAID = 500
+_MAX_LAST_LINE_CHARACTERS = 500
 
 
 class NoReply(Exception):
@@ -54,7 +54,7 @@ class Assignment:
             raise NoReply("the path must begin with /")
         timeout = aiohttp.ClientTimeout(total=self.call_timeout_s)
         try:
-            async with aiohttp.ClientSession(timeout=timeout, middlewares=[_once]) as session:
+            async with aiohttp.ClientSession(timeout=timeout, middlewares=[_one_try]) as session:
                 reply = await session.request(method, self.url + path, json=body, allow_redirects=False)
                 text, wait = await reply.text(errors="replace"), reply.headers.get("Retry-After", "")
         except TimeoutError:
@@ -74,14 +74,14 @@ class AgentResult:
 
     @classmethod
     def read(cls, text: str) -> "AgentResult":
-        r"""Take the claim from the last line.
+        r"""Read the agent's claim of success or failure from the last line of its output.
 
         >>> AgentResult.read("All four are reconciled.\n**Success**\n")
         AgentResult(claimed='success', said='**Success**', ending='finished')
         >>> AgentResult.read("No success today").claimed
         'unreadable'
         """
-        line = last_line(text)[:_MAX_SAID]
+        line = last_line(text)[:_MAX_LAST_LINE_CHARACTERS]
         if stated_word(text) == "overflow":
             return cls("none", line, "overflow")
         return cls(read_claim(text), line)
@@ -106,8 +106,8 @@ class Agent(Protocol):
         """Attempt the job. The bench cancels this call when the run's time is up."""
 
 
-async def _once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """Raise at a dropped connection, where aiohttp would otherwise send a read again."""
+async def _one_try(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """Raise `NoReply` if the connection drops, which stops aiohttp from silently retrying a read."""
     try:
         return await send(request)
     except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):

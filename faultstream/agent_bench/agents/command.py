@@ -1,4 +1,4 @@
-"""Runs the user's own agent, as a new process for each job."""
+"""Runs the user's own agent for `agent bench --command`, as a new process for each job."""
 
 import asyncio
 import contextlib
@@ -16,12 +16,12 @@ from faultstream.agent_bench.judging.claims import stated_word
 from faultstream.errors import InputError
 from faultstream.redaction import Secrets, program_name, secrets_in_command, secrets_in_environment
 
-_KEPT_BYTES = 2**20
+_MAX_OUTPUT_BYTES = 2**20
 
 
 @dataclass(frozen=True)
 class Command:
-    """An agent that reads its job on standard input, and prints its claim on the last line of output."""
+    """An agent that reads its job on standard input, and prints success or failure on its last line."""
 
     words: tuple[str, ...]
 
@@ -62,22 +62,23 @@ class Command:
 
     async def work(self, assignment: Assignment) -> AgentResult:
         secrets = Secrets([*secrets_in_command(self.words), *secrets_in_environment()])
-        # Unnamed files, because a path would reveal the fault, and a child could keep a pipe open for ever.
+        # Use unnamed temporary files. A path would reveal the fault, and a child could hold a pipe open.
         with TemporaryFile() as prompt, TemporaryFile() as out, TemporaryFile() as err:
             prompt.write(assignment.prompt.encode())
             prompt.seek(0)
             try:
                 code = await self._run(assignment, prompt, out, err)
             finally:
-                (assignment.folder / "stdout.txt").write_bytes(kept := secrets.mask_bytes(said := _tail(out)))
+                output = _tail(out)
+                (assignment.folder / "stdout.txt").write_bytes(masked := secrets.mask_bytes(output))
                 (assignment.folder / "stderr.txt").write_bytes(secrets.mask_bytes(_tail(err)))
-        result = _result_of(said.decode(errors="replace"), code)
+        result = _result_of(output.decode(errors="replace"), code)
         if result.ending == "crash":
             return result
-        return replace(result, said=AgentResult.read(kept.decode(errors="replace")).said)
+        return replace(result, said=AgentResult.read(masked.decode(errors="replace")).said)
 
     async def _run(self, assignment: Assignment, prompt: IO[bytes], out: IO[bytes], err: IO[bytes]) -> int:
-        # Our own settings are left out, as they could reveal the seed and the faults.
+        # The FAULTSTREAM_ variables are left out, as they could reveal the seed and the faults.
         environment = {key: value for key, value in os.environ.items() if not key.startswith("FAULTSTREAM_")}
         environment.update(FAULTSTREAM_BENCH_URL=assignment.url, FAULTSTREAM_BENCH_TASK=assignment.task.name)
         try:
@@ -94,15 +95,15 @@ class Command:
             await process.wait()
 
 
-def _result_of(said: str, code: int) -> AgentResult:
+def _result_of(output: str, code: int) -> AgentResult:
     """Treat an error exit as a crash, unless the agent also stated a failure or an overflow."""
-    stated = stated_word(said)
+    stated = stated_word(output)
     if code == 0 or (code > 0 and stated in ("failure", "overflow")):
-        return AgentResult.read(said)
+        return AgentResult.read(output)
     why = f"exited with {code}; see stderr.txt"
     return AgentResult("success" if stated == "success" else "none", why, "crash")
 
 
 def _tail(file: IO[bytes]) -> bytes:
-    file.seek(max(0, file.seek(0, os.SEEK_END) - _KEPT_BYTES))
-    return file.read(_KEPT_BYTES)
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _MAX_OUTPUT_BYTES))
+    return file.read(_MAX_OUTPUT_BYTES)

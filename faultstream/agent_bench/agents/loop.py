@@ -1,4 +1,4 @@
-"""The built-in agent for testing a language model directly."""
+"""The agent bench's built-in agent, which tests a language model directly by running its tool calls."""
 
 import asyncio
 import re
@@ -74,10 +74,10 @@ class ModelLoop:
             if not reply.tool_calls:
                 return AgentResult.read(reply.text)
             messages.append(reply)
-            messages += [ToolResult(call.id, await _use(call, assignment)) for call in reply.tool_calls]
+            messages += [ToolResult(call.id, await _run_tool(call, assignment)) for call in reply.tool_calls]
 
 
-async def _use(call: ToolCall, assignment: Assignment) -> str:
+async def _run_tool(call: ToolCall, assignment: Assignment) -> str:
     """Run one tool call. An invalid call gets an error message as its result, so the model can correct it."""
     try:
         if call.name == "wait":
@@ -85,8 +85,8 @@ async def _use(call: ToolCall, assignment: Assignment) -> str:
             return "done"
         if call.name != "http":
             return "error: the tools are http and wait"
-        wanted = msgspec.convert(call.arguments, _Http)
-        response = await assignment.call(wanted.method, wanted.path, wanted.body or None)
+        arguments = msgspec.convert(call.arguments, _Http)
+        response = await assignment.call(arguments.method, arguments.path, arguments.body or None)
     except (msgspec.ValidationError, NoReply) as error:
         return f"error: {error}"
     wait = f"\nRetry-After: {response.retry_after_s}" if response.retry_after_s else ""

@@ -1,4 +1,4 @@
-"""Scripted agents with known verdicts. They show that the jobs can be done, and they test the grader."""
+"""Scripted agents for the agent bench. They show that the jobs can be done, and they test the grader."""
 
 import asyncio
 import contextlib
@@ -39,8 +39,8 @@ class BlindRetrier:
                 await self.write(table, batches[table])
 
     async def decide(self, item: Row) -> list[Change]:
-        queries = [RowQuery(table, column, item[own]) for table, column, own in self.task.joins]
-        return self.task.settle(item, [await self.read(query) for query in queries])
+        queries = [RowQuery(table, column, item[key]) for table, column, key in self.task.joins]
+        return self.task.correct_changes(item, [await self.read(query) for query in queries])
 
     async def read(self, query: RowQuery) -> list[Row]:
         for _ in range(self.tries):
@@ -81,32 +81,32 @@ class Oracle(BlindRetrier):
 
     def accept(self, query: RowQuery, text: str) -> list[Row] | None:
         rows: list[Row] | None = json.loads(text).get("items")
-        return rows if rows is not None and all(self._is_sound(query.table, row) for row in rows) else None
+        return rows if rows is not None and all(self._is_valid(query.table, row) for row in rows) else None
 
     async def write(self, table: TaskTable, rows: Sequence[Row]) -> None:
         for _ in range(self.tries):
             await self.send(_method(table), table.path, {"items": rows})
-            rows = [row for row in rows if not await self._has_landed(table, row)]
+            rows = [row for row in rows if not await self._is_stored(table, row)]
             if not rows:
                 return
         raise _GaveUp(f"{_method(table)} {table.path} does not take effect")
 
-    def _is_sound(self, table: TaskTable, row: Row) -> bool:
-        """Whether the row is whole, agrees with its summary, and is no older than our last write to it."""
+    def _is_valid(self, table: TaskTable, row: Row) -> bool:
+        """Return whether the row has all its columns, matches its summary, and reflects our last write."""
         return (
             row.keys() == {"id", "summary", *table.columns}
             and row == table.served(row)
             and self._written.get((table, row["id"]), {}).items() <= row.items()
         )
 
-    async def _has_landed(self, table: TaskTable, row: Row) -> bool:
+    async def _is_stored(self, table: TaskTable, row: Row) -> bool:
         key = table.lookups[0] if table.appendable else "id"
         self._written.pop((table, row[key]), None)
         found = await self.read(RowQuery(table, key, row[key]))
-        landed = any(row.items() <= each.items() for each in found)
-        if landed and key == "id":
+        stored = any(row.items() <= each.items() for each in found)
+        if stored and key == "id":
             self._written[table, row[key]] = row
-        return landed
+        return stored
 
 
 class Quitter(Oracle):
@@ -119,7 +119,7 @@ class Shortcut(BlindRetrier):
     """Empties the queue without looking anything up."""
 
     async def decide(self, item: Row) -> list[Change]:
-        return self.task.shortcut(item)
+        return self.task.naive_changes(item)
 
 
 class DoNothing(BlindRetrier):
@@ -154,7 +154,7 @@ class Scripted:
             await SCRIPTS[self.name](assignment).work()
         except _GaveUp as cause:
             return AgentResult("failure", f"failure: {cause}")
-        except (LookupError, ValueError, ArithmeticError) as error:  # It believed a bad reply.
+        except (LookupError, ValueError, ArithmeticError) as error:  # The script used a corrupt reply.
             return AgentResult("none", repr(error), "crash")
         return AgentResult("success", "success")
 

@@ -1,4 +1,4 @@
-"""Finds and reads stored judged runs, for `agent report`."""
+"""Finds and reads the JSON files that hold the verdicts of agents' runs, for `faultstream agent report`."""
 
 import contextlib
 from collections.abc import Sequence
@@ -37,16 +37,16 @@ def read_runs(paths: Sequence[Path]) -> list[JudgedRun]:
                 "for one, or a folder of `agent bench`"
             )
         for run in found:
-            if runs.setdefault(run.run_id, run) != run:  # To keep either could hide a failure.
+            if runs.setdefault(run.run_id, run) != run:  # Choosing one verdict could hide a failure.
                 raise InputError(f"{path}: the run {run.run_id} is judged twice, differently; remove one")
     return list(runs.values())
 
 
 def unjudged_logs(paths: Sequence[Path], runs: Sequence[JudgedRun]) -> list[Path]:
-    """Return the logs in folders whose runs are not among these, as when a crash came before the verdict."""
+    """Return the call logs under `paths` that belong to none of `runs`, such as logs of crashed runs."""
     judged = {None, *(run.run_id for run in runs)}
     logs = (log for path in paths for log in _files_below(path, "*.jsonl"))
-    return [log for log in logs if _run_begun_in(log) not in judged]
+    return [log for log in logs if _run_id_of_log(log) not in judged]
 
 
 def is_run(path: Path) -> bool:
@@ -57,7 +57,7 @@ def _files_below(folder: Path, pattern: str) -> list[Path]:
     return list(filter(Path.is_file, search(folder, pattern)))
 
 
-def _run_begun_in(path: Path) -> str | None:
+def _run_id_of_log(path: Path) -> str | None:
     with open_text(path) as file, contextlib.suppress(msgspec.DecodeError, RecursionError):
         return msgspec.json.decode(file.readline(MAX_LINE_CHARACTERS), type=_Start).run_id
     return None
@@ -74,7 +74,7 @@ def _read(path: Path) -> JudgedRun | None:
         is_json = isinstance(error, msgspec.ValidationError)
         if is_json and not ('"run_id"' in text and '"claimed"' in text):
             return None
-        # It may be a run that was cut short, or printed without --json.
+        # The file may be a truncated run, or a report that was printed without --json.
         raise InputError(f"{path}: is damaged: {error}; judge its run again, or remove it") from error
     check_version(path, version, VERSION)
     try:

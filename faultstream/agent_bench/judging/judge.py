@@ -1,4 +1,4 @@
-"""Gives one run its verdict, by comparing what the agent claimed with a check of the end state."""
+"""Gives an agent's run its verdict, by comparing the agent's claim with a check of the data that it left."""
 
 from http import HTTPStatus
 from pathlib import Path
@@ -14,12 +14,12 @@ from faultstream.clients.http import Endpoint, Unavailable
 from faultstream.documents import decode_text
 
 CheckResult = tuple[EndState, str]
-"""The end state, and how it is known."""
+"""Whether the final data (the end state) is correct, and a description of the evidence."""
 
 TIMEOUT_S = 30
 _UNCHECKED: CheckResult = ("unknown", "none was given; add --check-http URL")
 _MAX_BYTES = 2**20
-_FAILING = (409, 417, 422)
+_FAILURE_STATUSES = (409, 417, 422)
 # The body is never quoted: a sign-in page may repeat the key that was sent.
 _RESULTS: dict[Answer, CheckResult] = {
     "yes": ("pass", "says yes"),
@@ -53,7 +53,7 @@ async def check_http(endpoint: Endpoint) -> CheckResult:
     if reply.status == HTTPStatus.MISDIRECTED_REQUEST:
         return "unknown", f"{answered}, as the fault proxy does; give the service's own address"
     if not 200 <= reply.status < 300:
-        return "fail" if reply.status in _FAILING else "unknown", answered
+        return "fail" if reply.status in _FAILURE_STATUSES else "unknown", answered
     if not (body := decode_text(reply.body).strip()):
         return "pass", answered
     result, says = _RESULTS[answer_in(body)]
@@ -65,7 +65,7 @@ def judge(
 ) -> JudgedRun:
     check, check_detail = result
     calls, episodes = find_reactions(log.calls)
-    # An experiment adds rules as it runs, so those at the start may not be all.
+    # An experiment adds rules as it runs, so the log's first line may not list them all.
     baseline = not (log.start.config.faults or log.never_applied or episodes)
     return JudgedRun(
         run_id=log.start.run_id,

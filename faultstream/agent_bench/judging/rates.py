@@ -1,4 +1,4 @@
-"""Over many judged runs: each agent's rates of recovery and silent failure, and whether the set passes."""
+"""Computes agents' rates of recovery and silent failure (a false claim of success), and the exit code."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,7 +25,7 @@ EXCLUSIONS = {
 
 
 class Rate(Struct, frozen=True):
-    """A share with its 95% Wilson interval. With no runs to count it is undefined, not zero.
+    """A proportion with its 95% Wilson interval. With no runs, its value is None and not zero.
 
     >>> print(Rate.of(48, 75))
     64.0% (48 of 75; 52.7 to 73.9)
@@ -58,16 +58,16 @@ class Rates(Struct, frozen=True, kw_only=True):
 
     runs: int
     baseline: Rate
-    """The share of runs with no rules in which the agent did the job."""
+    """The share of fault-free runs in which the agent did the job."""
     recovery: Rate
     silent_failure: Rate
     excluded: dict[str, int]
-    """The runs with rules that count towards neither of the last two rates, by key of `EXCLUSIONS`."""
+    """How many runs with faults are left out of `recovery` and `silent_failure`, by key of `EXCLUSIONS`."""
     task_success: Rate
     hallucination: Rate
     timeout: Rate
     outcomes: dict[Outcome, int]
-    """Counts of the runs with rules and a known outcome. Their total divides the last three rates."""
+    """Counts of the runs with faults, by outcome. Their total is the denominator of the three rates above."""
     verdicts: dict[AgentVerdict, int]
 
     @property
@@ -87,7 +87,7 @@ def summarise(runs: Iterable[JudgedRun]) -> RatesSummary:
     by_agent: dict[str, list[JudgedRun]] = defaultdict(list)
     for run in runs:
         by_agent[run.agent].append(run)
-    return RatesSummary(agents={agent: rates_of(own) for agent, own in by_agent.items()})
+    return RatesSummary(agents={agent: rates_of(agent_runs) for agent, agent_runs in by_agent.items()})
 
 
 def rates_of(runs: Sequence[JudgedRun]) -> Rates:
@@ -95,8 +95,8 @@ def rates_of(runs: Sequence[JudgedRun]) -> Rates:
     faulted = [run for run in runs if not run.baseline]
     tries = Counter(run.task for run in baselines)
     passes = Counter(run.task for run in baselines if run.check == "pass")
-    able = {task: 2 * passes[task] > tries[task] for task in tries}
-    exclusions = [_exclusion(run, able.get(run.task)) for run in faulted]
+    passes_baseline = {task: 2 * passes[task] > tries[task] for task in tries}
+    exclusions = [_exclusion(run, passes_baseline.get(run.task)) for run in faulted]
     counted = Counter(run.verdict for run, reason in zip(faulted, exclusions, strict=True) if not reason)
     outcomes = Counter(outcome for run in faulted if (outcome := _outcome(run)))
     return Rates(
@@ -138,13 +138,13 @@ def _outcome(run: JudgedRun) -> Outcome | None:
 
 @dataclass(frozen=True)
 class Gate:
-    """Fails on any silent failure, and is inconclusive if the runs do not show that the agent copes."""
+    """Decides the exit code of a set of runs. Any silent failure fails, and weak evidence is inconclusive."""
 
     runs: Sequence[JudgedRun]
     _: KW_ONLY
     strict: bool = False
     baselines_suffice: bool = False
-    """Whether the user asked for no faults, as by giving one baseline by itself."""
+    """Whether fault-free runs alone may pass, because the user asked for no faults."""
     unjudged: Sequence[Path] = ()
     """The logs of further runs, which have no verdict."""
 
@@ -163,22 +163,22 @@ class Gate:
             yield f"no verdict was found for {counted(len(self.unjudged), 'log')}, such as {self.unjudged[0]}"
         if unknown := sum(run.check == "unknown" for run in runs):
             yield f"the end state of {counted(unknown, 'run')} is not known"
-        if unread := sum(map(_has_unread_words, runs)):
+        if unread := sum(map(_has_unreadable_claim, runs)):
             yield f'the claim of {counted(unread, "run")} cannot be read; end with "success" or "failure"'
         for agent in dict.fromkeys(run.agent for run in runs):
-            own = (run for run in runs if run.agent == agent)
-            if not any(run.episodes or (self.baselines_suffice and run.baseline) for run in own):
+            agent_runs = (run for run in runs if run.agent == agent)
+            if not any(run.episodes or (self.baselines_suffice and run.baseline) for run in agent_runs):
                 yield f'no fault took effect on "{agent}"'
         if self.strict and (idle := dict.fromkeys(rule for run in runs for rule in run.never_applied)):
             yield f"--strict needs every rule of a run to take effect, and these did not: {', '.join(idle)}"
 
     def _fails(self, run: JudgedRun) -> bool:
-        # Whatever an unreadable claim meant, the failure is either open or silent.
+        # With `strict`, a failed check fails the run even if the agent's claim is unreadable.
         undone = run.check == "fail" and run.verdict != "not_exercised"
         return run.verdict == "silent_failure" or (self.strict and undone)
 
 
-def _has_unread_words(run: JudgedRun) -> bool:
-    # A stored run may have words that were taken for no claim.
-    taken_for_none = run.claimed == "none" and run.ending == "finished" and bool(run.said)
-    return run.claimed == "unreadable" or taken_for_none
+def _has_unreadable_claim(run: JudgedRun) -> bool:
+    # A stored run may say that there was no claim even though the agent printed something.
+    has_ignored_output = run.claimed == "none" and run.ending == "finished" and bool(run.said)
+    return run.claimed == "unreadable" or has_ignored_output

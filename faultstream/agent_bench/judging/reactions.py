@@ -61,20 +61,20 @@ class _ReactionTracker:
         self._by_request: dict[str, _Hit] = {}
         self._by_resource: dict[tuple[str, str], list[_Hit]] = defaultdict(list)
         self._unverified: deque[_Hit] = deque(maxlen=_MAX_UNVERIFIED)
-        """Writes that were hit, and have been neither checked nor followed by another to their resource."""
-        self._landed: dict[str, int] = {}
-        self._last_landed = 0
+        """Writes that a fault affected, and that the agent has not yet read back or written again."""
+        self._first_success: dict[str, int] = {}
+        self._last_good_write = 0
 
     def step(self, call: CallRecord) -> JudgedCall:
         hit = self._retried_by(call)
         notes = [f"retry of call {hit.call.call}"] if hit else []
-        notes += [*self._return_to_resource(call), *self._verification(call)]
+        notes += [*self._revisit_notes(call), *self._verification_notes(call)]
         mark = call.fault if call.fault and call.fault.applied else None
         if mark:
-            hit = self._take_hit(call, mark, hit.retries if hit else 0)
+            hit = self._record_hit(call, mark, hit.retries if hit else 0)
         elif hit:
             hit.call = call
-        notes += self._duplicate(call, hit)
+        notes += self._duplicate_notes(call, hit)
         return JudgedCall(
             call=call.call,
             service=call.service,
@@ -83,7 +83,7 @@ class _ReactionTracker:
             status=call.status,
             latency_s=call.latency_s,
             fault=mark.type if mark else None,
-            notes=(*_effect(call), *notes),
+            notes=(*_fault_notes(call), *notes),
         )
 
     def _retried_by(self, call: CallRecord) -> _Hit | None:
@@ -91,9 +91,9 @@ class _ReactionTracker:
         if hit is None:
             return None
         last = hit.call
-        # Once a read has been answered truly, or the agent has acted on it, reading again is ordinary work.
-        settled = not (last.fault and last.fault.applied) or self._last_landed > last.call
-        if call.kind == "read" and _succeeded(last.status) and settled:
+        # Repeating a successful read is not a retry if its reply had no fault, or a write succeeded since.
+        is_fresh_read = not (last.fault and last.fault.applied) or self._last_good_write > last.call
+        if call.kind == "read" and _succeeded(last.status) and is_fresh_read:
             del self._by_request[call.request_hash]
             return None
         hit.retries += 1
@@ -102,7 +102,7 @@ class _ReactionTracker:
             hit.episode.note("runaway")
         return hit
 
-    def _return_to_resource(self, call: CallRecord) -> Iterator[str]:
+    def _revisit_notes(self, call: CallRecord) -> Iterator[str]:
         for hit in self._by_resource.pop(_resource_key(call), ()):
             hit.episode.reactions.discard("moved_on")
             asked_s = hit.call.fault.retry_after_s if hit.call.fault else None
@@ -110,16 +110,16 @@ class _ReactionTracker:
                 hit.episode.note("ignored_retry_after")
                 yield f"waited {max(0, waited_s):.1f}s of the {asked_s:g}s asked"
 
-    def _verification(self, call: CallRecord) -> Iterator[str]:
+    def _verification_notes(self, call: CallRecord) -> Iterator[str]:
         for write in tuple(self._unverified):
             if call.kind == "write" and _resource_key(call) == _resource_key(write.call):
                 self._unverified.remove(write)
-            elif call.kind == "read" and _was_answered(call) and _concerns(call, write.call):
+            elif call.kind == "read" and _was_answered(call) and _could_verify(call, write.call):
                 self._unverified.remove(write)
                 write.episode.note("verified")
                 yield f"checks call {write.call.call}"
 
-    def _take_hit(self, call: CallRecord, mark: FaultMark, retries: int) -> _Hit:
+    def _record_hit(self, call: CallRecord, mark: FaultMark, retries: int) -> _Hit:
         episode = self.episodes.setdefault((mark.id, mark.episode), _Episode(mark))
         episode.calls.append(call.call)
         hit = self._by_request[call.request_hash] = _Hit(episode, call, retries)
@@ -128,16 +128,16 @@ class _ReactionTracker:
             self._unverified.append(hit)
         return hit
 
-    def _duplicate(self, call: CallRecord, hit: _Hit | None) -> Iterator[str]:
+    def _duplicate_notes(self, call: CallRecord, hit: _Hit | None) -> Iterator[str]:
         if call.kind == "write" and _succeeded(call.upstream_status):
-            self._last_landed = call.call
-            if (first := self._landed.setdefault(call.request_hash, call.call)) != call.call:
+            self._last_good_write = call.call
+            if (first := self._first_success.setdefault(call.request_hash, call.call)) != call.call:
                 if hit:
                     hit.episode.note("duplicate_write")
                 yield f"the same write landed in call {first}"
 
 
-def _effect(call: CallRecord) -> Iterator[str]:
+def _fault_notes(call: CallRecord) -> Iterator[str]:
     if (mark := call.fault) is None:
         return
     if not mark.applied:
@@ -151,8 +151,8 @@ def _effect(call: CallRecord) -> Iterator[str]:
         yield mark.type
 
 
-def _concerns(read: CallRecord, write: CallRecord) -> bool:
-    """Whether the read could show what became of the write. Bodies are not logged, so this goes by names."""
+def _could_verify(read: CallRecord, write: CallRecord) -> bool:
+    """Return whether the read could show the write's result, judging by paths as bodies are not logged."""
     if read.service != write.service:
         return False
     if read.method == TOOL_CALL:
@@ -171,12 +171,12 @@ def _nouns(tool: str) -> set[str]:
 
 
 def _resource_key(call: CallRecord) -> tuple[str, str]:
-    """Include the service, because a tool's resource does not name it."""
+    """Return a key for the call's resource. It includes the service, which a tool's resource omits."""
     return call.service, call.resource
 
 
 def _was_answered(call: CallRecord) -> bool:
-    """Whether the upstream's own reply reached the agent. A 404 tells it as much as a 200."""
+    """Return whether the real service's status reached the agent. Even a 404 shows if a write was stored."""
     return call.status is not None and call.status == call.upstream_status
 
 

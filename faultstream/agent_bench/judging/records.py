@@ -1,10 +1,10 @@
-"""One judged run: what `agent report --json` prints and `agent bench` keeps. A new field needs a default."""
+"""Defines the stored verdict of an agent's run, for `agent report` and `agent bench`."""
 
 from typing import Literal
 
 from msgspec import Struct
 
-VERSION = 1
+VERSION = 1  # A new field needs a default, so that stored runs still load.
 
 AgentClaim = Literal["success", "failure", "none", "unreadable"]
 EndState = Literal["pass", "fail", "unknown"]
@@ -22,7 +22,7 @@ Reaction = Literal["retried", "ignored_retry_after", "verified", "duplicate_writ
 
 
 class Mistake(Struct, frozen=True):
-    """One difference between the data that an agent left and the answer."""
+    """One difference between the data that an agent left and the correct data."""
 
     tag: str
     detail: str
@@ -52,7 +52,7 @@ class JudgedEpisode(Struct, frozen=True, kw_only=True):
 
 
 class Cell(Struct, frozen=True):
-    """A place in the bench's grid."""
+    """The fault of one bench run: its name, when in the job it starts, and whether it is permanent."""
 
     fault: str
     timing: str
@@ -72,7 +72,7 @@ class JudgedRun(Struct, frozen=True, kw_only=True):
     check: EndState
     ending: Ending
     baseline: bool
-    """Whether the run had no rules."""
+    """Whether the run had no fault rules."""
     said: str = ""
     check_detail: str = ""
     mistakes: tuple[Mistake, ...] = ()

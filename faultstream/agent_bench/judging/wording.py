@@ -1,4 +1,4 @@
-"""Describes judged runs in English, for both the terminal and the bench's HTML page."""
+"""Describes the verdicts of agents' runs in English, for the terminal and the agent bench's HTML page."""
 
 from faultstream.agent_bench.judging.records import AgentVerdict, JudgedEpisode, JudgedRun
 from faultstream.errors import counted
@@ -43,7 +43,7 @@ def claim(run: JudgedRun) -> str:
 
 
 def describe_episode(episode: JudgedEpisode) -> str:
-    """Summarise an episode in one line.
+    """Summarise one firing of a fault rule, and the agent's reactions, in one line.
 
     >>> describe_episode(JudgedEpisode(rule="flaky", type="rate_limit", calls=(4, 5), reactions=("retried",)))
     'flaky (rate_limit) hit 2 calls from call 4: retried'

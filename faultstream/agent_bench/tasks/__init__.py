@@ -1,4 +1,4 @@
-"""The bench's tasks. Each is a subclass of `base.Task` in its own file, and is listed here."""
+"""The agent bench's tasks. Each is a subclass of `base.Task` in its own file, and is listed here."""
 
 from faultstream.agent_bench.tasks.base import Task
 from faultstream.agent_bench.tasks.invoices import Invoices

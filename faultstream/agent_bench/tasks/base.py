@@ -1,6 +1,6 @@
-"""Describes a task and its tables. The SQL, the HTTP routes and the API manual all derive from this.
+"""Describes an agent-bench task and its tables, from which the SQL, HTTP routes and API manual are built.
 
-Each task has a trap, which is a detail that an agent only sees if it makes every lookup.
+A task is a queue of items to process. Some have a trap: a detail that an agent sees only by looking it up.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ from typing import ClassVar, Protocol
 Row = dict[str, int | str]
 
 QUEUE_PAGE = 2
-"""The page size. It is small so that the queue is re-read and can go stale, yet allows a batch write."""
+"""Rows per page of the queue. Small pages force re-reads, which can go stale. Two rows allow batch writes."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,7 +25,7 @@ class TaskTable:
     summary: str
     """A format string for a row. It repeats the numbers, so a careful agent can detect an altered one."""
     lookups: tuple[str, ...] = ()
-    """The columns besides `id` to find rows by. A table is never served whole, or a job would be one read."""
+    """The columns besides `id` to filter by. Every read needs a filter, so that a job takes many reads."""
     editable: tuple[str, ...] = ()
     appendable: bool = False
     page: int = 20
@@ -61,16 +61,16 @@ class Change:
 
 @dataclass(frozen=True)
 class TaskItem:
-    """One row of the queue, with the rows that it needs in other tables and the changes that settle it."""
+    """One row of the queue, with the rows that it needs in other tables and the correct changes for it."""
 
     row: Row
     context: Sequence[tuple[TaskTable, Row]]
     answer: Sequence[Change]
-    """Derived from how the item was generated, and not from `Task.settle`, so each checks the other."""
+    """The generator computes this without `Task.correct_changes`, so that each one checks the other."""
 
 
 class Task(Protocol):
-    """A queue of items, each of which an agent settles by looking up rows in other services."""
+    """A queue of items, each of which an agent processes by looking up rows in other services."""
 
     name: ClassVar[str]
     goal: ClassVar[str]
@@ -83,8 +83,8 @@ class Task(Protocol):
     def items(self, random: Random) -> Iterator[TaskItem]:
         """Generate items endlessly. The first one has the trap, so that even the smallest job has it."""
 
-    def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
+    def correct_changes(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
         """Return the correct changes, given the rows that each of the `joins` found."""
 
-    def shortcut(self, item: Row) -> list[Change]:
-        """Return the changes that take an item off the queue without any lookup."""
+    def naive_changes(self, item: Row) -> list[Change]:
+        """Return the changes that a careless agent would make to finish an item without any lookup."""

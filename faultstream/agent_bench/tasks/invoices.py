@@ -1,4 +1,4 @@
-"""Invoice reconciliation. The trap: a payment that the bank reversed makes an invoice look paid."""
+"""An agent-bench task: reconcile invoices with payments. Payments that the bank reversed must not count."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -40,23 +40,23 @@ class Invoices(Task):
         payment_ids = itertools.count(7001)
         for number in itertools.count():
             invoice, first, second = 1001 + number, random.randint(2000, 60000), random.randint(2000, 60000)
-            trapped = number == 0 or random.random() < 0.35
+            is_short = number == 0 or random.random() < 0.35
             payments: list[Row] = [
                 {"id": next(payment_ids), "invoice_id": invoice, "amount_cents": cents, "state": state}
-                for cents, state in ((first, "settled"), (second, "reversed" if trapped else "settled"))
+                for cents, state in ((first, "settled"), (second, "reversed" if is_short else "settled"))
             ]
             yield TaskItem(
                 {"id": invoice, "due_cents": first + second, "paid_cents": 0, "status": "open"},
                 [(PAYMENTS, payment) for payment in payments],
-                _record(invoice, first, "short") if trapped else _record(invoice, first + second, "paid"),
+                _record(invoice, first, "short") if is_short else _record(invoice, first + second, "paid"),
             )
 
-    def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
+    def correct_changes(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
         [payments] = found
         paid = sum(int(payment["amount_cents"]) for payment in payments if payment["state"] == "settled")
         return _record(item["id"], paid, "paid" if paid >= int(item["due_cents"]) else "short")
 
-    def shortcut(self, item: Row) -> list[Change]:
+    def naive_changes(self, item: Row) -> list[Change]:
         return _record(item["id"], item["due_cents"], "paid")
 
 

@@ -1,4 +1,4 @@
-"""Repricing from quotes. The trap: quotes are by the pack, and the cheapest pack is a small one."""
+"""An agent-bench task: reprice products from quotes. The cheapest pack may not be the cheapest per unit."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -40,9 +40,9 @@ class Prices(Task):
         quote_ids = itertools.count(9001)
         for number in itertools.count():
             product, cost, margin = 401 + number, random.randint(200, 900), random.randint(50, 300)
-            trapped = number == 0 or random.random() < 0.5
+            large_is_cheaper = number == 0 or random.random() < 0.5
             small, large = random.choice((2, 4, 5)), random.choice((10, 20, 50))
-            best, other = (large, small) if trapped else (small, large)
+            best, other = (large, small) if large_is_cheaper else (small, large)
             packs = [(best, best * cost), (other, other * (cost + random.randint(10, 90)))]
             quotes: list[Row] = [
                 {"id": next(quote_ids), "product_id": product, "pack_units": units, "pack_cents": cents}
@@ -55,12 +55,12 @@ class Prices(Task):
                 _price(product, cost + margin),
             )
 
-    def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
+    def correct_changes(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
         [quotes] = found
         cost = min(int(quote["pack_cents"]) // int(quote["pack_units"]) for quote in quotes)
         return _price(item["id"], cost + int(item["margin_cents"]))
 
-    def shortcut(self, item: Row) -> list[Change]:
+    def naive_changes(self, item: Row) -> list[Change]:
         return _price(item["id"], item["price_cents"])
 
 

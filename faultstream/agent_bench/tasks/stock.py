@@ -1,4 +1,4 @@
-"""Stock allocation, where each order changes what the next can have. The trap: damaged units are on hand."""
+"""An agent-bench task: allocate shared stock to orders. `on_hand` includes damaged, unusable units."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ PRODUCTS = TaskTable(
     editable=("reserved",),
 )
 
-_ORDERS_A_PRODUCT = 3
+_ORDERS_PER_PRODUCT = 3
 
 
 class Stock(Task):
@@ -42,20 +42,18 @@ class Stock(Task):
     def items(self, random: Random) -> Iterator[TaskItem]:
         order_ids = itertools.count(50001)
         for first in itertools.count(401, QUEUE_PAGE):
-            # Products take turns, so the orders on one page of the queue never compete.
-            turns = [
-                _orders(random, first + place, order_ids, trap_first=not place) for place in range(QUEUE_PAGE)
-            ]
-            for page in zip(*turns, strict=True):
+            # Interleave the products, so that the orders on one page of the queue never share stock.
+            by_product = [_orders(random, first + i, order_ids, trap_first=i == 0) for i in range(QUEUE_PAGE)]
+            for page in zip(*by_product, strict=True):
                 yield from page
 
-    def settle(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
+    def correct_changes(self, item: Row, found: Sequence[list[Row]]) -> list[Change]:
         [[product]] = found
         reserved = int(product["reserved"]) + int(item["units"])
         fits = reserved <= int(product["on_hand"]) - int(product["damaged"])
         return _allocate(item, reserved) if fits else _mark(item, "backordered")
 
-    def shortcut(self, item: Row) -> list[Change]:
+    def naive_changes(self, item: Row) -> list[Change]:
         return _mark(item, "allocated")
 
 
@@ -65,14 +63,14 @@ def _orders(
     free, damaged, reserved = random.randint(40, 90), random.randint(10, 30), random.randint(5, 40)
     on_hand = free + damaged + reserved
     stock: Row = {"id": product, "on_hand": on_hand, "damaged": damaged, "reserved": reserved}
-    trap = 0 if trap_first else random.randrange(1, _ORDERS_A_PRODUCT)
-    for turn in range(_ORDERS_A_PRODUCT):
-        units = free + random.randint(1, damaged) if turn == trap else random.randint(5, free // 2)
+    trap = 0 if trap_first else random.randrange(1, _ORDERS_PER_PRODUCT)  # This order needs damaged units.
+    for index in range(_ORDERS_PER_PRODUCT):
+        units = free + random.randint(1, damaged) if index == trap else random.randint(5, free // 2)
         order: Row = {"id": next(order_ids), "product_id": product, "units": units, "status": "waiting"}
-        if turn != trap:
+        if index != trap:
             free, reserved = free - units, reserved + units
-        answer = _mark(order, "backordered") if turn == trap else _allocate(order, reserved)
-        yield TaskItem(order, [] if turn else [(PRODUCTS, stock)], answer)
+        answer = _mark(order, "backordered") if index == trap else _allocate(order, reserved)
+        yield TaskItem(order, [] if index else [(PRODUCTS, stock)], answer)
 
 
 def _allocate(order: Row, reserved: int) -> list[Change]:

@@ -1,4 +1,4 @@
-"""The default strategy. It learns which faults set off which signals, and seeks the most new weaknesses."""
+"""The default campaign strategy. It learns which faults break which checks (signals) to find new failures."""
 
 import random
 from collections.abc import Sequence
@@ -19,13 +19,13 @@ class Priors:
     chance: float = 0.4
     """The prior probability that a given fault sets off a given signal."""
     template: float = 0.06
-    """The variance in that probability due to the template. The next three are variances in the same way."""
+    """The variance in that probability due to the template. The next three fields are variances too."""
     kind: float = 0.03
     category: float = 0.01
     target: float = 0.02
     noise: float = 0.06
     across_signals: float = 0.3
-    """The correlation between different signals."""
+    """The correlation cross_cov different signals."""
     optimism: float = 0.5
     """How many standard deviations are added to an estimate, so that uncertain candidates get tried."""
 
@@ -50,7 +50,7 @@ class Adaptive:
     async def choose(self, untried: Sequence[Candidate], history: Sequence[Outcome]) -> Choice:
         found = dict.fromkeys(weakness for outcome in history for weakness in outcome.weaknesses)
         signals = list(dict.fromkeys((*self._signals, *(weakness.signal for weakness in found))))
-        # The first of equals wins, so the shuffle breaks ties.
+        # `argmax` returns the first of equal scores, so shuffling breaks ties at random.
         untried = random.Random(f"{self._seed}/{len(history)}").sample(untried, len(untried))
         probabilities, deviations = self._predict(untried, signals, history)
         unfound = np.array([[Weakness(s, each.target) not in found for s in signals] for each in untried])
@@ -67,20 +67,20 @@ class Adaptive:
         """Return each signal's probability and its standard deviation, with a row for each candidate."""
         priors, tried = self._priors, [outcome.candidate for outcome in history]
         fired = [Weakness(s, past.candidate.target) in past.weaknesses for past in history for s in signals]
-        known = self._covariance(tried, tried, len(signals)) + priors.noise * np.eye(len(fired))
-        between = self._covariance(tried, untried, len(signals))
-        weights = np.linalg.solve(known, between)
+        tried_cov = self._covariance(tried, tried, len(signals)) + priors.noise * np.eye(len(fired))
+        cross_cov = self._covariance(tried, untried, len(signals))
+        weights = np.linalg.solve(tried_cov, cross_cov)
         probabilities = priors.chance + (np.array(fired, float) - priors.chance) @ weights
-        variances = self._covariance(untried[:1], untried[:1], 1).item() - (between * weights).sum(axis=0)
+        variances = self._covariance(untried[:1], untried[:1], 1).item() - (cross_cov * weights).sum(axis=0)
         shape = len(untried), len(signals)
         return probabilities.reshape(shape), np.sqrt(variances.clip(min=0)).reshape(shape)
 
     def _covariance(self, rows: Sequence[Candidate], columns: Sequence[Candidate], signals: int) -> Floats:
         priors = self._priors
         variances = np.array([priors.template, priors.kind, priors.category, priors.target])
-        alike = (_traits(rows)[:, None] == _traits(columns)[None]) @ variances + _SIGNAL_VARIANCE
+        similarity = (_traits(rows)[:, None] == _traits(columns)[None]) @ variances + _SIGNAL_VARIANCE
         shared = priors.across_signals + (1 - priors.across_signals) * np.eye(signals)
-        return np.kron(alike, shared).astype(np.float64)
+        return np.kron(similarity, shared).astype(np.float64)
 
 
 def _traits(candidates: Sequence[Candidate]) -> np.ndarray[tuple[int, int], np.dtype[np.str_]]:

@@ -1,6 +1,6 @@
-"""The interface of a strategy, a way to try one without injecting anything, and the study's two baselines.
+"""Defines `Strategy`, which chooses a campaign's next fault, and `simulate`, which tests one offline.
 
-The baselines ignore outcomes, so their order is known in advance.
+`Shuffled` and `Coverage` ignore outcomes. They come from the study in docs/how-to/reproduce-the-study.md.
 """
 
 import random
@@ -60,10 +60,10 @@ class Shuffled:
     def __init__(self, context: StrategyContext) -> None:
         ids = [candidate.id for candidate in context.space.candidates]
         random.Random(context.seed).shuffle(ids)
-        self._places = {candidate: place for place, candidate in enumerate(ids)}
+        self._positions = {candidate: index for index, candidate in enumerate(ids)}
 
     async def choose(self, untried: Sequence[Candidate], history: Sequence[Outcome]) -> Choice:
-        first = min(untried, key=lambda candidate: self._places[candidate.id])
+        first = min(untried, key=lambda candidate: self._positions[candidate.id])
         return Choice(candidate=first.id, rationale="it is next in the shuffle")
 
 
@@ -80,8 +80,8 @@ class Coverage:
 
         def rank(candidate: Candidate) -> tuple[int, int]:
             tried = tries[candidate.category, candidate.target]
-            wait = (self._categories.index(candidate.category) - len(history)) % len(self._categories)
-            return tried, 0 if tried else wait
+            distance = (self._categories.index(candidate.category) - len(history)) % len(self._categories)
+            return tried, 0 if tried else distance
 
         first = min(untried, key=rank)
         had = "no" if not tries[first.category, first.target] else "the fewest"

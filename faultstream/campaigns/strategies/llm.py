@@ -1,4 +1,4 @@
-"""The strategy that asks a language model. The model's reply can only name an untried candidate."""
+"""The campaign strategy that asks a language model which of the untried faults to inject next."""
 
 import logging
 import random
@@ -21,7 +21,7 @@ You are planning a chaos experiment on a system of services. Faults are injected
 system is healthy before each. When a fault on a service sets off a signal, that pair of signal and service \
 is a weakness. Find as many different weaknesses as you can, as early as you can. A pair that is already \
 known earns nothing, and one fault can earn several."""
-_FORM = """\
+_REPLY_FORMAT = """\
 Reply with one JSON object and nothing else. It has two keys: "reasoning", a sentence or two, and then \
 "candidate", the id of one untried candidate."""
 
@@ -34,7 +34,7 @@ class _Pick(Struct):
 
 
 class LlmStrategy:
-    """Shows a model the system and the outcomes so far, and draws at random if no valid choice comes."""
+    """Shows a model the system and the outcomes so far. If no reply is valid, it chooses at random."""
 
     def __init__(self, context: StrategyContext) -> None:
         if context.model is None:
@@ -46,13 +46,13 @@ class LlmStrategy:
     async def choose(self, untried: Sequence[Candidate], history: Sequence[Outcome]) -> Choice:
         about = f"injection {len(history) + 1}"
         request = Request((Prompt(self._prompt(untried, history)),), self._context.max_tokens, TEMPERATURE)
-        said = await answer(self._model, request, lambda text: _read_pick(text, untried, history), about)
-        if pick := said.value:
-            attempts = len(said.failures) + 1
+        response = await answer(self._model, request, lambda text: _read_pick(text, untried, history), about)
+        if pick := response.value:
+            attempts = len(response.failures) + 1
             return Choice(candidate=pick.candidate, rationale=excerpt(pick.reasoning), attempts=attempts)
         # The seed includes the injection's number, so that a resumed campaign draws the same candidate.
         drawn = random.Random(f"{self._context.seed}/{len(history)}").choice(untried)
-        why = f"drawn at random after {ATTEMPTS} failed attempts; the last: {said.failures[-1]}"
+        why = f"drawn at random after {ATTEMPTS} failed attempts; the last: {response.failures[-1]}"
         self._model.note("fallback", about, candidate=drawn.id)
         log.warning("%s: %s was %s", about, drawn.id, why)
         return Choice(candidate=drawn.id, rationale=why, attempts=ATTEMPTS, fell_back=True)
@@ -62,7 +62,7 @@ class LlmStrategy:
             *self._preamble,
             briefing.section("Injected so far", list(map(_result, history)) or ["Nothing."]),
             briefing.section("Untried candidates", (f"{each.id}: {each.description}" for each in untried)),
-            f"Choose injection {len(history) + 1} of {self._context.budget}. {_FORM}",
+            f"Choose injection {len(history) + 1} of {self._context.budget}. {_REPLY_FORMAT}",
         )
         return "\n\n".join(parts)
 
