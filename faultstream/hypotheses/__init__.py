@@ -1,5 +1,5 @@
-"""Asking language models what each fault of a fault space will do, and scoring their answers.
+"""`faultstream hypotheses`: asks language models what each fault of a campaign file will do.
 
-In go a campaign file, some models, and optionally finished campaigns. Out come a folder of predictions and
-their balanced accuracy against those campaigns. Nothing is injected. Start at `run.run_hypotheses`.
+The inputs are a campaign file, some models, and optionally finished campaigns. The outputs are a folder of
+predictions, scored against those campaigns. No fault is injected. Start at `run.run_hypotheses`.
 """

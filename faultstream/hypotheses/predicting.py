@@ -1,4 +1,4 @@
-"""Asks a model about one candidate fault at a time. The model never sees an outcome or another answer."""
+"""Asks a model for one prediction of `faultstream hypotheses`, showing it no outcome or earlier answer."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -24,9 +24,9 @@ from faultstream.runs.recording import Recording, is_recording
 
 TEMPERATURE = 0.7
 
-_SHOWN = RESOURCES | {"requests_per_s": ("requests:rate", 1)}
+_PROMPT_METRICS = RESOURCES | {"requests_per_s": ("requests:rate", 1)}
 _TASK = "A system of services is under a steady load. One fault is about to be injected. Predict its effect."
-_FORM = f"""\
+_FORMAT = f"""\
 Reply with one JSON object and nothing else. It has three keys:
 - "reasoning": a sentence or two.
 - "throughput": "falls" if successful responses per second, over the time of the fault, will be more than \
@@ -35,12 +35,12 @@ Reply with one JSON object and nothing else. It has three keys:
 
 
 async def read_baseline(run: Path) -> BaselineMeans:
-    """Average a run's baseline phase. Nothing later is kept, so the run may have had faults."""
+    """Average a run's baseline phase. Later phases are ignored, so the run may have had faults."""
     if not is_recording(run / "recording"):
         raise InputError(f"{run}: holds no recording; give the folder of one run, with its verdict.json")
     recording = Recording(run / "recording")
     try:
-        study_run(recording)  # Refuses a run that has no phases.
+        study_run(recording)  # This call raises if the run has no phases.
     except ValueError as error:
         raise InputError(f"{run}: {error}") from error
     summary = await summarise_recording(recording)
@@ -49,7 +49,7 @@ async def read_baseline(run: Path) -> BaselineMeans:
     if not load:
         raise InputError(f"{run}: its baseline has no load, so there is no throughput to predict")
     services: dict[str, dict[str, float]] = {}
-    for name, (metric, unit) in _SHOWN.items():
+    for name, (metric, unit) in _PROMPT_METRICS.items():
         if pooled := pooled_in(summary, "baseline", metric):
             for service, mean in pooled.service_means.items():
                 services.setdefault(service, {})[name] = mean / unit
@@ -58,10 +58,10 @@ async def read_baseline(run: Path) -> BaselineMeans:
 
 def prompt(space: Space, baseline: BaselineMeans, candidate: Candidate) -> str:
     figures = {"the clients' load": baseline.load} | baseline.services
-    usual = briefing.section("Baseline", (f"{who}: {_listed(own)}" for who, own in figures.items()))
+    means = briefing.section("Baseline", (f"{owner}: {_joined(row)}" for owner, row in figures.items()))
     settings = ", ".join(f"{key} {value}" for key, value in candidate.fault.items())
     fault = f"The fault: {candidate.description} [{settings}]"
-    return "\n\n".join((_TASK, briefing.call_graph(space), usual, briefing.signals(space), fault, _FORM))
+    return "\n\n".join((_TASK, briefing.call_graph(space), means, briefing.signals(space), fault, _FORMAT))
 
 
 async def predict(model: Model, question: str, candidate: str, sample: int, max_tokens: int) -> Hypothesis:
@@ -82,5 +82,5 @@ async def predict(model: Model, question: str, candidate: str, sample: int, max_
     )
 
 
-def _listed(figures: Mapping[str, float]) -> str:
+def _joined(figures: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {value:.4g}" for name, value in figures.items())

@@ -1,4 +1,4 @@
-"""`faultstream hypotheses` from end to end: resume a folder of predictions, complete it, and score it."""
+"""Runs `faultstream hypotheses`: asks models for the predictions that a folder lacks, and scores them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -57,13 +57,13 @@ async def run_hypotheses(
         claim.require(["transcript.jsonl"] if models else [])
         claim.require(_SCORE_FILES if against else [])
         manifest = await _begin_or_resume(folder, space, baseline_run or next(iter(runs), None))
-        kept = []
+        hypotheses = []
         for each in folder.read():
             if isinstance(each, Damaged):
                 raise InputError(f"{each.path}: {each.reason}; if it is removed, its question is asked again")
-            kept.append(each)
-        answered = {(each.arm, each.candidate, each.sample) for each in kept}
-        # Questions go in rounds, so that a budget is spread over all candidates and models.
+            hypotheses.append(each)
+        answered = {(each.arm, each.candidate, each.sample) for each in hypotheses}
+        # Every candidate and model gets sample 1 before any gets sample 2, to spread a budget evenly.
         questions = [
             (sample, candidate, model)
             for sample, candidate, model in product(range(1, samples + 1), space.candidates, models)
@@ -71,16 +71,16 @@ async def run_hypotheses(
         ]
         for done, (sample, candidate, model) in enumerate(questions, 1):
             question = prompt(space, manifest.baseline, candidate)
-            kept.append(await predict(model, question, candidate.id, sample, max_tokens))
-            folder.add(kept[-1])
+            hypotheses.append(await predict(model, question, candidate.id, sample, max_tokens))
+            folder.add(hypotheses[-1])
             progress("Predicting", done, len(questions))
-        scores = _score(manifest, kept, list(runs.values())) if against else None
+        scores = _score(manifest, hypotheses, list(runs.values())) if against else None
         if scores:
             claim.set_aside(claim.ours(_SCORE_FILES))
             for name, frame in zip(_SCORE_FILES, scores, strict=True):
                 with writing(out / name):
                     replace_file(out / name, encode(name, frame))
-    return HypothesesResult(kept, len(questions), scores)
+    return HypothesesResult(hypotheses, len(questions), scores)
 
 
 async def _begin_or_resume(
@@ -98,14 +98,14 @@ async def _begin_or_resume(
             "models need a baseline; give --baseline-run, the folder of any run on this system, or --against"
         )
     manifest = HypothesesManifest(
-        digest=space.digest, baseline=await read_baseline(baseline_run), mild=_mild_in(space)
+        digest=space.digest, baseline=await read_baseline(baseline_run), mild=_mild_candidates(space)
     )
     folder.begin(manifest)
     return manifest
 
 
-def _mild_in(space: Space) -> tuple[str, ...]:
-    """Return the candidates that the practitioner's heuristic takes for harmless: the short delays."""
+def _mild_candidates(space: Space) -> tuple[str, ...]:
+    """Return the ids of the short delays, which the rule-of-thumb predictor assumes to be harmless."""
     faults = (step.fault for (step,) in space.plan(space.candidates).faults)
     return tuple(
         candidate.id
@@ -115,7 +115,7 @@ def _mild_in(space: Space) -> tuple[str, ...]:
 
 
 def _judged_runs(space: Space, campaigns: Sequence[Path]) -> dict[Path, Outcome]:
-    """Return the outcomes of the injections that took effect, by their folders."""
+    """Return the outcome of each injection whose fault took effect, keyed by its run's folder."""
     runs: dict[Path, Outcome] = {}
     for path in campaigns:
         outcomes, folder = read_outcomes(path), CampaignFolder(path.resolve())
@@ -130,14 +130,14 @@ def _judged_runs(space: Space, campaigns: Sequence[Path]) -> dict[Path, Outcome]
 def _score(
     manifest: HypothesesManifest, hypotheses: Sequence[Hypothesis], outcomes: Sequence[Outcome]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return each predictor's accuracy by the study's corrected statistics, and each candidate's truth."""
+    """Return two tables: each predictor's accuracy, and what each candidate fault was measured to do."""
     truths = ground_truth(map(_injection, outcomes), manifest.mild)
     predictions = [hypothesis.as_prediction() for hypothesis in hypotheses]
     return table(score_rows(truths, predictions) if truths else ()), table(truth_rows(truths))
 
 
 def _injection(outcome: Outcome) -> Injection:
-    """Convert an outcome. The campaigns are pooled, so its arm and campaign do not matter."""
+    """Convert an outcome for scoring. All campaigns are pooled, so arm and campaign are placeholders."""
     return Injection(
         arm="pooled",
         campaign=0,

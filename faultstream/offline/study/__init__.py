@@ -1,6 +1,6 @@
-"""The statistics of a published study of chaos engineering, recomputed as published and with corrections.
+"""`faultstream study`: recomputes a published study of chaos engineering, as published and with corrections.
 
-In go the study's archive (`archive`) or folders of faultstream's runs (`own_runs`, `own_predictions`). Each
-run is played through the streams, `components` turn the results into tables, and `output` writes them as CSV,
-JSON, LaTeX and HTML. Start at `analysis.run_study`.
+The input is the study's data set (`archive`) or faultstream's own results (`own_runs`, `own_predictions`).
+Each run is replayed through the pipeline, `components` turn the results into tables, and `output` writes
+them as CSV, JSON, LaTeX and HTML. Start at `analysis.run_study`.
 """

@@ -1,4 +1,7 @@
-"""The study from end to end: runs are read one at a time, played through the streams, and then analysed."""
+"""Runs `faultstream study`, which recomputes the five experiments ("components") of a published study.
+
+It replays each run of the study's data set (the "archive") or of the user's folders, and writes the results.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -33,7 +36,7 @@ from faultstream.streams.runners import open_runner
 from faultstream.tasks import Progress, in_order
 
 _ROLE_BY_COMPONENT = {1: "benchmark", 2: "overhead", 3: "injection", 4: "injection"}
-_RUNS_AT_ONCE = 16  # Enough to hide the round trip through a broker.
+_RUNS_AT_ONCE = 16  # This many concurrent runs hide the latency of a Kafka broker.
 
 
 @dataclass(kw_only=True)
@@ -57,7 +60,7 @@ class StudyResult(Problems):
 
 
 async def run_study(
-    places: Sequence[str | Path],
+    paths: Sequence[str | Path],
     out: Path,
     *,
     components: Iterable[int | str] = (1, 2, 3, 4, 5),
@@ -70,24 +73,24 @@ async def run_study(
 ) -> StudyResult:
     """Analyse the study's archive, or folders of faultstream's own runs, and write the results in `out`.
 
-    Component 5 is corrected with every detector unless `detectors` names some. `download` fetches the archive
-    into `out` first. `progress` is called with a step's name, how much of it is done, and its total.
+    The corrected Component 5 uses all detectors unless `detectors` names some. `download` first fetches the
+    archive into `out`. `progress` is called with a step's name, how much of it is done, and its total.
     """
-    words = [str(each).strip() for each in components]
-    if not words or not set(words) <= set("12345"):
-        given = ",".join(words)
+    component_names = [str(each).strip() for each in components]
+    if not component_names or not set(component_names) <= set("12345"):
+        given = ",".join(component_names)
         raise InputError(f'--components: "{given}" is not a list of numbers from 1 to 5, like 1,2,5')
     detectors = tuple(map(registry.canonical, detectors)) or registry.available()
-    if not (places or download):
+    if not (paths or download):
         raise InputError("there is nothing to analyse; give an ARCHIVE, or --download")
     result = StudyResult(folder=out)
     with claim_out(out) as claim:
         claim.require(ALWAYS_WRITTEN)
         if download:
-            places = [*places, *await download_archive(out / "archive", zenodo_api or ZENODO_API, progress)]
+            paths = [*paths, *await download_archive(out / "archive", zenodo_api or ZENODO_API, progress)]
         async with open_runner(broker) as runner:
-            with _open_runs(list(map(str, places)), all_slots) as source:
-                await _analyse(source, set(map(int, words)), detectors, runner, progress, result)
+            with _open_runs(list(map(str, paths)), all_slots) as source:
+                await _analyse(source, set(map(int, component_names)), detectors, runner, progress, result)
         result.damaged = list(dict.fromkeys(result.damaged))
         result.figures = write_study(out, result.findings, result, archived=isinstance(source, Archive))
     return result
@@ -101,11 +104,11 @@ async def _measure(runner: Runner, run: StudyRun) -> MeasuredRun:
     return MeasuredRun(identity=run.identity, summary=summary, error=run.error, signals=run.signals)
 
 
-def _open_runs(places: Sequence[str], all_slots: bool) -> AbstractContextManager[Archive | OwnRuns]:
-    own = [place for place in places if Path(place).is_dir() and not is_archive(place)]
-    if own and len(own) < len(places):
-        raise InputError(f"{own[0]}: is not the study's archive; analyse it apart from the rest")
-    return nullcontext(OwnRuns(list(map(Path, own)))) if own else open_archive(places, all_slots=all_slots)
+def _open_runs(paths: Sequence[str], all_slots: bool) -> AbstractContextManager[Archive | OwnRuns]:
+    ours = [path for path in paths if Path(path).is_dir() and not is_archive(path)]
+    if ours and len(ours) < len(paths):
+        raise InputError(f"{ours[0]}: is not the study's archive; analyse it apart from the rest")
+    return nullcontext(OwnRuns(list(map(Path, ours)))) if ours else open_archive(paths, all_slots=all_slots)
 
 
 async def _analyse(

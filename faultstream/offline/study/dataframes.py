@@ -1,4 +1,4 @@
-"""Building, reading and encoding the study's result tables, which are DataFrames with nullable types."""
+"""Builds, reads and encodes the result tables of `faultstream study`: DataFrames with nullable types."""
 
 import contextlib
 import csv
@@ -17,7 +17,7 @@ from faultstream.writing import spreadsheet_text
 Row = dict[str, Any]
 
 # numpy's types would turn a column of whole numbers into floats as soon as it has an empty cell.
-_NULLABLE: Row = {"integer": "Int64", "floating": "Float64", "empty": "Float64", "boolean": "boolean"}
+_DTYPES: Row = {"integer": "Int64", "floating": "Float64", "empty": "Float64", "boolean": "boolean"}
 
 
 def table(rows: Iterable[Row]) -> pd.DataFrame:
@@ -31,7 +31,7 @@ def table(rows: Iterable[Row]) -> pd.DataFrame:
     cells = pd.DataFrame(json_safe(list(rows)), dtype=object)
     for name, column in cells.items():
         with contextlib.suppress(OverflowError):  # A count beyond 64 bits stays a Python integer.
-            cells[name] = column.astype(_NULLABLE.get(pd.api.types.infer_dtype(column.dropna()), object))
+            cells[name] = column.astype(_DTYPES.get(pd.api.types.infer_dtype(column.dropna()), object))
     return cells
 
 
@@ -54,7 +54,7 @@ def aggregate(
 
 
 def numbers(frame: pd.DataFrame, column: str, **where: object) -> list[float]:
-    """Return a column's filled cells in order, from the rows that have the cells given as keywords."""
+    """Return a column's non-empty values in order, from the rows that match every `column=value` given."""
     if column not in frame:
         return []
     for name, cell in where.items():
@@ -63,7 +63,7 @@ def numbers(frame: pd.DataFrame, column: str, **where: object) -> list[float]:
 
 
 def json_safe(content: Any) -> Any:
-    """Return content in JSON's own types, with None for a number that JSON cannot state.
+    """Convert content to plain JSON types. NaN, infinity and `pd.NA` become None.
 
     >>> json_safe({"auc": np.array([0.5, np.nan]), "significant": np.True_})
     {'auc': [0.5, None], 'significant': True}

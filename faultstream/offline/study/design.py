@@ -1,9 +1,9 @@
-"""The faults that the study injected: 12 scenarios for its benchmark, 36 candidates for its campaigns."""
+"""The faults of the published study that `faultstream study` recomputes: 12 scenarios and 36 candidates."""
 
 from dataclasses import dataclass
 
 BENCHMARK_RUNS = 720
-"""Each scenario ran 30 times with each tool. Every run has a sidecar, a file of fine-grained telemetry."""
+"""Each of the 12 scenarios ran 30 times with each of the two tools."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ SCENARIOS = {
     "a2": Scenario("gRPC Unavailable", "Application", "grpc-unavailable", "user-service"),
 }
 
-# Candidates name the same four categories more briefly.
-_BRIEF = {"Pod/Container": "pod", "Network": "network", "Resource": "resource", "Application": "application"}
+# The study's candidates use shorter names for the scenarios' four categories.
+_SHORT = {"Pod/Container": "pod", "Network": "network", "Resource": "resource", "Application": "application"}
 _TARGETS = (
     *("compose-post-service", "user-service", "social-graph-service", "post-storage-service"),
     *("home-timeline-service", "user-timeline-service", "media-service", "url-shorten-service"),
@@ -51,7 +51,7 @@ _TARGETS = (
 
 CANDIDATES: dict[str, StudyCandidate] = {
     f"C{n + 1:02d}": StudyCandidate(
-        f"C{n + 1:02d}", scenario.template, _BRIEF[scenario.category], _TARGETS[n % len(_TARGETS)]
+        f"C{n + 1:02d}", scenario.template, _SHORT[scenario.category], _TARGETS[n % len(_TARGETS)]
     )
     for n, scenario in enumerate(scenario for scenario in SCENARIOS.values() for _ in range(3))
 }

@@ -1,6 +1,7 @@
-"""A run's figures, computed from its summary: first as the study defines them, and then corrected.
+"""Computes one run's numbers for `faultstream study`, such as its error rate, CPU spike and recovery time.
 
-The corrected figures compare totals with totals and not with means, and are empty and not 0 if unmeasured.
+`as_published` follows the published study. `as_corrected` compares totals with totals, not with means, and
+leaves an unmeasured value empty, not 0. An "archived" run is one from the study's own data set.
 """
 
 import numpy as np
@@ -19,9 +20,9 @@ MB = 2**20
 RESOURCES = {"cpu_cores": (CPU, 1), "memory_mb": (MEMORY, MB)}
 """The metric behind each resource's column, and the column's unit."""
 RECOVERED_RATIO = 1.2
-"""CPU up to this multiple of its usual level counts as recovered."""
+"""CPU up to this multiple of its baseline level counts as recovered."""
 _ARCHIVED_RECOVERY_S = 60.0
-_TREND_POINTS = 3
+_MIN_TREND_POINTS = 3
 
 MEAN_LATENCY = "load_latency_mean_ms"
 # Only an archived run has these totals, each as one sample for its whole load job.
@@ -32,9 +33,9 @@ SOCKET_ERRORS = "load_socket_errors_total"
 
 def as_published(run: MeasuredRun) -> Row:
     """Return a run's figures in runs_long.csv."""
-    usual_cores, usual_mb = run.mean(CPU, "baseline"), usage(run, "memory_mb", "baseline")
+    base_cores, base_mb = run.mean(CPU, "baseline"), usage(run, "memory_mb", "baseline")
     cpu, memory = run.pooled("fault", CPU), run.pooled("fault", MEMORY)
-    top_cores, top_mb = cpu.highest if cpu else 0.0, memory.highest / MB if memory else 0.0
+    peak_cores, peak_mb = cpu.highest if cpu else 0.0, memory.highest / MB if memory else 0.0
     mean_ms = _latency_ms(run, MEAN_LATENCY)
     return {
         "throughput_rps": run.mean(THROUGHPUT),
@@ -43,18 +44,18 @@ def as_published(run: MeasuredRun) -> Row:
         "latency_mean": None if mean_ms is None else mean_ms / 1000,  # The study gives only this in seconds.
         "error_rate": error_rate(run),
         "pod_restarts": pod_restarts(run) or 0,
-        "cpu_spike_pct": round(100 * (top_cores - usual_cores) / usual_cores, 1) if usual_cores else 0.0,
-        "memory_spike_mb": round(top_mb - (usual_mb or 0.0), 1),
-        "baseline_cpu_mean": usual_cores,
+        "cpu_spike_pct": round(100 * (peak_cores - base_cores) / base_cores, 1) if base_cores else 0.0,
+        "memory_spike_mb": round(peak_mb - (base_mb or 0.0), 1),
+        "baseline_cpu_mean": base_cores,
         "fault_cpu_mean": run.mean(CPU, "fault"),
-        "baseline_mem_mb": usual_mb,
+        "baseline_mem_mb": base_mb,
         "fault_mem_mb": usage(run, "memory_mb", "fault"),
         "recovery_time_s": _recovery_time_s(run),
     }
 
 
 def usage(run: MeasuredRun, resource: str, phase: PhaseName) -> float | None:
-    """A pod's mean use of one of `RESOURCES`."""
+    """Return the mean use per pod of one of `RESOURCES` in a phase."""
     metric, unit = RESOURCES[resource]
     mean = run.mean(metric, phase)
     return None if mean is None else mean / unit
@@ -65,13 +66,13 @@ def p99_ms(run: MeasuredRun) -> float | None:
 
 
 def _latency_ms(run: MeasuredRun, series: str) -> float | None:
-    """The study reads whatever its load generator did not print as 0."""
+    """Return a latency. A missing one is 0 for an archived run, as in the study."""
     value = run.mean(series)
     return 0.0 if value is None and run.identity.archived else value
 
 
 def error_rate(run: MeasuredRun) -> float | None:
-    """The study adds socket errors to error responses and divides by responses, so this can exceed 1."""
+    """Return the error rate. The study's is (socket errors + error responses) / responses, and can pass 1."""
     if not run.identity.archived:
         return run.mean(ERROR_RATIO)
     errors = (run.mean(SOCKET_ERRORS) or 0) + (run.mean(ERROR_RESPONSES) or 0)
@@ -84,7 +85,7 @@ def pod_restarts(run: MeasuredRun) -> int | None:
 
 
 def _recovery_time_s(run: MeasuredRun) -> float | None:
-    """The time until the pods' mean CPU is near the baseline's again, or the time allowed if it never is."""
+    """Return the time until the pods' mean CPU is back near the baseline, or else the time allowed."""
     usual, after = run.mean(CPU, "baseline"), run.pooled("recovery", CPU)
     if not usual or not after:
         return None
@@ -99,7 +100,7 @@ def _recovery_allowed_s(run: MeasuredRun) -> float:
 
 
 def busiest_pod_ends_high(run: MeasuredRun) -> bool:
-    """The study's recovery signal, which compares the busiest pod with the baseline's mean over all pods."""
+    """The study's recovery signal: whether the busiest pod's last CPU is well above the baseline's mean."""
     usual, after = run.mean(CPU, "baseline"), run.pooled("recovery", CPU)
     return bool(usual and after and after.highest_last > RECOVERED_RATIO * usual)
 
@@ -125,7 +126,7 @@ def as_corrected(run: MeasuredRun) -> Row:
 
 
 def corrected_load(run: MeasuredRun, phase: PhaseName = "fault") -> LoadMeans:
-    """What the load's clients got in a phase. An archived run has only one answer, for its whole load job."""
+    """Return the load generator's results in a phase. An archived run has one result for all phases."""
     if not run.identity.archived:
         return load_means(run.summary, phase)
     rps, responses = run.mean(THROUGHPUT), run.mean(RESPONSES)
@@ -152,18 +153,18 @@ def _pods_replaced(run: MeasuredRun) -> int | None:
 
 
 def _peak_totals(run: MeasuredRun, metric: str) -> tuple[float, float]:
-    """Return the highest total in the baseline and in the fault. A table takes NaN for an empty cell."""
+    """Return the highest total in the baseline and in the fault, or NaNs, which become empty cells."""
     baseline, fault = run.pooled("baseline", metric), run.pooled("fault", metric)
     return (max(baseline.totals), max(fault.totals)) if baseline and fault else (np.nan, np.nan)
 
 
 def extrapolate(times: Sample, values: Sample, later: Sample) -> Floats:
-    """Continue a baseline's trend, by repeated medians, which a few stray samples do not tilt.
+    """Predict values at the `later` times from a repeated-medians line, which is robust to outliers.
 
     >>> extrapolate([0, 1, 2, 3, 4], [9, 1, 2, 3, 4], [10]).tolist()
     [10.0]
     """
-    if len(times) < _TREND_POINTS:
+    if len(times) < _MIN_TREND_POINTS:
         return np.full(len(later), np.mean(values))
     line = stats.siegelslopes(values, np.subtract(times, times[0]))
     return np.asarray(line.intercept + line.slope * np.subtract(later, times[0]))

@@ -1,6 +1,6 @@
-"""The folder in which `faultstream hypotheses` stores predictions, and reading such folders for Component 4.
+"""Stores the predictions of `faultstream hypotheses`, and reads them back for `faultstream study`.
 
-Fields may be added to its records with defaults; any other change needs a new `VERSION`.
+A field with a default may be added to the stored records. Any other change needs a new `VERSION`.
 """
 
 import contextlib
@@ -31,18 +31,18 @@ class BaselineMeans(Struct, frozen=True, kw_only=True):
 
 
 class HypothesesManifest(Struct, frozen=True, kw_only=True):
-    """hypotheses.json: what all predictions in a folder start from. It is written once."""
+    """hypotheses.json: the inputs that all predictions in a folder share. It is written once."""
 
     version: int = VERSION
     digest: str
-    """The digest of the fault space, which its campaigns store too."""
+    """A hash of the fault space (the set of candidate faults). Campaigns store the same hash."""
     baseline: BaselineMeans
     mild: tuple[str, ...]
-    """The candidates that the practitioner's heuristic takes for harmless."""
+    """The ids of the candidates that the rule-of-thumb predictor assumes to be harmless."""
 
 
 class ModelAnswer(Struct, frozen=True, kw_only=True):
-    """What a model must answer."""
+    """The JSON object with which a model must reply."""
 
     reasoning: str = ""
     throughput: Literal["falls", "holds"]
@@ -113,7 +113,7 @@ def find_own_predictions(paths: Sequence[Path]) -> tuple[list[Prediction | Damag
     """Return the predictions under some folders, and the candidates that their manifests list as mild."""
     found: list[Prediction | Damaged] = []
     mild: set[str] = set()
-    campaigns = dict(_digests_of_campaigns(paths))
+    campaigns = dict(_campaign_digests(paths))
     for path in dict.fromkeys(file.parent.resolve() for file in _files_named(_MANIFEST, paths)):
         folder = HypothesesFolder(path)
         try:
@@ -123,7 +123,7 @@ def find_own_predictions(paths: Sequence[Path]) -> tuple[list[Prediction | Damag
             continue
         if manifest is None:
             continue
-        # Every fault space has a C01, so the candidates' ids alone would always match.
+        # Digests are compared because candidate ids, such as C01, are the same in every fault space.
         if other := next((each for each, digest in campaigns.items() if digest != manifest.digest), None):
             found.append(Damaged(str(path), f"predicts another fault space than {other} ran"))
             continue
@@ -132,7 +132,7 @@ def find_own_predictions(paths: Sequence[Path]) -> tuple[list[Prediction | Damag
     return found, mild
 
 
-def _digests_of_campaigns(paths: Sequence[Path]) -> Iterator[tuple[Path, str]]:
+def _campaign_digests(paths: Sequence[Path]) -> Iterator[tuple[Path, str]]:
     for file in _files_named("campaign.json", paths):
         with contextlib.suppress(OSError, *MALFORMED):
             yield file.parent, msgspec.json.decode(file.read_bytes(), type=_Campaign).digest

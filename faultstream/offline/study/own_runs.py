@@ -1,4 +1,4 @@
-"""faultstream's own recordings as input to the study. A run's labels give it its place in the design."""
+"""Reads the user's own recordings as input to `faultstream study`. A run's labels decide its role there."""
 
 import dataclasses
 from collections.abc import Collection, Iterator, Sequence
@@ -47,10 +47,10 @@ class OwnRuns:
 
     def runs(self, roles: Collection[str]) -> Iterator[StudyRun | Damaged]:
         """Yield the runs of every role, since a run's role is known only once it has been read."""
-        taken: dict[tuple[str, int | None, int], str] = {}
+        seen: dict[tuple[str, int | None, int], str] = {}
         for folder in self._folders:
             try:
-                yield _with_outcome(study_run(Recording(folder)), taken)
+                yield _with_outcome(study_run(Recording(folder)), seen)
             except (InputError, ValueError) as error:
                 yield Damaged.from_error(folder, error)
 
@@ -58,15 +58,15 @@ class OwnRuns:
         return iter(self._predictions)
 
 
-def _with_outcome(run: StudyRun, taken: dict[tuple[str, int | None, int], str]) -> StudyRun:
-    """Add the campaign's outcome to an injection. Refuse one whose arm, campaign and number are `taken`."""
+def _with_outcome(run: StudyRun, seen: dict[tuple[str, int | None, int], str]) -> StudyRun:
+    """Add its campaign's outcome to an injection. Raise if another run has its arm, campaign and number."""
     identity, folder = run.identity, Path(run.identity.path)
     if identity.arm is None:
         return run
-    holder = taken.setdefault((identity.arm, identity.campaign, identity.number), identity.path)
-    if holder != identity.path:
+    first_path = seen.setdefault((identity.arm, identity.campaign, identity.number), identity.path)
+    if first_path != identity.path:
         raise ValueError(
-            f"has the arm, campaign and injection of {holder}; campaigns need seeds of their own"
+            f"has the arm, campaign and injection of {first_path}; campaigns need seeds of their own"
         )
     if not (folder / "choice.json").exists():  # The user set the labels; no campaign ran it.
         return run
@@ -84,7 +84,7 @@ def _with_outcome(run: StudyRun, taken: dict[tuple[str, int | None, int], str]) 
 
 
 def study_run(recording: Recording) -> StudyRun:
-    """Place a recording by its labels. Raises `ValueError` with the reason if it has no place."""
+    """Identify a recording by its labels. Raises `ValueError` with the reason if the study cannot use it."""
     name, labels = recording.started.name, recording.started.labels
     marks = [event for event in recording.events() if isinstance(event, FaultEvent | Stopped)]
     target = next((mark.target for mark in marks if isinstance(mark, FaultEvent)), None)

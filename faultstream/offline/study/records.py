@@ -1,4 +1,4 @@
-"""The records that pass from the study's readers to its components, and from those to its output."""
+"""The records passed between the parts of `faultstream study`, which recomputes a published study."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -15,8 +15,8 @@ CPU = "cpu_cores"
 MEMORY = "memory_bytes"
 RESTARTS = "restarts"
 """A counter of a pod's restarts since the pod was created."""
-# What faultstream's own runs may call them, in order of preference.
-_OTHER_NAMES = {
+# Other names that faultstream's own runs may use for those metrics, in order of preference.
+_ALIASES = {
     CPU: ("process_cpu_seconds:rate", "cpu_seconds:rate"),
     MEMORY: ("process_resident_memory_bytes",),
     RESTARTS: ("recent_restarts",),
@@ -28,10 +28,10 @@ OVERHEAD_CONFIGS = ("baseline", "idle", "fault")
 
 @dataclass(frozen=True, kw_only=True)
 class Identity:
-    """A run's place in the design of the study."""
+    """Identifies a run: its role in the study, and its cluster, tool, fault and number."""
 
     path: str
-    """Names the run in messages. Within a cluster, tool and scenario, the study orders runs by this text."""
+    """The run's name in messages. Within a cluster, tool and scenario, the study sorts runs by this text."""
     role: Literal["benchmark", "overhead", "injection"]
     cluster: str
     tool: str | None
@@ -57,11 +57,11 @@ class Identity:
 
 @dataclass(frozen=True, kw_only=True)
 class StudyRun:
-    """A run that is ready to be played through the streams."""
+    """A run that has been read and is ready to be replayed through the pipeline."""
 
     identity: Identity
     playable: Playable
-    """The phases, fault, load and per-pod metrics, from which the streams make a `RunSummary`."""
+    """The phases, fault, load and per-pod metrics, from which the pipeline makes a `RunSummary`."""
     telemetry: Callable[[], Playable] | None = None
     """Reads the fine-grained telemetry that detectors score. Raises `InputError` if that is damaged."""
     error: str | None = None
@@ -100,7 +100,7 @@ class Prediction:
     candidate: str
     sample: int
     valid: bool
-    """A valid prediction always has a direction."""
+    """Whether the answer is usable. If it is, `throughput_direction` is set."""
     throughput_direction: str | None
     weakness_present: bool | None
 
@@ -153,19 +153,19 @@ class Findings:
 def pooled_in(summary: RunSummary, phase: PhaseName, metric: str) -> Pooled | None:
     """Return a metric's samples in a phase, under whichever of its names the run uses."""
     metrics = summary.pooled.get(phase, {})
-    return next((metrics[name] for name in (metric, *_OTHER_NAMES.get(metric, ())) if name in metrics), None)
+    return next((metrics[name] for name in (metric, *_ALIASES.get(metric, ())) if name in metrics), None)
 
 
 def completed_runs(
     runs: Iterable[MeasuredRun], role: str, component: int
 ) -> tuple[list[MeasuredRun], list[str]]:
-    """Return the runs of one role in the study's order, and a note for each that is left out for an error."""
+    """Return a role's error-free runs in the study's order, and a note for each run that had an error."""
 
-    def place(run: MeasuredRun) -> tuple[str, ...]:
+    def sort_key(run: MeasuredRun) -> tuple[str, ...]:
         identity = run.identity
         return identity.cluster, identity.tool or "", identity.scenario or "", identity.path
 
-    chosen = sorted((run for run in runs if run.identity.role == role), key=place)
+    chosen = sorted((run for run in runs if run.identity.role == role), key=sort_key)
     notes = [
         f"Component {component} leaves out {run.identity.path}: {run.error}" for run in chosen if run.error
     ]

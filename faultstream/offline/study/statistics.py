@@ -1,6 +1,6 @@
-"""The statistical procedures that the study's components share.
+"""The statistical tests and bootstrap intervals with which `faultstream study` recomputes a published study.
 
-Each bootstrap starts from the study's seed and draws in the study's order, so its interval is the published
+Each bootstrap uses the study's seed and order of random draws, so its interval matches the published
 one to the last digit. Samples must hold no missing values. An empty sample's median and quartiles are NaN.
 """
 
@@ -27,7 +27,7 @@ Interval = tuple[float, float]
 Pair = tuple[bool, bool]
 """A yes-or-no prediction, and the truth."""
 
-_MAGNITUDES = ((0.147, "negligible"), (0.33, "small"), (0.474, "medium"))
+_EFFECT_SIZE_LIMITS = ((0.147, "negligible"), (0.33, "small"), (0.474, "medium"))
 
 
 def median(values: Sample) -> float:
@@ -68,7 +68,7 @@ def median_interval(values: Sample, *, minus: Sample | None = None) -> Interval:
 
 
 def holm(p_values: Sample) -> list[float]:
-    """Holm's step-down adjustment of one family, in the order given.
+    """Adjust a family of p-values for multiple tests by Holm's method, keeping their order.
 
     >>> holm([0.04, 0.01, 0.5])
     [0.08, 0.03, 0.5]
@@ -114,7 +114,7 @@ def kruskal_wallis(samples: Sequence[Sample]) -> tuple[float, float]:
 def van_elteren(strata: Iterable[tuple[Sample, Sample]]) -> float | None:
     """The two-sided p of a rank-sum test that ranks within each stratum (van Elteren, 1960).
 
-    It uses the normal approximation. None if no stratum has both samples.
+    It uses the normal approximation, and returns None if no stratum has both samples.
     """
     shifts, variances = [], []
     for x, y in strata:
@@ -143,11 +143,10 @@ class EffectSize:
     method: Literal["BCa", "percentile_fallback"]
 
     def as_cells(self, digits: int | None = None) -> Row:
-        """Return the columns by which the study's tables give an effect size."""
         delta, low, high = (
             each if digits is None else round(each, digits) for each in (self.delta, self.low, self.high)
         )
-        size = next((name for bound, name in _MAGNITUDES if abs(self.delta) < bound), "large")
+        size = next((name for bound, name in _EFFECT_SIZE_LIMITS if abs(self.delta) < bound), "large")
         return {"cliffs_delta": delta, "effect_size": size, "delta_ci_95_lo": low, "delta_ci_95_hi": high}
 
 
@@ -174,8 +173,8 @@ def cliffs_delta(x: Sample, y: Sample) -> EffectSize:
 
     # One row is a resample of x and then one of y, which is the order in which the study draws them.
     sizes = [len(x), len(y)]
-    picks = rng.integers(np.repeat(sizes, sizes), size=(RESAMPLES, sum(sizes)))
-    deltas = np.sort(_dominance(first[picks[:, : len(x)]], second[picks[:, len(x) :]]))
+    indexes = rng.integers(np.repeat(sizes, sizes), size=(RESAMPLES, sum(sizes)))
+    deltas = np.sort(_dominance(first[indexes[:, : len(x)]], second[indexes[:, len(x) :]]))
     tail = RESAMPLES // 40
     return EffectSize(delta, float(deltas[tail]), float(deltas[-tail - 1]), "percentile_fallback")
 
@@ -229,14 +228,14 @@ def _confusion(pairs: Sequence[Pair]) -> NDArray[np.intp]:
 
 
 def _balanced_accuracies(confusions: NDArray[np.intp]) -> Floats:
-    """One score for each confusion matrix that has both classes."""
+    """Return the balanced accuracy of each confusion matrix whose truth has both classes."""
     both = confusions[:, :2].any(axis=1) & confusions[:, 2:].any(axis=1)
     true_no, false_yes, false_no, true_yes = confusions[both].T
     return np.asarray((true_yes / (true_yes + false_no) + true_no / (true_no + false_yes)) / 2)
 
 
 def _randranges(stop: int, count: int) -> NDArray[np.uint32]:
-    """What `count` calls of `Random(SEED).randrange(stop)` give, without the millions of calls.
+    """Return what `count` calls of `Random(SEED).randrange(stop)` would, without millions of calls.
 
     Each call keeps the top bits of the generator's next 32-bit word, and redraws while they are too large.
 

@@ -1,4 +1,4 @@
-"""Builds the study's feature table from a run's rows: seven totals over pods and nodes, on a 5 s grid."""
+"""Builds the table that the published study's detectors score: seven pod and node metrics, every 5 s."""
 
 import math
 from collections import defaultdict
@@ -14,7 +14,7 @@ from faultstream.series import parse_series
 from faultstream.streams.stages.intake import Row
 
 RESTARTS = "pod_restarts_total"
-# The study's columns and our metrics. The order decides what a seeded scorer draws for each.
+# These map the study's column names to our metrics. Their order affects the seeded scorers' results.
 _SUMMED = {
     "container_cpu_usage": "cpu_cores",
     "container_memory_working_set": "memory_bytes",
@@ -29,9 +29,9 @@ _AVERAGED = {
 COLUMNS = _SUMMED | _AVERAGED
 
 _STEP_S = 5
-_REACH_S = 10  # A metric is a feature only if it has samples within this time of the grid.
-_MIN_FEATURES, _MIN_OF_A_CLASS, _MIN_TRAINING_ROWS = 4, 2, 10
-_MAX_ROWS = 3000  # The table then fits in one of a broker's messages.
+_MARGIN_S = 10  # A metric is a feature only if it has samples within this time of the grid.
+_MIN_FEATURES, _MIN_ROWS_PER_CLASS, _MIN_TRAINING_ROWS = 4, 2, 10
+_MAX_ROWS = 3000  # This limit keeps the table small enough for one Kafka message.
 
 
 class UnscorableError(Exception):
@@ -60,8 +60,8 @@ def tabulate(rows: Sequence[Row], phases: Sequence[Phase]) -> FeatureTable:
         raise UnscorableError(f"it has {len(features)} of the study's features and needs {_MIN_FEATURES}")
     if not np.isfinite(list(features.values())).all():
         raise UnscorableError("one of its features is too large to add up")
-    if min(faulty.sum(), (~faulty).sum()) < _MIN_OF_A_CLASS:
-        raise UnscorableError(f"it has fewer than {_MIN_OF_A_CLASS} rows inside the fault, or outside it")
+    if min(faulty.sum(), (~faulty).sum()) < _MIN_ROWS_PER_CLASS:
+        raise UnscorableError(f"it has fewer than {_MIN_ROWS_PER_CLASS} rows inside the fault, or outside it")
     if training.sum() < _MIN_TRAINING_ROWS:
         raise UnscorableError(f"its baseline has {training.sum()} rows and needs {_MIN_TRAINING_ROWS}")
     return FeatureTable(times, training, faulty, features)
@@ -81,34 +81,34 @@ def _within(times: Floats, start: float, end: float) -> Mask:
 def _features(rows: Sequence[Row], grid: Floats) -> dict[str, Floats]:
     bins, names, means = _binned(rows)
     known = np.isfinite(means)
-    members: dict[str, list[int]] = defaultdict(list)
+    by_metric: dict[str, list[int]] = defaultdict(list)
     for column in np.flatnonzero(known.any(axis=0)).tolist():
-        members[_metric_of(names[column])].append(column)
+        by_metric[_metric_of(names[column])].append(column)
 
     features = {}
     for feature, metric in COLUMNS.items():
-        seen = bins[known[:, members[metric]].any(axis=1)]
-        if len(seen) and grid[0] - _REACH_S <= seen[-1] and seen[0] <= grid[-1] + _REACH_S:
-            # A pod's first and last values extend beyond its lifetime, as they do in the study.
-            filled = [np.interp(grid, bins[known[:, n]], means[known[:, n], n]) for n in members[metric]]
+        seen = bins[known[:, by_metric[metric]].any(axis=1)]
+        if len(seen) and grid[0] - _MARGIN_S <= seen[-1] and seen[0] <= grid[-1] + _MARGIN_S:
+            # As in the study, a pod's first and last values are repeated before and after its lifetime.
+            filled = [np.interp(grid, bins[known[:, n]], means[known[:, n], n]) for n in by_metric[metric]]
             features[feature] = np.sum(filled, axis=0) / (len(filled) if feature in _AVERAGED else 1)
     return features
 
 
 def _binned(rows: Sequence[Row]) -> tuple[Floats, list[str], Floats]:
-    """Return the bins' left edges, the series, and each one's mean in each bin: NaN where it has none."""
-    bins, line_of = np.unique([row.time // _STEP_S * _STEP_S for row in rows], return_inverse=True)
+    """Return the 5 s bins' start times, the series names, and each series' mean per bin (NaN if none)."""
+    bins, bin_of_row = np.unique([row.time // _STEP_S * _STEP_S for row in rows], return_inverse=True)
     column_of: dict[str, int] = {}
     layouts = {
         series: np.array([column_of.setdefault(name, len(column_of)) for name in series], np.intp)
         for series in dict.fromkeys(row.series for row in rows)
     }
     totals, counts = np.zeros((2, len(bins), len(column_of)))
-    for line, row in zip(line_of, rows, strict=True):
-        present = np.isfinite(row.values)  # JSON has no infinity, so on either runner it is a gap.
+    for bin_index, row in zip(bin_of_row, rows, strict=True):
+        present = np.isfinite(row.values)  # Kafka's JSON cannot carry infinity, so it is always a gap.
         columns = layouts[row.series][present]
-        totals[line, columns] += row.values[present]
-        counts[line, columns] += 1
+        totals[bin_index, columns] += row.values[present]
+        counts[bin_index, columns] += 1
     return bins, list(column_of), totals / np.where(counts, counts, np.nan)
 
 

@@ -1,7 +1,7 @@
-"""The study's autoencoder and Deep SVDD, in numpy, from the weights that PyTorch draws under seed 42.
+"""The published study's two neural detectors, an autoencoder and Deep SVDD, rewritten in numpy.
 
-They have at most 62 parameters, so PyTorch would spend its time on dispatch, and importing it takes more
-memory than all the rest of an analysis.
+They start from the weights that PyTorch draws with seed 42. With at most 62 parameters, PyTorch would spend
+its time on call overhead, and importing it takes more memory than all the rest of an analysis.
 """
 
 import math
@@ -26,7 +26,7 @@ def autoencoder(training: Floats, rows: Floats) -> Floats:
     width = rows.shape[1]
     hidden = max(2, width // 2)
     network = Network((width, hidden, max(1, width // 4), hidden, width))
-    inputs, scored = _by_column(training), _by_column(rows)
+    inputs, scored = _transposed(training), _transposed(rows)
     network.train(inputs, inputs, terms=inputs.size)
     return np.asarray(np.square(network(scored) - scored).mean(axis=0), np.float64)
 
@@ -35,15 +35,15 @@ def deep_svdd(training: Floats, rows: Floats) -> Floats:
     """Return each row's squared distance from the centre of the untrained network's outputs."""
     width = rows.shape[1]
     hidden = max(2, width // 2)
-    network, inputs = Network((width, hidden, hidden)), _by_column(training)
+    network, inputs = Network((width, hidden, hidden)), _transposed(training)
     centre = network(inputs).mean(axis=1, keepdims=True)
     centre[np.abs(centre) < _MIN_CENTRE] = _MIN_CENTRE
     network.train(inputs, centre, terms=len(training))
-    return np.asarray(np.square(network(_by_column(rows)) - centre).sum(axis=0), np.float64)
+    return np.asarray(np.square(network(_transposed(rows)) - centre).sum(axis=0), np.float64)
 
 
 class Network:
-    """Linear layers with a ReLU between each two. A batch has a column for each sample.
+    """Linear layers with a ReLU between each pair. A batch has one column per sample.
 
     Time goes mostly on the overhead of numpy calls. To save calls, a layer's bias is the last column of its
     matrix, multiplied by a row of ones, and all matrices are views of one vector that Adam updates at once.
@@ -71,8 +71,8 @@ class Network:
             mean += (1 - _BETA_1) * (gradient - mean)
             square *= _BETA_2
             square += (1 - _BETA_2) * gradient * gradient
-            spread = np.sqrt(square) / math.sqrt(1 - _BETA_2**step) + _EPSILON
-            self._parameters -= _LEARNING_RATE / (1 - _BETA_1**step) * mean / spread
+            denominator = np.sqrt(square) / math.sqrt(1 - _BETA_2**step) + _EPSILON
+            self._parameters -= _LEARNING_RATE / (1 - _BETA_1**step) * mean / denominator
 
     def _activations(self, batch: Singles) -> list[Singles]:
         """Allocate each layer's input, with a last row of ones for the bias."""
@@ -89,7 +89,7 @@ class Network:
 
 @cache
 def _initial_parameters(widths: tuple[int, ...]) -> Singles:
-    """Draw what `torch.nn.Linear` draws after `torch.manual_seed`: each layer's weights, then its biases.
+    """Reproduce the initial values of a seeded `torch.nn.Linear`: each layer's weights, then its biases.
 
     PyTorch's generator is the Mersenne Twister of numpy's `RandomState`, and keeps 24 bits of each word.
     """
@@ -108,5 +108,5 @@ def _as_layers(vector: Singles, widths: Sequence[int]) -> list[Singles]:
     return [part.reshape(outputs, -1) for part, outputs in zip(parts, widths[1:], strict=True)]
 
 
-def _by_column(rows: Floats) -> Singles:
+def _transposed(rows: Floats) -> Singles:
     return np.ascontiguousarray(rows.T, np.float32)

@@ -1,4 +1,4 @@
-"""The study's archive as recordings for `replay` and `inspect`: one for each run with usable telemetry."""
+"""Lets `replay` and `inspect` read the published study's data set (the "archive"), one recording per run."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,13 +15,13 @@ from faultstream.runs.playback import Playable
 
 
 def all_readers() -> list[Reader]:
-    """Return the registered readers and the archive's, which the registry below the study cannot name."""
+    """Return the registered readers plus `ArchiveReader`, which the lower-level registry may not import."""
     return [*registered_readers(), ArchiveReader()]
 
 
 @dataclass(frozen=True, kw_only=True)
 class _ArchivedRun(RecordingRef):
-    """A run in an open archive. Its `path` is only its name."""
+    """A run in an open archive. Its `path` is just the run's name, and not a file on disk."""
 
     load: Callable[[], Playable]
     notes: tuple[str, ...]
@@ -43,8 +43,8 @@ class ArchiveReader(CollectionReader):
         return is_archive(_location(path))
 
     def owns(self, path: Path) -> bool:
-        # The archive's files hold matrices, and would otherwise pass for answers from Prometheus.
-        return any(is_inside(spelling.as_posix()) for spelling in (path.absolute(), path.resolve()))
+        # The archive's files contain Prometheus matrices, so the Prometheus reader would otherwise take them.
+        return any(is_inside(variant.as_posix()) for variant in (path.absolute(), path.resolve()))
 
     def find_all(self, paths: Sequence[Path], *, required: bool) -> list[RecordingRef]:
         locations = [_location(path) for path in paths]

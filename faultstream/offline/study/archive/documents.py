@@ -1,4 +1,4 @@
-"""The schemas of the archive's JSON files. Keys that the study's statistics do not need are skipped."""
+"""The schemas of the JSON files in the published study's data set. Keys that we do not use are skipped."""
 
 import json
 from typing import Annotated, Any, TypeVar
@@ -8,7 +8,7 @@ from msgspec import Meta, Struct, field
 
 _Document = TypeVar("_Document")
 
-# Unix seconds. The bound, in the year 5138, also keeps out NaN and milliseconds.
+# A time in Unix seconds. The upper bound, in the year 5138, also rejects NaN and times in milliseconds.
 _Time = Annotated[float, Meta(ge=0, le=1e11)]
 
 
@@ -21,7 +21,7 @@ class MatrixSeries(Struct, gc=False):
 
 
 class Metadata(Struct):
-    """What a run file says about its own place in the study."""
+    """A run file's own description of its run, such as the tool, scenario and number."""
 
     tool: str | None = None
     scenario: str | None = None
@@ -46,7 +46,7 @@ class Wrk2(Struct):
 
 
 class PhaseRecord(Struct):
-    """A phase's times, and its 15 s metrics by name."""
+    """A phase's start and end, and its metrics by name, sampled every 15 s."""
 
     start: _Time | None = None
     end: _Time | None = None
@@ -63,7 +63,7 @@ class PhaseRecords(Struct):
 
 
 class RunFile(Struct):
-    """run-N.json or injection-N.json."""
+    """The main file of one run: run-N.json or injection-N.json."""
 
     metadata: Metadata
     phases: PhaseRecords = field(default_factory=PhaseRecords)
@@ -73,14 +73,14 @@ class RunFile(Struct):
 
 
 class QueryResult(Struct):
-    """One query's series in a sidecar, or why the query failed."""
+    """The series that one Prometheus query returned, or why the query failed."""
 
     result: list[MatrixSeries] | None = None
     error: str | None = None
 
 
 class SidecarFile(Struct):
-    """The 5 s telemetry that is stored beside a run file, by metric."""
+    """A "sidecar": the file beside a run file that holds the run's telemetry at 5 s steps, by metric."""
 
     metrics: dict[str, QueryResult]
 

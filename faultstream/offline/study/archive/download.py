@@ -1,4 +1,4 @@
-"""Downloads the archive's zips from Zenodo, resuming broken transfers and verifying checksums."""
+"""Downloads the published study's data set from Zenodo, resuming broken transfers and verifying checksums."""
 
 import asyncio
 import hashlib
@@ -22,7 +22,7 @@ from faultstream.writing import draft_of
 
 ZENODO_API = "https://zenodo.org/api"
 CONCEPT = "22004603"
-"""The record of the DOI 10.5281/zenodo.22004603, which stands for every version of the data."""
+"""Zenodo's "concept" record (DOI 10.5281/zenodo.22004603), which stands for all versions of the data."""
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +37,6 @@ class _Links(Struct):
 
 
 class _File(Struct):
-    """A file in Zenodo's record."""
-
     key: str
     size: Annotated[int, Meta(ge=0)]
     checksum: Annotated[str, Meta(pattern=r"^(md5|sha1|sha256|sha512):[0-9a-f]+$")]
@@ -49,7 +47,7 @@ class _File(Struct):
         """A safe file name. The server chooses the key, so the key itself is never used as a path."""
         return re.sub(r"[^A-Za-z0-9._-]", "_", self.key)[-200:].lstrip(".-")
 
-    def is_at(self, path: Path) -> bool:
+    def matches(self, path: Path) -> bool:
         if not path.is_file() or path.stat().st_size != self.size:
             return False
         algorithm, _, digest = self.checksum.partition(":")
@@ -62,8 +60,8 @@ class _Record(Struct):
     files: list[_File] = []
 
 
-class _Busy(Unavailable):
-    """The server answered with a status that may pass, and perhaps said how long to wait."""
+class _ServerBusy(Unavailable):
+    """The server answered with a temporary error status, and perhaps said how long to wait."""
 
     def __init__(self, cause: str, wait_s: float) -> None:
         super().__init__(cause)
@@ -75,7 +73,7 @@ class _NotFound(InputError):
 
 
 async def download_archive(folder: Path, api: str, progress: Progress) -> list[Path]:
-    """Bring the latest version's zips into a folder, and return their paths.
+    """Download the latest version's zips into a folder, and return their paths.
 
     A file gets its name only once its checksum is right. Until then it is a ".part" from which a later call
     resumes. A file that already had the name, such as an older version, is moved aside.
@@ -93,7 +91,7 @@ async def download_archive(folder: Path, api: str, progress: Progress) -> list[P
         zips: list[_File] = await retrying(_latest_zips, f"{api.rstrip('/')}/records/{CONCEPT}")
         folder.mkdir(parents=True, exist_ok=True)
         for file in zips:
-            if not file.is_at(folder / file.name):
+            if not file.matches(folder / file.name):
                 await retrying(_fetch, file, folder / file.name, progress)
             progress(file.name, file.size, file.size)
     except Unavailable as error:
@@ -107,7 +105,7 @@ async def _latest_zips(url: str) -> list[_File]:
     body = io.BytesIO()
     try:
         await _receive(url, body, _MAX_RECORD_BYTES)
-    except _NotFound:  # A concept should redirect to its latest version, but has not always done so.
+    except _NotFound:  # The concept record does not always redirect to its latest version.
         await _receive(url := f"{url}/versions/latest", body, _MAX_RECORD_BYTES)
     try:
         files = msgspec.json.decode(body.getvalue(), type=_Record).files
@@ -122,20 +120,20 @@ async def _latest_zips(url: str) -> list[_File]:
 
 
 async def _fetch(file: _File, path: Path, progress: Progress) -> None:
-    # Zenodo lists only the latest checksum, so an older version cannot be told from any other file.
+    # Any file at this path may be moved aside: without its checksum, an older version cannot be recognised.
     claim, part, url = Claim(path.parent, lambda _: True), draft_of(path), file.links.self
     claim.require([path.name])
     with part.open("ab") as stream:
-        while (had := stream.tell()) < file.size:
+        while (size_before := stream.tell()) < file.size:
             failure = Unavailable(f"{url}: the answer broke off")
             try:
                 await _receive(url, stream, file.size, lambda done: progress(file.name, done, file.size))
             except Unavailable as error:
                 failure = error
-            # Only an attempt that brings nothing counts against the limit, so a poor connection gets through.
-            if stream.tell() <= had:
+            # Only an attempt that adds no bytes uses up a retry, so a poor connection can still finish.
+            if stream.tell() <= size_before:
                 raise failure
-    if not file.is_at(part):
+    if not file.matches(part):
         part.unlink()
         raise Unavailable(f"{url}: what arrived does not have the checksum that Zenodo lists")
     claim.set_aside(claim.ours([path.name]))
@@ -145,18 +143,18 @@ async def _fetch(file: _File, path: Path, progress: Progress) -> None:
 async def _receive(
     url: str, into: IO[bytes], size: int, report: Callable[[int], None] = lambda _: None
 ) -> None:
-    """Append the bytes of a URL that a file lacks, until the file has `size` bytes or the reply ends."""
+    """Download the rest of a URL into a partial file, until the file has `size` bytes or the reply ends."""
     start = into.tell()
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
     try:
         async with (
             aiohttp.ClientSession(headers=headers, trust_env=True) as session,  # Honours HTTPS_PROXY.
-            asyncio.timeout(_SILENCE_S) as silence,
+            asyncio.timeout(_SILENCE_S) as idle_timeout,
             Endpoint(url).stream(session, accept="*/*") as response,
         ):
             cause = f"answered {response.status} {response.reason}"
             if response.status in (408, 429) or response.status >= 500:
-                raise _Busy(cause, retry_after_s(response))
+                raise _ServerBusy(cause, retry_after_s(response))
             if response.status >= 300:
                 raise (_NotFound if response.status == 404 else InputError)(f"{url}: {cause}")
             if not response.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
@@ -164,7 +162,7 @@ async def _receive(
             while into.tell() < size and (chunk := await response.content.readany()):
                 into.write(chunk[: size - into.tell()])
                 report(into.tell())
-                silence.reschedule(asyncio.get_running_loop().time() + _SILENCE_S)
+                idle_timeout.reschedule(asyncio.get_running_loop().time() + _SILENCE_S)
     except TimeoutError:
         raise Unavailable(f"{url}: sent nothing for {_SILENCE_S} s") from None
     except Unavailable as error:
@@ -173,5 +171,5 @@ async def _receive(
 
 
 def _wait_s(state: tenacity.RetryCallState) -> float:
-    asked_s: float = getattr(state.outcome and state.outcome.exception(), "wait_s", 0)
-    return min(max(tenacity.wait_exponential(multiplier=_FIRST_WAIT_S)(state), asked_s), _LONGEST_WAIT_S)
+    requested_s: float = getattr(state.outcome and state.outcome.exception(), "wait_s", 0)
+    return min(max(tenacity.wait_exponential(multiplier=_FIRST_WAIT_S)(state), requested_s), _LONGEST_WAIT_S)

@@ -1,4 +1,4 @@
-"""Lists the archive's files at a place that the user named: a zip, a folder, a file or an S3 address."""
+"""Lists the files of the published study's data set at a location: a zip, folder, file or S3 address."""
 
 import os
 import tempfile
@@ -16,49 +16,49 @@ from faultstream.offline.study.records import Damaged
 
 Listed = tuple[Entry, StoredFile] | Damaged
 
-_ZIP = b"PK\x03\x04"
+_ZIP_MAGIC = b"PK\x03\x04"
 # A file with any other ending may be a zip. A ".part" is a download that is not finished.
 _NEVER_ZIPS = (".json", ".jsonl", ".gz", ".zst", ".csv", ".log", ".txt", ".md", ".yaml", ".html", ".part")
 _MAX_INNER_ZIP_BYTES = 2 * 2**30
 _CHUNK_BYTES = 2**20
 
 
-def list_place(place: str, opened: ExitStack) -> Iterator[Listed]:
-    """Yield the broken zips, and the files that the layout knows, readable until `opened` closes."""
+def list_place(location: str, exit_stack: ExitStack) -> Iterator[Listed]:
+    """Yield the recognised files and any broken zips. The files are readable until `exit_stack` closes."""
     try:
-        if place.startswith(SCHEME):
-            yield from _in_bucket(place, opened)
+        if location.startswith(SCHEME):
+            yield from _list_bucket(location, exit_stack)
         else:
-            yield from _on_disk(Path(place), opened)
+            yield from _list_disk(Path(location), exit_stack)
     except (OSError, ValueError) as error:
         cause = "does not exist" if isinstance(error, FileNotFoundError) else cause_of(error)
-        raise InputError(f"{place}: {cause}") from error
+        raise InputError(f"{location}: {cause}") from error
 
 
-def _in_bucket(place: str, opened: ExitStack) -> Iterator[Listed]:
-    name, _, key = place.removeprefix(SCHEME).partition("/")
-    bucket = opened.enter_context(closing(Bucket(name)))
+def _list_bucket(location: str, exit_stack: ExitStack) -> Iterator[Listed]:
+    name, _, key = location.removeprefix(SCHEME).partition("/")
+    bucket = exit_stack.enter_context(closing(Bucket(name)))
     if not (file := bucket.file(key)):
-        return _among(bucket.files_under(key), opened)
+        return _recognised_files(bucket.files_under(key), exit_stack)
     if names := _run_and_sidecar(key):
-        return _among(filter(None, map(bucket.file, names)), opened)
-    return _among([file], opened) if locate(key) else _in_zip(file, opened)
+        return _recognised_files(filter(None, map(bucket.file, names)), exit_stack)
+    return _recognised_files([file], exit_stack) if locate(key) else _list_zip(file, exit_stack)
 
 
-def _on_disk(path: Path, opened: ExitStack) -> Iterator[Listed]:
+def _list_disk(path: Path, exit_stack: ExitStack) -> Iterator[Listed]:
     path.stat()
     if path.is_dir():
-        return _among(map(_local, _walk(path)), opened)
+        return _recognised_files(map(_local_file, _walk(path)), exit_stack)
     if not path.is_file():
         raise OSError("is a pipe or a device; save its contents to a file")
-    file = _local(path)
+    file = _local_file(path)
     if names := _run_and_sidecar(file.path):
-        return _among(map(_local, filter(Path.is_file, map(Path, names))), opened)
-    return _among([file], opened) if locate(file.path) else _in_zip(file, opened)
+        return _recognised_files(map(_local_file, filter(Path.is_file, map(Path, names))), exit_stack)
+    return _recognised_files([file], exit_stack) if locate(file.path) else _list_zip(file, exit_stack)
 
 
 def _run_and_sidecar(path: str) -> list[str]:
-    """Return the possible names of a run file and its sidecar, given either, since they are read together."""
+    """Given a run file or its sidecar (telemetry file), return the possible names of both files."""
     if isinstance(locate(path), PredictionFile | None):
         return []
     stem = path.removesuffix(".gz").removesuffix(".json").removesuffix(".timeseries")
@@ -78,40 +78,40 @@ def _walk(root: Path) -> Iterator[Path]:
         yield from filter(Path.is_file, (here / name for name in sorted(files)))
 
 
-def _local(path: Path) -> StoredFile:
-    # A file is identified by its parent folders, and a symbolic link may supply their names or hide them.
-    written = path.absolute().as_posix()
-    return StoredFile(written if locate(written) else path.resolve().as_posix(), lambda: path.open("rb"))
+def _local_file(path: Path) -> StoredFile:
+    # Parent folders identify a file. Resolving symbolic links may reveal or hide their names, so try both.
+    absolute = path.absolute().as_posix()
+    return StoredFile(absolute if locate(absolute) else path.resolve().as_posix(), lambda: path.open("rb"))
 
 
-def _among(files: Iterable[StoredFile], opened: ExitStack) -> Iterator[Listed]:
+def _recognised_files(files: Iterable[StoredFile], exit_stack: ExitStack) -> Iterator[Listed]:
     for file in files:
         if entry := locate(file.path):
             yield entry, file
         elif not file.path.lower().endswith(_NEVER_ZIPS):
-            yield from _in_zip(file, opened)
+            yield from _list_zip(file, exit_stack)
 
 
-def _in_zip(file: StoredFile, opened: ExitStack, *, inner: bool = False) -> Iterator[Listed]:
-    """Yield nothing for a file that is no zip, and keep open only a zip that holds some of the archive."""
-    with ExitStack() as own:
+def _list_zip(file: StoredFile, exit_stack: ExitStack, *, inner: bool = False) -> Iterator[Listed]:
+    """List a zip's recognised files, and keep it open only if it has some. Yield nothing for a non-zip."""
+    with ExitStack() as zip_stack:
         try:
-            stream = own.enter_context(_spooled(file) if inner else file.open())
-            if stream.read(len(_ZIP)) != _ZIP and not _is_named_zip(file):
+            stream = zip_stack.enter_context(_copy_to_temp_file(file) if inner else file.open())
+            if stream.read(len(_ZIP_MAGIC)) != _ZIP_MAGIC and not _is_named_zip(file):
                 return
-            packed = own.enter_context(zipfile.ZipFile(stream))
+            zip_file = zip_stack.enter_context(zipfile.ZipFile(stream))
         except READ_ERRORS as error:
             broken = isinstance(error, zipfile.BadZipFile)
             cause = "the zip is cut short or broken; download it again" if broken else cause_of(error)
             yield Damaged(file.path, cause)
             return
-        members = [_member(file, packed, info) for info in packed.infolist()]
+        members = [_member(file, zip_file, info) for info in zip_file.infolist()]
         if known := [(entry, member) for member in members if (entry := locate(member.path))]:
-            opened.enter_context(own.pop_all())
+            exit_stack.enter_context(zip_stack.pop_all())
             yield from known
         elif not inner:  # Zenodo's "Download all" is a zip of the zips.
             for member in filter(_is_named_zip, members):
-                yield from _in_zip(member, opened, inner=True)
+                yield from _list_zip(member, exit_stack, inner=True)
 
 
 def _is_named_zip(file: StoredFile) -> bool:
@@ -119,17 +119,17 @@ def _is_named_zip(file: StoredFile) -> bool:
     return name.lower().endswith(".zip") and not name.startswith("._")
 
 
-def _member(file: StoredFile, packed: zipfile.ZipFile, info: zipfile.ZipInfo) -> StoredFile:
+def _member(file: StoredFile, zip_file: zipfile.ZipFile, info: zipfile.ZipInfo) -> StoredFile:
     def open_member() -> IO[bytes]:
         # With any other method, zipfile unpacks more than was asked for, which defeats the size limit.
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise ValueError("it is not packed with deflate; unpack the zip and name the folder")
-        return packed.open(info)
+        return zip_file.open(info)
 
     return StoredFile(f"{file.path}/" + info.filename.replace("\\", "/"), open_member)
 
 
-def _spooled(member: StoredFile) -> IO[bytes]:
+def _copy_to_temp_file(member: StoredFile) -> IO[bytes]:
     """Copy an inner zip to a temporary file, since each backward seek would unpack it from the start."""
     with ExitStack() as on_error, member.open() as stream:
         copy = on_error.enter_context(tempfile.TemporaryFile())

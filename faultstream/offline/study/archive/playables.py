@@ -1,6 +1,6 @@
-"""Converts an archived run to the events that a live run would have published.
+"""Converts a run of the published study's data set into the events that a live run would have published.
 
-The archive's Prometheus matrices and wrk2 reports become frames, under faultstream's own series names.
+The data set's Prometheus matrices and wrk2 reports become frames, under faultstream's own series names.
 """
 
 import math
@@ -51,7 +51,7 @@ _PHASE_METRICS = {
 }
 _QUANTILES = {"p50": "0.5", "p99": "0.99", "p999": "0.999"}
 _SOCKET_ERRORS = ("connect", "read", "write", "timeout")
-_NO_NUMBER = (TypeError, ValueError, OverflowError)
+_CONVERSION_ERRORS = (TypeError, ValueError, OverflowError)
 
 
 class _Span(NamedTuple):
@@ -71,11 +71,11 @@ class RunTimeline:
     @classmethod
     def of(cls, identity: Identity, file: RunFile) -> Self:
         template = SCENARIOS[identity.scenario].template if identity.scenario else None
-        if identity.role == "injection":  # Its path does not say which fault the strategy chose.
+        if identity.role == "injection":  # An injection's path does not say which fault was chosen.
             metadata = file.metadata
-            known = CANDIDATES.get(metadata.candidate_id or "")
-            template = metadata.scenario_template or (known.template if known else None)
-            target = metadata.target_service or (known.target if known else None)
+            candidate = CANDIDATES.get(metadata.candidate_id or "")
+            template = metadata.scenario_template or (candidate.template if candidate else None)
+            target = metadata.target_service or (candidate.target if candidate else None)
             identity = replace(identity, candidate=metadata.candidate_id, target=target)
         phases = {name: span for name, span, _ in _timed_phases(file)}
         bounds = [time for span in phases.values() for time in span]
@@ -100,7 +100,7 @@ class RunTimeline:
         """Yield the phases and the fault. They are published first, so that no frame has to wait for them."""
         for name, (start, stop) in self.phases.items():
             yield Phase(run=run, source=_CONTROL.name, time=start, name=name, planned_s=stop - start)
-        yield _done(run, _CONTROL, end)
+        yield _source_done(run, _CONTROL, end)
         if fault := self.phases.get("fault"):
             active = FaultEvent(
                 run=run,
@@ -113,7 +113,7 @@ class RunTimeline:
             )
             yield active
             yield structs.replace(active, state="cleared", time=fault.end)
-        yield _done(run, _FAULTS, end)
+        yield _source_done(run, _FAULTS, end)
 
 
 def name_of(identity: Identity) -> str:
@@ -121,7 +121,7 @@ def name_of(identity: Identity) -> str:
 
 
 def from_run_file(timeline: RunTimeline, file: RunFile) -> Playable:
-    """The run's 15 s metrics and its load, to be summarised and not scored."""
+    """Convert a run file's 15 s metrics and load report. These are only summarised, and not scored."""
     start, end = timeline.whole
     settings = Settings(baseline_until=end + _PHASE_STEP_S, detectors=(CLOCK,), whole_run=("summary",))
     started = timeline.started(start, _PHASE_STEP_S, settings, _METRICS, _LOAD)
@@ -132,18 +132,18 @@ def from_run_file(timeline: RunTimeline, file: RunFile) -> Playable:
         last = max(end, metrics[-1].time) if metrics else end
         yield from timeline.events(run, last)
         yield from metrics
-        yield _done(run, _METRICS, last)
+        yield _source_done(run, _METRICS, last)
         if file.wrk2 != Wrk2():
             last_phase = max(timeline.phases.values(), default=timeline.whole)
             time = metrics[-1].time if metrics and metrics[-1].time >= last_phase.start else end
             yield _load_frame(run, time, file.wrk2)
-        yield _done(run, _LOAD, last)
+        yield _source_done(run, _LOAD, last)
 
-    return Playable(started, events, tuple(_disagreements(timeline.identity, file)))
+    return Playable(started, events, tuple(_metadata_conflicts(timeline.identity, file)))
 
 
 def from_sidecar(timeline: RunTimeline, sidecar: SidecarFile) -> Playable:
-    """The run's 5 s telemetry, to be scored. Half the baseline is kept back to show false alerts."""
+    """Convert 5 s telemetry for scoring. Half the baseline is held out of training, to show false alerts."""
     baseline = timeline.phases.get("baseline")
     if baseline is None:
         raise ValueError("its run has no baseline to learn from")
@@ -157,7 +157,7 @@ def from_sidecar(timeline: RunTimeline, sidecar: SidecarFile) -> Playable:
     def events() -> Iterator[SourceEvent]:
         yield from timeline.events(started.run, end)
         yield from _metric_frames(started.run, samples)
-        yield _done(started.run, _METRICS, end)
+        yield _source_done(started.run, _METRICS, end)
 
     return Playable(started, events, tuple(notes))
 
@@ -181,7 +181,7 @@ def _start_time(file: RunFile) -> float:
         return 0.0
 
 
-def _disagreements(identity: Identity, file: RunFile) -> Iterator[str]:
+def _metadata_conflicts(identity: Identity, file: RunFile) -> Iterator[str]:
     for what, by_path, by_metadata in (
         ("tool", identity.tool, file.metadata.tool),
         ("scenario", identity.scenario, file.metadata.scenario),
@@ -193,7 +193,7 @@ def _disagreements(identity: Identity, file: RunFile) -> Iterator[str]:
             yield f"its {what} was taken from its path, {by_path}, though its metadata says {by_metadata!r}"
 
 
-def _done(run: str, source: Source, time: float) -> Progress:
+def _source_done(run: str, source: Source, time: float) -> Progress:
     return Progress(run=run, source=source.name, time=time, done=True)
 
 
@@ -204,7 +204,7 @@ def _phase_samples(file: RunFile) -> Samples:
         for key, metric in _PHASE_METRICS.items():
             for series in (phase.infra_metrics or {}).get(key) or ():
                 points = series.values or ()
-                samples[_name(metric, series)].update((time, _number(value)) for time, value in points)
+                samples[_series_name(metric, series)].update((time, _number(value)) for time, value in points)
     return samples
 
 
@@ -219,14 +219,14 @@ def _sidecar_samples(sidecar: SidecarFile, notes: list[str]) -> Samples:
         for series in query.result:
             try:
                 if points := {time: float(value) for time, value in series.values or ()}:
-                    samples[_name(metric, series)].update(points)
-            except _NO_NUMBER:
-                notes.append(f"{_name(metric, series)} was left out for a value that is no number")
+                    samples[_series_name(metric, series)].update(points)
+            except _CONVERSION_ERRORS:
+                notes.append(f"{_series_name(metric, series)} was left out for a value that is no number")
     return samples
 
 
 def _metric_frames(run: str, samples: Samples) -> Iterator[Frame]:
-    """Yield a frame for each time, of just the series that have a sample then."""
+    """Yield a frame for each time, holding only the series that have a sample at that time."""
     # Most series share their times, so they can be turned from columns into rows together.
     groups: dict[tuple[float, ...], list[str]] = defaultdict(list)
     for name, points in samples.items():
@@ -246,7 +246,7 @@ def _load_frame(run: str, time: float, report: Wrk2) -> Frame:
     socket_errors = sum(report.errors.get(kind) or 0.0 for kind in _SOCKET_ERRORS)
     error_responses = report.errors.get("http_non2xx3xx") or 0.0
     attempts = (report.requests_total or 0.0) + socket_errors
-    # The study stores 0 for a latency that wrk2 did not print, and files the mean, in seconds, under ms.
+    # The study stores 0 for a latency that wrk2 did not print. Its `latency_ms` has the mean in seconds.
     mean_s = report.latency_ms.get("mean")
     values = {
         THROUGHPUT: report.throughput_rps,
@@ -267,18 +267,18 @@ def _load_frame(run: str, time: float, report: Wrk2) -> Frame:
 def _number(value: Any) -> float:
     try:
         return float(value)
-    except _NO_NUMBER:
+    except _CONVERSION_ERRORS:
         return math.nan
 
 
-def _name(metric: str, series: MatrixSeries) -> str:
+def _series_name(metric: str, series: MatrixSeries) -> str:
     labels: Mapping[str, str] = series.metric
     # A node's other labels describe its exporter, whose pod would be taken for a service.
     if metric.startswith("node_") and "instance" in labels:
         labels = {"instance": labels["instance"]}
-    return _formatted(metric, tuple(labels.items()))
+    return _cached_format_series(metric, tuple(labels.items()))
 
 
 @lru_cache(maxsize=2**12)
-def _formatted(metric: str, labels: tuple[tuple[str, str], ...]) -> str:
+def _cached_format_series(metric: str, labels: tuple[tuple[str, str], ...]) -> str:
     return format_series(metric, dict(labels))

@@ -1,4 +1,8 @@
-"""The study's archive, read a run at a time from any mix of zips, folders and buckets."""
+"""Reads the published study's data set (the "archive") one run at a time, from zips, folders and buckets.
+
+A run's "sidecar" is its file of 5 s telemetry. The study ran three copies ("slots") of its application, and
+only the sidecars of slot 0 hold their own run's telemetry.
+"""
 
 import threading
 import weakref
@@ -21,7 +25,7 @@ from faultstream.runs.playback import Playable
 
 ROLES = ("benchmark", "overhead", "injection")
 
-_Made = TypeVar("_Made")
+_Parsed = TypeVar("_Parsed")
 
 
 class Archive:
@@ -30,10 +34,10 @@ class Archive:
     Its zips stay open until `close`, or until nothing refers to the archive or to its recordings.
     """
 
-    def __init__(self, places: Sequence[str], *, all_slots: bool = False) -> None:
-        with ExitStack() as opened:
-            listed = _list(places, opened)
-            self.close = weakref.finalize(self, opened.pop_all().close)
+    def __init__(self, locations: Sequence[str], *, all_slots: bool = False) -> None:
+        with ExitStack() as exit_stack:
+            listed = _list_all(locations, exit_stack)
+            self.close = weakref.finalize(self, exit_stack.pop_all().close)
         self._copies: dict[Entry, list[StoredFile]] = defaultdict(list)
         self._broken_zips: list[Damaged] = []
         for item in listed:
@@ -46,27 +50,27 @@ class Archive:
         paired = with_sidecar.intersection(self._runs)
         self._with_telemetry = {run for run in paired if all_slots or run.slot == 0}
         # A zip's members share one stream, so only one thread may read at a time.
-        self._reading = threading.Lock()
+        self._read_lock = threading.Lock()
 
         notes = []
-        if foreign := len(paired - self._with_telemetry):
+        if wrong_slot := len(paired - self._with_telemetry):
             notes.append(
-                f"left out {counted(foreign, 'sidecar')} of slots 1 and 2, "
+                f"left out {counted(wrong_slot, 'sidecar')} of slots 1 and 2, "
                 "where the study recorded another run's telemetry"
             )
-        if lone := len(with_sidecar - paired):
-            notes.append(f"left out {counted(lone, 'sidecar')} whose run file is missing")
+        if orphaned := len(with_sidecar - paired):
+            notes.append(f"left out {counted(orphaned, 'sidecar')} whose run file is missing")
         if repeated := sum(len(copies) > 1 for copies in self._copies.values()):
             notes.append(f"found {counted(repeated, 'file')} more than once, and used the first sound copy")
         self.notes = tuple(notes)
         self.benchmark_sidecars = sum(run.role == "benchmark" for run in paired)
 
     def count(self, roles: Collection[str] = ROLES) -> int:
-        """How many items `runs(roles)` yields, the damaged among them."""
+        """Return how many items `runs(roles)` yields, including the damaged ones."""
         return len(self._broken_zips) + sum(identity.role in roles for identity in self._runs)
 
     def runs(self, roles: Collection[str] = ROLES) -> Iterator[StudyRun | Damaged]:
-        """Yield the runs in the study's order. A broken zip comes first, whatever the roles."""
+        """Yield any broken zips, whatever the roles, and then the runs in the study's order."""
         yield from self._broken_zips
         for identity in self._runs:
             if identity.role in roles:
@@ -104,45 +108,45 @@ class Archive:
         read = self._read(Sidecar(identity), lambda data: from_sidecar(timeline, decode(data, SidecarFile)))
         return _or_raise(read)
 
-    def _read(self, entry: Entry, make: Callable[[bytes], _Made]) -> _Made | Damaged:
+    def _read(self, entry: Entry, parse: Callable[[bytes], _Parsed]) -> _Parsed | Damaged:
         """Decode the first undamaged copy of a file, or return why the first copy is damaged."""
         failures = []
         for copy in self._copies[entry]:
             try:
-                with self._reading:
+                with self._read_lock:
                     data = copy.read()
-                return make(data)
+                return parse(data)
             except READ_ERRORS as error:
                 failures.append(Damaged(copy.path, cause_of(error)))
         return failures[0]
 
 
-def is_archive(place: str) -> bool:
-    """Whether a place holds some of the archive, or is a broken zip. An S3 address is assumed to hold it."""
-    if place.startswith(SCHEME):
+def is_archive(location: str) -> bool:
+    """Whether a location holds archive files or is a broken zip. Any S3 address is assumed to hold some."""
+    if location.startswith(SCHEME):
         return True
-    with ExitStack() as opened:
+    with ExitStack() as exit_stack:
         try:
-            listed = list_place(place, opened)
-            return any(not isinstance(item, Damaged) or Path(place).is_file() for item in listed)
+            listed = list_place(location, exit_stack)
+            return any(not isinstance(item, Damaged) or Path(location).is_file() for item in listed)
         except InputError:
             return False
 
 
-def open_archive(places: Sequence[str], *, all_slots: bool = False) -> closing[Archive]:
-    """Open the places as one archive. With `all_slots`, sidecars that describe another run are kept."""
-    return closing(Archive(places, all_slots=all_slots))
+def open_archive(locations: Sequence[str], *, all_slots: bool = False) -> closing[Archive]:
+    """Open the locations as one archive. With `all_slots`, sidecars that describe another run are kept."""
+    return closing(Archive(locations, all_slots=all_slots))
 
 
-def _list(places: Sequence[str], opened: ExitStack) -> list[Listed]:
+def _list_all(locations: Sequence[str], exit_stack: ExitStack) -> list[Listed]:
     listed: list[Listed] = []
-    for place in places:
-        if not (here := list(list_place(place, opened))):
+    for location in locations:
+        if not (found := list(list_place(location, exit_stack))):
             raise InputError(
-                f"{place}: holds nothing of the study's archive; name its zips, or a folder with "
+                f"{location}: holds nothing of the study's archive; name its zips, or a folder with "
                 "paths like bench-a/litmus/p1/run-16.json"
             )
-        listed += here
+        listed += found
     if listed and all(isinstance(item, Damaged) for item in listed):
         _or_raise(listed[0])
     return listed
@@ -162,7 +166,7 @@ def _prediction(sample: PredictionFile, data: bytes) -> Prediction:
     )
 
 
-def _or_raise(read: _Made | Damaged) -> _Made:
+def _or_raise(read: _Parsed | Damaged) -> _Parsed:
     if isinstance(read, Damaged):
         raise InputError(f"{read.path}: {read.reason}")
     return read

@@ -1,4 +1,4 @@
-"""One interface to a file on disk, in a zip or in a bucket, with a limit on its unpacked size."""
+"""Reads a file of the published study's data set from disk, a zip or S3, limiting its unpacked size."""
 
 import gzip
 import io
@@ -19,13 +19,13 @@ READ_ERRORS = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, 
 """What reading a damaged file raises. RuntimeError is for a zip's password, or for deeply nested JSON."""
 
 _GZIP = b"\x1f\x8b"
-# A round trip costs as much as this many bytes, and neighbours in a zip tend to be read together.
+# One S3 request takes as long as reading this many bytes, and adjacent zip members are often read together.
 _READ_AHEAD_BYTES = 256 * 2**10
 
 
 @dataclass(frozen=True)
 class StoredFile:
-    """A file's path, with forward slashes and with a zip counted as a folder, and a way to open it."""
+    """A file and a function that opens it. `path` uses forward slashes and treats a zip as a folder."""
 
     path: str
     open: Callable[[], IO[bytes]]
@@ -70,7 +70,7 @@ class Bucket:
                 if error.response["ResponseMetadata"]["HTTPStatusCode"] in (403, 404):
                     return None
                 raise
-        return self._stored(key, head["ContentLength"], head["ETag"])
+        return self._stored_file(key, head["ContentLength"], head["ETag"])
 
     def files_under(self, folder: str) -> Iterator[StoredFile]:
         prefix = folder.rstrip("/") + "/" if folder else ""
@@ -78,7 +78,7 @@ class Bucket:
             pages = self._client.get_paginator("list_objects_v2").paginate(Bucket=self._name, Prefix=prefix)
             for page in pages:
                 for item in page.get("Contents", ()):
-                    yield self._stored(item["Key"], item["Size"], item["ETag"])
+                    yield self._stored_file(item["Key"], item["Size"], item["ETag"])
 
     def read(self, key: str, etag: str, first: int, last: int) -> bytes:
         with as_os_error():
@@ -88,7 +88,7 @@ class Bucket:
             with closing(reply["Body"]) as body:
                 return bytes(body.read())
 
-    def _stored(self, key: str, size: int, etag: str) -> StoredFile:
+    def _stored_file(self, key: str, size: int, etag: str) -> StoredFile:
         read = partial(self.read, key, etag)
         path = f"{SCHEME}{self._name}/{key}"
         return StoredFile(path, lambda: io.BufferedReader(_RangeReader(read, size), _READ_AHEAD_BYTES))

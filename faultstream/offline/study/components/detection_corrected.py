@@ -1,6 +1,6 @@
-"""Component 5 corrected: each run is replayed through the live detectors, which see only the past.
+"""Corrects Component 5 (fault detection) of the published study: live detectors score a replay of each run.
 
-The clock, whose score is the elapsed time, is the control against which each detector is tested.
+They see only past samples. Each is tested against the "clock", a control whose score is the elapsed time.
 """
 
 import dataclasses
@@ -36,7 +36,7 @@ _TOOLING_POD = re.compile(
 async def score_causally(
     runs: Iterable[StudyRun], detectors: Sequence[str], runner: Runner, problems: Problems
 ) -> dict[str, pd.DataFrame]:
-    # Only in slot 0 does a sidecar hold its own run's telemetry, so `all_slots` does not apply here.
+    # Only slot 0 (the study's first copy of its application) has the right telemetry, so skip the others.
     usable = (run for run in runs if run.telemetry and run.identity.slot == 0 and not run.error)
     score = partial(_score, detectors=tuple(dict.fromkeys((*detectors, CLOCK))), runner=runner)
     rows, failed = [], set()
@@ -59,14 +59,14 @@ async def score_causally(
     faulty, keys = scores.dropna(subset="detected"), ["scenario", "tool", "detector"]
     return {
         "component5_detectors.csv": table(_detector_rows(scores)),
-        "component5_by_scenario.csv": aggregate(faulty, keys, _measures, sort=False),
+        "component5_by_scenario.csv": aggregate(faulty, keys, _summary_cells, sort=False),
         "component5_per_run.csv": scores.drop(columns="evaluation"),
     }
 
 
 def _run_row(identity: Identity, detector: str, evaluation: Evaluation) -> Row:
     return identity.as_cells() | {
-        # An overhead run borrows a scenario's fault but has other phases, so it is listed separately.
+        # An overhead run reuses a scenario's fault but has other phases, so it is listed separately.
         "scenario": f"overhead-{identity.config}" if identity.role == "overhead" else identity.scenario,
         "detector": detector,
         "auc": evaluation.auc,
@@ -117,7 +117,7 @@ def _application_only(playable: Playable) -> Iterator[SourceEvent]:
 
 @lru_cache(maxsize=8)
 def _application_columns(series: tuple[str, ...]) -> list[int]:
-    """Series without a pod describe nodes, which mix every copy of the application with the monitoring."""
+    """Return the indexes of the application pods' series. Node series mix in other copies and monitoring."""
     pods = (parse_series(name)[1].get("pod") for name in series)
     return [number for number, pod in enumerate(pods) if pod and not _TOOLING_POD.search(pod)]
 
@@ -132,7 +132,7 @@ def _detector_rows(scores: pd.DataFrame) -> Iterator[Row]:
         false_alerts = numbers(quiet, "false_alerts", detector=name)
         yield {
             "detector": name,
-            **_measures(faulty[faulty["detector"] == name]),
+            **_summary_cells(faulty[faulty["detector"] == name]),
             "quiet_runs": len(false_alerts),
             "quiet_runs_with_alert": np.count_nonzero(false_alerts),
             "median_auc_over_clock": median(gains.get(name, ())),
@@ -140,7 +140,7 @@ def _detector_rows(scores: pd.DataFrame) -> Iterator[Row]:
         }
 
 
-def _measures(runs: pd.DataFrame) -> Row:
+def _summary_cells(runs: pd.DataFrame) -> Row:
     aucs, overall = numbers(runs, "auc"), total(runs["evaluation"].tolist())
     (q1, middle, q3), (low, high) = quartiles(aucs), median_interval(aucs)
     return {

@@ -1,4 +1,4 @@
-"""Component 5 as published: statistics over each run's AUCs, from the study's look-ahead scoring.
+"""Component 5 (fault detection) of the published study, by its own method: compares scorers by their AUCs.
 
 `streams.hindsight` computes the AUCs. A scorer whose score never varied in a run has no AUC there, which the
 study's files call degenerate.
@@ -27,9 +27,9 @@ SCORERS = (*DETECTORS, RULE)
 RUN_COLUMNS = ("cluster", "tool", "scenario", "run")
 _POST_HOC_ORDER = ("isolation_forest", "autoencoder", "deep_svdd", "ewma")
 _SLOT_0_SCENARIOS = ("p1", "p2", "p3", "n1")
-_SCORING = "component5-scoring.json"
+_SCORING_FILE = "component5-scoring.json"
 _MIN_PAIRS = 10
-_CHANCE = 0.5
+_CHANCE_AUC = 0.5
 _RUNS_AT_ONCE = 4
 
 
@@ -45,10 +45,10 @@ async def score_with_hindsight(runs: Iterable[StudyRun], runner: Runner, problem
         for name, cause in result.failed_scorers.items():
             problems.failed.add(name)
             problems.notes.append(f"The scorer {name} has no AUC for {identity.path}, as it failed: {cause}")
-        place = identity.as_cells()
-        scored.append({**place, "slot": identity.slot, **result.aucs})
+        run_cells = identity.as_cells()
+        scored.append({**run_cells, "slot": identity.slot, **result.aucs})
         labels = {"timestamp": result.times, "is_training": result.training, "is_fault": result.faulty}
-        values = pd.DataFrame(place | labels | result.features, columns=[*place, *labels, *COLUMNS])
+        values = pd.DataFrame(run_cells | labels | result.features, columns=[*run_cells, *labels, *COLUMNS])
         features.append(values.astype(dict.fromkeys(labels, int) | dict.fromkeys(COLUMNS, float)))
     if not scored:
         return Findings(notes=("Component 5 needs benchmark runs with telemetry, and there are none.",))
@@ -80,10 +80,10 @@ def published_files(aucs: pd.DataFrame, skipped: int) -> dict[str, Any]:
     """Compute the study's files from a table with `RUN_COLUMNS`, the slot, and a column for each scorer."""
     slot_0 = aucs[aucs["slot"] == 0]
     documents = {
-        _SCORING: {
+        _SCORING_FILE: {
             "n_runs_scored": len(aucs),
             "n_runs_skipped": skipped,
-            **_confirmatory(aucs),
+            **_main_tests(aucs),
             "per_run": [
                 {
                     "metadata": {column: run[column] for column in RUN_COLUMNS},
@@ -93,19 +93,19 @@ def published_files(aucs: pd.DataFrame, skipped: int) -> dict[str, Any]:
                 for run in rows_of(aucs)
             ],
         },
-        "component5-sensitivity.json": {"source": _SCORING, "post_hoc": True, **_post_hoc(aucs)},
+        "component5-sensitivity.json": {"source": _SCORING_FILE, "post_hoc": True, **_post_hoc(aucs)},
         "component5-slot0.json": {
             "scenarios": _SLOT_0_SCENARIOS,
             "n_runs_scored": len(slot_0),
-            **_confirmatory(slot_0),
+            **_main_tests(slot_0),
             **{f"post_hoc_{key}": value for key, value in _post_hoc(slot_0).items()},
         },
     }
     return {"component5_per_run.csv": aucs[[*RUN_COLUMNS, *SCORERS]], **json_safe(documents)}
 
 
-def _confirmatory(aucs: pd.DataFrame) -> Row:
-    tests = dict(zip(DETECTORS, with_holm(_against_rule(aucs, name) for name in DETECTORS), strict=True))
+def _main_tests(aucs: pd.DataFrame) -> Row:
+    tests = dict(zip(DETECTORS, with_holm(_test_against_rule(aucs, name) for name in DETECTORS), strict=True))
     summary = {name: _summary(aucs, name) for name in SCORERS}
     return {"summary": summary, "confirmatory_vs_static_threshold": tests}
 
@@ -124,7 +124,7 @@ def _summary(aucs: pd.DataFrame, scorer: str) -> Row:
     }
 
 
-def _against_rule(aucs: pd.DataFrame, detector: str) -> Row:
+def _test_against_rule(aucs: pd.DataFrame, detector: str) -> Row:
     """Test a detector against the static rule, on the runs in which both have an AUC."""
     pairs = aucs.dropna(subset=[detector, RULE])
     differences = (pairs[detector] - pairs[RULE]).tolist()
@@ -140,12 +140,12 @@ def _against_rule(aucs: pd.DataFrame, detector: str) -> Row:
 
 
 def _post_hoc(aucs: pd.DataFrame) -> Row:
-    """The study's checks on the runs that its tests drop, in which the static rule never varied."""
-    tests = with_holm(_against_rule(aucs.fillna({RULE: _CHANCE}), name) for name in _POST_HOC_ORDER)
+    """Run the study's follow-up checks on the runs that its main tests drop for a constant static rule."""
+    tests = with_holm(_test_against_rule(aucs.fillna({RULE: _CHANCE_AUC}), name) for name in _POST_HOC_ORDER)
     flat, varied = aucs[aucs[RULE].isna()], aucs[aucs[RULE].notna()]
     return {
         "sensitivity_degenerate_as_0_5": {
-            "degenerate_baseline_scored_as": _CHANCE,
+            "degenerate_baseline_scored_as": _CHANCE_AUC,
             "results": [
                 {
                     "detector": detector,

@@ -1,7 +1,7 @@
-"""Component 3: which strategy of choosing faults finds distinct weaknesses in the fewest injections?
+"""Component 3 of the published study: which way of choosing faults finds weaknesses in the fewest injections?
 
-A campaign's score is the area under its discovery curve, and a strategy's campaigns form an arm. The
-corrected version uses corrected signals, cuts campaigns to one length, and simulates the model-free arms.
+An "arm" is one strategy's campaigns. A campaign's score is the area under its curve of weaknesses found. The
+corrected version uses corrected signals, cuts campaigns to one length, and simulates the arms with no model.
 """
 
 import random
@@ -25,7 +25,7 @@ from faultstream.runs.evaluation import area
 Campaign = Sequence[Injection]
 
 _ARCHIVED_NUMBERS = range(1, 11)
-"""The numbers of an arm's campaigns in the study, and of a campaign's injections."""
+"""In the study, each arm's campaigns and each campaign's injections are numbered 1 to 10."""
 _SIMULATED_CAMPAIGNS = 2_000
 
 
@@ -50,8 +50,8 @@ def compare_strategies(measured: Sequence[MeasuredRun]) -> Findings:
             "already failing. The corrected variant healthy_start leaves them out."
         )
     variants = injections.corrected_variants(runs)
-    every = variants[injections.CORRECTED_SIGNALS]
-    corrected = {"component3_injections.csv": list(map(_injection_row, runs, every))}
+    all_injections = variants[injections.CORRECTED_SIGNALS]
+    corrected = {"component3_injections.csv": list(map(_injection_row, runs, all_injections))}
     for variant, judged in variants.items():
         for name, rows in _corrected_rows(judged).items():
             corrected.setdefault(name, []).extend({"variant": variant, **row} for row in rows)
@@ -65,8 +65,8 @@ def _campaigns_of(judged: Iterable[Injection]) -> tuple[list[Campaign], list[Cam
     skipped: list[Campaign] = []
     for (_, number), members in groupby(judged, lambda injection: (injection.arm, injection.campaign)):
         campaign = list(members)
-        whole = number in _ARCHIVED_NUMBERS and [each.number for each in campaign] == list(_ARCHIVED_NUMBERS)
-        (analysed if whole or not campaign[0].archived else skipped).append(campaign)
+        full = number in _ARCHIVED_NUMBERS and [each.number for each in campaign] == list(_ARCHIVED_NUMBERS)
+        (analysed if full or not campaign[0].archived else skipped).append(campaign)
     return analysed, skipped
 
 
@@ -138,12 +138,12 @@ def _pair_tests(areas: dict[str, list[float]]) -> Iterator[Row]:
         yield {"arm_a": a, "arm_b": b, **medians, "U_statistic": u, "p_value": p, **effect}
 
 
-def _place(injection: Injection) -> Row:
+def _id_cells(injection: Injection) -> Row:
     return {"arm": injection.arm, "campaign": injection.campaign, "injection": injection.number}
 
 
 def _injection_row(run: MeasuredRun, injection: Injection) -> Row:
-    return _place(injection) | {
+    return _id_cells(injection) | {
         "candidate": injection.candidate,
         "target": injection.target,
         "error": run.error,
@@ -164,7 +164,7 @@ def _corrected_rows(judged: Sequence[Injection]) -> dict[str, Iterable[Row]]:
         curve = _discovery_curve(campaign)
         areas[campaign[0].arm].append(area(curve[:length]))
         for injection, found in zip(campaign, curve, strict=True):
-            steps.append(_place(injection) | {"left_out": injection.failed, "weaknesses_found": found})
+            steps.append(_id_cells(injection) | {"left_out": injection.failed, "weaknesses_found": found})
     return {
         "component3_curves.csv": steps,
         "component3_arms.csv": _arm_rows(areas, length),
@@ -196,7 +196,7 @@ def _simulate(judged: Sequence[Injection], length: int) -> Iterator[Row]:
     if len(outcomes) < length:
         return
     candidates = sorted(outcomes)
-    for strategy, choose in {"random": _at_random, "coverage": _by_coverage}.items():
+    for strategy, choose in {"random": _choose_at_random, "coverage": _choose_by_coverage}.items():
         rng = random.Random(statistics.SEED)
         areas = [
             area(_discovery_curve([rng.choice(outcomes[name]) for name in choose(candidates, length, rng)]))
@@ -213,18 +213,18 @@ def _simulate(judged: Sequence[Injection], length: int) -> Iterator[Row]:
         }
 
 
-def _at_random(candidates: Sequence[str], length: int, rng: random.Random) -> list[str]:
+def _choose_at_random(candidates: Sequence[str], length: int, rng: random.Random) -> list[str]:
     return rng.sample(candidates, length)
 
 
-def _by_coverage(candidates: Sequence[str], length: int, rng: random.Random) -> list[str]:
-    """Choose from each category in turn, preferring a target that is new to it. The shuffle breaks ties."""
+def _choose_by_coverage(candidates: Sequence[str], length: int, rng: random.Random) -> list[str]:
+    """Take the categories in rotation, preferring untried (category, target) pairs. A shuffle breaks ties."""
     untried = {name: CANDIDATES[name] for name in rng.sample(candidates, len(candidates))}
     categories = sorted({candidate.category for candidate in untried.values()})
     covered = set()
     chosen = []
     for turn in range(length):
-        wait = {category: (place - turn) % len(categories) for place, category in enumerate(categories)}
+        wait = {category: (index - turn) % len(categories) for index, category in enumerate(categories)}
         ranks = {
             name: ((candidate.category, candidate.target) in covered, wait[candidate.category])
             for name, candidate in untried.items()

@@ -1,7 +1,7 @@
-"""Which weakness signals each injection of a campaign fired. Components 3 and 4 both start from this.
+"""Decides which weakness signals, such as a high error rate, each injection of a campaign fired.
 
-As published, an injection's latency is compared with the injections before it, so the result depends on their
-order. The corrected signals compare it with the system without a fault.
+Components 3 and 4 of the published study use them. As published, latency is compared with that of earlier
+injections, so the result depends on their order. The corrected signals compare it with fault-free latency.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,7 +29,7 @@ P99_RATIO_LIMIT = 3
 _ARCHIVED_NO_FAULT_RPS = 119.7
 _ARCHIVED_NO_FAULT_P99_MS = 82.8
 _ARCHIVED_HEALTHY_START_RPS = 48
-"""The 120 s baseline alone, at 120 requests a second, gives this much over a job of 300 s."""
+"""A healthy 120 s baseline at 120 requests a second alone gives this mean over a 300 s load job."""
 _ARM_ORDER = ("random", "coverage")
 
 
@@ -43,7 +43,6 @@ class Injection:
     candidate: str
     target: str
     signals: frozenset[str] = frozenset()
-    """The weakness signals that fired."""
     throughput_rps: float | None = None
     no_fault_rps: float | None = None
     failed: bool = False
@@ -57,14 +56,14 @@ class Injection:
 
 
 def in_campaign_order(runs: Iterable[MeasuredRun]) -> list[MeasuredRun]:
-    """Pick the injections and sort them. The arms that use no model come first, as the controls."""
+    """Sort the injection runs by arm (strategy). The control arms, which use no model, come first."""
 
-    def place(run: MeasuredRun) -> tuple[int, str, int, int]:
+    def sort_key(run: MeasuredRun) -> tuple[int, str, int, int]:
         arm, campaign = _campaign_of(run)
         rank = _ARM_ORDER.index(arm) if arm in _ARM_ORDER else len(_ARM_ORDER)
         return rank, arm, campaign, run.identity.number
 
-    return sorted((run for run in runs if run.identity.role == "injection"), key=place)
+    return sorted((run for run in runs if run.identity.role == "injection"), key=sort_key)
 
 
 def published_injections(runs: Sequence[MeasuredRun]) -> Iterator[Injection]:
@@ -92,10 +91,10 @@ def published_injections(runs: Sequence[MeasuredRun]) -> Iterator[Injection]:
 
 def published_signals(run: MeasuredRun, earlier_p99s_ms: Sequence[float]) -> frozenset[str]:
     """Return the signals that the study's campaigns would have stored for a run."""
-    usual_ms = median(earlier_p99s_ms)
+    reference_ms = median(earlier_p99s_ms)
     fired = {
         ERRORS_SIGNAL: (figures.error_rate(run) or 0) > ERROR_RATE_LIMIT,
-        P99_SIGNAL: bool(earlier_p99s_ms) and (figures.p99_ms(run) or 0) > P99_RATIO_LIMIT * usual_ms,
+        P99_SIGNAL: bool(earlier_p99s_ms) and (figures.p99_ms(run) or 0) > P99_RATIO_LIMIT * reference_ms,
         RECOVERY_SIGNAL: figures.busiest_pod_ends_high(run),
         RESTARTS_SIGNAL: (figures.pod_restarts(run) or 0) > 0,
     }
@@ -105,31 +104,31 @@ def published_signals(run: MeasuredRun, earlier_p99s_ms: Sequence[float]) -> fro
 def corrected_variants(runs: Sequence[MeasuredRun]) -> dict[str, list[Injection]]:
     """Judge each run with the corrected signals, and return the injections by the name of a variant.
 
-    "healthy_start" also marks those into an already failing system as failed. faultstream's own campaigns
-    have a third variant, with the signals that they read from their verdicts.
+    The "healthy_start" variant also marks an injection as failed if the system was already failing.
+    faultstream's own campaigns have a third variant, with the signals that they read from their verdicts.
     """
-    every, healthy = [], []
+    all_injections, healthy = [], []
     for run, injection in zip(runs, published_injections(runs), strict=True):
         goodput_rps = corrected_load(run).goodput_rps
         corrected = replace(injection, signals=_corrected_signals(run), throughput_rps=goodput_rps)
-        every.append(corrected)
+        all_injections.append(corrected)
         healthy.append(replace(corrected, failed=True) if already_broken(run) else corrected)
-    variants = {CORRECTED_SIGNALS: every, "healthy_start": healthy}
+    variants = {CORRECTED_SIGNALS: all_injections, "healthy_start": healthy}
     if all(not run.identity.archived and run.signals is not None for run in runs):
         variants[VERDICT_SIGNALS] = [
             replace(injection, signals=run.signals or frozenset())
-            for run, injection in zip(runs, every, strict=True)
+            for run, injection in zip(runs, all_injections, strict=True)
         ]
     return variants
 
 
 def _corrected_signals(run: MeasuredRun) -> frozenset[str]:
-    load, usual = corrected_load(run), corrected_load(run, "baseline")
-    usual_ms = _ARCHIVED_NO_FAULT_P99_MS if run.identity.archived else usual.p99_ms
+    load, baseline = corrected_load(run), corrected_load(run, "baseline")
+    reference_ms = _ARCHIVED_NO_FAULT_P99_MS if run.identity.archived else baseline.p99_ms
     _, never_recovered = figures.corrected_recovery(run)
     fired = {
         ERRORS_SIGNAL: (load.failed_share or 0) > ERROR_RATE_LIMIT,
-        P99_SIGNAL: usual_ms is not None and (load.p99_ms or 0) > P99_RATIO_LIMIT * usual_ms,
+        P99_SIGNAL: reference_ms is not None and (load.p99_ms or 0) > P99_RATIO_LIMIT * reference_ms,
         RECOVERY_SIGNAL: bool(never_recovered),
         RESTARTS_SIGNAL: (figures.pod_restarts(run) or 0) > 0,
     }

@@ -1,4 +1,4 @@
-"""Component 2: what does an installed chaos tool cost the application's pods, when idle and when injecting?
+"""Component 2 of the published study: how much CPU and memory does a chaos tool cost the application's pods?
 
 As published, it compares the medians of runs with no tool, with an idle tool and with a fault. Resource use
 drifts upwards even without a fault, so the corrected version compares a fault with its own baseline's trend.
@@ -17,7 +17,7 @@ from faultstream.offline.study.records import OVERHEAD_CONFIGS, Findings, Measur
 from faultstream.offline.study.statistics import Interval, interval_cells, median, median_interval
 
 _METRICS = {"cpu_cores": "CPU", "memory_mb": "Memory (MB)"}
-# Each effect is the first figure minus the second: between runs as published, and within a run as corrected.
+# Each effect is the first value minus the second. The study compares between runs, and we also within a run.
 _BETWEEN_RUNS = {"standing_overhead": ("idle", "baseline"), "fault_side_effect": ("fault", "idle")}
 _WITHIN_RUNS = {
     "fault_minus_own_baseline": ("fault", "baseline"),
@@ -49,7 +49,7 @@ def measure_overhead(measured: Sequence[MeasuredRun]) -> Findings:
 
 
 def _run_row(run: MeasuredRun) -> Row:
-    """The study's mean per pod, then ours in the baseline, by the baseline's trend, and in the fault."""
+    """Return mean use per pod: by the study's method, in the baseline, as extrapolated, and in the fault."""
     identity = run.identity
     phase: PhaseName = "fault" if identity.config == "fault" else "baseline"
     row: Row = {
@@ -84,11 +84,11 @@ def _published_cells(runs: pd.DataFrame, metric: str) -> Row:
 
 
 def _effects(runs: pd.DataFrame, metric: str) -> Iterator[Row]:
-    idle, bare = (numbers(runs, f"baseline_{metric}", config=config) for config in ("idle", "baseline"))
-    if idle and bare:
-        _, p = statistics.mann_whitney(idle, bare)
-        estimate, interval = median(idle) - median(bare), median_interval(idle, minus=bare)
-        yield _effect("idle_minus_baseline", min(len(idle), len(bare)), estimate, interval, p)
+    idle, no_tool = (numbers(runs, f"baseline_{metric}", config=config) for config in ("idle", "baseline"))
+    if idle and no_tool:
+        _, p = statistics.mann_whitney(idle, no_tool)
+        estimate, interval = median(idle) - median(no_tool), median_interval(idle, minus=no_tool)
+        yield _effect("idle_minus_baseline", min(len(idle), len(no_tool)), estimate, interval, p)
     faulted = runs.dropna(subset=f"trend_{metric}")
     for name, (first, second) in _WITHIN_RUNS.items():
         if changes := (faulted[f"{first}_{metric}"] - faulted[f"{second}_{metric}"]).tolist():
@@ -97,6 +97,6 @@ def _effects(runs: pd.DataFrame, metric: str) -> Iterator[Row]:
 
 
 def _effect(name: str, n: int, estimate: float, interval: Interval, p: float) -> Row:
-    # One run resamples only to itself, and an interval of no width would claim certainty.
+    # A bootstrap of one run gives an interval of zero width, which would falsely suggest certainty.
     bounds = interval_cells(interval if n > 1 else None)
     return {"effect": name, "n": n, "estimate": estimate, **bounds, "p_value": p}

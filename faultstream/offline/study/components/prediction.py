@@ -1,7 +1,7 @@
-"""Component 4: can a language model predict which faults will lower throughput?
+"""Component 4 of the published study: can a language model predict which faults will lower throughput?
 
-Predictions are scored by balanced accuracy against what the campaigns measured. As published, each sample of
-a model counts as independent. The corrected version resamples whole candidates, and scores weaknesses too.
+Predictions are scored by balanced accuracy against the campaigns' results. As published, repeated answers
+count as independent. The corrected version resamples whole candidate faults, and also scores weaknesses.
 """
 
 from collections import Counter, defaultdict
@@ -22,7 +22,7 @@ HEURISTIC = "practitioner_heuristic"
 MAJORITY = "always_predict_majority_class"
 
 DEGRADED_SHARE = 0.10
-_MIN_SUPPORT = 5
+_MIN_INJECTIONS = 5
 _HARMLESS_TEMPLATE = "latency-50ms"
 _CHANCE = {"n_scored": None, "balanced_accuracy": 0.5, "ci_95_lo": None, "ci_95_hi": None}
 
@@ -36,7 +36,7 @@ class GroundTruth:
     degraded: bool
     weakness: bool
     expected_harmful: bool
-    """The answer of the practitioner's heuristic, by which every fault does harm but the shortest delay."""
+    """The prediction of a rule of thumb (`HEURISTIC`): every fault does harm except the shortest delay."""
 
 
 def score_predictions(
@@ -67,9 +67,9 @@ def _direction(degraded: bool) -> str:
 
 
 def ground_truth(judged: Iterable[Injection], mild: Collection[str] | None) -> dict[str, GroundTruth]:
-    """Return the truth about each candidate whose throughput was measured.
+    """Return the measured outcome of each candidate fault that has a throughput measurement.
 
-    `mild` are the candidates that the heuristic takes for harmless, if the fault space is not the study's.
+    `mild` lists the candidates that the rule of thumb calls harmless. None means the study's 50 ms delays.
     """
     by_candidate = defaultdict(list)
     for injection in judged:
@@ -77,15 +77,15 @@ def ground_truth(judged: Iterable[Injection], mild: Collection[str] | None) -> d
     truths = {}
     for candidate, group in sorted(by_candidate.items()):
         measured_rps = [each.throughput_rps for each in group if each.throughput_rps is not None]
-        usual_rps = median([each.no_fault_rps for each in group if each.no_fault_rps is not None])
-        if measured_rps and usual_rps > 0:
+        no_fault_median_rps = median([each.no_fault_rps for each in group if each.no_fault_rps is not None])
+        if measured_rps and no_fault_median_rps > 0:
             rps = median(measured_rps)
             design = group[0].design
             mild_in_study = design is not None and design.template == _HARMLESS_TEMPLATE
             truths[candidate] = GroundTruth(
                 injections=len(group),
                 throughput_rps=rps,
-                degraded=(usual_rps - rps) / usual_rps > DEGRADED_SHARE,
+                degraded=(no_fault_median_rps - rps) / no_fault_median_rps > DEGRADED_SHARE,
                 weakness=2 * sum(bool(injection.signals) for injection in group) >= len(group),
                 expected_harmful=not (mild_in_study if mild is None else candidate in mild),
             )
@@ -93,7 +93,7 @@ def ground_truth(judged: Iterable[Injection], mild: Collection[str] | None) -> d
 
 
 def _scored_by_arm(predictions: Iterable[Prediction], known: Collection[str]) -> dict[str, list[Prediction]]:
-    """Group the valid predictions about known candidates in the study's order, which decides the draws."""
+    """Group the valid predictions of known candidates by model. The bootstrap depends on their order."""
     by_arm: dict[str, list[Prediction]] = {}
     for prediction in sorted(predictions, key=lambda each: (each.arm, each.candidate, each.sample)):
         answers = by_arm.setdefault(prediction.arm, [])
@@ -109,13 +109,13 @@ def _published_files(
     if any(injection.archived for injection in judged):
         candidates |= set(CANDIDATES)
     truths = ground_truth(judged, mild)
-    supported = {name: truth for name, truth in truths.items() if truth.injections >= _MIN_SUPPORT}
+    supported = {name: truth for name, truth in truths.items() if truth.injections >= _MIN_INJECTIONS}
     coverage = {"candidates_excluded": sorted(candidates - set(truths)), "total_candidates": len(candidates)}
     return {
-        "component4-scoring.json": _document(truths, coverage, predictions),
+        "component4-scoring.json": _scoring_json(truths, coverage, predictions),
         "component4-scoring-min5.json": {
-            **_document(supported, coverage, predictions),
-            "sensitivity_min_support": _MIN_SUPPORT,
+            **_scoring_json(supported, coverage, predictions),
+            "sensitivity_min_support": _MIN_INJECTIONS,
             "candidates_below_min_support": {
                 name: truth.injections for name, truth in truths.items() if name not in supported
             },
@@ -125,8 +125,8 @@ def _published_files(
     }
 
 
-def _document(truths: Mapping[str, GroundTruth], coverage: Row, predictions: Sequence[Prediction]) -> Row:
-    """Score each model, counting every sample as a prediction of its own, and then the controls."""
+def _scoring_json(truths: Mapping[str, GroundTruth], coverage: Row, predictions: Sequence[Prediction]) -> Row:
+    """Score each model, counting every answer separately, and the rule-of-thumb and majority predictors."""
     answers = {
         arm: [(each.throughput_direction, truths[each.candidate]) for each in scored]
         for arm, scored in _scored_by_arm(predictions, truths).items()
@@ -181,7 +181,7 @@ def truth_rows(truths: Mapping[str, GroundTruth]) -> Iterator[Row]:
 
 
 def score_rows(truths: Mapping[str, GroundTruth], predictions: Sequence[Prediction]) -> Iterator[Row]:
-    """Yield the corrected scores for both questions: of each model, the heuristic and the majority class."""
+    """Yield corrected throughput and weakness scores for each model, the heuristic and the majority class."""
     degraded = {name: truth.degraded for name, truth in truths.items()}
     weak = {name: truth.weakness for name, truth in truths.items()}
     for question, facts in {"throughput": degraded, "weakness": weak}.items():
@@ -202,7 +202,7 @@ def score_rows(truths: Mapping[str, GroundTruth], predictions: Sequence[Predicti
 def _corrected_score(answers: Mapping[str, Sequence[bool]], facts: Mapping[str, bool]) -> Row:
     groups = [[(answer, facts[candidate]) for answer in given] for candidate, given in answers.items()]
     pairs = [pair for group in groups for pair in group]
-    # A tied vote is no answer.
+    # Each candidate gets the majority of its answers, and is left out if they tie.
     votes = [
         (2 * sum(given) > len(given), facts[candidate])
         for candidate, given in answers.items()

@@ -1,7 +1,7 @@
-"""Component 1: does the application fare differently when another tool injects the same fault?
+"""Component 1 of the published study: does it matter which chaos tool injects a given fault?
 
 As published, the tools are compared scenario by scenario with Mann-Whitney tests. The corrected version tests
-goodput, ranks runs that never recovered last, tests within clusters, and flags faults that are unlike.
+goodput, ranks unrecovered runs last, tests within clusters, and flags scenarios where the faults differ.
 """
 
 import math
@@ -27,9 +27,9 @@ _PUBLISHED_METRICS = {
 }
 _CORRECTED_METRICS = ("goodput_rps", "p99_ms", "failed_share", "recovery_s", "pod_restarts", "pods_replaced")
 
-# By scenario: how the study's two manifests differ from each other, and from the scenario's description.
+# These tables say how a scenario's manifests differ between the two tools, and from the study's description.
 _ABORT_OR_REPLY = "Chaos Mesh aborts connections; Litmus answers with status 503"
-_UNLIKE_FAULTS = {
+_FAULT_DIFFERENCES = {
     "p1": "Chaos Mesh kills the pod once; Litmus deletes it again and again",
     "p2": "Chaos Mesh kills the container once; Litmus kills it again and again",
     "p3": "Chaos Mesh keeps the pod down throughout; Litmus deletes it again and again",
@@ -69,13 +69,13 @@ def compare_tools(measured: Sequence[MeasuredRun]) -> Findings:
 def _published_row(run: MeasuredRun) -> Row:
     identity = run.identity
     scenario = identity.scenario or "unnamed"
-    designed = SCENARIOS.get(scenario)
+    study_scenario = SCENARIOS.get(scenario)
     return {
         "cluster": identity.cluster,
         "tool": identity.tool or "unnamed",
         "scenario": scenario,
-        "scenario_name": designed.name if designed else scenario,
-        "category": designed.category if designed else "Other",
+        "scenario_name": study_scenario.name if study_scenario else scenario,
+        "category": study_scenario.category if study_scenario else "Other",
         "run": identity.number,
         **figures.as_published(run),
     }
@@ -174,8 +174,8 @@ def _published_tests(runs: pd.DataFrame, metric: str) -> Iterator[Row]:
 def _corrected_row(run: MeasuredRun) -> Row:
     identity = run.identity
     names = {"tool": identity.tool or "unnamed", "scenario": identity.scenario or "unnamed"}
-    place = identity.as_cells() | names | {"slot": identity.slot, "archived": identity.archived}
-    return place | figures.as_corrected(run)
+    cells = identity.as_cells() | names | {"slot": identity.slot, "archived": identity.archived}
+    return cells | figures.as_corrected(run)
 
 
 def _corrected_tables(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -205,7 +205,7 @@ def _corrected_summary(runs: pd.DataFrame) -> Row:
 
 def _corrected_tests(runs: pd.DataFrame, metric: str) -> Iterator[Row]:
     for scenario, group in groups(runs, "scenario").items():
-        # Only the archive's manifests are known. Another run may apply any fault under the same name.
+        # We know the manifests only of the study's own runs. A user's run may reuse a name for any fault.
         archived = group["archived"].all()
         for a, b in combinations(sorted(set(group["tool"])), 2):
             x, y = numbers(group, metric, tool=a), numbers(group, metric, tool=b)
@@ -221,8 +221,8 @@ def _corrected_tests(runs: pd.DataFrame, metric: str) -> Iterator[Row]:
                 "load_window": _load_window(group),
                 "tool_a": a,
                 "tool_b": b,
-                "equivalent_faults": scenario not in _UNLIKE_FAULTS if archived else None,
-                "fault_difference": _UNLIKE_FAULTS.get(scenario) if archived else None,
+                "equivalent_faults": scenario not in _FAULT_DIFFERENCES if archived else None,
+                "fault_difference": _FAULT_DIFFERENCES.get(scenario) if archived else None,
                 "n_a": len(x),
                 "n_b": len(y),
                 "median_a": median(x),

@@ -1,4 +1,4 @@
-"""The study's output: `Findings` go in, and CSV and JSON files, LaTeX tables and an HTML report come out.
+"""Writes the results of `faultstream study` (`Findings`) as CSV, JSON, LaTeX tables and an HTML report.
 
 Start at `write.write_study`. The same findings always give the same bytes.
 """

@@ -1,4 +1,4 @@
-"""Three kinds of chart as inline SVG, in colours that follow the page between light and dark.
+"""Draws the charts of the `faultstream study` report as inline SVG that follows the light or dark theme.
 
 Each public function returns the SVG, or an empty string if it is given nothing to draw.
 """
@@ -20,10 +20,10 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from faultstream.runs.evaluation import CLOCK
 
-# Matplotlib knows nothing of CSS, so it draws in placeholders that are then swapped for the page's variables.
+# Matplotlib cannot use CSS variables, so it draws in placeholder colours that `_restyle` replaces with them.
 _INK, _QUIET, _RULE = "#000001", "#000002", "#000003"
 _SERIES = tuple(f"#00001{index}" for index in range(6))
-_VARIABLES = {_INK: "ink", _QUIET: "quiet", _RULE: "rule"} | {
+_CSS_VARIABLES = {_INK: "ink", _QUIET: "quiet", _RULE: "rule"} | {
     colour: f"series-{index}" for index, colour in enumerate(_SERIES)
 }
 _MARKERS = "oDs^vP"
@@ -48,8 +48,8 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
 }
 _WIDTH_IN = 5.8
-_LONGEST_LABEL = 32
-_MOST_DOTS = 60
+_MAX_LABEL_CHARS = 32
+_MAX_DOTS = 60
 """The most dots in one row. More would only make the page larger."""
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
@@ -89,7 +89,7 @@ def distributions(rows: Mapping[str, Mapping[str, Sequence[float]]], axis: Chart
         for position, (label, row) in enumerate(rows.items()):
             for name, values in row.items():
                 y = position - 0.38 + lane * (series.index(name) + 0.5)
-                _spread(axes, values, y, 0.8 * lane, _QUIET if label == CLOCK else colours[name])
+                _box_plot(axes, values, y, 0.8 * lane, _QUIET if label == CLOCK else colours[name])
         _lay_out_rows(axes, list(rows), axis)
         if any(series):
             _legend(axes, {name: Line2D([], [], color=colours[name], linewidth=5) for name in series})
@@ -113,7 +113,7 @@ def intervals(rows: Mapping[str, Estimate], axis: ChartAxis) -> str:
 
 
 def curves(bundles: Mapping[str, Sequence[Sequence[float]]], x_label: str, y_label: str) -> str:
-    """Draw each bundle of curves as its median, in a band between its quartiles."""
+    """Draw each named group of curves as its median curve, in a band between its quartiles."""
 
     def draw(axes: Axes) -> None:
         lines = {}
@@ -132,9 +132,9 @@ def curves(bundles: Mapping[str, Sequence[Sequence[float]]], x_label: str, y_lab
     return _svg(draw, 3.2, repr(bundles)) if bundles else ""
 
 
-def _spread(axes: Axes, values: Sequence[float], y: float, height: float, colour: str) -> None:
+def _box_plot(axes: Axes, values: Sequence[float], y: float, height: float, colour: str) -> None:
     low, middle, high = np.percentile(values, [25, 50, 75])
-    dots = np.quantile(values, np.linspace(0, 1, min(len(values), _MOST_DOTS)), method="nearest")
+    dots = np.quantile(values, np.linspace(0, 1, min(len(values), _MAX_DOTS)), method="nearest")
     # Steps of the golden ratio scatter the dots evenly without a random generator.
     offsets = (0.5 + np.arange(len(dots)) * _GOLDEN_RATIO) % 1 - 0.5
     top, bottom = y - height / 2, y + height / 2
@@ -173,15 +173,15 @@ def _legend(axes: Axes, lines: Mapping[str, Line2D]) -> None:
 
 
 def _shorten(label: str) -> str:
-    label = "".join(sign if sign.isprintable() else "?" for sign in label)
-    return label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"
+    label = "".join(char if char.isprintable() else "?" for char in label)
+    return label if len(label) <= _MAX_LABEL_CHARS else f"{label[: _MAX_LABEL_CHARS - 1]}…"
 
 
 def _svg(draw: Callable[[Axes], None], height_in: float, content: str) -> str:
     text = io.StringIO()
     # Salting with the content keeps ids repeatable, yet different between the charts of one page.
     with matplotlib.rc_context({**_STYLE, "svg.hashsalt": content}), warnings.catch_warnings():
-        # The browser sets the text, in its own fonts.
+        # Glyphs that Matplotlib's font lacks do not matter, since the browser renders the text.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(_WIDTH_IN, height_in), layout="constrained", frameon=False)
         draw(figure.add_subplot())
@@ -196,4 +196,4 @@ def _svg(draw: Callable[[Axes], None], height_in: float, content: str) -> str:
 def _restyle(tag: str) -> str:
     tag = re.sub(r"font-family: [^;\"]*;?", "", tag)
     tag = re.sub(r"(\.\d\d)\d+", r"\1", tag)
-    return re.sub(r"(?<=: )#0000\d\d", lambda colour: f"var(--{_VARIABLES.get(colour[0], 'ink')})", tag)
+    return re.sub(r"(?<=: )#0000\d\d", lambda colour: f"var(--{_CSS_VARIABLES.get(colour[0], 'ink')})", tag)

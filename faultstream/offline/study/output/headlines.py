@@ -1,4 +1,4 @@
-"""The few figures that sum up each component, set beside those that the study published.
+"""Picks the key numbers ("headlines") of `faultstream study`, and compares them with the published study's.
 
 The published values are results by Mateen Ali Anjum, under CC BY 4.0: https://doi.org/10.5281/zenodo.22004603
 """
@@ -17,7 +17,7 @@ Agreement = Literal["agrees", "differs", "not computed"]
 _Figures = Iterator[tuple[str, Value]]
 
 _TOOL_NAMES = {"chaos-mesh": "Chaos Mesh", "litmus": "Litmus"}
-_OVERHEAD_PLACE = ("bench-a", "chaos-mesh")
+_REPORTED_SETUP = ("bench-a", "chaos-mesh")
 """The only cluster and tool whose overhead the study reports."""
 
 
@@ -67,8 +67,8 @@ PUBLISHED: dict[int, dict[str, Published]] = {
     },
     5: {
         "Runs scored": Published(240),
-        # The forest and the autoencoder follow their libraries' random streams, and Deep SVDD's training
-        # magnifies the rounding of the processor that it runs on.
+        # Three tolerances are wide: the forest and the autoencoder depend on libraries' random numbers,
+        # and Deep SVDD's training magnifies rounding differences between processors.
         "isolation_forest: median AUC": Published(0.871, 0.005),
         "autoencoder: median AUC": Published(0.821, 0.005),
         "deep_svdd: median AUC": Published(0.811, 0.01),
@@ -80,7 +80,7 @@ PUBLISHED: dict[int, dict[str, Published]] = {
         "ewma against static rule": Published("worse"),
     },
 }
-"""The figures by component, under the names that the functions below give to ours."""
+"""The published figures by component (experiment). The functions below yield ours under the same names."""
 
 
 @dataclass(frozen=True)
@@ -117,9 +117,9 @@ class Headline:
 
 
 def headlines(findings: Mapping[int, Findings], *, archived: bool) -> list[Headline]:
-    """Return every headline of the study for its archive, and whatever was measured for other runs."""
+    """Return every published headline if the input is the study's data set, or else those with a value."""
     found: list[Headline] = []
-    for component, read in enumerate((_tools, _overhead, _selection, _hypotheses, _detection), 1):
+    for component, read in enumerate((_tools, _overhead, _selection, _prediction, _detection), 1):
         ours = json_safe(dict(read(findings.get(component, Findings()))))
         if archived:
             published = PUBLISHED[component]
@@ -130,7 +130,7 @@ def headlines(findings: Mapping[int, Findings], *, archived: bool) -> list[Headl
 
 
 def tool_columns(findings: Findings) -> dict[str, str]:
-    """Name the tools behind the study's columns, which hold the first two in alphabetical order."""
+    """Map the columns `cm_median` and `lt_median` to the first two tools in alphabetical order."""
     tools = sorted(set(findings.published_table("runs_long.csv").get("tool", _TOOL_NAMES)))
     names = [_TOOL_NAMES.get(tool, tool) for tool in tools]
     return dict(zip(("cm_median", "lt_median"), names, strict=False))
@@ -158,8 +158,8 @@ def _overhead(findings: Findings) -> _Figures:
     several = len({(row["cluster"], row["tool"]) for row in rows}) > 1
     for row in rows:
         # The cluster and tool that the study reports keep the plain name, by which `PUBLISHED` knows them.
-        place = (row["cluster"], row["tool"])
-        where = f" ({row['tool']} on {row['cluster']})" if several and place != _OVERHEAD_PLACE else ""
+        setup = (row["cluster"], row["tool"])
+        where = f" ({row['tool']} on {row['cluster']})" if several and setup != _REPORTED_SETUP else ""
         yield f"Standing overhead, {row['metric']}{where}", row["standing_overhead_idle_minus_baseline"]
         yield f"Fault side effect, {row['metric']}{where}", row["fault_side_effect_fault_minus_idle"]
 
@@ -176,7 +176,7 @@ def _selection(findings: Findings) -> _Figures:
             yield f"{row['arm']}: median area, by the verdicts", row["auc_median"]
 
 
-def _hypotheses(findings: Findings) -> _Figures:
+def _prediction(findings: Findings) -> _Figures:
     for suffix, subset in {"": "", "-min5": ", well supported"}.items():
         scoring = findings.published.get(f"component4-scoring{suffix}.json", {})
         for arm, result in scoring.get("results", {}).items():
@@ -195,7 +195,7 @@ def _detection(findings: Findings) -> _Figures:
 
 
 def _test_outcome(test: Row) -> str | None:
-    """Say what a Wilcoxon test found, if there were pairs enough to run it."""
+    """Say what a Wilcoxon test found, or return None if there were too few pairs to run it."""
     if test.get("wilcoxon_statistic") is None:
         return None
     if not test["significant_after_holm"]:

@@ -1,4 +1,4 @@
-"""The findings as tables for people to read, in the HTML report and as LaTeX files."""
+"""Formats the results of `faultstream study` as tables for its HTML report and its LaTeX files."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,10 +11,10 @@ from faultstream.offline.study.output import wording
 from faultstream.offline.study.output.headlines import Headline, tool_columns
 from faultstream.offline.study.records import Findings
 
-_MOST_ROWS = 80
-"""The report only links to a longer table."""
+_MAX_ROWS = 80
+"""The report links to a table with more rows than this, and does not show it."""
 
-# These come first, in this order. Any other corrected file goes by its name.
+# Corrected files are shown in this order, with these titles. Any other follows, titled with its file name.
 _TITLES = {
     "component1_scenarios.csv": "Medians by scenario and tool",
     "component1_tests.csv": "Tests within clusters, with unlike faults flagged",
@@ -30,8 +30,8 @@ _TITLES = {
     "component5_by_scenario.csv": "Detectors by scenario",
     "component5_hindsight_clock.csv": "The clock under the study's own labels",
 }
-# How the words of the files' column names read in a heading.
-_WORDS = {
+# These replacements, each a regular expression and its text, turn column names into headings.
+_HEADING_REPLACEMENTS = {
     "auc": "AUC",
     "ci( 95)? lo": "95% low",
     "ci( 95)? hi": "95% high",
@@ -46,9 +46,9 @@ _WORDS = {
     "s": "(s)",
 }
 _ESCAPES = str.maketrans(
-    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    {char: f"\\{char}" for char in "&%$#_{}"}
     # After a row's `\\`, a bare bracket or star would be read as its argument.
-    | {sign: f"{{{sign}}}" for sign in "[]*"}
+    | {char: f"{{{char}}}" for char in "[]*"}
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
@@ -59,7 +59,7 @@ _ESCAPES = str.maketrans(
         "±": r"$\pm$",
     }
 )
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
+_CONTROL_CHARS = re.compile(r"[\x00-\x1f\x7f]")
 _MINUS = re.compile(r"(?<![\w.])-(?=\d)")
 
 
@@ -101,7 +101,7 @@ def headline_table(headlines: Sequence[Headline]) -> DisplayTable:
 
 
 def published_tables(findings: Findings) -> list[DisplayTable]:
-    """Return the tables that a paper would print, cut from the study's wide files and nested documents."""
+    """Return short tables for a paper, extracted from the wide CSV and nested JSON files of the study."""
     tables = (DisplayTable(name, title, table(rows)) for name, title, rows in _published_rows(findings))
     return [each for each in tables if not each.frame.empty]
 
@@ -112,7 +112,7 @@ def corrected_tables(findings: Findings) -> list[DisplayTable]:
     return [
         DisplayTable(f"corrected_{name.removesuffix('.csv')}", _TITLES.get(name, name), files[name])
         for name in dict.fromkeys([*_TITLES, *files])
-        if 0 < len(files.get(name, ())) <= _MOST_ROWS
+        if 0 < len(files.get(name, ())) <= _MAX_ROWS
     ]
 
 
@@ -122,8 +122,8 @@ def _heading(column: str) -> str:
     ['AUC 95% low', 'median delay (s)', "Cliff's delta", "Cliff's delta"]
     """
     heading = column.replace("_", " ")
-    for written, read in _WORDS.items():
-        heading = re.sub(rf"(?<!\S){written}(?!\S)", read, heading)
+    for written, replacement in _HEADING_REPLACEMENTS.items():
+        heading = re.sub(rf"(?<!\S){written}(?!\S)", replacement, heading)
     return heading
 
 
@@ -132,53 +132,52 @@ def _escape(text: str) -> str:
     >>> print(_escape("deep_svdd: -0.5 ±5%"))
     deep\_svdd: $-$0.5 $\pm$5\%
     """
-    return _MINUS.sub("$-$", _CONTROLS.sub(" ", text).translate(_ESCAPES))
+    return _MINUS.sub("$-$", _CONTROL_CHARS.sub(" ", text).translate(_ESCAPES))
 
 
 def _published_rows(findings: Findings) -> Iterator[tuple[str, str, Iterable[Row]]]:
-    """Yield the name, title and rows of each published table."""
     files, tools = findings.published, tool_columns(findings)
     all_tests = findings.published_table("statistical_tests.csv")
     for metric, tests in groups(all_tests, "metric", sort=False).items():
         slug = "_".join(metric.partition(" (")[0].lower().split())
-        rows = [_tool_test(test, tools) for test in rows_of(tests)]
+        rows = [_tool_test_row(test, tools) for test in rows_of(tests)]
         yield f"component1_{slug}", f"{metric}: medians and Mann-Whitney tests", rows
     rows = rows_of(findings.published_table("tool_summary.csv"))
     yield "component1_tools", "Each tool over all scenarios", rows
 
     rows = rows_of(findings.published_table("component2_overhead.csv"))
-    yield "component2_overhead", "Medians per pod, with 95% intervals", map(_overhead, rows)
+    yield "component2_overhead", "Medians per pod, with 95% intervals", map(_overhead_row, rows)
 
     rows = files.get("component3-scoring.json", {}).get("pairwise_mann_whitney", [])
-    yield "component3_pairs", "Arm against arm: area under the curve", map(_arm_test, rows)
+    yield "component3_pairs", "Arm against arm: area under the curve", map(_arm_test_row, rows)
 
     for name, title, slug in (
         ("component4-scoring.json", "All candidates", "all"),
         ("component4-scoring-min5.json", "Well-supported candidates (5 injections or more)", "min5"),
     ):
         results = files.get(name, {}).get("results", {})
-        yield f"component4_{slug}", title, [_accuracy(*each) for each in results.items()]
+        yield f"component4_{slug}", title, [_accuracy_row(*each) for each in results.items()]
 
     scoring = files.get("component5-slot0.json", {})
     against = scoring.get("confirmatory_vs_static_threshold", {})
-    rows = [_aucs(name, aucs, against.get(name, {})) for name, aucs in scoring.get("summary", {}).items()]
+    rows = [_auc_row(name, aucs, against.get(name, {})) for name, aucs in scoring.get("summary", {}).items()]
     title = "AUC, and Wilcoxon tests against the static rule on the runs that both scored"
     yield "component5_scorers", title, rows
 
 
-def _tool_test(test: Row, tools: Mapping[str, str]) -> Row:
+def _tool_test_row(test: Row, tools: Mapping[str, str]) -> Row:
     return {
         "scenario": test["scenario"],
         "fault": test["scenario_name"],
         **{tool: test[column] for column, tool in tools.items()},
         "Cliff's delta": _interval(test, "cliffs_delta", "delta_ci_95"),
-        # The study rounds these to five places, and no p is truly zero.
+        # The study rounds p to five decimal places, so a 0 stands for a very small value.
         "Holm p": test["p_adjusted_holm"] or "< 0.0001",
         "differs": test["significant_after_holm"],
     }
 
 
-def _overhead(row: Row) -> Row:
+def _overhead_row(row: Row) -> Row:
     return {
         **{column: row[column] for column in ("cluster", "tool", "metric")},
         **{config: row[f"{config}_median"] for config in ("baseline", "idle", "fault")},
@@ -187,7 +186,7 @@ def _overhead(row: Row) -> Row:
     }
 
 
-def _arm_test(test: Row) -> Row:
+def _arm_test_row(test: Row) -> Row:
     return {
         "arm": test["arm_a"],
         "against": test["arm_b"],
@@ -198,7 +197,7 @@ def _arm_test(test: Row) -> Row:
     }
 
 
-def _accuracy(predictor: str, result: Row) -> Row:
+def _accuracy_row(predictor: str, result: Row) -> Row:
     return {
         "predictor": predictor,
         "n": result.get("n_scored"),
@@ -207,7 +206,7 @@ def _accuracy(predictor: str, result: Row) -> Row:
     }
 
 
-def _aucs(scorer: str, aucs: Row, test: Row) -> Row:
+def _auc_row(scorer: str, aucs: Row, test: Row) -> Row:
     return {
         "scorer": scorer,
         "runs": aucs.get("n_scored"),

@@ -1,4 +1,4 @@
-"""Components, figures and headlines in words, so that the terminal, the page and LaTeX say the same."""
+"""Titles and number formats for `faultstream study`, shared by its terminal, HTML and LaTeX output."""
 
 from collections import Counter
 from collections.abc import Sequence

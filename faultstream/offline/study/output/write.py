@@ -21,7 +21,7 @@ SUMMARY_VERSION = 1
 _STUDY = {"author": "Mateen Ali Anjum", "doi": "10.5281/zenodo.22004603", "licence": "CC BY 4.0"}
 
 ALWAYS_WRITTEN = ("summary.json", "report.html", "headlines.csv", "tables/headlines.tex")
-"""Callers check that these names are free before the analysis, which takes minutes."""
+"""Callers check that these files can be written before they start the analysis, which takes minutes."""
 
 
 def write_study(
@@ -33,7 +33,7 @@ def write_study(
     """
     findings, damaged, notes = dict(sorted(findings.items())), problems.damaged, problems.notes
     found = headlines(findings, archived=archived)
-    results = dict(_results(findings, found))
+    results = dict(_result_files(findings, found))
     summary = {
         "version": SUMMARY_VERSION,
         "archived": archived,
@@ -46,10 +46,10 @@ def write_study(
         "files": list(results),
         "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in results.items()},
     }
-    answers = {component: _answers(each) for component, each in findings.items()}
+    answers = {component: _report_sections(each) for component, each in findings.items()}
     shown = {"findings": findings, "answers": answers, "headlines": found, "damaged": damaged, "notes": notes}
     page = fill("study.html", __package__, say=wording, study=_STUDY, archived=archived, **shown)
-    # The summary is written first, since a later command recognises the other files as ours by its list.
+    # The summary is written first, since later commands use its file list to tell which files we wrote.
     files = {"summary.json": encode("summary.json", summary), "report.html": page.encode(errors="replace")}
     files |= results
     claim = Claim(out, is_ours)
@@ -61,7 +61,7 @@ def write_study(
     return found
 
 
-def _results(findings: Mapping[int, Findings], found: Sequence[Headline]) -> Iterator[tuple[str, bytes]]:
+def _result_files(findings: Mapping[int, Findings], found: Sequence[Headline]) -> Iterator[tuple[str, bytes]]:
     tables = [headline_table(found)] if found else []
     for each in findings.values():
         yield from ((path, encode(path, content)) for path, content in each.files.items())
@@ -70,7 +70,7 @@ def _results(findings: Mapping[int, Findings], found: Sequence[Headline]) -> Ite
     yield "headlines.csv", encode("headlines.csv", table(headline.as_row() for headline in found))
 
 
-def _answers(findings: Findings) -> list[dict[str, object]]:
+def _report_sections(findings: Findings) -> list[dict[str, object]]:
     """Return what the page shows of a component, as published and as corrected."""
     answers: list[dict[str, object]] = []
     for folder, files, tables, charts in (
