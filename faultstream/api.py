@@ -1,7 +1,7 @@
 """The Python API, whose names are also those of the top-level package. The commands call it too.
 
 `run`, `replay` and `study` block until they are done, and work inside Jupyter's running event loop. Each has
-a coroutine twin, such as `run_async`. Bad input raises `faultstream.errors.InputError`.
+an async version, such as `run_async`. Bad input raises `faultstream.errors.InputError`.
 """
 
 import asyncio
@@ -33,7 +33,7 @@ from faultstream.runs.upload import Destination, uploading
 from faultstream.streams.kafka.broker import Broker
 from faultstream.tasks import Progress, blocking, interrupt_on_cancel
 
-if TYPE_CHECKING:  # These are slow to import, so only the functions that need them do so.
+if TYPE_CHECKING:  # These modules load slowly, so they are imported in the functions that use them.
     from faultstream.experiments.plan import Plan
     from faultstream.experiments.session import Session
     from faultstream.offline.study.analysis import StudyResult
@@ -151,7 +151,7 @@ async def replay_async(
     on_unscored: Callable[[Unscored], object] = lambda unscored: log.error("%s", unscored.reason),
     **settings: Unpack[ScoringSettings],
 ) -> RunSet:
-    """Take every recording at or under `paths` through the streams, as `faultstream replay` does.
+    """Score every recording at or under `paths` with the detectors, as `faultstream replay` does.
 
     `calls` is a file, a Jaeger URL, or pairs of caller and callee. A recording that cannot be read is logged
     and listed in `unscored`, and does not stop the others.
@@ -191,7 +191,7 @@ async def study_async(
     kafka: str | Broker | None = None,
     progress: Progress = lambda *_: None,
 ) -> "StudyResult":
-    """Recompute the study's statistics from its zips or from folders of runs, as `faultstream study` does."""
+    """Recompute the published study's statistics from its zips or run folders, like `faultstream study`."""
     from faultstream.offline.study.analysis import run_study
 
     return await run_study(

@@ -1,9 +1,9 @@
 """Locks a folder or a file for a command's output, and protects what is already there.
 
-Every command keeps three rules through this module. A place that another process is writing is refused. What
+Every command follows three rules through this module. A path that another process is writing is refused. What
 faultstream did not write is never replaced or moved. Earlier results move to `earlier/<time>/`.
 
-The locks are on the folder or file itself. filelock would need a file of its own, in the parent folder too.
+The folder or file itself is locked. The filelock library would add lock files, in the parent folder too.
 """
 
 import contextlib
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Claim:
-    """An output folder. Patterns are relative to the folder, and may have `*` only in the last part."""
+    """A command's output folder. File patterns are relative to it, and may have `*` only in the last part."""
 
     path: Path
     is_ours: IsOurs
@@ -78,7 +78,7 @@ class Claim:
         return [path] if os.path.lexists(path) else []
 
     def _owns(self, file: Path) -> bool:
-        """faultstream makes no symbolic links, so any file behind one is the user's."""
+        """Whether faultstream wrote a file. It makes no symbolic links, so a linked file is the user's."""
         ancestry = itertools.takewhile(lambda path: path != self.path, (file, *file.parents))
         return not any(path.is_symlink() for path in ancestry) and file.is_file() and self.is_ours(file)
 
@@ -97,7 +97,7 @@ class Claim:
 def claim_folder(path: Path, is_ours: IsOurs, *, fresh: bool = False) -> Iterator[Claim]:
     """Keep other commands out of a folder until the block, or this process, ends.
 
-    A `fresh` folder is one that did not exist, with a number after its name if need be. A folder that is made
+    With `fresh`, a new folder is always made, with a numeric suffix if the name is taken. A folder made
     here and stays empty is removed again.
     """
     made = [folder for folder in (path, *path.parents) if not os.path.lexists(folder)]
@@ -139,7 +139,7 @@ def search(top: Path, pattern: str) -> list[Path]:
 
 
 def is_earlier(path: Path, top: Path) -> bool:
-    """Whether a search that began at `top` should pass over a path, as one of the results set aside there.
+    """Whether a path is in an `earlier/<time>/` folder below `top`, which a search from `top` skips.
 
     >>> run = Path("out/earlier/20260301-020000/recording")
     >>> is_earlier(run, Path("out")), is_earlier(run, Path("out/earlier"))

@@ -1,4 +1,4 @@
-"""Events to JSON and back, as Kafka's topics and a run's recording store them."""
+"""Encodes events as JSON and decodes them, for Kafka's topics and for a run's recording on disk."""
 
 import contextlib
 from functools import lru_cache
@@ -22,7 +22,7 @@ class _Versioned(Struct):
     v: int = FORMAT_VERSION
 
 
-class _UnnamedFrame(Frame, frozen=True, kw_only=True, tag="frame"):
+class _FrameWithRawNames(Frame, frozen=True, kw_only=True, tag="frame"):
     """A frame whose series names have not been decoded yet."""
 
     series: Raw  # type: ignore[assignment]
@@ -33,7 +33,7 @@ class _UnnamedFrame(Frame, frozen=True, kw_only=True, tag="frame"):
 
 _encoder = msgspec.json.Encoder()
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
-_unnamed_decoder = msgspec.json.Decoder(_UnnamedFrame)
+_raw_names_decoder = msgspec.json.Decoder(_FrameWithRawNames)
 
 
 def encode(event: Event) -> bytes:
@@ -45,7 +45,7 @@ def decode(data: bytes) -> Event:
     try:
         event = _decode_wide_frame(data) or _decoder.decode(data)
     except MALFORMED as error:
-        with contextlib.suppress(*MALFORMED):  # A later format is the likelier cause, so it is named first.
+        with contextlib.suppress(*MALFORMED):  # A newer format is the likelier cause, so check that first.
             version = msgspec.json.decode(data, type=_Versioned).v
             check_version("the record", version, FORMAT_VERSION, DecodeError)
         raise DecodeError(str(error)) from error
@@ -60,7 +60,7 @@ def _decode_wide_frame(data: bytes) -> Frame | None:
     """
     if len(data) in _WIDE_FRAME_BYTES and data.startswith(b'{"type":"frame",'):
         with contextlib.suppress(msgspec.DecodeError, ValueError):
-            fields = structs.asdict(_unnamed_decoder.decode(data))
+            fields = structs.asdict(_raw_names_decoder.decode(data))
             fields["series"] = _decode_names(bytes(fields["series"]))
             return Frame(**fields)
     return None

@@ -1,4 +1,4 @@
-"""Reads users' text, YAML and JSON into typed records, with errors that name the place and the fix."""
+"""Reads users' text, YAML and JSON files into typed records, with errors that give the location and a fix."""
 
 import contextlib
 import difflib
@@ -65,7 +65,7 @@ def _encoding_of(data: bytes, otherwise: str) -> str:
     found = chardet.detect(
         data, max_bytes=len(data) or 1, include_encodings=(*_UNICODE, otherwise), no_match_encoding=otherwise
     )
-    if found["mime_type"] == "application/octet-stream":  # Not UTF-8, and with control codes such as colours.
+    if found["mime_type"] == "application/octet-stream":  # Non-UTF-8 text with control codes looks binary.
         return otherwise
     return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
 
@@ -80,7 +80,7 @@ def read_text(path: Path) -> str:
 
 @contextlib.contextmanager
 def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
-    """Open a file of any length by lines, in UTF-8 or UTF-16. Its opening cannot prove Windows-1252."""
+    """Open a large file as UTF-8 or UTF-16. Only its start is sampled, too little to detect Windows-1252."""
     with reading(path), path.open("rb") as file:
         yield io.TextIOWrapper(file, _encoding_of(file.peek(), "utf-8"), errors="replace")
 
@@ -104,8 +104,10 @@ def parse_json(text: str, origin: str) -> Any:
         hint = _JSON_HINTS.get(text[error.pos : error.pos + 1], "")
         if text[: error.pos].rstrip().endswith(",") and text.startswith(("]", "}"), error.pos):
             hint = "; remove the comma before it"
-        place = f"line {error.lineno}, column {error.colno}"
-        raise InputError(f"{origin}: {place}: is not JSON: {error.msg.removesuffix(' at')}{hint}") from None
+        location = f"line {error.lineno}, column {error.colno}"
+        raise InputError(
+            f"{origin}: {location}: is not JSON: {error.msg.removesuffix(' at')}{hint}"
+        ) from None
     except ValueError:
         raise InputError(f"{origin}: holds half of a Unicode character, or too long a number") from None
     except RecursionError as error:
@@ -119,7 +121,7 @@ def load_yaml(path: Path, schema: type[T]) -> T:
 
 def parse_yaml(text: str, origin: str) -> Any:
     """Parse one document by YAML 1.1, under which `yes` is true and `1e3` is text."""
-    text = text.replace("\N{NO-BREAK SPACE}", " ")  # Text copied from a web page often has them.
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # Text from web pages often has no-break spaces.
     try:
         documents = [document for document in yaml.load_all(text, _Loader) if document is not None]
         if not documents:
@@ -128,9 +130,9 @@ def parse_yaml(text: str, origin: str) -> Any:
             raise InputError(f"{origin}: holds {len(documents)} YAML documents; it needs exactly one")
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
-        place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        # Not chained: PyYAML's error shows the line, which may hold a password.
-        raise InputError(f"{origin}: {place}{_reworded(str(error.problem))}") from None
+        location = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+        # The cause is dropped because PyYAML's error shows the line, which may hold a password.
+        raise InputError(f"{origin}: {location}{_reworded(str(error.problem))}") from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise InputError(f"{origin}: is not YAML: {str(error).splitlines()[0]}") from error
     except RecursionError as error:
@@ -143,22 +145,22 @@ def convert(document: object, schema: type[T], origin: str, at: str = "") -> T:
     try:
         return msgspec.convert(document, schema, strict=False, dec_hook=_decode_custom)
     except msgspec.ValidationError as error:
-        # msgspec gives the cause and place only as text. A test fails if its wording changes.
-        cause, _, place = str(error).partition(" - at `$")
-        place = (at + place).strip(".`")
+        # msgspec gives the cause and location only as text. A test fails if its wording changes.
+        cause, _, location = str(error).partition(" - at `$")
+        location = (at + location).strip(".`")
         if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause):
-            cause = _unknown_key(unknown[1], schema, place)
+            cause = _unknown_key(unknown[1], schema, location)
         elif missing := re.fullmatch(r"Object missing required field `(.*)`", cause):
             cause = f'the key "{missing[1]}" is missing'
         elif wrong := re.fullmatch(r"Invalid (?:enum )?value (.*)", cause):
-            choices = _choices_for(schema, place.rpartition(".")[2].partition("[")[0])
+            choices = _choices_for(schema, location.rpartition(".")[2].partition("[")[0])
             cause = f"{wrong[1]} is unknown" + (f"; choose from {', '.join(choices)}" if choices else "")
         elif key := re.fullmatch(r"Expected `str`.* - at `key` in `\$(.*)`", cause):
-            place = (at + key[1]).strip(".")
+            location = (at + key[1]).strip(".")
             cause = "YAML does not read one of the keys as text; put a key like 8080 or no in quotes"
         elif mismatch := re.fullmatch(r"Expected `([\w |]+)`, got `(\w+)`", cause):
             cause = _type_mismatch(mismatch[1].split(" | "), mismatch[2])
-        raise InputError(": ".join(filter(None, (origin, place, cause)))) from error
+        raise InputError(": ".join(filter(None, (origin, location, cause)))) from error
 
 
 def json_schema(schema: type[Any]) -> dict[str, Any]:
@@ -170,13 +172,13 @@ class _Loader(yaml.SafeLoader):
     """A loader that refuses what PyYAML would silently misread: repeated keys, and base 8 or 60."""
 
     def construct_document(self, node: yaml.Node) -> Any:
-        _check_size(node)  # First, because a merge key copies what it refers to.
+        _check_size(node)  # The size is checked first, because building a merge key copies its target.
         return super().construct_document(node)
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         try:
             value = super().construct_object(node, deep)
-        except (ValueError, LookupError, AttributeError) as error:  # PyYAML trusts a value to fit its tag.
+        except (ValueError, LookupError, AttributeError) as error:  # PyYAML lets these escape on a bad value.
             raise _yaml_error(
                 node, f"is not a valid {node.tag.rpartition(':')[2]}; put it in quotes"
             ) from error
@@ -211,17 +213,17 @@ def _reworded(problem: str) -> str:
     return problem + next((hint for sign, hint in _SYNTAX_HINTS.items() if sign in problem), "")
 
 
-def _unknown_key(written: str, schema: type[Any], place: str) -> str:
-    # In {braces}, YAML takes `token:abc` for a key, and so too the part of a password after a comma.
+def _unknown_key(written: str, schema: type[Any], location: str) -> str:
+    # In {braces}, YAML reads `token:abc` as a key, and likewise the part of a password after a comma.
     key, *value = re.split(r"[:=]", written, maxsplit=1)
     if value:
         return f'"{key}" needs a colon and a space before its value'
     others = sorted(dict(_properties(schema)).keys() - {key})
     if close := difflib.get_close_matches(
-        key.lower(), others, n=1, cutoff=0.75 if "access" in place else 0.6
+        key.lower(), others, n=1, cutoff=0.75 if "access" in location else 0.6
     ):
         return f'unknown key "{key}"; did you mean "{close[0]}"?'
-    return "has an unknown key; put a secret in quotes" if "access" in place else f'unknown key "{key}"'
+    return "has an unknown key; put a secret in quotes" if "access" in location else f'unknown key "{key}"'
 
 
 def _yaml_error(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:

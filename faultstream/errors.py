@@ -1,4 +1,4 @@
-"""The error for bad input, as opposed to a defect in faultstream, and the parts of its message."""
+"""`InputError`, which reports bad input and never a bug in faultstream, and functions to word its message."""
 
 import contextlib
 import json
@@ -8,20 +8,20 @@ _MAX_LENGTH = 80
 
 
 class InputError(Exception):
-    """A file, flag or address is at fault.
+    """A file, flag or address that the user gave is invalid or unusable.
 
-    The message is one line: the input, the place in it, the cause and, where there is one, the
+    The message is one line: the input, the location in it, the cause and, where there is one, the
     fix. The command line prints it without a traceback and exits with 2.
     """
 
 
 @contextlib.contextmanager
-def reading(place: object) -> Iterator[None]:
-    """Turn an `OSError` in the block into an `InputError` that names the place."""
+def reading(origin: object) -> Iterator[None]:
+    """Turn an `OSError` in the block into an `InputError` that names what was being read."""
     try:
         yield
     except OSError as error:
-        raise InputError(f"{place}: cannot be read: {error.strerror}") from error
+        raise InputError(f"{origin}: cannot be read: {error.strerror}") from error
 
 
 def quoted(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The typed record of a source's or an injector's parameters, and the secrets that it may hold."""
+"""The base class for the parameters of sources and injectors, which keeps their secrets out of messages."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from faultstream.redaction import Secrets, looks_random, names_a_secret, secrets
 class Parameters(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True):
     """An object whose annotated fields are its keys in an experiment file. It may keep other state too.
 
-    A parameter is secret if its name says so, like `token` or `api_key`. So is the password in a URL.
+    A parameter is secret if its name suggests it, like `token` or `api_key`. A URL's password is also secret.
     """
 
     def __repr__(self) -> str:
@@ -29,13 +29,13 @@ class Parameters(msgspec.Struct, dict=True, eq=False, forbid_unknown_fields=True
         return " ".join(Secrets(self.secret_values()).hide(text).split()).removesuffix(":")
 
     def leaks_secret(self, text: str) -> bool:
-        """Whether text holds one of the secrets. A plain word like "postgres" may be there by coincidence."""
+        """Whether text holds a secret. A plain word like "postgres" counts only if marked as a secret."""
         marked = set(secrets_in(text))
         return any(each in marked or (looks_random(each) and each in text) for each in self.secret_values())
 
 
 def is_secret_parameter(name: str) -> bool:
-    """A bare `key` is usually a name in a store, and `token_url` is an address."""
+    """Whether a parameter's name suggests a secret. A bare `key` or a `token_url` usually holds none."""
     return names_a_secret(name) and name != "key" and not name.endswith("url")
 
 

@@ -1,6 +1,6 @@
-"""Finding secrets in URLs, commands and the environment, and hiding them in text that others wrote.
+"""Finds secrets in URLs, commands and the environment, and hides them before text is logged or stored.
 
-faultstream's own messages leave secrets out by never holding them. This module is for text that it passes
+faultstream never puts secrets in its own messages. This module is for text from elsewhere that it passes
 on: a library's log, a server's error, the output of a user's command.
 """
 
@@ -20,18 +20,18 @@ HIDDEN = "***"
 _MIN_LENGTH = 4
 """A shorter secret is not hidden, since it would match ordinary words and numbers."""
 _MIN_GUESSED_LENGTH = 6
-"""The same limit for a value that only looks like a secret."""
+"""The minimum length of a value that is only guessed to be a secret."""
 _MIN_PATH_KEY_LENGTH = 16
 
 _NAME = re.compile(
     r"(?i)(token|secret|passw(or)?d|passphrase|credentials?|signature|authorization|cookie|(api|access)key"
     r"|(?<![a-z])(key|pass|pwd?|auth|sig|jwt|dsn|sessionid))(?![a-z])(?![-_.]?(file|path|dir|sock))"
 )
-# A URL that was taken for a path has lost one of its slashes.
+# A URL that went through `Path` has only one slash after its scheme.
 _URL_USER = re.compile(r"(://|https?:/)[^\s/]+@")
 _QUERY = re.compile(r"""(?<=\S)\?[^\s'"<>=?]+=([^\s'"<>]*[^\s'"<>:,.;)])?""")
 _SCHEME = re.compile(r"\b(Bearer|Basic) (?![a-z]+\b(?![-.~+/=]\w))([\w.~+/=-]{4,})")
-# With no scheme, only a port or a path tells user:password@host from the name of a model or an image.
+# Without a scheme, user:password@host needs a port or a path, or it could be a model's or an image's name.
 _PASSWORD = re.compile(r"://(?:[^\s/:@]*:)?([^\s/]+)@|:(?!//)([^\s/]+)@(?=[\w.-]+(?::\d|[/(]))")
 _ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]+)["']?(?:=|: ?)["']?(?=([^\s&;'"]+))""")
 
@@ -112,7 +112,7 @@ def secrets_in_command(words: Sequence[str]) -> Iterator[str]:
     """
     yield from secrets_in_flags(words)
     for before, word in itertools.pairwise(words):
-        if re.search(r"\s", word):  # A script for a shell, or a header.
+        if re.search(r"\s", word):  # The word may be a shell script or an HTTP header.
             with contextlib.suppress(ValueError):
                 if (inner := shlex.split(word)) != [word]:
                     yield from secrets_in_command(inner)
@@ -136,7 +136,7 @@ def secrets_in_environment() -> Iterator[str]:
 
 
 def without_secrets(document: Any, name: object = "") -> Any:
-    """Mask what a manifest marks as secret, as a field, a variable, a header or a part of a URL.
+    """Mask the secrets in a Kubernetes manifest's fields, environment variables, headers and URLs.
 
     >>> without_secrets({"env": [{"name": "DB_PASSWORD", "value": "x"}], "headers": [["Cookie", "y"]]})
     {'env': [{'name': 'DB_PASSWORD', 'value': '***'}], 'headers': [['Cookie', '***']]}
@@ -179,7 +179,7 @@ def program_name(word: str) -> str:
 
 
 def repeats_query(text: str, query: str) -> bool:
-    """Whether some text holds a part of a query, however often it was percent-encoded.
+    """Whether text contains part of a URL's query string, even if it was percent-encoded several times.
 
     >>> [repeats_query(text, "key=abc") for text in ("/login?next=%2F%3Fkey%3Dabc", "/abc")]
     [True, False]

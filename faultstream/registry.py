@@ -1,4 +1,4 @@
-"""Classes by name, for the seams that plug-ins extend: sources, injectors, readers and detectors."""
+"""Looks up classes by name for plug-in extension points: sources, injectors, readers and detectors."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Registry(Generic[T]):
-    """The built-in classes of one seam, and those that installed packages add through an entry point group.
+    """The built-in classes of one extension point, and those that installed packages add as entry points.
 
     A class's module is imported only when the class is asked for. Names ignore case, and "-" equals "_".
     """
@@ -24,7 +24,7 @@ class Registry(Generic[T]):
     """The class that every entry must derive from."""
     group: str
     built_in: Mapping[str, str]
-    """From a name to "module:Class"."""
+    """Maps each built-in name to "module:Class"."""
 
     def names(self) -> list[str]:
         """The built-in names in their order, then the plug-ins'."""
@@ -32,7 +32,7 @@ class Registry(Generic[T]):
 
     def canonical(self, name: str) -> str:
         """Return a name as the registry spells it, or raise `InputError` if it is unknown."""
-        if name in self.built_in:  # Listing the entry points reads every installed package's metadata.
+        if name in self.built_in:  # This avoids reading every installed package's entry points.
             return name
         known = {_key(each): each for each in self._locations()}
         if _key(name) not in known:
@@ -43,27 +43,27 @@ class Registry(Generic[T]):
         """Import the class of this name. A plug-in that cannot be loaded raises `InputError`."""
         name = self.canonical(name)
         location = self.built_in.get(name) or self._locations()[name]
-        culprit = f"{self.noun} {name!r}: the plug-in {location}"
+        error_prefix = f"{self.noun} {name!r}: the plug-in {location}"
         try:
             loaded = resolve_name(location)
         except Exception as error:  # A plug-in is someone else's code, and may raise anything.
             if name in self.built_in:
                 raise
             cause = " ".join(f"{type(error).__name__}: {error}".split())
-            raise InputError(f"{culprit} failed to load: {cause}") from error
+            raise InputError(f"{error_prefix} failed to load: {cause}") from error
         if not (isinstance(loaded, type) and issubclass(loaded, self.base)):
-            raise InputError(f"{culprit} is not a subclass of {self.group}.{self.base.__name__}")
+            raise InputError(f"{error_prefix} is not a subclass of {self.group}.{self.base.__name__}")
         return cast(type[T], loaded)
 
     def _locations(self) -> dict[str, str]:
-        # A built-in name always means the built-in, or a recording would replay differently elsewhere.
+        # Plug-ins cannot override a built-in name, or a recording would replay differently on other machines.
         taken = set(map(_key, self.built_in))
         plugins = sorted((_key(each.name), each.value) for each in entry_points(group=self.group))
         return {**self.built_in, **{name: location for name, location in plugins if name not in taken}}
 
 
 def require(condition: object, rule: str) -> None:
-    """An `assert` for the seams' conformance suites, which `python -O` does not remove."""
+    """An `assert` for the plug-in conformance checks that still runs under `python -O`."""
     if not condition:
         raise AssertionError(rule)
 

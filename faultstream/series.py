@@ -1,4 +1,4 @@
-"""Series names, written as in PromQL, the service that each belongs to, and other spellings of services."""
+"""Parses and formats PromQL-style series names, and works out which service each series belongs to."""
 
 import re
 import unicodedata
@@ -16,25 +16,25 @@ _SERVICE_LABELS = (
     *("service", "service_name", "app", "app_kubernetes_io_name", "deployment", "workload"),
     *("pod", "pod_name", "container", "node", "job", "instance"),
 )
-# A series with one of these measures the service that is called, as its caller sees it.
+# A series with one of these labels measures the called service, as its caller sees it.
 _CALLEE_LABELS = ("callee", "destination_service_name", "peer_service")
 WORKLOAD_LABELS = ("statefulset", "daemonset")
-"""On an alert from kube-state-metrics, these name the service, and `pod` names the exporter's own."""
+"""On kube-state-metrics alerts, these labels name the service, and `pod` names the exporter's pod."""
 NAMING_LABELS = (*_SERVICE_LABELS, *_CALLEE_LABELS, *WORKLOAD_LABELS)
-# On these jobs' series, the Prometheus Operator sets `service` to the exporter's own.
+# On these jobs' series, the Prometheus Operator sets `service` to the exporter, not the measured service.
 _EXPORTER_JOBS = ("kubelet", "kube-state-metrics")
 # The labels that differ between the replicas of one service.
 _REPLICA_LABEL = re.compile(
     r"pod|pod_name|pod_ip|instance|node|id|uid|name|image|image_id|container_id|pod_template_hash"
     r"|controller_revision_hash|(beta_)?kubernetes_io_.*|minikube_k8s_io_.*|topology_.*"
 )
-# Kubernetes draws generated names from an alphabet without vowels, so words are rarely mistaken.
+# Kubernetes generates name suffixes without vowels, so a real word is rarely mistaken for one.
 _GENERATED = "[bcdfghjklmnpqrstvwxz2456789]"
 _POD_SUFFIX = re.compile(rf"(-({_GENERATED}{{6,10}}|\d{{8,}}))?-{_GENERATED}{{5}}$|-\d{{1,3}}$")
 Calls = tuple[tuple[str, str], ...]
 """A call graph, as (caller, callee)."""
 
-_EXAMPLES = 3
+_MAX_EXAMPLES = 3
 
 
 def quote(value: str) -> str:
@@ -75,7 +75,7 @@ def service_of_pod(pod: str) -> str:
 
 
 def fold_series(name: str, service_label: str | None = None) -> tuple[str, str | None]:
-    """Return the name that a series shares with its service's other replicas, and that service.
+    """Return a series' name without the labels that differ between replicas, and the series' service.
 
     A series with no service, such as the load generator's, can raise an alert but is never blamed.
 
@@ -89,8 +89,8 @@ def fold_series(name: str, service_label: str | None = None) -> tuple[str, str |
     metric, labels = parse_series(name)
     if labels.get("job") in _EXPORTER_JOBS:
         labels.pop("service", None)
-    service = _take_service(labels, (service_label, *_SERVICE_LABELS))
-    if callee := _take_service(labels, _CALLEE_LABELS):
+    service = _pop_service(labels, (service_label, *_SERVICE_LABELS))
+    if callee := _pop_service(labels, _CALLEE_LABELS):
         labels |= {"caller": service} if service else {}
         service = callee
     if service is None:
@@ -100,7 +100,7 @@ def fold_series(name: str, service_label: str | None = None) -> tuple[str, str |
 
 
 def selects(selector: str, name: str, service_label: str | None = None) -> bool:
-    """Whether a series has a selector's metric and labels, as it is or once folded into its service.
+    """Whether a series has a selector's metric and labels, either as written or after `fold_series`.
 
     >>> [selects('cpu{service="carts"}', name) for name in ('cpu{pod="carts-0"}', 'cpu{pod="db-0"}')]
     [True, False]
@@ -113,7 +113,7 @@ def selects(selector: str, name: str, service_label: str | None = None) -> bool:
     return wanted.items() <= labels.items() or wanted.items() <= (labels | folded).items()
 
 
-def _take_service(labels: dict[str, str], keys: Iterable[str | None]) -> str | None:
+def _pop_service(labels: dict[str, str], keys: Iterable[str | None]) -> str | None:
     for key in keys:
         if key and labels.get(key):
             value = labels.pop(key)
@@ -159,8 +159,8 @@ def mismatch_of(calls: Calls, services: Collection[str]) -> str | None:
 
 
 def _examples(names: Collection[str]) -> str:
-    more = f" and {len(names) - _EXAMPLES:,} more" if len(names) > _EXAMPLES else ""
-    return ", ".join(map(quoted, sorted(names)[:_EXAMPLES])) + more
+    more = f" and {len(names) - _MAX_EXAMPLES:,} more" if len(names) > _MAX_EXAMPLES else ""
+    return ", ".join(map(quoted, sorted(names)[:_MAX_EXAMPLES])) + more
 
 
 def _caseless(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Runs coroutines concurrently, in good order when cancelled, or as ordinary functions that block."""
+"""asyncio functions that run jobs concurrently, clean up after cancellation, and make coroutines blocking."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,7 @@ R = TypeVar("R")
 P = ParamSpec("P")
 
 Progress = Callable[[str, int, int], None]
-"""Is told what is being done, how much of it is done, and how much there is."""
+"""A progress callback. Its arguments are the activity's name, the number of items done, and the total."""
 
 
 async def first_of(*jobs: Awaitable[object]) -> None:
@@ -88,7 +88,7 @@ def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
 
 
 async def interrupt_on_cancel(job: Coroutine[Any, Any, None], interrupt: asyncio.Event) -> None:
-    """Await a job that must end in good order. A cancellation sets `interrupt`, and is raised once it has."""
+    """Await a job without cancelling it. If cancelled, set `interrupt`, wait for the job, and re-raise."""
     task = asyncio.create_task(job)
     try:
         await asyncio.shield(task)
@@ -105,7 +105,7 @@ def _loop_is_running() -> bool:
 
 
 def _run_in_thread(coroutine: Coroutine[Any, Any, T]) -> T:
-    """A thread can have only one running loop, so the coroutine gets a thread and a loop of its own."""
+    """Run a coroutine in a new thread and event loop, because this thread's loop is already running."""
     started: Future[asyncio.Task[T]] = Future()
 
     async def main() -> T:

@@ -1,4 +1,4 @@
-"""The check of a format version, and small versioned JSON files from which a command resumes."""
+"""Checks format versions, and reads and writes the small versioned JSON files that let a command resume."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -11,7 +11,7 @@ from faultstream.writing import json_bytes, replace_file, writing
 T = TypeVar("T")
 
 MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
-"""All that msgspec raises for bytes that are not the JSON it was told to expect."""
+"""Every exception that msgspec raises for bytes that are not the expected JSON."""
 
 
 class _Versioned(msgspec.Struct):
@@ -19,7 +19,7 @@ class _Versioned(msgspec.Struct):
 
 
 def check_version(origin: str | Path, version: int, newest: int, error: type[Exception] = InputError) -> None:
-    """Refuse what a later release wrote."""
+    """Raise `error` if the data's format version is newer than this release can read."""
     if version > newest:
         raise error(
             f"{origin}: has format version {version} and this release reads up to {newest}; "

@@ -1,4 +1,4 @@
-"""Writing files: atomically, durably, safely for spreadsheets, and with a failure as an `InputError`."""
+"""Writes output files atomically, reports failures as `InputError`, and escapes text for spreadsheets."""
 
 import contextlib
 import os

@@ -1,5 +1,5 @@
-"""Recorded data, taken through the same streams as a live run.
+"""Analysis of recorded data, with the same scoring pipeline as a live run.
 
 `readers` turns users' files into events, `replay` scores them and writes a run's results, and `inspect` says
-what was understood from a file. `study` builds on these, and nothing else here imports it.
+what was parsed from a file. `study` recomputes a published study. Nothing else here imports it.
 """

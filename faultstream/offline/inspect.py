@@ -1,4 +1,4 @@
-"""Summaries of what was understood from an input file. Their JSON is what `inspect --json` prints."""
+"""Implements `faultstream inspect`: summarizes what was parsed from a file. `--json` prints these structs."""
 
 import math
 from collections.abc import Sequence
@@ -132,7 +132,7 @@ def _of_events(found: RecordingRef, recording: Playable) -> MetricsSummary:
 
 
 def _faults_of(events: list[FaultEvent], run_end: float) -> tuple[tuple[Fault, ...], list[str]]:
-    # In reverse, so that the first of repeated events is the one kept.
+    # The events are read in reverse, so that the first of any duplicates is the one kept.
     landed = {event.fault: event for event in reversed(events) if event.state == "active"}
     ends = {event.fault: event.time for event in reversed(events) if event.state == "cleared"}
     faults = sorted(
@@ -140,8 +140,8 @@ def _faults_of(events: list[FaultEvent], run_end: float) -> tuple[tuple[Fault, .
         for fault, event in landed.items()
     )
     notes = []
-    if lost := {event.fault for event in events} - landed.keys():
-        notes.append(f"{counted(len(lost), 'fault')} never landed")
-    if lasting := landed.keys() - ends.keys():
-        notes.append(f"{counted(len(lasting), 'fault')} lasted to the end of the recording")
+    if never_landed := {event.fault for event in events} - landed.keys():
+        notes.append(f"{counted(len(never_landed), 'fault')} never landed")
+    if never_cleared := landed.keys() - ends.keys():
+        notes.append(f"{counted(len(never_cleared), 'fault')} lasted to the end of the recording")
     return tuple(faults), notes

@@ -1,4 +1,4 @@
-"""A replay: recordings are found, scored by the same streams as a live run, and summarized in one folder.
+"""Implements `faultstream replay`: finds recordings, scores them like a live run, and writes the results.
 
 Beside each result, input.json says where the recording was, so that its telemetry can be read again.
 """
@@ -31,7 +31,7 @@ from faultstream.streams.stages.scoring import cause_of
 from faultstream.tasks import in_order
 from faultstream.versioned import read_record, write_record
 
-_RUNS_AT_ONCE = 3  # Enough for one run's fit, or its trip through the broker, to overlap another's reading.
+_MAX_CONCURRENT_RUNS = 3  # One run can be read while another fits its detectors or waits for Kafka.
 _VERSION = 1
 
 
@@ -69,7 +69,7 @@ async def replay(
         async with open_runner(broker) as runner:
             on_progress(0, len(recordings))
             score = partial(_score, paths, out, overrides, runner)
-            async with contextlib.aclosing(in_order(score, recordings, _RUNS_AT_ONCE)) as outcomes:
+            async with contextlib.aclosing(in_order(score, recordings, _MAX_CONCURRENT_RUNS)) as outcomes:
                 async for outcome, notes in outcomes:
                     for note in notes:
                         on_note(outcome.name, note)
@@ -114,7 +114,7 @@ async def _score(
         return result, playable.notes
     except InputError as error:
         reason = str(error)
-    except Exception as error:  # A defect that one recording meets must not cost the others' results.
+    except Exception as error:  # A bug on one recording must not lose the results of the others.
         reason = f"{recording.path}: cannot be replayed: {cause_of(error)}"
     return Unscored(recording.name, Secrets(secrets_in_environment()).hide(reason)), ()
 
@@ -130,7 +130,7 @@ class _ReplayInput(msgspec.Struct):
 def save_input(
     folder: Path, recording: RecordingRef, searched: Sequence[Path], step_s: float | None, checksum: int
 ) -> None:
-    """Record where a recording was found, as narrowly as possible, since its neighbours may move."""
+    """Write input.json with the narrowest path that finds the recording, since nearby files may move."""
     if not isinstance(recording.reader, CollectionReader):
         searched = [recording.table if recording.table and recording.table in searched else recording.path]
     paths = [str(path.absolute() if path.exists() else path) for path in searched]  # A URL stays as it is.

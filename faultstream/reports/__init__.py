@@ -1,5 +1,5 @@
-"""A run's results as people and CI systems read them: HTML, JUnit XML and Grafana annotations.
+"""Presents a run's results to people and CI systems, as HTML, JUnit XML and Grafana annotations.
 
-`summary.write_summary` is the way in. `answers`, `timeline` and `curves` turn a `RunResult` into a view
+Start at `summary.write_summary`. `answers`, `timeline` and `curves` turn a `RunResult` into a view
 model, which the templates and the terminal only lay out. Nothing here changes a result.
 """

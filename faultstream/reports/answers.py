@@ -1,4 +1,4 @@
-"""The questions that a run answers, each in a word or two and a line of detail."""
+"""Builds the questions and short answers that head a run's report, such as whether the system recovered."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -82,7 +82,7 @@ def _noticed(run: EvaluatedRun) -> Answer:
         opened = f"the alert opened at {wording.moment((first.start or 0) + (first.delay_s or 0))}"
         text = f"Yes, in {format_duration(first.delay_s)}" if first.delay_s else "Yes, at once"
         return Answer(text, f"at the step {first.step}" if first.step else opened, "good")
-    # Where the checks held, a fault that nothing noticed is no failure.
+    # If the run passed, an undetected fault is not shown as a failure.
     tone: Literal["bad", ""] = "" if run.result.verdict.outcome == "pass" else "bad"
     if wording.masked(faults[0], run.result.judging_alerts):
         return Answer("No", "an older alert was still open, and no new one opened", tone)
@@ -93,8 +93,8 @@ def _noticed(run: EvaluatedRun) -> Answer:
 def _paged(pagings: Sequence[Paging], ramp: bool) -> Answer:
     outcomes = Counter(each.outcome for each in pagings)
     if len(pagings) > 1 and not ramp and outcomes["unknown"] < len(pagings):
-        untold = f"; {outcomes['unknown']} unknown" if outcomes["unknown"] else ""
-        detail = f"{outcomes['nobody']} paged nobody{untold}"
+        unknown_note = f"; {outcomes['unknown']} unknown" if outcomes["unknown"] else ""
+        detail = f"{outcomes['nobody']} paged nobody{unknown_note}"
         worst = next(outcome for outcome in ("nobody", "unknown", "paged") if outcome in outcomes)
         return Answer(f"{outcomes['paged']} of {len(pagings)}", detail, paging.TONES[worst])
     if page := next((each.pages[0] for each in pagings if each.pages), None):
@@ -106,17 +106,17 @@ def _paged(pagings: Sequence[Paging], ramp: bool) -> Answer:
 
 
 def _blamed(faults: Sequence[FaultVerdict]) -> Answer:
-    places = [wording.target_place(fault) for fault in faults if fault.landed]
+    ranks = [wording.target_place(fault) for fault in faults if fault.landed]
     if len(faults) > 1 and not wording.is_ramp(faults):
-        near = sum(place in (1, 2, 3) for place in places)
-        return Answer(f"{places.count(1)} of {len(places)}", f"{near} among the first three")
+        near = sum(rank in (1, 2, 3) for rank in ranks)
+        return Answer(f"{ranks.count(1)} of {len(ranks)}", f"{near} among the first three")
     ranked = [fault for fault in faults if fault.suspects]
     if not ranked:
         return Answer("Unknown", "no service stood out")
     # A tie goes to the later step, where the fault was strongest.
     [(suspect, steps)] = Counter(fault.suspects[0] for fault in reversed(ranked)).most_common(1)
     latest = next(fault for fault in reversed(ranked) if fault.suspects[0] == suspect)
-    share = f"; first at {steps} of {len(places)} steps" if steps < len(places) else ""
+    share = f"; first at {steps} of {len(ranks)} steps" if steps < len(ranks) else ""
     return Answer(suspect, wording.target_rank(latest) + share, "good" if suspect == latest.target else "")
 
 
@@ -138,19 +138,19 @@ def _recovered(faults: Sequence[FaultVerdict]) -> Answer:
     # The system has no time to recover between the steps of a ramp.
     if wording.is_ramp(landed):
         landed = landed[-1:]
-    back = [fault.recovery_s or 0 for fault in landed if fault.recovered]
+    times_s = [fault.recovery_s or 0 for fault in landed if fault.recovered]
     lost = sum(fault.recovered is False for fault in landed)
-    if not back and not lost:
+    if not times_s and not lost:
         return Answer("Unknown", "too little was seen afterwards")
     if len(landed) > 1:
-        detail = f"{lost} never did" if lost else f"the slowest in {format_duration(max(back))}"
-        return Answer(f"{len(back)} of {len(back) + lost}", detail, "bad" if lost else "good")
+        detail = f"{lost} never did" if lost else f"the slowest in {format_duration(max(times_s))}"
+        return Answer(f"{len(times_s)} of {len(times_s) + lost}", detail, "bad" if lost else "good")
     if lost:
         return Answer("No", "it never returned to its baseline", "bad")
-    text = f"Yes, in {format_duration(back[0])}" if back[0] else "Yes, at once"
+    text = f"Yes, in {format_duration(times_s[0])}" if times_s[0] else "Yes, at once"
     range_s = landed[0].recovery_range_s
-    blur = f"; a query's range may account for {format_duration(range_s)}" if range_s else ""
-    return Answer(text, f"after the fault ended{blur}", "good")
+    caveat = f"; a query's range may account for {format_duration(range_s)}" if range_s else ""
+    return Answer(text, f"after the fault ended{caveat}", "good")
 
 
 def _landed(faults: Sequence[FaultVerdict]) -> Answer:

@@ -1,4 +1,4 @@
-"""The time axis of a report's charts, and SVG paths along it, in a box that the page stretches."""
+"""The time axis of the HTML report's charts, and SVG paths in a WIDTH by HEIGHT box that the page scales."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -13,12 +13,12 @@ WIDTH = 1000
 HEIGHT = 100
 
 _SQUEEZED_WIDTH = 110
-_NARROWEST_BAND = 2
-_MOST_TICKS = 6
+_MIN_BAND_WIDTH = 2
+_MAX_TICKS = 6
 _DAY_S = 86400
 _TICK_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 # Points further apart than this many times their usual distance are not joined by a line.
-_HOLE_STEPS = 3
+_GAP_STEPS = 3
 
 Span = tuple[float, float]
 
@@ -37,21 +37,21 @@ class Label:
 
 
 class Axis:
-    """Maps times from `start` to `end` to x. A long stretch up to `squeeze_until` is drawn shorter."""
+    """Maps times from `start` to `end` to x. A long period before `squeeze_until` is drawn compressed."""
 
     def __init__(self, start: float, end: float, squeeze_until: float = -math.inf) -> None:
         self._end = end = end if end > start else start + 1
-        knee = min(max(squeeze_until, start), end)
-        true_width = WIDTH * (knee - start) / (end - start)
-        self.squeezed = true_width > _SQUEEZED_WIDTH and knee < end
-        self._first_tick = knee if self.squeezed else start
-        self._knots = (start, knee, end), (0, _SQUEEZED_WIDTH if self.squeezed else true_width, WIDTH)
+        squeeze_end = min(max(squeeze_until, start), end)
+        true_width = WIDTH * (squeeze_end - start) / (end - start)
+        self.squeezed = true_width > _SQUEEZED_WIDTH and squeeze_end < end
+        self._first_tick = squeeze_end if self.squeezed else start
+        self._knots = (start, squeeze_end, end), (0, _SQUEEZED_WIDTH if self.squeezed else true_width, WIDTH)
 
     def x(self, time: float) -> int:
         return round(np.interp(time, *self._knots))
 
     def ticks(self) -> Iterator[Label]:
-        least_s = (self._end - self._first_tick) / _MOST_TICKS
+        least_s = (self._end - self._first_tick) / _MAX_TICKS
         step_s = next((s for s in _TICK_STEPS_S if s >= least_s), math.ceil(least_s / _DAY_S) * _DAY_S)
         for multiple in range(math.ceil(self._first_tick / step_s), math.floor(self._end / step_s) + 1):
             time = multiple * step_s
@@ -59,13 +59,13 @@ class Axis:
             yield Label(self.x(time), wording.moment(time, pattern))
 
     def line(self, times: Floats, ys: Floats, buckets: int) -> str:
-        """Draw each bucket's highest and lowest point, and lift the pen where there was no value."""
+        """Return an SVG path through each time bucket's highest and lowest point, with gaps for no value."""
         drawn = np.flatnonzero(np.isfinite(ys))
         if not drawn.size:
             return ""
-        # A thinned series has long and short steps by turns, so the median could be the short one.
-        hole_s = (
-            _HOLE_STEPS * np.quantile(np.diff(times), 0.75, method="lower") if times.size > 1 else math.inf
+        # A downsampled series alternates long and short steps, so the median could be the short step.
+        max_gap_s = (
+            _GAP_STEPS * np.quantile(np.diff(times), 0.75, method="lower") if times.size > 1 else math.inf
         )
         xs = np.rint(np.interp(times, *self._knots)).astype(np.int64)
         starts = np.flatnonzero(np.diff(xs[drawn] * buckets // (WIDTH + 1), prepend=-1)).tolist()
@@ -76,7 +76,7 @@ class Axis:
         for begin, stop in zip(starts, [*starts[1:], None], strict=True):
             bucket = indices[begin:stop]
             first = bucket[0]
-            joined = previous == first - 1 and times[first] - times[first - 1] <= hole_s
+            joined = previous == first - 1 and times[first] - times[first - 1] <= max_gap_s
             for index in sorted({min(bucket, key=heights.__getitem__), max(bucket, key=heights.__getitem__)}):
                 x, y = int(xs[index]), round(heights[index])
                 # A stroke of no length still shows, as a dot. Relative moves keep the page small.
@@ -92,11 +92,11 @@ class Axis:
         return "".join(f"M{left} {y}H{right}" for left, right in self._merged(spans))
 
     def _merged(self, spans: Iterable[Span]) -> list[tuple[int, int]]:
-        """Return spans as wide enough to see, with those that then touch made one."""
+        """Return the spans' x ranges, widened enough to be visible, and merged where they then touch."""
         merged: list[tuple[int, int]] = []
         for start, end in sorted(spans):
             left = self.x(start)
-            right = max(self.x(end), left + _NARROWEST_BAND)
+            right = max(self.x(end), left + _MIN_BAND_WIDTH)
             if merged and left <= merged[-1][1]:
                 left, earlier_right = merged.pop()
                 right = max(right, earlier_right)

@@ -1,4 +1,4 @@
-"""A series drawn as it was measured: along a run's timeline, or small, around one fault or alert."""
+"""Draws telemetry for the HTML report: along a run's timeline, or in close-ups of faults and alerts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from faultstream.runs.results import PlotSeries, RunResult
 _TOP_Y, _BOTTOM_Y = 6, 96
 _CLOSE_UP_BUCKETS = 70
 _CONTEXT_STEPS = 30
-_BOUND_REACH = 4
+_MAX_BOUND_TO_PEAK_RATIO = 4
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Curve:
     lowest: str
     highest: str
     bounds: tuple[tuple[str, str], ...]
-    """The path and the value of each bound that checks set on it. One off the scale has no path."""
+    """The SVG path and the label of each bound that checks set. Off-scale bounds have no path."""
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ def charted(result: RunResult) -> dict[str, str]:
 def along(result: RunResult, axis: Axis, buckets: int) -> Iterator[Curve]:
     for series, title in charted(result).items():
         points, bounds = result.plot_series[series], _bounds(result, series)
-        # A far bound would flatten the curve, unless that is flat at zero anyway.
-        reach = _BOUND_REACH * float(np.nanmax(np.abs(points.values))) or np.inf
+        # The scale leaves out distant bounds, which would flatten the curve, unless the curve is all zero.
+        reach = _MAX_BOUND_TO_PEAK_RATIO * float(np.nanmax(np.abs(points.values))) or np.inf
         near = [bound for bound in bounds if abs(bound) <= reach]
         scale = LinearScale(np.append(points.values, near))
         yield Curve(
@@ -89,7 +89,7 @@ def along(result: RunResult, axis: Axis, buckets: int) -> Iterator[Curve]:
 
 
 def close_ups(result: RunResult, case: FaultVerdict | Alert, most: int) -> list[CloseUp]:
-    """Draw the series behind the suspects, from some time before a fault or an alert to as long after."""
+    """Chart the evidence for a fault's or an alert's suspects, with equal time before and after it."""
     span: Span | None
     if isinstance(case, FaultVerdict):
         span = fault_span(case, result)

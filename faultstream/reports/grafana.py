@@ -1,4 +1,4 @@
-"""A run's faults and alerts as Grafana annotations, written in the background so that no run waits."""
+"""Posts a run's faults and alerts to Grafana as annotations, in the background so the run never waits."""
 
 import asyncio
 import contextlib
@@ -22,7 +22,7 @@ T = TypeVar("T")
 MAX_WAITING = 1000
 RETRY_S = 5.0
 TIMEOUT_S = 5.0
-"""The time allowed for one request, and for all that is left at the run's end."""
+"""The time allowed for one request, and also for sending all queued annotations when the run ends."""
 
 _MAX_REPLY_BYTES = 2**20
 _MAX_TAG = 80
@@ -49,12 +49,12 @@ class _Refused(Unavailable):
 
 
 class Annotator:
-    """Queues an annotation for each fault and alert of one run, and retries those that Grafana misses."""
+    """Queues an annotation for each fault and alert of one run, and retries those that could not be sent."""
 
     def __init__(self, grafana: Endpoint, started: RunStarted) -> None:
         self._grafana = grafana
         self._started = started
-        self._lasting: dict[str, Annotation] = {}
+        self._active_faults: dict[str, Annotation] = {}
         """The annotation of each fault that has not ended."""
         self._waiting: dict[tuple[int, tuple[str, ...]], Annotation] = {}
         self._changed = asyncio.Event()
@@ -67,9 +67,9 @@ class Annotator:
             case FaultEvent(state="active"):
                 tags = self._tags("fault", target=event.target, kind=event.kind)
                 begun = self._annotation(event.time, None, tags, wording.fault_name(event))
-                self._add(self._lasting.setdefault(event.fault, begun))
-            case FaultEvent(state="cleared" | "failed") if event.fault in self._lasting:
-                self._add(structs.replace(self._lasting.pop(event.fault), time_end=_ms(event.time)))
+                self._add(self._active_faults.setdefault(event.fault, begun))
+            case FaultEvent(state="cleared" | "failed") if event.fault in self._active_faults:
+                self._add(structs.replace(self._active_faults.pop(event.fault), time_end=_ms(event.time)))
             case Alert() if event.detector == self._started.settings.detectors[0]:
                 text = f"alert; suspects: {wording.suspects(event.suspects) or 'none'}"
                 tags = self._tags("alert", detector=event.detector)
@@ -135,7 +135,7 @@ class Annotator:
                 del self._waiting[key]
 
     async def _write(self, session: aiohttp.ClientSession, annotation: Annotation) -> None:
-        """Look before creating, so that neither a lost reply nor a resumed run leaves a double."""
+        """Update the annotation if it exists, or create it, so a retry or a resumed run adds no duplicate."""
         query = [("from", str(annotation.time)), ("to", str(annotation.time + 1)), ("type", "annotation")]
         query += [("tags", tag) for tag in annotation.tags]
         found = await self._call(session, "GET", "", list[_Stored], params=query)

@@ -1,4 +1,4 @@
-"""Verdicts as JUnit XML, which CI systems show as tests."""
+"""Writes runs' verdicts as JUnit XML, so that CI systems show each outcome, fault and check as a test."""
 
 import re
 from collections import Counter
@@ -11,7 +11,7 @@ from faultstream.events import Outcome, Verdict
 from faultstream.runs import wording
 from faultstream.runs.results import RunResult, Unscored
 
-# What XML 1.0 cannot hold, even as a character reference.
+# XML 1.0 cannot hold these characters, even as character references.
 _FORBIDDEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # Inconclusive is not <skipped>, which CI systems count as success.
 _ELEMENTS: dict[Outcome, str] = {"pass": "system-out", "fail": "failure", "inconclusive": "error"}
@@ -48,7 +48,7 @@ def _suite(run: str, cases: Sequence[_Case], duration_s: float, labels: Mapping[
     if labels:
         properties = SubElement(suite, "properties")
         properties.extend([Element("property", name=name, value=value) for name, value in labels.items()])
-    # Of cases that share a name, some CI systems keep only one.
+    # Repeated names are numbered, because some CI systems keep only one test case per name.
     for name, case in zip(wording.numbered(case.name for case in cases), cases, strict=True):
         element = SubElement(suite, "testcase", classname=run, name=name)
         attributes = {} if case.outcome == "pass" else {"type": case.outcome, "message": case.message}

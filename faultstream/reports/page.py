@@ -1,4 +1,4 @@
-"""HTML pages, each one file with no scripts that asks nothing of the network, and the report of runs."""
+"""Renders report.html and the other HTML pages. Each is one file, with no scripts and no network requests."""
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
@@ -11,15 +11,15 @@ from faultstream.runs.checks import by_check
 from faultstream.runs.evaluation import CLOCK, Summary
 from faultstream.version import __version__
 
-# What a whole page may hold. Its runs share these, which keeps it to a few megabytes.
-_BUCKETS_A_PAGE = 110_000
-_ALERTS_A_PAGE = 50
-_FAULTS_A_PAGE = 400
-_CLOSE_UPS_A_PAGE = 1500
+# All runs on a page share these limits, which keep it to a few megabytes. A bucket is a chart's time slice.
+_BUCKETS_PER_PAGE = 110_000
+_ALERTS_PER_PAGE = 50
+_FAULTS_PER_PAGE = 400
+_CLOSE_UPS_PER_PAGE = 1500
 
-_FEWEST_BUCKETS = 50
-_FEWEST_ALERTS = 3
-_FEWEST_FAULTS = 40
+_MIN_BUCKETS = 50
+_MIN_ALERTS = 3
+_MIN_FAULTS = 40
 
 
 def render(summary: Summary) -> str:
@@ -27,22 +27,22 @@ def render(summary: Summary) -> str:
     results = [run.result for run in summary.runs]
     runs = max(1, len(results))
     lanes = max(1, sum(len(result.scores) + len(curves.charted(result)) for result in results))
-    alerts_listed = max(_FEWEST_ALERTS, _ALERTS_A_PAGE // runs)
-    faults_listed = max(_FEWEST_FAULTS, _FAULTS_A_PAGE // runs)
+    alerts_listed = max(_MIN_ALERTS, _ALERTS_PER_PAGE // runs)
+    faults_listed = max(_MIN_FAULTS, _FAULTS_PER_PAGE // runs)
     cases = sum(min(len(result.verdict.faults), faults_listed) or alerts_listed for result in results)
     return fill(
         "report.html",
         summary=summary,
         experiments=any(result.verdict.phases or result.started.labels for result in results),
-        buckets=min(axis.WIDTH, max(_FEWEST_BUCKETS, _BUCKETS_A_PAGE // lanes)),
+        buckets=min(axis.WIDTH, max(_MIN_BUCKETS, _BUCKETS_PER_PAGE // lanes)),
         alerts_listed=alerts_listed,
         faults_listed=faults_listed,
-        close_ups_a_case=_CLOSE_UPS_A_PAGE // max(1, cases),
+        close_ups_a_case=_CLOSE_UPS_PER_PAGE // max(1, cases),
     )
 
 
 def fill(template: str, package: str = __package__, **values: object) -> str:
-    """Render one of a package's templates. Each can use the frame, style sheet and wording that are here."""
+    """Render a package's template. It can also use this package's base layout, style sheet and wording."""
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(package), PackageLoader(__package__)]),
         autoescape=True,

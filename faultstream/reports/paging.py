@@ -1,4 +1,4 @@
-"""What the user's own alerting rules made of a fault, in words."""
+"""Describes, for reports, whether the user's own Prometheus alerting rules fired (paged) during a fault."""
 
 from typing import Literal
 
@@ -7,7 +7,7 @@ from faultstream.events import Page, Paging
 from faultstream.series import format_series
 
 TONES: dict[str, Literal["good", "bad", "warn"]] = {"paged": "good", "nobody": "bad", "unknown": "warn"}
-_RULES_NAMED = 5
+_MAX_RULES_LISTED = 5
 
 
 def headline(paging: Paging) -> str:
@@ -31,18 +31,19 @@ def timing(page: Page) -> str:
 
 
 def remarks(paging: Paging) -> list[str]:
-    """Return all there is to say besides the pages themselves."""
-    said = []
+    """Return sentences on rules that did not fire, were not counted, or whose state is unknown."""
+    messages = []
     if paging.outcome == "nobody":
-        said.append(
+        messages.append(
             f"No rule that counts began to fire in the {format_duration(paging.watched_s)} from its start."
         )
-    said += (
-        f"Not counted, since {page.objection}: {alert(page)}." for page in paging.not_counted[:_RULES_NAMED]
+    messages += (
+        f"Not counted, since {page.objection}: {alert(page)}."
+        for page in paging.not_counted[:_MAX_RULES_LISTED]
     )
     if paging.unknown:
-        said.append(("Others may have fired: " if paging.pages else "") + f"{paging.unknown}.")
+        messages.append(("Others may have fired: " if paging.pages else "") + f"{paging.unknown}.")
     if rules := paging.already_firing:
-        more = f" and {len(rules) - _RULES_NAMED} more" if rules[_RULES_NAMED:] else ""
-        said.append(f"Already firing, so not counted: {', '.join(rules[:_RULES_NAMED])}{more}.")
-    return said
+        more = f" and {len(rules) - _MAX_RULES_LISTED} more" if rules[_MAX_RULES_LISTED:] else ""
+        messages.append(f"Already firing, so not counted: {', '.join(rules[:_MAX_RULES_LISTED])}{more}.")
+    return messages

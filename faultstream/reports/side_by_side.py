@@ -1,4 +1,4 @@
-"""A comparison of two runs, as a page and as JSON."""
+"""Writes the result of `faultstream compare`, which compares two runs, as an HTML page or as JSON."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ def document(comparison: Comparison) -> dict[str, object]:
 
 
 def _charts(comparison: Comparison) -> Iterator[list[_Chart]]:
-    """Draw each figure that both runs have, on one scale of value and one of time."""
+    """Chart each load series that both runs have, with the same value and time scales for both runs."""
     runs = comparison.before, comparison.after
     for figure in LOAD_FIGURES:
         plotted = [t for run in runs if (t := run.load.plot_series.get(figure.series))]

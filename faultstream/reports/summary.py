@@ -1,4 +1,4 @@
-"""The measures of one run or many, written to summary.json, junit.xml and report.html."""
+"""Writes an output folder's reports, for one run or many: summary.json, junit.xml, report.html."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict

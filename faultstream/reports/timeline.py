@@ -1,4 +1,4 @@
-"""A run laid out along time, as SVG paths in a box that the page stretches to any width."""
+"""Computes the HTML report's timeline as SVG paths: a run's phases, faults, detector scores and alerts."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -32,7 +32,7 @@ class Lane:
     alerts: int
     peak: float | None
     threshold: float | None
-    """The last one that was in force. None also for a run that was read back and stored none."""
+    """The last threshold that applied. It is None if there was none, or if the run's files stored none."""
 
 
 @dataclass(frozen=True)
@@ -55,18 +55,18 @@ class Timeline:
 
 
 def lay_out(result: RunResult, buckets: int) -> Timeline | None:
-    """Lay out a run, with at most two points a bucket in each lane. A run without windows has no layout."""
+    """Lay out a run, with at most two points per time bucket in a lane. Return None if it has no windows."""
     if not result.times.size:
         return None
-    verdict, learned = result.verdict, result.started.settings.baseline_until
+    verdict, baseline_end = result.verdict, result.started.settings.baseline_until
     spans = {n: span for n, fault in enumerate(verdict.faults, 1) if (span := fault_span(fault, result))}
     start = min(result.started.start, float(result.times[0]))
-    # A baseline has no scores to show, but an experiment's phases are worth seeing to scale.
-    axis = Axis(start, float(result.times[-1]), squeeze_until=-math.inf if verdict.phases else learned)
+    # The baseline has no scores, so it is compressed, unless the run has phases to show to scale.
+    axis = Axis(start, float(result.times[-1]), squeeze_until=-math.inf if verdict.phases else baseline_end)
     steps = [span for number, span in spans.items() if verdict.faults[number - 1].step]
     edges = {axis.x(begin) for begin, _ in (*steps, *(span for _, span in result.phase_spans[1:]))}
     return Timeline(
-        baseline_width=axis.x(learned),
+        baseline_width=axis.x(baseline_end),
         squeezed=axis.squeezed,
         faults=axis.bands(spans.values()),
         edges="".join(f"M{x} 0V{HEIGHT}" for x in sorted(edges)),
@@ -77,7 +77,7 @@ def lay_out(result: RunResult, buckets: int) -> Timeline | None:
             if fault.end is not None and fault.recovery_s
         ),
         phases=tuple(Label(axis.x(a), name, axis.x(b) - axis.x(a)) for name, (a, b) in result.phase_spans),
-        fault_labels=tuple(_spaced(_fault_label(result, n, span, axis) for n, span in spans.items())),
+        fault_labels=tuple(_no_overlaps(_fault_label(result, n, span, axis) for n, span in spans.items())),
         ticks=tuple(axis.ticks()),
         lanes=tuple(_lane(result, detector, axis, buckets) for detector in result.scores),
         curves=tuple(curves.along(result, axis, buckets)),
@@ -85,7 +85,7 @@ def lay_out(result: RunResult, buckets: int) -> Timeline | None:
 
 
 def heights(scores: Floats, thresholds: Floats) -> Floats:
-    """Place scores on a lane whose threshold is always at `THRESHOLD_Y`; NaN stays NaN.
+    """Return each score's y coordinate, with the threshold always at `THRESHOLD_Y`. NaN stays NaN.
 
     The scale is the inverse hyperbolic sine of the distance from the threshold: linear close to it,
     logarithmic far from it, and defined for either sign.
@@ -95,7 +95,7 @@ def heights(scores: Floats, thresholds: Floats) -> Floats:
     usual = below if below.size else above
     unit = max(abs(float(np.median(usual))), 1e-150) if usual.size else 1.0
     stretched: Floats = np.arcsinh(excess / unit)
-    # With a floor under the range, a score that barely crosses is not drawn as a spike.
+    # The range is at least -1 to 1, so a score that barely crosses the threshold is not drawn as a spike.
     highest = float(np.nanmax(stretched, initial=1.0))
     lowest = float(np.nanmin(stretched, initial=-1.0))
     return np.where(
@@ -134,7 +134,7 @@ def _fault_label(result: RunResult, number: int, span: Span, axis: Axis) -> Labe
     return Label((left + right) / 2, name if fits else str(number), right - left if fits else 0)
 
 
-def _spaced(labels: Iterable[Label]) -> Iterator[Label]:
+def _no_overlaps(labels: Iterable[Label]) -> Iterator[Label]:
     free_from = -math.inf
     for label in sorted(labels, key=lambda label: label.x):
         if label.x >= free_from:

@@ -1,4 +1,4 @@
-"""A verdict's check results, gathered by check."""
+"""Groups a verdict's check results by check, so that reports can show one outcome for each check."""
 
 from dataclasses import dataclass
 

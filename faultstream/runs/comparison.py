@@ -1,4 +1,4 @@
-"""Two runs side by side: what got better, what got worse, and whether a fix worked."""
+"""Implements `faultstream compare`: what got better or worse between two runs, and whether a fix worked."""
 
 import math
 import re
@@ -16,14 +16,14 @@ from faultstream.streams.stages.verdict import name_of, setup_of
 T = TypeVar("T")
 Change = Literal["better", "worse", "same", "unknown"]
 
-# One run against one is no statistical test, so only a clear difference is called one.
-_CLEAR_SHARE = 0.1
-_USUAL_STEP_S = 1.0
-_ALL_OR_NOTHING = ("kill", "container-kill", "pause", "partition")
-_BY_SHARE = ("loss", "http-error")
+# Two single runs allow no statistical test, so values within this fraction of each other count as the same.
+_SAME_TOLERANCE = 0.1
+_DEFAULT_STEP_S = 1.0
+_KINDS_WITHOUT_STRENGTH = ("kill", "container-kill", "pause", "partition")
+_KINDS_WITH_PERCENT = ("loss", "http-error")
 _HITS = re.compile(r"it hit ([\d,]+) of ([\d,]+) requests")
-_UNLIKE_SHARE = 0.25
-"""The share by which two measurements must differ to show that the experiments do."""
+_SETUP_TOLERANCE = 0.25
+"""Two measurements must differ by more than this fraction to show that the experiments differed."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Side:
 
     text: str = wording.UNDEFINED
     value: float | None = None
-    """What the text stands for, where it is a measurement."""
+    """The number that `text` shows, if the cell is a measurement."""
     goodness: float | None = None
     """A number that is higher when the run is better. None if the cell cannot be compared."""
 
@@ -56,7 +56,7 @@ class Comparison:
     fixed: Literal["yes", "no", "unknown"]
     answer: str
     differences: tuple[str, ...]
-    """What shows that the runs are not of the same experiment."""
+    """A description of each way in which the two runs' experiments differ."""
     sections: dict[str, list[ComparisonRow]]
 
 
@@ -100,15 +100,15 @@ def _checks(before: FinishedRun, after: FinishedRun) -> Iterator[ComparisonRow]:
 
 
 def _faults(before: FinishedRun, after: FinishedRun) -> Iterator[ComparisonRow]:
-    # Times are known only to the window.
-    step_s = after.recording.started.window_step_s if after.recording else _USUAL_STEP_S
+    # Detection and recovery times are accurate only to one window, so smaller differences are ignored.
+    step_s = after.recording.started.window_step_s if after.recording else _DEFAULT_STEP_S
     aspects = ("detection", _detection, step_s), ("suspect", _suspect, 0), ("recovery", _recovery, step_s)
     for title, faults in _paired(before.verdict.faults, after.verdict.faults, name_of).items():
         for aspect, side, noise in aspects:
             earlier, later = (side(fault) if fault else Side() for fault in faults)
-            # A fault that the system now shrugs off leaves nothing to detect, which is no loss.
-            is_shrugged_off = after.verdict.outcome == "pass" and faults[1] and not faults[1].detected
-            if is_shrugged_off and aspect != "recovery":
+            # If the run now passes, an undetected fault may be harmless, so it does not count as worse.
+            is_tolerated = after.verdict.outcome == "pass" and faults[1] and not faults[1].detected
+            if is_tolerated and aspect != "recovery":
                 later = Side(later.text)
             if (earlier, later) != (Side(), Side()):
                 yield _row(f"{title}: {aspect}", earlier, later, noise=noise)
@@ -136,7 +136,7 @@ def _row(name: str, *sides: Side, noise: float = 0) -> ComparisonRow:
     before, after = sides
     if before.goodness is None or after.goodness is None:
         return ComparisonRow(name, before, after, "unknown")
-    if math.isclose(before.goodness, after.goodness, rel_tol=_CLEAR_SHARE, abs_tol=noise):
+    if math.isclose(before.goodness, after.goodness, rel_tol=_SAME_TOLERANCE, abs_tol=noise):
         return ComparisonRow(name, before, after, "same")
     return ComparisonRow(name, before, after, "better" if after.goodness > before.goodness else "worse")
 
@@ -176,11 +176,11 @@ def _differences(before: FinishedRun, after: FinishedRun) -> Iterator[str]:
     # A run that was stopped never reached its later faults.
     cut_short = short[1].verdict.outcome != "pass" and short[0] == long[0][: len(short[0])]
     if not cut_short:
-        yield from _unlike("the faults", *(", ".join(names) for names in faults))
-    yield from _unlike("the injector", *(run.labels.get("injector", "") for run in runs))
+        yield from _difference("the faults", *(", ".join(names) for names in faults))
+    yield from _difference("the injector", *(run.labels.get("injector", "") for run in runs))
     planned = [{phase.name: phase.planned_s for phase in run.verdict.phases} for run in runs]
     for name in filter(planned[1].__contains__, planned[0]):
-        yield from _unlike(f"the {name} phase", *(format_duration(each[name]) for each in planned))
+        yield from _difference(f"the {name} phase", *(format_duration(each[name]) for each in planned))
     checks = [{check.name for check in run.verdict.checks} for run in runs]
     yield from (f'the check "{name}" is gone' for name in sorted(checks[0] - checks[1]))
     yield from (f'the check "{name}" is new' for name in sorted(checks[1] - checks[0]))
@@ -189,22 +189,22 @@ def _differences(before: FinishedRun, after: FinishedRun) -> Iterator[str]:
     is_complete = "the load" in earlier and "the load" in later
     for what in earlier | later:
         if (what in earlier and what in later) or (is_complete and not what.startswith("the check")):
-            yield from _unlike(what, earlier.get(what, ""), later.get(what, ""))
+            yield from _difference(what, earlier.get(what, ""), later.get(what, ""))
     if not is_complete:
-        yield from _measured(before, after)
+        yield from _measured_differences(before, after)
 
 
 def _setup(run: FinishedRun) -> dict[str, str]:
     return run.verdict.setup or (setup_of(run.recording.started) if run.recording else {})
 
 
-def _measured(before: FinishedRun, after: FinishedRun) -> Iterator[str]:
-    """Compare what was measured, for runs that did not store the settings of their faults and load."""
+def _measured_differences(before: FinishedRun, after: FinishedRun) -> Iterator[str]:
+    """Infer differences from measurements, for runs that did not store their fault and load settings."""
     for earlier, later in zip(before.verdict.faults, after.verdict.faults, strict=False):
         if name_of(earlier) == name_of(later):
-            yield from _strengths(earlier, later)
+            yield from _strength_differences(earlier, later)
     rates = [run.load.means.get((THROUGHPUT, "baseline")) for run in (before, after)]
-    if rates[0] and rates[1] and not math.isclose(rates[0], rates[1], rel_tol=_UNLIKE_SHARE):
+    if rates[0] and rates[1] and not math.isclose(rates[0], rates[1], rel_tol=_SETUP_TOLERANCE):
         yield f"the load: {rates[0]:.3g} requests a second before, {rates[1]:.3g} after"
     if before.verdict.checks and not (_setup(before) and _setup(after)):
         for old, new in zip(before.verdict.checks, after.verdict.checks, strict=False):
@@ -213,16 +213,16 @@ def _measured(before: FinishedRun, after: FinishedRun) -> Iterator[str]:
                 break
 
 
-def _strengths(earlier: FaultVerdict, later: FaultVerdict) -> Iterator[str]:
+def _strength_differences(earlier: FaultVerdict, later: FaultVerdict) -> Iterator[str]:
     what = f"the {wording.fault_name(earlier)}"
     lengths = [fault.end - fault.start for fault in (earlier, later) if fault.start and fault.end]
-    if len(lengths) == 2 and lengths[1] < (1 - _UNLIKE_SHARE) * lengths[0]:
+    if len(lengths) == 2 and lengths[1] < (1 - _SETUP_TOLERANCE) * lengths[0]:
         yield f"{what}: lasted {format_duration(lengths[0])} before, {format_duration(lengths[1])} after"
     shares = [share for fault in (earlier, later) if (share := _share_hit(fault))]
-    if len(shares) == 2 and earlier.kind in _BY_SHARE:
-        if not math.isclose(shares[0], shares[1], rel_tol=_UNLIKE_SHARE):
+    if len(shares) == 2 and earlier.kind in _KINDS_WITH_PERCENT:
+        if not math.isclose(shares[0], shares[1], rel_tol=_SETUP_TOLERANCE):
             yield f"{what}: hit {shares[0]:.0%} of requests before, {shares[1]:.0%} after"
-    elif earlier.kind not in _ALL_OR_NOTHING:
+    elif earlier.kind not in _KINDS_WITHOUT_STRENGTH:
         yield f"{what}: its strength is not on record for both runs"
 
 
@@ -232,7 +232,7 @@ def _share_hit(fault: FaultVerdict) -> float | None:
     return hits / requests if requests else None
 
 
-def _unlike(what: str, *sides: str) -> Iterator[str]:
+def _difference(what: str, *sides: str) -> Iterator[str]:
     before, after = sides
     if before != after:
         yield f"{what}: {before or 'none'} before, {after or 'none'} after"

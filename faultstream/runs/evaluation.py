@@ -1,4 +1,4 @@
-"""How well detectors and campaigns found faults. docs/reference/outputs.md defines the measures."""
+"""Measures how well detectors and campaigns found faults. docs/reference/outputs.md defines each measure."""
 
 import math
 import statistics
@@ -16,7 +16,7 @@ from faultstream.streams.fault_interval import FaultInterval
 T = TypeVar("T")
 
 CLOCK = "clock"
-"""The control detector, whose score is the elapsed time."""
+"""The name of the control detector. Its score is the elapsed time, which shows what drift alone achieves."""
 
 _STEPS_BEFORE = 1  # The margin before a fault that counts as neither faulty nor normal.
 _QUIET_STEPS = 3  # An alert is false only if it opens more than this long before the first fault.
@@ -28,7 +28,7 @@ class Evaluation:
 
     faults: int
     delays_s: tuple[float, ...]
-    """One for each fault that was detected."""
+    """The time from the fault's start to its alert, for each fault that was detected."""
     false_alerts: int
     """The alerts that opened between the baseline and the first fault."""
     stray_alerts: int
@@ -37,7 +37,7 @@ class Evaluation:
     """The scored windows in which an alert would have been false."""
     auc: float | None
     auc_between: float | None
-    """The AUC against only the normal windows after the first fault began, where a clock has no advantage."""
+    """The AUC using only normal windows after the first fault began, where `CLOCK` has no advantage."""
     top_1: int | None
     """How many faults had their target as the first suspect. Only a run's first detector ranks them."""
     top_3: int | None
@@ -71,7 +71,7 @@ class Summary:
 
     runs: tuple[EvaluatedRun, ...]
     totals: dict[str, Evaluation]
-    """By detector, over the runs that had it."""
+    """Each detector's measures, combined over the runs that used that detector."""
 
     @property
     def shared_labels(self) -> dict[str, str]:
@@ -91,7 +91,7 @@ def evaluate(result: RunResult) -> dict[str, Evaluation]:
     faulty, normal, quiet = truth.faulty(times), truth.normal(times), truth.quiet(times)
     landed = [fault for fault in result.verdict.faults if fault.landed]
     evaluations = {}
-    for place, (detector, scores) in enumerate(result.scores.items()):
+    for index, (detector, scores) in enumerate(result.scores.items()):
         if cause := result.verdict.failed_detectors.get(detector):
             evaluations[detector] = Evaluation.failed(cause)
             continue
@@ -106,8 +106,8 @@ def evaluate(result: RunResult) -> dict[str, Evaluation]:
             quiet_windows=int((quiet & scored).sum()),
             auc=_auc(scores[faulty & scored], scores[normal & scored]),
             auc_between=_auc(scores[faulty & scored], scores[normal & scored & (times > truth.first_start)]),
-            top_1=_count_blamed(1, landed) if place == 0 else None,
-            top_3=_count_blamed(3, landed) if place == 0 else None,
+            top_1=_count_blamed(1, landed) if index == 0 else None,
+            top_3=_count_blamed(3, landed) if index == 0 else None,
         )
     return evaluations
 
@@ -125,10 +125,10 @@ def total(evaluations: Sequence[Evaluation]) -> Evaluation:
         false_alerts=sum(each.false_alerts for each in evaluations),
         stray_alerts=sum(each.stray_alerts for each in evaluations),
         quiet_windows=sum(each.quiet_windows for each in evaluations),
-        auc=_over_known(statistics.fmean, (each.auc for each in evaluations)),
-        auc_between=_over_known(statistics.fmean, (each.auc_between for each in evaluations)),
-        top_1=_over_known(sum, (each.top_1 for each in evaluations)),
-        top_3=_over_known(sum, (each.top_3 for each in evaluations)),
+        auc=_combine_defined(statistics.fmean, (each.auc for each in evaluations)),
+        auc_between=_combine_defined(statistics.fmean, (each.auc_between for each in evaluations)),
+        top_1=_combine_defined(sum, (each.top_1 for each in evaluations)),
+        top_3=_combine_defined(sum, (each.top_3 for each in evaluations)),
     )
 
 
@@ -190,17 +190,17 @@ def _auc(faulty: Floats, normal: Floats) -> float | None:
     return float(roc_auc_score(labels, np.concatenate([faulty, normal])))
 
 
-def _count_blamed(places: int, faults: Sequence[FaultVerdict]) -> int:
-    return sum(fault.target in fault.suspects[:places] for fault in faults)
+def _count_blamed(top_n: int, faults: Sequence[FaultVerdict]) -> int:
+    return sum(fault.target in fault.suspects[:top_n] for fault in faults)
 
 
-def _over_known(combine: Callable[[list[T]], T], values: Iterable[T | None]) -> T | None:
+def _combine_defined(combine: Callable[[list[T]], T], values: Iterable[T | None]) -> T | None:
     known = [value for value in values if value is not None]
     return combine(known) if known else None
 
 
 def area(curve: Sequence[int]) -> float:
-    """The area under a discovery curve, by the trapezoid rule with one unit between injections.
+    """Return the area under a campaign's discovery curve (weaknesses found so far, after each injection).
 
     >>> area([1, 2, 3, 6, 9, 12, 13, 14, 15, 17])
     83.0

@@ -1,4 +1,4 @@
-"""The headline series of reports and comparisons: the load's, and those of an agent's decisions."""
+"""Names the main series that reports and comparisons show: those of load and of an LLM agent's decisions."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ class Figure:
     series: str
     higher_is_better: bool
     noise: float
-    """A difference that is too small to matter, however large a share of the figure it is."""
+    """An absolute difference up to this size is ignored, however large it is in relative terms."""
 
 
 THROUGHPUT = Figure("throughput", load.THROUGHPUT, higher_is_better=True, noise=0.5)

@@ -1,4 +1,4 @@
-"""A run's folder, read back. This is the reverse of `results`, and needs no pipeline."""
+"""Reads a finished run's folder back into Python, for `open_run`, reports and comparisons."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -20,9 +20,9 @@ from faultstream.runs.results import ENVELOPE, RESULTS_VERSION, RunResult, Thres
 from faultstream.versioned import read_record
 from faultstream.writing import from_spreadsheet_text
 
-_RUNS_NAMED = 3
-_NO_IDENTITY = {"run": "", "id": ""}
-"""Result files leave out the ids that every record must have, so that two replays give the same bytes."""
+_MAX_LISTED = 3
+_PLACEHOLDER_IDS = {"run": "", "id": ""}
+"""Result files omit ids so that two replays give the same bytes. Decoding needs ids, so these are used."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class FinishedRun:
     """What the user's own alerting rules did, by fault, if the run read them."""
     threshold_changes: ThresholdChanges = field(repr=False)
     recording: Recording | None = field(repr=False)
-    """None for a replay's results, which have no recording beside them."""
+    """The run's recording. It is None for a replay's results, which have no recording in their folder."""
     read_inputs: Callable[[], Iterable[Input]] | None = field(repr=False)
     """Reads the events that were scored, if they can be found."""
 
@@ -82,7 +82,7 @@ class FinishedRun:
 
     @cached_property
     def load(self) -> LoadProfile:
-        """The load's figures before and under the faults. They are empty without a recording."""
+        """The load's throughput, errors and latency before and during faults. Empty without a recording."""
         return load_profile(self.recording, self.verdict) if self.recording else LoadProfile({}, {})
 
     def as_result(self) -> RunResult:
@@ -115,7 +115,7 @@ class FinishedRun:
         path = self.folder / ALERTS
         try:
             lines = msgspec.json.Decoder(dict[str, Any]).decode_lines(path.read_bytes())
-            return msgspec.convert([line | _NO_IDENTITY for line in lines], tuple[Alert, ...])
+            return msgspec.convert([line | _PLACEHOLDER_IDS for line in lines], tuple[Alert, ...])
         except (OSError, ValueError, msgspec.DecodeError) as error:
             raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}") from error
 
@@ -137,11 +137,12 @@ def read_run(folder: Path) -> FinishedRun:
     try:
         file = msgspec.convert(document, _VerdictFile)
         lists = {
-            key: [each | _NO_IDENTITY for each in getattr(file, key)] for key in ("faults", "gaps", "phases")
+            key: [each | _PLACEHOLDER_IDS for each in getattr(file, key)]
+            for key in ("faults", "gaps", "phases")
         }
-        verdict = msgspec.convert(document | _NO_IDENTITY | lists, Verdict)
+        verdict = msgspec.convert(document | _PLACEHOLDER_IDS | lists, Verdict)
         pagings = {
-            fault.fault: msgspec.convert(stored["paging"] | _NO_IDENTITY | {"fault": fault.fault}, Paging)
+            fault.fault: msgspec.convert(stored["paging"] | _PLACEHOLDER_IDS | {"fault": fault.fault}, Paging)
             for fault, stored in zip(verdict.faults, file.faults, strict=True)
             if isinstance(stored.get("paging"), dict)
         }
@@ -163,7 +164,7 @@ def _run_folder(folder: Path) -> Path:
     if not runs:
         raise InputError(f"{folder}: has no {VERDICT}; give a folder that `run` or `replay` wrote")
     if len(runs) > 1:
-        names = ", ".join(run.name for run in runs[:_RUNS_NAMED]) + (", ..." if runs[_RUNS_NAMED:] else "")
+        names = ", ".join(run.name for run in runs[:_MAX_LISTED]) + (", ..." if runs[_MAX_LISTED:] else "")
         raise InputError(f"{folder}: holds {len(runs)} runs ({names}); give the folder of one")
     return runs[0]
 
@@ -182,7 +183,7 @@ def table_of_frames(events: Iterable[Input]) -> DataFrame:
     columns: dict[str, int] = {}
 
     @cache
-    def places(series: tuple[str, ...]) -> np.ndarray:
+    def column_indexes(series: tuple[str, ...]) -> np.ndarray:
         return np.array([columns.setdefault(name, len(columns)) for name in series], np.intp)
 
     parts = []
@@ -190,11 +191,11 @@ def table_of_frames(events: Iterable[Input]) -> DataFrame:
         values = np.array(frame.values, float)
         for name, sign in frame.infinite.items():
             values[frame.series.index(name)] = sign * np.inf
-        parts.append((frame.time, places(frame.series), values))
+        parts.append((frame.time, column_indexes(frame.series), values))
     rows = {time: row for row, time in enumerate(sorted({time for time, _, _ in parts}))}
     cells = np.full((len(rows), len(columns)), np.nan)
-    for time, own, values in reversed(parts):
-        cells[rows[time], own] = values
+    for time, indexes, values in reversed(parts):
+        cells[rows[time], indexes] = values
     return DataFrame(cells, index=list(rows), columns=list(columns), copy=False)
 
 
@@ -204,5 +205,5 @@ def _with_timestamps(table: DataFrame) -> DataFrame:
 
 
 def _timestamps(seconds: "pd.Series[float]") -> "pd.Series[pd.Timestamp]":
-    # In whole microseconds, since a float of today's seconds holds only noise below that.
+    # Round to microseconds, since a float cannot hold a current Unix time much more precisely.
     return pd.to_datetime((seconds.astype(float) * 1e6).round().astype("Int64"), unit="us", utc=True)

@@ -1,4 +1,4 @@
-"""A command's `--out`: which earlier results it may take the place of, and the reports at its top."""
+"""Locks a command's `--out` folder, decides which earlier results may be replaced, and writes reports."""
 
 import contextlib
 import logging
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 @contextlib.contextmanager
 def claim_out(path: Path, *accepted: Holding, fresh: bool = False) -> Iterator[Claim]:
-    """Claim a folder for a command that writes a report, and can resume or set aside the `accepted`."""
+    """Lock an output folder. Refuse it if it holds live measurements of a kind that is not `accepted`."""
     with claim_folder(path, is_ours, fresh=fresh) as claim:
         refuse_measurements(claim, *accepted)
         yield claim
@@ -33,19 +33,19 @@ def claim_out(path: Path, *accepted: Holding, fresh: bool = False) -> Iterator[C
 def refuse_measurements(claim: Claim, *accepted: Holding) -> None:
     """Raise `InputError` if the folder holds live measurements of a kind that is not `accepted`."""
     agents = [f"{file.parent.name}/{file.name}" for file in claim.path.glob("*/agent.json")]
-    signs: dict[Holding, list[str]] = {
+    marker_files: dict[Holding, list[str]] = {
         "a live run": ["recording/manifest.json"],
         "a series": ["progress.json"],
         "a campaign": ["campaign.json"],
         "a bench": agents,
     }
-    for held, names in signs.items():
+    for held, names in marker_files.items():
         if held not in accepted and claim.ours(names):
             raise InputError(f"{claim.path}: holds the results of {held}; choose another --out")
 
 
 def latest_results(claim: Claim) -> list[Path]:
-    """Return the files that the last command left at the folder's top, which the next must set aside."""
+    """Return the previous command's files at the top of the folder, which the next command moves away."""
     return claim.ours([*own_files.run_files(claim.path), *own_files.study_files(claim.path)])
 
 
@@ -54,7 +54,7 @@ def under(folder: str | Path, names: Iterable[str]) -> list[str]:
 
 
 def write_report(path: Path, content: bytes) -> None:
-    """Write a report at a run's end. By then another program, such as pytest, may have taken its name."""
+    """Write a report. If another program, such as pytest, has written that path, use a numbered name."""
     if os.path.lexists(path) and not Claim(path.parent, is_ours).ours([path.name]):
         taken, number = path, 1
         while os.path.lexists(path):

@@ -1,6 +1,6 @@
-"""The files that commands write, and how each is told from a user's file of the same name.
+"""Lists the files that commands write, and tells them from users' files, which must never be overwritten.
 
-A file is known by its content, and not from a list kept beside it. So the answer holds after a crash, for a
+A file is recognized by its content, not from a stored list. This still works after a crash, for a
 folder that was copied or that an older release wrote, and for a file that the user has replaced since.
 """
 
@@ -36,7 +36,7 @@ Test = Callable[[Path], bool]
 def is_ours(file: Path) -> bool:
     """Whether faultstream wrote a file that lies in a command's output folder."""
     try:
-        if file.name in (*RESULTS, *REPORTS) and not file.stat().st_size:  # As a power cut can leave it.
+        if file.name in (*RESULTS, *REPORTS) and not file.stat().st_size:  # A power cut can empty it.
             return _has_run(file.parent)
         test = next((test for pattern, test in _TESTS.items() if file.match(pattern)), None)
         return bool(test and test(file))
@@ -55,7 +55,7 @@ def is_page(file: Path) -> bool:
 
 
 def run_files(folder: Path) -> tuple[str, ...]:
-    """The names of the run in a folder. An agent's log that another command keeps there is not among them."""
+    """Return the file patterns of a folder's run. faults.jsonl is included only for a run on an agent."""
     try:
         on_agent = tool_calls.SOURCE in Recording(folder / "recording").started.sources
     except InputError:
@@ -64,7 +64,7 @@ def run_files(folder: Path) -> tuple[str, ...]:
 
 
 def study_files(folder: Path) -> dict[str, str | None]:
-    """What the analysis in a folder lists as its own, with each file's digest where it gives one."""
+    """Return the files that `faultstream study` lists in a folder's summary.json, with any digests."""
     summary = _document(folder / "summary.json")
     if not {"version", "study", "headlines", "files"} <= summary.keys():
         return {}
@@ -80,8 +80,8 @@ def _document(file: Path) -> dict[str, Any]:
         return {}
 
 
-def _record(*shapes: str) -> Test:
-    """Return a test for a JSON object with a version, and with all the keys that one of the shapes lists."""
+def _has_keys(*shapes: str) -> Test:
+    """Return a test for a JSON object with "version" and all the space-separated keys of one of `shapes`."""
 
     def test(file: Path) -> bool:
         keys = _document(file).keys()
@@ -102,12 +102,12 @@ def _has_run(folder: Path) -> bool:
     return is_recording(folder / "recording") or _is_verdict(folder / "verdict.json")
 
 
-def _of_a_run(test: Test) -> Test:
+def _next_to_run(test: Test) -> Test:
     """Also require a run beside the file, for a format so plain that a user's file could pass the test."""
     return lambda file: test(file) and _has_run(file.parent)
 
 
-def _of_a_study(depth: int) -> Test:
+def _listed_by_study(depth: int) -> Test:
     def test(file: Path) -> bool:
         listed, name = study_files(file.parents[depth]), "/".join(file.parts[-depth - 1 :])
         return name in listed and listed[name] in (None, hashlib.sha256(file.read_bytes()).hexdigest())
@@ -115,47 +115,47 @@ def _of_a_study(depth: int) -> Test:
     return test
 
 
-def _of_a_bench_run(file: Path) -> bool:
+def _next_to_agent_log(file: Path) -> bool:
     return is_log(file.with_name(AGENT_LOG))
 
 
-def _of_hypotheses(test: Test) -> Test:
+def _next_to_hypotheses(test: Test) -> Test:
     return lambda file: test(file) and _TESTS["hypotheses.json"](file.with_name("hypotheses.json"))
 
 
 _STUDY_FILE = re.compile(r"headlines\.csv|(published|corrected|tables)/[^/*]+")
-_is_verdict = _record("outcome reasons faults gaps labels")
+_is_verdict = _has_keys("outcome reasons faults gaps labels")
 _TESTS: dict[str, Test] = {
     "recording/manifest.json": lambda file: is_recording(file.parent),
     "recording/events-*.jsonl.zst": lambda file: is_recording(file.parent),
     "checkpoint/state.msgpack": lambda file: is_recording(file.parent.with_name("recording")),
     "checkpoint/outputs.jsonl": lambda file: is_recording(file.parent.with_name("recording")),
-    "scores.csv": _of_a_run(_begins(rb"time,[^\r\n]+\n[-+.,\deinf]*(\n|\Z)")),
-    "alerts.jsonl": _of_a_run(_begins(rb'\{"detector":"')),
+    "scores.csv": _next_to_run(_begins(rb"time,[^\r\n]+\n[-+.,\deinf]*(\n|\Z)")),
+    "alerts.jsonl": _next_to_run(_begins(rb'\{"detector":"')),
     "verdict.json": _is_verdict,
-    "summary.json": _record("total recordings", "study headlines", "discovery_curve weaknesses", "agents"),
+    "summary.json": _has_keys("total recordings", "study headlines", "discovery_curve weaknesses", "agents"),
     "junit.xml": _begins(rb'<\?xml [^>]*>\n<testsuites [^>]*name="faultstream"'),
     "report.html": is_page,
     AGENT_LOG: is_log,
-    REPLAY_INPUT: _record("paths name checksum"),
-    "progress.json": _record("experiment finished"),
-    "campaign.json": _record("digest strategy seed budget"),
-    "choice.json": _record("candidate rationale"),
-    "outcome.json": _record("number candidate"),
+    REPLAY_INPUT: _has_keys("paths name checksum"),
+    "progress.json": _has_keys("experiment finished"),
+    "campaign.json": _has_keys("digest strategy seed budget"),
+    "choice.json": _has_keys("candidate rationale"),
+    "outcome.json": _has_keys("number candidate"),
     "experiment.yaml": lambda file: (
         _begins(rb"(#.*\n)*version: \d+\nname: ")(file)
         and _TESTS["choice.json"](file.with_name("choice.json"))
     ),
     "transcript.jsonl": _begins(rb'\{"version":\d+,"time":[\d.]+,"event":|\Z'),
-    "hypotheses.json": _record("digest baseline"),
-    "accuracy.csv": _of_hypotheses(_begins(rb"question,arm,|\Z")),
-    "truth.csv": _of_hypotheses(_begins(rb"candidate,injections,rps_median,|\Z")),
-    "agent.json": _record("name digest order"),
-    "run.json": _record("run_id verdict claimed"),
-    "stdout.txt": _of_a_bench_run,
-    "stderr.txt": _of_a_bench_run,
-    "headlines.csv": _of_a_study(0),
-    "published/*": _of_a_study(1),
-    "corrected/*": _of_a_study(1),
-    "tables/*": _of_a_study(1),
+    "hypotheses.json": _has_keys("digest baseline"),
+    "accuracy.csv": _next_to_hypotheses(_begins(rb"question,arm,|\Z")),
+    "truth.csv": _next_to_hypotheses(_begins(rb"candidate,injections,rps_median,|\Z")),
+    "agent.json": _has_keys("name digest order"),
+    "run.json": _has_keys("run_id verdict claimed"),
+    "stdout.txt": _next_to_agent_log,
+    "stderr.txt": _next_to_agent_log,
+    "headlines.csv": _listed_by_study(0),
+    "published/*": _listed_by_study(1),
+    "corrected/*": _listed_by_study(1),
+    "tables/*": _listed_by_study(1),
 }

@@ -1,4 +1,4 @@
-"""A run's telemetry summarised by phase, and the means of its load. Campaigns and the study share these."""
+"""Summarises a run's telemetry and load by phase, for campaigns and for recomputing the published study."""
 
 import sys
 from statistics import fmean
@@ -19,21 +19,21 @@ _WholeRun = TypeVar("_WholeRun", RunSummary, Hindsight)
 
 
 class LoadMeans(Struct, frozen=True, kw_only=True):
-    """What the load's clients got in one phase, or None if unmeasured. outcome.json stores these fields."""
+    """The load's averages in one phase, each None if unmeasured. outcome.json stores these fields."""
 
     throughput_rps: float | None = None
-    """Responses of any status."""
+    """Responses per second, of any status."""
     goodput_rps: float | None = None
-    """Responses that were not errors."""
+    """Responses per second that were not errors."""
     failed_share: float | None = None
     """The share of all attempts that failed, from 0 to 1. It is 1 if nothing was answered."""
     p99_ms: float | None = None
 
 
 async def whole_run_output(kind: type[_WholeRun], playable: Playable, runner: Runner) -> _WholeRun:
-    """Play a run through the streams only for its summary or its hindsight scores.
+    """Replay a run only to get its `RunSummary` or its `Hindsight` scores, which need the whole run.
 
-    Raises `InputError` with the verdict's reasons if the streams do not produce that output.
+    Raises `InputError` with the verdict's reasons if the pipeline does not produce that output.
     """
     settings = structs.replace(
         playable.started.settings,
@@ -74,7 +74,7 @@ def load_means(summary: RunSummary, phase: PhaseName) -> LoadMeans:
     )
     if not responses:
         return LoadMeans()
-    # Errors include attempts that got no response, so successes follow from the ratio and not by subtraction.
+    # Errors include unanswered attempts, so successes come from the error ratio, not responses minus errors.
     goodput = fmean(
         errors[time] * (1 / ratios[time] - 1) if ratios.get(time) and time in errors else rps
         for time, rps in responses.items()

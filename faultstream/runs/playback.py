@@ -1,4 +1,4 @@
-"""Recorded events, published as a fresh run and taken through the same streams as a live one."""
+"""Scores recorded events by sending them through the live pipeline as a new run. Every replay uses this."""
 
 import asyncio
 import logging
@@ -51,7 +51,7 @@ class Playable:
 
     started: RunStarted
     events: Callable[[], Iterable[SourceEvent]]
-    """Each call starts again from the first event."""
+    """Returns the run's events. Each call starts again from the first event."""
     notes: tuple[str, ...] = ()
     """What the user should know of how the input was read."""
 
@@ -71,7 +71,7 @@ class Checksum:
 
 
 async def play(playable: Playable, folder: Path, overrides: Overrides, runner: Runner) -> RunResult:
-    """Score a run with the clock beside its detectors, and write its results to a folder."""
+    """Score a run with its detectors and the `CLOCK` control detector, and write the results to a folder."""
     settings = overrides.applied_to(playable.started.settings, playable.started.start)
     if overrides.calls:
         settings = await asyncio.to_thread(_with_calls_matched, settings, playable)
@@ -90,7 +90,7 @@ async def play(playable: Playable, folder: Path, overrides: Overrides, runner: R
 async def publish(
     started: RunStarted, events: Iterable[SourceEvent], sink: Callable[[Output], None], runner: Runner
 ) -> Verdict:
-    """Take a whole run through the streams."""
+    """Send all of a run's events through the pipeline, pass each output to `sink`, and return the verdict."""
     verdict = runner.start(started, sink)
     try:
         await runner.publish_all(events)
@@ -101,7 +101,7 @@ async def publish(
 
 
 def from_recording(recording: Recording, name: str) -> Playable:
-    """Give a live run's events a fresh id. An experiment whose recording is cut off ends as inconclusive."""
+    """Prepare a recording for replay under a new run id. A truncated experiment ends as inconclusive."""
     run = new_run_id(name)
     is_cut_short = INJECTOR in recording.started.sources and not recording.has_ended()
 
@@ -121,7 +121,7 @@ def from_recording(recording: Recording, name: str) -> Playable:
 
 
 def _with_calls_matched(settings: Settings, playable: Playable) -> Settings:
-    """Match a call graph from elsewhere to the recording's services, as its own calls.csv would be."""
+    """Respell the service names of `--calls` as the recording spells them, and warn if none match."""
     series = {name for event in playable.events() if isinstance(event, Frame) for name in event.series}
     services = services_of(series, settings.service_label)
     calls = Spellings(services).of_calls(settings.calls)

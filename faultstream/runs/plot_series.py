@@ -1,4 +1,4 @@
-"""A second pass over a run's inputs, in bounded memory, for the series that reports draw and compare."""
+"""Collects the series that reports plot and compare, by reading a run's inputs again in bounded memory."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ SLICES = 2000
 
 
 def with_plot_series(result: RunResult, events: Iterable[Input]) -> RunResult:
-    """Attach the timeline's series, the checked ones, and those that the evidence names."""
+    """Add the series to plot: the timeline's standard ones, those with checks, and those in evidence."""
     if not result.times.size:
         return result
     series = list(dict.fromkeys(_worth_drawing(result)))[:MOST_SERIES]
@@ -32,7 +32,7 @@ def with_plot_series(result: RunResult, events: Iterable[Input]) -> RunResult:
 def collect_series(
     started: RunStarted, events: Iterable[Input], series: Sequence[str], until: float
 ) -> dict[str, PlotSeries]:
-    """Follow some series up to a time. Those that never had a value are left out."""
+    """Return the downsampled values of some series up to a time. Series without any value are left out."""
     slice_s = max(until - started.start, started.window_step_s) / SLICES
     windows = (window for window in rewind(started, events, series) if window[0] <= until)
     slices = groupby(windows, key=lambda window: (window[0] - started.start) // slice_s)
@@ -58,7 +58,7 @@ def _worth_drawing(result: RunResult) -> Iterator[str]:
 
 
 def _extremes(windows: Iterator[tuple[float, Floats]]) -> Iterator[tuple[float, Floats]]:
-    """Reduce a slice to two points, at its ends, with each series' two extremes in their order."""
+    """Reduce a time slice to two points at its ends, with each series' minimum and maximum in time order."""
     start, low = next(windows)
     end, high = start, low
     rising = np.ones(len(low), dtype=bool)
@@ -72,10 +72,10 @@ def _extremes(windows: Iterator[tuple[float, Floats]]) -> Iterator[tuple[float, 
 
 @dataclass(frozen=True)
 class LoadProfile:
-    """What the load's clients got before and under a run's faults, which is how two runs are compared."""
+    """The load's throughput, errors and latency before and during a run's faults, for comparing two runs."""
 
     means: dict[tuple[Figure, str], float]
-    """By figure and span. A span is "baseline", or "fault" for the windows of every fault together."""
+    """The mean for each figure and span. A span is "baseline", or "fault" for the windows of all faults."""
     plot_series: dict[str, PlotSeries]
 
 
@@ -103,23 +103,23 @@ def load_profile(recording: Recording, verdict: Verdict) -> LoadProfile:
 def rewind(
     started: RunStarted, events: Iterable[Input], series: Sequence[str]
 ) -> Iterator[tuple[float, Floats]]:
-    """Yield each window's end and a value for each series, NaN where it had none.
+    """Re-read a run, and yield each window's end and a value for each series, NaN where it had none.
 
-    A series is named as the detectors saw it, folded into its service, or else as its source wrote it.
+    A series may be named as the detectors saw it, with replicas merged by service, or as its source wrote it.
     """
     # Use the pipeline's own first stages, so that a plot shows exactly the values that were scored.
     stages = Pipeline.start(started)
     cursors = {name: cursor for name, cursor in stages.cursors.items() if cursor.source.topic != "faults"}
     telemetry = list(cursors.values())
-    folded = _Picker(series)
-    written = {name: _Picker(series) for name in cursors}
+    folded = _SeriesSelector(series)
+    written = {name: _SeriesSelector(series) for name in cursors}
 
     def values_in(end: float, rows: list[Row]) -> Floats:
         window = stages.fold.window(end, rows)
         if window is None:
             return np.full(len(series), np.nan)
         values = folded.pick(window.columns.series, window.values)
-        if folded.misses:
+        if folded.any_missing:
             unfolded = np.array([written[row.source].pick(row.series, row.values) for row in rows])
             present = np.isfinite(unfolded)
             missing = np.isnan(values) & present.any(axis=0)
@@ -139,19 +139,19 @@ def rewind(
     yield from closed_windows()
 
 
-class _Picker:
-    """Takes some series out of rows, and looks their places up again only when the names change."""
+class _SeriesSelector:
+    """Selects the wanted series from rows, and recomputes their indexes only when the row's names change."""
 
     def __init__(self, wanted: Sequence[str]) -> None:
         self._wanted = wanted
         self._names: tuple[str, ...] = ()
-        self._places = np.full(len(wanted), -1)
-        self.misses = True
+        self._indexes = np.full(len(wanted), -1)
+        self.any_missing = True
 
     def pick(self, names: tuple[str, ...], values: Floats) -> Floats:
         if names is not self._names and names != self._names:
-            place_of = {name: place for place, name in enumerate(names)}
-            self._places = np.array([place_of.get(name, -1) for name in self._wanted], np.intp)
-            self._names, self.misses = names, bool((self._places < 0).any())
-        picked: Floats = np.append(values, np.nan)[self._places]
+            index_of = {name: index for index, name in enumerate(names)}
+            self._indexes = np.array([index_of.get(name, -1) for name in self._wanted], np.intp)
+            self._names, self.any_missing = names, bool((self._indexes < 0).any())
+        picked: Floats = np.append(values, np.nan)[self._indexes]
         return picked

@@ -1,4 +1,4 @@
-"""A live run's input events on disk: a manifest, and JSON lines in compressed segments.
+"""Writes and reads a live run's recording: a manifest, and events in numbered zstd JSON-lines "segments".
 
 Each event is flushed as it is written, so a recording that a crash cut off reads up to the cut.
 """
@@ -29,15 +29,15 @@ SEGMENT_BYTES = 32 * 2**20
 _MANIFEST = "manifest.json"
 _SEGMENTS = "events-*.jsonl.zst"
 _LIBRARIES = ("faultstream", "numpy", "scipy", "scikit-learn", "river", "torch")
-_LONGEST_LINE = 16 * 2**20
-# Frames repeat their column names, so the compressor must see back over a whole step.
+_MAX_LINE_BYTES = 16 * 2**20
+# Frames repeat their series names every step, so the compression window must cover a whole step's data.
 _COMPRESSION = zstandard.ZstdCompressionParameters.from_level(3, window_log=25, enable_ldm=True)
 
 log = logging.getLogger(__name__)
 
 
 class Place(NamedTuple):
-    """A point between two events: after so many lines of a segment."""
+    """A position in a recording: a segment's number, and how many of its lines come before the position."""
 
     segment: int = 0
     lines: int = 0
@@ -62,7 +62,7 @@ def is_recording(folder: Path) -> bool:
 
 
 def has_segments(folder: Path) -> bool:
-    """Whether a folder has segments, which show a recording even if its manifest is lost or damaged."""
+    """Whether a folder has segment files, which identify a recording even if its manifest is unreadable."""
     return any(folder.glob(_SEGMENTS))
 
 
@@ -72,7 +72,7 @@ class Recorder:
     def __init__(
         self, folder: Path, started: RunStarted, segment_bytes: int = SEGMENT_BYTES, *, resume: bool = False
     ) -> None:
-        """With `resume` the recording exists. Its last segment may be cut anywhere, so a new one follows."""
+        """With `resume`, continue a recording in a new segment, since its last one may be truncated."""
         try:
             if not resume:
                 _write_manifest(folder, started, dict(_library_versions()))
@@ -102,7 +102,7 @@ class Recorder:
             log.error("%s: %s; the recording ends here and the run goes on", self._folder, error.strerror)
 
     def sync(self) -> None:
-        """Wait until the disk holds every event so far. This may run in a thread, beside `write`."""
+        """Wait until the disk holds every event so far. Another thread may call `write` meanwhile."""
         if self._writer:
             sync(_segment(self._folder, self._segments))
         sync(self._folder)
@@ -144,7 +144,7 @@ class Recording:
         yield from self.events_after(Place())
 
     def events_after(self, place: Place) -> Iterator[SourceEvent]:
-        """Yield the events after a place, without opening earlier segments."""
+        """Yield the events after a position, without opening earlier segments."""
         for segment in sorted(self.folder.glob(_SEGMENTS)):
             if _number_of(segment) >= place.segment:
                 skipped = place.lines if _number_of(segment) == place.segment else 0
@@ -161,12 +161,12 @@ class Recording:
             _write_manifest(self.folder, self.started, manifest.libraries)
 
     def reaches(self, place: Place) -> bool:
-        """Whether the recording still holds every event before a place, which a power cut may prevent."""
+        """Whether the recording holds every event before a position. A power cut may have lost some."""
         segment = _segment(self.folder, place.segment)
         return place.lines <= (sum(1 for _ in _whole_lines(segment)) if segment.exists() else 0)
 
     def has_ended(self) -> bool:
-        """Whether its last events say that a source is done. A stopped or killed watch says no such thing."""
+        """Whether a final event marks a source as done. A stopped or killed watch records no such event."""
         for segment in sorted(self.folder.glob(_SEGMENTS))[-1:]:
             last = deque(enumerate(_whole_lines(segment), 1), maxlen=len(self.started.sources))
             events = [_event(segment, number, line) for number, line in last]
@@ -191,7 +191,7 @@ def _write_manifest(folder: Path, started: RunStarted, libraries: dict[str, str]
 
 
 def _lock(folder: Path) -> BinaryIO:
-    """Lock the manifest as well as the folder, since NFS shares only a file's lock with other machines."""
+    """Lock the manifest. The folder is locked elsewhere, but NFS shares only file locks between machines."""
     file = (folder / _MANIFEST).open("r+b")
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -218,8 +218,8 @@ def _whole_lines(segment: Path) -> Iterator[bytes]:
             for chunk in zstandard.ZstdDecompressor().read_to_iter(file):
                 *lines, rest = (rest + chunk).split(b"\n")
                 yield from lines
-                if len(rest) > _LONGEST_LINE:
-                    raise InputError(f"{segment}: has a line of more than {_LONGEST_LINE:,} bytes")
+                if len(rest) > _MAX_LINE_BYTES:
+                    raise InputError(f"{segment}: has a line of more than {_MAX_LINE_BYTES:,} bytes")
     except zstandard.ZstdError as error:
         log.warning("%s: is damaged, and is read only up to the damage: %s", segment, error)
 

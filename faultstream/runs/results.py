@@ -1,4 +1,4 @@
-"""A run's outputs, written as they come to scores.csv, alerts.jsonl and verdict.json.
+"""Writes a run's results to scores.csv, alerts.jsonl and verdict.json while the run is going on.
 
 The files hold no run id and no wall-clock time, so two replays of one recording give the same bytes.
 """
@@ -30,17 +30,17 @@ RESULTS_VERSION = 1
 """The format version of the result files and summary.json. Adding a field does not raise it."""
 
 ENVELOPE = ("type", "run", "v", "id")
-"""The fields of a record that say nothing of a result, and that the files leave out."""
+"""The bookkeeping fields of an event, which the result files leave out."""
 
 ThresholdChanges = dict[str, list[tuple[float, float]]]
-"""By detector, the end of each window from which a new threshold applied, and that threshold."""
+"""Maps each detector to (window end, new threshold) pairs, one for each change of its threshold."""
 
 _UNFINISHED = "/unfinished"
 
 
 @dataclass(frozen=True)
 class PlotSeries:
-    """One series over a run, thinned if the run is long. NaN stands for no value."""
+    """One series over a run, downsampled if the run is long. NaN stands for no value."""
 
     times: Floats
     values: Floats
@@ -48,7 +48,7 @@ class PlotSeries:
 
 @dataclass(frozen=True)
 class RunResult:
-    """A run's outputs in memory, with those of control detectors. Evaluations and reports start from it."""
+    """A run's results in memory, including any control detector's. Evaluations and reports use it."""
 
     name: str
     started: RunStarted
@@ -62,7 +62,7 @@ class RunResult:
     plot_series: dict[str, PlotSeries] = field(default_factory=dict)
     """The telemetry that reports draw, by series. `with_plot_series` adds it from the run's inputs."""
     pagings: dict[str, Paging] = field(default_factory=dict)
-    """By fault, if the run read the user's own alerting rules."""
+    """What the user's own alerting rules did during each fault, if the run read those rules."""
     checksum: int = 0
     """For a replay, the `playback.Checksum` of the frames that were scored."""
 
@@ -98,7 +98,7 @@ class Unscored:
 class ResultWriter:
     """Keeps a run's three files current, in memory that does not grow with its windows, alerts or faults.
 
-    Detectors named in `control` stay out of the files, but are in what `close` returns.
+    Detectors in `control` run only for comparison. The files omit them, but `close` returns their results.
     """
 
     def __init__(self, folder: Path, started: RunStarted, control: Sequence[str] = ()) -> None:
@@ -112,7 +112,7 @@ class ResultWriter:
         try:
             with ExitStack() as files:
                 folder.mkdir(parents=True, exist_ok=True)
-                # Written first, so that even a killed run leaves a verdict, and never an older run's.
+                # The verdict is written first, so a killed run leaves its own and not an older run's.
                 self._write_verdict(self._verdict_with(()), ())
                 self._scores = _ScoreTable(files, folder / SCORES, detectors, control)
                 self._alerts = _AlertList(files, folder / ALERTS, detectors, control)
@@ -168,16 +168,16 @@ class ResultWriter:
             changes.append((score.time, score.threshold))
             self._write_latest()
 
-    def _verdict_with(self, settled: Iterable[FaultVerdict]) -> Verdict:
+    def _verdict_with(self, reported: Iterable[FaultVerdict]) -> Verdict:
         verdict = self._verdict or Verdict(
             run=self._started.run,
             id=f"{self._started.run}{_UNFINISHED}",
             outcome="inconclusive",
             reasons=("the run did not reach its end",),
         )
-        # A verdict has to fit in one message, so after a long run it lists only the latest faults.
+        # A `Verdict` must fit in one message, so it lists only the latest faults. Add the earlier ones back.
         listed = {fault.fault for fault in verdict.faults}
-        earlier = [fault for fault in settled if fault.fault not in listed]
+        earlier = [fault for fault in reported if fault.fault not in listed]
         earlier.sort(key=lambda fault: math.inf if fault.start is None else fault.start)
         return msgspec.structs.replace(verdict, faults=(*earlier, *verdict.faults))
 
@@ -185,13 +185,13 @@ class ResultWriter:
         self._write_verdict(self._verdict_with(self._faults.latest), self._pagings.latest)
 
     def _write_verdict(self, verdict: Verdict, pagings: Iterable[Paging]) -> None:
-        by_fault = {paging.fault: _content(paging, "fault") for paging in pagings}
+        by_fault = {paging.fault: _stored(paging, "fault") for paging in pagings}
         document = {
             "version": RESULTS_VERSION,
-            **_content(verdict),
-            "faults": [_content(fault) | {"paging": by_fault.get(fault.fault)} for fault in verdict.faults],
-            "gaps": [_content(gap) for gap in verdict.gaps],
-            "phases": [_content(phase) for phase in verdict.phases],
+            **_stored(verdict),
+            "faults": [_stored(fault) | {"paging": by_fault.get(fault.fault)} for fault in verdict.faults],
+            "gaps": [_stored(gap) for gap in verdict.gaps],
+            "phases": [_stored(phase) for phase in verdict.phases],
             "labels": self._started.labels,
             "thresholds": self._thresholds,
         }
@@ -199,11 +199,11 @@ class ResultWriter:
 
 
 class _ScoreTable:
-    """scores.csv, and beside it a spool with every detector's scores and thresholds."""
+    """Writes scores.csv, and keeps every detector's scores and thresholds in a temporary file."""
 
     def __init__(self, files: ExitStack, path: Path, detectors: list[str], control: Sequence[str]) -> None:
         self._file = files.enter_context(path.open("w", encoding="utf-8", newline="", buffering=1))
-        # Not in the system's temporary folder, which is often memory.
+        # The file is not in the system's temporary folder, because that folder is often held in memory.
         self._spool = files.enter_context(tempfile.TemporaryFile(dir=path.parent))  # noqa: SIM115
         self._csv = csv.writer(self._file, lineterminator="\n")
         self._detectors = detectors
@@ -241,7 +241,7 @@ class _ScoreTable:
 
 
 class _AlertList:
-    """alerts.jsonl. During the run, closed alerts are appended and only the open ones are rewritten."""
+    """Writes alerts.jsonl. During the run, closed alerts are appended and only open ones are rewritten."""
 
     def __init__(self, files: ExitStack, path: Path, detectors: list[str], control: Sequence[str]) -> None:
         self._file = files.enter_context(path.open("wb"))
@@ -259,7 +259,7 @@ class _AlertList:
             self._open.pop((alert.detector, alert.opened), None)
             self._closed.add(alert)
             self._closed_bytes += self._file.write(self._lines([alert]))
-        self._end_with(self._open.values())
+        self._write_and_truncate(self._open.values())
 
     def finish(self) -> tuple[Alert, ...]:
         """Put the file in order of opening, and return the alerts in that order."""
@@ -268,21 +268,21 @@ class _AlertList:
             key=lambda alert: (alert.opened, self._detectors.index(alert.detector)),
         )
         self._file.seek(0)
-        self._end_with(alerts)
+        self._write_and_truncate(alerts)
         return tuple(alerts)
 
-    def _end_with(self, alerts: Iterable[Alert]) -> None:
+    def _write_and_truncate(self, alerts: Iterable[Alert]) -> None:
         self._file.write(self._lines(alerts))
         self._file.truncate()
         self._file.flush()
 
     def _lines(self, alerts: Iterable[Alert]) -> bytes:
-        shown = [_content(alert) for alert in alerts if alert.detector not in self._control]
+        shown = [_stored(alert) for alert in alerts if alert.detector not in self._control]
         return msgspec.json.Encoder().encode_lines(shown)
 
 
 class _Spool(Generic[T]):
-    """Records that wait on disk for the run's end. The latest are also in memory."""
+    """Keeps records in a temporary file until the run ends. The latest records are also kept in memory."""
 
     def __init__(self, files: ExitStack, folder: Path, kind: type[T]) -> None:
         self.latest: deque[T] = deque(maxlen=MAX_LISTED)
@@ -298,7 +298,7 @@ class _Spool(Generic[T]):
         return self._decoder.decode_lines(self._file.read())
 
 
-def _content(record: msgspec.Struct, *omitted: str) -> dict[str, object]:
+def _stored(record: msgspec.Struct, *omitted: str) -> dict[str, object]:
     """Return a record's fields without those that differ between two replays."""
     fields = msgspec.to_builtins(record)
     return {key: value for key, value in fields.items() if key not in (*ENVELOPE, *omitted)}

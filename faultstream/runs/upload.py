@@ -1,4 +1,4 @@
-"""Copies of recordings and results in S3. The local files are only ever read."""
+"""Implements `--upload`: copies recordings and results to S3. The local files are never changed."""
 
 import asyncio
 import contextlib
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class Destination:
-    """A prefix in a bucket, and what became of the upload to it.
+    """An S3 bucket and prefix, and whether the upload to it succeeded.
 
     >>> print(Destination("s3://chaos//nightly/"))
     s3://chaos/nightly
@@ -47,10 +47,10 @@ class Destination:
         return SCHEME + "/".join([self._bucket, *self._prefix])
 
     def check(self) -> None:
-        """Write an empty object, since nothing less shows that writing is allowed."""
+        """Check for write permission by writing an empty object, which is the only reliable test."""
         try:
             self.put(_PROBE, b"")
-        except (OSError, ValueError) as error:  # boto3 raises the second for a malformed endpoint.
+        except (OSError, ValueError) as error:  # boto3 raises ValueError for a malformed endpoint.
             raise InputError(f"{self}: cannot be written: {error}") from error
 
     def put(self, name: str, body: object) -> None:
@@ -66,7 +66,7 @@ class Destination:
 
 
 class Upload:
-    """One command's folder of results, mirrored in a folder that no other run shares."""
+    """Copies one command's output folder to an S3 folder that no other run uses."""
 
     def __init__(self, destination: Destination, out: Path, run: str, start: float) -> None:
         self.out = out
@@ -79,7 +79,7 @@ class Upload:
         return f"{self._destination}/{self._name}/"
 
     def send_finished_segments(self) -> None:
-        """Send the recording's segments but the last, which is still being written."""
+        """Send the recording's event files (segments) except the last, which is still being written."""
         self._send(Claim(self.out, is_ours).ours(RECORDING)[:-1])
 
     async def keep_sending_segments(self) -> None:
@@ -97,7 +97,7 @@ class Upload:
                 failing = True
 
     def finish(self, runs: Iterable[Path] = ()) -> None:
-        """Send our files in `out` and in the folders of its runs, and tell the destination how it went."""
+        """Send faultstream's files in `out` and the run folders, and note the result on the destination."""
         try:
             files = list(dict.fromkeys(file for folder in (*runs, self.out) for file in _files_in(folder)))
             self._send(files)
@@ -107,7 +107,7 @@ class Upload:
             self._destination.failed = True
 
     def _send(self, files: Iterable[Path]) -> None:
-        """Raise `OSError` at the first failure. The next call goes on from there."""
+        """Send each new or changed file. A failure raises `OSError`, and the next call sends the rest."""
         with self._sending:
             for file in files:
                 status = file.stat()

@@ -1,4 +1,4 @@
-"""Verdicts, measures and evidence in words, so that the terminal and the page say the same."""
+"""Turns verdicts, measures and evidence into the phrases that the terminal and the HTML report both show."""
 
 import math
 from collections import Counter
@@ -36,7 +36,7 @@ CLOCK_NOTE = (
 
 
 def number(value: float) -> str:
-    """Write a measurement to three figures.
+    """Format a measurement to three significant figures.
 
     >>> [number(value) for value in (0.01234, 12.0, 999.7, 45678, -3.2e9, 1e-7, 1e20)]
     ['0.0123', '12', '1k', '45.7k', '-3.2G', '1e-07', '1e+20']
@@ -62,7 +62,7 @@ def reading(series: str | None, value: float) -> str:
 
 
 def measured(check: CheckResult) -> str:
-    """Write a check's value, if it has one. An expectation has no series, and its value is a time."""
+    """Format a check's value, if any. A check without a series is an expectation and measures a time."""
     if check.value is None:
         return ""
     return reading(check.series, check.value) if check.series else format_duration(check.value)
@@ -77,7 +77,7 @@ def numbered(names: Iterable[str]) -> Iterator[str]:
 
 
 def moment(time: float, pattern: str = "%H:%M:%S") -> str:
-    """Write an event time in UTC, or as a bare number where no calendar reaches it.
+    """Format a Unix time in UTC, or as a plain number if it is outside the range of `datetime`.
 
     >>> moment(3725), moment(1e18)
     ('01:02:05', '1e+18')
@@ -146,7 +146,7 @@ def _faults_endured(faults: Sequence[FaultVerdict]) -> str:
 
 
 def is_ramp(faults: Sequence[FaultVerdict]) -> bool:
-    """Whether these are the steps of one fault."""
+    """Whether these faults are the steps of one ramp, which injects one fault at rising strengths."""
     return len({(fault.kind, fault.target) for fault in faults}) == 1 and all(fault.step for fault in faults)
 
 
@@ -178,7 +178,7 @@ def breaking_step(verdict: Verdict) -> FaultVerdict:
 
 
 def short_period(what: str, faults: Sequence[FaultVerdict]) -> str:
-    """Shorten what a check was held during to a ramp's step, where the run has only that ramp."""
+    """Shorten a fault's name to its ramp step, such as "percent 20", if the run has only that ramp."""
     steps = {name_of(fault): fault.step for fault in faults} if is_ramp(faults) else {}
     return steps.get(what, what)
 
@@ -192,7 +192,7 @@ def outcome_counts(verdicts: Sequence[Verdict]) -> str:
 
 
 def further_reasons(verdict: Verdict) -> list[str]:
-    """Return the reasons that are not already told by a list of the checks and the faults."""
+    """Return the verdict's reasons, except those that a list of its checks and faults already shows."""
     checks = [f'"{check.name}"' for check in verdict.checks if check.outcome != "pass"]
     missed = [name_of(fault) for fault in verdict.faults if not fault.detected]
     return [reason for reason in verdict.reasons if not reason.startswith((*checks, *missed))]
@@ -215,7 +215,7 @@ def when(fault: FaultVerdict) -> str:
 
 
 def recovery(fault: FaultVerdict) -> str:
-    """Say how the system came back from a fault, or nothing if that is unknown."""
+    """Say how the system recovered from a fault. Return "" if that is unknown."""
     if not fault.recovered:
         return "" if fault.recovered is None else "never recovered"
     if not fault.recovery_s:
@@ -224,7 +224,7 @@ def recovery(fault: FaultVerdict) -> str:
 
 
 def blame_and_recovery(fault: FaultVerdict) -> str:
-    """Say who was blamed and how the system came back, as far as either is known."""
+    """Say which service was blamed and how the system recovered, as far as either is known."""
     sentences = [blame(fault) if fault.windows else "", recovery(fault) and f"The system {recovery(fault)}."]
     return " ".join(filter(None, sentences))
 
@@ -246,7 +246,7 @@ def detection(fault: FaultVerdict) -> str:
 
 
 def masked(fault: FaultVerdict, alerts: Sequence[Alert]) -> bool:
-    """Whether a missed fault began under an older alert, which on a timeline looks like a detection."""
+    """Whether an undetected fault began while an older alert was open, which can look like a detection."""
     start = fault.start
     if fault.detected or start is None:
         return False
@@ -254,7 +254,7 @@ def masked(fault: FaultVerdict, alerts: Sequence[Alert]) -> bool:
 
 
 def target_place(fault: FaultVerdict) -> int | None:
-    """Return the target's place among the suspects, from 1."""
+    """Return the target's rank among the suspects, counting from 1, or None if it is not a suspect."""
     return fault.suspects.index(fault.target) + 1 if fault.target in fault.suspects else None
 
 
@@ -267,8 +267,8 @@ def target_rank(fault: FaultVerdict) -> str:
             return "the target is not among the suspects"
         case 1:
             return "the fault's target"
-        case place:
-            return f"the target is suspect number {place}"
+        case rank:
+            return f"the target is suspect number {rank}"
 
 
 def blame(fault: FaultVerdict) -> str:
@@ -282,7 +282,7 @@ def suspects(names: Sequence[str]) -> str:
 
 
 def metric(evidence: Evidence) -> str:
-    """Name a series without its service, for where the service stands beside it."""
+    """Name a series without its service label, for text that already shows the service."""
     name, labels = parse_series(evidence.series)
     return format_series(name, {key: value for key, value in labels.items() if value != evidence.service})
 

@@ -1,4 +1,4 @@
-"""Readers of users' files: paths go in, and recordings that can be replayed come out.
+"""Readers, which find recordings in users' files and parse them for `replay` and `inspect`.
 
 Start at `search.find_recordings`. To add a format, subclass `Reader`, name the class in `search.READERS` or
 in the entry point group `faultstream.offline.readers`, and test it with `conformance.check_reader`.

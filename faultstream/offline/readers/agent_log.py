@@ -1,4 +1,4 @@
-"""The reader of an agent's faults.jsonl: calls and decisions become frames, and episodes become faults."""
+"""Reads faults.jsonl, the log of an LLM agent's tool calls, decisions and injected faults, for a replay."""
 
 import heapq
 import math
@@ -29,11 +29,11 @@ _RECORDS_PER_STEP = 50
 _MIN_STEPS = 40
 _MAX_TIME_S = 1e11
 _MERGE_WITHIN_STEPS = 3
-"""Episodes this close count as one fault. Otherwise each call hit by a rule with a rate would be a fault."""
+"""A rule's episodes (bursts of hits) this close are merged, or a rule with a rate would make many faults."""
 
 
 class AgentLogReader(Reader):
-    """Recognizes a log by its `start` line. It takes any .jsonl file that the user names."""
+    """Recognizes a log by its `start` line. It also accepts any .jsonl file that the user names."""
 
     kind = "agent"
     description = "log of an agent's calls"
@@ -45,10 +45,10 @@ class AgentLogReader(Reader):
 
     def recognizes(self, file: Path) -> bool:
         is_log = super().recognizes(file) and _looks_like_agent_log(opening_or_empty(file))
-        return is_log and not is_recording(file.parent / "recording")  # A live run's log repeats that.
+        return is_log and not is_recording(file.parent / "recording")  # The recording has the same data.
 
     def find_named(self, file: Path) -> RecordingRef | None:
-        # The opening is read first, so that a binary file is refused by the name of its format.
+        # The file is read first, so that a binary file is refused with an error that names its format.
         is_log = _looks_like_agent_log(read_opening(file)) or super().recognizes(file)
         return RecordingRef(self, file) if is_log else None
 
@@ -86,12 +86,12 @@ def read_agent_log(path: Path, name: str, step_s: float | None = None) -> Playab
     _check_size(path, log, (end - start) / step_s)
 
     intervals = _intervals(log, step_s)
-    quiet_until = intervals[0].start if intervals else end
+    healthy_until = intervals[0].start if intervals else end
     notes = [
         f"{counted(len(log.calls), 'call')} and {counted(len(log.decisions), 'decision')} "
         f"were counted in steps of {step_s:g} s"
     ]
-    if intervals and quiet_until - start < MIN_BASELINE_WINDOWS * step_s:
+    if intervals and healthy_until - start < MIN_BASELINE_WINDOWS * step_s:
         notes.append("the first fault comes too early for a healthy baseline; start it later, with at_call")
     run = new_run_id(name)
     sources = (tool_calls.SOURCE, *([confidence.SOURCE] if log.decisions else []))
@@ -109,7 +109,7 @@ def read_agent_log(path: Path, name: str, step_s: float | None = None) -> Playab
         yield from heapq.merge(*map(frames_of, sources), key=lambda frame: frame.time)
         yield from (Progress(run=run, source=source.name, time=end, done=True) for source in sources)
 
-    settings = Settings(baseline_until=max(start, (start + quiet_until) / 2), window_s=step_s)
+    settings = Settings(baseline_until=max(start, (start + healthy_until) / 2), window_s=step_s)
     started = RunStarted(
         run=run, name=name, start=start, step_s=step_s, sources=(*sources, FAULTS), settings=settings
     )
@@ -135,7 +135,7 @@ def _check_size(path: Path, log: Log, steps: float) -> None:
 def _intervals(log: Log, step_s: float) -> list[_RuleInterval]:
     intervals = []
     latest: dict[tuple[str, str], _RuleInterval] = {}
-    configured = {rule.id for rule in log.start.config.faults}  # Other rules are an experiment's faults.
+    configured = {rule.id for rule in log.start.config.faults}  # Any other rule came from an experiment.
     for call in log.calls:
         if not ((mark := call.fault) and mark.applied):
             continue

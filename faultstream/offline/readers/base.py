@@ -1,4 +1,4 @@
-"""The interface of a reader, which finds the recordings of one format and reads them."""
+"""The base classes of readers. A reader finds and parses the recordings of one file format, for a replay."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class RecordingRef:
     owns: Literal["nothing", "files", "tree"] = "nothing"
     """What else in its folder belongs to the recording, and so is not searched for other recordings."""
     name: str = ""
-    """Set by the search. It is unique there, even ignoring case, and safe as the name of a folder."""
+    """`find_recordings` sets this to a safe folder name that is unique, ignoring case, in its results."""
 
     @property
     def kind(self) -> str:
@@ -48,7 +48,7 @@ class Reader(ABC):
     description: ClassVar[str]
     """What messages call one recording, such as "CSV file"."""
     needs: ClassVar[str] = ""
-    """What a search that finds nothing asks for, if the description does not say enough."""
+    """How the "holds no recording" error describes this format, if `description` is not enough."""
     suffixes: ClassVar[tuple[str, ...]] = ()
     """The endings of the format's files, in lower case and without ".gz"."""
 
@@ -68,7 +68,7 @@ class Reader(ABC):
         return RecordingRef(self, file) if self.recognizes(file) else None
 
     def find_in_folder(self, folder: FolderListing) -> RecordingRef | None:
-        """Return the recording that a folder as a whole is, for a format of several files."""
+        """Return the recording if the whole folder is one. Formats with several files override this."""
         return None
 
     def named_after(self, path: Path) -> Path:
@@ -92,4 +92,4 @@ class CollectionReader(Reader):
 
     @abstractmethod
     def find_all(self, paths: Sequence[Path], *, required: bool) -> list[RecordingRef]:
-        """Return the recordings at these paths. If there are none and one is `required`, raise the reason."""
+        """Return the recordings at these paths. With `required`, raise `InputError` if there are none."""

@@ -1,4 +1,4 @@
-"""Reads the call graph of `--calls`: a table of calls, or Jaeger's dependencies in a file or at a URL."""
+"""Reads `--calls`, the graph of which service calls which, from a CSV file or Jaeger (a file or a URL)."""
 
 import asyncio
 import os
@@ -65,7 +65,7 @@ def parse_dependencies(text: str, origin: str, notes: list[str]) -> Calls:
     match links:
         case {"errors": [{"msg": message}, *_]} | {"errors": [message, *_]}:
             raise InputError(f"{origin}: Jaeger answered with an error: {quoted(str(message))}")
-    # The second is the key of /api/v3/dependencies.
+    # /api/dependencies uses the key "data", and /api/v3/dependencies uses "dependencies".
     if isinstance(links, dict) and (key := next((k for k in ("data", "dependencies") if k in links), "")):
         links = [] if links[key] is None else links[key]
     if not isinstance(links, list):
@@ -81,7 +81,7 @@ async def fetch_dependencies(url: str, notes: list[str]) -> Calls:
     endpoint = Endpoint(url)
     path = "" if str(endpoint).rstrip("/").endswith(_ROUTE) else _ROUTE
     origin = str(endpoint).rstrip("/") + path
-    # Both are in milliseconds. Older releases refuse a request without endTs.
+    # Both parameters are in milliseconds. Older Jaeger releases refuse a request without endTs.
     period = {"endTs": round(time.time() * 1000), "lookback": _LOOKBACK_S * 1000}
     given = parse_qs(url.partition("?")[2])
     try:
@@ -106,12 +106,12 @@ async def fetch_dependencies(url: str, notes: list[str]) -> Calls:
     return parse_dependencies(text, origin, notes)
 
 
-def _call_of(link: Any, place: str) -> tuple[str, str]:
+def _call_of(link: Any, origin: str) -> tuple[str, str]:
     if not isinstance(link, dict):
-        raise InputError(f'{place}: is not a link; write it like {{"parent": "web", "child": "db"}}')
+        raise InputError(f'{origin}: is not a link; write it like {{"parent": "web", "child": "db"}}')
     for key in ("parent", "child"):
         if key not in link:
-            raise InputError(f'{place}: the key "{key}" is missing; give the answer of {_ROUTE}')
+            raise InputError(f'{origin}: the key "{key}" is missing; give the answer of {_ROUTE}')
         if not isinstance(link[key], str) or not link[key].strip():
-            raise InputError(f"{place}.{key}: is not the name of a service")
+            raise InputError(f"{origin}.{key}: is not the name of a service")
     return link["parent"].strip(), link["child"].strip()

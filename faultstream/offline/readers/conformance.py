@@ -1,4 +1,4 @@
-"""The conformance suite for readers. Each check raises `AssertionError` with what the reader did wrong."""
+"""Conformance checks for the tests of plug-in readers. Each raises `AssertionError` with the problem."""
 
 import contextlib
 import shutil
@@ -19,7 +19,7 @@ from faultstream.registry import require
 
 
 def check_reader(reader: Reader, sample: Path) -> None:
-    """Run every check on `sample`: a small, sound recording, as a file or a folder. It is left unchanged."""
+    """Run every check on `sample`, a small valid recording in a file or a folder. It is left unchanged."""
     for check in CHECKS:
         check(reader, sample)
 
@@ -32,7 +32,7 @@ def check_finds_sample(reader: Reader, sample: Path) -> None:
 
 
 def check_ignores_other_files(reader: Reader, sample: Path) -> None:
-    """A search takes no unrelated text, table or JSON, which would hide them from the other readers."""
+    """The reader accepts no unrelated text, CSV or JSON file, since other readers would then not see it."""
     others = {"notes.txt": "Hello\n", "people.csv": "name,city\nAda,London\n", "package.json": '{"a": 1}'}
     with tempfile.TemporaryDirectory() as folder:
         for name, text in others.items():

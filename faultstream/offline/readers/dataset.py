@@ -1,4 +1,4 @@
-"""A recording as one table of times and series, and its conversion to the events of a run."""
+"""`Dataset`, the table of times and series that most readers return, and its conversion to a run's events."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from faultstream.streams.runner import new_run_id
 MAX_CELLS = 100_000_000
 """The limit on rows times series. A sparse file can ask for far more memory than its size suggests."""
 ROUND_STEPS_S = (0.1, 0.25, 0.5, 1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 1800, 3600)
-"""The steps to choose from for data that has none of its own."""
+"""The round step lengths to choose from when the data has no regular step."""
 METRICS, FAULTS = Source("metrics", "metrics"), Source("faults", "faults")
 
 Samples = tuple[Floats, Floats]
@@ -27,7 +27,7 @@ Samples = tuple[Floats, Floats]
 
 @dataclass(frozen=True, order=True)
 class Fault:
-    """A fault that is known to have happened: its Unix seconds, the service it hit, and its kind."""
+    """A known fault in a recording: its start and end in Unix seconds, the service it hit, and its kind."""
 
     start: float
     end: float
@@ -73,7 +73,7 @@ class Dataset:
     times: Floats
     """Unix seconds, strictly increasing."""
     series: tuple[str, ...]
-    """Named as in PromQL."""
+    """The series' names, written as in PromQL."""
     values: Floats
     """One row for each time and one column for each series; NaN where missing."""
     step_s: float
@@ -83,9 +83,9 @@ class Dataset:
     """Sorted by start."""
     calls: Calls = ()
     notes: tuple[str, ...] = ()
-    """What was assumed, converted or passed over, for the user."""
+    """Messages that tell the user what was assumed, converted or skipped."""
     written: Extent | None = None
-    """What the file held, for `inspect`, if that differs from the table."""
+    """The file's sample count and time range, for `inspect`, if they differ from the table's."""
 
     def as_run(self, name: str) -> Playable:
         """Return the table as the events of a fresh run."""
@@ -113,7 +113,7 @@ class Dataset:
 
 
 def check_shape(origin: str, rows: int, series: int) -> None:
-    """Refuse a table that would be over the limits, before its memory is taken."""
+    """Refuse a table that would be over the size limits, before its memory is allocated."""
     if series > MAX_SERIES:
         raise InputError(f"{origin}: has {series:,} series, over the limit of {MAX_SERIES:,}; export fewer")
     if rows * series > MAX_CELLS:
@@ -126,7 +126,7 @@ def check_shape(origin: str, rows: int, series: int) -> None:
 def convert_counters(series: Mapping[str, Samples]) -> list[str]:
     """Turn each counter's totals into increases per second, in place, and return notes for the user.
 
-    Counters are known by Prometheus' naming rules. A fall is a restart from zero.
+    Counters are recognized by Prometheus' naming rules. A decrease is treated as a restart from zero.
 
     >>> values = np.array([5, np.nan, 45, 10])
     >>> convert_counters({"n_total": (np.array([0.0, 10, 20, 30]), values)}), values
@@ -153,6 +153,6 @@ def _is_counter(name: str, metric: str, known: set[str]) -> bool:
     if ending == "bucket":
         return "le" in parse_series(name)[1]
     if ending in ("sum", "count"):
-        # Alone, these endings are as likely to be a gauge's: thread_count.
+        # Without its pair, a _sum or _count metric may well be a gauge, such as thread_count.
         return {f"{stem}_sum", f"{stem}_count"} <= known
     return ending == "total" and bool(stem)

@@ -1,4 +1,4 @@
-"""File access for readers: a file's text, gzipped or not, and a folder's files in any letter case."""
+"""Lets readers open text files, gzipped or not, and find a folder's files regardless of letter case."""
 
 import gzip
 import re
@@ -36,7 +36,7 @@ class FolderListing:
             self.folders = [entry for entry in entries if entry.is_dir()]
 
     def find(self, *names: str) -> Path | None:
-        """Return the file with the earliest of these names, a plain one before a packed one."""
+        """Return the file that has the first of these names, and prefer a plain file to a gzipped one."""
         return next((file for name in names for file in self.files if plain_name(file) == name), None)
 
 
@@ -51,7 +51,7 @@ def plain_name(path: Path) -> str:
 
 
 def read_whole(path: Path) -> str:
-    """Return a file's text. A binary file is refused, by the name of its format if that is known."""
+    """Return a file's text. A binary file is refused, with an error that names its format if known."""
     data = _read(path, MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise InputError(f"{path}: is over the limit of {MAX_BYTES // 2**20} MiB unpacked; split it by time")
@@ -59,12 +59,12 @@ def read_whole(path: Path) -> str:
 
 
 def read_opening(path: Path) -> str:
-    """Return enough of a file's text to tell what it is."""
+    """Return the start of a file's text, which is enough to recognize its format."""
     return _decode(_read(path, _OPENING_BYTES), path)
 
 
 def opening_or_empty(path: Path) -> str:
-    """Like `read_opening`, for a search, which passes over the files that it cannot read."""
+    """Like `read_opening`, but return "" for an unreadable file, so that a search can skip it."""
     try:
         return read_opening(path)
     except InputError:

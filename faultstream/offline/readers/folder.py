@@ -1,4 +1,4 @@
-"""The reader of a recording folder: a table of metrics and its side files."""
+"""Reads a recording folder: a metrics CSV and optional side files (faults.csv, calls.csv, recording.json)."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ TABLES = ("metrics.csv", "data.csv")
 
 
 class FolderReader(Reader):
-    """Takes a folder that has a metrics.csv, or a data.csv beside a side file."""
+    """Accepts a folder that has a metrics.csv, or a data.csv together with a side file."""
 
     kind = "folder"
     description = "recording folder"
@@ -28,7 +28,7 @@ class FolderReader(Reader):
             return self._recording(FolderListing(file.parent), file)
         if plain_name(file) not in SIDE_FILES:
             return None
-        # A shell's `run/*` names the side files too, and each stands for the folder.
+        # The shell pattern `run/*` also lists the side files, so a side file is taken to mean its folder.
         if found := self.find_in_folder(FolderListing(file.parent)):
             return found
         raise InputError(f"{file}: describes a recording, but no metrics.csv lies beside it")

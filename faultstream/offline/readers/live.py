@@ -9,7 +9,7 @@ from faultstream.runs.recording import Recording, has_segments, is_recording
 
 
 class LiveRunReader(Reader):
-    """Finds a live run's recording by its manifest or its segments, and names it after the run's folder."""
+    """Finds a live run's recording by its manifest or event files, and names it after the run's folder."""
 
     kind = "live"
     description = "recording of a live run"

@@ -1,4 +1,4 @@
-"""The reader of a CSV file that has a time column and one column for each series."""
+"""Reads a CSV file with a time column and one column for each series, as a recording to replay."""
 
 import re
 from array import array
@@ -21,7 +21,7 @@ from faultstream.offline.readers.times import TimeReader, is_time
 from faultstream.series import fold_series, format_series, parse_series
 
 SERVICE_PREFIXED = re.compile(r"([^_{}]+)_([^{}]+)")
-"""A name like carts_cpu, as RCAEval writes them. Kubernetes allows no underscore in a service's name."""
+"""Matches names like carts_cpu, as in the RCAEval benchmark. Kubernetes service names have no "_"."""
 
 _TIME = re.compile(
     r"(?:unix_?)?(?:time|time_?stamp|date_?time|epoch|ts)(?:_(?P<unit>s|ms|us|ns)|_utc|_unix|_seconds|_\d)?"
@@ -32,12 +32,12 @@ _CLEARLY_TIME = re.compile(r"\d:\d\d|^1\d{9}(\d{3})*\b")
 _RCAEVAL_COLUMN = re.compile(
     r"[^_{}]+_(cpu|mem|diskio|socket|load|lod|workload|error|err|(latency|lat)([-_]\d\d)?)", re.IGNORECASE
 )
-# A recording folder's files, a run's scores, and what RCAEval keeps beside a case.
+# These files belong to a recording folder, a run's results or an RCAEval case, so a search skips them.
 _NOT_RECORDINGS = ("metrics.csv", *SIDE_FILES, "scores.csv", "logs.csv", "traces.csv", "simple_data.csv")
 
 
 class CsvReader(Reader):
-    """Reads a single table. It takes any file that the user names, so that an error can say what is wrong."""
+    """Reads one CSV file. It accepts any file that the user names, so that an error can say what is wrong."""
 
     kind = "csv"
     description = "CSV file"
@@ -83,7 +83,7 @@ def read_metrics_csv(path: Path) -> Dataset:
     series, values = _name_columns(table, columns, values)
     written = Extent.of([(times, values)])
     table.notes += convert_counters({name: (times, values[:, i]) for i, name in enumerate(series)})
-    # A float holds a present-day time to a quarter of a microsecond; the rest is noise.
+    # A float holds a current Unix time to about a quarter of a microsecond, so finer digits are noise.
     step_s = round(float(np.median(np.diff(times))), 6)
     if not step_s:
         raise InputError(f"{path}: its rows are under a microsecond apart; check the time column")
@@ -96,7 +96,7 @@ class _Layout:
 
     time: int
     date: int | None
-    """The column that completes a bare time of day."""
+    """The date column, which is used when the time column holds only a time of day."""
     unit: str | None
     """The unit of the times, if their column's name gives one."""
     series: list[int]
@@ -147,7 +147,7 @@ def _is_header_of_metrics(header: Sequence[str], below: Sequence[str]) -> bool:
 
 
 def _header_names_time(header: Sequence[str], below: Sequence[str]) -> bool:
-    # "Time,2024-02-01 12:00" is a title.
+    # A line such as "Time,2024-02-01 12:00" is a title and not a header.
     return any(_TIME.fullmatch(column_key(name)) for name in header) and not _is_clearly_time(header[1])
 
 
@@ -158,7 +158,7 @@ def _has_named_time_column(header: Sequence[str], below: Sequence[str]) -> bool:
 
 
 def _has_unnamed_time_column(header: Sequence[str], below: Sequence[str]) -> bool:
-    """A column of values that are clearly times may have any name, or none, as pandas writes its index."""
+    """Whether the time column is recognizable by its value, whatever its name. pandas leaves it unnamed."""
     if len(below) < len(header) or is_time(header[0]) or is_number(header[1]):
         return False
     return _is_clearly_time(_Layout.of(header, below).time_of(below))
@@ -185,11 +185,11 @@ def _read_cells(table: CsvTable) -> tuple[Floats, list[int], Floats]:
     table.notes += clock.notes() + numbers.notes()
     values = np.frombuffer(cells).reshape(len(times), len(columns))
     values[np.isinf(values)] = np.nan
-    kept = _without_text(table, columns, values, numbers.text)
+    kept = _numeric_columns(table, columns, values, numbers.text)
     return np.frombuffer(times), [columns[index] for index in kept], values[:, kept]
 
 
-def _without_text(
+def _numeric_columns(
     table: CsvTable, columns: list[int], values: Floats, text: dict[int, tuple[int, str]]
 ) -> list[int]:
     """Return the indexes to keep. Columns of only words are dropped; a word among numbers is an error."""

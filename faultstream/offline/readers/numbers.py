@@ -1,4 +1,4 @@
-"""Parses a table's values: decimal commas, grouped digits, units, and the many spellings of "missing"."""
+"""Parses the numbers in users' CSV files, with decimal commas, digit groups, units and missing values."""
 
 import math
 import re
@@ -60,8 +60,8 @@ def why_no_number(cell: str) -> str:
 class NumberReader:
     """Reads the values of a table, row by row.
 
-    Whether 1,234 is about one or about a thousand is decided by the decimal marks seen up to its
-    row. Later rows can get a file refused, but never change a value.
+    Whether 1,234 means 1.234 or 1234 is decided by the decimal marks (point or comma) seen up to its
+    row. A later row can cause the file to be refused, but never changes an earlier value.
     """
 
     def __init__(self, table: CsvTable, columns: Sequence[int]) -> None:
@@ -76,7 +76,7 @@ class NumberReader:
     def read(self, line: int, row: Sequence[str]) -> list[float]:
         cells = [row[column] for column in self._columns]
         with suppress(ValueError):
-            return [float(cell) if cell else math.nan for cell in self._with_points(cells)]
+            return [float(cell) if cell else math.nan for cell in self._with_decimal_points(cells)]
         matches = [_match_number(cell) for cell in cells]
         self._learn_marks(matches)
         values = []
@@ -97,7 +97,7 @@ class NumberReader:
             )
         return notes
 
-    def _with_points(self, cells: list[str]) -> list[str]:
+    def _with_decimal_points(self, cells: list[str]) -> list[str]:
         """The fast path: return cells for `float`, or raise `ValueError` if the decimal mark is in doubt."""
         if self._marks == {"."}:
             return cells
@@ -108,9 +108,9 @@ class NumberReader:
 
     def _learn_marks(self, matches: Sequence[re.Match[str] | None]) -> None:
         self._marks.update(mark for match in matches if match and (mark := _evident_mark(match)))
-        for mark, place in self._assumed.items():
+        for mark, first_use in self._assumed.items():
             if self._marks == {_OTHER_MARK[mark]}:
-                raise self._ambiguous(*place)
+                raise self._ambiguous(*first_use)
 
     def _value(self, line: int, column: int, match: re.Match[str]) -> float:
         mark = _evident_mark(match) or self._likely_mark(line, column, match)
@@ -118,7 +118,7 @@ class NumberReader:
         number = ("" if match["sign"] in "+" else "-") + digits + (match["exponent"] or "")
         if not match["unit"]:
             return float(number)
-        # In decimal, so that 1.1 s among milliseconds is exactly what 1100 would have been.
+        # Decimal arithmetic makes "1.1 s" in a column of milliseconds exactly 1100.
         unit = parse_unit(match["unit"])
         assert unit
         value = Decimal(number) * unit.multiple
@@ -136,7 +136,7 @@ class NumberReader:
         if len(self._marks) == 1:
             return next(iter(self._marks))
         mark = match["digits"][-4]
-        # Semicolons are what spreadsheets turn to when the comma is taken as the decimal mark.
+        # Spreadsheets use the semicolon as the delimiter where the comma is the decimal mark.
         if self._marks or (mark == "," and self._table.delimiter != ";"):
             raise self._ambiguous(line, column, match[0])
         self._assumed.setdefault(mark, (line, column, match[0]))
@@ -174,9 +174,9 @@ class Unit(NamedTuple):
     name: str
     dimension: str
     size: Decimal
-    """Relative to the other units of its dimension."""
+    """The unit's size relative to the other units of its dimension."""
     multiple: int = 1
-    """What belongs to the number itself, like the K in "5 K req/s"."""
+    """The factor that scales the number itself, such as 1000 for the K in "5 K req/s"."""
 
 
 @lru_cache

@@ -1,4 +1,4 @@
-"""The reader of a saved answer from Prometheus' HTTP API that holds a matrix."""
+"""Reads a saved JSON response of Prometheus' HTTP API, such as a range query's, as a recording to replay."""
 
 import math
 import re
@@ -29,7 +29,7 @@ _ADVICE = "save the answer of /api/v1/query_range"
 Milliseconds = NDArray[np.int64]
 """Whole milliseconds, as Prometheus stores times, so that they compare exactly."""
 
-_OPENING_SAMPLES = 4
+_SAMPLES_FOR_STEP = 4
 _STALE_AFTER_STEPS = 3
 
 
@@ -39,7 +39,7 @@ class _MatrixEntry(msgspec.Struct):
 
 
 class PrometheusReader(Reader):
-    """Reads the answer to a range query, or raw scrapes. It takes any JSON file that the user names."""
+    """Reads a range query's response, or raw scrapes. It accepts any JSON file that the user names."""
 
     kind = "prometheus"
     description = "answer from Prometheus"
@@ -86,7 +86,7 @@ def read_prometheus(path: Path) -> Dataset:
     in_seconds = {name: (times / 1000, values) for name, (times, values) in samples.items()}
     written = Extent.of(in_seconds.values())
     notes += convert_counters(in_seconds)
-    table = np.column_stack([grid.place(times, values) for times, values in samples.values()])
+    table = np.column_stack([grid.resample(times, values) for times, values in samples.values()])
     return Dataset(grid.rows() / 1000, tuple(samples), table, step_s, notes=tuple(notes), written=written)
 
 
@@ -113,7 +113,7 @@ def _result(document: Any, origin: str, notes: list[str]) -> list[Any]:
 def _samples_by_series(
     result: list[Any], origin: str, notes: list[str]
 ) -> dict[str, tuple[Milliseconds, Floats]]:
-    # A series comes more than once where the answers for several ranges were joined.
+    # A series appears more than once if the responses for several time ranges were concatenated.
     pairs: dict[str, list[tuple[float, float]]] = defaultdict(list)
     empty = 0
     for index, entry in enumerate(result):
@@ -131,7 +131,7 @@ def _samples_by_series(
             raise InputError(f"{origin}: result[{index}]: {error}; {_ADVICE}") from error
     if empty:
         notes.append(f"passed over {counted(empty, 'series')} with no samples, or native histograms only")
-    return {name: _in_order(np.array(pairs[name])) for name in sorted(pairs)}
+    return {name: _sorted_samples(np.array(pairs[name])) for name in sorted(pairs)}
 
 
 def _number(time: float, value: float | str | None) -> float:
@@ -141,7 +141,7 @@ def _number(time: float, value: float | str | None) -> float:
         raise ValueError(f"{quoted(str(value))} at {time} is not a number") from None
 
 
-def _in_order(pairs: Floats) -> tuple[Milliseconds, Floats]:
+def _sorted_samples(pairs: Floats) -> tuple[Milliseconds, Floats]:
     times, first = np.unique(np.rint(pairs[:, 0] * 1000).astype(np.int64), return_index=True)
     values = pairs[first, 1]
     return times, np.where(np.isfinite(values), values, np.nan)
@@ -149,20 +149,20 @@ def _in_order(pairs: Floats) -> tuple[Milliseconds, Floats]:
 
 @dataclass(frozen=True)
 class AlignedTimes:
-    """Evenly spaced rows, onto which series with their own sample times are put without looking ahead."""
+    """Evenly spaced row times, to which series are resampled without using any later sample."""
 
     times: range
     native: bool
-    """Whether the data came on this step, as the answer to a range query does."""
+    """Whether the samples were already on this step, as those of a range query are."""
 
     @classmethod
     def fit(cls, series: Sequence[Milliseconds]) -> Self:
-        """Choose the step from the opening samples alone, so that cutting a file short cannot move it.
+        """Choose the step from only the first samples, so that truncating the file cannot change the step.
 
         At least one series must have two samples.
         """
         first, last = min(int(times[0]) for times in series), max(int(times[-1]) for times in series)
-        until = min((t[_OPENING_SAMPLES - 1] for t in series if len(t) >= _OPENING_SAMPLES), default=last)
+        until = min((t[_SAMPLES_FOR_STEP - 1] for t in series if len(t) >= _SAMPLES_FOR_STEP), default=last)
         opening = [times[times <= until] for times in series]
         gap = int(np.quantile(np.concatenate([np.diff(times) for times in opening]), 0.5, method="lower"))
         if not ((np.concatenate(opening) - first) % gap).any():
@@ -173,14 +173,14 @@ class AlignedTimes:
     def rows(self) -> Milliseconds:
         return np.arange(self.times.start, self.times.stop, self.times.step, dtype=np.int64)
 
-    def place(self, times: Milliseconds, values: Floats) -> Floats:
+    def resample(self, times: Milliseconds, values: Floats) -> Floats:
         """Give each row the latest sample at or before it, unless that one has gone stale."""
         rows, step = self.rows(), self.times.step
-        # A series that is scraped less often than the rest must last from one scrape to the next.
+        # The value of a series scraped less often than the rest must stay valid until its next scrape.
         own_gap = np.concatenate([[0], np.minimum.accumulate(np.diff(times))])
         max_age = np.maximum(_STALE_AFTER_STEPS * step, 1.5 * own_gap)
         if self.native:
-            # Prometheus has already judged staleness, so a hole in its answer stays missing.
+            # Prometheus has already dropped stale samples, so a gap in its response is not filled.
             max_age[(times - self.times.start) % step == 0] = 0
         latest = np.searchsorted(times, rows, side="right") - 1
         return np.where((latest >= 0) & (rows - times[latest] <= max_age[latest]), values[latest], np.nan)

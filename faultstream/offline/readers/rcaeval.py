@@ -1,4 +1,4 @@
-"""The reader of the RCAEval benchmark's cases: `<service>_<fault>/<n>/data.csv` beside `inject_time.txt`."""
+"""Reads cases of the RCAEval root-cause benchmark: `<service>_<fault>/<n>/data.csv` and inject_time.txt."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from faultstream.offline.readers.metrics_csv import SERVICE_PREFIXED, read_metri
 from faultstream.offline.readers.side_files import SIDE_FILES, with_side_files
 from faultstream.offline.readers.times import TimeReader
 
-# In order of preference. The second and third suites have no data.csv.
+# The names of a case's metrics file, in order of preference. RCAEval's suites 2 and 3 have no data.csv.
 _TABLES = ("data.csv", "simple_metrics.csv", "metrics.csv", "simple_data.csv")
 _INJECT_TIME = "inject_time.txt"
 
@@ -47,7 +47,7 @@ class RcaEvalReader(Reader):
         return found or None
 
     def find_in_folder(self, folder: FolderListing) -> RecordingRef | None:
-        # Without an injection time, a metrics.csv makes it an ordinary recording folder.
+        # Without inject_time.txt, prefer metrics.csv, which marks an ordinary recording folder, not a case.
         table = folder.find(*_TABLES) if folder.find(_INJECT_TIME) else folder.find("metrics.csv", "data.csv")
         return self._case(folder, table) if table else None
 

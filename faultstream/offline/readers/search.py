@@ -1,4 +1,4 @@
-"""The registry of readers, and the search that asks them for the recordings at or under some paths."""
+"""Finds the recordings at or under the paths that a user gave, by asking each registered reader in turn."""
 
 import logging
 import re
@@ -17,7 +17,7 @@ READERS: Registry[Reader] = Registry(
     "reader",
     Reader,
     "faultstream.offline.readers",
-    {  # The first reader that takes a file has it, so the most particular formats come first.
+    {  # The first reader that accepts a file reads it, so the most specific formats come first.
         "live": "faultstream.offline.readers.live:LiveRunReader",
         "rcaeval": "faultstream.offline.readers.rcaeval:RcaEvalReader",
         "folder": "faultstream.offline.readers.folder:FolderReader",
@@ -30,14 +30,14 @@ MAX_FOLDER_DEPTH = 64
 
 _MAX_NAME_BYTES = 200
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f\x7f-\x9f\ud800-\udfff]')
-# The files beside the recordings' folders in a replay's output, and the names of Windows' devices.
+# A recording cannot be named like a replay's own report files, or like a Windows device.
 _RESERVED = re.compile(r"summary\.json|report\.html|con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
 
 
 def registered_readers() -> list[Reader]:
-    """Return the plug-ins, then the built-in readers, the last of which takes any file that is named."""
+    """Return the plug-in readers, then the built-in ones. The last reader accepts any file the user names."""
     readers = []
     for name in sorted(READERS.names(), key=lambda name: name in READERS.built_in):
         try:
@@ -54,11 +54,11 @@ def find_recordings(paths: Sequence[Path], readers: Sequence[Reader] | None = No
     """
     readers = registered_readers() if readers is None else readers
     collections = [reader for reader in readers if isinstance(reader, CollectionReader)]
-    held: dict[CollectionReader, list[Path]] = {}
+    collection_paths: dict[CollectionReader, list[Path]] = {}
     by_file: dict[Path, RecordingRef] = {}
     for path in dict.fromkeys(paths):
         if collection := next((each for each in collections if each.holds(path)), None):
-            held.setdefault(collection, []).append(path)
+            collection_paths.setdefault(collection, []).append(path)
             beside = _walk(path, path, readers, set()) if path.is_dir() else ()
             found = [each for each in beside if not collection.owns(each.path)]
         else:
@@ -66,7 +66,7 @@ def find_recordings(paths: Sequence[Path], readers: Sequence[Reader] | None = No
         for each in found:
             by_file.setdefault((each.table or each.path).resolve(), each)
     recordings = list(by_file.values())
-    for collection, its_paths in held.items():
+    for collection, its_paths in collection_paths.items():
         recordings += collection.find_all(its_paths, required=not recordings)
     names = unique_names([each.reader.named_after(_absolute(each.path)) for each in recordings])
     return [replace(each, name=name) for each, name in zip(recordings, names, strict=True)]
@@ -103,7 +103,7 @@ def _walk(path: Path, top: Path, readers: Sequence[Reader], seen: set[Path]) -> 
     for file in folder.files if owned == "nothing" else ():
         if reader := next((reader for reader in readers if reader.recognizes(file)), None):
             yield RecordingRef(reader, file)
-    # Symbolic links come last, so that a folder goes by its real name. A link that leads upward is a loop.
+    # Symbolic links come last, so that a folder keeps its real name. A link to an ancestor would loop.
     for child in sorted(folder.folders, key=Path.is_symlink) if owned != "tree" else ():
         if not path.resolve().is_relative_to(child.resolve()):
             yield from _walk(child, top, readers, seen)
@@ -121,10 +121,10 @@ def unique_names(paths: Sequence[Path]) -> list[str]:
     ['mon-run', 'tue-Run', '3', '3-2']
     """
     names = []
-    namesakes: dict[str, set[Path]] = {}
+    paths_by_name: dict[str, set[Path]] = {}
     for path in paths:
-        namesakes.setdefault(_name(path, 1).casefold(), set()).add(path)
-    depths = {key: _distinguishing_depth(group) for key, group in namesakes.items()}
+        paths_by_name.setdefault(_name(path, 1).casefold(), set()).add(path)
+    depths = {key: _distinguishing_depth(group) for key, group in paths_by_name.items()}
     taken: set[str] = set()
     repeats: Counter[str] = Counter()
     for path in paths:

@@ -1,4 +1,4 @@
-"""The optional files beside a recording's metrics: faults.csv, calls.csv and recording.json."""
+"""Reads side files: the optional faults.csv, calls.csv and recording.json next to a recording's metrics."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from faultstream.series import Calls, Spellings, mismatch_of, services_of
 
 SIDE_FILES = ("faults.csv", "calls.csv", "recording.json")
 
-# From the name of each column to its synonyms.
+# Maps each column's name to the other names that are accepted for it.
 _Columns = Mapping[str, tuple[str, ...]]
 _FAULT_COLUMNS: _Columns = {
     "start": ("start_time", "starttime"),
@@ -56,7 +56,7 @@ def with_side_files(dataset: Dataset, folder: FolderListing) -> Dataset:
 
 
 def without_side_files(dataset: Dataset, file: Path) -> Dataset:
-    """Note a faults.csv beside a single file, since the user may expect it to be read."""
+    """Add a note if a faults.csv next to a standalone file was ignored, which the user may not expect."""
     if not file.with_name("faults.csv").exists():
         return dataset
     note = "the faults.csv beside it was not read, as it belongs only to a metrics.csv"

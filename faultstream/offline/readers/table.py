@@ -1,4 +1,4 @@
-"""CSV in any dialect: finds the delimiter and the header, and yields the rows beneath."""
+"""Parses users' CSV files in any dialect: finds the delimiter and the header, and yields the data rows."""
 
 import csv
 import itertools
@@ -11,7 +11,7 @@ from faultstream.errors import InputError, counted, quoted
 MAX_TITLE_LINES = 100
 
 HeaderTest = Callable[[Sequence[str], Sequence[str]], bool]
-"""Given a row and the one below it (empty at the end of the file), says whether it is the header."""
+"""Tells from a row and the next one (empty at the file's end) whether the row is the header."""
 
 _DELIMITERS = ("\t", ";", ",", "|")
 _LINE = re.compile(r".*\n|.+")
@@ -42,7 +42,7 @@ class CsvTable:
         try:
             for cells in reader:
                 if self._holds_data(cells):
-                    if len(cells) < width and line == self.text.count("\n") + 1:  # No line feed ends it.
+                    if len(cells) < width and line == self.text.count("\n") + 1:  # The last line is partial.
                         self.notes.append(f"line {line} is cut short and was passed over")
                     else:
                         yield line, cells if len(cells) == width else self._trimmed(line, cells)
@@ -70,12 +70,10 @@ class CsvTable:
         width = len(self.header)
         if len(cells) > width and not any(map(str.strip, cells[width:])):
             return cells[:width]
-        way_out = (
-            "quote values that hold the delimiter" if len(cells) > width else "keep empty cells in place"
-        )
+        advice = "quote values that hold the delimiter" if len(cells) > width else "keep empty cells in place"
         raise InputError(
             f"{self.origin}: line {line}: has {counted(len(cells), 'cell')} where the header on line "
-            f"{self.header_line} has {width:,}; {way_out}"
+            f"{self.header_line} has {width:,}; {advice}"
         )
 
 

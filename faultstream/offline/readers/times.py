@@ -1,4 +1,4 @@
-"""Parses a table's times into Unix seconds, and refuses a time that could be read in two ways."""
+"""Parses the times in users' CSV files into Unix seconds, and refuses ambiguous ones such as 01/02/2024."""
 
 import re
 from contextlib import suppress
@@ -23,14 +23,14 @@ _TIME_OF_DAY = re.compile(
 
 
 class AmbiguousTimeError(ValueError):
-    """The cell is a time, but could be either of two."""
+    """The cell holds a time that can be read in two different ways."""
 
 
 class TimeReader:
     """Reads the times of one file in order, and raises `ValueError` with the cause for a bad one.
 
     A number is Unix time in `unit`, or else in the unit that its size suggests. The first date that shows
-    whether the day or the month comes first settles that for the later ones.
+    whether the day or the month comes first decides the order for all later dates.
 
     >>> read = TimeReader().read
     >>> read("1700000000.5") == read("1700000000500") == read("2023-11-14T23:13:20.5+01:00")
@@ -111,7 +111,7 @@ class TimeReader:
 
 @lru_cache(maxsize=16)  # A long file repeats each date many times, and dateutil is slow.
 def _unambiguous_date(text: str) -> str:
-    """Parse twice with opposite assumptions. If the results differ, dateutil guessed or filled in a part."""
+    """Return an ISO date. Raise if parses with opposite defaults disagree, which means dateutil guessed."""
     opposite = parser.parserinfo(dayfirst=not text[:4].isdigit(), yearfirst=text.isdigit())
     try:
         one = parser.parse(text, default=datetime(2000, 1, 1, 0), ignoretz=True)
