@@ -1,4 +1,4 @@
-"""The records on the wire and in recordings: one JSON object each.
+"""Defines the events that a run sends through Kafka and stores in recordings, each as one JSON object.
 
 Times are Unix seconds in event time. Fields may be added with defaults; any other change to a record
 needs a new `FORMAT_VERSION` and a migration in `codec.decode`.
@@ -12,7 +12,7 @@ from msgspec import Meta, Struct, structs
 
 FORMAT_VERSION = 1
 
-# Half of a broker's default limit of 1 MiB, which leaves room for JSON's escapes.
+# This is half of a broker's default message limit of 1 MiB, which leaves room for JSON's escapes.
 FRAME_BYTES = 500_000
 _BYTES_PER_VALUE = 32
 
@@ -20,7 +20,7 @@ Positive = Annotated[float, Meta(gt=0)]
 InputTopic = Literal["runs", "metrics", "load", "faults"]
 Outcome = Literal["pass", "fail", "inconclusive"]
 VerdictReason = tuple[Outcome, str]
-"""What keeps a run from passing, in words, and the outcome that it calls for."""
+"""An outcome other than a pass, and a sentence that gives the reason for it."""
 Reach = Literal["requests", "connections"]
 CheckKind = Literal["bound", "noticed", "blamed", "recovered", "paged"]
 """A `Check`'s bound on a series, or one of the four `Expectations`."""
@@ -83,11 +83,11 @@ ALERT_RULES = Source("alert-rules", "faults")
 INJECTOR = Source("injector", "faults")
 """The source of an experiment's fault events. A run without it is a watch, or was read from a file."""
 WORKERS = "workers"
-"""The source of the `Stopped` with which standing workers end a run whose command has died."""
+"""The source of the `Stopped` event that `faultstream worker` sends for a run whose command has died."""
 
 
 class Check(Struct, frozen=True, kw_only=True):
-    """A bound that every series which a selector matches must keep, in each of some phases."""
+    """A bound that every series matching the selector `series` must keep in the phases `during`."""
 
     name: str
     series: str
@@ -100,7 +100,7 @@ class Check(Struct, frozen=True, kw_only=True):
 
 
 class Expectations(Struct, frozen=True, kw_only=True):
-    """What must happen for each fault. The run's first detector decides the first three."""
+    """What must happen for each fault. The first three fields are judged by the run's first detector."""
 
     noticed_within_s: float | None = None
     blamed: bool = False
@@ -110,7 +110,7 @@ class Expectations(Struct, frozen=True, kw_only=True):
     paged_by: tuple[str, ...] = ()
     """Rules that count as a page, whichever service they are about."""
     paging_severities: tuple[str, ...] = ()
-    """The severities that count as a page, in place of the usual ones."""
+    """The severities that count as a page. If empty, `paging.PAGING_SEVERITIES` applies."""
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -118,14 +118,14 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     baseline_until: float
     baseline_from: float | None = None
-    """Windows up to here are a warm-up, which is not learned from."""
+    """Windows up to this time are a warm-up, which detectors do not learn from."""
     detectors: Annotated[tuple[str, ...], Meta(min_length=1)] = ("default",)
     window_s: Positive | None = None
-    """The length of a window. With none, each row is a window of its own."""
+    """The length of a window. If None, each time that a source reports on gets its own window."""
     hop_s: Positive | None = None
     """The time between windows; their length by default."""
     service_label: str | None = None
-    """The label that names a series' service, where the usual ones do not."""
+    """The label that names a series' service, for series that lack the conventional labels."""
     calls: tuple[tuple[str, str], ...] = ()
     """The call graph, as (caller, callee)."""
     seed: int = 0
@@ -134,9 +134,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     """How long an alert of the first detector may stay open before its state is taken as the new normal."""
     checks: tuple[Check, ...] = ()
     expect: Expectations | None = None
-    """With neither this nor checks, a run is held to having every fault noticed."""
+    """If a run has neither expectations nor checks, it passes only if every fault is detected."""
     whole_run: tuple[Literal["summary", "hindsight"], ...] = ()
-    """Analyses of one window over the whole run. They look ahead and keep every frame, so none is live."""
+    """The analyses to make of the whole run once it has ended. They keep every frame in memory."""
 
 
 class RunStarted(Record, frozen=True, kw_only=True, tag="run"):
@@ -148,7 +148,7 @@ class RunStarted(Record, frozen=True, kw_only=True, tag="run"):
     sources: tuple[Source, ...]
     settings: Settings
     labels: dict[str, str] = {}
-    """What sets the run apart in a series of runs, such as its injector and repetition."""
+    """Labels that distinguish this run from related ones, such as its injector and repetition."""
     setup: dict[str, str] = {}
     """An experiment's faults, load, queries and abort conditions, in words and without secrets."""
 
@@ -174,15 +174,15 @@ class Frame(Record, frozen=True, kw_only=True, tag="frame"):
     at_least: tuple[str, ...] = ()
     """The series whose value is only a lower bound, such as the age of a request that has no answer yet."""
     pending: tuple[str, ...] = ()
-    """The lower bounds that rest only on requests that still wait, which a later frame will count."""
+    """The `at_least` series that are uncertain only because of requests that a later frame will count."""
     infinite: dict[str, Literal[-1, 1]] = {}
-    """The sign of each series that is infinite. JSON cannot say so, and its value is None."""
+    """The sign of each infinite series. JSON has no infinity, so its entry in `values` is None."""
     ranges_s: dict[str, float] = {}
-    """By metric, how far before `time` its values reach, if over a step: 60 for `rate(...[1m])`."""
+    """By metric, the seconds that each value covers, if more than a step: 60 for `rate(...[1m])`."""
     optional: tuple[str, ...] = ()
     """The metrics whose series exist only while they have something to count, and are otherwise zero."""
     waiting_since: float | None = None
-    """When the oldest request that is still waiting was due. A later frame will say what became of it."""
+    """When the oldest unanswered request was due to be sent. A later frame will report its result."""
 
     def __post_init__(self) -> None:
         if len(self.series) != len(self.values):
@@ -200,7 +200,7 @@ class Frame(Record, frozen=True, kw_only=True, tag="frame"):
         values: Sequence[float | None],
         names_each: int = 1,
     ) -> Iterator[Self]:
-        """Yield a step's values in parts that fit a broker's message, with each name `names_each` times."""
+        """Split a step into frames that each fit a Kafka message, even with `names_each` copies of a name."""
         longest = names_each * max(map(len, series), default=0)
         size = max(1, FRAME_BYTES // (longest + _BYTES_PER_VALUE))
         starts = range(0, len(series) or 1, size)
@@ -233,7 +233,7 @@ class Gap(Record, frozen=True, kw_only=True, tag="gap"):
 
 
 class Rebaseline(Record, frozen=True, kw_only=True, tag="rebaseline"):
-    """Accept a new normal: forget the old one at `time`, and learn from the windows up to `until`."""
+    """Tells the detectors to discard their baseline at `time`, and learn a new one until `until`."""
 
     source: str
     time: float
@@ -270,9 +270,9 @@ class FaultEvent(Record, frozen=True, kw_only=True, tag="fault"):
     kind: str
     detail: str = ""
     step: str = ""
-    """For one step of a ramp, what sets it apart: "percent 20"."""
+    """For one step of a ramp, the strength of that step, such as "percent 20"."""
     duration_s: float | None = None
-    """How long it is meant to last, if that is known."""
+    """How long the fault is meant to last, if that is known."""
     reach: Reach | None = None
     """What the injector saw reach the target during the fault: requests, or at least connections."""
 
@@ -284,11 +284,11 @@ class Firing(Struct, frozen=True, kw_only=True):
     labels: dict[str, str]
     time: float
     for_s: float | None = None
-    """The rule's `for`, where it is known."""
+    """The rule's `for` clause (how long its condition must hold before it fires), if known."""
 
 
 class RuleReading(Record, frozen=True, kw_only=True, tag="rules"):
-    """What the user's alerting rules did for `after < t <= time`. It implies progress to `time`."""
+    """What the user's alerting rules did for `after < t <= time`. It also acts as a `Progress`."""
 
     source: str
     after: float
@@ -316,7 +316,7 @@ class Score(Record, frozen=True, kw_only=True, tag="score"):
 
 
 class Evidence(Struct, frozen=True):
-    """A series that moved: from what, to what (None if it vanished), and how strongly."""
+    """A series that changed from `usual` to `value` (None if it vanished), as evidence for a suspect."""
 
     series: str
     service: str | None
@@ -337,7 +337,7 @@ class Alert(Record, frozen=True, kw_only=True, tag="alert"):
 
 
 class FaultVerdict(Record, frozen=True, kw_only=True, tag="fault_verdict"):
-    """What became of one fault, by the run's first detector. Published once nothing can change it."""
+    """One fault's result, as judged by the run's first detector. It is published once it is final."""
 
     id: str
     fault: str
@@ -346,9 +346,9 @@ class FaultVerdict(Record, frozen=True, kw_only=True, tag="fault_verdict"):
     landed: bool
     """Whether the fault took effect."""
     start: float | None
-    """When it took effect; None if it never did."""
+    """When the fault took effect; None if it never did."""
     end: float | None
-    """When it was cleared; None if the run ended first."""
+    """When the fault was cleared; None if the run ended first."""
     windows: int
     """How many windows were scored while it lasted."""
     detected: bool
@@ -360,11 +360,11 @@ class FaultVerdict(Record, frozen=True, kw_only=True, tag="fault_verdict"):
     recovered: bool | None = None
     """Whether the system returned to its baseline. None if too little was seen after the fault to say."""
     recovery_s: float | None = None
-    """From the fault's end to that return."""
+    """The time from the fault's end until the system returned to its baseline."""
     recovery_range_s: float = 0.0
-    """How much sooner the return may have been, since a query's range still covers the fault."""
+    """How much `recovery_s` may overstate, because queries such as `rate(...[1m])` look back in time."""
     exercised: bool | None = None
-    """Whether any request met it. None if the run has no way to tell."""
+    """Whether any request met the fault. None if the run has no way to tell."""
     exercise: str = ""
     """The evidence for `exercised`, or what is missing, in words."""
 
@@ -388,7 +388,7 @@ class Paging(Record, frozen=True, kw_only=True, tag="paging"):
     fault: str
     outcome: Literal["paged", "nobody", "unknown"]
     pages: tuple[Page, ...] = ()
-    """The earliest first."""
+    """The alerts that count as pages, earliest first."""
     not_counted: tuple[Page, ...] = ()
     already_firing: tuple[str, ...] = ()
     watched_s: float
@@ -398,7 +398,7 @@ class Paging(Record, frozen=True, kw_only=True, tag="paging"):
 
 
 class CheckResult(Struct, frozen=True, kw_only=True):
-    """One check or expectation, over one phase or one fault."""
+    """The result of one check or expectation, over one phase or one fault."""
 
     name: str
     during: str
@@ -442,20 +442,20 @@ class Verdict(Record, frozen=True, kw_only=True, tag="verdict"):
     id: str
     outcome: Outcome
     reasons: tuple[str, ...] = ()
-    """Why it is not a pass, in words."""
+    """Why the outcome is not a pass, in words."""
     faults: tuple[FaultVerdict, ...] = ()
     gaps: tuple[Gap, ...] = ()
     phases: tuple[Phase, ...] = ()
     checks: tuple[CheckResult, ...] = ()
     failed_detectors: dict[str, str] = {}
-    """The cause for each detector that raised. It scored nothing from then on."""
+    """The error of each detector that raised one. Such a detector scored nothing from then on."""
     baseline_incidents: tuple[Incident, ...] = ()
     setup: dict[str, str] = {}
-    """`RunStarted.setup` plus the checks' terms. Runs that differ in it are of different experiments."""
+    """`RunStarted.setup` plus the checks and settings. Runs of one experiment have equal setups."""
 
 
 class Pooled(Struct, frozen=True, kw_only=True):
-    """Every sample of one metric in one phase, over all the pods or other series that have it."""
+    """Statistics of one metric in one phase, over the samples of all its series (such as one per pod)."""
 
     samples: int
     mean: float
@@ -466,7 +466,7 @@ class Pooled(Struct, frozen=True, kw_only=True):
     """The highest of the series' last samples."""
     times: list[float]
     means: list[float]
-    """At each of `times`, over the series that have a value then."""
+    """The mean at each of `times`, over the series that have a value then."""
     totals: list[float]
     service_means: dict[str, float]
     """Each service's total, averaged over the times at which it has one."""
@@ -485,7 +485,7 @@ class RunSummary(Record, frozen=True, kw_only=True, tag="summary"):
 
 
 class Hindsight(Record, frozen=True, kw_only=True, tag="hindsight"):
-    """The study's impact detection as published: a run's table, and how well each scorer finds its fault."""
+    """A finished run's features and AUCs, by a published study's method. See streams/hindsight/."""
 
     id: str
     skipped: str | None = None
@@ -496,7 +496,7 @@ class Hindsight(Record, frozen=True, kw_only=True, tag="hindsight"):
     features: dict[str, list[float]] = {}
     """Unscaled, under the study's column names. One that the run lacks is left out."""
     aucs: dict[str, float | None] = {}
-    """By scorer. None where its score never varies, or it failed."""
+    """Each scorer's area under the ROC curve. None if its score never varies, or it failed."""
     failed_scorers: dict[str, str] = {}
     """The cause for each scorer that raised."""
 
@@ -505,7 +505,7 @@ class Hindsight(Record, frozen=True, kw_only=True, tag="hindsight"):
 
 
 class DeadLetter(Record, frozen=True, kw_only=True, tag="dead_letter"):
-    """A message that could not be used, where it stands in its topic, and how it begins."""
+    """A Kafka message that a worker could not use: its position, and the first bytes of its payload."""
 
     id: str
     reason: str
@@ -516,7 +516,7 @@ class DeadLetter(Record, frozen=True, kw_only=True, tag="dead_letter"):
 
 
 class CheckpointPart(Record, frozen=True, kw_only=True, tag="checkpoint"):
-    """A slice of the packed state of one partition's runs. Its `run` is empty."""
+    """One part of a worker's serialised checkpoint of one Kafka partition. Its `run` is empty."""
 
     serial: int
     part: int

@@ -1,4 +1,4 @@
-"""An autoencoder, which reconstructs windows well only if they resemble its baseline."""
+"""The `autoencoder` detector: a network that reconstructs a window well only if it resembles the baseline."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -44,5 +44,5 @@ class Autoencoder(Detector):
 
 def _errors(parameters: Sequence[Tensor], rows: Tensor) -> Tensor:
     w1, w2, w3, w4, b1, b2, b3, b4 = parameters
-    code = leaky_relu(rows @ w1 + b1) @ w2 + b2  # Linear, as a narrow layer of ReLUs can die.
+    code = leaky_relu(rows @ w1 + b1) @ w2 + b2  # No ReLU here, since a narrow layer of them can die.
     return leaky_relu(code @ w3 + b3) @ w4 + b4 - rows

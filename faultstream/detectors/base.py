@@ -1,4 +1,4 @@
-"""The contract between the pipeline and a detector."""
+"""Defines `Detector`, the interface of every anomaly detector, and the data that it takes and returns."""
 
 import math
 import threading
@@ -35,16 +35,16 @@ class Columns:
     series: tuple[str, ...]
     services: tuple[str, ...]
     service_index: NDArray[np.intp]
-    """For each series, its place in `services`, or -1 if it belongs to none."""
+    """For each series, its index in `services`, or -1 if it belongs to none."""
 
     def highest_by_service(self, values: Floats) -> Floats:
-        """Return each service's highest of these values, one for each column and none negative."""
-        highest = np.zeros(len(self.services) + 1)  # The last place takes the series of no service.
+        """Return each service's maximum of `values`, which holds one non-negative number per column."""
+        highest = np.zeros(len(self.services) + 1)  # The extra slot is for series with no service.
         np.maximum.at(highest, self.service_index[: len(values)], values)
         return highest[:-1]
 
     def sum_by_service(self, values: Floats) -> Floats:
-        """Return each service's total of these values, one for each column."""
+        """Return each service's sum of `values`, which holds one number per column."""
         return np.bincount(self.service_index + 1, values, len(self.services) + 1)[1:].astype(np.float64)
 
 
@@ -69,7 +69,7 @@ class Baseline:
     calls: tuple[tuple[str, str], ...] = ()
     seed: int = 0
     false_alerts_per_hour: float = 0.04
-    """The rate that the user accepts, for a detector that can derive its threshold from one."""
+    """The false alert rate that the user accepts. A detector may derive its threshold from it."""
     drift_metrics: frozenset[str] = frozenset()
     """The names of the metrics that are shares from 0 to 1, in which a slow change is a fault."""
 
@@ -79,9 +79,9 @@ class Assessment:
     """A detector's result for one window. Only the score is required."""
 
     score: float
-    """Finite; higher is more anomalous."""
+    """A finite number, which is higher the more anomalous the window is."""
     evidence: Floats | None = None
-    """For each column, how far it moved: zero or more. It may stop short of the newest columns."""
+    """For each column, how far it moved: zero or more. The newest columns may be omitted."""
     blame: Floats | None = None
     """For each service, how suspect it is: zero or more. By default, its series' strongest evidence."""
     shares: Floats | None = None
@@ -109,10 +109,10 @@ class Detector(ABC):
         """Adapt to the window just assessed. `alarming` is true above the threshold and in an alert."""
 
     def threshold(self, held_out: Floats) -> float:
-        """Return the score to alert above, given those of baseline windows that `fit` did not see.
+        """Return the score to alert above, given the scores of baseline windows that `fit` did not see.
 
-        A long run will beat the highest of a few scores by chance, so the threshold stands above it
-        by half of its distance from the median.
+        A long run will exceed the highest of a few scores by chance, so the threshold is that score plus
+        half of its distance from the median.
         """
         highest = float(held_out.max())
         return highest + 0.5 * (highest - float(np.median(held_out)))
@@ -128,10 +128,10 @@ class Detector(ABC):
 def calibrate(detector: Detector, baseline: Baseline) -> tuple[float, float]:
     """Fit on the early baseline and score the rest as if live. Return the threshold and the median score."""
     times, values = baseline.times, baseline.values
-    cut = len(values) - math.ceil(HELD_OUT_SHARE * len(values))
-    detector.fit(replace(baseline, times=times[:cut], values=values[:cut]))
+    fit_rows = len(values) - math.ceil(HELD_OUT_SHARE * len(values))
+    detector.fit(replace(baseline, times=times[:fit_rows], values=values[:fit_rows]))
     scores = []
-    for time, row in zip(times[cut:].tolist(), values[cut:], strict=True):
+    for time, row in zip(times[fit_rows:].tolist(), values[fit_rows:], strict=True):
         window = Window(time, row, baseline.columns)
         scores.append(finite_score(detector.assess(window)))
         detector.learn(window, False)

@@ -27,12 +27,12 @@ def noise(rows: int, width: int = 12, seed: int = 0) -> Floats:
 
 
 def window(values: ArrayLike, time: float = 1000.0, series: tuple[str, ...] = ()) -> Window:
-    """Wrap a row, or several. The array is read-only, since a run's detectors all get the same one."""
+    """Make a `Window` of these values. The array is read-only, since a run's detectors all share it."""
     array = np.array(values, dtype=float)
     array.flags.writeable = False
-    places = np.arange(array.shape[-1])
-    names = series or tuple(f"metric_{place}" for place in places)
-    return Window(time, array, Columns(names, ("api", "db"), places % 3 - 1))
+    indices = np.arange(array.shape[-1])
+    names = series or tuple(f"metric_{index}" for index in indices)
+    return Window(time, array, Columns(names, ("api", "db"), indices % 3 - 1))
 
 
 def baseline(values: ArrayLike, series: tuple[str, ...] = (), **fields: Any) -> Baseline:
@@ -72,17 +72,17 @@ class DetectorTrial:
 
     def restored(self, make: Factory) -> Self:
         detector = make()
-        detector.restore(_as_stored(self.detector.snapshot()))
+        detector.restore(_round_trip(self.detector.snapshot()))
         return replace(self, detector=detector)
 
 
-def _as_stored(value: Any) -> Any:
-    """Copy a snapshot as a checkpoint gives it back."""
+def _round_trip(value: Any) -> Any:
+    """Copy a snapshot with the type changes that saving and loading a checkpoint would make."""
     match value:
         case dict() if all(isinstance(key, str) for key in value):
-            return {key: _as_stored(each) for key, each in value.items()}
+            return {key: _round_trip(each) for key, each in value.items()}
         case list() | tuple():
-            return list(map(_as_stored, value))
+            return list(map(_round_trip, value))
         case np.ndarray() | np.generic() if not value.dtype.hasobject:
             return value.copy() if isinstance(value, np.ndarray) else value.item()
         case None | int() | float() | str() | bytes():

@@ -1,4 +1,4 @@
-"""Deep Support Vector Data Description (Ruff et al., "Deep One-Class Classification", ICML 2018)."""
+"""The `deep_svdd` detector: Deep Support Vector Data Description (Ruff et al., ICML 2018)."""
 
 from collections.abc import Sequence
 from dataclasses import asdict

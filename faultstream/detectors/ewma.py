@@ -1,4 +1,4 @@
-"""The exponentially weighted moving average (EWMA) control chart."""
+"""The `ewma` detector: an exponentially weighted moving average (EWMA) control chart for each series."""
 
 from dataclasses import asdict
 
@@ -38,7 +38,7 @@ class Ewma(Detector):
             return
         errors, alpha = self._errors(window), self.tuning.alpha
         missing = np.isnan(errors)
-        # A few repeated values would shrink the variance to nothing, so the baseline's is its floor.
+        # Repeated values would shrink the variance to zero, so it stays at least the baseline's, which is 1.
         variance = np.maximum(alpha * errors**2 + (1 - alpha) * self._variance, 1.0)
         self._variance = np.where(missing, self._variance, variance)
         self._mean = np.where(missing, self._mean, self._mean + alpha * errors)

@@ -1,4 +1,4 @@
-"""Half-Space Trees (Tan, Ting and Liu, IJCAI 2011), as river implements them."""
+"""The `half_space_trees` detector (Tan, Ting and Liu, IJCAI 2011), which wraps the river library's model."""
 
 import math
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class HalfSpaceTuning(Tuning, frozen=True):
 
 
 class HalfSpaceTrees(Detector):
-    """Scores a window by how empty its part of the space was over the latest stretch of windows.
+    """Scores a window by how few recent windows fell into the same region of the value space.
 
     The counts are renewed as the run goes, from the windows that raised no alarm.
     """
@@ -40,7 +40,7 @@ class HalfSpaceTrees(Detector):
         self._model = self._grow([self._point(values) for values in latest], baseline.seed)
 
     def assess(self, window: Window) -> Assessment:
-        # river's scores crowd just below 1, where a threshold has no room to stand above them.
+        # river's scores cluster just below 1. The logarithm spreads them out, so a threshold fits above.
         return Assessment(-math.log1p(-self._model.score_one(self._point(window.values))))
 
     def learn(self, window: Window, alarming: bool) -> None:
@@ -60,7 +60,7 @@ class HalfSpaceTrees(Detector):
 
     def restore(self, state: State) -> None:
         self._scale = StandardScale.restore(state["scale"])
-        # river has no public way to load trees. All have one shape, so grow any and overwrite them.
+        # river cannot load trees. All trees have the same shape, so build dummies and overwrite their nodes.
         self._model = self._grow([{0: 0.0}] * state["memory"], seed=0)
         self._model.counter = state["counter"]
         nodes, branches = self._nodes()

@@ -1,4 +1,4 @@
-"""Isolation Forest (Liu, Ting and Zhou, ICDM 2008), with an extra rule for the columns it cannot split."""
+"""The `isolation_forest` detector (Liu, Ting and Zhou, ICDM 2008), with an extra rule for constant series."""
 
 from dataclasses import asdict, dataclass
 from typing import Self
@@ -14,7 +14,7 @@ from faultstream.detectors.scales import StandardScale
 
 
 class ForestTuning(ZTuning, frozen=True):
-    """The parameters of `IsolationForest`. A flat count has moved once it is beyond `noise_z`."""
+    """The parameters of `IsolationForest`. A constant count has changed if its z-score exceeds `noise_z`."""
 
     trees: Count = 100
 
@@ -22,8 +22,8 @@ class ForestTuning(ZTuning, frozen=True):
 class IsolationForest(Detector):
     """Scores a window by how few random splits set it apart from the baseline, from 0 to 1.
 
-    No tree splits on a column that was flat. So a window scores a whole point more if a count that was
-    flat, such as restarts or replicas, has moved.
+    No tree splits on a column that was constant ("flat") in the baseline. To cover those, the score rises
+    by 1 if a flat count, such as restarts or replicas, has changed.
     """
 
     tuning: ForestTuning = ForestTuning()
@@ -32,9 +32,9 @@ class IsolationForest(Detector):
         self._scale = StandardScale.fit(baseline.values)
         rows = self._scale.apply(baseline.values)
         self._forest = Forest.grow(rows, baseline.seed, self.tuning.trees)
-        # Gauges and rarely seen series are flat by chance, and their next step would hold an alert open.
-        whole = np.mean(baseline.values == np.floor(baseline.values), axis=0) > 0.5
-        self._flat: Mask = whole & (np.ptp(rows, axis=0) == 0)
+        # Only whole numbers qualify. Others are flat by chance, and a change would hold an alert open.
+        is_count = np.mean(baseline.values == np.floor(baseline.values), axis=0) > 0.5
+        self._flat: Mask = is_count & (np.ptp(rows, axis=0) == 0)
 
     def assess(self, window: Window) -> Assessment:
         row = self._scale.apply(window.values)
@@ -46,7 +46,7 @@ class IsolationForest(Detector):
             self._flat = self._flat & ~self._moved(self._scale.apply(window.values))
 
     def threshold(self, held_out: Floats) -> float:
-        """Use the forest's part of the scores, and stay low enough for a flat count's point to alert."""
+        """Derive the threshold from the forest's scores alone, capped at 1 so a changed flat count alerts."""
         return min(super().threshold(np.where(held_out > 1, held_out - 1, held_out)), 1.0)
 
     def snapshot(self) -> State:
@@ -71,7 +71,7 @@ class Forest:
 
     roots: NDArray[np.int32]
     children: NDArray[np.int32]
-    """For each node, the left and the right."""
+    """For each node, the indices of its left and right children."""
     column: NDArray[np.int32]
     value: Floats
     """For a branch, where it splits its column. For a leaf, its path length over the average one."""

@@ -1,4 +1,4 @@
-"""Small ensembles of dense networks, trained with torch and run with numpy.
+"""Trains (with torch) and runs (with numpy) the networks of the autoencoder and Deep SVDD detectors.
 
 A network is a list of arrays, each with a leading axis over the ensemble's members. The functions that run
 one use only what arrays and tensors have in common, so training and scoring share their code.
@@ -26,11 +26,11 @@ class NetworkTuning(Tuning, frozen=True):
     """How many networks are trained and averaged."""
     min_width: Count = 8
     max_width: Count = 32
-    """Bounds on a hidden layer: enough units that some always respond, and few for a small checkpoint."""
+    """A hidden layer needs enough units that some are always active, and few for a small checkpoint."""
     steps: Count = 200
     learning_rate: Positive = 0.01
     weight_decay: Annotated[float, Meta(ge=0)] = 0.0
-    """These three are AdamW's, which takes the whole batch at each step."""
+    """`steps`, `learning_rate` and `weight_decay` configure AdamW, which uses all rows at each step."""
     max_rows: Count = 1000
     """A longer baseline is thinned to this many evenly spaced windows."""
 
@@ -65,7 +65,7 @@ def train(
     stride = -(-len(rows) // tuning.max_rows)
     batch = torch.tensor(rows[::stride], dtype=torch.float32)
     tensors = [torch.tensor(array, requires_grad=True) for array in parameters]
-    # Decay that went through Adam's scaling would erase the weights of columns that are flat.
+    # This is AdamW because plain Adam's weight decay would erase the weights of constant columns.
     optimiser = torch.optim.AdamW(tensors, lr=tuning.learning_rate, weight_decay=tuning.weight_decay)
     for _ in range(tuning.steps):
         optimiser.zero_grad()

@@ -1,4 +1,4 @@
-"""Detectors by name. A name may also set fields of the detector's `Tuning`, as in `ewma:alpha=0.5`."""
+"""Builds detectors by name. A name may also set fields of the detector's `Tuning`: `ewma:alpha=0.5`."""
 
 from collections.abc import Iterable
 from importlib.util import find_spec

@@ -1,4 +1,4 @@
-"""The robust z-score: the distance from the baseline's median, in units that outliers do not inflate."""
+"""The `robust_z` detector: the distance from the baseline's median, in units that outliers do not inflate."""
 
 from dataclasses import asdict
 
@@ -10,7 +10,7 @@ class ZTuning(Tuning, frozen=True):
     """The parameter of every detector that thresholds a z-score."""
 
     noise_z: Positive = 4.0
-    """A z-score up to this is taken for noise, however calm the few held-out windows were."""
+    """The lowest threshold. A z-score up to this is noise, even if the held-out windows scored lower."""
 
 
 class RobustZ(Detector):

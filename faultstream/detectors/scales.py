@@ -1,4 +1,4 @@
-"""Scales that bring columns of any unit to z-scores, for the detectors to share."""
+"""Converts series of any unit to z-scores, so that detectors can compare them with each other."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,15 +9,15 @@ import numpy as np
 
 from faultstream.detectors.base import Floats, State
 
-# Values and z-scores are clipped so that sums of the one, and squares of the other, stay finite.
+# Clipping keeps sums of values, and squares of z-scores, finite.
 _LARGEST_VALUE = 1e300
 _LARGEST_Z = 1e12
 
 # The median and the 90th percentile of a standard normal variable's absolute value.
 _QUANTILES = (0.5, 0.9)
 _NORMAL_QUANTILES = np.array([[0.6745], [1.6449]])
-_SMALLEST_SHARE = 0.01  # The least spread, as a share of the level.
-_COLUMNS_AT_ONCE = 4096  # A fit makes several copies of what it works on.
+_MIN_SPREAD_SHARE = 0.01  # The least spread, as a share of the level.
+_COLUMNS_PER_BLOCK = 4096  # Fitting copies its input several times, so blocks limit memory.
 
 
 @dataclass(frozen=True)
@@ -30,17 +30,17 @@ class RobustScale:
     """
 
     median: Floats
-    """NaN for a column that was never seen."""
+    """Each column's median, or NaN for a column that never had a value."""
     spread: Floats
-    """Above zero. For normal data it is close to the standard deviation."""
+    """Each column's spread, which is positive. For normal data it is close to the standard deviation."""
 
     @classmethod
     def fit(cls, values: Floats) -> Self:
         """Measure a baseline that has one row for each window."""
         seen = np.flatnonzero(~np.isnan(values).all(axis=0))
         median, spread = np.full(values.shape[1], np.nan), np.ones(values.shape[1])
-        for start in range(0, len(seen), _COLUMNS_AT_ONCE):
-            block = seen[start : start + _COLUMNS_AT_ONCE]
+        for start in range(0, len(seen), _COLUMNS_PER_BLOCK):
+            block = seen[start : start + _COLUMNS_PER_BLOCK]
             known = values[:, block].clip(-_LARGEST_VALUE, _LARGEST_VALUE)
             median[block] = _skipping_nan(partial(np.median, axis=0), known)
             spread[block] = _spread(np.abs(known - median[block]), np.abs(median[block]))
@@ -80,9 +80,9 @@ def _spread(deviations: Floats, level: Floats) -> Floats:
     spread = _skipping_nan(_standard_deviation, deviations)
     # Where nearly all values repeat, only the rare changes show a scale.
     spread = np.where(spread > 0, spread, np.nanmax(deviations, axis=0) / 2)
-    spread = np.maximum(spread, _SMALLEST_SHARE * level)
+    spread = np.maximum(spread, _MIN_SPREAD_SHARE * level)
     # A column that was always zero has no unit, and is treated as one that was always 1.
-    return np.where(spread > 0, spread, _SMALLEST_SHARE)
+    return np.where(spread > 0, spread, _MIN_SPREAD_SHARE)
 
 
 @dataclass(frozen=True)

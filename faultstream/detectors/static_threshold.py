@@ -1,4 +1,4 @@
-"""The fixed rule that an operator might write by hand."""
+"""The `static_threshold` detector: a fixed rule like a hand-written alert, to compare others with."""
 
 import numpy as np
 
@@ -24,25 +24,25 @@ class StaticThreshold(Detector):
     def fit(self, baseline: Baseline) -> None:
         values = baseline.values
         metrics = (parse_series(name)[0] for name in baseline.columns.series)
-        self._restarts = np.array(["restart" in metric.lower() for metric in metrics], dtype=bool)
+        self._is_restart = np.array(["restart" in metric.lower() for metric in metrics], dtype=bool)
         counts = np.count_nonzero(~np.isnan(values), axis=0)
-        # A limit that overflows is infinite, and so rightly out of reach.
+        # A limit that overflows becomes infinite, which is correct: no value can exceed it.
         with np.errstate(over="ignore", invalid="ignore"):
             limits = self.tuning.factor * np.abs(np.nansum(values / counts, axis=0))
-        # A counter that rose during the baseline stays above its mean for good, but not above its peak.
+        # A restart counter that rose in the baseline stays above its mean, so its limit is its peak.
         peak = np.fmax.reduce(np.abs(values), axis=0)
-        self._limits = np.where(self._restarts | (counts == 0), peak, limits)
+        self._limits = np.where(self._is_restart | (counts == 0), peak, limits)
 
     def assess(self, window: Window) -> Assessment:
         over = np.abs(window.values[: len(self._limits)]) > self._limits
-        return Assessment(float(over[self._restarts].any()) + float(over[~self._restarts].any()))
+        return Assessment(float(over[self._is_restart].any()) + float(over[~self._is_restart].any()))
 
     def threshold(self, held_out: Floats) -> float:
-        """Alert one point above the baseline's usual score, and always at two points."""
+        """Alert at a score of 1, or at 2 if the baseline's median score is already 1 or more."""
         return 0.5 if np.median(held_out) < 1 else 1.5
 
     def snapshot(self) -> State:
-        return {"restarts": self._restarts, "limits": self._limits}
+        return {"restarts": self._is_restart, "limits": self._limits}
 
     def restore(self, state: State) -> None:
-        self._restarts, self._limits = state["restarts"], state["limits"]
+        self._is_restart, self._limits = state["restarts"], state["limits"]

@@ -1,4 +1,4 @@
-"""What a series means: by its source's declarations, and by the usual ways of naming metrics."""
+"""Infers what a series measures, from its source's declarations and from common metric naming conventions."""
 
 import re
 from collections.abc import Iterable
@@ -40,7 +40,7 @@ _PROBE_PATH = re.compile(r"/(-/|actuator/)?(metrics|prometheus|health[yz]?|ready
 
 
 def declared_by(source: Source) -> tuple[Metric, ...]:
-    """A source's declarations. One that has none, as in older records, takes those of its built-in kind."""
+    """Return a source's metrics. Older recordings declare none, so built-in sources have defaults."""
     return source.metrics or (load.DECLARED if source.topic == "load" else _AGENT_METRICS.get(source, ()))
 
 

@@ -1,4 +1,4 @@
-"""What both runners share: events routed to their run's pipeline, and fits kept off the event loop."""
+"""Routes events to their run's pipeline, and fits detectors in threads. In-process and Kafka runs use it."""
 
 import asyncio
 import logging
@@ -36,7 +36,7 @@ class Runs(Struct):
 
     pipelines: dict[str, Pipeline] = {}
     early: list[SourceEvent] = []
-    """Events that overtook their run's start, which travels on another topic."""
+    """Events that arrived before their run's `RunStarted`, which is sent on another topic."""
     early_values: int = 0
     finished: list[str] = []
 
@@ -69,7 +69,7 @@ class Engine:
         elif event.run in self.runs.finished:
             self._exporter.count_dropped("late")
         else:
-            self._hold(event)
+            self._buffer_early(event)
 
     def release(self, run: str) -> Pipeline | None:
         """Remove an unfinished run and return its state. Any fit in progress is cancelled."""
@@ -90,7 +90,7 @@ class Engine:
         for event in early:
             self.push(event)
 
-    def _hold(self, event: SourceEvent) -> None:
+    def _buffer_early(self, event: SourceEvent) -> None:
         self.runs.early.append(event)
         self.runs.early_values += _size_in_values(event)
         while self.runs.early_values > MAX_EARLY_VALUES:

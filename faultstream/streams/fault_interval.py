@@ -1,4 +1,4 @@
-"""How windows and alerts relate to a fault in time. Verdicts, /metrics and evaluations share these rules."""
+"""Decides which windows and alerts belong to a fault. Verdicts, /metrics and evaluations share the rules."""
 
 import math
 from typing import Any, NamedTuple, Self
@@ -30,7 +30,7 @@ class FaultInterval(NamedTuple):
         return (self.start < time) & (time <= self.end)
 
     def detection_deadline(self, step_s: float) -> float:
-        """The latest time at which an alert detects the fault, whose last moments show in the next window."""
+        """The last time at which an alert counts as detection. A fault's end shows in the next window."""
         return self.end + _DETECTION_STEPS * step_s
 
     def is_detected_at(self, opened: float | Floats, step_s: float) -> Any:

@@ -1,4 +1,4 @@
-"""One run's stages, joined up: events in, events out.
+"""Connects the stages that turn one run's input events into scores, alerts and a verdict.
 
     frames --> intake --> windows --> fold --> scoring --> alerts     (Score, Alert)
                              |                    |
@@ -8,10 +8,10 @@
                                                              v
                                                           verdict     (Verdict)
 
-A window closes once every source of telemetry has passed its end, and its values are folded by service. The
+A window closes once every telemetry source has reported past its end. `Fold` averages it by service. The
 first windows form the baseline, to which the detectors are fitted. Later ones are scored, and high scores
-open alerts. Detectors never see fault events: each window is set against the faults afterwards, once every
-injector has passed it. The verdict follows when all sources are done.
+open alerts. Detectors never see fault events: each window is matched to the faults afterwards, once every
+injector has reported past it. The verdict follows when all sources are done.
 
 Nothing here does I/O, reads a clock or depends on how the topics interleave. A checkpoint is the pipeline
 itself, packed by state.py, so the stages' field names are a stored format. `rename` keeps a stored name.
@@ -81,11 +81,11 @@ class Pipeline(Struct, kw_only=True):
     declared_rows: dict[str, Row] = field(default_factory=dict, name="agent")
     """The last row in the latest window of each source that declares metrics, for /metrics."""
     restored_rows: dict[str, Row] = field(default_factory=dict, name="load")
-    """More such rows, which older checkpoints hold under a second key. The next window clears them."""
+    """More `declared_rows`, which older checkpoints hold under another key. The next window clears them."""
     scored: int = 0
     """How many windows have been scored."""
     learned_until: float = -math.inf
-    """The last window of the first baseline."""
+    """The end time of the last window of the first baseline."""
     dropped: dict[Dropped, int] = {}
     failed_detectors: dict[str, str] = {}
     incidents: list[Incident] = []
@@ -133,7 +133,7 @@ class Pipeline(Struct, kw_only=True):
         self.model, self.learning = result, BaselineBuffer(self.learning.until)
         self.failed_detectors = result.failures | self.failed_detectors
         self.incidents = [*self.incidents, *result.incidents][-MAX_LISTED:]
-        if self._holds_baseline:
+        if self._defers_checks:
             left_out = set(result.left_out)
             self.faults.observations = [
                 structs.replace(m, in_incident=m.time in left_out) for m in self.faults.observations
@@ -185,19 +185,19 @@ class Pipeline(Struct, kw_only=True):
             outputs += self._close_window(end)
             if self.failed_detectors.keys() == self.alerts.keys():  # With no detector, even a watch ends.
                 return [*outputs, *self.abandon("no detector is left")]
-        waited_for = [c for c in self.cursors.values() if c.source.topic == "faults" and not c.done]
-        injectors = [cursor.passed for cursor in waited_for if cursor.source != ALERT_RULES]
-        if not self._holds_baseline:
+        unfinished = [c for c in self.cursors.values() if c.source.topic == "faults" and not c.done]
+        injectors = [cursor.passed for cursor in unfinished if cursor.source != ALERT_RULES]
+        if not self._defers_checks:
             outputs += self.faults.advance(min(injectors, default=math.inf), self.fold.columns)
         if self.pager:
             read_until = self.cursors[ALERT_RULES.name].passed
-            outputs += self.pager.advance(min((c.passed for c in waited_for), default=math.inf), read_until)
+            outputs += self.pager.advance(min((c.passed for c in unfinished), default=math.inf), read_until)
         if end is None and self._sources_done() and not self._awaits_hindsight():
             outputs += self._finish()
         return outputs
 
     @property
-    def _holds_baseline(self) -> bool:
+    def _defers_checks(self) -> bool:
         """Whether windows are held back from the checks until the fit has found the baseline's incidents."""
         return bool(self.faults.evaluators) and not self.scored
 
@@ -263,8 +263,8 @@ class Pipeline(Struct, kw_only=True):
             self.latest[name] = Score(run=run, id=f"{run}/{end}/{name}", time=end, detector=name, state=state)
         if window and self.model:
             return outputs + self._score(window, self.model, observation)
-        warm_after = self.started.settings.baseline_from
-        if window and (warm_after is None or end > warm_after):
+        warmup_end = self.started.settings.baseline_from
+        if window and (warmup_end is None or end > warmup_end):
             self.learning.add(window)
             if not self.scored:
                 self.learned_until = end

@@ -1,4 +1,4 @@
-"""`Runner`, a command's interface to the streams, and `EmbeddedRunner`, which needs no broker."""
+"""Defines `Runner`, through which a command has its events scored, and the in-process `EmbeddedRunner`."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ HANDOVER_PATIENCE_S = 30
 
 
 def slug(name: str) -> str:
-    """Return what is left of a name that is safe as a label and as a folder's name."""
+    """Reduce a name to characters that are safe in a label and in a folder's name."""
     return re.sub(r"[^A-Za-z0-9_]+", "-", name)[:40].strip("-") or "run"
 
 
@@ -41,7 +41,7 @@ class Bookmark(Struct):
     pipeline: Pipeline | None = None
     """The run's state, if it is scored in this process."""
     offsets: list[tuple[str, int, int]] = []
-    """If standing workers score it: each output topic and partition, and the next offset to read there."""
+    """If separate workers score the run: each output topic and partition, and the next offset to read."""
 
 
 @dataclass
@@ -55,7 +55,7 @@ class Listener:
     verdict: asyncio.Future[Verdict] = field(default_factory=asyncio.Future)
 
     def is_repeat(self, output: Output) -> bool:
-        if isinstance(output, Score):  # Too many to remember by id, but they come in time order.
+        if isinstance(output, Score):  # Scores are too many to track by id, but come in time order.
             last = self.scored_until.get(output.detector)
             if last is not None and output.time <= last:
                 return True
@@ -105,10 +105,10 @@ class Runner(ABC):
         return listener.verdict
 
     async def leave(self, run: str, past: Iterable[SourceEvent]) -> None:
-        """Leave a run unfinished, for a later process to resume. The sink still gets a verdict on it so far.
+        """Leave a run unfinished, for a later process to resume. The sink gets a provisional verdict.
 
-        That verdict is worked out in this process and goes nowhere else, since the run's own is yet to come.
-        The `past` is read only if the run's state cannot be had in time.
+        That verdict is computed in this process and not published, since the final one is yet to come.
+        The `past` events are replayed only if the run's state cannot be fetched in time.
         """
         pipeline = None
         with contextlib.suppress(TimeoutError):
@@ -116,11 +116,11 @@ class Runner(ABC):
                 pipeline = await self._release(run)
         if not (listener := self._listeners.pop(run, None)):
             return
-        started, alone = listener.started, EmbeddedRunner(Exporter())
+        started, local_runner = listener.started, EmbeddedRunner(Exporter())
         bookmark = Bookmark(listener.scored_until, listener.seen, pipeline or Pipeline.start(started))
-        verdict = await alone.resume(started, bookmark, listener.sink)
-        await alone.publish_all(() if pipeline else past)
-        await alone.publish_all(endings(started))
+        verdict = await local_runner.resume(started, bookmark, listener.sink)
+        await local_runner.publish_all(() if pipeline else past)
+        await local_runner.publish_all(endings(started))
         await verdict
 
     async def has_given_up(self, run: str) -> bool:
@@ -133,7 +133,7 @@ class Runner(ABC):
             await self.wait_for_capacity()
 
     def publish(self, event: SourceEvent) -> None:
-        """Never blocks, so a fault's removal cannot hang on a broker. See `wait_for_capacity`."""
+        """Queue an event without blocking, so that removing a fault cannot hang on a broker."""
         if listener := self._listeners.get(event.run):
             self._send(listener.started, event)
 
@@ -143,7 +143,7 @@ class Runner(ABC):
 
     @abstractmethod
     async def flush(self) -> None:
-        """Wait until there is no backlog of what was published before this call."""
+        """Wait until every event that was published before this call has been processed or stored."""
 
     @abstractmethod
     def _send(self, started: RunStarted, event: Input) -> None: ...
@@ -155,9 +155,9 @@ class Runner(ABC):
     async def _release(self, run: str) -> Pipeline | None:
         """Return the run's state, once all its inputs are processed and all its outputs delivered."""
 
-    def _bookmark(self, run: str, **place: Any) -> Bookmark | None:
+    def _bookmark(self, run: str, **position: Any) -> Bookmark | None:
         listener = self._listeners.get(run)
-        return Bookmark(listener.scored_until, listener.seen, **place) if listener else None
+        return Bookmark(listener.scored_until, listener.seen, **position) if listener else None
 
     def _deliver(self, output: Output) -> None:
         listener = self._listeners.get(output.run)

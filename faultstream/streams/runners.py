@@ -1,4 +1,4 @@
-"""The choice between the two runners."""
+"""Opens the runner that scores a command's events: in this process, or through Kafka if given a broker."""
 
 import contextlib
 from collections.abc import AsyncIterator

@@ -1,4 +1,4 @@
-"""Pipeline state as bytes: MessagePack holding plain data and arrays, never a pickle."""
+"""Serialises pipeline state for checkpoints, as MessagePack with numpy arrays. It never uses pickle."""
 
 import io
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ from faultstream.streams.stages.scoring import NamedDetector
 
 T = TypeVar("T")
 
-_ARRAY = 1
+_ARRAY_EXT_CODE = 1
 
 
 def pack(state: object) -> bytes:
@@ -26,7 +26,7 @@ def _encode(value: object) -> object:
         case np.ndarray():
             file = io.BytesIO()
             np.save(file, value, allow_pickle=False)
-            return msgspec.msgpack.Ext(_ARRAY, file.getvalue())
+            return msgspec.msgpack.Ext(_ARRAY_EXT_CODE, file.getvalue())
         case np.generic():
             return value.item()
         case NamedDetector():

@@ -1,4 +1,4 @@
-"""The default detector's score, evidence and threshold, from each series' last few deviations."""
+"""The `default` detector. It scores each series' deviation: its distance from its usual level, in spreads."""
 
 import math
 from dataclasses import dataclass
@@ -52,33 +52,33 @@ class DefaultDetector(Detector):
         new_and_lasting = agreed(new, agreed(lasting, before - self._recent))
         self._jumped = np.abs(new_and_lasting) > tuning.freeze_new_z
 
-        # The furthest of n normal values lies about this far out, so more series raise no more alarms.
-        edge = math.sqrt(2 * math.log(max(len(now), 100)))
-        shares = _weight(np.square(lasting / edge))
-        fresh = _weight(np.square(new_and_lasting / edge)).sum()
-        # A move in one window alone is a hint. Hints add little, but rank the scores under the threshold.
-        hints = _weight(new / edge)
+        # The largest of n normal values is about this z. Dividing by it offsets the number of series.
+        noise_z = math.sqrt(2 * math.log(max(len(now), 100)))
+        shares = _weight(np.square(lasting / noise_z))
+        new_score = _weight(np.square(new_and_lasting / noise_z)).sum()
+        # A "hint" is a move seen in one window only. Hints add little, but order the sub-threshold scores.
+        hints = _weight(new / noise_z)
         hints *= tuning.max_hint / (hints.sum() + tuning.half_hint_at)
         # Old moves count for less, so that a new fault stands out, but they keep an alert open.
-        old = shares.sum() - fresh
+        old = shares.sum() - new_score
         old = np.clip(tuning.old_score_floor * self._threshold, tuning.old_score_share * old, old)
-        score = fresh + hints.sum() + old
+        score = new_score + hints.sum() + old
 
         exact = self._levels.exact
-        most = np.where(exact, 2 * max_z, max_z)
-        evidence = _weight(np.minimum(np.abs(new), most) / edge) ** 2
-        evidence += tuning.old_evidence_share * _weight(np.minimum(np.abs(lasting), most) / edge) ** 2
+        cap_z = np.where(exact, 2 * max_z, max_z)
+        evidence = _weight(np.minimum(np.abs(new), cap_z) / noise_z) ** 2
+        evidence += tuning.old_evidence_share * _weight(np.minimum(np.abs(lasting), cap_z) / noise_z) ** 2
         # A fall in a constant series, such as a count of instances, weighs as much as a rise.
         rising, usual = (now > 0) | exact, self._levels.usual
         shares += hints
         if (drifting := self._drift.columns).size and math.isfinite(self._threshold):
-            # A series at its limit reaches the threshold by itself, and one well under it adds little.
+            # A series at its CUSUM limit reaches the threshold alone, and one well under it adds little.
             fullness = self._drift.fullness(window.values)
             drift = self._threshold * (fullness**4).sum()
             distance = self._drift.distance(window.values).clip(max=max_z)
             score += drift
             shares[drifting] += drift / drifting.size  # Equal shares keep them all in one alert.
-            evidence[drifting] += fullness**2 * _weight(distance / edge) ** 2
+            evidence[drifting] += fullness**2 * _weight(distance / noise_z) ** 2
             rising[drifting], usual[drifting] = True, self._drift.level
         blame = self._graph.blame(evidence, rising, window.columns)
         return Assessment(float(score), evidence, blame, shares, usual)
@@ -91,13 +91,13 @@ class DefaultDetector(Detector):
             self._drift.learn(window.values)
 
     def threshold(self, held_out: Floats) -> float:
-        """Fit an exponential tail to the top quarter of the scores, and follow it to the rate asked for."""
+        """Fit an exponential tail to the top quarter of the scores, and extend it to the false alert rate."""
         high = float(np.quantile(held_out, 0.75))
         excess = held_out[held_out >= high] - high
         prior, min_tail = self.tuning.tail_prior_scores, self.tuning.min_tail_scale
         tail = (float(excess.sum()) + prior * min_tail) / (len(excess) + prior)
-        aimed = high + self._rarity * max(min_tail, tail)
-        self._threshold = min(max(aimed, self._bursts), self.tuning.max_burst_factor * aimed)
+        limit = high + self._rarity * max(min_tail, tail)
+        self._threshold = min(max(limit, self._bursts), self.tuning.max_burst_factor * limit)
         return self._threshold
 
     def snapshot(self) -> State:
@@ -152,18 +152,18 @@ class RecentDeviations:
         self.past, self.missed = np.pad(self.past, ((0, 0), extra)), np.pad(self.missed, extra)
 
     def compare(self, deviation: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return these deviations with their gaps filled, the ones before, and the recent level."""
+        """Return these deviations with gaps filled, the previous window's, and the recent median."""
         earlier, before = self.past[-2:].astype(np.float64)
-        standing = np.where(self.missed < self.tuning.bridged_windows, agreed(before, earlier), 0.0)
+        carried_over = np.where(self.missed < self.tuning.bridged_windows, agreed(before, earlier), 0.0)
         recent = _median_of_nine(self.past).astype(np.float64)
-        return np.where(np.isnan(deviation), standing, deviation), before, recent
+        return np.where(np.isnan(deviation), carried_over, deviation), before, recent
 
     def add(self, deviation: Floats) -> None:
         missing = np.isnan(deviation)
-        moved_on = np.vstack([self.past[1:], np.where(missing, 0.0, deviation)], dtype=np.float32)
+        shifted = np.vstack([self.past[1:], np.where(missing, 0.0, deviation)], dtype=np.float32)
         bridged = np.flatnonzero(missing & (self.missed < self.tuning.bridged_windows))
-        moved_on[:, bridged] = self.past[:, bridged]
-        self.past = moved_on
+        shifted[:, bridged] = self.past[:, bridged]
+        self.past = shifted
         self.missed = np.minimum(self.missed + 1, self.tuning.bridged_windows) * missing
 
 
@@ -183,9 +183,9 @@ def _median_of_nine(rows: _Singles) -> _Singles:
     [5.0]
     """
     triples = rows.reshape(3, 3, rows.shape[1])
-    lows, middles, highs = triples.min(axis=0), _middle(*triples), triples.max(axis=0)
-    return _middle(lows.max(axis=0), _middle(*middles), highs.min(axis=0))
+    lows, middles, highs = triples.min(axis=0), _median_of_three(*triples), triples.max(axis=0)
+    return _median_of_three(lows.max(axis=0), _median_of_three(*middles), highs.min(axis=0))
 
 
-def _middle(first: _Singles, second: _Singles, third: _Singles) -> _Singles:
+def _median_of_three(first: _Singles, second: _Singles, third: _Singles) -> _Singles:
     return np.maximum(np.minimum(first, second), np.minimum(np.maximum(first, second), third))

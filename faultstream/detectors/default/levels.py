@@ -1,4 +1,4 @@
-"""What is normal for each series: a level and a spread on a logarithmic scale, and how it follows load."""
+"""The default detector's model of normal: each series' level and spread (log scale), and response to load."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,13 +16,13 @@ _TAIL, _TAIL_Z = 0.95, 1.96  # In normal data, 95% of values lie within 1.96 sta
 
 @dataclass(frozen=True)
 class LoadFactor:
-    """A linear model of how far each series moves with the load, found without knowing which measures it."""
+    """A linear model of how series move with the load, which is inferred from their common movement."""
 
     followers: NDArray[np.intp]
     slopes: Floats
-    """How far each follower moves when the load rises by one."""
+    """How far each follower (a series that correlates with the load) moves per unit of load."""
     limit: float
-    """The largest load, either way, that explains anything."""
+    """The inferred load is clipped to plus or minus this value."""
     tuning: DefaultTuning
 
     @classmethod
@@ -31,19 +31,19 @@ class LoadFactor:
         offsets = offsets - offsets.mean(axis=0)
         length = np.linalg.norm(offsets, axis=0)
         moving = np.flatnonzero(length > 1e-9)
-        shapes = offsets[:, moving] / length[moving]
-        load = shapes.sum(axis=1)
+        normalised = offsets[:, moving] / length[moving]
+        load = normalised.sum(axis=1)
         for _ in range(_POWER_ITERATIONS):
-            load = shapes @ (load @ shapes)
+            load = normalised @ (load @ normalised)
             load /= np.linalg.norm(load) or 1.0
-        correlation = load @ shapes
+        correlation = load @ normalised
         following = np.abs(correlation) >= tuning.min_load_correlation
         following &= following.sum() >= max(tuning.min_followers, tuning.min_follower_share * len(moving))
         slopes = (correlation * length[moving])[following]
         return cls(moving[following], slopes, tuning.max_load_swing * float(np.abs(load).max()), tuning)
 
     def explained(self, offsets: Floats) -> Floats:
-        """Return the load's part of a window's offsets. It is a median, so faulty series cannot move it."""
+        """Return the part of each offset that load explains. A median keeps faulty series from skewing it."""
         part = np.zeros(len(offsets))
         readings = offsets[self.followers] / self.slopes
         if (readings := readings[np.isfinite(readings)]).size >= self.tuning.min_followers:
@@ -56,7 +56,7 @@ class Levels:
     """Each series' level and spread, which follow slow change. Its arrays are replaced, not changed."""
 
     unit: Floats
-    """Below this the scale is linear, so that zero and negative values have a place on it."""
+    """Below this magnitude the scale is linear, so that it can represent zero and negative values."""
     level: Floats
     variance: Floats
     seen: Floats
@@ -70,7 +70,7 @@ class Levels:
         count = known.sum(axis=0)
         shares = np.abs(values).clip(max=_LARGEST) / np.maximum(count, 1)
         unit = tuning.linear_below * shares.sum(axis=0, where=known)
-        scaled = _scale(values, unit)
+        scaled = _to_log_scale(values, unit)
         offsets = scaled - _quantile(scaled, count, 0.5)
         load = LoadFactor.fit(np.nan_to_num(offsets), tuning)
         scaled -= [load.explained(row) for row in offsets]
@@ -85,7 +85,7 @@ class Levels:
         return cls(unit, level, spread**2, seen, last, tuning), load
 
     def widen(self, width: int) -> None:
-        """Make room for series that have appeared, which are learned before they are judged."""
+        """Add columns for new series. They are not scored until `min_values` values have been learned."""
         for name, values in vars(self).items():
             if isinstance(values, np.ndarray):
                 setattr(self, name, np.pad(values, (0, width - len(values))))
@@ -111,31 +111,31 @@ class Levels:
         return spread
 
     def deviation(self, values: Floats, load: LoadFactor) -> Floats:
-        """Return signed spreads from the level; NaN for a value that is missing or cannot be judged yet."""
-        offset = _scale(values, self.unit) - self.level
+        """Return each signed distance from the level, in spreads; NaN if the series is missing or too new."""
+        offset = _to_log_scale(values, self.unit) - self.level
         explained = load.explained(offset)
         spread = np.sqrt(self.spread**2 + (self.tuning.load_error * explained) ** 2)
         return np.where(self.seen >= self.tuning.min_values, (offset - explained) / spread, np.nan)
 
     def learn(self, values: Floats, load: LoadFactor, frozen: Mask) -> None:
         """Move the levels and variances towards these values, but not for the `frozen` series."""
-        taken, tuning = np.isfinite(values) & ~frozen, self.tuning
+        learnable, tuning = np.isfinite(values) & ~frozen, self.tuning
         first_unit = tuning.linear_below * np.abs(values).clip(max=_LARGEST)
-        self.unit = np.where(taken & (self.unit == 0), first_unit, self.unit)
-        offset = _scale(values, self.unit) - self.level
+        self.unit = np.where(learnable & (self.unit == 0), first_unit, self.unit)
+        offset = _to_log_scale(values, self.unit) - self.level
         limit = np.where(self.seen >= tuning.min_values, tuning.clip_z * self.spread, np.inf)
-        offset = np.where(taken, offset - load.explained(offset), 0.0).clip(-limit, limit)
+        offset = np.where(learnable, offset - load.explained(offset), 0.0).clip(-limit, limit)
 
-        changed = taken & ((values != self.last) | (self.seen < tuning.min_values))
+        changed = learnable & ((values != self.last) | (self.seen < tuning.min_values))
         self.seen = self.seen + changed
         count = np.maximum(self.seen, 1)
         change = (offset**2 - self.variance) / np.minimum(count, 5 * tuning.memory_windows)
         self.variance = self.variance + change * (changed & (self.seen > 1))
         self.level = self.level + offset / np.minimum(count, tuning.memory_windows)
-        self.last = np.where(taken, values, self.last)
+        self.last = np.where(learnable, values, self.last)
 
 
-def _scale(values: Floats, unit: Floats) -> Floats:
+def _to_log_scale(values: Floats, unit: Floats) -> Floats:
     # A series that has only been zero has no unit, and any other value is far from it.
     with np.errstate(over="ignore"):
         units = (values / np.where(unit > 0, unit, 1e-6)).clip(-_LARGEST, _LARGEST)
@@ -144,16 +144,16 @@ def _scale(values: Floats, unit: Floats) -> Floats:
 
 def _quantile(values: Floats, count: NDArray[np.intp], share: float) -> Floats:
     """A faster `np.nanquantile` over the rows, which gives 0 for a column with no value."""
-    place = share * np.maximum(count - 1, 0)
+    rank = share * np.maximum(count - 1, 0)
     ordered, columns = np.sort(values, axis=0), np.arange(values.shape[1])
-    below, above = ordered[np.floor(place).astype(int), columns], ordered[np.ceil(place).astype(int), columns]
-    quantile: Floats = np.nan_to_num(below + (above - below) * (place % 1))
+    below, above = ordered[np.floor(rank).astype(int), columns], ordered[np.ceil(rank).astype(int), columns]
+    quantile: Floats = np.nan_to_num(below + (above - below) * (rank % 1))
     return quantile
 
 
 def _autocorrelation(offsets: Floats) -> Floats:
     """Return each column's correlation with its own value a row earlier."""
     power = (offsets**2).sum(axis=0)
-    carried = (offsets[1:] * offsets[:-1]).sum(axis=0)
-    rho: Floats = np.divide(carried, power, out=np.zeros(len(power)), where=power > 0).clip(0, 0.95)
+    lagged_product = (offsets[1:] * offsets[:-1]).sum(axis=0)
+    rho: Floats = np.divide(lagged_product, power, out=np.zeros(len(power)), where=power > 0).clip(0, 0.95)
     return rho

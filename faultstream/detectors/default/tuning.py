@@ -8,7 +8,7 @@ from faultstream.detectors.base import Count, Positive, Share, Tuning
 
 
 class DefaultTuning(Tuning, frozen=True):
-    """One set of values serves steps from 1 s to 5 min, and baselines from 30 windows up."""
+    """The default detector's parameters, which suit steps of 1 s to 5 min and 30 or more baseline windows."""
 
     # Each series' level and spread (levels.py)
     memory_windows: Count = 60
@@ -20,9 +20,9 @@ class DefaultTuning(Tuning, frozen=True):
     min_spread: Share = 0.03
     """The least spread of a series that has varied, as a share of its level."""
     min_spread_exact: Share = 0.005
-    """The same for a series that has stayed at one whole number."""
+    """The least spread of a series that has stayed at one whole number."""
     min_spread_coarse: Share = 0.15
-    """The same for one that has stayed at another value, as a quantile does within a histogram's bucket."""
+    """The least spread of a series that has stayed at a fractional value, as a histogram's quantile may."""
     small_sample_penalty: Positive = 6.0
     """A variance that rests on n values is multiplied by 1 + this / sqrt(n)."""
     clip_z: Positive = 3.0
@@ -41,7 +41,7 @@ class DefaultTuning(Tuning, frozen=True):
     min_follower_share: Share = 0.2
     """A common movement is the load only if this many, and this share, of the varying series follow it."""
     max_load_swing: Positive = 2.0
-    """The most load that explains anything, as a multiple of its widest swing in the baseline."""
+    """The inferred load is capped at this multiple of its widest swing in the baseline."""
     load_error: Share = 0.15
     """The share of what the load explains that is added to a series' spread."""
 
@@ -50,23 +50,23 @@ class DefaultTuning(Tuning, frozen=True):
     """Evidence stops growing here, or twice as far out for a series that has stayed at one whole number."""
     max_hint: Positive = 3.0
     half_hint_at: Positive = 30.0
-    """Moves of one window add at most `max_hint` to the score, and half of that if they weigh this much."""
+    """Single-window moves add at most `max_hint` to the score, and half of it at this total weight."""
     old_score_share: Share = 0.25
-    """What a move counts for in the score once it is no longer new."""
+    """The weight of a move in the score once the move is no longer new."""
     old_score_floor: Positive = 1.1
     """That discount stops at this multiple of the threshold, so that a long fault keeps its alert open."""
     old_evidence_share: Share = 0.03
-    """What such a move counts for in the evidence."""
+    """The weight of a move in the evidence once the move is no longer new."""
     min_tail_scale: Positive = 0.6
     """The least scale of the score's exponential tail, which a short baseline underestimates."""
     tail_prior_scores: Count = 20
-    """How many held-out scores weigh as much as `min_tail_scale` in that estimate."""
+    """In estimating the tail's scale, the prior `min_tail_scale` counts as this many held-out scores."""
     max_burst_factor: Positive = 3.0
-    """The most that bursts in the baseline may multiply the threshold by. An incident must hide no fault."""
+    """Baseline bursts may raise the threshold by at most this factor, so that they cannot hide faults."""
 
     # Blame (call_graph.py)
     callee_discount: Share = 0.7
-    """The share of a service's evidence that is excused by as much evidence where its cause would be."""
+    """The share of a service's evidence that is discounted if a callee or caller shows as much."""
     fall_weight: Share = 0.3
     """The weight of a fall against a rise. Traffic falls in many services around a fault."""
     call_depth: Count = 4
@@ -74,7 +74,7 @@ class DefaultTuning(Tuning, frozen=True):
 
     # Drift in shares (drift.py)
     drift_min_spread: Share = 0.01
-    """The least spread of a share."""
+    """The least spread of a metric that is watched for drift, which is a share from 0 to 1."""
     drift_typical_spread: Share = 0.02
     """The unit in which the moves of different shares are compared for blame."""
     drift_slack_z: Positive = 1.0

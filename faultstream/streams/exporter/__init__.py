@@ -1,1 +1,1 @@
-"""Pipelines' state as Prometheus metrics: samples.py says which, and server.py collects and serves them."""
+"""Exports runs' state as Prometheus metrics. samples.py defines them, and server.py serves them."""

@@ -1,4 +1,4 @@
-"""The /metrics samples of one run. Users rely on the names and labels; see docs/reference/outputs.md."""
+"""Computes one run's samples for /metrics. Users rely on the names; see docs/reference/outputs.md."""
 
 import contextlib
 import math
@@ -14,9 +14,9 @@ from faultstream.streams.stages.alerts import AlertPolicy, AlertSpan
 from faultstream.streams.stages.intake import Row
 
 LINGER_S = 300.0
-"""How long a finished run or a closed alert stays, so that it is scraped."""
+"""How long a finished run or a closed alert stays on /metrics, so that Prometheus can scrape it."""
 
-_ALERT = ("detector", "suspect", "cause")
+_ALERT_LABELS = ("detector", "suspect", "cause")
 _FAULT = ("fault", "target", "kind")
 Families = dict[str, tuple[str, tuple[str, ...]]]
 """Each exported metric's description, and the names of its labels besides `run`."""
@@ -33,8 +33,8 @@ _RUN_FAMILIES: Families = {
     "threshold": ("The score above which an alert opens.", ("detector",)),
     "detector_state": ("1 for the detector's state: ready, not_ready or no_data.", ("detector", "state")),
     "alert_open": ("1 while an alert is open.", ("detector",)),
-    "alert_suspect": ("1 for the first suspect of an open alert, until the run ends.", _ALERT),
-    "alert_start_timestamp_seconds": ("When the latest open or lately closed alert opened.", _ALERT),
+    "alert_suspect": ("1 for the first suspect of an open alert, until the run ends.", _ALERT_LABELS),
+    "alert_start_timestamp_seconds": ("When the latest open or lately closed alert opened.", _ALERT_LABELS),
     "alerts_total": ("Alerts opened.", ("detector",)),
     "fault_active": ("1 while a fault is in effect.", _FAULT),
     "fault_start_timestamp_seconds": ("When a fault took effect.", _FAULT),
@@ -45,7 +45,7 @@ _RUN_FAMILIES: Families = {
     "fault_recovery_seconds": ("From a fault's end to the return to the baseline.", _FAULT),
     "fault_unrecovered_seconds": ("The time since a fault's end, until the system recovers.", _FAULT),
 }
-_LISTED_FAULTS = 20
+_MAX_EXPORTED_FAULTS = 20
 
 Sample = tuple[str, tuple[str, ...], float]
 """A metric's name, the values of its labels besides `run`, and its value."""
@@ -56,7 +56,7 @@ def _is_exported(metric: Metric) -> bool:
 
 
 def families_of(metrics: Iterable[Metric]) -> Families:
-    """The families that sources' declarations add to /metrics. They cannot replace one of a run's own."""
+    """Return the metric families that sources declare. They cannot replace one in `_RUN_FAMILIES`."""
     return {each.exported_as: (each.description, each.labels) for each in metrics if _is_exported(each)}
 
 
@@ -69,19 +69,19 @@ def samples_of(pipeline: Pipeline, now: float) -> Iterator[Sample]:
         settled or pipeline.faults.pending[key].verdict(pipeline.fold.columns)
         for key, settled in pipeline.faults.verdicts.items()
     ]
-    yield from _run(pipeline, latest)
+    yield from _run_samples(pipeline, latest)
     if not pipeline.verdict:
         yield "lag_seconds", (), now - latest
-        yield from _unfinished(pipeline)
+        yield from _unfinished_run_samples(pipeline)
     spans = {name: policy.spans(pipeline.fold.columns) for name, policy in pipeline.alerts.items()}
     for name, policy in pipeline.alerts.items():
         recent = [span for span in spans[name] if span.closed is None or span.closed > latest - LINGER_S]
-        yield from _detector(pipeline, policy, recent, faults)
-    for fault in faults[-_LISTED_FAULTS:]:
-        yield from _fault(pipeline, fault, spans, is_last=fault is faults[-1])
+        yield from _detector_samples(pipeline, policy, recent, faults)
+    for fault in faults[-_MAX_EXPORTED_FAULTS:]:
+        yield from _fault_samples(pipeline, fault, spans, is_last=fault is faults[-1])
 
 
-def _run(pipeline: Pipeline, latest: float) -> Iterator[Sample]:
+def _run_samples(pipeline: Pipeline, latest: float) -> Iterator[Sample]:
     started = pipeline.started
     yield "run_info", (started.name, started.settings.detectors[0]), 1
     yield "step_seconds", (), started.window_step_s
@@ -92,17 +92,17 @@ def _run(pipeline: Pipeline, latest: float) -> Iterator[Sample]:
         yield "dropped_records_total", (reason,), count
 
 
-def _unfinished(pipeline: Pipeline) -> Iterator[Sample]:
+def _unfinished_run_samples(pipeline: Pipeline) -> Iterator[Sample]:
     if pipeline.phases:
         yield "phase", (pipeline.phases[-1].name,), 1
     for source, cursor in pipeline.cursors.items():
         if cursor.source.topic in ("metrics", "load") and not cursor.done:
             yield "source_timestamp_seconds", (source,), max(cursor.heard, pipeline.started.start)
     for source, row in (pipeline.restored_rows | pipeline.declared_rows).items():
-        yield from _declared(row, declared_by(pipeline.cursors[source].source))
+        yield from _declared_samples(row, declared_by(pipeline.cursors[source].source))
 
 
-def _declared(row: Row, metrics: Iterable[Metric]) -> Iterator[Sample]:
+def _declared_samples(row: Row, metrics: Iterable[Metric]) -> Iterator[Sample]:
     exported = {metric.name: metric for metric in metrics if _is_exported(metric)}
     for series, value in zip(row.series, row.values.tolist(), strict=True):
         name, labels = parse_series(series)
@@ -114,7 +114,7 @@ def _declared(row: Row, metrics: Iterable[Metric]) -> Iterator[Sample]:
             yield metric.exported_as, exported_labels, value * metric.scale
 
 
-def _detector(
+def _detector_samples(
     pipeline: Pipeline, policy: AlertPolicy, recent: Sequence[AlertSpan], faults: Sequence[FaultVerdict]
 ) -> Iterator[Sample]:
     name = policy.detector
@@ -139,7 +139,7 @@ def _detector(
 def _cause(
     pipeline: Pipeline, alert: AlertSpan, faults: Sequence[FaultVerdict]
 ) -> Literal["fault", "none", "pending"]:
-    """Whether a fault explains an alert. The answer is pending until every injector has passed its time."""
+    """Say whether a fault explains an alert, or "pending" until every injector has reported that far."""
     if pipeline.faults.reached < alert.opened:
         return "pending"
     intervals = (FaultInterval.of(fault.start, fault.end) for fault in faults)
@@ -147,7 +147,7 @@ def _cause(
     return "fault" if any(interval.explains(alert.opened, step_s) for interval in intervals) else "none"
 
 
-def _fault(
+def _fault_samples(
     pipeline: Pipeline, fault: FaultVerdict, spans: Mapping[str, Sequence[AlertSpan]], is_last: bool
 ) -> Iterator[Sample]:
     labels = (fault.fault, fault.target, fault.kind)
@@ -171,7 +171,7 @@ def _fault(
     yield "fault_end_timestamp_seconds", labels, fault.end
     if fault.recovery_s is not None:
         yield "fault_recovery_seconds", labels, fault.recovery_s
-    # Once another fault or a new baseline has settled the fault, its recovery is no longer awaited.
+    # Recovery is no longer tracked once another fault or a new baseline has made the verdict final.
     elif fault.recovered is False and (pending or (is_last and pipeline.verdict)):
         yield "fault_unrecovered_seconds", labels, reached - fault.end
 

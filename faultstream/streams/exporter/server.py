@@ -1,4 +1,4 @@
-"""Runs as Prometheus metrics, read from the pipelines at each scrape, and the server that offers them."""
+"""Serves /metrics and /healthz. Each scrape reads the current state of this process's pipelines."""
 
 import contextlib
 import time
@@ -32,7 +32,7 @@ class Exporter(Collector):
             ["reason"],
             registry=self.registry,
         )
-        for reason in ("undecodable", "unknown_run", "late"):  # From 0, or rate() would miss the first.
+        for reason in ("undecodable", "unknown_run", "late"):  # Start at 0, so that rate() sees the first.
             self._unrouted.labels(reason)
         self.backlog = Gauge(
             "faultstream_lag_records",

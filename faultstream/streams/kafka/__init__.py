@@ -1,4 +1,4 @@
-"""The streams on Kafka: a command writes a run's inputs to topics, and workers write its outputs.
+"""Scores runs through Kafka: a command writes a run's inputs to topics, and workers write its outputs.
 
-runner.py is the command's side and worker.py the worker's. checkpoints.py says what is durable when.
+runner.py is the command's side and worker.py the worker's. checkpoints.py saves the workers' state.
 """

@@ -9,7 +9,7 @@ from typing import Any
 
 from faultstream.errors import InputError
 
-# In the order a worker catches up on them: the bulky ones last, so that nothing has to wait in memory.
+# A worker catches up in this order. The large topics come last, so their records need no buffering.
 INPUT_TOPICS = ("runs", "faults", "load", "metrics")
 OUTPUT_TOPICS = ("scores", "alerts", "verdicts")
 TOPICS = (*INPUT_TOPICS, *OUTPUT_TOPICS, "dead-letter", "checkpoints")
@@ -24,9 +24,9 @@ class Broker:
     """HOST:PORT, or several with commas between."""
     prefix: str = "faultstream"
     partitions: int = 6
-    """For topics that have to be created, where none of them exists yet."""
+    """The number of partitions for new topics, used only if none of the topics exists yet."""
     standing_workers: bool = False
-    """Whether workers are running, so that a command needs none of its own."""
+    """Whether separate `faultstream worker` processes are running, so that a command starts no worker."""
     tls: bool = False
     ca_file: Path | None = None
     cert_file: Path | None = None

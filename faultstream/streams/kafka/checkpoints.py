@@ -1,4 +1,4 @@
-"""A partition's state in the checkpoints topic, sliced to fit the broker's message limit."""
+"""Saves and loads a worker's state in the checkpoints topic, so that another worker can resume its runs."""
 
 import asyncio
 import hashlib
@@ -16,7 +16,7 @@ from faultstream.streams.kafka.sender import Sender
 from faultstream.streams.kafka.topics import Positions, TopicReader
 from faultstream.streams.state import pack, unpack
 
-_PART_BYTES = 600_000  # 800 kB as base64.
+_PART_BYTES = 600_000  # A part is 800 kB as base64, which fits the broker's 1 MiB message limit.
 
 log = logging.getLogger(__name__)
 
@@ -50,13 +50,13 @@ async def save(checkpoint: PartitionCheckpoint, partition: int, outputs: Sender,
         log.warning("no checkpoint can be made of partition %d, so its last one stands: %s", partition, error)
         return
     await outputs.flush()
-    for part in await asyncio.to_thread(_slice, packed, serial):
-        # Two keys in turn: compaction cannot take the last whole checkpoint while the next is half written.
+    for part in await asyncio.to_thread(_split_into_parts, packed, serial):
+        # Keys alternate, so compaction keeps the last complete checkpoint while the next is half written.
         store.put("checkpoints", part, key=f"{serial % 2}/{part.part}", partition=partition)
         await store.flush()
 
 
-def _slice(packed: bytes, serial: int) -> list[CheckpointPart]:
+def _split_into_parts(packed: bytes, serial: int) -> list[CheckpointPart]:
     data = zstandard.compress(packed, 1)
     digest = hashlib.sha256(data).hexdigest()
     slices = [data[start : start + _PART_BYTES] for start in range(0, len(data), _PART_BYTES)]

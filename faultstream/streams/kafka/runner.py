@@ -1,4 +1,4 @@
-"""A command's side of Kafka: it publishes a run's inputs, and follows the output topics."""
+"""The runners that score through Kafka: they publish a run's inputs and read the workers' outputs."""
 
 import asyncio
 import contextlib
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from faultstream.streams.kafka.worker import Worker
 
 _WORKER_TIMEOUT_S = 30
-_STARTING_ATTEMPTS = 6
+_END_OFFSET_ATTEMPTS = 6
 _CATCH_UP_CHECK_S = 0.05
 _CHECKPOINT_CHECK_S = 1.0
 
@@ -71,7 +71,7 @@ class KafkaRunner(Runner):
     async def follow(self) -> None:
         """Deliver outputs. A verdict waits until the scores and alerts written before it are read."""
         verdicts: list[Verdict] = []
-        behind: Positions | None = None
+        output_ends: Positions | None = None
         while True:
             try:
                 for output in await self._poll():
@@ -79,10 +79,10 @@ class KafkaRunner(Runner):
                         self._deliver(output)
                     elif output.run in self._listeners:
                         verdicts.append(output)
-                        behind = None
+                        output_ends = None
                 if verdicts:
-                    behind = behind or await self._reader.ends(OUTPUT_TOPICS, self._partitions)
-                    if await self._reader.has_reached(behind):
+                    output_ends = output_ends or await self._reader.ends(OUTPUT_TOPICS, self._partitions)
+                    if await self._reader.has_reached(output_ends):
                         while verdicts:
                             self._deliver(verdicts.pop(0))
             except KafkaError as error:
@@ -97,7 +97,7 @@ class KafkaRunner(Runner):
         outputs = []
         for message in await self._reader.poll():
             self._read_to[TopicPartition(message.topic, message.partition)] = message.offset + 1
-            with contextlib.suppress(DecodeError):  # No worker wrote it, so it belongs to no run.
+            with contextlib.suppress(DecodeError):  # Workers write only valid records, so skip others.
                 if isinstance(event := decode(message.value or b""), Output):
                     outputs.append(event)
         return outputs
@@ -143,7 +143,7 @@ class StandingWorkerRunner(KafkaRunner):
                 state = await checkpoints.load(number, reader)
                 if run in state.runs.finished:
                     return True
-                # A worker publishes a run's ending first, and the checkpoint that holds it later.
+                # A worker publishes `Stopped` before it checkpoints, so search the newer records too.
                 [(where, end)] = (await reader.ends(["runs"], [number])).items()
                 async for message in reader.read(where, state.offsets.get(where.topic, 0), end):
                     with contextlib.suppress(DecodeError):
@@ -213,7 +213,7 @@ class StandingWorkerRunner(KafkaRunner):
 
 async def _ends(broker: Broker, reader: TopicReader, topics: Iterable[str], partitions: int) -> Positions:
     """Fetch end offsets with retries, since a busy broker lists new topics well before it serves them."""
-    for _ in range(_STARTING_ATTEMPTS):
+    for _ in range(_END_OFFSET_ATTEMPTS):
         with contextlib.suppress(KafkaTimeoutError):
             return await reader.ends(topics, range(partitions))
     raise InputError(f"Kafka at {broker.address}: does not serve {broker.topic('*')}; see the broker's log")

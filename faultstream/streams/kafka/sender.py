@@ -1,4 +1,4 @@
-"""Writes to Kafka in order and through outages, for callers that cannot await."""
+"""Queues records without blocking the caller, and writes them to Kafka in order, retrying in outages."""
 
 import asyncio
 import contextlib
@@ -20,11 +20,11 @@ from faultstream.streams.kafka.broker import Broker
 from faultstream.streams.kafka.topics import Positions
 
 GROUP_HEADER = "faultstream-group"
-"""Names the one worker that a record is for. Records without it are for the standing workers."""
+"""This header names a command's private worker. Records without it are for the shared workers."""
 
 MAX_BACKLOG_BYTES = 64 * 2**20
 REQUEST_TIMEOUT_S = 40
-_MAX_RECORD_BYTES = 16 * 2**20  # Before compression. The broker applies its own limit after it.
+_MAX_RECORD_BYTES = 16 * 2**20  # This is before compression; the broker's limit applies after it.
 _WARN_AFTER_S = 10
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class _Message:
 
 
 class Sender:
-    """An in-memory queue of records, which a background task sends. Callers apply its backpressure."""
+    """An in-memory queue that a background task sends. Callers bound it by awaiting `wait_for_capacity`."""
 
     def __init__(self, broker: Broker, producer: AIOKafkaProducer, group: str | None) -> None:
         self._broker = broker
@@ -52,7 +52,7 @@ class Sender:
         self._stored_bytes = 0
         self._stored_to: Positions = {}
         self.task = asyncio.create_task(self._send_forever())
-        """Ends only if the broker refuses a record for good."""
+        """The sending task, which ends only if the broker permanently refuses a record."""
 
     def put(self, topic: str, event: Event, *, key: str | None = None, partition: int | None = None) -> None:
         message = _Message(self._broker.topic(topic), (key or event.run).encode(), encode(event), partition)
@@ -67,7 +67,7 @@ class Sender:
         return int(DefaultPartitioner()(key.encode(), numbers, numbers))
 
     def barrier(self) -> None:
-        """Send nothing that is put from now on until the broker holds all that was put before."""
+        """Hold back later records until the broker has acknowledged all the records queued so far."""
         self._batches.append([])
 
     async def wait_for_capacity(self) -> None:
@@ -80,7 +80,7 @@ class Sender:
         await self._until(lambda: self._stored_bytes >= goal)
 
     def is_read_by(self, positions: Positions) -> bool:
-        """Whether all that was put is stored, and a reader at these positions is past it in its topics."""
+        """Whether the broker has every queued record, and a reader at these positions has read them all."""
         return self._stored_bytes == self._put_bytes and all(
             positions.get(where, end) >= end for where, end in self._stored_to.items()
         )
@@ -121,7 +121,7 @@ class Sender:
 
     async def _enqueue(self, message: _Message) -> asyncio.Future[RecordMetadata]:
         while True:
-            # An idempotent producer retries what it has taken for ever; a timeout means it is full.
+            # The producer retries accepted records forever, so a timeout only means that its buffer is full.
             # A topic is unknown when its first record comes during an outage.
             with contextlib.suppress(KafkaTimeoutError, UnknownTopicOrPartitionError):
                 stored: asyncio.Future[RecordMetadata] = await self._producer.send(
@@ -149,6 +149,6 @@ async def open_sender(broker: Broker, group: str | None = None) -> AsyncIterator
         yield sender
     finally:
         sender.task.cancel()
-        with contextlib.suppress(TimeoutError):  # With the broker down it would wait for ever.
+        with contextlib.suppress(TimeoutError):  # stop() hangs if the broker is down.
             async with asyncio.timeout(3):
                 await producer.stop()

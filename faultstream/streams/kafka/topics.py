@@ -1,4 +1,4 @@
-"""The topics: creates those that are missing, and reads them by position, outside any consumer group."""
+"""Creates faultstream's Kafka topics, and reads them by offset, outside any consumer group."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ Positions = dict[TopicPartition, int]
 CONNECT_TIMEOUT_S = 6
 _CREATE_TIMEOUT_S = 30
 _MAX_REPLICAS = 3
-# Small segments, because Kafka compacts only those that it has closed.
+# Segments are small, because Kafka compacts only those that it has closed.
 _CHECKPOINT_CONFIG = {"cleanup.policy": "compact", "segment.bytes": str(64 * 2**20)}
 
 
@@ -45,7 +45,7 @@ class TopicReader:
         return {where: ends[where] for where in wanted}
 
     def seek(self, positions: Positions) -> None:
-        """Go to these positions, or to the oldest record kept where one has expired."""
+        """Go to these offsets, or to the oldest remaining record if an offset has expired."""
         self._consumer.assign(list(positions))
         for where, offset in positions.items():
             self._consumer.seek(where, offset)
@@ -87,12 +87,12 @@ async def open_reader(broker: Broker) -> AsyncIterator[TopicReader]:
 async def ensure_topics(broker: Broker) -> int:
     """Create what is missing, and return the number of partitions that all the topics share."""
     async with _admin(broker) as admin:
-        sizes = await _sizes(admin, broker)
+        sizes = await _partition_counts(admin, broker)
         partitions = next(iter(sizes.values()), broker.partitions)
         if missing := [name for name in TOPICS if name not in sizes]:
             await _create(admin, broker, missing, partitions)
             async with asyncio.timeout(_CREATE_TIMEOUT_S):
-                while len(sizes := await _sizes(admin, broker)) < len(TOPICS):
+                while len(sizes := await _partition_counts(admin, broker)) < len(TOPICS):
                     await asyncio.sleep(0.1)
     if len(set(sizes.values())) > 1:
         counts = ", ".join(f"{broker.topic(name)} has {size}" for name, size in sizes.items())
@@ -106,7 +106,7 @@ async def ensure_topics(broker: Broker) -> int:
 async def read_topic(broker: Broker, name: str, follow: bool = False) -> AsyncIterator[bytes]:
     """Yield the records that a topic holds, and with `follow` those still to come."""
     async with _admin(broker) as admin:
-        sizes = await _sizes(admin, broker)
+        sizes = await _partition_counts(admin, broker)
     if name not in sizes:
         raise InputError(
             f"Kafka at {broker.address}: has no topic {broker.topic(name)}; check --topic-prefix"
@@ -157,7 +157,7 @@ async def _diagnose(broker: Broker, error: Exception) -> str:
     return f"accepts connections but does not answer as Kafka; it may need {needs}{hint}"
 
 
-async def _sizes(admin: AIOKafkaAdminClient, broker: Broker) -> dict[str, int]:
+async def _partition_counts(admin: AIOKafkaAdminClient, broker: Broker) -> dict[str, int]:
     # Asking about a missing topic by name would have some brokers create it with their own defaults.
     existing = set(await admin.list_topics())
     names = {broker.topic(name): name for name in TOPICS if broker.topic(name) in existing}

@@ -1,6 +1,6 @@
-"""The Faust worker: Faust assigns partitions and delivers their records, and an `Engine` processes them.
+"""The worker that scores runs from Kafka. The Faust library delivers records, and an `Engine` processes them.
 
-Faust's offsets are never trusted: it commits a frame on delivery, though its window may be open.
+Faust's offsets are not used, because it commits a frame on delivery, before the frame's window is scored.
 Each partition keeps its own positions in its checkpoint. A record that Faust delivers before that
 position is skipped, and records that it leaves out are read from the topic directly.
 """
@@ -83,7 +83,7 @@ class Worker:
         self.joined = asyncio.Event()
 
     def unhealthy_reason(self) -> str | None:
-        """Why the worker is not healthy. Health is progress, since a process can live and hang."""
+        """Say why the worker is unhealthy, if it is. Progress is tested, since a live process can hang."""
         if not self.joined.is_set():
             return "has not joined its consumer group"
         idle_s = time.monotonic() - self._progressed_at
@@ -219,22 +219,22 @@ class Worker:
         await self.sender.wait_for_capacity()
 
     def _dead_letter(self, message: Message, reason: str) -> None:
-        place = f"{message.topic}/{message.partition}/{message.offset}"
-        log.warning("%s goes to the dead-letter topic: %s", place, reason)
+        position = f"{message.topic}/{message.partition}/{message.offset}"
+        log.warning("%s goes to the dead-letter topic: %s", position, reason)
         self.exporter.count_dropped("undecodable")
         letter = DeadLetter(
             run="",
-            id=place,
+            id=position,
             reason=reason[:1000],
             topic=message.topic,
             partition=message.partition,
             offset=message.offset,
             payload=(message.value or b"")[:_DEAD_LETTER_BYTES],
         )
-        self.sender.put("dead-letter", letter, key=place)
+        self.sender.put("dead-letter", letter, key=position)
 
     def _emit(self, number: int, output: Output) -> None:
-        self._unsaved.add(number)  # The end of a fit moves a run on without any input.
+        self._unsaved.add(number)  # A finished fit changes a run's state without any input.
         if isinstance(output, Verdict):
             self.sender.barrier()  # Whoever reads the verdict can then find every score and alert.
         self.sender.put(_OUTPUT_TOPIC.get(type(output), "verdicts"), output)
@@ -254,7 +254,7 @@ class Worker:
                 log.warning("Kafka at %s: %s", self.broker.address, error)
 
     async def _maintain(self, earlier_ends: Positions) -> Positions:
-        """Follow the assignment, and read any records from before the last round that Faust left out."""
+        """Load or drop reassigned partitions, and read records before `earlier_ends` that Faust skipped."""
         for number in set(self._partitions) - self._assigned:
             self._partitions.pop(number).engine.close()
         for number in sorted(self._assigned):
@@ -263,8 +263,8 @@ class Worker:
             if partition := self._partitions.get(where.partition):
                 await self._catch_up(partition, where, end)
         ends = await self.reader.ends(INPUT_TOPICS, self._partitions)
-        taken = self._positions()
-        self.exporter.backlog.set(sum(end - taken[where] for where, end in ends.items()))
+        processed = self._positions()
+        self.exporter.backlog.set(sum(end - processed[where] for where, end in ends.items()))
         self._progressed_at = time.monotonic()
         return ends
 

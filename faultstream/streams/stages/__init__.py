@@ -1,1 +1,1 @@
-"""The pipeline's stages: records of plain data, with the methods that advance them. See ../pipeline.py."""
+"""The stages of ../pipeline.py. Most are Structs, so that their state can be saved in a checkpoint."""

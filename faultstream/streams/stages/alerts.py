@@ -1,4 +1,4 @@
-"""Turns scores into alerts. Detectors only score, and this one policy opens and closes the alerts of all."""
+"""Turns scores into alerts. Detectors only give scores; `AlertPolicy` opens and closes their alerts."""
 
 import math
 
@@ -13,9 +13,9 @@ from faultstream.streams.stages.scoring import Scorer
 CALM_WINDOWS = 2
 RELEASE_SHARE = 0.75
 SPREADING_WINDOWS = 4
-"""For this long, or while it keeps growing, a new alert claims every series that moves: faults spread."""
+"""Faults spread, so for this many windows, or while it grows, a new alert takes every series that moves."""
 
-# A series is claimed above this share of the threshold's margin, or of the alert's peak if that is less.
+# An alert claims (owns) a series whose score exceeds this share of min(threshold - typical, alert's peak).
 _CLAIM_SHARE = 0.1
 _CLAIM_WINDOWS = 8
 _GROWTH = 1.1  # An alert is growing while its score rises by this factor in each window.
@@ -29,7 +29,7 @@ class AlertSpan(Struct, frozen=True):
     opened: float
     closed: float | None
     suspect: str
-    """Empty if no service stands out."""
+    """The first suspect, or an empty string if no service stands out."""
 
 
 class OpenAlert(Struct):
@@ -43,7 +43,7 @@ class OpenAlert(Struct):
     excess: float = 0.0
     """The alert's part of the latest score."""
     claims: Floats = field(default_factory=no_columns)
-    """For each series, how many more quiet windows it stays this alert's."""
+    """For each series, the number of further quiet windows after which this alert's claim on it expires."""
     peak: float = 0.0
     """The largest part of the score that one of its series has had."""
 
@@ -60,7 +60,7 @@ class OpenAlert(Struct):
         return self.age < SPREADING_WINDOWS or self.growing
 
     def involves(self, service: int, columns: Columns) -> bool:
-        """Whether the service is among the alert's chief suspects, and has not long been quiet."""
+        """Whether the service is a chief suspect of this alert, which still claims one of its series."""
         blame = widen(self.blame.by_service, len(columns.services))
         is_claimed = columns.highest_by_service(self.claims)[service] > 0
         return bool(is_claimed and blame[service] >= _INVOLVED_SHARE * blame.max())
@@ -78,7 +78,7 @@ class AlertPolicy(Struct):
     `RELEASE_SHARE` of the way from a typical score to the threshold. A window without data changes
     nothing, since missing data does not show a recovery.
 
-    If the detector shares its score out among the series, an alert claims the series that moved, and is
+    If the detector splits its score by series, an alert claims (owns) the series that moved, and is
     judged by their part alone. The unclaimed series can then open another alert, for another service.
     """
 
@@ -89,20 +89,20 @@ class AlertPolicy(Struct):
     closed: list[AlertSpan] = []
     """The latest closed alerts. /metrics would otherwise miss one that fell between two scrapes."""
     forgotten_until: float = -math.inf
-    """The latest opening among the alerts that `closed` no longer holds."""
+    """The latest opening time among the alerts that have been dropped from `closed`."""
 
     def observe(self, time: float, finding: Finding, scorer: Scorer, columns: Columns) -> list[Alert]:
         margin = scorer.threshold - scorer.typical
         claimer = self._alert_for_unclaimed(time, finding, scorer, columns)
         outputs = []
         for alert in list(self.open):
-            excess, own = finding.score - scorer.typical, finding
+            excess, own_finding = finding.score - scorer.typical, finding
             if finding.shares is not None:
                 excess = self._claim(alert, finding.shares, margin, alert is claimer)
-                own = alert.part_of(finding, columns) if len(self.open) > 1 else finding
+                own_finding = alert.part_of(finding, columns) if len(self.open) > 1 else finding
             alert.follow(excess, RELEASE_SHARE * margin)
             if not alert.calm:
-                alert.blame.add(own)
+                alert.blame.add(own_finding)
             if alert.age == 1:
                 outputs.append(self._event(alert, None, columns))
             elif alert.calm >= CALM_WINDOWS:
@@ -154,10 +154,10 @@ class AlertPolicy(Struct):
     def _claim(self, alert: OpenAlert, shares: Floats, margin: float, takes_unclaimed: bool) -> float:
         """Renew an alert's claims, and return its part of the score."""
         claims = widen(alert.claims, len(shares))
-        mine = (claims > 0) | (takes_unclaimed & ~self._claimed(len(shares)))
-        alert.peak = float(shares[mine].max(initial=alert.peak))
-        least = _CLAIM_SHARE * min(margin, alert.peak)
-        alert.claims = np.where(mine & (shares > least), _CLAIM_WINDOWS, np.maximum(claims - 1, 0))
+        claimable = (claims > 0) | (takes_unclaimed & ~self._claimed(len(shares)))
+        alert.peak = float(shares[claimable].max(initial=alert.peak))
+        min_share = _CLAIM_SHARE * min(margin, alert.peak)
+        alert.claims = np.where(claimable & (shares > min_share), _CLAIM_WINDOWS, np.maximum(claims - 1, 0))
         return float(shares[alert.claims > 0].sum())
 
     def _event(self, alert: OpenAlert, closed: float | None, columns: Columns) -> Alert:

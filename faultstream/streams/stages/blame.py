@@ -1,4 +1,4 @@
-"""Ranks the suspect services over a span of windows, and picks the series that are evidence for each."""
+"""Ranks the services suspected of causing an alert or fault, and picks the series that are the evidence."""
 
 import math
 
@@ -31,7 +31,7 @@ def no_columns() -> Floats:
 
 
 class Blame(Struct):
-    """Sums up findings, keeping each series' value from the window where it stood out most."""
+    """Accumulates the findings of many windows, and keeps each series' value from its most abnormal one."""
 
     windows: int = 0
     by_service: Floats = field(default_factory=no_columns)
@@ -51,21 +51,21 @@ class Blame(Struct):
         self.usual = np.where(higher, finding.usual, widen(self.usual, width))
 
     def suspects(self, columns: Columns) -> tuple[str, ...]:
-        return tuple(columns.services[index] for index in _strongest(self.by_service, MAX_SUSPECTS))
+        return tuple(columns.services[index] for index in _top_indices(self.by_service, MAX_SUSPECTS))
 
     def evidence(self, columns: Columns) -> tuple[Evidence, ...]:
         """The series that moved most for each leading suspect, then those that belong to no service."""
-        owner = columns.service_index[: len(self.total)]
+        owners = columns.service_index[: len(self.total)]
         return tuple(
             Evidence(
                 series=columns.series[column],
                 service=columns.services[service] if service >= 0 else None,
-                usual=_number(self.usual[column]),
-                value=_number(self.value[column]),
+                usual=_finite_or_none(self.usual[column]),
+                value=_finite_or_none(self.value[column]),
                 strength=float(self.total[column] / self.windows),
             )
-            for service in (*_strongest(self.by_service, _EXPLAINED_SUSPECTS), -1)
-            for column in _strongest(np.where(owner == service, self.total, 0), _SERIES_PER_SUSPECT)
+            for service in (*_top_indices(self.by_service, _EXPLAINED_SUSPECTS), -1)
+            for column in _top_indices(np.where(owners == service, self.total, 0), _SERIES_PER_SUSPECT)
         )
 
 
@@ -86,10 +86,10 @@ def widen(values: Floats, width: int, fill: float = 0.0) -> Floats:
     return np.concatenate([values, np.full(width - len(values), fill)])
 
 
-def _strongest(strength: Floats, count: int) -> list[int]:
+def _top_indices(strength: Floats, count: int) -> list[int]:
     candidates = np.flatnonzero(strength > 0)
     return [int(index) for index in candidates[np.argsort(-strength[candidates], kind="stable")[:count]]]
 
 
-def _number(value: float) -> float | None:
+def _finite_or_none(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None

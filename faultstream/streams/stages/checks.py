@@ -16,7 +16,7 @@ from faultstream.streams.conventions import measure_of
 from faultstream.streams.stages.readings import Marks, Reading, Selector
 
 MIN_COVERAGE = 0.8
-"""The share of a span's windows in which a series needs a value for a check on it to pass."""
+"""For a check to pass, a series needs a value in this share of the windows of a span (a phase or fault)."""
 MAX_HOLE = 2
 """How many windows in a row a series may lack under `statistic: worst`, since the worst may be among them."""
 CALM = "calm"
@@ -31,7 +31,7 @@ class Tally(Struct):
     lowest: float = math.inf
     highest: float = -math.inf
     at_least: bool = False
-    """Whether some value was only a lower bound, and so is every statistic."""
+    """Whether some value was only a lower bound, which makes every statistic a lower bound too."""
     hole: int = 0
     longest_hole: int = 0
     """The most windows in a row without a value."""
@@ -59,7 +59,7 @@ class Tally(Struct):
 
     @property
     def mean(self) -> float:
-        """The age of a waiting request may raise a mean latency but not lower it, since the wait goes on."""
+        """The mean. Ages of unanswered requests are underestimates, so they count only if they raise it."""
         mean = self.total / (self.count - self.infinite)
         if 0 < self.growing < self.count:
             return max(mean, (self.total - self.growing_total) / (self.count - self.growing))
@@ -72,12 +72,12 @@ class Span(Struct):
     windows: int = 0
     series: dict[str, Tally] = {}
     services: dict[str, Tally] = {}
-    """The same with replicas folded, so that a pod's replacement inherits its coverage and baseline."""
+    """The tallies averaged over replicas, so that a pod's replacement inherits its coverage and baseline."""
     unseen: Tally = field(default_factory=Tally)
     """The tally that a series starts from if it first appears later in the span."""
 
     def add(self, reading: Reading, marks: Marks, absent: float | None, fold: Callable[[str], str]) -> None:
-        """`absent` is the value of a series that the reading lacks, if it has one."""
+        """Add one window. A series that the reading lacks gets the value `absent`, or a gap if it is None."""
         self.windows += 1
         replicas = defaultdict(list)
         for name, value in reading.items():
@@ -146,13 +146,13 @@ class CheckEvaluator(Struct, dict=True):
     spans: dict[str, Span] = {}
     """For each span, the windows whose whole query range lies inside it."""
     touched: dict[str, Span] = {}
-    """The same with the windows that only overlap the span. These can fail a check, but not pass it."""
+    """Like `spans`, plus the windows that only overlap the span. These can fail a check, but not pass it."""
     range_s: float = 0.0
     usual_services: tuple[str, ...] = ()
     """The services that were running when an optional metric was first read."""
     misspelt: bool = False
     open_since: dict[str, float] = {}
-    """The last window of each span that left requests waiting, until all of those have ended."""
+    """For each span that ended with unanswered requests, its last window's time, until they all finish."""
     ended_badly: list[str] = []
     """The spans whose waiting requests ended in windows that break the bound."""
 
@@ -165,10 +165,10 @@ class CheckEvaluator(Struct, dict=True):
         self.usual_services = self.usual_services or self.selector.running_services(marks)
         self.misspelt |= self.selector.is_misspelt(marks)
         for spans in (self.spans, self.touched) if whole else (self.touched,):
-            spans.setdefault(key, Span()).add(reading, marks, self._absent(marks), self._folded)
+            spans.setdefault(key, Span()).add(reading, marks, self._absent_value(marks), self._folded)
 
     def follow_waiting(self, time: float, keys: Sequence[str], reading: Reading, marks: Marks) -> None:
-        """Note how requests end that were still waiting at a span's end. `keys` are this window's spans."""
+        """Track the requests that were unanswered when a span ended. `keys` are this window's spans."""
         for key, since in list(self.open_since.items()):
             if key not in keys and reading:
                 ended = structs.replace(marks, pending=())
@@ -189,24 +189,24 @@ class CheckEvaluator(Struct, dict=True):
 
     def holds(self, reading: Reading, marks: Marks) -> bool:
         """Whether a single window keeps the bound."""
-        if not reading and (absent := self._absent(marks)) is not None:
+        if not reading and (absent := self._absent_value(marks)) is not None:
             reading = {self.check.series: absent}
         bounded = {*marks.at_least, *marks.pending}
         compared = [self._compare(name, value, name in bounded) for name, value in reading.items()]
         return bool(reading) and all(each.outcome == "pass" for each in compared if each)
 
     def result(self, key: str, during: str, *, with_edges: bool = False) -> CheckResult:
-        """`with_edges` is for a fault, whose harm may show only in a window that reaches past its end."""
+        """Judge one span. `with_edges` adds overlapping windows, since a fault's harm may show only there."""
         result = self._result(self.spans.get(key, Span()), during)
         if result.outcome != "fail" and (with_edges or key not in self.spans):
-            edged = self._result(self.touched.get(key, Span()), during)
-            if edged.outcome == "fail":
-                return edged
-        if result.outcome == "pass" and (doubt := self._doubt_beyond_span(key)):
+            with_overlap = self._result(self.touched.get(key, Span()), during)
+            if with_overlap.outcome == "fail":
+                return with_overlap
+        if result.outcome == "pass" and (doubt := self._reason_to_doubt_pass(key)):
             return structs.replace(result, outcome="inconclusive", detail=doubt)
         return result
 
-    def _doubt_beyond_span(self, key: str) -> str:
+    def _reason_to_doubt_pass(self, key: str) -> str:
         if self.misspelt:
             return f"the series of {self.selector.metric} lack a label that {self.check.series} asks for"
         if self.check.relative and not self._baseline(self.spans):
@@ -263,14 +263,14 @@ class CheckEvaluator(Struct, dict=True):
     def _usual(self) -> Span:
         return self._baseline(self.spans) or self._baseline(self.touched) or Span()
 
-    def _absent(self, marks: Marks) -> float | None:
+    def _absent_value(self, marks: Marks) -> float | None:
         return 0.0 if self.selector.absence_is_zero(marks, self.usual_services) else None
 
     def _folded(self, name: str) -> str:
         return fold_series(name, self.service_label)[0]
 
     def _compare(self, name: str, value: float, at_least: bool) -> _Comparison | None:
-        """None where the baseline gives no bound that a value could break."""
+        """Compare a value with the bound. Return None if the baseline gives no bound that could be broken."""
         check = self.check
         if not check.relative:
             return _Comparison(check, name, value, check.bound, at_least, False)

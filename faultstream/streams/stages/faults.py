@@ -1,4 +1,4 @@
-"""Sets windows against the injected faults, to find each fault's detection, suspects and recovery."""
+"""Matches scored windows to the injected faults, to find each fault's detection, suspects and recovery."""
 
 import bisect
 import math
@@ -16,14 +16,14 @@ from faultstream.streams.stages.health import BaselineStats, Exposure, HealthTra
 from faultstream.streams.stages.readings import Marks, Reading
 
 RECOVERED_WINDOWS = 3
-"""How many calm windows in a row, after a fault, make a recovery."""
+"""A recovery takes this many calm windows in a row. A window is calm if no score or check is abnormal."""
 MAX_LISTED = 200
 """How many faults, reasons and gaps a verdict lists, so that it fits in one message."""
 _ROUNDING_S = 1e-6
 
 
 class WindowObservation(Struct, frozen=True, kw_only=True):
-    """A window as the checks and the first detector saw it."""
+    """What the fault stage needs from one window: the checks' readings and the first detector's result."""
 
     time: float
     state: ScoreState
@@ -35,7 +35,7 @@ class WindowObservation(Struct, frozen=True, kw_only=True):
     in_incident: bool = False
     """Whether the window lies in an incident within the baseline, and so was not learned from."""
     usual: BaselineStats | None = None
-    """Set only in the first window after a baseline."""
+    """The baseline's statistics. They are set only in the first window after a baseline."""
     finding: Finding | None = None
     alarming: bool = False
     alert_opened: bool = False
@@ -58,7 +58,7 @@ class PendingFault(Struct, rename={"deadline_passed": "decided"}):
     """How many calm windows in a row have followed the fault's end."""
     windows_after: int = 0
     range_s: float = 0.0
-    """How far back, beyond one step, the last abnormal series reached. Recovery may be that much older."""
+    """How far the last abnormal series' query looks back beyond a step. Recovery may be that much earlier."""
     reach: Reach | None = None
     exposure: Exposure = field(default_factory=Exposure)
 
@@ -89,7 +89,7 @@ class PendingFault(Struct, rename={"deadline_passed": "decided"}):
                 self.exposure.add(window.finding.values, health)
 
     def follow_recovery(self, time: float, ranges_s: list[float]) -> None:
-        """Count calm windows. `ranges_s` has each abnormal series' range beyond a step; none means calm."""
+        """Count calm windows. `ranges_s` has each abnormal series' extra look-back, and is empty if calm."""
         if self.calm_after >= RECOVERED_WINDOWS:
             return
         if not (calm := not ranges_s):
@@ -136,12 +136,12 @@ class PendingFault(Struct, rename={"deadline_passed": "decided"}):
 class FaultTracker(
     Struct, rename={"evaluators": "judges", "observations": "moments", "pending": "cases", "health": "vitals"}
 ):
-    """Queues each scored window until every injector has passed it. Alerts do not wait for this queue."""
+    """Builds each fault's verdict. A window waits here until every injector has reported past its time."""
 
     step_s: float
     evaluators: list[CheckEvaluator]
     expecting: bool = False
-    """Whether the run has expectations, which like checks are judged fault by fault at its end."""
+    """Whether the run has expectations. If so, every fault's verdict is kept until the run ends."""
     events: list[FaultEvent] = []
     """The fault events that no window has reached yet, in time order."""
     observations: list[WindowObservation] = []
@@ -151,7 +151,7 @@ class FaultTracker(
     durations_s: dict[str, float] = {}
     """How long each fault that has not ended was meant to last, where that is known."""
     reached: float = -math.inf
-    """The latest window that every injector has passed."""
+    """The end of the latest window that has been processed."""
     injecting: bool = False
     """Whether the run is an experiment, whose faults must be exercised."""
     health: HealthTracker | None = None
@@ -171,13 +171,13 @@ class FaultTracker(
             window = self.observations.pop(0)
             self.reached = window.time
             self._apply_events(window.time)
-            settled += [self._settle(fault, columns) for fault in self._observe(window, columns)]
+            settled += [self._finalise(fault, columns) for fault in self._observe(window, columns)]
         return settled
 
     def finish(self, columns: Columns) -> list[FaultVerdict]:
         settled = self.advance(math.inf, columns)
         self._apply_events(math.inf)
-        return settled + [self._settle(fault, columns) for fault in list(self.pending.values())]
+        return settled + [self._finalise(fault, columns) for fault in list(self.pending.values())]
 
     def _apply_events(self, until: float) -> None:
         while self.events and self.events[0].time <= until:
@@ -195,23 +195,23 @@ class FaultTracker(
                     self.durations_s[event.fault] = event.duration_s
 
     def _observe(self, window: WindowObservation, columns: Columns) -> list[PendingFault]:
-        """Pass a window to the checks and the pending faults, and return the faults that it settles."""
+        """Pass a window to the checks and the pending faults, and return the faults that are now final."""
         active = [key for key, fault in self.pending.items() if fault.interval.contains(window.time)]
-        current = [*map(span_key, active), *filter(None, [window.phase])]
-        abnormal = []
+        current_spans = [*map(span_key, active), *filter(None, [window.phase])]
+        abnormal_metrics = []
         if window.alarming and window.finding:
-            abnormal.append(columns.series[window.finding.evidence.argmax()].partition("{")[0])
+            abnormal_metrics.append(columns.series[window.finding.evidence.argmax()].partition("{")[0])
         for evaluator, reading in zip(self.evaluators, window.readings, strict=True):
             for span, whole in self._spans(window, evaluator.selector.metric, active):
                 evaluator.add(span, reading, window.marks, whole=whole)
-            evaluator.follow_waiting(window.time, current, reading, window.marks)
+            evaluator.follow_waiting(window.time, current_spans, reading, window.marks)
             if "recovery" in evaluator.check.during and not evaluator.holds(reading, window.marks):
-                abnormal.append(evaluator.selector.metric)
-        ranges_s = [self._range_s(window, metric) - self.step_s for metric in abnormal]
+                abnormal_metrics.append(evaluator.selector.metric)
+        ranges_s = [self._range_s(window, metric) - self.step_s for metric in abnormal_metrics]
         if window.usual:
             self.health = HealthTracker(window.usual)
 
-        closed = []
+        final_faults = []
         for key, fault in self.pending.items():
             fault.deadline_passed = window.time > fault.interval.detection_deadline(self.step_s)
             another_is_active = bool(set(active) - {key})
@@ -220,23 +220,23 @@ class FaultTracker(
             if not fault.deadline_passed and not is_superseded:
                 fault.observe(window, self.health if self.injecting else None)
             # A recovery cannot be observed during another fault, or while a new baseline is learned.
-            hidden = fault.start is None or window.state == "not_ready" or another_is_active
-            if window.state == "ready" and not hidden:
+            recovery_is_hidden = fault.start is None or window.state == "not_ready" or another_is_active
+            if window.state == "ready" and not recovery_is_hidden:
                 fault.follow_recovery(window.time, ranges_s)
-            if fault.deadline_passed and (hidden or fault.calm_after >= RECOVERED_WINDOWS):
-                closed.append(fault)
+            if fault.deadline_passed and (recovery_is_hidden or fault.calm_after >= RECOVERED_WINDOWS):
+                final_faults.append(fault)
         if self.health and window.finding:
             cleared = self.last_cleared[1] if self.last_cleared else -math.inf
             self.health.add(RecentWindow(window.time, window.finding.values, window.marks.ranges_s), cleared)
-        return closed
+        return final_faults
 
     def _range_s(self, window: WindowObservation, metric: str) -> float:
         return max(self.step_s, window.marks.ranges_s.get(metric, 0))
 
     def _spans(self, window: WindowObservation, metric: str, active: list[str]) -> Iterator[tuple[str, bool]]:
-        """Yield each fault or phase that a value counts for, and whether its whole range lies there."""
+        """Yield each span (fault or phase) that a value counts for, and whether its query range is inside."""
         since = window.time - self._range_s(window, metric) + _ROUNDING_S
-        # Spans begin between ticks, so the step in which one begins counts as wholly inside it.
+        # A span begins partway through a step, and that step counts as wholly inside the span.
         for key in active:
             yield span_key(key), since + self.step_s > (self.pending[key].start or -math.inf)
         if not active and self.last_cleared and since < self.last_cleared[1]:
@@ -247,7 +247,7 @@ class FaultTracker(
             if window.phase == "baseline" and not window.in_incident:
                 yield CALM, whole
 
-    def _settle(self, fault: PendingFault, columns: Columns) -> FaultVerdict:
+    def _finalise(self, fault: PendingFault, columns: Columns) -> FaultVerdict:
         del self.pending[fault.first.fault]
         verdict = self.verdicts[fault.first.fault] = fault.verdict(columns)
         if not self.evaluators and not self.expecting:
@@ -269,5 +269,5 @@ class FaultTracker(
 
 
 def span_key(fault: str) -> str:
-    """The key under which a check tallies a fault's windows, apart from those of the phases."""
+    """Return a fault's key in `CheckEvaluator.spans`. The prefix keeps it distinct from the phases' keys."""
     return f"fault/{fault}"

@@ -14,16 +14,16 @@ from faultstream.streams.stages.blame import no_columns, widen
 
 LAST_WINDOWS = 3
 _KEPT_WINDOWS = 2 * LAST_WINDOWS  # A run's sources do not all end on the same window.
-_ERROR_MARGIN = 0.05  # As a ratio, or as errors a second.
-_MIN_SERVED = 0.5  # Of the baseline's throughput.
-_ERROR_FACTOR = 3.0  # Times the baseline's highest value.
+_ERROR_MARGIN = 0.05  # Errors may rise by this much, as a ratio or per second.
+_MIN_SERVED = 0.5  # The load must regain this share of the baseline's throughput.
+_ERROR_FACTOR = 3.0  # Errors are abnormal above this multiple of the baseline's highest value.
 _MOVE_FACTOR = 1.5
-"""How far outside its whole range over the baseline a series must go to have moved."""
+"""A series has moved once it is outside its baseline range by this factor."""
 _MIN_MOVED_WINDOWS = 3
 """Latency and throughput are noisy: they must move in this many windows and a third of the fault's."""
-_RECEIVED = "network_receive_bytes_per_s"
+_RX_BYTES = "network_receive_bytes_per_s"
 _IDLE_BYTES_PER_S = 1000
-"""Probes and scrapes alone bring a pod less than this."""
+"""A pod that gets only health probes and scrapes receives less than this."""
 
 
 class BaselineStats(Struct, frozen=True):
@@ -59,7 +59,7 @@ class HealthTracker(Struct):
     latest: list[RecentWindow] = []
 
     def add(self, window: RecentWindow, cleared: float) -> None:
-        """Keep a window, unless it would displace later evidence with timeouts of requests from the fault."""
+        """Keep a window, unless it counts timeouts from the fault and enough post-fault windows are kept."""
         includes_fault = window.covers_from(ERROR_RATIO) < cleared
         if not includes_fault or sum(each.time > cleared for each in self.latest) < _KEPT_WINDOWS:
             self.latest = [*self.latest, window][-_KEPT_WINDOWS:]
@@ -88,8 +88,8 @@ class HealthTracker(Struct):
             if not (last := [value for value in values if np.isfinite(value)][-LAST_WINDOWS:]):
                 continue
             if problem := self._problem(column, name, last, has_load):
-                reaches_back = any(window.covers_from(name) < cleared for window in after[-LAST_WINDOWS:])
-                if reaches_back or len(last) < LAST_WINDOWS:
+                overlaps_fault = any(window.covers_from(name) < cleared for window in after[-LAST_WINDOWS:])
+                if overlaps_fault or len(last) < LAST_WINDOWS:
                     yield "inconclusive", f"{problem}, but the run ended too soon to say that it stays so"
                 else:
                     yield "fail", problem
@@ -121,7 +121,7 @@ class Exposure(Struct):
 
     windows: int = 0
     highest: Floats = field(default_factory=no_columns)
-    """Of each column, in the fault and just before it, since a stopped service reports nothing."""
+    """Each column's maximum in the fault and just before it, since a stopped service reports nothing."""
     above: Floats = field(default_factory=no_columns)
     below: Floats = field(default_factory=no_columns)
     """In how many windows the column was above, or below, its baseline range."""
@@ -150,16 +150,16 @@ class Exposure(Struct):
             return [column for column in own if measure_of(names[column]) in measures]
 
         counts = measuring("requests")
-        signs = counts + measuring("errors") if counts else measuring("work", "errors", "latency")
-        busy = [column for column in signs if self.highest[column] > 0]
+        indicators = counts + measuring("errors") if counts else measuring("work", "errors", "latency")
+        busy = [column for column in indicators if self.highest[column] > 0]
         if not counts:
-            busy += [c for c in own if names[c].startswith(_RECEIVED) and self.highest[c] > _IDLE_BYTES_PER_S]
+            busy += [c for c in own if names[c].startswith(_RX_BYTES) and self.highest[c] > _IDLE_BYTES_PER_S]
         if busy:
             return True, f"{names[busy[0]]} shows requests"
         for column, name in enumerate(names):
             if owners[column] != target and self._moved(column, name):
                 return True, f"{name} moved"
-        if reach == "connections" and not counts and not measuring("up"):  # A scrape connects too.
+        if reach == "connections" and not counts and not measuring("up"):  # Scrapes also connect.
             return True, "it had clients"
 
         missing = (

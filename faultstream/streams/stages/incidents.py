@@ -11,9 +11,9 @@ from faultstream.events import Incident
 from faultstream.streams.conventions import Measure, measure_of
 
 _FACTOR = 3.0
-"""How many times its calm level a series must reach."""
-_UNNAMED_FACTOR = 8.0
-"""The same for a series that is not known to be a symptom."""
+"""In an incident, a series reaches this multiple of its normal level."""
+_NON_SYMPTOM_FACTOR = 8.0
+"""The factor for a series whose name does not show that it measures errors, latency or availability."""
 _MIN_WINDOWS = 5
 _MIN_SHARE = 0.05
 """An incident lasts this many windows, and this share of the baseline. Anything shorter is a normal burst."""
@@ -21,20 +21,20 @@ _MAX_EPISODES = 2
 """A move that recurs more often than this is a normal cycle."""
 _MAX_GAP_WINDOWS = 2
 _MIN_ERRORS = 0.05
-"""As a ratio, or as errors a second. Under `rate(...[1m])`, one stray error alone lasts many windows."""
+"""The least error ratio or rate in an incident. In `rate(...[1m])`, one stray error lasts many windows."""
 _MIN_UP_SHARE = 0.75
-_COLUMNS_AT_ONCE = 4096
+_COLUMNS_PER_BLOCK = 4096
 
 
 def find_incidents(
-    times: list[float], values: Floats, series: tuple[str, ...], keep: int
+    times: list[float], values: Floats, series: tuple[str, ...], min_calm: int
 ) -> tuple[Mask, tuple[Incident, ...]]:
-    """Return which windows are calm, of which there are at least `keep`, and the incidents in the others."""
+    """Return a mask of the windows outside incidents (at least `min_calm` of them), and the incidents."""
     calm = np.ones(len(times), np.bool_)
     incidents = []
-    found = _incidents_by_column(values, series, keep)
+    found = _incidents_by_column(values, series, min_calm)
     for column, windows in sorted(found, key=lambda item: -item[1].sum()):
-        if (calm & ~windows).sum() < keep:
+        if (calm & ~windows).sum() < min_calm:
             continue
         usual, value = (float(np.nanmedian(values[part, column])) for part in (~windows, windows))
         for start, end in _episodes(windows):
@@ -46,49 +46,51 @@ def find_incidents(
 
 def with_errors_from_zero(values: Floats, series: tuple[str, ...]) -> Floats:
     """Fill the gaps of error series with zero, since such a series often appears with its first error."""
-    holed = np.flatnonzero(np.isnan(values).any(axis=0))
-    if not (errors := [column for column in holed if measure_of(series[column]) == "errors"]):
+    with_gaps = np.flatnonzero(np.isnan(values).any(axis=0))
+    if not (errors := [column for column in with_gaps if measure_of(series[column]) == "errors"]):
         return values
     filled = values.copy()
     filled[:, errors] = np.nan_to_num(values[:, errors])
     return filled
 
 
-def _incidents_by_column(values: Floats, series: tuple[str, ...], keep: int) -> Iterator[tuple[int, Mask]]:
+def _incidents_by_column(
+    values: Floats, series: tuple[str, ...], min_calm: int
+) -> Iterator[tuple[int, Mask]]:
     symptoms = ("up", "errors", "latency")
-    if len(values) < keep + _MIN_WINDOWS:
+    if len(values) < min_calm + _MIN_WINDOWS:
         return
-    is_named = any(measure_of(name) in ("errors", "latency") for name in series)
-    for column, has_risen in _candidates(values, keep):
+    has_symptom_series = any(measure_of(name) in ("errors", "latency") for name in series)
+    for column, has_risen in _candidates(values, min_calm):
         measure = measure_of(series[column])
         may_be_bad = has_risen or measure in ("up", "requests", "work")
-        is_telling = may_be_bad and (measure in symptoms or not is_named)
-        if is_telling and (windows := _incident_windows(values[:, column], measure, keep)) is not None:
+        is_relevant = may_be_bad and (measure in symptoms or not has_symptom_series)
+        if is_relevant and (windows := _incident_windows(values[:, column], measure, min_calm)) is not None:
             yield column, windows
 
 
-def _candidates(values: Floats, keep: int) -> Iterator[tuple[int, bool]]:
-    """A quick first look: the columns that stay far up or down for a few windows, and whether it is up."""
-    for start in range(0, values.shape[1], _COLUMNS_AT_ONCE):
-        block = values[:, start : start + _COLUMNS_AT_ONCE]
+def _candidates(values: Floats, min_calm: int) -> Iterator[tuple[int, bool]]:
+    """Cheaply find the columns that stay far up or down for a few windows. Yield each, and if it rose."""
+    for start in range(0, values.shape[1], _COLUMNS_PER_BLOCK):
+        block = values[:, start : start + _COLUMNS_PER_BLOCK]
         stretches = sliding_window_view(block, _MIN_WINDOWS - 1, axis=0)
         ordered = np.sort(block, axis=0)
-        risen = np.fmax.reduce(np.fmin.reduce(stretches, axis=-1)) > _FACTOR * ordered[keep - 1]
+        risen = np.fmax.reduce(np.fmin.reduce(stretches, axis=-1)) > _FACTOR * ordered[min_calm - 1]
         fallen = np.fmin.reduce(np.fmax.reduce(stretches, axis=-1)) < _MIN_UP_SHARE * np.fmax.reduce(block)
         for column in np.flatnonzero((ordered[0] >= 0) & (risen | fallen)).tolist():
             yield start + column, bool(risen[column])
 
 
-def _incident_windows(values: Floats, measure: Measure | None, keep: int) -> Mask | None:
-    """Mark one series' incident, which may fill over half of the baseline only if it is a symptom."""
+def _incident_windows(values: Floats, measure: Measure | None, min_calm: int) -> Mask | None:
+    """Mask one series' incident. Only errors, latency or availability may mark over half of the baseline."""
     known = np.sort(values[np.isfinite(values)])
-    if len(known) < keep + _MIN_WINDOWS:
+    if len(known) < min_calm + _MIN_WINDOWS:
         return None
     match measure:
         case "up":
-            windows = values < _MIN_UP_SHARE * known[-keep]
+            windows = values < _MIN_UP_SHARE * known[-min_calm]
         case "errors" | "latency":
-            windows = values > _FACTOR * known[keep - 1]
+            windows = values > _FACTOR * known[min_calm - 1]
         case "requests" | "work":
             windows = values < np.median(known) / _FACTOR
         case None:
@@ -118,8 +120,8 @@ def _stands_apart(during: Floats, outside: Floats, measure: Measure | None) -> b
         case "latency":
             return bool(level > _FACTOR * high > 0)
         case "requests" | "work":
-            return bool(level < low / _UNNAMED_FACTOR)
-    return bool(level > _UNNAMED_FACTOR * high > 0)
+            return bool(level < low / _NON_SYMPTOM_FACTOR)
+    return bool(level > _NON_SYMPTOM_FACTOR * high > 0)
 
 
 def _episodes(windows: Mask) -> Iterator[tuple[int, int]]:
@@ -128,7 +130,7 @@ def _episodes(windows: Mask) -> Iterator[tuple[int, int]]:
     >>> list(_episodes(np.array([0, 1, 0, 1, 0, 0, 0, 1], bool)))
     [(1, 4), (7, 8)]
     """
-    places = np.flatnonzero(windows)
-    for episode in np.split(places, np.flatnonzero(np.diff(places) > _MAX_GAP_WINDOWS + 1) + 1):
+    indices = np.flatnonzero(windows)
+    for episode in np.split(indices, np.flatnonzero(np.diff(indices) > _MAX_GAP_WINDOWS + 1) + 1):
         if episode.size:
             yield int(episode[0]), int(episode[-1]) + 1

@@ -1,4 +1,4 @@
-"""Tracks each source's progress in event time, and reassembles its frames into rows."""
+"""The pipeline's first stage: joins each source's frames into rows, and tracks how far it has reported."""
 
 import math
 from itertools import chain
@@ -17,7 +17,7 @@ _REMEMBERED_STEPS = 256
 
 
 class Row(Struct, frozen=True):
-    """All of one source's values for one step. See `Frame` for what it says about them."""
+    """All of one source's values for one step. `Frame` documents the optional fields."""
 
     source: str
     time: float
@@ -38,7 +38,7 @@ class Cursor(Struct):
     """The source's watermark: it will send nothing more for this time or before."""
     done: bool = False
     rows: list[Row] = []
-    """Whole steps that a window still needs, oldest first."""
+    """The complete rows that a window still needs, oldest first."""
     parts: list[Frame] = []
     recent: list[float] = []
     gaps: list[Gap] = []
@@ -60,11 +60,11 @@ class Cursor(Struct):
             return "repeated" if frame.time in self.recent else "late"
         dropped: Dropped | None = None
         if self.parts:
-            begun = self.parts[0]
-            if frame.time < begun.time:
+            first_part = self.parts[0]
+            if frame.time < first_part.time:
                 return "late"
-            if (frame.time, frame.parts) != (begun.time, begun.parts):
-                # Half a step would look like services that vanished.
+            if (frame.time, frame.parts) != (first_part.time, first_part.parts):
+                # Drop the incomplete step, whose missing series would look like vanished services.
                 self.parts, dropped = [], "incomplete"
             elif any(part.part == frame.part for part in self.parts):
                 return "repeated"
@@ -91,7 +91,7 @@ class Cursor(Struct):
             values[signs != 0] = signs[signs != 0] * math.inf
         at_least = tuple(name for frame in frames for name in frame.at_least)
         if self.rows and self.rows[-1].series == series:
-            series = self.rows[-1].series  # A backlog then holds the names once.
+            series = self.rows[-1].series  # Buffered rows share one tuple, to save memory.
         marks = at_least, first.ranges_s, first.optional, first.pending, first.waiting_since
         self.rows.append(Row(first.source, float(first.time), series, values, *marks))
         self.parts = []
@@ -103,6 +103,6 @@ class Cursor(Struct):
 
 
 def watermark(cursors: list[Cursor]) -> float:
-    """The time that all these sources have passed. A source that is done holds nothing back."""
+    """Return the time up to which every unfinished source has reported, or the latest if all are done."""
     waiting = [cursor.passed for cursor in cursors if not cursor.done]
     return min(waiting) if waiting else max((cursor.passed for cursor in cursors), default=-math.inf)

@@ -1,4 +1,4 @@
-"""Whether the user's own alerting rules fired for each fault. No window or detector takes part."""
+"""Decides whether the user's own Prometheus alerting rules would have paged someone for each fault."""
 
 import math
 import re
@@ -24,8 +24,8 @@ PAGING_SEVERITIES = (
     *("page", "paging", "pager", "critical", "crit", "error", "high", "major", "emergency", "fatal"),
     *("p0", "p1", "sev0", "sev1"),
 )
-# These labels often name the exporter or the machine, and so do not rule a service out.
-_WEAK_LABELS = ("job", "instance", "node")
+# These labels often name the exporter or the machine, so they only hint at an alert's service.
+_AMBIGUOUS_LABELS = ("job", "instance", "node")
 LINGER_S = 300.0
 """How long after a fault an alert is still attributed to it, since a rule's `for` can outlast the fault."""
 MAX_RULES = 200
@@ -64,9 +64,9 @@ class Relevance(Struct, frozen=True):
         known = {*affected, *map(_normalised, (*weakly_named, *chain.from_iterable(self.calls)))}
         if affected & set(map(_normalised, named or weakly_named)):
             return ""
-        # The longest service that the rule's name begins with, so that UserTimelineDown is not about user.
-        begun = [service for service in known if f"{_normalised(firing.rule)}-".startswith(f"{service}-")]
-        if not named and max(begun, key=len, default="") in affected:
+        # Use the longest service name that starts the rule's name: UserTimelineDown is not about user.
+        prefixes = [service for service in known if f"{_normalised(firing.rule)}-".startswith(f"{service}-")]
+        if not named and max(prefixes, key=len, default="") in affected:
             return ""
         about = named or weakly_named
         return f"it is about {about[0]}" if about else "it names no service, and is not in `expect.paged_by`"
@@ -79,8 +79,8 @@ class Relevance(Struct, frozen=True):
 
     def _services(self, labels: Mapping[str, str]) -> tuple[list[str], list[str]]:
         """Return the services that the labels name for certain, and those that they may name."""
-        weak = {key: labels[key] for key in _WEAK_LABELS if key in labels and key != self.service_label}
-        # The job stays in, since it tells whether `service` names an exporter.
+        weak = {key: labels[key] for key in _AMBIGUOUS_LABELS if key in labels and key != self.service_label}
+        # The `job` label is kept, since it tells whether `service` names an exporter.
         kept = {key: value for key, value in labels.items() if key not in weak or key == "job"}
         folded, service = fold_series(format_series("alert", kept), self.service_label)
         named = [*map(labels.get, WORKLOAD_LABELS), service, parse_series(folded)[1].get("caller")]
@@ -116,9 +116,9 @@ class Pager(Struct, rename={"faults": "spells"}):
     """How soon a page is expected, if one is."""
     faults: dict[str, WatchedFault] = {}
     readings: list[RuleReading] = []
-    """The readings that a fault may still need, with each quiet stretch joined into one."""
+    """The readings that a fault may still need. Consecutive ones with no change are merged."""
     pagings: dict[str, Paging] = {}
-    """By fault, kept only for the expectation."""
+    """Each fault's result, kept only if the run expects a page (`within_s` is set)."""
     relevance: Relevance = Relevance()
 
     @classmethod
@@ -143,25 +143,25 @@ class Pager(Struct, rename={"faults": "spells"}):
             watched.end = min(watched.end, event.time)
 
     def add_reading(self, reading: RuleReading) -> None:
-        if self.readings and _continues(self.readings[-1], reading):
+        if self.readings and _can_merge(self.readings[-1], reading):
             self.readings[-1] = structs.replace(self.readings[-1], time=reading.time)
         else:
             self.readings.append(reading)
 
     def advance(self, watermark: float, read_until: float) -> list[Paging]:
-        """Settle the faults whose time is up. The injectors and the readings have all passed `watermark`."""
+        """Return a `Paging` for each fault whose deadline has passed. Input is complete up to `watermark`."""
         due = sorted(
             (deadline, fault)
             for fault, watched in self.faults.items()
             if not watched.settled
             and ((deadline := self._deadline(watched)) < watermark or watermark == math.inf)
         )
-        settled = [self._settle(fault, min(deadline, read_until)) for deadline, fault in due]
+        settled = [self._finalise(fault, min(deadline, read_until)) for deadline, fault in due]
         open_since = [watched.start for watched in self.faults.values() if not watched.settled]
         needed_from = min([watermark, *open_since])
         while self.readings and self.readings[0].time < needed_from:
             del self.readings[0]
-        # The latest settled faults are remembered, so that a repeated event does not open a fault again.
+        # The latest finished faults are remembered, so that a repeated event does not reopen one.
         remembered = [fault for fault, watched in self.faults.items() if watched.settled]
         for fault in remembered[:-_REMEMBERED_FAULTS]:
             if self.faults[fault].start < needed_from:
@@ -174,7 +174,7 @@ class Pager(Struct, rename={"faults": "spells"}):
         later = (other.start for other in others if other.start >= watched.end)
         return min([max(watched.end + LINGER_S, watched.start + (self.within_s or 0)), *later])
 
-    def _settle(self, fault: str, until: float) -> Paging:
+    def _finalise(self, fault: str, until: float) -> Paging:
         watched = self.faults[fault]
         watched.settled = True
         readings = [each for each in self.readings if each.time > watched.start and each.after < until]
@@ -213,7 +213,7 @@ class Pager(Struct, rename={"faults": "spells"}):
     def _reasons_unknown(
         self, watched: WatchedFault, readings: list[RuleReading], until: float
     ) -> Iterator[str]:
-        """Why a page could have been missed."""
+        """Yield each reason why a page could have fired without being seen."""
         yield from (reading.unknown for reading in readings if reading.unknown)
         if until <= watched.start or until + self.step_s < watched.end < math.inf:
             yield "Prometheus was not asked before the run ended"
@@ -223,6 +223,6 @@ class Pager(Struct, rename={"faults": "spells"}):
             yield "Prometheus did not answer for part of the time"
 
 
-def _continues(last: RuleReading, reading: RuleReading) -> bool:
+def _can_merge(last: RuleReading, reading: RuleReading) -> bool:
     same = (last.time, last.firing, last.unknown) == (reading.after, reading.firing, reading.unknown)
     return same and not last.fired and not reading.fired

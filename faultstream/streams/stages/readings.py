@@ -1,4 +1,4 @@
-"""Reads the series that a check or an abort condition selects out of a window's rows."""
+"""Extracts from a window's rows the values that a check or an abort condition refers to."""
 
 import math
 from collections import defaultdict
@@ -13,32 +13,32 @@ from faultstream.streams.conventions import measure_of
 from faultstream.streams.stages.intake import Row
 
 Reading = dict[str, float]
-"""The values of the series that one selector matches. They keep every label, so each pod is judged."""
+"""The values of the series that one selector matches, by full name, so that each pod is judged alone."""
 
 
 class AbsenceContext(Struct, frozen=True):
-    """The facts that decide whether an absent series of an optional metric counts as zero."""
+    """Decides whether a missing series counts as zero, for a metric in `Frame.optional` such as errors."""
 
     running: tuple[str, ...] = ()
-    """The services that the same source shows to be running. An empty name stands for its sums over all."""
+    """The services that the same source shows to be running. "" stands for series with no service."""
     labels: tuple[str, ...] | None = None
     """The label names of the metric's series, if it has any."""
 
 
 class Marks(Struct, frozen=True):
-    """What a window's sources said about their values, such as which are lower bounds. See `Frame`."""
+    """Metadata of a window's values, such as which are only lower bounds. `Frame` documents the fields."""
 
     at_least: tuple[str, ...] = ()
-    """Without the `pending` series, whose requests a later window will count."""
+    """The series that are lower bounds, except the `pending` ones, which a later window will count."""
     pending: tuple[str, ...] = ()
     waiting_since: float = math.inf
     ranges_s: dict[str, float] = {}
     optional: dict[str, AbsenceContext] = {}
-    """For each optional metric whose query was answered."""
+    """The context of each optional metric whose query was answered."""
 
     @classmethod
     def of(cls, rows: Sequence[Row], service_label: str | None, optional: Sequence[str] = ()) -> Self:
-        """`optional` names the metrics of interest, since finding the services is slow."""
+        """Merge the rows' metadata. Only the metrics in `optional` get a context, which is slow to build."""
         ranges_s: dict[str, float] = {}
         for metric, range_s in (pair for row in rows for pair in row.ranges_s.items()):
             ranges_s[metric] = max(range_s, ranges_s.get(metric, 0))
@@ -72,7 +72,7 @@ class Selector:
         return marks.optional.get(self.metric, AbsenceContext()).running
 
     def absence_is_zero(self, marks: Marks, usual_services: Sequence[str] = ()) -> bool:
-        """A healthy service has no error series, but nor has a dead one, so the service must be running."""
+        """Whether a missing series means zero. Its service must be running, as a dead one has none either."""
         running = self.running_services(marks)
         needed = [self.service] if self.service else usual_services
         return bool(running) and set(needed) <= set(running) and not self.is_misspelt(marks)

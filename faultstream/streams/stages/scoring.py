@@ -17,8 +17,8 @@ from faultstream.streams.stages.health import BaselineStats
 from faultstream.streams.stages.incidents import find_incidents, with_errors_from_zero
 
 MIN_BASELINE_WINDOWS = 10
-_MAX_EVIDENCE = 1e100  # Leaves room to add up any number of windows.
-_MAX_CAUSE = 500
+_MAX_EVIDENCE = 1e100  # This cap keeps a sum over many windows from overflowing.
+_MAX_CAUSE_CHARS = 500
 
 
 class NamedDetector:
@@ -35,7 +35,7 @@ class Scorer(Struct, frozen=True):
     fitted: NamedDetector
     threshold: float
     typical: float
-    """The median score of the held-out windows."""
+    """The median score of the baseline windows that were held out from fitting."""
 
 
 class LearnedBaseline(Struct, frozen=True):
@@ -44,9 +44,9 @@ class LearnedBaseline(Struct, frozen=True):
     scale: RobustScale
     scorers: dict[str, Scorer]
     failures: dict[str, str] = {}
-    """The cause for each detector that could not be fitted."""
+    """The error of each detector that could not be fitted."""
     usual: BaselineStats | None = None
-    """Kept only until the first scored window carries it to the fault stage."""
+    """The baseline's statistics, kept only until the first scored window passes them to `FaultTracker`."""
     incidents: tuple[Incident, ...] = ()
     left_out: tuple[float, ...] = ()
     """The times of the windows in those incidents."""
@@ -99,13 +99,13 @@ class FitJob:
 
 def cause_of(error: Exception) -> str:
     """Say in one line what was raised, and where."""
-    [place] = traceback.extract_tb(error.__traceback__, limit=-1)
-    text = " ".join(str(error).split())[:_MAX_CAUSE]
-    return f"{type(error).__name__}: {text} ({PurePath(place.filename).name}, line {place.lineno})"
+    [frame] = traceback.extract_tb(error.__traceback__, limit=-1)
+    text = " ".join(str(error).split())[:_MAX_CAUSE_CHARS]
+    return f"{type(error).__name__}: {text} ({PurePath(frame.filename).name}, line {frame.lineno})"
 
 
 class BaselineBuffer(Struct):
-    """A baseline being collected. It outlasts `until` if it would otherwise be too short to fit."""
+    """Collects a baseline's windows up to `until`, or for longer if there are too few to fit."""
 
     until: float
     times: list[float] = []

@@ -28,7 +28,7 @@ from faultstream.streams.stages.scoring import MIN_BASELINE_WINDOWS
 
 @dataclass(frozen=True, kw_only=True)
 class Detection:
-    """What the run's first detector did: windows scored, alerts opened, and where its baseline ended."""
+    """Totals of the run's first detector: windows scored, alerts opened, and when its baseline ended."""
 
     scored: int
     alerts: int
@@ -42,17 +42,17 @@ def judge_run(
 ) -> tuple[list[CheckResult], list[VerdictReason]]:
     """Return the results of the checks and expectations, and all that keeps the run from passing."""
     settings, faults = started.settings, tracker.settled
-    unmet = list(unexercised(faults, pager.pagings if pager else {}, started))
+    unreached = list(unexercised(faults, pager.pagings if pager else {}, started))
     checks = list(judge_checks(tracker.evaluators, faults))
     if settings.expect and not detection.failed:
-        checks += excuse_unexercised(judge_expectations(settings.expect, faults), unmet)
+        checks += excuse_unexercised(judge_expectations(settings.expect, faults), unreached)
     if pager:
-        checks += excuse_unexercised(judge_paging(pager, faults), unmet)
-    reasons = [*doubts_about(faults, unmet, detection.scored), *broken(checks)]
+        checks += excuse_unexercised(judge_paging(pager, faults), unreached)
+    reasons = [*doubts_about(faults, unreached, detection.scored), *broken(checks)]
     if not settings.checks:
         reasons += not_restored(tracker, columns)
     if not checks and not detection.failed:
-        reasons += unnoticed(faults, unmet, detection.alerts, detection.learned_until)
+        reasons += unnoticed(faults, unreached, detection.alerts, detection.learned_until)
     return checks, reasons
 
 
@@ -68,7 +68,7 @@ def failures(detectors: Mapping[str, str]) -> Iterator[VerdictReason]:
 
 
 def doubts_about(
-    faults: Sequence[FaultVerdict], unmet: Sequence[FaultVerdict], scored: int
+    faults: Sequence[FaultVerdict], unreached: Sequence[FaultVerdict], scored: int
 ) -> Iterator[VerdictReason]:
     """Yield the reasons that make any run inconclusive, whatever its checks are."""
     if not scored:
@@ -80,14 +80,14 @@ def doubts_about(
             yield "inconclusive", f"{name_of(fault)} never took effect{cause}"
         elif not fault.windows:
             yield "inconclusive", f"no window was scored during {name_of(fault)}"
-        elif fault in unmet:
+        elif fault in unreached:
             yield "inconclusive", f"nothing shows that {name_of(fault)} met a request: {fault.exercise}"
 
 
 def unexercised(
     faults: Sequence[FaultVerdict], pagings: Mapping[str, Paging], started: RunStarted
 ) -> Iterator[FaultVerdict]:
-    """Yield the faults that no request met. If no check or series covers requests, an alert will do."""
+    """Yield the faults that no request met. An alert or page excuses one if requests are not measured."""
     has_load = any(source.topic == "load" for source in started.sources)
     needs_requests = has_load or any(measure_of(check.series) != "up" for check in started.settings.checks)
     for steps in group_ramps(faults):
@@ -104,7 +104,7 @@ def not_restored(faults: FaultTracker, columns: Columns) -> Iterator[VerdictReas
         return
     key, cleared = faults.last_cleared
     recovered = (last := faults.verdicts.get(key)) and last.recovered
-    # A watch goes on, and what is down at its end may have nothing to do with a fault.
+    # In a watch, a service that is down at the end may have nothing to do with a fault.
     if faults.injecting or recovered is False:
         yield from faults.health.problems(columns, cleared)
     if faults.injecting and not recovered and not faults.health.can_tell(columns, cleared):
@@ -113,13 +113,13 @@ def not_restored(faults: FaultTracker, columns: Columns) -> Iterator[VerdictReas
 
 
 def unnoticed(
-    faults: Sequence[FaultVerdict], unmet: Sequence[FaultVerdict], alerts: int, learned_until: float
+    faults: Sequence[FaultVerdict], unreached: Sequence[FaultVerdict], alerts: int, learned_until: float
 ) -> Iterator[VerdictReason]:
     """For a run without checks: yield each fault that was not noticed, or an alert with no fault."""
     if alerts and not faults:
         yield "inconclusive", "an alert opened, and no fault is on record to explain it"
     for fault in map(detected_step, group_ramps(faults)):
-        if fault.start is None or not fault.windows or fault.detected or fault in unmet:
+        if fault.start is None or not fault.windows or fault.detected or fault in unreached:
             continue
         if fault.start < learned_until:
             yield "inconclusive", f"{name_of(fault)} began in the baseline, and was learned as normal"
@@ -137,7 +137,7 @@ def broken(checks: Sequence[CheckResult]) -> Iterator[VerdictReason]:
 def judge_checks(
     evaluators: Sequence[CheckEvaluator], faults: Sequence[FaultVerdict]
 ) -> Iterator[CheckResult]:
-    """The fault phase is judged fault by fault, over their true windows, unless the run is a control."""
+    """Judge each check in each of its phases. If the run has faults, the fault phase is judged per fault."""
     for evaluator in evaluators:
         for phase in evaluator.check.during:
             if phase == "fault" and faults:
@@ -171,8 +171,8 @@ def judge_expectations(expect: Expectations, faults: Sequence[FaultVerdict]) -> 
     for steps in group_ramps(faults):
         fault, last = detected_step(steps), steps[-1]
         if (bound_s := expect.noticed_within_s) is not None:
-            missed = "no alert opened" if fault.windows else None
-            yield _in_time("noticed", fault, fault.delay_s, bound_s, missed)
+            failure = "no alert opened" if fault.windows else None
+            yield _judge_deadline("noticed", fault, fault.delay_s, bound_s, failure)
         if expect.blamed:
             first = fault.suspects[0] if fault.suspects else None
             yield CheckResult(
@@ -183,8 +183,8 @@ def judge_expectations(expect: Expectations, faults: Sequence[FaultVerdict]) -> 
                 detail=f"the first suspect is {first}" if first else "there is no suspect",
             )
         if (bound_s := expect.recovered_within_s) is not None:
-            missed = "the system never returned to its baseline" if last.recovered is False else None
-            result = _in_time("recovered", last, last.recovery_s, bound_s, missed)
+            failure = "the system never returned to its baseline" if last.recovered is False else None
+            result = _judge_deadline("recovered", last, last.recovery_s, bound_s, failure)
             if last.recovery_s and last.recovery_s - last.recovery_range_s <= bound_s < last.recovery_s:
                 detail = f"{result.detail}, or up to {format_duration(last.recovery_range_s)} sooner"
                 detail += "; shorten the queries' ranges"
@@ -199,15 +199,15 @@ def judge_paging(pager: Pager, faults: Sequence[FaultVerdict]) -> Iterator[Check
         pagings = [pager.pagings[step.fault] for step in steps if step.fault in pager.pagings]
         paged = next((paging for paging in pagings if paging.pages), None)
         fault = next((step for step in steps if paged and step.fault == paged.fault), steps[-1])
-        outcome, detail = _paged_in_time(pagings, paged, bound_s, pager.step_s)
-        yield _timed("paged", fault, outcome, detail, paged.pages[0].delay_s if paged else None, bound_s)
+        outcome, detail = _judge_page_deadline(pagings, paged, bound_s, pager.step_s)
+        yield _time_check("paged", fault, outcome, detail, paged.pages[0].delay_s if paged else None, bound_s)
 
 
 def excuse_unexercised(
-    expectations: Iterable[CheckResult], unmet: Sequence[FaultVerdict]
+    expectations: Iterable[CheckResult], unreached: Sequence[FaultVerdict]
 ) -> Iterator[CheckResult]:
     """Make failures inconclusive for the faults that no request met, since they had no effect to notice."""
-    names = set(map(name_of, unmet))
+    names = set(map(name_of, unreached))
     for result in expectations:
         is_excused = result.outcome == "fail" and result.during in names
         yield structs.replace(result, outcome="inconclusive") if is_excused else result
@@ -225,11 +225,11 @@ def detected_step(steps: list[FaultVerdict]) -> FaultVerdict:
 
 
 def name_of(fault: FaultVerdict) -> str:
-    """How reasons and checks name a fault. Reports match them to their faults by it."""
+    """Return the name that reasons and checks use for a fault. Reports match them to faults by it."""
     return f"{fault.kind} on {fault.target}" + (fault.step and f" ({fault.step})")
 
 
-def _paged_in_time(
+def _judge_page_deadline(
     pagings: Sequence[Paging], paged: Paging | None, bound_s: float, step_s: float
 ) -> tuple[Outcome, str]:
     """The lack of a page fails only if the rules were read without a gap, and for all the time allowed."""
@@ -249,18 +249,18 @@ def _paged_in_time(
     return "fail", "it paged nobody" + (f"; {other.rule} fired, but {other.objection}" if other else "")
 
 
-def _in_time(
-    kind: CheckKind, fault: FaultVerdict, took_s: float | None, bound_s: float, missed: str | None
+def _judge_deadline(
+    kind: CheckKind, fault: FaultVerdict, took_s: float | None, bound_s: float, failure: str | None
 ) -> CheckResult:
     outcome: Outcome
     if took_s is not None:
         outcome, detail = "pass" if took_s <= bound_s else "fail", f"{kind} after {format_duration(took_s)}"
     else:
-        outcome, detail = "fail" if missed else "inconclusive", missed or "too little was seen to say"
-    return _timed(kind, fault, outcome, detail, took_s, bound_s)
+        outcome, detail = "fail" if failure else "inconclusive", failure or "too little was seen to say"
+    return _time_check(kind, fault, outcome, detail, took_s, bound_s)
 
 
-def _timed(
+def _time_check(
     kind: CheckKind, fault: FaultVerdict, outcome: Outcome, detail: str, took_s: float | None, bound_s: float
 ) -> CheckResult:
     name, during = f"{kind} within {format_duration(bound_s)}", name_of(fault)

@@ -1,4 +1,4 @@
-"""Gathers rows into event-time windows, and folds each window's rows into one value for each column."""
+"""Groups the sources' rows into time windows, and averages each window into the vector that is scored."""
 
 import math
 from collections.abc import Iterator
@@ -14,14 +14,14 @@ from faultstream.detectors.base import Columns, Floats, Window
 from faultstream.series import fold_series, format_series
 from faultstream.streams.stages.intake import Cursor, Row
 
-# A longer silence is skipped, so that one wild timestamp cannot produce millions of empty windows.
+# Further empty windows are skipped, so that one wrong timestamp cannot produce millions of them.
 MAX_EMPTY_WINDOWS = 10_000
-_UNSEEN = -1
+_NO_COLUMN = -1
 
 
 # The names of these two classes are stored in checkpoints.
 class RowWindows(Struct, tag=True):
-    """Each time that a source reports on is a window of its own."""
+    """Makes one window for each timestamp that any source reports."""
 
     def next_end(self, cursors: list[Cursor], watermark: float) -> float | None:
         """The end of the next window, if every source has passed it."""
@@ -33,7 +33,7 @@ class RowWindows(Struct, tag=True):
 
 
 class GridWindows(Struct, tag=True):
-    """Windows over `end - length < time <= end`, which end on the multiples of the hop."""
+    """Makes windows over `end - length_s < time <= end`, where `end` is a multiple of `hop_s`."""
 
     length_s: float
     hop_s: float
@@ -47,9 +47,9 @@ class GridWindows(Struct, tag=True):
     def next_end(self, cursors: list[Cursor], watermark: float) -> float | None:
         index = self.index
         if self.empty >= MAX_EMPTY_WINDOWS:
-            if (resumed := min(_first_times(cursors), default=None)) is None:
+            if (next_row_time := min(_first_times(cursors), default=None)) is None:
                 return None
-            index = max(index, _index_at(resumed, self.hop_s))
+            index = max(index, _index_at(next_row_time, self.hop_s))
         end = round(index * self.hop_s, 6)
         return end if end <= watermark else None
 
@@ -75,7 +75,7 @@ def _index_at(time: float, hop_s: float) -> int:
 
 
 class Fold(Struct, dict=True):
-    """Averages over a service's replicas and over the window, and counts them in `instances{service=...}`.
+    """Averages each series over a window and over a service's replicas. `instances{...}` counts replicas.
 
     That count is zero when a source reports but omits the service, which shows a fault. When the
     source itself is silent the count is missing, like the rest of its series.
@@ -94,8 +94,8 @@ class Fold(Struct, dict=True):
         rows = [row for row in rows if np.isfinite(row.values).any()]
         if not rows:
             return None
-        placed = [self._place(row) for row in rows]
-        folded = np.array([self._fold(row, column) for row, column in zip(rows, placed, strict=True)])
+        indices = [self._column_indices(row) for row in rows]
+        folded = np.array([self._replica_means(row, each) for row, each in zip(rows, indices, strict=True)])
         present = np.isfinite(folded)
         return Window(end, _mean(folded.sum(axis=0, where=present), present.sum(axis=0)), self.columns)
 
@@ -108,45 +108,45 @@ class Fold(Struct, dict=True):
         """Each source's latest series and their columns, so that names are not parsed for every row."""
         return {}
 
-    def _place(self, row: Row) -> NDArray[np.intp]:
+    def _column_indices(self, row: Row) -> NDArray[np.intp]:
         series, column = self._layouts.get(row.source) or ((), np.empty(0, np.intp))
         if series != row.series:
             known = dict(zip(series, column.tolist(), strict=True))
-            column = np.array([known.get(name, _UNSEEN) for name in row.series], np.intp)
+            column = np.array([known.get(name, _NO_COLUMN) for name in row.series], np.intp)
             self._layouts[row.source] = row.series, column
-        # A series gets its column with its first value, so a file's later rows shape no earlier score.
-        for position in np.flatnonzero((column == _UNSEEN) & np.isfinite(row.values)):
-            column[position] = self._column(row.source, row.series[position])
+        # A series gets a column only once it has a value, so later rows cannot affect earlier scores.
+        for position in np.flatnonzero((column == _NO_COLUMN) & np.isfinite(row.values)):
+            column[position] = self._ensure_column(row.source, row.series[position])
         return column
 
-    def _column(self, source: str, name: str) -> int:
+    def _ensure_column(self, source: str, name: str) -> int:
         folded, service = fold_series(name, self.service_label)
         index = -1
         if service is not None:
             if service not in self.services:
                 self.services[service] = len(self.services)
                 count = format_series("instances", {"service": service})
-                self.instances_column.append(self._append(count, self.services[service]))
+                self.instances_column.append(self._append_column(count, self.services[service]))
             index = self.services[service]
             self.services_of_source.setdefault(source, {})[index] = None
         if folded not in self.column_of:
-            self.column_of[folded] = self._append(folded, index)
+            self.column_of[folded] = self._append_column(folded, index)
         return self.column_of[folded]
 
-    def _append(self, series: str, service_index: int) -> int:
+    def _append_column(self, series: str, service_index: int) -> int:
         self.series.append(series)
         self.service_index.append(service_index)
         vars(self).pop("columns", None)
         return len(self.series) - 1
 
-    def _fold(self, row: Row, column: NDArray[np.intp]) -> Floats:
+    def _replica_means(self, row: Row, column: NDArray[np.intp]) -> Floats:
         present = np.isfinite(row.values)
         column, known = (column, row.values) if present.all() else (column[present], row.values[present])
         replicas = np.bincount(column, minlength=len(self.series)).astype(np.float64)
         values = _mean(np.bincount(column, known, len(self.series)), replicas)
         instances = self.columns.highest_by_service(replicas)
-        own = np.fromiter(self.services_of_source.get(row.source, ()), np.intp)
-        values[np.array(self.instances_column, np.intp)[own]] = instances[own]
+        source_services = np.fromiter(self.services_of_source.get(row.source, ()), np.intp)
+        values[np.array(self.instances_column, np.intp)[source_services]] = instances[source_services]
         return values
 
 

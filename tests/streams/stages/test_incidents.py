@@ -8,7 +8,7 @@ def left_out(name, *changes, usual=10.0):
     values = usual * np.random.default_rng(0).uniform(0.9, 1.1, 100) if name != "up" else np.ones(100)
     for windows, value in changes:
         values[windows] = value
-    calm, incidents = find_incidents(list(range(100)), values[:, None], (name,), keep=10)
+    calm, incidents = find_incidents(list(range(100)), values[:, None], (name,), min_calm=10)
     assert sum(each.end - each.start + 1 for each in incidents) == (~calm).sum()
     return [(each.start, each.end) for each in incidents]
 
