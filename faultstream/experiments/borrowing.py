@@ -50,8 +50,8 @@ class Loan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 def lend(document: Document, path: Path) -> Document:
     """Return a file's document without its secrets, and with absolute paths."""
-    public = _anchored(document, path)
-    keys = [key for key, value in _confidential(document).items() if _may_hold_a_secret(key, value)]
+    public = _in_absolute_form(document, path)
+    keys = [key for key, value in _confidential_values(document).items() if _may_hold_a_secret(key, value)]
     for section, _, name in (key.partition(".") for key in keys):
         del public[section][name]
     loan = {"from": str(path.absolute()), "keys": keys, "digest": _digest(document)}
@@ -60,20 +60,20 @@ def lend(document: Document, path: Path) -> Document:
 
 def borrow(document: Document, loan: Loan, path: Path, read: Callable[[Path], Document]) -> Document:
     """Fill in the borrowed keys that a document does not give itself."""
-    if not (wanted := [key for key in loan.keys if key not in _confidential(document)]):
+    if not (wanted := [key for key in loan.keys if key not in _confidential_values(document)]):
         return document
     lender = locate(path, loan.file)
-    place = f"{path}: borrows {', '.join(wanted)}, which may hold secrets"
+    where = f"{path}: borrows {', '.join(wanted)}, which may hold secrets"
     try:
         source = read(lender)
     except InputError as error:
-        raise InputError(f"{place}: {error}; mend `borrows.from`, or write those keys in this file") from None
-    if _digest(source) != loan.digest or not set(wanted) <= _confidential(source).keys():
+        raise InputError(f"{where}: {error}; mend `borrows.from`, or write those keys in this file") from None
+    if _digest(source) != loan.digest or not set(wanted) <= _confidential_values(source).keys():
         raise InputError(
-            f"{place}, and in {lender} more than a secret has changed; "
+            f"{where}, and in {lender} more than a secret has changed; "
             "restore that file, or write those keys in this one"
         )
-    values = _confidential(_anchored(source, lender))
+    values = _confidential_values(_in_absolute_form(source, lender))
     for key in wanted:
         section, _, name = key.partition(".")
         if isinstance(own := document.get(section, {}), dict):
@@ -89,7 +89,7 @@ def without_plug_in_secrets(document: Document) -> Document:
     }
 
 
-def _confidential(document: Document) -> dict[str, Any]:
+def _confidential_values(document: Document) -> dict[str, Any]:
     """Return the values that may hold secrets, by their dotted keys."""
     found: dict[str, Any] = {}
     for section in (*_CONFIDENTIAL, *_PLUG_IN_SECTIONS):
@@ -100,7 +100,7 @@ def _confidential(document: Document) -> dict[str, Any]:
 
 
 def _may_hold_a_secret(key: str, value: Any) -> bool:
-    """Nothing marks which argument, variable or parameter is a secret, so any of them may be one."""
+    """Whether a value could hold a secret. Secrets are not marked, so this errs towards True."""
     if key.startswith(_PLUG_IN_SECTIONS):
         return True
     if key == "phases.reset":
@@ -118,9 +118,9 @@ def _may_hold_a_secret(key: str, value: Any) -> bool:
 def _digest(document: Document) -> str:
     """Hash the confidential keys, so that a borrowed token is never sent to an address that has changed.
 
-    The secrets are left out, so that they can be rotated, and no guess can be tested against the hash.
+    The hash leaves the secrets out, so that they can be rotated and cannot be guessed from it.
     """
-    values = {key: _without_secrets(key, value) for key, value in _confidential(document).items()}
+    values = {key: _without_secrets(key, value) for key, value in _confidential_values(document).items()}
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
@@ -146,10 +146,10 @@ def _words(command: Any) -> list[str]:
         return str(command).split()
 
 
-def _anchored(document: Document, path: Path) -> Document:
+def _in_absolute_form(document: Document, path: Path) -> Document:
     """Return a copy whose paths are absolute, so that it means the same in any folder."""
     document = with_absolute_paths(document, path, "|".join(_PATHS))
-    if command := _confidential(document).get("phases.reset"):  # Its arguments may be relative as well.
+    if command := _confidential_values(document).get("phases.reset"):  # It may use relative paths.
         in_folder = ["sh", "-c", 'cd "$0" && exec "$@"', str(locate(path, "."))]
         document["phases"]["reset"] = [*in_folder, *_words(command)]
     return document

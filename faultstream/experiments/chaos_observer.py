@@ -1,4 +1,4 @@
-"""A watch's source of fault events, for the Chaos Mesh and Litmus resources that others create."""
+"""Reports the faults that other people start with Chaos Mesh or Litmus, as events for a watch run."""
 
 import asyncio
 import logging
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 class ChaosObserver(Producer):
-    """Watches chaos resources, and reports when their faults begin and end. No namespaces means all."""
+    """Reports when the faults of chaos resources begin and end. Empty `namespaces` means all namespaces."""
 
     cluster: Cluster
     namespaces: Sequence[str]
@@ -85,7 +85,7 @@ class _Tracked:
     tool: ChaosTool
     resource: Resource
     timeline: FaultTimeline | None = None
-    """None if the fault was over before the watch began."""
+    """This is None if the fault was over before the watch began."""
     faults: int = 0
     finished_at: float | None = None
     """When the resource was first seen to be finished, since its latest fault was requested."""
@@ -118,8 +118,8 @@ class _FaultTracker:
         for uid, seen in (self._tracked | present).items():
             tracked = self._tracked.setdefault(uid, seen)
             tracked.resource = seen.resource
-            neighbours = resources.get(seen.resource["metadata"]["namespace"], {})
-            status = seen.tool.read_status(seen.resource, neighbours)
+            in_namespace = resources.get(seen.resource["metadata"]["namespace"], {})
+            status = seen.tool.read_status(seen.resource, in_namespace)
             if uid in present:
                 self._follow(tracked, status, now, skew_s)
                 continue
@@ -137,7 +137,7 @@ class _FaultTracker:
         if timeline := tracked.timeline:
             timeline.follow(status, now, skew_s)
             landing_s = self.observer.timeouts.landing_s
-            # A Litmus engine can be seen to end just before its result arrives, on another watch.
+            # Wait 1 s more: a Litmus engine's end can arrive before its ChaosResult, on another stream.
             if now > min((tracked.finished_at or math.inf) + 1, timeline.asked_at + landing_s):
                 timeline.fail(f"never took effect: {status.problem or 'the controller did not act'}", now)
 
@@ -149,7 +149,7 @@ class _FaultTracker:
             return False
         if not status.timed:
             return status.in_place
-        # A kill goes on showing as applied long after it is over, so only its time shows if it is new.
+        # A kill's status stays "applied" after it is over, so only its time shows whether it is new.
         applied_at = (status.applied_at or math.inf) - skew_s
         if tracked.finished_at is not None:
             return applied_at + 1 > tracked.finished_at

@@ -1,4 +1,4 @@
-"""What a live run keeps in order to resume: a checkpoint, and the log from which its results are rebuilt.
+"""Stores what a live run needs to resume: a checkpoint, and a log of outputs to rebuild its results.
 
 With a checkpoint, resuming a watch takes no longer after a week than after a minute.
 """
@@ -26,9 +26,9 @@ class WatchCheckpoint(msgspec.Struct):
     """All that a watch needs to resume, taken at one instant."""
 
     recorded: Place
-    """How far the recording had got."""
+    """The position that the recording had reached."""
     passed: dict[str, float]
-    """Each source's watermark."""
+    """For each source, the event time up to which it had sent everything."""
     logged_bytes: int
     """The length of the log of outputs."""
     open_alerts: list[Alert]
@@ -52,10 +52,10 @@ def load(path: Path) -> WatchCheckpoint | None:
 
 
 class LiveResults:
-    """Writes each output to the log and to the result files. A full disk ends the files, not the run."""
+    """Writes each output to the log and the result files. A full disk stops the writing, not the run."""
 
     def __init__(self, out: Path, started: RunStarted, log_path: Path, logged_bytes: int = 0) -> None:
-        """The log's first `logged_bytes` are kept, and go into the files while the run goes on."""
+        """Keep the log's first `logged_bytes`, and copy them to the result files in the background."""
         self._out = out
         self._results = ResultWriter(out, started)
         with writing(log_path):
@@ -84,7 +84,7 @@ class LiveResults:
         with contextlib.suppress(OSError):
             self._log.close()
         if self.failure:
-            with contextlib.suppress(OSError, ValueError):  # What was half written cannot be read back.
+            with contextlib.suppress(OSError, ValueError):  # A half-written file cannot be parsed.
                 self._results.close()
         else:
             try:

@@ -1,4 +1,4 @@
-"""A live run: producers feed the recording and the streams, and a silent source is given up."""
+"""Passes the events of an experiment or a watch to the recording and the scoring pipeline as they come."""
 
 import asyncio
 import contextlib
@@ -39,13 +39,13 @@ CONTROL = Source("control", "runs")
 _WORKER_PATIENCE_S = 120
 
 Observer = Callable[[Input | Output], None]
-"""Is called with every event of a run, in order. It must not block."""
+"""An observer is called with every event of a run, in order. It must not block."""
 
 log = logging.getLogger(__name__)
 
 
 class EndedEarly(InputError):
-    """A run's verdict came while its sources were still going."""
+    """The pipeline gave a run's verdict while the run's sources were still sending."""
 
 
 @dataclass
@@ -55,7 +55,7 @@ class _SourceState:
     passed: float
     """Its watermark: the event time up to which it has sent everything."""
     grid: TickGrid
-    """The ticks that its producer is asked for."""
+    """The times at which the source's producer is asked for readings."""
     heard_at: float = field(default_factory=time.monotonic)
     backpressured: bool = False
     """Whether its producer is waiting for the broker, in which case silence is no outage."""
@@ -89,12 +89,12 @@ class LiveRun:
         self._open_alerts: dict[tuple[str, float], Alert] = {}
         self._storing: asyncio.Task[None] | None = None
         self.open_ended = False
-        """While this is set, `finish` leaves the run for `resume`, with the results that it has so far."""
+        """While this is True, `finish` writes the results so far and leaves the run resumable."""
         self._recorder: Recorder
         self._results: LiveResults
         self._verdict: asyncio.Future[Verdict]
         self.result: RunResult
-        """Set by `finish`."""
+        """The run's result, which `finish` sets."""
 
     def begin(self) -> None:
         self._recorder = Recorder(self._folder, self.started)
@@ -102,7 +102,7 @@ class LiveRun:
         self._verdict = self._runner.start(self.started, self._take_output)
 
     async def resume(self) -> None:
-        """Go on from the last checkpoint and what was recorded after it, or else from the start."""
+        """Resume from the last checkpoint and replay later events. Without one, replay every event."""
         self._recorder = Recorder(self._folder, self.started, resume=True)
         saved = checkpoint.load(self._state_path)
         if saved and self._can_resume(saved):
@@ -112,20 +112,20 @@ class LiveRun:
             for alert in saved.open_alerts:
                 self._observe_output(alert)
             self._verdict = await self._runner.resume(self.started, saved.bookmark, self._take_output)
-            await self._runner.publish_all(self._past(saved.recorded))
+            await self._runner.publish_all(self._replay_recording(saved.recorded))
         else:
             log.warning("%s: has no checkpoint that fits, so its whole recording is scored again", self._out)
             self._state_path.unlink(missing_ok=True)
             self._results = LiveResults(self._out, self.started, self._log_path)
-            past = self._past(Place())
+            past = self._replay_recording(Place())
             self._verdict = await self._runner.start_again(self.started, past, self._take_output)
         for name, state in self._sources.items():
             state.heard_at = time.monotonic()
-            if name in self._telemetry:  # Observers of faults keep the run's start, to see older faults.
+            if name in self._telemetry:  # Fault sources keep the run's start, to see older faults.
                 state.grid = TickGrid(state.passed + self.grid.step_s / 2, self.grid.step_s)
 
     async def save_checkpoint(self, *, stopped: bool = False) -> None:
-        """Pack the state at one instant, and store it once the runner has taken every input before it."""
+        """Serialise the current state, and store it once the runner has received all earlier inputs."""
         bookmark = await self._runner.bookmark(self.started.run)
         if bookmark is None or self._recorder.place is None or self._results.failure:
             return
@@ -143,18 +143,18 @@ class LiveRun:
             log.warning("no checkpoint can be made: %s", error)
             return
         await self._runner.flush()
-        await self._stored()
+        await self._wait_for_store()
         self._storing = asyncio.create_task(asyncio.to_thread(self._store, packed))
-        await self._stored()
+        await self._wait_for_store()
 
     @property
     def reached(self) -> float:
-        """The time that all telemetry has passed, or has been given up for."""
+        """The time up to which every telemetry source has sent its data or has a recorded gap."""
         return min(self._sources[name].passed for name in self._telemetry)
 
     @property
     def is_recorded(self) -> bool:
-        """Whether the recording has taken every event."""
+        """Whether every event so far was written to the recording."""
         return self._recorder.place is not None
 
     def now(self) -> float:
@@ -162,7 +162,7 @@ class LiveRun:
         return max(time.time(), self._sources[CONTROL.name].passed)
 
     def publish(self, event: SourceEvent) -> None:
-        """Store an event, and only then let it take effect."""
+        """Record an event, and only then pass it to the runner and the observers."""
         self._recorder.write(event)
         self._runner.publish(event)
         self._observe_input(event)
@@ -182,8 +182,8 @@ class LiveRun:
         """Run the producers during a block. If one of them or the runner fails, so does the block."""
         try:
             async with asyncio.TaskGroup() as group:
-                watchers = self._give_up_on_silence(producers), self._fail_if_run_ends()
-                tasks = [group.create_task(job) for job in (*map(self._pump, producers), *watchers)]
+                watchers = self._record_gaps(producers), self._fail_if_run_ends()
+                tasks = [group.create_task(job) for job in (*map(self._publish_from, producers), *watchers)]
                 yield
                 for task in tasks:
                     task.cancel()
@@ -191,11 +191,11 @@ class LiveRun:
             raise errors.exceptions[0] from None
 
     async def finish(self) -> None:
-        """Wait for the verdict. The files are whole even if it never comes."""
+        """Wait for the verdict and close the result files, which are written even if no verdict comes."""
         if self._verdict.done() and not self._verdict.exception():
             self.open_ended = False
         try:
-            await (self._leave() if self.open_ended else self._end())
+            await (self._suspend() if self.open_ended else self._end())
             await self._results.rebuilt()
         finally:
             self._recorder.close()
@@ -205,7 +205,7 @@ class LiveRun:
         self.result = await asyncio.to_thread(with_plot_series, result, Recording(self._folder).events())
 
     def unhealthy_reason(self) -> str | None:
-        """Why the run is not healthy. Even without data a window closes once the grace period is over."""
+        """Report a stalled pipeline. A healthy one closes windows after the grace period, data or not."""
         idle_s = time.monotonic() - self._output_at
         limit_s = self._grace_s + 2 * self.started.window_step_s + _WORKER_PATIENCE_S
         return f"no window has closed for {idle_s:.0f} s" if idle_s > limit_s else None
@@ -213,14 +213,14 @@ class LiveRun:
     async def _end(self) -> None:
         for name, state in self._sources.items():
             self.publish(Progress(run=self.started.run, source=name, time=state.passed, done=True))
-        await self._stored()
+        await self._wait_for_store()
         await asyncio.wait([self._verdict], timeout=_WORKER_PATIENCE_S)
         if not self._verdict.done():
             log.error("no verdict came from the workers; `faultstream replay` gets it from the recording")
 
-    async def _leave(self) -> None:
+    async def _suspend(self) -> None:
         """Stop without ending the run. `resume` drops the outputs that follow the checkpoint."""
-        if self._verdict.done():  # The runner has failed, and the last checkpoint stands.
+        if self._verdict.done():  # The runner has failed, so the last checkpoint is kept.
             return
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(HANDOVER_PATIENCE_S):
@@ -234,10 +234,10 @@ class LiveRun:
             sync(self._log_path)
         try:
             replace_file(self._state_path, packed, durable=True)
-        except OSError as error:  # This costs only time, since the recording holds everything.
+        except OSError as error:  # Resuming will only be slower, since the recording has every event.
             log.warning("%s: cannot be written: %s", self._state_path, error.strerror)
 
-    async def _stored(self) -> None:
+    async def _wait_for_store(self) -> None:
         """Wait for a checkpoint that is being written. Its thread outlives a cancelled caller."""
         if self._storing:
             await asyncio.shield(self._storing)
@@ -259,7 +259,7 @@ class LiveRun:
             and Recording(self._folder).reaches(saved.recorded)
         )
 
-    def _past(self, after: Place) -> Iterator[SourceEvent]:
+    def _replay_recording(self, after: Place) -> Iterator[SourceEvent]:
         for event in Recording(self._folder).events_after(after):
             self._observe_input(event)
             yield event
@@ -285,7 +285,7 @@ class LiveRun:
         for observe in self._observers:
             observe(output)
 
-    async def _pump(self, producer: Producer) -> None:
+    async def _publish_from(self, producer: Producer) -> None:
         state = self._sources[producer.source.name]
         async with contextlib.aclosing(producer.events(self.started.run, state.grid)) as events:
             async for event in events:
@@ -294,7 +294,7 @@ class LiveRun:
                 await self._runner.wait_for_capacity()
                 state.backpressured, state.heard_at = False, time.monotonic()
 
-    async def _give_up_on_silence(self, producers: Sequence[Producer]) -> None:
+    async def _record_gaps(self, producers: Sequence[Producer]) -> None:
         while True:
             await asyncio.sleep(min(self.started.step_s, 1.0))
             end = self.grid.floor(time.time() - self._grace_s)

@@ -31,11 +31,11 @@ def load_plan(experiment: Path | Mapping[str, Any]) -> Plan:
     if isinstance(experiment, Path):
         return plan_of(read_document(experiment), experiment)
     path = Path("experiment")
-    return plan_of(_resolved(msgspec.to_builtins(dict(experiment), enc_hook=str), path, _MAX_EXTENDS), path)
+    return plan_of(_expanded(msgspec.to_builtins(dict(experiment), enc_hook=str), path, _MAX_EXTENDS), path)
 
 
 def plan_of(document: Document, path: Path) -> Plan:
-    """Make the plan of a document from `read_document`. `path` anchors its paths, and names it in errors."""
+    """Make a plan from `read_document`'s result. `path` resolves relative paths, and is named in errors."""
     if isinstance(version := document.get("version"), int):
         check_version(path, version, newest=1)
     experiment = convert(document | {"faults": []}, Experiment, str(path))
@@ -73,14 +73,14 @@ def plan_of(document: Document, path: Path) -> Plan:
 
 
 def fault_kinds(injectors: InjectorChoice, path: Path) -> Any:
-    """Return the union of the built-in kinds of fault and the injectors' own, which win on a shared name."""
+    """Return the union type of built-in and injector-defined faults. The latter win on a shared name."""
     own = [kind for name in _injectors(injectors, path) for kind in INJECTORS.load(name).FAULTS]
     return Union[*{kind.__struct_config__.tag: kind for kind in (*get_args(AnyFault), *own)}.values()]
 
 
 def _injectors(written: InjectorChoice, path: Path) -> dict[str, Document]:
     if not isinstance(written, dict):
-        written = dict.fromkeys(_listed(written))
+        written = dict.fromkeys(_as_tuple(written))
     try:
         return {INJECTORS.canonical(name): parameters or {} for name, parameters in written.items()}
     except InputError as error:
@@ -88,7 +88,7 @@ def _injectors(written: InjectorChoice, path: Path) -> dict[str, Document]:
 
 
 def digest_of(document: Document, queries: Iterable[Query]) -> str:
-    """Hash a valid document. A new release, a new password or another order of keys keeps the hash."""
+    """Hash a valid document. The hash does not depend on the release, passwords or the order of keys."""
     asked = {query.name: query.promql for query in queries}
     telemetry = document.get("telemetry", {}) | {"queries": asked, "access": None}
     public = without_plug_in_secrets(document) | {"telemetry": telemetry}
@@ -100,19 +100,19 @@ def experiment_schema() -> Document:
     root = schema["$defs"].pop("Experiment")
     root["properties"]["extends"] = {"type": "string"}
     root["properties"]["borrows"] = {"type": "object"}
-    root["required"] = []  # Another file may supply them.
+    root["required"] = []  # A file that this one extends may supply any required key.
     schema["$defs"]["PhasesSpec"]["required"] = []
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": schema["$defs"]}
 
 
 def read_document(path: Path, depth: int = _MAX_EXTENDS) -> Document:
     """Read an experiment file, with the keys of the files that it `extends` or `borrows` from."""
-    return _resolved(parse_yaml(read_text(path), str(path)), path, depth)
+    return _expanded(parse_yaml(read_text(path), str(path)), path, depth)
 
 
-def _resolved(written: object, path: Path, depth: int) -> Document:
+def _expanded(written: object, path: Path, depth: int) -> Document:
     document = convert(written, Document, str(path))
-    # A key with nothing after it, as when its entries are commented out, is as good as absent.
+    # A key without a value, as when its entries are commented out, is treated as absent.
     document = {key: value for key, value in document.items() if value is not None}
     if not depth and (key := next((key for key in ("extends", "borrows") if key in document), None)):
         raise InputError(f"{path}: {key}: the files extend each other in a circle")
@@ -133,37 +133,37 @@ def _merge(base: Document, over: Document) -> Document:
 def _steps(
     written: Document, index: int, experiment: Experiment, kinds: Any, path: Path
 ) -> Iterator[FaultStep]:
-    place, ramp = f"faults[{index}]", experiment.faults[index].ramp
+    where, ramp = f"faults[{index}]", experiment.faults[index].ramp
     if len(set(map(len, ramp.values()))) > 1 or not all(ramp.values()):
-        raise InputError(f"{path}: {place}.ramp: each key needs the same number of values, and at least one")
+        raise InputError(f"{path}: {where}.ramp: each key needs the same number of values, and at least one")
     for number, values in enumerate(zip(*ramp.values(), strict=True) if ramp else [()], 1):
         changes = dict(zip(ramp, values, strict=True))
         fields: Document = {**written, **changes, "ramp": {}}
         if fields.get("duration") is None:
             fields["duration"] = float(experiment.phases.fault)
-        fault: BaseFault = convert(fields, kinds, f"{path}: {place}.ramp")
+        fault: BaseFault = convert(fields, kinds, f"{path}: {where}.ramp")
         if not fault.duration:
-            raise InputError(f"{path}: {place}.duration: must be more than 0")
+            raise InputError(f"{path}: {where}.duration: must be more than 0")
         if isinstance(file := getattr(fault, "file", None), str):
             fault = msgspec.structs.replace(fault, file=str(locate(path, file)))
         label = ", ".join(f"{key} {value}" for key, value in changes.items())
-        yield FaultStep(f"{index + 1}.{number}" if ramp else str(index + 1), fault, label, place)
+        yield FaultStep(f"{index + 1}.{number}" if ramp else str(index + 1), fault, label, where)
 
 
-def _checks(entry: CheckEntry, place: str) -> Iterator[Check]:
+def _checks(entry: CheckEntry, where: str) -> Iterator[Check]:
     if entry.below is None and entry.above is None:
-        raise InputError(f"{place}: needs a bound: `below` or `above`")
+        raise InputError(f"{where}: needs a bound: `below` or `above`")
     for side in ("below", "above"):
         if (written := getattr(entry, side)) is None:
             continue
         if not (match := _BOUND.fullmatch(str(written).strip().lower())):
-            raise InputError(f'{place}.{side}: "{written}" is not a bound; write it like 250, 5% or 3x')
+            raise InputError(f'{where}.{side}: "{written}" is not a bound; write it like 250, 5% or 3x')
         relative = match[2] == "x"
         during = [entry.during] if isinstance(entry.during, str) else list(dict.fromkeys(entry.during))
         if relative and entry.statistic == "mean":  # The baseline cannot differ from itself.
             during = [phase for phase in during if phase != "baseline"]
         if not during:
-            raise InputError(f"{place}.during: names no phase in which the check could break")
+            raise InputError(f"{where}.during: names no phase in which the check could break")
         yield Check(
             name=entry.name or f"{entry.series} {side} {written}",
             series=entry.series.strip(),
@@ -182,10 +182,10 @@ def _expectations(expect: Expect) -> Expectations:
         blamed=expect.blamed,
         recovered_within_s=None if recovered is None else float(recovered),
         paged_within_s=None if paged is None else float(paged),
-        paged_by=_listed(expect.paged_by),
-        paging_severities=_listed(expect.paging_severities),
+        paged_by=_as_tuple(expect.paged_by),
+        paging_severities=_as_tuple(expect.paging_severities),
     )
 
 
-def _listed(names: str | list[str]) -> tuple[str, ...]:
+def _as_tuple(names: str | list[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)

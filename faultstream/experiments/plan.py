@@ -18,7 +18,7 @@ class FaultStep:
     fault: BaseFault
     label: str
     place: str
-    """The fault's place in the file, for error messages."""
+    """The fault's key in the experiment file, such as `faults[0]`, for error messages."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,7 @@ class Plan:
     injectors: dict[str, Document] = field(repr=False)
     """Each injector's parameters as written, by its name."""
     queries: tuple[Query, ...]
-    """The user's own queries, without the set for Kubernetes."""
+    """The user's own queries, without the built-in Kubernetes queries."""
     faults: tuple[tuple[FaultStep, ...], ...]
     checks: tuple[Check, ...]
     expect: Expectations | None
@@ -86,7 +86,7 @@ class Plan:
 
 
 def locate(experiment: Path, name: str) -> Path:
-    """Paths in an experiment file are relative to its folder."""
+    """Resolve a path in an experiment file against that file's folder."""
     return (experiment.parent / Path(name).expanduser()).absolute()
 
 

@@ -1,4 +1,4 @@
-"""Builds the sources and injectors that a file names, from the parameters written under their names."""
+"""Builds the sources and injectors that an experiment file names, with the parameters that it gives."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -19,7 +19,7 @@ from faultstream.registry import Registry
 T = TypeVar("T")
 
 PATH_PARAMETER = r".*/(([^/]*_)?(file|folder)|script)"
-_OWN_SOURCES = "control injector workers prometheus scrape load alert-rules chaos tool-calls decisions"
+_RESERVED_NAMES = "control injector workers prometheus scrape load alert-rules chaos tool-calls decisions"
 
 
 def create_sources(
@@ -27,10 +27,10 @@ def create_sources(
 ) -> Iterator[Producer]:
     """Build a producer for each entry. Its key names the source, and also its `kind` unless that is given."""
     for name, entry in written.items():
-        if name in _OWN_SOURCES.split() or not re.fullmatch(r"[\w.-]{1,100}", name):
+        if name in _RESERVED_NAMES.split() or not re.fullmatch(r"[\w.-]{1,100}", name):
             raise InputError(
                 f"{path}: {at}{name}: choose another name, of letters, digits and _ . -, "
-                f"and write `kind:` under it; a run's own sources are {_OWN_SOURCES.replace(' ', ', ')}"
+                f"and write `kind:` under it; a run's own sources are {_RESERVED_NAMES.replace(' ', ', ')}"
             )
         parameters = {**(entry or {}), "name": name}
         yield _create(PRODUCERS, str(parameters.pop("kind", name)), parameters, path, at + name, namespace)
@@ -41,26 +41,26 @@ def create_injector(plan: Plan, name: str, namespace: str | None) -> Injector[An
 
 
 def with_absolute_paths(value: Document, path: Path, places: str = PATH_PARAMETER) -> Document:
-    """Resolve the paths at the places that match a pattern, against the folder of the file `path`."""
+    """Make file paths absolute against `path`'s folder, under keys like /load/script that match `places`."""
     return dict(_map_text(value, lambda at, s: str(locate(path, s)) if re.fullmatch(places, at) else s))
 
 
 def _create(
-    registry: Registry[T], kind: str, written: Document, path: Path, place: str, namespace: str | None
+    registry: Registry[T], kind: str, written: Document, path: Path, where: str, namespace: str | None
 ) -> T:
     filled = _map_text(written, lambda _, text: with_namespace(text, namespace))
     try:
-        return convert(with_absolute_paths(filled, path), registry.load(kind), "", at=place)
+        return convert(with_absolute_paths(filled, path), registry.load(kind), "", at=where)
     except InputError as error:
-        # A message may quote a value. It lacks the place if the registry or the class itself raised it.
+        # The message may quote a secret. It lacks the key's location if the registry or the class raised it.
         cause = Secrets(secret_values(written)).mask(str(error))
-        raise InputError(f"{path}: {cause if cause.startswith(place) else f'{place}: {cause}'}") from None
+        raise InputError(f"{path}: {cause if cause.startswith(where) else f'{where}: {cause}'}") from None
 
 
-def _map_text(value: Any, change: Callable[[str, str], str], place: str = "") -> Any:
-    """Copy a document, with `change(place, text)` for each string. A place is like /load/script."""
+def _map_text(value: Any, change: Callable[[str, str], str], where: str = "") -> Any:
+    """Copy a document, replacing each string by `change(where, text)`. `where` is like /load/script."""
     if isinstance(value, dict):
-        return {key: _map_text(v, change, f"{place}/{quote_plus(str(key))}") for key, v in value.items()}
+        return {key: _map_text(v, change, f"{where}/{quote_plus(str(key))}") for key, v in value.items()}
     if isinstance(value, list):
-        return [_map_text(each, change, place) for each in value]
-    return change(place, value) if value and isinstance(value, str) else value
+        return [_map_text(each, change, where) for each in value]
+    return change(where, value) if value and isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""All the runs of an experiment: one for each repetition, injector and namespace."""
+"""Carries out all the runs of an experiment: one for each repetition, injector and namespace."""
 
 import asyncio
 import logging
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 async def dry_run(plan: Plan) -> list[str]:
-    """Make every check that comes before an injection, and return the manifests."""
+    """Make the checks that precede a run, inject nothing, and return what would be done, as YAML."""
     manifests = []
     for namespace in plan.namespaces or [None]:
         for injector in plan.injectors:
@@ -67,7 +67,7 @@ class Repetitions:
         await clear_left_behind()
         if len(self.trials) > 1:  # Find a mistake in the last run's set-up before the first run starts.
             await first_of(dry_run(self._plan), self._interrupt.wait())
-        # One lane's error does not cut another's run short.
+        # A lane is one namespace's runs. An error in one lane must not interrupt the others.
         for ending in await asyncio.gather(*map(self._run_lane, self.lanes), return_exceptions=True):
             if isinstance(ending, BaseException):
                 raise ending
@@ -97,4 +97,4 @@ class Repetitions:
                 with setup.logging_calls(trial.folder):
                     await runner.run(live)
         self._results[trial.name] = live.result
-        return runner.may_go_on
+        return runner.may_continue

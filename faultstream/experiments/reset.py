@@ -1,4 +1,4 @@
-"""The user's hook that puts the system back to a known state before a run."""
+"""Runs an experiment's `phases.reset` command, which restores the system to a known state before a run."""
 
 import asyncio
 import contextlib
@@ -19,16 +19,16 @@ _RELAY_EVERY_S = 0.2
 
 
 async def reset(plan: Plan, namespace: str | None) -> None:
-    """Run the hook, without a shell, in the experiment's folder. A run never follows a failed one."""
-    hook, place = plan.experiment.phases.reset, f"{plan.path}: phases.reset"
+    """Run the command without a shell, in the experiment's folder. Raise `InputError` if it fails."""
+    hook, where = plan.experiment.phases.reset, f"{plan.path}: phases.reset"
     try:
         words = shlex.split(hook) if isinstance(hook, str) else hook
     except ValueError as error:
-        raise InputError(f"{place}: cannot be run: {error}") from error
+        raise InputError(f"{where}: cannot be run: {error}") from error
     if not words:
         return
     program, timeout_s = program_name(words[0]), plan.experiment.phases.reset_timeout
-    async with _relayed(Secrets([*secrets_in_command(words), *secrets_in_environment()])) as output:
+    async with _output_to_stderr(Secrets([*secrets_in_command(words), *secrets_in_environment()])) as output:
         try:
             process = await asyncio.create_subprocess_exec(
                 *words,
@@ -41,35 +41,35 @@ async def reset(plan: Plan, namespace: str | None) -> None:
             )
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
-            raise InputError(f"{place}: {program} cannot be run: {cause}") from None
+            raise InputError(f"{where}: {program} cannot be run: {cause}") from None
         try:
             async with asyncio.timeout(timeout_s):
                 await process.wait()
         except TimeoutError as error:
             limit = format_duration(timeout_s)
-            raise InputError(f"{place}: took longer than its reset_timeout of {limit}") from error
+            raise InputError(f"{where}: took longer than its reset_timeout of {limit}") from error
         finally:
             if process.returncode is None:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
                 await process.wait()
     if process.returncode:
-        raise InputError(f"{place}: {program} exited with {process.returncode}, so the run did not start")
+        raise InputError(f"{where}: {program} exited with {process.returncode}, so the run did not start")
 
 
 @contextlib.asynccontextmanager
-async def _relayed(secrets: Secrets) -> AsyncIterator[IO[bytes]]:
-    """Yield a file whose lines go on to standard error, less their secrets.
+async def _output_to_stderr(secrets: Secrets) -> AsyncIterator[IO[bytes]]:
+    """Yield a file whose lines are copied to standard error, with their secrets hidden.
 
-    A pipe would not do: a server that the hook leaves running would die when we closed it.
+    It is not a pipe, because a server that the command leaves running would die when we closed the pipe.
     """
-    shown = 0
+    shown_bytes = 0
 
     def show(*, to_the_end: bool) -> None:
-        nonlocal shown
-        data = os.pread(file.fileno(), max(0, os.fstat(file.fileno()).st_size - shown), shown)
+        nonlocal shown_bytes
+        data = os.pread(file.fileno(), max(0, os.fstat(file.fileno()).st_size - shown_bytes), shown_bytes)
         data = data if to_the_end else data[: data.rfind(b"\n") + 1]  # Half a line may hold half a secret.
-        shown += len(data)
+        shown_bytes += len(data)
         print(secrets.hide(data.decode(errors="replace")), end="", file=sys.__stderr__, flush=True)
 
     async def follow() -> None:

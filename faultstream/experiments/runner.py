@@ -1,4 +1,4 @@
-"""One run of an experiment, phase by phase."""
+"""Takes one run of an experiment through warm-up, baseline, faults, recovery and cool-down."""
 
 import asyncio
 import logging
@@ -61,8 +61,8 @@ class ExperimentRunner:
         )
         self.guard = Guard(self.started, plan.experiment.abort, plan.grace_s)
         self.stopped = False
-        self.may_go_on = True
-        """False after an interruption, or with a fault left behind: no other run may then start."""
+        self.may_continue = True
+        """This is False after an interruption or a failed removal. No other run may then start."""
         self._live: LiveRun
 
     async def run(self, live: LiveRun) -> None:
@@ -75,7 +75,7 @@ class ExperimentRunner:
         phases = self._phases
         await self._run_phase("warmup", phases.warmup, until=self.started.settings.baseline_from)
         await self._run_phase("baseline", phases.baseline, until=self.started.settings.baseline_until)
-        if self.may_go_on and (problem := self.guard.baseline_problem()):
+        if self.may_continue and (problem := self.guard.baseline_problem()):
             self._stop(("inconclusive", f"the baseline is not healthy, so nothing was injected: {problem}"))
         for steps in self._setup.plan.faults or [()]:
             if self.stopped:
@@ -98,12 +98,12 @@ class ExperimentRunner:
                 self._stop(("fail", f"what was up is not up again: {sign}"))
 
     def _stop_if_aborted(self) -> None:
-        """An abort condition fails the run even if it is met only after the fault, as under a long range."""
+        """Fail the run on an abort condition. A query with a long range may meet one after the fault."""
         if self.guard.tripped and not self.stopped:
             self._stop(self.guard.tripped)
 
     async def _wait_for_open_requests(self) -> None:
-        """Wait for the requests that were sent during the phases, since they count however late they end."""
+        """Wait for the load's unanswered requests, since they count in the results however late they end."""
         end, plan = self._live.reached, self._setup.plan
         deadline = end + (plan.load or LoadSpec()).timeout + plan.grace_s
         while self.guard.overdue_since <= end and time.time() < deadline:
@@ -116,9 +116,9 @@ class ExperimentRunner:
         return now
 
     async def _run_phase(self, name: PhaseName, duration_s: float, until: float | None = None) -> None:
-        if duration_s and self.may_go_on:
+        if duration_s and self.may_continue:
             entered = self._enter(name, float(duration_s))
-            # End on a whole tick, so that a phase as long as a query's range has a window of its own.
+            # End at a reading's time, so that a query as long as the phase can cover only this phase.
             end = until or next(TickGrid(entered + duration_s, self.started.step_s).ticks())
             await self._interruptibly(self._wait_for_telemetry(end))
 
@@ -133,7 +133,7 @@ class ExperimentRunner:
 
     def _stop(self, alarm: Alarm) -> None:
         self.stopped = True
-        self.may_go_on &= not self._interrupt.is_set()
+        self.may_continue &= not self._interrupt.is_set()
         outcome, reason = alarm
         run, now = self.started.run, self._live.now()
         self._live.publish(Stopped(run=run, source=CONTROL.name, time=now, outcome=outcome, reason=reason))
@@ -181,7 +181,7 @@ class ExperimentRunner:
         except NotRemoved as error:
             log.error("%s; then run `faultstream cleanup`", error)
             self._stop(("inconclusive", f"a fault may still be in place: {error}"))
-            self.may_go_on = False
+            self.may_continue = False
         except InputError as error:
             report("failed", time.time(), str(error))
             self._stop(("inconclusive", str(error)))
@@ -191,7 +191,7 @@ class ExperimentRunner:
         return _INTERRUPTED if self._interrupt.is_set() else self.guard.alarm()
 
     async def _report_progress(self) -> None:
-        """Advance the injector's watermark, since the verdict waits for every fault's true times."""
+        """Tell the pipeline up to when all fault events are reported. The verdict waits for this."""
         while True:
             await asyncio.sleep(self.started.step_s)
             known_until = time.time() - self._setup.injector.lag_s

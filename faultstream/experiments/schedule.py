@@ -1,4 +1,4 @@
-"""An experiment's runs: their order, and which of them an earlier attempt has finished."""
+"""Orders an experiment's runs, and records which are finished so that an interrupted one can resume."""
 
 import itertools
 from collections.abc import Sequence
@@ -33,13 +33,13 @@ class Trial:
 
 
 def lanes_of(plan: Plan, out: Path) -> list[list[Trial]]:
-    """Return each namespace's runs, in order. The lanes run side by side.
+    """Return one list of runs, called a lane, for each namespace. The lanes run in parallel.
 
     The injectors take turns going first (AB, BA, AB, ...), and neighbouring lanes start the other way
-    round, so that neither gains from its place in the order.
+    round, so that the order favours no injector.
     """
     injectors, repetitions = list(plan.injectors), plan.experiment.repetitions
-    alone = len(injectors) * repetitions * (len(plan.namespaces) or 1) == 1
+    is_only_run = len(injectors) * repetitions * (len(plan.namespaces) or 1) == 1
     lanes = []
     for lane, namespace in enumerate(plan.namespaces or [None]):
         trials = []
@@ -49,7 +49,7 @@ def lanes_of(plan: Plan, out: Path) -> list[list[Trial]]:
             labels |= {"namespace": namespace} if namespace else {}
             labels |= {key: str(value) for key, value in plan.experiment.labels.items()}
             name = "-".join(filter(None, (namespace, injector, f"{repetition + 1:02d}")))
-            name, folder = (plan.name, out) if alone else (name, out / name)
+            name, folder = (plan.name, out) if is_only_run else (name, out / name)
             trials.append(Trial(name, folder, injector, namespace, labels))
         lanes.append(trials)
     return lanes
@@ -62,21 +62,21 @@ class _Progress(msgspec.Struct):
 
 
 class FinishedTrials:
-    """The finished runs of a series, kept in its folder so that an interrupted series can resume."""
+    """The finished runs of an experiment, kept in progress.json so that it can resume."""
 
     def __init__(self, plan: Plan, claim: Claim, trials: Sequence[Trial]) -> None:
-        """Set aside the files that the coming runs would replace. A finished series starts over."""
+        """Move away the files that new runs would replace. If every run had finished, all run again."""
         self._path = claim.path / _PROGRESS if len(trials) > 1 else None
         self._progress = _Progress(VERSION, plan.digest, [])
         if self._path:
             claim.require([_PROGRESS, *REPORTS])
             self._progress.finished = _resumable(plan, self._path, trials)
         names = (*LIVE_RUN, AGENT_LOG) if plan.agent else LIVE_RUN
-        coming = [trial.folder for trial in trials if trial not in self]
-        for folder in coming:
+        folders_to_run = [trial.folder for trial in trials if trial not in self]
+        for folder in folders_to_run:
             claim.require(under(folder.relative_to(claim.path), names))
         earlier = latest_results(claim) if self._progress.finished else earlier_runs(claim)
-        for folder in coming:
+        for folder in folders_to_run:
             earlier += claim.ours(under(folder.relative_to(claim.path), (*names, *run_files(folder))))
         claim.set_aside(earlier)
 
@@ -90,7 +90,7 @@ class FinishedTrials:
 
 
 def earlier_runs(claim: Claim) -> list[Path]:
-    """The files of the run, the series or the analysis that a folder holds."""
+    """Return the files that an earlier run, set of runs or analysis wrote in the claimed folder."""
     files = latest_results(claim)
     for path in claim.ours([_PROGRESS]):
         progress = read_record(path, _Progress, VERSION)
@@ -102,7 +102,7 @@ def earlier_runs(claim: Claim) -> list[Path]:
 
 
 def _resumable(plan: Plan, path: Path, trials: Sequence[Trial]) -> list[str]:
-    """Name the runs to keep. A finished series keeps none, since its old verdicts say nothing about today."""
+    """Name the runs to skip. If all had finished, none is skipped, since the user wants new verdicts."""
     if not (progress := read_record(path, _Progress, VERSION)):
         return []
     if progress.experiment != plan.digest:

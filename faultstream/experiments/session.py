@@ -1,4 +1,4 @@
-"""What the live runs of one command share: a runner, the /metrics server, and their observers."""
+"""Holds what one command's live runs share: the pipeline's runner, the /metrics server and observers."""
 
 import asyncio
 import contextlib
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _CHECKED_WINDOWS = 3  # A rate needs two samples, so the first window may lack a service.
 
 ObserverFactory = Callable[[RunStarted], AbstractAsyncContextManager[Observer]]
-"""Opens an observer for the length of one run, as the terminal's view and Grafana's annotations are."""
+"""Opens an observer, such as the terminal's view or Grafana's annotations, for one run."""
 
 
 @dataclass(eq=False)
@@ -36,7 +36,7 @@ class Session:
     observers: Sequence[ObserverFactory] = ()
     on_listening: Callable[[str], None] = lambda url: None
     interrupted_by: Callable[[asyncio.Event], AbstractContextManager[object]] = contextlib.nullcontext
-    """Connects the event that ends runs early to whatever should set it, such as Ctrl-C, for a block."""
+    """A context manager that makes an interruption, such as Ctrl-C, set the given event."""
     exporter: Exporter = field(default_factory=Exporter, init=False)
     runner: Runner = field(init=False, repr=False)
     _runs: set[LiveRun] = field(default_factory=set, init=False)
@@ -62,8 +62,8 @@ class Session:
     ) -> AsyncIterator[LiveRun]:
         """Keep a run going during a block. However the block ends, the run's files are finished."""
         async with contextlib.AsyncExitStack() as stack:
-            opened = [await stack.enter_async_context(factory(started)) for factory in self.observers]
-            live = LiveRun(started, out, self.runner, grace_s, [*observers, CallCheck(started), *opened])
+            entered = [await stack.enter_async_context(factory(started)) for factory in self.observers]
+            live = LiveRun(started, out, self.runner, grace_s, [*observers, CallCheck(started), *entered])
             if resume:
                 await live.resume()
             else:

@@ -35,10 +35,10 @@ class Sockets:
     """The ports on which a local target was listening before a fault, and the connections to them."""
 
     def __init__(self, ports: Set[int] = frozenset(), scraped: Set[int] = frozenset()) -> None:
-        """A connection to one of the `scraped` ports may be only a scrape, and does not count."""
+        """Connections to the `scraped` ports are ignored, since they may be only metric scrapes."""
         self.ports = ports
         self._scraped = scraped
-        # These may be an idle pool's, or closed already: the kernel lists a closed connection for a minute.
+        # Earlier connections are ignored: they may be idle, or closed but still listed by the kernel.
         self._before_run = self._connections()
 
     def has_had_clients(self) -> bool:
@@ -52,7 +52,7 @@ class Sockets:
 
     def _connections(self) -> set[tuple[int, int]]:
         """Return the server's port and the client's, for each connection."""
-        with contextlib.suppress(psutil.AccessDenied):  # As on macOS, for anyone but root.
+        with contextlib.suppress(psutil.AccessDenied):  # macOS denies this to anyone but root.
             found = psutil.net_connections("tcp") if self.ports else ()
             pairs = {(each.laddr.port, each.raddr.port) for each in found if each.laddr and each.raddr}
             pairs |= {(remote, local) for local, remote in pairs}  # We may see either end.
@@ -82,14 +82,14 @@ class RunSetup:
             yield
 
     async def prepare(self, step: FaultStep) -> PreparedFault:
-        place = f"{self.plan.path}: {step.place}"
+        where = f"{self.plan.path}: {step.place}"
         try:
             injection = await self.injector.prepare(step.fault, f"faultstream-{uuid.uuid4().hex[:12]}")
         except InputError as error:
-            raise InputError(f"{place}: {self.injector.mask_secrets(str(error))}") from None
+            raise InputError(f"{where}: {self.injector.mask_secrets(str(error))}") from None
         if self.injector.leaks_secret(msgspec.json.encode(injection.details).decode()):
             raise InputError(
-                f"{place}: {injection.injector} would write a secret parameter to the journal; "
+                f"{where}: {injection.injector} would write a secret parameter to the journal; "
                 "its `details` must leave the secret out, or the parameter must not be named like one"
             )
         return injection
@@ -108,7 +108,7 @@ class RunSetup:
         return [*faults, *filter(None, (each.describe() for each in self.producers))]
 
     def reach(self, injection: PreparedFault) -> Reach | None:
-        """Say what has reached a fault's target. Ask as it begins and ends: the kernel forgets sockets."""
+        """Say whether traffic reached the target. Call it at a fault's start too, as old sockets vanish."""
         sockets = self.sockets.get(injection.target, Sockets())
         if self._gets_load(injection.target, sockets.ports) or self.injector.acts_on_requests(injection):
             return "requests"
@@ -128,7 +128,7 @@ class RunSetup:
                     yield f"the pid file of {name} names no running process"
 
     def _gets_load(self, target: str, ports: Set[int]) -> bool:
-        """Whether the load goes straight to a target: to a host of its name, or to one of its local ports."""
+        """Whether a load URL names the target's host, or one of the target's local ports."""
         urls = list(map(split_url, self.load_urls))
         if (process := self.plan.target.processes.get(target)) is None:
             return any((url.hostname or "").partition(".")[0] == target for url in urls)

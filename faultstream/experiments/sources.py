@@ -27,7 +27,7 @@ from faultstream.producers.prometheus.queries import kubernetes_queries, load_qu
 from faultstream.producers.scrape.producer import ScrapeProducer, access_by_target
 from faultstream.sandbox import Sandbox
 
-# A Job's own deadline must outlast a run whose faults land and leave slowly.
+# Extra time for a load Job's deadline, in case faults are slow to take effect or to be removed.
 _JOB_SLACK_S = 600
 
 
@@ -113,7 +113,7 @@ def _load(plan: Plan, context: RunContext, urls: Sequence[str]) -> Iterator[Prod
 
 
 def _access(plan: Plan) -> HttpAccess:
-    """A secret that the file leaves out is read from the same variable as on the command line."""
+    """Return the telemetry's credentials, taking a missing password or token from the environment."""
     access = plan.experiment.telemetry.access
     files = ("token_file", "ca_file", "cert_file", "key_file")
     changes = {key: plan.locate_optional(getattr(access, key)) for key in files}

@@ -1,4 +1,4 @@
-"""The experiment file. These records are its keys, and their docstrings its JSON Schema's descriptions."""
+"""Defines the experiment file. Fields are its keys, and class docstrings go into its JSON Schema."""
 
 from typing import Annotated, Any, Literal
 
@@ -59,7 +59,7 @@ class ScrapeTarget(_Section, frozen=True, kw_only=True):
 
 
 class TelemetrySpec(_Section, frozen=True, kw_only=True):
-    """Where the metrics come from. In URLs and queries, $namespace stands for the run's own."""
+    """Where the metrics come from. In URLs and queries, $namespace stands for the run's namespace."""
 
     step: Duration | None = None
     prometheus: str | None = None
@@ -135,7 +135,7 @@ class Abort(_Section, frozen=True, kw_only=True):
 
 
 class Expect(_Section, frozen=True, kw_only=True):
-    """How soon the faults must be noticed, recovered from and paged for, and whether blamed rightly."""
+    """How soon faults must be detected, recovered from and paged for, and if the target must be blamed."""
 
     noticed_within: Duration | None = None
     blamed: bool = False

@@ -27,9 +27,9 @@ from faultstream.streams.stages.scoring import MIN_BASELINE_WINDOWS
 
 log = logging.getLogger(__name__)
 
-_MOST_COMPARED = 2000
+_MAX_SUGGESTION_CANDIDATES = 2000
 _DEFAULT_INJECTORS = {"namespaces": "chaos-mesh", "processes": "local", "agent": "agent"}
-"""By the key that the experiment's `target` has."""
+"""The default injector for each key that an experiment's `target` can have."""
 
 
 def default_injector(experiment: Experiment) -> str:
@@ -43,7 +43,7 @@ def _target_keys(experiment: Experiment) -> list[str]:
 
 
 def validate(plan: Plan) -> Iterator[str]:
-    """Yield each mistake with its place. A mistake in a plug-in's parameters raises `InputError`."""
+    """Yield a message for each mistake. A mistake in a plug-in's parameters raises `InputError`."""
     experiment = plan.experiment
     telemetry, phases = experiment.telemetry, experiment.phases
     yield from _injector_mistakes(plan)
@@ -92,12 +92,12 @@ def _injector_mistakes(plan: Plan) -> Iterator[str]:
                 "processes and the sandbox take local; an agent takes agent"
             )
         for number, fault in enumerate(plan.experiment.faults):
-            place = f"faults[{number}].kind"
+            where = f"faults[{number}].kind"
             if isinstance(fault, AgentFault) and not plan.agent:
-                yield f"{place}: {fault.kind} is a fault of an agent's tools, and needs `target.agent`"
+                yield f"{where}: {fault.kind} is a fault of an agent's tools, and needs `target.agent`"
             elif not isinstance(fault, injector.FAULTS):
                 kinds = ", ".join(str(kind.__struct_config__.tag) for kind in injector.FAULTS)
-                yield f"{place}: the injector {name} cannot take {fault.kind}; choose from {kinds}"
+                yield f"{where}: the injector {name} cannot take {fault.kind}; choose from {kinds}"
 
 
 def _load_mistakes(plan: Plan) -> Iterator[str]:
@@ -118,7 +118,7 @@ def _load_mistakes(plan: Plan) -> Iterator[str]:
 
 
 def _selector_mistakes(plan: Plan, source_topics: set[str]) -> Iterator[str]:
-    """Names that come from scrapes or `sources` are unknown as yet. `check_selectors` tests those later."""
+    """Check the series that the file selects. `check_selectors` does scraped and plug-in ones later."""
     experiment = plan.experiment
     queries = (*plan.queries, *(kubernetes_queries(()) if plan.asks_kubernetes else ()))
     known = {query.name for query in queries}
@@ -129,19 +129,19 @@ def _selector_mistakes(plan: Plan, source_topics: set[str]) -> Iterator[str]:
     has_more = experiment.telemetry.scrape or experiment.target == "sandbox" or "metrics" in source_topics
     selectors = {f"checks[{n}].series": check.series.strip() for n, check in enumerate(experiment.checks)}
     selectors |= {f"abort[{n}].series": abort.series.strip() for n, abort in enumerate(experiment.abort)}
-    for place, selector in selectors.items():
+    for where, selector in selectors.items():
         metric = parse_series(selector)[0]
         may_come_later = has_more and (experiment.sources or not metric.startswith("load_"))
         if not re.fullmatch(r"[\w:.-]+", metric):
-            yield f'{place}: write a name and exact labels, like cpu{{service="carts"}}'
+            yield f'{where}: write a name and exact labels, like cpu{{service="carts"}}'
         elif plan.agent and metric in confidence.METRICS and metric not in known and not has_more:
-            yield f"{place}: {metric} needs `target.agent.decisions_port`"
+            yield f"{where}: {metric} needs `target.agent.decisions_port`"
         elif absent := _impossible_labels(plan, selector):
-            yield f'{place}: the query "{metric}" gives no label "{absent[0]}"'
+            yield f'{where}: the query "{metric}" gives no label "{absent[0]}"'
         elif metric not in known and not may_come_later:
             close = difflib.get_close_matches(metric, known, n=1)
             hint = f'did you mean "{close[0]}"?' if close else f"there are {', '.join(sorted(known))}"
-            yield f'{place}: the run has no metric "{metric}"; {hint}'
+            yield f'{where}: the run has no metric "{metric}"; {hint}'
 
 
 def _impossible_labels(plan: Plan, selector: str) -> list[str]:
@@ -159,7 +159,7 @@ def check_selectors(plan: Plan, now: Sample) -> None:
     """Refuse an abort condition that could never trip, and warn of a check that cannot pass."""
     label = plan.experiment.telemetry.service_label
     names = [*now.values, *series.SERIES]
-    if plan.agent:  # Its series do not exist until its first call.
+    if plan.agent:  # An agent's series do not exist until its first tool call.
         for service in plan.agent.upstreams:
             names += (format_series(metric, {"service": service}) for metric in tool_calls.METRICS)
             for quantile in map(str, tool_calls.QUANTILES):
@@ -175,18 +175,18 @@ def check_selectors(plan: Plan, now: Sample) -> None:
         if may_be_absent or any(map(selector.matches, names)):
             return ""
         alike = [name for name in names if name.partition("{")[0] == selector.metric] or names
-        close = difflib.get_close_matches(selector.text, alike[:_MOST_COMPARED], n=1, cutoff=0.4)
+        close = difflib.get_close_matches(selector.text, alike[:_MAX_SUGGESTION_CANDIDATES], n=1, cutoff=0.4)
         return f"no series matches {selector.text}" + (f"; the closest is {close[0]}" if close else "")
 
     for number, abort in enumerate(plan.experiment.abort):
         if problem := mismatch(abort.series):
             raise InputError(f"{plan.path}: abort[{number}].series: could never trip, since {problem}")
     for check in plan.checks:
-        for problem in filter(None, [mismatch(check.series), *_too_short(plan, check, now)]):
+        for problem in filter(None, [mismatch(check.series), *_too_short_phases(plan, check, now)]):
             log.warning('%s: the check "%s" may not be able to pass: %s', plan.path, check.name, problem)
 
 
-def _too_short(plan: Plan, check: Check, now: Sample) -> Iterator[str]:
+def _too_short_phases(plan: Plan, check: Check, now: Sample) -> Iterator[str]:
     range_s = now.ranges_s.get(parse_series(check.series)[0], 0)
     faults_s = [step.fault.duration_s for step in plan.steps]
     for phase in check.during:

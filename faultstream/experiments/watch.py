@@ -1,4 +1,4 @@
-"""A live run that injects nothing and goes on until it is stopped."""
+"""Runs `faultstream watch`: a live run that scores telemetry and injects nothing, until it is stopped."""
 
 import asyncio
 import logging
@@ -49,7 +49,7 @@ class Watch:
     step_s: float
     grace_s: float = 60.0
     since_s: float = 0.0
-    """How far back to start, for producers that can tell the past."""
+    """How far in the past to start, for producers that can read past data."""
     duration_s: float | None = None
     checkpoint_interval_s: float = 60.0
     overrides: Overrides
@@ -81,13 +81,13 @@ class Watch:
         return WatchResult(claim.path, live.result, scored and live.result.is_whole)
 
     async def _prepare(self, claim: Claim, runner: Runner, *, resume: bool) -> tuple[RunStarted, bool]:
-        """Check the sources and make room in the folder. Return the run, and whether it is being resumed."""
+        """Check the sources and move old results away. Return the run, and whether it is resumed."""
         claim.require(LIVE_RUN)
         if not (resume and (recording := self._unfinished_in(claim.path))):
             await all_of(producer.check() for producer in self.producers)
             claim.set_aside(earlier_runs(claim))
             return self._starting_at(round(time.time() - self.since_s, 3)), False
-        await first_of(all_of(map(_check_again, self.producers)), asyncio.sleep(_RECHECK_TIMEOUT_S))
+        await first_of(all_of(map(_check_or_warn, self.producers)), asyncio.sleep(_RECHECK_TIMEOUT_S))
         if await runner.has_given_up(recording.started.run):
             log.warning("%s: the workers have given its run up, so it goes on under a new id", claim.path)
             checkpoint.state_path(claim.path).unlink(missing_ok=True)
@@ -108,7 +108,7 @@ class Watch:
             saved = checkpoint.load(checkpoint.state_path(out))
             if not (saved and saved.stopped):
                 raise InputError(f"{held}; give the same, or leave out --resume")
-            # A rollout has changed them, and a refusal would leave the system unwatched.
+            # The watch was stopped and redeployed with other sources. Refusing would leave none running.
             log.warning("%s, so a new one starts", held)
             return None
         if started.settings != asked.settings:
@@ -119,7 +119,7 @@ class Watch:
         return recording
 
     def _starting_at(self, start: float) -> RunStarted:
-        # One window a step, so that a step without data still shows, as a window without data.
+        # Each step gets a window, so that a step without data shows as an empty window.
         window_s = self.overrides.hop_s or self.step_s
         settings = Settings(baseline_until=start + self.baseline_s, window_s=window_s)
         return RunStarted(
@@ -132,7 +132,7 @@ class Watch:
         )
 
     async def _follow(self, live: LiveRun, stop: asyncio.Event, rebaseline: asyncio.Event) -> bool:
-        """Feed the run until its time is up, and return whether it was scored for as long.
+        """Feed the run until its time is up. Return False if the pipeline ended before that.
 
         If `stop` or an error comes first, the run can be resumed.
         """
@@ -164,8 +164,8 @@ class Watch:
             live.publish(Rebaseline(run=run, source=CONTROL.name, time=now, until=now + self.baseline_s))
 
 
-async def _check_again(producer: Producer) -> None:
-    """Only warn on resuming, since the source may be down in the very outage that is being watched."""
+async def _check_or_warn(producer: Producer) -> None:
+    """Check a source on resuming. Only warn, since the outage being watched may have taken it down."""
     try:
         await producer.check()
     except InputError as error:

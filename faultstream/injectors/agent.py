@@ -1,6 +1,6 @@
 """Faults in an agent's tool calls: one kind for each type of rule in faults.json, and their injector.
 
-These faults last a time, not a call count. The injector adds a rule to the proxy's engine for that time.
+These faults last for a duration. The injector adds a rule to the tool proxy's engine for that long.
 """
 
 import asyncio
@@ -43,7 +43,7 @@ class AgentFault(BaseFault, frozen=True, kw_only=True):
         }
 
 
-def _kind_of(name: str, rule: type[Rule]) -> type[AgentFault]:
+def _fault_class_for(name: str, rule: type[Rule]) -> type[AgentFault]:
     params: Params = rule().params
     fields = [(each.name, each.type, getattr(params, each.name)) for each in structs.fields(params)]
     options = {"frozen": True, "kw_only": True, "tag": name, "namespace": {"__doc__": rule.__doc__}}
@@ -53,7 +53,7 @@ def _kind_of(name: str, rule: type[Rule]) -> type[AgentFault]:
 if TYPE_CHECKING:
     AnyAgentFault = AgentFault
 else:
-    AnyAgentFault = Union[*(_kind_of(name, rule) for name, rule in RULE_TYPES.items())]
+    AnyAgentFault = Union[*(_fault_class_for(name, rule) for name, rule in RULE_TYPES.items())]
 
 
 class AgentInjector(Injector[AgentFault]):
@@ -93,9 +93,9 @@ class AgentInjector(Injector[AgentFault]):
         return yaml.safe_dump(description, sort_keys=False)
 
     async def inject(self, injection: PreparedFault, stop: asyncio.Event, report: Report) -> None:
-        # The id seeds the rule's draws, so it must be the same in every run.
+        # The id seeds the rule's random choices, so it must be the same in every run.
         rule_id = f"{injection.kind}-{next(self._numbers)}"
-        hits, miss = 0, "no call was drawn for it; send more calls, or raise `percent`"
+        hits, miss_reason = 0, "no call was drawn for it; send more calls, or raise `percent`"
 
         def note_hit(call: CallRecord) -> None:
             nonlocal hits
@@ -105,9 +105,9 @@ class AgentInjector(Injector[AgentFault]):
                     report("active", time.time(), "")
 
         def note_miss(call: CallRecord) -> None:
-            nonlocal miss
+            nonlocal miss_reason
             if call.fault and call.fault.id == rule_id and call.fault.reason:
-                miss = call.fault.reason
+                miss_reason = call.fault.reason
 
         with self._engine.observed(on_finish=note_miss, on_hit=note_hit):
             self._engine.add(msgspec.convert(injection.details | {"id": rule_id}, Rule))
@@ -118,4 +118,4 @@ class AgentInjector(Injector[AgentFault]):
         if hits:
             report("cleared", time.time(), f"it hit {counted(hits, 'call')}")
         else:
-            report("failed", time.time(), STOPPED_EARLY if stop.is_set() else miss)
+            report("failed", time.time(), STOPPED_EARLY if stop.is_set() else miss_reason)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # These are slow to import, and the processes that hold local
 
 FaultT = TypeVar("FaultT", bound=BaseFault)
 Report = Callable[[Literal["active", "cleared", "failed"], float, str], None]
-"""Takes a fault's new state, the time by our clock when it really changed, and any detail in words."""
+"""A callback that takes a fault's new state, the local time of the change, and a detail message."""
 
 STOPPED_EARLY = "it was stopped before it took effect"
 
@@ -31,7 +31,7 @@ class PreparedFault(Struct, frozen=True, kw_only=True):
     """A fault that is ready to inject. It is journalled, and holds all that `cleanup` needs to remove it."""
 
     id: str
-    """Unique, and fit to name a Kubernetes resource: at most 40 of a-z, 0-9 and "-"."""
+    """A unique id that is valid as a Kubernetes name: at most 40 of a-z, 0-9 and "-"."""
     injector: str
     kind: str
     target: str
@@ -52,11 +52,11 @@ class Proxy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class Process(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Signals and pressure need its id. Network and HTTP faults need a proxy in front of it."""
+    """A local process. Kill, pause, cpu and memory faults need its id. Other faults need a `proxy`."""
 
     pid: Annotated[int, Meta(ge=2)] | None = None
     pid_file: str | None = None
-    """Read anew for each fault, so it follows restarts."""
+    """This file is read again for each fault, so that a restarted process is found."""
     proxy: Proxy | None = None
 
 
@@ -126,7 +126,7 @@ class Injector(Parameters, Generic[FaultT]):
             kind=fault.kind,
             target=fault.target,
             duration_s=fault.duration_s,
-            details=msgspec.json.decode(msgspec.json.encode(await self.details(fault), enc_hook=_plain)),
+            details=msgspec.json.decode(msgspec.json.encode(await self.details(fault), enc_hook=_as_json)),
         )
 
     def describe(self, injection: PreparedFault) -> str:
@@ -164,5 +164,5 @@ class Injector(Parameters, Generic[FaultT]):
         return set()
 
 
-def _plain(value: object) -> object:
+def _as_json(value: object) -> object:
     return float(value) if isinstance(value, float) else str(value)  # A `Duration`, or a path.

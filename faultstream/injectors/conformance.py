@@ -1,4 +1,4 @@
-"""Checks that an injector keeps the contract that runs and `cleanup` rely on. They need no test framework."""
+"""Lets a plug-in's author check, with any test framework, that an injector behaves as runs require."""
 
 import asyncio
 import time

@@ -1,4 +1,4 @@
-"""Faults, described once for every injector. A record's fields are its keys in an experiment file."""
+"""The built-in kinds of fault, shared by all injectors. A class's fields are keys in an experiment file."""
 
 from typing import Annotated, Any
 
@@ -19,7 +19,7 @@ class BaseFault(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, t
     duration: Duration | None = None
     """By default, the length of the experiment's fault phase. It is filled in before injection."""
     ramp: dict[str, list[Any]] = {}
-    """Values for other keys to take in turn, each for `duration`. An injector is given one step at a time."""
+    """Steps for other keys, such as `percent: [5, 20]`. Each step is injected alone, for `duration`."""
 
     @property
     def kind(self) -> str:
@@ -74,7 +74,7 @@ class Cpu(BaseFault, frozen=True, kw_only=True, tag="cpu"):
 
 
 class Memory(BaseFault, frozen=True, kw_only=True, tag="memory"):
-    """Take memory beside the service."""
+    """Allocate memory to compete with the service."""
 
     size_mb: Annotated[int, Meta(ge=1)] = 256
 
@@ -85,9 +85,9 @@ class HttpError(BaseFault, frozen=True, kw_only=True, tag="http-error"):
     status: Annotated[int, Meta(ge=400, le=599)] = 503
     percent: Percent = 100
     port: Port = 8080
-    """The pod's port; a local process has only its proxy's."""
+    """The pod's port. It is ignored for a local process, where the proxy's port is used."""
     abort: bool = False
-    """Break the connection instead, where the injector can."""
+    """Whether to break the connection instead of answering, if the injector can."""
 
 
 class Manifest(BaseFault, frozen=True, kw_only=True, tag="manifest"):

@@ -1,4 +1,4 @@
-"""The social network's services and their calls. All state is in memory and capped; a restart loses it."""
+"""The services of the sandbox, a small social network. Their state is in memory, and lost on a restart."""
 
 import collections
 import contextlib
@@ -17,9 +17,9 @@ from aiohttp import web
 
 from faultstream.sandbox.telemetry import Telemetry
 
-# A callee that makes calls itself gets longer, so that the caller nearest to a fault times out first.
+# A service that calls others gets a longer timeout, so that the caller nearest a fault times out first.
 _TIMEOUT_S = {"compose": 0.9, "timeline": 0.7, "graph": 0.5, "storage": 0.5, "user": 0.5}
-# Small enough to fill within seconds, so that a baseline does not catch the application still growing.
+# These limits are reached within seconds, so that the application does not grow during a baseline.
 USERS = 12
 FOLLOWERS = 5
 TIMELINE_LENGTH = 5
@@ -48,7 +48,7 @@ class Role:
         try:
             with self.telemetry.calls[callee].measure():
                 async with self.session.post(url, json=arguments, timeout=timeout) as response:
-                    await response.read()  # An error's body too, or the connection could not be reused.
+                    await response.read()  # Read an error's body too, so that the connection is reused.
                     response.raise_for_status()
                     return await response.json()
         except TimeoutError as error:
@@ -66,11 +66,11 @@ class Role:
 
 
 class Gateway(Role):
-    """The public pages. Each is a GET, and users take turns, so that a few fixed URLs are a workload."""
+    """Serves the public pages by GET. It cycles through the users, so that fixed URLs give a varied load."""
 
     def __post_init__(self) -> None:
         self._pages = {"/home": self._home, "/compose": self._compose, "/profile": self._profile}
-        self._turns = {path: itertools.cycle(range(USERS)) for path in self._pages}
+        self._next_users = {path: itertools.cycle(range(USERS)) for path in self._pages}
 
     def routes(self) -> Iterable[web.RouteDef]:
         return [web.get(path, page) for path, page in self._pages.items()]
@@ -92,7 +92,7 @@ class Gateway(Role):
         return web.json_response(profile | {"followers": followers})
 
     def _visitor(self, request: web.Request) -> int:
-        user = request.query.get("user") or str(next(self._turns[request.path]))
+        user = request.query.get("user") or str(next(self._next_users[request.path]))
         if not user.isdecimal() or int(user) >= USERS:
             raise web.HTTPNotFound(text=f"users are numbered from 0 to {USERS - 1}\n")
         return int(user)
@@ -129,7 +129,7 @@ class Graph(Role):
     """Knows who follows whom."""
 
     async def followers(self, user: int) -> list[int]:
-        """Drawn with the user as the seed, so that they are the same after a restart."""
+        """Pick random followers, seeded by the user so that they are the same after a restart."""
         others = [other for other in range(USERS) if other != user]
         return sorted(random.Random(user).sample(others, FOLLOWERS))
 
@@ -148,7 +148,7 @@ class Storage(Role):
         return post
 
     async def read(self, posts: list[str]) -> list[dict[str, str]]:
-        """Posts that were dropped, or lost in a restart, are left out."""
+        """Return the posts, except those that were dropped or lost in a restart."""
         found = filter(None, map(self._posts.get, posts))
         return [{"author": author, "text": zlib.decompress(text).decode()} for author, text in found]
 

@@ -1,4 +1,4 @@
-"""Starting the sandbox, from the side of the process that owns it."""
+"""Starts and stops the sandbox, the small demo application that experiments can inject faults into."""
 
 import asyncio
 import contextlib
@@ -47,7 +47,7 @@ async def open_sandbox(
 def _reserve_ports(host: str, first_port: int | None, count: int) -> Iterator[tuple[str, list[int]]]:
     """Yield the host's IP address, and ports on it that stay reserved while their servers restart.
 
-    Linux hands out no port that a socket is bound to, yet lets a server bind beside one that never listens.
+    Each is held by a bound socket that never listens. Linux then assigns it to nobody, but a server can bind.
     """
     if first_port is not None and not 0 < first_port <= 65536 - count:
         raise SandboxError(f"the sandbox needs {count} ports, so the first must be from 1 to {65536 - count}")
@@ -60,9 +60,9 @@ def _reserve_ports(host: str, first_port: int | None, count: int) -> Iterator[tu
                 holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                 holder.bind((host, wanted))
             except (OSError, TypeError) as error:  # A name that cannot be encoded is a TypeError.
-                place = f"{host} port {wanted}" if wanted else host
+                where = f"{host} port {wanted}" if wanted else host
                 cause = error.strerror if isinstance(error, OSError) else "not a host name"
-                raise SandboxError(f"the sandbox cannot listen on {place}: {cause}") from error
+                raise SandboxError(f"the sandbox cannot listen on {where}: {cause}") from error
             ip, port, *_ = holder.getsockname()
             ports.append(port)
         if sys.platform != "linux":

@@ -1,4 +1,4 @@
-"""Which services there are, who calls whom, and where each is found."""
+"""Lists the services of the sandbox (the demo application), their calls and their addresses."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ CALLS = (
     ("timeline", "storage"),
 )
 
-# Short and interleaved, so that even a step of half a second sees every service at work.
+# The load's paths. The cycle is short, so that every service gets requests even in a half-second step.
 _MIX = ("/home", "/compose", "/home", "/profile", "/home")
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -38,7 +38,7 @@ class Service:
     address: int
     """The port that callers connect to: a proxy's, or else its own."""
     pid_file: Path
-    """Holds the id of the process, which is also that of its group. Replaced at each restart."""
+    """A file with the process's id, which is also its group's id. It is replaced at each restart."""
 
     @property
     def reachable_host(self) -> str:
@@ -67,5 +67,5 @@ class Sandbox:
 
     @property
     def urls(self) -> list[str]:
-        """What a load generator should GET in turn. Repeats give the mix."""
+        """The URLs that a load generator should GET in turn. A repeated URL gets more of the traffic."""
         return [self.services["gateway"].url + path for path in _MIX]

@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, disable_cre
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-# From 0.5 ms to 2 s, two for each doubling.
+# The latency buckets run from 0.5 ms to 2 s, with two for each doubling.
 _BUCKETS_S = tuple(float(f"{0.0005 * 2 ** (index / 2):.2g}") for index in range(25))
 
 
@@ -30,7 +30,7 @@ class GroupUsage(Collector):
         members_cpu_s = {}
         for pid in psutil.pids():
             with contextlib.suppress(psutil.Error, OSError):
-                # To getpgid, macOS's process 0 would mean ourselves.
+                # macOS lists a process 0, which getpgid would take to mean this process.
                 if pid in (0, self._leader.pid) or os.getpgid(pid) != self._leader.pid:
                     continue
                 member = psutil.Process(pid)
@@ -41,7 +41,7 @@ class GroupUsage(Collector):
         for member in self._members_cpu_s.keys() - members_cpu_s.keys():
             self._departed_cpu_s += self._members_cpu_s[member]
         self._members_cpu_s = members_cpu_s
-        # psutil counts in ticks of 10 ms, which is about all that a service uses in a step.
+        # Our own time comes from process_time(), since psutil's 10 ms resolution is too coarse for a step.
         cpu_s = time.process_time() + sum(members_cpu_s.values()) + self._departed_cpu_s
         yield CounterMetricFamily("cpu_seconds", "Processor time of the process group.", cpu_s)
         yield GaugeMetricFamily("memory_bytes", "Resident memory of the process group.", memory_bytes)

@@ -37,13 +37,13 @@ class _AbortCondition:
         if self.selector.absence_is_zero(marks):
             reading = dict.fromkeys(self._beyond_since, 0.0) | reading or {self.selector.text: 0.0}
         for name, value in reading.items():
-            is_bound = name in marks.at_least or name in marks.pending
+            is_provisional = name in marks.at_least or name in marks.pending
             if abort.above is not None and value > abort.above:
                 reason = f"{name} was above {abort.above:g}"
-            elif abort.below is not None and value < abort.below and not is_bound:
+            elif abort.below is not None and value < abort.below and not is_provisional:
                 reason = f"{name} was below {abort.below:g}"
             elif name in marks.at_least and (abort.above is not None or value < (abort.below or 0)):
-                continue  # The truth may be on either side, so this is as good as no value.
+                continue  # The value is only a lower bound and decides nothing, so it counts as missing.
             else:
                 reason = ""
             self.seen_at = time.monotonic()
@@ -68,7 +68,7 @@ class Guard:
         self._answered_at = started.start
         self.load_passed = started.start
         self.overdue_since = math.inf
-        """When the oldest unanswered request was due, if a figure of the load still depends on it."""
+        """When the oldest unanswered request was due to be sent, if a load metric still waits for it."""
         checks = list(settings.checks)
         has_load = any(source.topic == "load" for source in started.sources)
         if has_load and not any(c.series == _SERVING.series and "baseline" in c.during for c in checks):
@@ -90,11 +90,11 @@ class Guard:
                 self._observe(cursor.rows.pop(), is_load=cursor.source.topic == "load")
 
     def baseline_problem(self) -> str | None:
-        """Why no fault may be injected, if so. Ask once, when the baseline's frames are all in."""
+        """Return any reason not to inject faults. Call this once, after the baseline's last frame."""
         return next(self._baseline_problems(), None)
 
     def alarm(self) -> Alarm | None:
-        """Why a fault must go at once, if so."""
+        """Return the outcome and the reason if the current fault must be removed at once."""
         silence = next(self._silences(), None)
         return self.tripped or (
             ("inconclusive", f"aborted, as telemetry was lost: {silence}") if silence else None
@@ -110,7 +110,7 @@ class Guard:
             return
         for condition in self._conditions:
             reading, marks = self._read(condition.selector, row)
-            # Safety cannot wait for a generous timeout to say that a load which gets no answer is failing.
+            # Count a load that gets no answers as failing now, since its requests' timeout may be long.
             stalled_s = row.time - self._answered_at
             if is_stalled := ERROR_RATIO in reading and stalled_s >= self._grace_s:
                 reading[ERROR_RATIO] = 1.0
@@ -134,16 +134,16 @@ class Guard:
         for number, evaluator in enumerate(self._evaluators):
             readings = {moment: each[number] for moment, each in self._baseline.items()}
             began = (self._settings.baseline_from or 0) - self._step_s
-            settled = [
+            within_baseline = [
                 each_reading
                 for moment, each_reading in readings.items()
                 if moment - each_reading[1].ranges_s.get(evaluator.selector.metric, 0) > began
             ]
-            # A baseline that is shorter than a query's range earns no pass, but it can show that all is well.
-            for reading, marks in settled or readings.values():
+            # Prefer readings whose query range lies within the baseline. If there are none, use them all.
+            for reading, marks in within_baseline or readings.values():
                 evaluator.add("baseline", reading, marks)
             result = evaluator.result("baseline", "baseline")
-            # A check on a later phase alone may be about a series that only the fault brings.
+            # A check that skips the baseline may name a series that appears only during the fault.
             if result.outcome != "pass" and (
                 "baseline" in evaluator.check.during
                 or (evaluator.check.relative and result.outcome == "inconclusive")

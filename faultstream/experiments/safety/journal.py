@@ -1,8 +1,8 @@
-"""The journal of faults and load Jobs that may be in place: one file each, deleted once they are gone.
+"""Keeps a file for each fault or load Job that may be active, so that a killed run's can be removed.
 
 A run holds a lock on its entry, which the kernel releases however the run ends. So an entry that can be
-locked has been left behind. The lock is on the entry itself and is taken before the entry has its name,
-which filelock cannot do.
+locked was left by a run that ended. The entry itself is locked, before it is renamed to its final path,
+which the filelock library cannot do.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ from faultstream.writing import draft_of, replace_file
 
 JOURNAL_VERSION = 1
 LOAD_JOB = "wrk-job"
-"""Stands in place of an injector's name in the entry of a load Job."""
+"""A load Job's entry has this value where a fault's entry has its injector's name."""
 
 _USER_WRITTEN_DETAILS = ("resource", "path")
 
@@ -49,7 +49,7 @@ def journal_folder() -> Path:
 
 @contextlib.contextmanager
 def journalled(injection: PreparedFault) -> Iterator[None]:
-    """Keep an entry for the length of a block, and beyond it if the block raises."""
+    """Write a fault's entry before a block, and delete it afterwards unless the block raises."""
     # A user's manifest or rule may hold a secret, and no built-in removal needs one.
     is_built_in = injection.injector in INJECTORS.built_in
     details = {
@@ -85,12 +85,12 @@ def job_entry(job: PlacedJob) -> PreparedFault:
 
 
 def read_entry(path: Path) -> PreparedFault | None:
-    """Return None if the entry has gone."""
+    """Read a journal entry, or return None if its file no longer exists."""
     return entry.injection if (entry := read_record(path, _Entry, JOURNAL_VERSION)) else None
 
 
 async def remove_left_behind() -> AsyncIterator[Removal]:
-    """Remove what runs that have ended left in the journal. An entry stays until its removal has worked."""
+    """Remove the faults that ended runs left in the journal. An entry stays if its removal fails."""
     for path in sorted(journal_folder().glob("*.json")):
         with contextlib.suppress(BlockingIOError, FileNotFoundError), path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

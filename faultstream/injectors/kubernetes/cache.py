@@ -1,4 +1,4 @@
-"""An informer: a local copy of some Kubernetes resources, kept up to date by watches."""
+"""Keeps a local copy of some Kubernetes resources up to date, so that a fault's status can be followed."""
 
 import asyncio
 import contextlib
@@ -22,7 +22,7 @@ class ResourceCache:
 
     @property
     def current(self) -> bool:
-        """False until every kind has been listed, and while the API server is unreachable."""
+        """Whether the copy is up to date: every kind was listed, and the API server is reachable."""
         return None not in self._views.values()
 
     def resources(self) -> dict[str, dict[Kind, list[Resource]]]:
@@ -42,7 +42,7 @@ class ResourceCache:
 
     @contextlib.asynccontextmanager
     async def watching(self, on_change: Callable[[], None]) -> AsyncIterator[None]:
-        """Call back after every single change, so that no brief state is missed."""
+        """Watch during a block, and call `on_change` after each change so that no brief state is missed."""
         self._watches = [asyncio.create_task(self._watch(*key, on_change)) for key in self._views]
         try:
             yield

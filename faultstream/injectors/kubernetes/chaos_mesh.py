@@ -1,4 +1,4 @@
-"""The `ChaosTool` for Chaos Mesh."""
+"""Translates faults into Chaos Mesh resources, and reads from their status whether a fault is active."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ _PAUSE = {"metadata": {"annotations": {"experiment.chaos-mesh.org/pause": "true"
 _ONE_SHOT = ("pod-kill", "container-kill")
 _FAULT_KINDS = {"pod-kill": "kill", "pod-failure": "pause", "delay": "latency"}
 _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
-# The schemas accept each of these without the settings that make it do anything.
+# Chaos Mesh accepts these kinds and actions without any of the listed keys, but then does nothing.
 _NEEDS_ONE_OF: dict[tuple[Kind, str | None], tuple[str, ...]] = {
     (POD, "container-kill"): ("containerNames",),
     (NETWORK, "netem"): ("delay", "loss", "duplicate", "corrupt", "rate"),
@@ -31,7 +31,7 @@ _NEEDS_ONE_OF: dict[tuple[Kind, str | None], tuple[str, ...]] = {
 
 
 class ChaosMesh(ChaosTool):
-    """A fault is one resource, whose status has a record for each pod."""
+    """Chaos Mesh, in which a fault is one resource whose status has a record for each pod."""
 
     NAME = "chaos-mesh"
     KINDS = (POD, NETWORK, STRESS, HTTP, IO, DNS, TIME)
@@ -56,15 +56,15 @@ class ChaosMesh(ChaosTool):
         needed = _NEEDS_ONE_OF.get((own.kind, spec.get("action")), ())
         if needed and not any(map(spec.get, needed)):
             raise InputError(f"spec: does nothing without {' or '.join(needed)}")
-        for place, selector in _selectors(spec).items():
+        for where, selector in _selectors(spec).items():
             if not any(selector.values()):
-                raise InputError(f"{place}: is empty, and so would match every pod")
+                raise InputError(f"{where}: is empty, and so would match every pod")
             for namespace in (*selector.get("namespaces", ()), *selector.get("pods", ())):
                 if namespace != scope.namespace:
-                    raise InputError(f'{place}: reaches into "{namespace}", outside "{scope.namespace}"')
+                    raise InputError(f'{where}: reaches into "{namespace}", outside "{scope.namespace}"')
             for term in selector.get("expressionSelectors", ()):
                 if term["operator"] not in _OPERATORS:
-                    raise InputError(f'{place}: "{term["operator"]}" is none of {", ".join(_OPERATORS)}')
+                    raise InputError(f'{where}: "{term["operator"]}" is none of {", ".join(_OPERATORS)}')
             selector["namespaces"] = [scope.namespace]
         given, duration = spec.get("duration"), f"{decimal(duration_s)}s"
         notes = [] if given in (None, duration) else [f'the duration "{given}" gives way to {duration}']
@@ -72,8 +72,8 @@ class ChaosMesh(ChaosTool):
 
     def selections(self, spec: Resource) -> Sequence[Selection]:
         return [
-            _selection(selector, spec.get("containerNames", ()) if place == "spec.selector" else ())
-            for place, selector in _selectors(spec).items()
+            _selection(selector, spec.get("containerNames", ()) if where == "spec.selector" else ())
+            for where, selector in _selectors(spec).items()
         ]
 
     def read_status(self, resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus:
@@ -81,9 +81,9 @@ class ChaosMesh(ChaosTool):
         records = dig(resource, "status", "experiment", "containerRecords") or []
         one_shot = dig(resource, "spec", "action") in _ONE_SHOT
         # A pod that is only the far end of a network fault can be "injected" while nothing has happened.
-        near = [record for record in records if record["selectorKey"] != ".Target"]
-        applied = [at for record in near if (at := _last_success_at(record, "Apply"))]
-        lifted = [at for record in records if (at := _last_success_at(record, "Recover"))]
+        own_records = [record for record in records if record["selectorKey"] != ".Target"]
+        applied = [at for record in own_records if (at := _last_success_at(record, "Apply"))]
+        recovered = [at for record in records if (at := _last_success_at(record, "Recover"))]
         # "Not Injected/Wait" means that the fault is being applied, and "Injected/Wait" being undone.
         in_place = not one_shot and any(record["phase"] != "Not Injected" for record in records)
         stopping = dig(resource, "status", "experiment", "desiredPhase") == "Stop"
@@ -93,7 +93,7 @@ class ChaosMesh(ChaosTool):
             finished=stopping and not in_place and not one_shot,
             timed=one_shot,
             applied_at=min(applied, default=None),
-            lifted_at=max(lifted, default=None),
+            lifted_at=max(recovered, default=None),
             problem=_problem(resource, records),
         )
 
@@ -168,7 +168,7 @@ def _selectors(spec: Resource) -> dict[str, Resource]:
         "spec.selector": spec.get("selector", {}),
         "spec.target.selector": dig(spec, "target", "selector"),
     }
-    return {place: selector for place, selector in found.items() if selector is not None}
+    return {where: selector for where, selector in found.items() if selector is not None}
 
 
 def _last_success_at(record: Resource, operation: str) -> float | None:

@@ -24,7 +24,7 @@ DEFAULT_TIMEOUTS = Timeouts()
 
 
 class KubernetesInjector(Injector[Fault]):
-    """Creates a chaos resource for each fault. The name that the injector is bound to chooses the tool."""
+    """Creates a chaos resource for each fault. The injector's name, chaos-mesh or litmus, picks the tool."""
 
     timeouts: Timeouts = DEFAULT_TIMEOUTS
 
@@ -63,7 +63,7 @@ class KubernetesInjector(Injector[Fault]):
 def injection_of(
     resource: Resource, tool: ChaosTool, cluster: ClusterIdentity, notes: list[str]
 ) -> PreparedFault:
-    """Return the journal record of a marked resource."""
+    """Return the journal record of a resource that faultstream built."""
     annotations = resource["metadata"]["annotations"]
     return PreparedFault(
         id=resource["metadata"]["name"],
@@ -93,10 +93,10 @@ async def cluster_of(injection: PreparedFault, risk: str) -> Cluster:
 async def leftovers(
     cluster: Cluster, namespace: str, timeouts: Timeouts = DEFAULT_TIMEOUTS
 ) -> list[PreparedFault]:
-    """Find the faults of any run, on any machine, that are still there although their time is over."""
+    """Find the faults that any run, on any machine, left in a namespace beyond their duration."""
     identity = await cluster.identity()
     found = []
-    for tool, resource in await _marked(cluster, namespace):
+    for tool, resource in await _list_our_resources(cluster, namespace):
         injection = injection_of(resource, tool, identity, [])
         started = tool.COUNTS_FROM_CREATION or tool.read_status(resource, {}).finished
         allowed_s = injection.duration_s + timeouts.overtime_s + (0 if started else timeouts.landing_s)
@@ -105,10 +105,10 @@ async def leftovers(
     return found
 
 
-async def _marked(cluster: Cluster, namespace: str) -> list[tuple[ChaosTool, Resource]]:
+async def _list_our_resources(cluster: Cluster, namespace: str) -> list[tuple[ChaosTool, Resource]]:
     """List our resources. Kinds that are missing or forbidden are skipped, if at least one is readable."""
     found: list[tuple[ChaosTool, Resource]] = []
-    refusal, has_looked = None, False
+    refusal, any_listed = None, False
     for tool in TOOLS.values():
         for kind in tool.KINDS:
             try:
@@ -119,8 +119,8 @@ async def _marked(cluster: Cluster, namespace: str) -> list[tuple[ChaosTool, Res
                 elif error.status != 404:
                     raise
             else:
-                has_looked = True
+                any_listed = True
                 found += [(tool, resource) for resource in resources if is_marked(resource)]
-    if refusal and not has_looked:
+    if refusal and not any_listed:
         raise refusal
     return found

@@ -1,4 +1,4 @@
-"""The life of one chaos resource that faultstream creates.
+"""Takes one Chaos Mesh or Litmus resource from its creation to its deletion.
 
     create -> wait until it takes effect -> wait until it ends -> stop -> wait until undone -> delete
 
@@ -117,7 +117,7 @@ class ResourceLifecycle:
                 raise
 
     async def _stop_and_delete(self) -> None:
-        """Stop first and delete afterwards, since only a resource that exists can show its recovery."""
+        """Stop the fault before deleting its resource, whose status must show that it was undone."""
         cluster, address = self._cluster, (self._kind, self._namespace, self._name)
         try:
             async with asyncio.timeout(self._timeouts.removal_s):
@@ -160,8 +160,8 @@ class ResourceLifecycle:
     def _ended_with_its_resource(self) -> bool:
         """Whether a deleted resource's fault counts as undone, although its last status says otherwise.
 
-        That status may be stale if it came from the resource itself. But a resource that was last seen under
-        deletion with its fault in place had its finalizer forced, which skips recovery.
+        A status read from the resource itself may only be stale. But if the resource was last seen being
+        deleted with its fault active, someone removed its finalizer by force, which skips recovery.
         """
         return self._status.timed or not (self._evidence or "deletionTimestamp" in self._resource["metadata"])
 

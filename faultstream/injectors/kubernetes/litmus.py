@@ -1,4 +1,4 @@
-"""The `ChaosTool` for LitmusChaos."""
+"""Translates faults into LitmusChaos resources, and works out whether each fault is active."""
 
 import copy
 import difflib
@@ -34,7 +34,7 @@ _ON_PODS = re.compile(r"pod-.*|container-kill|disk-fill")
 _ANNOTATES_PODS = re.compile(
     r"pod-(network-(?!partition).*|http-.*|dns-.*|cpu-hog|memory-hog|io-stress)|disk-fill"
 )
-# The schema lets any key through at this level, even in strict mode.
+# The keys of a ChaosEngine's spec. We check them because the API server accepts unknown ones here.
 _SPEC_KEYS = (
     "annotationCheck",
     "appinfo",
@@ -60,7 +60,7 @@ _FAULT_KINDS = {
 
 
 class Litmus(ChaosTool):
-    """A fault is one ChaosEngine, whose effect shows in other resources."""
+    """Litmus, in which a fault is one ChaosEngine whose effect shows in other resources."""
 
     NAME = "litmus"
     KINDS = (ENGINE,)
@@ -71,7 +71,7 @@ class Litmus(ChaosTool):
         experiment, settings, notes = _settings_for(fault)
         settings = settings | {"PODS_AFFECTED_PERC": 100}
         env = [{"name": name, "value": str(value)} for name, value in settings.items()]
-        # Litmus passes over pods whose workload is of another kind than it is told.
+        # Litmus skips pods whose workload is not of the kind given in `appkind`.
         owners = {
             owner["kind"].lower() for pod in pods for owner in pod["metadata"].get("ownerReferences", ())
         }
@@ -127,14 +127,14 @@ class Litmus(ChaosTool):
         return [(RESULT, _result_name(resource))]
 
     def read_status(self, resource: Resource, evidence: Mapping[Kind, Sequence[Resource]]) -> FaultStatus:
-        """Ignore the verdict, which is about probes: an engine can pass with nothing injected."""
+        """Read the status, but not Litmus' verdict: that can be a pass although nothing was injected."""
         uid, experiment = resource["metadata"].get("uid"), _experiment(resource.get("spec", {}))
         finished = dig(resource, "status", "engineStatus") in ("completed", "stopped")
-        result, marks = _result(resource, evidence.get(RESULT, ()))
-        problem, reverted = _problem(resource, result, finished), "reverted" in marks.values()
+        result, pod_states = _result(resource, evidence.get(RESULT, ()))
+        problem, reverted = _problem(resource, result, finished), "reverted" in pod_states.values()
         applied_at, timed = None, False
         if _ANNOTATES_PODS.fullmatch(experiment):
-            held = sorted(pod for pod, mark in marks.items() if mark == "injected")
+            held = sorted(pod for pod, mark in pod_states.items() if mark == "injected")
             applied, in_place = bool(held) or reverted, bool(held)
             problem = f"Litmus has not reverted it on {', '.join(held)}" if held else problem
         elif experiment == "pod-network-partition":
@@ -162,22 +162,22 @@ class Litmus(ChaosTool):
 
 def _settings_for(fault: faults.Fault) -> tuple[str, dict[str, object], list[str]]:
     """Return the Litmus experiment, its variables, and notes on how it departs from the fault."""
-    again = f"Litmus kills again every {_KILL_INTERVAL_S} s until the duration is over"
+    repeat_note = f"Litmus kills again every {_KILL_INTERVAL_S} s until the duration is over"
     settings: dict[str, object]
-    deleting: dict[str, object] = {"CHAOS_INTERVAL": _KILL_INTERVAL_S, "FORCE": "true"}
+    delete_settings: dict[str, object] = {"CHAOS_INTERVAL": _KILL_INTERVAL_S, "FORCE": "true"}
     uncorrelated = ["correlation is not applied on Litmus"] if getattr(fault, "correlation", 0) else []
     match fault:
         case faults.Kill():
-            return "pod-delete", deleting, [again]
+            return "pod-delete", delete_settings, [repeat_note]
         case faults.ContainerKill():
             container = fault.container or fault.target
             settings = {"TARGET_CONTAINER": container, "CHAOS_INTERVAL": _KILL_INTERVAL_S}
-            return "container-kill", settings, [again]
+            return "container-kill", settings, [repeat_note]
         case faults.Pause():
-            return "pod-delete", deleting, ["Litmus cannot pause a pod, so it deletes it", again]
+            return "pod-delete", delete_settings, ["Litmus cannot pause a pod, so it deletes it", repeat_note]
         case faults.Latency():
-            delay = _whole("delay", fault.delay * 1000, "milliseconds")
-            jitter = _whole("jitter", fault.jitter * 1000, "milliseconds")
+            delay = _whole_number("delay", fault.delay * 1000, "milliseconds")
+            jitter = _whole_number("jitter", fault.jitter * 1000, "milliseconds")
             return "pod-network-latency", {"NETWORK_LATENCY": delay, "JITTER": jitter}, uncorrelated
         case faults.Loss():
             settings = {"NETWORK_PACKET_LOSS_PERCENTAGE": decimal(fault.percent)}
@@ -186,8 +186,8 @@ def _settings_for(fault: faults.Fault) -> tuple[str, dict[str, object], list[str
             notes = ["the cluster must enforce network policies"]
             return "pod-network-partition", {"POLICY_TYPES": "all"}, notes
         case faults.Cpu():
-            # Not pod-cpu-hog-exec, which never reads CPU_LOAD.
-            settings = {"CPU_CORES": fault.workers, "CPU_LOAD": _whole("percent", fault.percent)}
+            # The similar pod-cpu-hog-exec is not used, because it ignores CPU_LOAD.
+            settings = {"CPU_CORES": fault.workers, "CPU_LOAD": _whole_number("percent", fault.percent)}
             return "pod-cpu-hog", settings, []
         case faults.Memory():
             return "pod-memory-hog", {"MEMORY_CONSUMPTION": fault.size_mb, "NUMBER_OF_WORKERS": 1}, []
@@ -199,14 +199,14 @@ def _settings_for(fault: faults.Fault) -> tuple[str, dict[str, object], list[str
                 "STATUS_CODE": fault.status,
                 "MODIFY_RESPONSE_BODY": "true",
                 "TARGET_SERVICE_PORT": fault.port,
-                "TOXICITY": _whole("percent", fault.percent),
+                "TOXICITY": _whole_number("percent", fault.percent),
             }
             answers = [f"abort is not applied: Litmus answers with status {fault.status}"]
             return "pod-http-status-code", settings, answers if fault.abort else []
     raise InputError(f"Litmus has no {fault.kind}")
 
 
-def _whole(key: str, number: float, unit: str = "percent") -> int:
+def _whole_number(key: str, number: float, unit: str = "percent") -> int:
     """Refuse a fraction, which Litmus would silently read as 0."""
     if not math.isclose(number, round(number)):
         raise InputError(f"{key}: Litmus takes whole {unit}, not {number:g}")
@@ -235,9 +235,9 @@ def _check_namespace(spec: Resource, namespace: str) -> None:
         *((f"spec.experiments: {name}", env.get(name)) for name in ("APP_NAMESPACE", "CHAOS_NAMESPACE")),
         *(("spec.experiments: a probe", dig(probe, "k8sProbe/inputs", "namespace")) for probe in probes),
     ]
-    for place, other in named:
+    for where, other in named:
         if other and other != namespace:
-            raise InputError(f'{place}: reaches into "{other}", outside "{namespace}"')
+            raise InputError(f'{where}: reaches into "{other}", outside "{namespace}"')
 
 
 def _result(engine: Resource, results: Sequence[Resource]) -> tuple[Resource, dict[str, str]]:
@@ -250,11 +250,11 @@ def _result(engine: Resource, results: Sequence[Resource]) -> tuple[Resource, di
         return {}, {}
     # The annotations last only a moment before Litmus moves them into the history.
     history = [] if reused else dig(result, "status", "history", "targets") or []
-    marks = {target.get("name", ""): target.get("chaosStatus", "") for target in history}
+    pod_states = {target.get("name", ""): target.get("chaosStatus", "") for target in history}
     for key, mark in (dig(result, "metadata", "annotations") or {}).items():
         if key.startswith("pod/"):
-            marks[key.removeprefix("pod/")] = mark
-    return result, marks
+            pod_states[key.removeprefix("pod/")] = mark
+    return result, pod_states
 
 
 def _problem(engine: Resource, result: Resource, finished: bool) -> str:

@@ -1,4 +1,4 @@
-"""Building a fault's resource, and checking it against the cluster without changing anything."""
+"""Builds a fault's Kubernetes resource, and checks it against the cluster without changing anything."""
 
 import asyncio
 import difflib
@@ -22,7 +22,7 @@ from faultstream.injectors.kubernetes.tool import ChaosTool, Draft, Selection
 
 _REVIEW = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
-_MOST_NAMED = 30
+_MAX_NAMES_IN_ERROR = 30
 
 
 class _Metadata(msgspec.Struct):
@@ -37,7 +37,7 @@ class _Manifest(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     spec: dict[str, Any]
     metadata: _Metadata = msgspec.field(default_factory=_Metadata)
     status: Any = None
-    """Left over from `kubectl get`, and not sent."""
+    """A manifest saved with `kubectl get` has this key. It is accepted but not sent."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Preflight:
     scope: RunContext
 
     async def resource(self, fault: Fault, id: str) -> tuple[Resource, list[str]]:
-        """Return what to create, and each way in which it departs from the fault."""
+        """Return the resource to create, and notes on how it differs from the requested fault."""
         namespace = self.scope.namespace
         own = load_yaml(Path(fault.file), _Manifest) if isinstance(fault, Manifest) else None
         try:
@@ -157,5 +157,5 @@ def _phase(pod: Resource) -> str:
 
 
 def _abridged(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+    more = len(names) - _MAX_NAMES_IN_ERROR
+    return ", ".join(names[:_MAX_NAMES_IN_ERROR]) + (f" and {more} more" if more > 0 else "")

@@ -1,4 +1,4 @@
-"""Reads and writes the fields of chaos resources, and the marks that identify one as faultstream's."""
+"""Reads fields of chaos resources, and adds the label and annotations that mark one as faultstream's."""
 
 from datetime import datetime
 from typing import Any

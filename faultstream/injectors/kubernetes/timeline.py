@@ -1,4 +1,4 @@
-"""Working out when a fault began and ended, by our clock, from the statuses that the cluster shows."""
+"""Works out when a Kubernetes fault began and ended, by our clock, from its resource's statuses."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -20,9 +20,9 @@ class Timeouts(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     lag_s: _Seconds = 10
     """How far in the past a reported time may lie. An earlier time is moved forward to this limit."""
     landing_s: _Seconds = 180
-    """For a fault to take effect. Litmus first starts three pods in turn, and may pull their images."""
+    """The wait for a fault to take effect. Litmus first starts three pods, and may pull their images."""
     overtime_s: _Seconds = 10
-    """For the tool to end a fault by itself, which is surer than stopping it."""
+    """The extra wait for the chaos tool to end a fault itself, which is more reliable than stopping it."""
     removal_s: _Seconds = 60
 
 

@@ -16,7 +16,7 @@ class Draft(NamedTuple):
     kind: Kind
     spec: dict[str, Any]
     notes: Sequence[str] = ()
-    """Each way in which the tool will depart from what was asked."""
+    """Notes on how the tool's fault will differ from the requested one."""
 
 
 class Selection(NamedTuple):
@@ -54,12 +54,12 @@ class FaultStatus(Struct, frozen=True):
 
 
 class ChaosTool(Protocol):
-    """A chaos tool. Methods given a user's fault or spec raise `InputError`; the caller adds the place."""
+    """A chaos tool. An invalid fault or spec raises `InputError`, to which the caller adds its location."""
 
     NAME: str
     KINDS: tuple[Kind, ...]
     STOP: Resource
-    """The patch that has the controller undo a fault."""
+    """The patch that makes the tool's controller undo a fault."""
     COUNTS_FROM_CREATION: bool
     """Whether the duration starts when the resource is created, and not when the fault takes effect."""
 

@@ -1,4 +1,4 @@
-"""How much memory a fault may take without endangering the machine."""
+"""Computes how much memory a local memory fault may allocate without endangering the machine."""
 
 import contextlib
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ SAFE_SHARE = 0.75
 
 # A cgroup's mount, limit file, usage file and key for reclaimable cache. They are listed by the controller
 # named in /proc/self/cgroup, which is empty in version 2.
-_FILES = {
+_CGROUP_FILES = {
     "": ("", "memory.max", "memory.current", "inactive_file"),
     "memory": ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 }
@@ -27,9 +27,9 @@ def _left_in_cgroups(root: Path) -> Iterator[int]:
     membership = root / "proc/self/cgroup"
     for line in membership.read_text().splitlines() if membership.exists() else []:
         _, controllers, path = line.split(":", 2)
-        if controllers not in _FILES:
+        if controllers not in _CGROUP_FILES:
             continue
-        mount, limit, usage, cache = _FILES[controllers]
+        mount, limit, usage, cache = _CGROUP_FILES[controllers]
         own = Path(path.lstrip("/"))
         for group in (own, *own.parents):
             folder = root / "sys/fs/cgroup" / mount / group

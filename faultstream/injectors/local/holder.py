@@ -1,4 +1,4 @@
-"""The parent's side of a holder, which is the child process that keeps a fault in place."""
+"""Starts and talks to holders: child processes that keep a local fault active, and undo it if we die."""
 
 import asyncio
 import contextlib
@@ -19,10 +19,10 @@ from faultstream.tasks import first_of
 HOLDER_TIMEOUT_S = 5.0
 """How long a holder may take to answer or to exit before it is taken to hang."""
 # The path of a Unix socket has room for about 100 bytes.
-_LONGEST_FOLDER = 64
+_MAX_FOLDER_BYTES = 64
 
 _Pipes = tuple[asyncio.StreamReader, asyncio.StreamWriter]
-"""A holder's statuses and commands, as lines of JSON. It ends its fault if these close, as when we die."""
+"""Pipes for a holder's statuses and commands, as JSON lines. The holder ends its fault if they close."""
 
 
 @contextlib.asynccontextmanager
@@ -102,7 +102,7 @@ async def open_proxies(proxies: Mapping[str, Proxy]) -> AsyncIterator[str]:
                 f"target.processes.{name}.proxy.upstream: {proxy.upstream} is a proxy's listen port; "
                 "give the port that the process itself serves on"
             )
-    parent = None if len(tempfile.gettempdir().encode()) <= _LONGEST_FOLDER else "/tmp"
+    parent = None if len(tempfile.gettempdir().encode()) <= _MAX_FOLDER_BYTES else "/tmp"
     with tempfile.TemporaryDirectory(prefix="faultstream-", dir=parent) as folder:
         control = str(Path(folder, "proxies"))
         async with _open_child("proxy", control) as (statuses, commands):

@@ -1,4 +1,4 @@
-"""The injector for processes on this machine."""
+"""The `local` injector, which applies an experiment's faults to processes on this machine."""
 
 import asyncio
 import contextlib
@@ -35,7 +35,7 @@ class LocalInjector(Injector[Fault]):
     TARGET = "processes"
 
     async def details(self, fault: Fault) -> Plan:
-        """Plan the fault for the process that runs now. It fails on a process that replaces that one."""
+        """Plan the fault for the target's current process. The plan fails if that process is replaced."""
         processes = self.run_context.processes
         if fault.target not in processes:
             close = difflib.get_close_matches(fault.target, processes, n=1)
@@ -83,7 +83,7 @@ class LocalInjector(Injector[Fault]):
 
 @contextlib.asynccontextmanager
 async def open_local_context(injector: str, processes: Mapping[str, Process]) -> AsyncIterator[RunContext]:
-    """Run the processes' proxies for the length of a block. Their callers need them under any injector."""
+    """Run the processes' proxies during a block. Every injector needs them, as clients connect there."""
     proxies = {name: process.proxy for name, process in processes.items() if process.proxy}
     async with open_proxies(proxies) if proxies else contextlib.nullcontext() as control:
         yield RunContext(injector, processes=processes, proxy_control=control)

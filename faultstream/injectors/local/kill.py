@@ -1,6 +1,6 @@
-"""Killing processes: a target's tree, as a fault, and a fault's own processes, to undo that fault.
+"""Kills a target and its descendants for a `kill` fault, and kills another fault's workers to undo it.
 
-A kill needs no holder process, since there is nothing to undo afterwards.
+Unlike other local faults, a kill needs no child process to undo it.
 """
 
 import asyncio
@@ -17,13 +17,13 @@ from faultstream.injectors.local.tree import is_alive
 from faultstream.tasks import first_of
 
 KILL_TIMEOUT_S = 10.0
-STOPPING_S = 1.0
-"""How long the tree gets to stop before it is killed, so that no member can start another meanwhile."""
+_STOP_TIMEOUT_S = 1.0
+"""The wait for SIGSTOP to take effect before the kill, so that no process can start another meanwhile."""
 
 
 async def kill(plan: KillPlan, stop: asyncio.Event, report: Report) -> None:
     """Kill the tree, and report the fault as active for its duration, in which the service may restart."""
-    if problem := await _end_tree(plan):
+    if problem := await _kill_tree(plan):
         report("failed", time.time(), problem)
         return
     report("active", time.time(), "")
@@ -33,13 +33,13 @@ async def kill(plan: KillPlan, stop: asyncio.Event, report: Report) -> None:
         report("cleared", time.time(), "")
 
 
-async def _end_tree(plan: KillPlan) -> str | None:
-    """Return the reason if the tree could not be killed."""
+async def _kill_tree(plan: KillPlan) -> str | None:
+    """Kill the process and its descendants. Return the reason if that fails."""
     if plan.process.find() is None:
         return f"process {plan.process.pid} had ended"
     tree = plan.tree()
     try:
-        await _until(tree.stop_more, STOPPING_S)
+        await _until(tree.stop_more, _STOP_TIMEOUT_S)
         for member in tree.members():
             with contextlib.suppress(psutil.NoSuchProcess):
                 member.kill()
@@ -48,7 +48,7 @@ async def _end_tree(plan: KillPlan) -> str | None:
     finally:
         with contextlib.suppress(psutil.AccessDenied):
             plan.restore(tree)
-    # Not psutil's wait(), which would reap a child of ours behind its supervisor's back.
+    # psutil's wait() is avoided: it would reap a child of ours that other code is waiting for.
     await _until(lambda: not tree.members(), LANDING_S)
     if left := tree.members():
         return f"process {left[0].pid} is still there {LANDING_S:g} s after SIGKILL"
@@ -75,7 +75,7 @@ def undo(plan: ProcessPlan) -> None:
 
 def _kill_marked(mark: str) -> None:
     deadline = time.monotonic() + KILL_TIMEOUT_S
-    left = set(_marked(mark))
+    left = set(_processes_with_mark(mark))
     while left:
         if time.monotonic() > deadline:
             pids = ", ".join(str(process.pid) for process in left)
@@ -85,10 +85,10 @@ def _kill_marked(mark: str) -> None:
                 process.kill()
         time.sleep(0.01)
         # Look again, as a watchdog may have started a worker just before it died.
-        left = {*filter(is_alive, left), *_marked(mark)}
+        left = {*filter(is_alive, left), *_processes_with_mark(mark)}
 
 
-def _marked(mark: str) -> Iterator[psutil.Process]:
+def _processes_with_mark(mark: str) -> Iterator[psutil.Process]:
     """Yield the watchdog and the workers of a fault, found by the mark on their command lines."""
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error):

@@ -1,4 +1,4 @@
-"""Plans: all that a local fault will do, as data for the journal and for the process that holds it."""
+"""Plans say what a local fault will do. They are stored in the journal and sent to child processes."""
 
 from typing import Literal
 
@@ -10,11 +10,11 @@ from faultstream.injectors.base import PreparedFault
 from faultstream.injectors.local.tree import Pinning, ProcessIdentity, Tree, find_all
 
 LANDING_S = 30.0
-"""How long a signal or pressure may take to show its effect."""
+"""How long a signal, or a CPU or memory worker, may take to show its effect."""
 
 
 class BasePlan(Struct, frozen=True, kw_only=True, tag_field="action"):
-    """What every plan has."""
+    """The fields that every plan has."""
 
     mark: str
     """A random id. It names the fault to its proxy, and is on the command line of each of its processes."""
@@ -22,7 +22,7 @@ class BasePlan(Struct, frozen=True, kw_only=True, tag_field="action"):
 
     @property
     def longest_s(self) -> float:
-        """The time by which the fault must have landed and ended."""
+        """The longest that the fault may take to land and then end."""
         return LANDING_S + self.duration_s
 
 
@@ -31,7 +31,7 @@ class ProcessPlan(BasePlan, frozen=True, kw_only=True):
 
     process: ProcessIdentity
     descendants: tuple[ProcessIdentity, ...] = ()
-    """Those at planning time, which can be found even if the process dies. Later ones count too."""
+    """The descendants at planning time, kept in case their parent dies. Later ones are affected too."""
 
     def tree(self) -> Tree:
         return Tree(find_all([self.process, *self.descendants]))
@@ -41,7 +41,7 @@ class ProcessPlan(BasePlan, frozen=True, kw_only=True):
 
 
 class SignalPlan(ProcessPlan, frozen=True, kw_only=True):
-    """A plan that begins by stopping the tree. A kill does so too, and may then fail."""
+    """A plan that first sends SIGSTOP to the tree. A kill does too, so a failed kill must resume it."""
 
     stopped: tuple[ProcessIdentity, ...] = ()
     """The processes that were stopped already. They are not resumed afterwards."""
@@ -132,7 +132,7 @@ class Withdrawal(Struct, frozen=True, tag_field="action", tag="withdraw"):
 
 
 class StatusMessage(Struct, frozen=True):
-    """A holder's report that its fault has changed state."""
+    """A child process's report that the fault which it holds has changed state."""
 
     state: Literal["active", "cleared", "failed"]
     time: float

@@ -1,8 +1,8 @@
-"""A worker that takes processor time or memory.
+"""The worker process of a local `cpu` or `memory` fault, which uses up processor time or memory.
 
     pressure.py cpu|memory AMOUNT GROUP LIFETIME_S --mark MARK
 
-It runs as a bare script, so that it starts at once and takes little but what it was asked to.
+It imports nothing from faultstream, so that it starts quickly and uses little extra memory.
 """
 
 import contextlib
@@ -25,10 +25,10 @@ def burn(percent: float) -> None:
 
 
 def occupy(size_mb: int) -> list[bytearray]:
-    # Should memory run out after all, Linux is to kill this process before any other.
+    # If memory runs out, this makes Linux kill this process before any other.
     with contextlib.suppress(OSError):
         os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"1000")
-    # Random, since pages of zeros are shared or compressed instead of kept.
+    # The data is random, since the kernel may share or compress pages of zeros.
     block = os.urandom(2**20)
     return [bytearray(block) for _ in range(size_mb)]
 
@@ -43,7 +43,7 @@ def main(resource: str, amount: str, group: str, lifetime_s: str) -> None:
     signal.setitimer(signal.ITIMER_REAL, float(lifetime_s))
     threading.Thread(target=_end_with_watchdog, daemon=True).start()
     held = occupy(int(amount)) if resource == "memory" else []
-    # The group is joined last, or its memory would rise before the fault is reported as active.
+    # Join the target's process group last, or the group's memory would rise before the fault is active.
     os.setpgid(0, int(group))
     os.write(1, b"\n")
     while held:

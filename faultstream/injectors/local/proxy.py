@@ -1,7 +1,7 @@
 """Loopback proxies for network and HTTP faults, in a child process so that a busy parent delays no traffic.
 
 The process reads the proxies' ports from standard input, answers with a problem or null, and ends when that
-pipe closes. A fault is a connection to its control socket, and lasts no longer than that connection.
+pipe closes. Each fault is requested over a connection to the control socket, and ends if that closes.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ from faultstream.tasks import first_of
 
 BACKLOG = 1024
 OPEN_FILES = 10240
-"""The limit to ask for where there is no hard limit. macOS grants no more."""
+"""The limit on open files to ask for if there is no hard limit. macOS grants no more."""
 
 
 class Proxies:

@@ -1,7 +1,7 @@
-"""What a proxy does to traffic: the faults in force on it, and the relay that carries each connection.
+"""Relays a local proxy's connections, and applies the active network and HTTP faults to them.
 
 Traffic is not parsed, which keeps it cheap and lets any protocol through. A request is what a caller
-sends first, or first after the service has spoken, so faults also reach connections already open.
+sends first, or first after each reply. Faults therefore also reach connections that are already open.
 """
 
 import asyncio
@@ -61,7 +61,7 @@ class ActiveFault:
             self._report("active", time.time(), "")
 
     def report_end(self, port: int) -> None:
-        """A fault that hit no traffic has failed."""
+        """Report the fault as cleared, or as failed if it affected no traffic."""
         if self.hits:
             by_chance = isinstance(self.effect, ProxyReset | ProxyErrorReply)
             detail = f"it hit {self.hits} of {self.requests} requests" if by_chance else ""
@@ -111,10 +111,10 @@ class Conditions:
         return total_s
 
     def is_partitioned(self) -> bool:
-        return bool(self._faults and self._with(BlackHole))
+        return bool(self._faults and self._faults_with(BlackHole))
 
     async def wait_for_partition_end(self) -> None:
-        while black_holes := self._with(BlackHole):
+        while black_holes := self._faults_with(BlackHole):
             for fault in black_holes:
                 fault.hit()
             await self._fault_ended.wait()
@@ -123,10 +123,10 @@ class Conditions:
         """Wait until a time on the loop's clock, but not beyond the end of the fault."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout_at(due):
-                while self._with(ProxyDelay):
+                while self._faults_with(ProxyDelay):
                     await self._fault_ended.wait()
 
-    def _with(self, effect: type[Effect]) -> list[ActiveFault]:
+    def _faults_with(self, effect: type[Effect]) -> list[ActiveFault]:
         return [fault for fault in self._faults if isinstance(fault.effect, effect)]
 
 

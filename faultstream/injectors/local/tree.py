@@ -1,4 +1,4 @@
-"""Identifying a process across time, and finding, stopping, resuming and pinning it with its descendants.
+"""Finds, stops, resumes and pins to a core a process and its descendants (a tree), for local faults.
 
 Faults act on the whole tree, because a server's master often only supervises while its workers serve.
 """
@@ -127,7 +127,7 @@ class Pinning(Struct, frozen=True):
     @classmethod
     def plan(cls, process: psutil.Process) -> Self | None:
         before = dict(_affinities(*Tree([process]).members()))
-        # The last core, as the first tends to serve the interrupts.
+        # Choose the last core, since the first tends to serve the interrupts.
         return cls(max(before[process.pid]), before) if process.pid in before else None
 
     def apply(self, tree: Tree) -> None:
@@ -136,7 +136,7 @@ class Pinning(Struct, frozen=True):
                 _set_affinity(thread, [self.core])
 
     def restore(self, tree: Tree, main_thread: int) -> None:
-        """Threads and children created since the plan inherited the pin, and get the main thread's cores."""
+        """Restore each thread's cores. Threads newer than the plan get the main thread's earlier cores."""
         for _ in range(_PINNING_PASSES):
             for thread, cores in _affinities(*tree.members()):
                 if cores == [self.core]:

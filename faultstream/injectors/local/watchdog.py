@@ -1,4 +1,4 @@
-"""The child process that holds a pause or pressure, and undoes it even if its parent dies.
+"""The child process that applies a local pause, cpu or memory fault, and undoes it even if its parent dies.
 
 It reads a plan from standard input and writes status messages to standard output. It ends the fault at the
 plan's deadline, on SIGTERM or SIGHUP, or when standard input becomes readable again, as it does on closing.
@@ -46,7 +46,7 @@ class HeldPause:
 
 
 class HeldPressure:
-    """Keeps workers running that take processor time or memory. Each prints a line once it does."""
+    """Keeps CPU or memory workers running. Each worker prints a line once it has started its work."""
 
     def __init__(self, plan: plans.CpuPlan | plans.MemoryPlan, tree: Tree) -> None:
         self._plan = plan
@@ -81,7 +81,7 @@ class HeldPressure:
             if worker.poll() is not None:
                 raise FaultLost(f"worker {worker.pid} ended with status {worker.returncode}")
         if isinstance(self._plan, plans.CpuPlan):
-            # A new child inherits the pin, so it must be found before its parent can die.
+            # Remember new children now: they inherit the pinning, and cannot be found once orphaned.
             self._tree.members()
 
     def end_workers(self) -> None:
