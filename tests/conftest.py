@@ -22,6 +22,9 @@ _SERVERS = pytest.StashKey[SharedServers]()
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "quick: starts a process, but is short enough for `make quick`")
+    config.addinivalue_line(
+        "markers", "realtime: measures a running system, so it must not be starved of CPU"
+    )
 
 
 def pytest_make_parametrize_id(val, argname):
@@ -44,7 +47,7 @@ def pytest_collection():
 def pytest_collection_modifyitems(config, items):
     """Mark the tests that start a process as slow, before `-m` selects by marks.
 
-    Parallel workers take the files with the most slow tests first, so that none is left with a long file
+    Parallel workers take the files with the most slow and real-time tests first, so that none is left with a long file
     at the end.
     """
     plugins = config.pluginmanager.list_name_plugin()
@@ -55,7 +58,9 @@ def pytest_collection_modifyitems(config, items):
             continue
         if isinstance(item, pytest.Function) and starts_a_process(item, conftests):
             item.add_marker(pytest.mark.slow)
-        weights[item.path] += bool(item.get_closest_marker("slow"))
+        weights[item.path] += (
+            8 if item.get_closest_marker("realtime") else bool(item.get_closest_marker("slow"))
+        )
     if hasattr(config, "workerinput"):
         items.sort(key=lambda item: -weights[item.path])
 
@@ -64,6 +69,17 @@ def pytest_sessionfinish(session):
     # A fixture cannot do this: its wait for the other workers would count towards a test's timeout.
     if servers := session.config.stash.get(_SERVERS, None):
         servers.close()
+
+
+@pytest.fixture(autouse=True)
+def priority(request):
+    """Let a real-time test and its processes run ahead of other workers' tests, if we may, as root may."""
+    usual = os.nice(0)
+    if request.node.get_closest_marker("realtime"):
+        with contextlib.suppress(PermissionError):
+            os.nice(-15)
+    yield
+    os.nice(usual - os.nice(0))
 
 
 @pytest.fixture(scope="session")

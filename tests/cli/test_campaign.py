@@ -17,6 +17,8 @@ from tests.support.campaigns import campaign_file
 from tests.support.command import FAULTSTREAM, faultstream, refusal
 from tests.support.services import ROOT, running, wait_for
 
+pytestmark = pytest.mark.realtime
+
 STUDY = ROOT / "examples/deathstarbench/campaign.yaml"
 # A bound that only a pause breaks, however busy the machine.
 ANSWERED = {"name": "errors", "series": "load_requests_per_s", "above": 1, "statistic": "worst"}

@@ -14,6 +14,8 @@ import yaml
 from tests.support.command import faultstream, refusal
 from tests.support.services import get, prometheus_server, running, wait_for
 
+pytestmark = pytest.mark.realtime
+
 PAGE = """\
 # TYPE requests_total counter
 requests_total{{code="200"}} {good}

@@ -9,6 +9,8 @@ import yaml
 from tests.support.command import faultstream
 from tests.support.services import ROOT, free_port, listening, running, wait_for
 
+pytestmark = pytest.mark.realtime
+
 # It serves whether or not the shop answers in time, and has no metrics.
 FRONT = """
 import http.server, socket, sys

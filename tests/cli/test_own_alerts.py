@@ -14,6 +14,8 @@ from tests.support.grafana import TOKEN, grafana_server
 from tests.support.s3 import on_disk, s3_bucket, uploaded
 from tests.support.services import get, prometheus_server, wait_for
 
+pytestmark = pytest.mark.realtime
+
 DOWN = "max_over_time(shop_paused[10m]) == 1"
 RULES = [
     {"alert": "ShopDown", "expr": DOWN, "labels": {"team": "<b>web</b>"}},

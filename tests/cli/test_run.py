@@ -59,6 +59,7 @@ def in_mid_fault(path, shop, *flags):
         yield run
 
 
+@pytest.mark.realtime
 def test_the_demo_through_kafka_notices_and_blames_and_replays(kafka, tmp_path):
     done = faultstream("demo", "--out", tmp_path / "demo", "--kafka", kafka, "--topic-prefix", fresh_prefix())
     [fault] = verdict(tmp_path / "demo")["faults"]
@@ -68,6 +69,7 @@ def test_the_demo_through_kafka_notices_and_blames_and_replays(kafka, tmp_path):
     assert result_files(tmp_path / "again/demo") == result_files(tmp_path / "demo")
 
 
+@pytest.mark.realtime
 def test_a_ramp_on_the_sandbox_fails_at_the_step_that_breaks_a_check(tmp_path):
     document = {
         "target": "sandbox",
@@ -124,6 +126,7 @@ def test_losing_telemetry_removes_the_fault(shop, tmp_path):
     assert "telemetry was lost: the source prometheus" in verdict(tmp_path / "out")["reasons"][0]
 
 
+@pytest.mark.realtime
 def test_the_load_is_flowing_when_the_baseline_begins(shop, tmp_path):
     phases, load = {"baseline": "6s", "fault": "1s", "recovery": "1s"}, {"url": f"http://{shop.address}/"}
     path = experiment(

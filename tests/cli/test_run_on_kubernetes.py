@@ -14,6 +14,8 @@ from tests.support.kubernetes import make_namespace
 from tests.support.runs import only
 from tests.support.services import running, wait_for
 
+pytestmark = pytest.mark.realtime
+
 
 def experiment(tmp_path, kubeconfig, namespaces, shop, **changes):
     document = {

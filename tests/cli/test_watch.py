@@ -41,6 +41,7 @@ def rows(out):
         return list(csv.reader(file))[1:]
 
 
+@pytest.mark.realtime
 async def test_harm_to_a_process_under_load_becomes_an_alert_through_kafka(shop, kafka, tmp_path):
     broker, out = Broker(address=kafka, prefix=fresh_prefix()), tmp_path / "live"
     (tmp_path / "queries.yaml").write_text(QUERIES)

@@ -29,6 +29,8 @@ from tests.support.command import faultstream, fresh_prefix
 from tests.support.services import ROOT, free_port, get, program, prometheus_server, running, wait_for
 from tests.support.workers import standing_worker
 
+pytestmark = pytest.mark.realtime
+
 DEPLOY = ROOT / "deploy"
 PATIENCE_S = 150
 AGENT_SOURCES = (tool_calls.SOURCE, confidence.SOURCE)

@@ -14,7 +14,7 @@ from tests.docs.manual import DOCS, command_lines, save_files
 from tests.support.command import faultstream
 from tests.support.services import free_port, get, listening, prometheus_server, running, until, wait_for
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.realtime]
 
 
 def test_the_first_experiment_fails_on_the_slow_shop(tmp_path):

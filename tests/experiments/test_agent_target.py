@@ -136,6 +136,7 @@ async def test_calls_that_hang_break_a_check_on_latency(load, tmp_path):
     assert check["value"] > 500
 
 
+@pytest.mark.realtime
 def test_the_example_alerts_live_aborts_and_replays_to_the_same_result(tmp_path):
     """A busy machine's latency is not flat, so tests/offline/readers/test_agent_log.py holds that part."""
     pipeline, proxy, decisions = free_port(), free_port(), free_port()

@@ -121,6 +121,7 @@ async def test_a_poll_that_raises_or_hangs_costs_its_ticks_and_one_warning_witho
     assert caplog.messages == ["the source q cannot be read: OSError: *** was refused"]
 
 
+@pytest.mark.realtime
 async def test_every_built_in_producer_conforms(tmp_path):
     with prometheus_server(tmp_path, []) as prometheus:
         async with serving(replying("queue 3\n")) as url:

@@ -29,7 +29,17 @@ import time
 
 FAULTSTREAM = (sys.executable, "-m", "faultstream")
 LIBRARIES = (
-    *("aiohttp.web", "aiokafka.admin", "boto3", "click", "faust", "jinja2", "kubernetes", "msgspec"),
+    *(
+        "aiohttp.web",
+        "aiokafka.admin",
+        "boto3",
+        "chardet",
+        "click",
+        "faust",
+        "jinja2",
+        "kubernetes",
+        "msgspec",
+    ),
     *("pandas", "prometheus_client", "psutil", "rich.live", "rich.progress", "rich.table", "scipy.stats"),
     *("sklearn.ensemble", "sklearn.metrics", "tenacity", "yaml", "zstandard"),
 )
@@ -64,6 +74,7 @@ class ForkedCommand:
             "arguments": command[len(FAULTSTREAM) :],
             "env": dict(os.environ if env is None else env),
             "cwd": os.path.realpath(cwd or "."),
+            "niceness": os.nice(0),
         }
         self._waiter.sendall(json.dumps(request, default=os.fspath).encode() + b"\n")
         self.pid = self._receive_number()
@@ -142,10 +153,11 @@ def _fork_and_wait(descriptor):
             os._exit(0)
 
 
-def _run_command(stdout, stderr, arguments, env, cwd):
+def _run_command(stdout, stderr, arguments, env, cwd, niceness):
     for target, descriptor in enumerate((os.open(os.devnull, os.O_RDONLY), stdout, stderr)):
         os.dup2(descriptor, target)
         os.close(descriptor)
+    os.nice(niceness - os.nice(0))
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)

@@ -16,7 +16,7 @@ from faultstream.producers.scrape.producer import ScrapeProducer
 from faultstream.sandbox import open_sandbox
 from tests.injectors.local.trials import LONG_S, PATIENCE_S, injecting, open_local_injector
 
-pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.slow]
+pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.slow, pytest.mark.realtime]
 
 STEP_S = 0.5
 ON_STORAGE = {"target": "storage", "duration": LONG_S}

@@ -17,6 +17,8 @@ from faultstream.producers.load.generator import LoadGenerator
 from tests.producers.servers import replying, row, serving
 from tests.support.services import free_port, running, wait_for
 
+pytestmark = pytest.mark.realtime
+
 STEP_S = 0.5
 P50, P99 = (f'load_latency_ms{{quantile="{quantile}"}}' for quantile in (0.5, 0.99))
 OWNER = """

@@ -25,7 +25,7 @@ from faultstream.producers.load.wrk.producer import WrkProducer
 from faultstream.tasks import all_of
 from tests.support.services import free_port, program, running, wait_for
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.realtime]
 
 SILENCE = (0, 10, 1, None, None, None)
 P99 = 'load_latency_ms{quantile="0.99"}'
