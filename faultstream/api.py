@@ -174,7 +174,7 @@ async def replay_async(
         on_note=on_note,
         on_unscored=on_unscored,
     )
-    complete = not done.unscored and all(result.is_whole for result in done.results)
+    complete = not done.unscored and all(result.fully_scored for result in done.results)
     folders = {result.name: out / result.name for result in done.results}
     return RunSet(out, done.results, folders, complete, done.unscored)
 

@@ -47,8 +47,8 @@ def pytest_collection():
 def pytest_collection_modifyitems(config, items):
     """Mark the tests that start a process as slow, before `-m` selects by marks.
 
-    Parallel workers take the files with the most slow and real-time tests first, so that none is left with a long file
-    at the end.
+    Parallel workers take the files with the most slow and real-time tests first, so that none is left with a
+    long file at the end.
     """
     plugins = config.pluginmanager.list_name_plugin()
     conftests = [(Path(name).parent, plugin) for name, plugin in plugins if name.endswith("conftest.py")]

@@ -25,7 +25,7 @@ _RESERVED_NAMES = "control injector workers prometheus scrape load alert-rules c
 def create_sources(
     written: Mapping[str, Document | None], path: Path, namespace: str | None = None, at: str = "sources."
 ) -> Iterator[Producer]:
-    """Build a producer for each entry. Its key names the source, and also its `kind` unless that is given."""
+    """Build a producer for each entry. The key is the source's name, and `kind` defaults to it."""
     for name, entry in written.items():
         if name in _RESERVED_NAMES.split() or not re.fullmatch(r"[\w.-]{1,100}", name):
             raise InputError(
@@ -40,9 +40,9 @@ def create_injector(plan: Plan, name: str, namespace: str | None) -> Injector[An
     return _create(INJECTORS, name, plan.injectors[name], plan.path, f"injector.{name}", namespace)
 
 
-def with_absolute_paths(value: Document, path: Path, places: str = PATH_PARAMETER) -> Document:
-    """Make file paths absolute against `path`'s folder, under keys like /load/script that match `places`."""
-    return dict(_map_text(value, lambda at, s: str(locate(path, s)) if re.fullmatch(places, at) else s))
+def with_absolute_paths(value: Document, path: Path, keys: str = PATH_PARAMETER) -> Document:
+    """Resolve relative paths from `path`'s folder, for the keys, such as /load/script, that match `keys`."""
+    return dict(_map_text(value, lambda at, s: str(locate(path, s)) if re.fullmatch(keys, at) else s))
 
 
 def _create(

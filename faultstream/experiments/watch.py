@@ -78,7 +78,7 @@ class Watch:
                 ):
                     with session.interrupted_by(stop := asyncio.Event()):
                         scored = await self._follow(live, stop, rebaseline or asyncio.Event())
-        return WatchResult(claim.path, live.result, scored and live.result.is_whole)
+        return WatchResult(claim.path, live.result, scored and live.result.fully_scored)
 
     async def _prepare(self, claim: Claim, runner: Runner, *, resume: bool) -> tuple[RunStarted, bool]:
         """Check the sources and move old results away. Return the run, and whether it is resumed."""

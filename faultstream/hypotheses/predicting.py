@@ -15,10 +15,10 @@ from faultstream.clients.models.conversation import Prompt, Request
 from faultstream.clients.models.model import Model
 from faultstream.errors import InputError
 from faultstream.offline.study.components.prediction import DEGRADED_SHARE
-from faultstream.offline.study.figures import RESOURCES
 from faultstream.offline.study.own_predictions import BaselineMeans, Hypothesis, ModelAnswer
 from faultstream.offline.study.own_runs import study_run
 from faultstream.offline.study.records import pooled_in
+from faultstream.offline.study.run_metrics import RESOURCES
 from faultstream.runs.phase_means import load_means, summarise_recording
 from faultstream.runs.recording import Recording, is_recording
 

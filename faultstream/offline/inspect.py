@@ -27,7 +27,7 @@ class MetricsSummary(Struct, frozen=True, kw_only=True):
     name: str
     series: int
     samples: int
-    """Like `start` and `end`, this describes the file as written, before rates or a step are applied."""
+    """Like `start` and `end`, this describes the file as written, before any rates or resampling."""
     start: float
     end: float
     step_s: float

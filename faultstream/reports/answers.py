@@ -25,7 +25,7 @@ class Answer:
 
 def answers(run: EvaluatedRun) -> dict[str, Answer]:
     """Return the answers by question, without the questions that do not arise for this run."""
-    verdict, alerts = run.result.verdict, run.result.judging_alerts
+    verdict, alerts = run.result.verdict, run.result.primary_alerts
     own = next(iter(run.detectors.values()))
     given: dict[str, Answer] = {}
     if faults := verdict.faults:
@@ -84,7 +84,7 @@ def _noticed(run: EvaluatedRun) -> Answer:
         return Answer(text, f"at the step {first.step}" if first.step else opened, "good")
     # If the run passed, an undetected fault is not shown as a failure.
     tone: Literal["bad", ""] = "" if run.result.verdict.outcome == "pass" else "bad"
-    if wording.masked(faults[0], run.result.judging_alerts):
+    if wording.masked(faults[0], run.result.primary_alerts):
         return Answer("No", "an older alert was still open, and no new one opened", tone)
     windows = sum(fault.windows for fault in faults)
     return Answer("No", f"no alert opened in its {counted(windows, 'window')}", tone)

@@ -52,7 +52,7 @@ def _worth_drawing(result: RunResult) -> Iterator[str]:
     """Yield series by importance. A page lists the latest faults and alerts, so those come first."""
     yield from TIMELINE
     yield from (check.series for check in result.verdict.checks if check.series)
-    cases: Sequence[FaultVerdict | Alert] = result.verdict.faults or result.judging_alerts
+    cases: Sequence[FaultVerdict | Alert] = result.verdict.faults or result.primary_alerts
     for case in reversed(cases):
         yield from (evidence.series for evidence in case.evidence)
 

@@ -48,7 +48,7 @@ class PlotSeries:
 
 @dataclass(frozen=True)
 class RunResult:
-    """A run's results in memory, including any control detector's. Evaluations and reports use it."""
+    """A run's results in memory, with those of comparison-only detectors, for evaluations and reports."""
 
     name: str
     started: RunStarted
@@ -57,7 +57,7 @@ class RunResult:
     """By detector, in the run's order: a value for each of `times`, NaN where there was none."""
     thresholds: dict[str, Floats]
     alerts: tuple[Alert, ...]
-    """Each alert once, as last published, in order of opening."""
+    """Each alert once, in its final state, sorted by when it opened."""
     verdict: Verdict
     plot_series: dict[str, PlotSeries] = field(default_factory=dict)
     """The telemetry that reports draw, by series. `with_plot_series` adds it from the run's inputs."""
@@ -71,12 +71,12 @@ class RunResult:
         return float(self.times.max(initial=self.started.start)) - self.started.start
 
     @property
-    def is_whole(self) -> bool:
-        """Whether every detector scored the run to its end, whatever the verdict says of the system."""
+    def fully_scored(self) -> bool:
+        """Whether every detector scored the run to its end, regardless of pass or fail."""
         return not (self.verdict.id.endswith(_UNFINISHED) or scoring_failed(self.verdict))
 
     @property
-    def judging_alerts(self) -> list[Alert]:
+    def primary_alerts(self) -> list[Alert]:
         """The alerts of the first detector, on which the verdict is based."""
         return [alert for alert in self.alerts if alert.detector == self.started.settings.detectors[0]]
 
@@ -112,7 +112,7 @@ class ResultWriter:
         try:
             with ExitStack() as files:
                 folder.mkdir(parents=True, exist_ok=True)
-                # The verdict is written first, so a killed run leaves its own and not an older run's.
+                # Write an "unfinished" verdict now, so that a crash cannot leave an older run's.
                 self._write_verdict(self._verdict_with(()), ())
                 self._scores = _ScoreTable(files, folder / SCORES, detectors, control)
                 self._alerts = _AlertList(files, folder / ALERTS, detectors, control)
@@ -175,7 +175,7 @@ class ResultWriter:
             outcome="inconclusive",
             reasons=("the run did not reach its end",),
         )
-        # A `Verdict` must fit in one message, so it lists only the latest faults. Add the earlier ones back.
+        # A `Verdict` must fit in a Kafka message, so it lists only the latest faults. Add the others.
         listed = {fault.fault for fault in verdict.faults}
         earlier = [fault for fault in reported if fault.fault not in listed]
         earlier.sort(key=lambda fault: math.inf if fault.start is None else fault.start)

@@ -74,8 +74,8 @@ async def test_a_run_reads_back_as_it_was_in_memory(tmp_path):
         assert scored.any()
         np.testing.assert_array_equal(read.scores[detector], played.scores[detector])
         np.testing.assert_array_equal(read.thresholds[detector][scored], played.thresholds[detector][scored])
-    assert [(a.opened, a.closed) for a in read.judging_alerts] == [
-        (a.opened, a.closed) for a in played.judging_alerts
+    assert [(a.opened, a.closed) for a in read.primary_alerts] == [
+        (a.opened, a.closed) for a in played.primary_alerts
     ]
     assert read.plot_series.keys() == played.plot_series.keys()
 

@@ -79,7 +79,7 @@ class Connection:
         try:
             async with asyncio.timeout(limit_s):
                 token = await in_daemon_thread(self._token)
-                dynamic = await in_daemon_thread(lambda: self._new_client(token))  # It loads certificates.
+                dynamic = await in_daemon_thread(lambda: self._new_client(token))  # Loading TLS files blocks.
             async with (
                 dynamic.client,
                 await dynamic.request(
@@ -89,13 +89,13 @@ class Connection:
                     query_params=[(name, value) for name, value in query.items() if value is not None],
                     content_type="application/merge-patch+json" if method == "PATCH" else None,
                     serialize=False,
-                    _request_timeout=timeout,  # The underscore marks the client's documented options.
+                    _request_timeout=timeout,  # A public option, despite the underscore.
                 ) as response,
             ):
                 yield response
         # Causes are dropped, since they hold the request's headers or a body that may repeat them.
         except ApiException as error:
-            raise self._refusal(error.status, error.body or "", token) from None
+            raise self._http_error(error.status, error.body or "", token) from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
             why = f"no answer in {limit_s:g} s" if isinstance(error, TimeoutError) else _cause(error)
             raise ClusterError(f"{self.server}: the API server cannot be reached: {why}") from None
@@ -141,10 +141,10 @@ class Connection:
         response = await send(request)
         if 300 <= response.status < 400:
             response.close()
-            raise self._refusal(response.status)
+            raise self._http_error(response.status)
         return response
 
-    def _refusal(self, status: int, body: str = "", token: str = "") -> ClusterError:
+    def _http_error(self, status: int, body: str = "", token: str = "") -> ClusterError:
         try:
             message = " ".join(json.loads(Secrets([token.rpartition(" ")[2]]).mask(body))["message"].split())
         except (ValueError, KeyError, TypeError):

@@ -15,7 +15,7 @@ from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.dataset import Dataset, Extent, check_shape, convert_counters
 from faultstream.offline.readers.files import plain_name, read_opening, read_whole
 from faultstream.offline.readers.numbers import NumberReader, is_missing, is_number, why_no_number
-from faultstream.offline.readers.side_files import SIDE_FILES, without_side_files
+from faultstream.offline.readers.side_files import SIDE_FILES, note_unread_side_files
 from faultstream.offline.readers.table import MAX_TITLE_LINES, CsvTable, column_key, find_table, no_header
 from faultstream.offline.readers.times import TimeReader, is_time
 from faultstream.series import fold_series, format_series, parse_series
@@ -48,7 +48,7 @@ class CsvReader(Reader):
         dataset = read_metrics_csv(recording.path)
         if len(dataset.series) > 1 and all(map(_RCAEVAL_COLUMN.fullmatch, dataset.series)):
             dataset = with_service_labels(dataset)  # The table was copied out of an RCAEval case.
-        return without_side_files(dataset, recording.path)
+        return note_unread_side_files(dataset, recording.path)
 
     def recognizes(self, file: Path) -> bool:
         if not super().recognizes(file) or plain_name(file) in _NOT_RECORDINGS:

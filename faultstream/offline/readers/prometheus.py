@@ -19,7 +19,7 @@ from faultstream.errors import InputError, counted, quoted
 from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.dataset import ROUND_STEPS_S, Dataset, Extent, check_shape, convert_counters
 from faultstream.offline.readers.files import opening_or_empty, plain_name, read_opening, read_whole
-from faultstream.offline.readers.side_files import without_side_files
+from faultstream.offline.readers.side_files import note_unread_side_files
 from faultstream.producers.base import MAX_NAME, NAME_TOO_LONG
 from faultstream.series import format_series
 
@@ -39,7 +39,7 @@ class _MatrixEntry(msgspec.Struct):
 
 
 class PrometheusReader(Reader):
-    """Reads a range query's response, or raw scrapes. It accepts any JSON file that the user names."""
+    """Reads a range query's response, or raw scrapes. It tries any JSON file that the user names."""
 
     kind = "prometheus"
     description = "answer from Prometheus"
@@ -47,7 +47,7 @@ class PrometheusReader(Reader):
     suffixes = (".json",)
 
     def read(self, recording: RecordingRef, step_s: float | None) -> Dataset:
-        return without_side_files(read_prometheus(recording.path), recording.path)
+        return note_unread_side_files(read_prometheus(recording.path), recording.path)
 
     def recognizes(self, file: Path) -> bool:
         is_ours = plain_name(file) in ("recording.json", "summary.json", "verdict.json")

@@ -55,7 +55,7 @@ def with_side_files(dataset: Dataset, folder: FolderListing) -> Dataset:
     )
 
 
-def without_side_files(dataset: Dataset, file: Path) -> Dataset:
+def note_unread_side_files(dataset: Dataset, file: Path) -> Dataset:
     """Add a note if a faults.csv next to a standalone file was ignored, which the user may not expect."""
     if not file.with_name("faults.csv").exists():
         return dataset

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 BENCHMARK_RUNS = 720
-"""Each of the 12 scenarios ran 30 times with each of the two tools."""
+"""Each of the 12 scenarios ran 30 times with each of Chaos Mesh and LitmusChaos."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from itertools import groupby
 import pandas as pd
 import pytest
 
-from faultstream.offline.study import analysis, figures
+from faultstream.offline.study import analysis, run_metrics
 from faultstream.offline.study.components import injections
 from faultstream.offline.study.components.tool_comparison import compare_tools
 from faultstream.offline.study.dataframes import rows_of
@@ -124,7 +124,7 @@ def test_signals_from_summaries_are_those_that_the_campaigns_stored(measured):
         for run, judged in campaign:
             if not run.error and injections.published_signals(run, earlier) != judged.signals:
                 differing.append(run.identity.path)
-            earlier += filter(None, [figures.p99_ms(run)])
+            earlier += filter(None, [run_metrics.p99_ms(run)])
     assert len(runs) == 500
     assert differing == []
 

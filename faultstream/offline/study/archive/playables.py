@@ -24,7 +24,7 @@ from faultstream.events import (
     Source,
     SourceEvent,
 )
-from faultstream.offline.study import figures
+from faultstream.offline.study import run_metrics
 from faultstream.offline.study.archive.documents import MatrixSeries, PhaseRecord, RunFile, SidecarFile, Wrk2
 from faultstream.offline.study.design import CANDIDATES, SCENARIOS
 from faultstream.offline.study.records import CPU, MEMORY, RESTARTS, Identity
@@ -254,10 +254,10 @@ def _load_frame(run: str, time: float, report: Wrk2) -> Frame:
             format_series(LATENCY, {"quantile": quantile}): report.latency_ms.get(key) or None
             for key, quantile in _QUANTILES.items()
         },
-        figures.MEAN_LATENCY: mean_s * 1000 if mean_s else None,
-        figures.RESPONSES: report.requests_total,
-        figures.SOCKET_ERRORS: socket_errors,
-        figures.ERROR_RESPONSES: error_responses,
+        run_metrics.MEAN_LATENCY: mean_s * 1000 if mean_s else None,
+        run_metrics.RESPONSES: report.requests_total,
+        run_metrics.SOCKET_ERRORS: socket_errors,
+        run_metrics.ERROR_RESPONSES: error_responses,
         "load_duration_s": report.duration_s,
         ERROR_RATIO: (socket_errors + error_responses) / attempts if attempts else None,
     }

@@ -17,8 +17,8 @@ from faultstream.offline.study.components import injections
 from faultstream.offline.study.components.injections import RECOVERY_SIGNAL, SIGNALS, Injection
 from faultstream.offline.study.dataframes import Row, groups, numbers, table
 from faultstream.offline.study.design import CANDIDATES
-from faultstream.offline.study.figures import corrected_load
 from faultstream.offline.study.records import Findings, MeasuredRun
+from faultstream.offline.study.run_metrics import corrected_load
 from faultstream.offline.study.statistics import interval_cells, median, median_interval, with_holm
 from faultstream.runs.evaluation import area
 

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from faultstream.offline.study import figures
+from faultstream.offline.study import run_metrics
 from faultstream.offline.study.design import CANDIDATES, StudyCandidate
-from faultstream.offline.study.figures import corrected_load
 from faultstream.offline.study.records import MeasuredRun
+from faultstream.offline.study.run_metrics import corrected_load
 from faultstream.offline.study.statistics import median
 from faultstream.producers.load.series import THROUGHPUT
 
@@ -85,7 +85,7 @@ def published_injections(runs: Sequence[MeasuredRun]) -> Iterator[Injection]:
                 failed=run.error is not None,
                 archived=identity.archived,
             )
-            if p99_ms := figures.p99_ms(run):
+            if p99_ms := run_metrics.p99_ms(run):
                 earlier_p99s_ms.append(p99_ms)
 
 
@@ -93,10 +93,10 @@ def published_signals(run: MeasuredRun, earlier_p99s_ms: Sequence[float]) -> fro
     """Return the signals that the study's campaigns would have stored for a run."""
     reference_ms = median(earlier_p99s_ms)
     fired = {
-        ERRORS_SIGNAL: (figures.error_rate(run) or 0) > ERROR_RATE_LIMIT,
-        P99_SIGNAL: bool(earlier_p99s_ms) and (figures.p99_ms(run) or 0) > P99_RATIO_LIMIT * reference_ms,
-        RECOVERY_SIGNAL: figures.busiest_pod_ends_high(run),
-        RESTARTS_SIGNAL: (figures.pod_restarts(run) or 0) > 0,
+        ERRORS_SIGNAL: (run_metrics.error_rate(run) or 0) > ERROR_RATE_LIMIT,
+        P99_SIGNAL: bool(earlier_p99s_ms) and (run_metrics.p99_ms(run) or 0) > P99_RATIO_LIMIT * reference_ms,
+        RECOVERY_SIGNAL: run_metrics.busiest_pod_ends_high(run),
+        RESTARTS_SIGNAL: (run_metrics.pod_restarts(run) or 0) > 0,
     }
     return frozenset(filter(fired.get, SIGNALS))
 
@@ -125,12 +125,12 @@ def corrected_variants(runs: Sequence[MeasuredRun]) -> dict[str, list[Injection]
 def _corrected_signals(run: MeasuredRun) -> frozenset[str]:
     load, baseline = corrected_load(run), corrected_load(run, "baseline")
     reference_ms = _ARCHIVED_NO_FAULT_P99_MS if run.identity.archived else baseline.p99_ms
-    _, never_recovered = figures.corrected_recovery(run)
+    _, never_recovered = run_metrics.corrected_recovery(run)
     fired = {
         ERRORS_SIGNAL: (load.failed_share or 0) > ERROR_RATE_LIMIT,
         P99_SIGNAL: reference_ms is not None and (load.p99_ms or 0) > P99_RATIO_LIMIT * reference_ms,
         RECOVERY_SIGNAL: bool(never_recovered),
-        RESTARTS_SIGNAL: (figures.pod_restarts(run) or 0) > 0,
+        RESTARTS_SIGNAL: (run_metrics.pod_restarts(run) or 0) > 0,
     }
     return frozenset(filter(fired.get, SIGNALS))
 

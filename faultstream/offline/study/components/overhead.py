@@ -12,12 +12,13 @@ import pandas as pd
 from faultstream.events import PhaseName
 from faultstream.offline.study import statistics
 from faultstream.offline.study.dataframes import Row, groups, numbers, table
-from faultstream.offline.study.figures import RESOURCES, extrapolate, usage
 from faultstream.offline.study.records import OVERHEAD_CONFIGS, Findings, MeasuredRun, completed_runs
+from faultstream.offline.study.run_metrics import RESOURCES, extrapolate, usage
 from faultstream.offline.study.statistics import Interval, interval_cells, median, median_interval
 
 _METRICS = {"cpu_cores": "CPU", "memory_mb": "Memory (MB)"}
-# Each effect is the first value minus the second. The study compares between runs, and we also within a run.
+# Each effect is the first value minus the second. The study compares runs, and its "baseline" is a run with
+# no tool installed. We also compare phases within a run, where "baseline" is the phase before the fault.
 _BETWEEN_RUNS = {"standing_overhead": ("idle", "baseline"), "fault_side_effect": ("fault", "idle")}
 _WITHIN_RUNS = {
     "fault_minus_own_baseline": ("fault", "baseline"),
@@ -49,7 +50,7 @@ def measure_overhead(measured: Sequence[MeasuredRun]) -> Findings:
 
 
 def _run_row(run: MeasuredRun) -> Row:
-    """Return mean use per pod: by the study's method, in the baseline, as extrapolated, and in the fault."""
+    """Return four means for each resource: the study's, before the fault, predicted without it, during it."""
     identity = run.identity
     phase: PhaseName = "fault" if identity.config == "fault" else "baseline"
     row: Row = {

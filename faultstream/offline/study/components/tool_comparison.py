@@ -10,7 +10,7 @@ from itertools import combinations
 
 import pandas as pd
 
-from faultstream.offline.study import figures, statistics
+from faultstream.offline.study import run_metrics, statistics
 from faultstream.offline.study.dataframes import Row, aggregate, groups, numbers, table
 from faultstream.offline.study.design import SCENARIOS
 from faultstream.offline.study.records import Findings, MeasuredRun, completed_runs
@@ -77,7 +77,7 @@ def _published_row(run: MeasuredRun) -> Row:
         "scenario_name": study_scenario.name if study_scenario else scenario,
         "category": study_scenario.category if study_scenario else "Other",
         "run": identity.number,
-        **figures.as_published(run),
+        **run_metrics.as_published(run),
     }
 
 
@@ -175,7 +175,7 @@ def _corrected_row(run: MeasuredRun) -> Row:
     identity = run.identity
     names = {"tool": identity.tool or "unnamed", "scenario": identity.scenario or "unnamed"}
     cells = identity.as_cells() | names | {"slot": identity.slot, "archived": identity.archived}
-    return cells | figures.as_corrected(run)
+    return cells | run_metrics.as_corrected(run)
 
 
 def _corrected_tables(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:

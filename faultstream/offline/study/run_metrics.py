@@ -1,7 +1,8 @@
 """Computes one run's numbers for `faultstream study`, such as its error rate, CPU spike and recovery time.
 
-`as_published` follows the published study. `as_corrected` compares totals with totals, not with means, and
-leaves an unmeasured value empty, not 0. An "archived" run is one from the study's own data set.
+`as_published` follows the published study. `as_corrected` compares usage summed over pods in both phases,
+where the study compares a peak with a mean. It leaves an unmeasured value empty, not 0.
+An "archived" run is one from the study's own data set.
 """
 
 import numpy as np
@@ -21,7 +22,7 @@ RESOURCES = {"cpu_cores": (CPU, 1), "memory_mb": (MEMORY, MB)}
 """The metric behind each resource's column, and the column's unit."""
 RECOVERED_RATIO = 1.2
 """CPU up to this multiple of its baseline level counts as recovered."""
-_ARCHIVED_RECOVERY_S = 60.0
+_STUDY_RECOVERY_LIMIT_S = 60.0
 _MIN_TREND_POINTS = 3
 
 MEAN_LATENCY = "load_latency_mean_ms"
@@ -32,7 +33,7 @@ SOCKET_ERRORS = "load_socket_errors_total"
 
 
 def as_published(run: MeasuredRun) -> Row:
-    """Return a run's figures in runs_long.csv."""
+    """Return a run's row of runs_long.csv."""
     base_cores, base_mb = run.mean(CPU, "baseline"), usage(run, "memory_mb", "baseline")
     cpu, memory = run.pooled("fault", CPU), run.pooled("fault", MEMORY)
     peak_cores, peak_mb = cpu.highest if cpu else 0.0, memory.highest / MB if memory else 0.0
@@ -72,7 +73,7 @@ def _latency_ms(run: MeasuredRun, series: str) -> float | None:
 
 
 def error_rate(run: MeasuredRun) -> float | None:
-    """Return the error rate. The study's is (socket errors + error responses) / responses, and can pass 1."""
+    """Return the error rate. The study's, (socket errors + error responses) / responses, can exceed 1."""
     if not run.identity.archived:
         return run.mean(ERROR_RATIO)
     errors = (run.mean(SOCKET_ERRORS) or 0) + (run.mean(ERROR_RESPONSES) or 0)
@@ -85,7 +86,7 @@ def pod_restarts(run: MeasuredRun) -> int | None:
 
 
 def _recovery_time_s(run: MeasuredRun) -> float | None:
-    """Return the time until the pods' mean CPU is back near the baseline, or else the time allowed."""
+    """Return the time until the pods' mean CPU is back near the baseline, or the limit if it never is."""
     usual, after = run.mean(CPU, "baseline"), run.pooled("recovery", CPU)
     if not usual or not after:
         return None
@@ -96,7 +97,7 @@ def _recovery_time_s(run: MeasuredRun) -> float | None:
 
 
 def _recovery_allowed_s(run: MeasuredRun) -> float:
-    return _ARCHIVED_RECOVERY_S if run.identity.archived else run.phase("recovery").planned_s
+    return _STUDY_RECOVERY_LIMIT_S if run.identity.archived else run.phase("recovery").planned_s
 
 
 def busiest_pod_ends_high(run: MeasuredRun) -> bool:
