@@ -19,12 +19,8 @@ import pandas as pd
 from faultstream.detectors import registry
 from faultstream.documents import convert
 from faultstream.events import SEVERITY, Input, Outcome, Output
-from faultstream.offline.readers.call_graph import load_call_graph
-from faultstream.offline.replay import replay as replay_recordings
-from faultstream.offline.replay import replayed_inputs
-from faultstream.offline.study.archive.as_recordings import all_readers
 from faultstream.reports.summary import measures_of, write_summary
-from faultstream.runs.evaluation import summarise
+from faultstream.runs.evaluation import Summary, summarise
 from faultstream.runs.finished import FinishedRun, read_run
 from faultstream.runs.out_folder import LIVE_RUNS, claimed
 from faultstream.runs.playback import Overrides
@@ -62,13 +58,17 @@ class RunSet:
     """The runs that one call of `run` or `replay` made. Their files and report.html are under `folder`."""
 
     folder: Path
-    results: Sequence[RunResult] = dataclasses.field(repr=False)
+    summary: Summary = dataclasses.field(repr=False)
     folders: dict[str, Path] = dataclasses.field(repr=False)
     """The folder of each run that was planned, by the run's name."""
     complete: bool
     """False if a run was interrupted, or a recording could not be read or scored to its end."""
     unscored: Sequence[Unscored] = ()
     """The recordings that could not be read, with the reasons."""
+
+    @property
+    def results(self) -> list[RunResult]:
+        return [run.result for run in self.summary.runs]
 
     @property
     def outcome(self) -> Outcome:
@@ -86,7 +86,7 @@ class RunSet:
         """A row for each run and detector, with the measures of summary.json as columns."""
         rows = {
             (run.result.name, detector): measures
-            for run in summarise(self.results).runs
+            for run in self.summary.runs
             for detector, measures in measures_of(run.detectors).items()
         }
         return pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows, names=["run", "detector"]))
@@ -94,6 +94,9 @@ class RunSet:
 
 def open_run(folder: PathLike) -> FinishedRun:
     """Open the folder of one run that `run`, `watch` or `replay` wrote, in this release or an earlier one."""
+    from faultstream.offline.replay import replayed_inputs
+    from faultstream.offline.study.archive.as_recordings import all_readers
+
     run = read_run(Path(folder))
     if run.recording:
         return run
@@ -135,7 +138,7 @@ async def run_async(
             finally:
                 if series.results and len(folders) > 1:
                     write_summary(claim.path, series.results)
-    return RunSet(claim.path, series.results, folders, series.complete)
+    return RunSet(claim.path, summarise(series.results), folders, series.complete)
 
 
 async def replay_async(
@@ -156,6 +159,10 @@ async def replay_async(
     `calls` is a file, a Jaeger URL, or pairs of caller and callee. A recording that cannot be read is logged
     and listed in `unscored`, and does not stop the others.
     """
+    from faultstream.offline.readers.call_graph import load_call_graph
+    from faultstream.offline.replay import replay as replay_recordings
+    from faultstream.offline.study.archive.as_recordings import all_readers
+
     if unknown := settings.keys() - ScoringSettings.__optional_keys__:
         raise TypeError(f"replay() got an unexpected keyword argument {min(unknown)!r}")
     if isinstance(calls, str | os.PathLike):
@@ -176,7 +183,7 @@ async def replay_async(
     )
     complete = not done.unscored and all(result.fully_scored for result in done.results)
     folders = {result.name: out / result.name for result in done.results}
-    return RunSet(out, done.results, folders, complete, done.unscored)
+    return RunSet(out, done.summary, folders, complete, done.unscored)
 
 
 async def study_async(

@@ -17,6 +17,8 @@ FRAME_BYTES = 500_000
 _BYTES_PER_VALUE = 32
 
 Positive = Annotated[float, Meta(gt=0)]
+Seed = Annotated[int, Meta(ge=0, lt=2**32)]
+AlertRate = Annotated[float, Meta(gt=0, le=3600)]
 InputTopic = Literal["runs", "metrics", "load", "faults"]
 Outcome = Literal["pass", "fail", "inconclusive"]
 VerdictReason = tuple[Outcome, str]

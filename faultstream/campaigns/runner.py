@@ -27,7 +27,6 @@ log = logging.getLogger(__name__)
 async def run_campaign(
     space: Space,
     session: Session,
-    interrupt: asyncio.Event,
     *,
     strategy: str = "adaptive",
     seed: int = 1,
@@ -40,7 +39,8 @@ async def run_campaign(
 ) -> CampaignReport:
     """Start or resume the campaign in `out`, and rewrite its report after each injection."""
     space.check_budget(budget)
-    with claimed(out, f"{space.name}-{strategy}-{seed}", "a campaign") as claim:
+    name, interrupt = f"{space.name}-{strategy}-{seed}", asyncio.Event()
+    with session.interrupted_by(interrupt), claimed(out, name, "a campaign") as claim:
         claim.require(["campaign.json"])
         folder = CampaignFolder(claim.path)
         budget = budget or (folder.manifest() or space).budget

@@ -9,7 +9,7 @@ import click
 
 from faultstream.cli.model_options import max_calls_option, max_tokens_option, model_option, open_models
 from faultstream.cli.options import asynchronous, option, out_option, session_options
-from faultstream.cli.terminal import print_note, stop_signal
+from faultstream.cli.terminal import print_note
 from faultstream.clients.models.names import FORMS, ModelName
 from faultstream.errors import InputError
 
@@ -64,19 +64,17 @@ async def campaign(
         campaign_tables.print_plan(space, await plan_campaign(space, strategy, seed, budget))
         return 0
 
-    with stop_signal() as interrupt:
-        report = await run_campaign(
-            space,
-            session,
-            interrupt,
-            strategy=strategy,
-            seed=seed,
-            budget=budget,
-            out=out,
-            model=open_models([model], max_calls, Path())[0] if model and strategy == "llm" else None,
-            max_tokens=max_tokens,
-            on_start=lambda folder: print_note(f"Keeping the campaign in {folder}"),
-            on_outcome=campaign_tables.print_latest,
-        )
+    report = await run_campaign(
+        space,
+        session,
+        strategy=strategy,
+        seed=seed,
+        budget=budget,
+        out=out,
+        model=open_models([model], max_calls, Path())[0] if model and strategy == "llm" else None,
+        max_tokens=max_tokens,
+        on_start=lambda folder: print_note(f"Keeping the campaign in {folder}"),
+        on_outcome=campaign_tables.print_latest,
+    )
     campaign_tables.print_report(report)
     return 0 if report.conclusive else 3

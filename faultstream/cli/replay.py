@@ -37,7 +37,6 @@ def replay(
     """
     from faultstream import api
     from faultstream.cli import tables
-    from faultstream.runs.evaluation import summarise
 
     with progress_bars() as show:
         done = api.replay(
@@ -51,6 +50,6 @@ def replay(
             **vars(overrides),
         )
     if done.results:
-        tables.print_summary(summarise(done.results))
+        tables.print_summary(done.summary)
         print_report_path(out)
     return 2 if done.unscored else 0 if done.complete else 3

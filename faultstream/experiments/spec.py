@@ -6,7 +6,7 @@ from msgspec import Meta, Struct, field
 
 from faultstream.clients.http import HttpAccess
 from faultstream.documents import Duration, seconds
-from faultstream.events import PhaseName, Settings
+from faultstream.events import AlertRate, PhaseName, Seed, Settings
 from faultstream.injectors.agent import AnyAgentFault
 from faultstream.injectors.base import Process
 from faultstream.injectors.faults import Fault, Port
@@ -161,7 +161,7 @@ class Experiment(_Section, frozen=True, kw_only=True):
     abort: list[Abort] = []
     expect: Expect | None = None
     detectors: list[str] = []
-    false_alerts_per_hour: Annotated[float, Meta(gt=0, le=3600)] = _DEFAULTS.false_alerts_per_hour
+    false_alerts_per_hour: AlertRate = _DEFAULTS.false_alerts_per_hour
     repetitions: Annotated[int, Meta(ge=1, le=1000)] = 1
     labels: dict[str, str | int] = {}
-    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    seed: Seed = 0

@@ -19,6 +19,7 @@ from faultstream.offline.readers.base import CollectionReader, Reader, Recording
 from faultstream.offline.readers.search import find_recordings
 from faultstream.redaction import Secrets, secrets_in_environment
 from faultstream.reports.summary import write_summary
+from faultstream.runs.evaluation import Summary, summarise
 from faultstream.runs.out_folder import claim_out, latest_results, refuse_measurements, under
 from faultstream.runs.own_files import REPLAY_INPUT, REPORTS, RESULTS
 from faultstream.runs.playback import Checksum, Overrides, play
@@ -40,6 +41,7 @@ class ReplayResult:
     """What a replay wrote. Each result's files are in the folder `out / result.name`."""
 
     results: list[RunResult]
+    summary: Summary
     unscored: list[Unscored]
     """The recordings that could not be read or replayed, each with the reason."""
 
@@ -79,10 +81,11 @@ async def replay(
                     else:
                         results.append(outcome)
                     on_progress(len(results) + len(unscored), len(recordings))
+        summary = summarise(())
         if results:
             with uploading(destination, out, "replay", [out / result.name for result in results]):
-                write_summary(out, results, unscored)
-    return ReplayResult(results, unscored)
+                summary = write_summary(out, results, unscored)
+    return ReplayResult(results, summary, unscored)
 
 
 def _set_aside_earlier_results(claim: Claim, recordings: Sequence[RecordingRef]) -> None:

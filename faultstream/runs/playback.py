@@ -11,7 +11,18 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, structs
 
-from faultstream.events import INJECTOR, Frame, Output, RunStarted, Settings, SourceEvent, Stopped, Verdict
+from faultstream.events import (
+    INJECTOR,
+    AlertRate,
+    Frame,
+    Output,
+    RunStarted,
+    Seed,
+    Settings,
+    SourceEvent,
+    Stopped,
+    Verdict,
+)
 from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.plot_series import with_plot_series
 from faultstream.runs.recording import Recording
@@ -33,9 +44,9 @@ class Overrides:
     window_s: _Seconds | None = None
     hop_s: _Seconds | None = None
     service_label: str | None = None
-    seed: Annotated[int, Meta(ge=0, lt=2**32)] | None = None
+    seed: Seed | None = None
     calls: Calls = ()
-    false_alerts_per_hour: Annotated[float, Meta(gt=0, le=3600)] | None = None
+    false_alerts_per_hour: AlertRate | None = None
     rebaseline_after_s: _Seconds | None = None
 
     def applied_to(self, settings: Settings, start: float) -> Settings:
