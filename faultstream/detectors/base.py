@@ -36,6 +36,8 @@ class Columns:
     services: tuple[str, ...]
     service_index: NDArray[np.intp]
     """For each series, its index in `services`, or -1 if it belongs to none."""
+    latency_unit_s: Floats
+    """For each latency, its unit in seconds, or NaN if its name gives none. It is 0 for any other series."""
 
     def highest_by_service(self, values: Floats) -> Floats:
         """Return each service's maximum of `values`, which holds one non-negative number per column."""

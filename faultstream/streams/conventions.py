@@ -1,5 +1,6 @@
 """Infers what a series measures, from its source's declarations and from common metric naming conventions."""
 
+import math
 import re
 from collections.abc import Iterable
 from functools import lru_cache
@@ -28,6 +29,12 @@ _CPU = _words("cpu")
 _ERRORS = _words("err(or)?s?|fail(s|ed|ures?)?|5xx|timeouts|exceptions?")
 _LATENCY = _words(r"latency|latencies|duration|delay|response_time|p\d{2,3}")
 _TIME = _words("seconds|milliseconds|ms|time")
+_UNITS_S = {
+    _words("s|secs?|seconds"): 1.0,
+    _words("ms|millis|milliseconds"): 1e-3,
+    _words("us|micros|microseconds"): 1e-6,
+    _words("ns|nanos|nanoseconds"): 1e-9,
+}
 _REQUESTS = _words(
     "req(uest)?s?|responses|[rqt]ps|traffic|throughput|workload|calls|queries|commands|transactions|ops|served"
 )
@@ -83,6 +90,18 @@ def _measure(series: str) -> Measure | None:
     if is_distribution or (_TIME.search(metric) and not counts):
         return None
     return "requests" if _REQUESTS.search(metric) else "work" if _RATE.search(metric) else None
+
+
+def latency_unit_s(series: str) -> float:
+    """Return a latency's unit in seconds, NaN if its name gives none, and 0 if the series is no latency.
+
+    >>> [latency_unit_s(name) for name in ("request_seconds:mean", "Latency (ms)", "p99", "cpu_seconds:rate")]
+    [1.0, 0.001, nan, 0.0]
+    """
+    if measure_of(series) != "latency":
+        return 0.0
+    metric = series.partition("{")[0].lower()
+    return next((unit_s for words, unit_s in _UNITS_S.items() if words.search(metric)), math.nan)
 
 
 def lower_is_better(series: str) -> bool:

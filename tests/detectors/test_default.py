@@ -133,6 +133,29 @@ def test_the_call_graph_tells_a_cause_from_the_callers_that_suffer_more():
     assert spans(values, calls=CALLS)[0][2] == "db"
 
 
+def first_suspect_of_delays(caller_metric, callee_metric, callee_unit, caller_adds, callee_adds):
+    """A steady caller with three latencies and a noisy callee with one, all near 2 until they slow down."""
+    series = [f'{caller_metric}{{quantile="{q}",service="carts"}}' for q in (0.5, 0.9, 0.99)]
+    noise = np.random.default_rng(0).normal(size=(130, 4))
+    values = 2 * np.exp([0.05, 0.05, 0.05, 0.3] * noise)
+    values[100:120] += [caller_adds] * 3 + [callee_adds]
+    values[:, -1] /= callee_unit
+    return spans(values, series=[*series, f'{callee_metric}{{service="db"}}'], calls=CALLS)[0][2]
+
+
+@pytest.mark.parametrize(
+    "metrics",
+    [("latency_ms", "wait_p50_ms", 1), ("latency_ms", "query_duration_seconds", 1000), ("latency", "p50", 1)],
+)
+def test_a_caller_is_excused_the_time_that_it_waits_for_its_callee_and_no_more(metrics):
+    assert first_suspect_of_delays(*metrics, caller_adds=100, callee_adds=100) == "db"
+    assert first_suspect_of_delays(*metrics, caller_adds=100, callee_adds=20) == "carts"
+
+
+def test_a_latency_of_unknown_unit_is_not_compared_with_one_in_seconds():
+    assert first_suspect_of_delays("latency_seconds", "p50", 1e-3, caller_adds=100, callee_adds=20) == "carts"
+
+
 def test_what_only_the_outside_sees_is_put_down_to_the_entry_point():
     values = np.c_[system(130), np.zeros(130)]
     values[100:120, -1] = 0.25

@@ -20,28 +20,54 @@ class CallGraph:
         self._entry_points = np.setdiff1d(self._callers, self._callees)
         self.size = len(services)
 
-    def blame(self, evidence: Floats, rising: Mask, columns: Columns) -> Floats:
+    def blame(self, evidence: Floats, rising: Mask, added: Floats, columns: Columns) -> Floats:
         """Return how suspect each service is, given each series' evidence and which way it moved.
 
         A faulty service raises its callers' latency and errors, and lowers its callees' traffic. Each
         service's rises are discounted by its callees' rises, and its falls by its callers' evidence. The
         remainder is up to doubled if the service's callers rise too.
+
+        `added` is how far each series has clearly risen, in its own unit, and zero if it has not.
         """
-        rises = columns.sum_by_service(evidence * rising)
+        rises = self._by_service(evidence * rising, columns)
         falls = columns.sum_by_service(evidence * ~rising) * self._tuning.fall_weight
-        # A series of no service, such as a client's latency, describes the calls to the entry points.
-        rises[self._entry_points] += (evidence * rising)[columns.service_index < 0].max(initial=0.0)
+        waiting = self._by_service(evidence * self._waiting_share(evidence, added, columns), columns)
 
         callees = self._max_reachable(rises, self._callers, self._callees)
         callers = self._max_reachable(rises + falls, self._callees, self._callers)
         discount = self._tuning.callee_discount
-        own = rises - discount * np.minimum(rises, callees) + falls - discount * np.minimum(falls, callers)
+        excused = np.maximum(discount * np.minimum(rises, callees), self._tuning.waiting_discount * waiting)
+        own = rises - excused + falls - discount * np.minimum(falls, callers)
         blame: Floats = own + np.minimum(own, self._max_reachable(rises, self._callees, self._callers))
         return blame
 
-    def _max_reachable(self, evidence: Floats, start: NDArray[np.intp], end: NDArray[np.intp]) -> Floats:
-        """Return the highest evidence that each service reaches by following these edges."""
+    def _by_service(self, evidence: Floats, columns: Columns) -> Floats:
+        total = columns.sum_by_service(evidence)
+        # A series of no service, such as a client's latency, describes the calls to the entry points.
+        total[self._entry_points] += evidence[columns.service_index < 0].max(initial=0.0)
+        return total
+
+    def _waiting_share(self, evidence: Floats, added: Floats, columns: Columns) -> Floats:
+        """Return the share of each latency's rise that is time spent waiting for a slower callee.
+
+        This compares time and not evidence: the same delay is many more spreads for a steady caller than
+        for a noisy callee. Latencies with no unit in their names are compared only with each other.
+        """
+        share = np.zeros(len(added))
+        for scale in (np.nan_to_num(columns.latency_unit_s), np.isnan(columns.latency_unit_s)):
+            delay = added * scale
+            if not (slower := delay > 0).any():
+                continue
+            weight = columns.sum_by_service(evidence * slower)
+            mean_delay = columns.sum_by_service(evidence * delay) / np.where(weight > 0, weight, 1.0)
+            wait = self._max_reachable(mean_delay, self._callers, self._callees)
+            wait = np.append(wait, wait[self._entry_points].max(initial=0.0))  # For series of no service.
+            share[slower] = np.minimum(wait[columns.service_index[slower]] / delay[slower], 1.0)
+        return share
+
+    def _max_reachable(self, values: Floats, start: NDArray[np.intp], end: NDArray[np.intp]) -> Floats:
+        """Return the highest value that each service reaches by following these edges."""
         worst = np.zeros(self.size)
         for _ in range(self._tuning.call_depth if len(start) else 0):
-            np.maximum.at(worst, start, np.maximum(evidence, worst)[end])
+            np.maximum.at(worst, start, np.maximum(values, worst)[end])
         return worst

@@ -67,6 +67,8 @@ class DefaultTuning(Tuning, frozen=True):
     # Blame (call_graph.py)
     callee_discount: Share = 0.7
     """The share of a service's evidence that is discounted if a callee or caller shows as much."""
+    waiting_discount: Share = 0.9
+    """The discount on latency that a callee's delay explains. The rest ranks a caller above a bystander."""
     fall_weight: Share = 0.3
     """The weight of a fall against a rise. Traffic falls in many services around a fault."""
     call_depth: Count = 4

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from faultstream.detectors.base import Columns, Floats, Window
 from faultstream.series import fold_series, format_series
+from faultstream.streams.conventions import latency_unit_s
 from faultstream.streams.stages.intake import Cursor, Row
 
 # Further empty windows are skipped, so that one wrong timestamp cannot produce millions of them.
@@ -101,7 +102,18 @@ class Fold(Struct, dict=True):
 
     @cached_property
     def columns(self) -> Columns:
-        return Columns(tuple(self.series), tuple(self.services), np.array(self.service_index, np.intp))
+        self._latency_units_s.extend(map(latency_unit_s, self.series[len(self._latency_units_s) :]))
+        return Columns(
+            tuple(self.series),
+            tuple(self.services),
+            np.array(self.service_index, np.intp),
+            np.array(self._latency_units_s),
+        )
+
+    @cached_property
+    def _latency_units_s(self) -> list[float]:
+        """The units found so far, so that a new series does not make every name be read again."""
+        return []
 
     @cached_property
     def _layouts(self) -> dict[str, tuple[tuple[str, ...], NDArray[np.intp]]]:
