@@ -58,7 +58,7 @@ async def complete_files(folder: Path) -> None:
     """Write the results and report of a run that was killed, by replaying its recording."""
     recording = Recording(folder / "recording")
     async with open_runner(None) as runner:
-        result = await play(from_recording(recording, recording.started.name), folder, Overrides(), runner)
+        result = await play(from_recording(recording), folder, Overrides(), runner)
     write_summary(folder, [result])
 
 

@@ -142,23 +142,16 @@ def session_options(*, grafana: bool = True) -> Decorator:
     return bundle("session", _session, listen, *annotations, *_kafka_flags(required=False))
 
 
-def _call_graph(location: str) -> tuple[tuple[str, str], ...]:
-    from faultstream.offline.readers.call_graph import load_call_graph
-
-    notes: list[str] = []
-    calls = load_call_graph(location, notes)
-    for note in notes:
-        print_note(f"--calls: {note}", "dim")
-    return calls
-
-
 def _overrides(detectors: tuple[str, ...], calls: str | None, **settings: Any) -> object:
     from faultstream.detectors import registry
+    from faultstream.offline.readers.call_graph import load_call_graph
     from faultstream.runs.playback import Overrides
 
-    return Overrides(
-        detectors=registry.expand(detectors), calls=_call_graph(calls) if calls else (), **settings
-    )
+    names, notes = registry.expand(detectors), list[str]()
+    graph = load_call_graph(calls, notes) if calls else ()
+    for note in notes:
+        print_note(f"--calls: {note}", "dim")
+    return Overrides(detectors=names, calls=graph, **settings)
 
 
 detector_option = option(

@@ -36,7 +36,7 @@ class Columns:
     services: tuple[str, ...]
     service_index: NDArray[np.intp]
     """For each series, its index in `services`, or -1 if it belongs to none."""
-    latency_unit_s: Floats
+    latency_unit_s: Floats | float = 0.0
     """For each latency, its unit in seconds, or NaN if its name gives none. It is 0 for any other series."""
 
     def highest_by_service(self, values: Floats) -> Floats:

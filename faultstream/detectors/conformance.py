@@ -32,7 +32,7 @@ def window(values: ArrayLike, time: float = 1000.0, series: tuple[str, ...] = ()
     array.flags.writeable = False
     indices = np.arange(array.shape[-1])
     names = series or tuple(f"metric_{index}" for index in indices)
-    return Window(time, array, Columns(names, ("api", "db"), indices % 3 - 1, np.zeros(len(names))))
+    return Window(time, array, Columns(names, ("api", "db"), indices % 3 - 1))
 
 
 def baseline(values: ArrayLike, series: tuple[str, ...] = (), **fields: Any) -> Baseline:

@@ -1,8 +1,6 @@
 """Converts series of any unit to z-scores, so that detectors can compare them with each other."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,7 +12,7 @@ _LARGEST_VALUE = 1e300
 _LARGEST_Z = 1e12
 
 # The median and the 90th percentile of a standard normal variable's absolute value.
-_QUANTILES = (0.5, 0.9)
+_QUANTILES = np.array([[0.5], [0.9]])
 _NORMAL_QUANTILES = np.array([[0.6745], [1.6449]])
 _MIN_SPREAD_SHARE = 0.01  # The least spread, as a share of the level.
 _COLUMNS_PER_BLOCK = 4096  # Fitting copies its input several times, so blocks limit memory.
@@ -42,7 +40,7 @@ class RobustScale:
         for start in range(0, len(seen), _COLUMNS_PER_BLOCK):
             block = seen[start : start + _COLUMNS_PER_BLOCK]
             known = values[:, block].clip(-_LARGEST_VALUE, _LARGEST_VALUE)
-            median[block] = _skipping_nan(partial(np.median, axis=0), known)
+            median[block] = quantile(known, 0.5)
             spread[block] = _spread(np.abs(known - median[block]), np.abs(median[block]))
         return cls(median, spread)
 
@@ -58,26 +56,21 @@ class RobustScale:
         return z.clip(-_LARGEST_Z, _LARGEST_Z)
 
 
-def _skipping_nan(statistic: Callable[[Floats], Floats], values: Floats) -> Floats:
-    """Take a statistic of each column's known values, in one call for columns with equally many.
+def quantile(values: Floats, share: float | Floats) -> Floats:
+    """Return a quantile of each column's known values, or 0 if it has none. Shares in rows give rows.
 
     `np.nanquantile` goes column by column, and holds the interpreter's lock for seconds.
     """
-    ordered, counts = np.sort(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0)
-    result = np.empty(values.shape[1])
-    for count in np.unique(counts):
-        result[counts == count] = statistic(ordered[:count, counts == count])
-    return result
-
-
-def _standard_deviation(deviations: Floats) -> Floats:
-    # The median deviation alone is almost zero where half of the values repeat.
-    estimate: Floats = (np.quantile(deviations, _QUANTILES, axis=0) / _NORMAL_QUANTILES).max(axis=0)
-    return estimate
+    rank = share * np.maximum(np.count_nonzero(~np.isnan(values), axis=0) - 1, 0)
+    ordered, columns = np.sort(values, axis=0), np.arange(values.shape[1])
+    below, above = ordered[np.floor(rank).astype(int), columns], ordered[np.ceil(rank).astype(int), columns]
+    interpolated: Floats = np.nan_to_num(below + (above - below) * (rank % 1))
+    return interpolated
 
 
 def _spread(deviations: Floats, level: Floats) -> Floats:
-    spread = _skipping_nan(_standard_deviation, deviations)
+    # The median deviation alone is almost zero where half of the values repeat.
+    spread = (quantile(deviations, _QUANTILES) / _NORMAL_QUANTILES).max(axis=0)
     # Where nearly all values repeat, only the rare changes show a scale.
     spread = np.where(spread > 0, spread, np.nanmax(deviations, axis=0) / 2)
     spread = np.maximum(spread, _MIN_SPREAD_SHARE * level)

@@ -58,9 +58,7 @@ async def summarise_recording(recording: Recording) -> RunSummary:
     """Summarise a recorded run by phase, in this process."""
     async with open_runner(None) as runner:
         try:
-            return await whole_run_output(
-                RunSummary, from_recording(recording, recording.started.name), runner
-            )
+            return await whole_run_output(RunSummary, from_recording(recording), runner)
         except InputError as error:
             raise InputError(f"{recording.folder.parent}: {error}") from error
 

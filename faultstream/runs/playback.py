@@ -111,9 +111,9 @@ async def publish(
     return await verdict
 
 
-def from_recording(recording: Recording, name: str) -> Playable:
+def from_recording(recording: Recording, name: str | None = None) -> Playable:
     """Prepare a recording for replay under a new run id. A truncated experiment ends as inconclusive."""
-    run = new_run_id(name)
+    run = new_run_id(name := name or recording.started.name)
     is_cut_short = INJECTOR in recording.started.sources and not recording.has_ended()
 
     def events() -> Iterator[SourceEvent]:

@@ -29,12 +29,7 @@ _CPU = _words("cpu")
 _ERRORS = _words("err(or)?s?|fail(s|ed|ures?)?|5xx|timeouts|exceptions?")
 _LATENCY = _words(r"latency|latencies|duration|delay|response_time|p\d{2,3}")
 _TIME = _words("seconds|milliseconds|ms|time")
-_UNITS_S = {
-    _words("s|secs?|seconds"): 1.0,
-    _words("ms|millis|milliseconds"): 1e-3,
-    _words("us|micros|microseconds"): 1e-6,
-    _words("ns|nanos|nanoseconds"): 1e-9,
-}
+_UNITS_S = {"s|secs?|seconds": 1.0, "ms|milliseconds": 1e-3, "us|microseconds": 1e-6, "ns|nanoseconds": 1e-9}
 _REQUESTS = _words(
     "req(uest)?s?|responses|[rqt]ps|traffic|throughput|workload|calls|queries|commands|transactions|ops|served"
 )
@@ -101,7 +96,7 @@ def latency_unit_s(series: str) -> float:
     if measure_of(series) != "latency":
         return 0.0
     metric = series.partition("{")[0].lower()
-    return next((unit_s for words, unit_s in _UNITS_S.items() if words.search(metric)), math.nan)
+    return next((unit_s for words, unit_s in _UNITS_S.items() if _words(words).search(metric)), math.nan)
 
 
 def lower_is_better(series: str) -> bool:

@@ -56,7 +56,7 @@ from faultstream.streams.stages.paging import Pager
 from faultstream.streams.stages.readings import Marks
 from faultstream.streams.stages.scoring import BaselineBuffer, FitJob, LearnedBaseline, cause_of
 from faultstream.streams.stages.summary import summarise
-from faultstream.streams.stages.verdict import Detection, failures, judge_run, outcome_of, setup_of
+from faultstream.streams.stages.verdict import Detection, judge_run, outcome_of, setup_of
 from faultstream.streams.stages.windows import Fold, GridWindows, RowWindows
 
 
@@ -328,8 +328,9 @@ class Pipeline(Struct, kw_only=True):
         )
         faults = self.faults.settled
         checks, reasons = judge_run(self.started, self.faults, self.pager, detection, self.fold.columns)
+        failures = [f"the detector {name} failed: {cause}" for name, cause in self.failed_detectors.items()]
         # The checks of a run that was cut short are listed, but only the stop decides the outcome.
-        reasons = [*failures(self.failed_detectors), *(self.stops or reasons)]
+        reasons = [*(("inconclusive", failure) for failure in failures), *(self.stops or reasons)]
         gaps = sorted((gap for c in self.cursors.values() for gap in c.gaps), key=lambda gap: gap.start)
 
         self.model, self.learning, self.kept = None, BaselineBuffer(self.learning.until), []

@@ -25,9 +25,8 @@ class CallGraph:
 
         A faulty service raises its callers' latency and errors, and lowers its callees' traffic. Each
         service's rises are discounted by its callees' rises, and its falls by its callers' evidence. The
-        remainder is up to doubled if the service's callers rise too.
-
-        `added` is how far each series has clearly risen, in its own unit, and zero if it has not.
+        remainder is up to doubled if the service's callers rise too. `added` is how far each series has
+        clearly risen, in its own unit, and zero if it has not.
         """
         rises = self._by_service(evidence * rising, columns)
         falls = columns.sum_by_service(evidence * ~rising) * self._tuning.fall_weight

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from faultstream.detectors.base import Floats, Mask
 from faultstream.detectors.default.tuning import DefaultTuning
+from faultstream.detectors.scales import quantile
 
 _POWER_ITERATIONS = 8
 _LARGEST = 1e305
@@ -71,12 +72,12 @@ class Levels:
         shares = np.abs(values).clip(max=_LARGEST) / np.maximum(count, 1)
         unit = tuning.linear_below * shares.sum(axis=0, where=known)
         scaled = _to_log_scale(values, unit)
-        offsets = scaled - _quantile(scaled, count, 0.5)
+        offsets = scaled - quantile(scaled, 0.5)
         load = LoadFactor.fit(np.nan_to_num(offsets), tuning)
         scaled -= [load.explained(row) for row in offsets]
 
-        level = _quantile(scaled, count, 0.5)
-        spread = _quantile(np.abs(scaled - level), count, _TAIL) / _TAIL_Z
+        level = quantile(scaled, 0.5)
+        spread = quantile(np.abs(scaled - level), _TAIL) / _TAIL_Z
         # A slow or repeating series has shown less of its range than its length suggests.
         limit = tuning.clip_z * spread
         rho = _autocorrelation(np.nan_to_num(scaled - level).clip(-limit, limit))
@@ -140,15 +141,6 @@ def _to_log_scale(values: Floats, unit: Floats) -> Floats:
     with np.errstate(over="ignore"):
         units = (values / np.where(unit > 0, unit, 1e-6)).clip(-_LARGEST, _LARGEST)
     return np.where(np.isfinite(values), np.arcsinh(units), np.nan)
-
-
-def _quantile(values: Floats, count: NDArray[np.intp], share: float) -> Floats:
-    """A faster `np.nanquantile` over the rows, which gives 0 for a column with no value."""
-    rank = share * np.maximum(count - 1, 0)
-    ordered, columns = np.sort(values, axis=0), np.arange(values.shape[1])
-    below, above = ordered[np.floor(rank).astype(int), columns], ordered[np.ceil(rank).astype(int), columns]
-    quantile: Floats = np.nan_to_num(below + (above - below) * (rank % 1))
-    return quantile
 
 
 def _autocorrelation(offsets: Floats) -> Floats:

@@ -4,13 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from faultstream.detectors.base import Floats, Mask
 from faultstream.events import Phase
-from faultstream.series import parse_series
 from faultstream.streams.stages.intake import Row
 
 RESTARTS = "pod_restarts_total"
@@ -83,7 +81,7 @@ def _features(rows: Sequence[Row], grid: Floats) -> dict[str, Floats]:
     known = np.isfinite(means)
     by_metric: dict[str, list[int]] = defaultdict(list)
     for column in np.flatnonzero(known.any(axis=0)).tolist():
-        by_metric[_metric_of(names[column])].append(column)
+        by_metric[names[column].partition("{")[0]].append(column)
 
     features = {}
     for feature, metric in COLUMNS.items():
@@ -110,8 +108,3 @@ def _binned(rows: Sequence[Row]) -> tuple[Floats, list[str], Floats]:
         totals[bin_index, columns] += row.values[present]
         counts[bin_index, columns] += 1
     return bins, list(column_of), totals / np.where(counts, counts, np.nan)
-
-
-@lru_cache(maxsize=2**12)
-def _metric_of(series: str) -> str:
-    return parse_series(series)[0]

@@ -62,11 +62,6 @@ def outcome_of(reasons: Sequence[VerdictReason]) -> Outcome:
     return "fail" if "fail" in outcomes else "inconclusive" if outcomes else "pass"
 
 
-def failures(detectors: Mapping[str, str]) -> Iterator[VerdictReason]:
-    for name, cause in detectors.items():
-        yield "inconclusive", f"the detector {name} failed: {cause}"
-
-
 def doubts_about(
     faults: Sequence[FaultVerdict], unreached: Sequence[FaultVerdict], scored: int
 ) -> Iterator[VerdictReason]:
