@@ -156,6 +156,20 @@ def test_a_latency_of_unknown_unit_is_not_compared_with_one_in_seconds():
     assert first_suspect_of_delays("latency_seconds", "p50", 1e-3, caller_adds=100, callee_adds=20) == "carts"
 
 
+def test_a_cycle_of_calls_does_not_excuse_a_service_its_own_delay():
+    values = system(130)
+    values[100:120, of("carts", "latency")] *= 10
+    values[100:120, of("mail", "cpu")] *= 1.8
+    assert spans(values, calls=(("carts", "db"), ("db", "carts")))[0][2] == "carts"
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_largest_latencies_still_name_the_callee():
+    values = system(130)
+    values[100:120, of("carts", "latency") + of("db", "latency")] = 1.7e308
+    assert spans(values, calls=CALLS)[0][2] == "db"
+
+
 def test_what_only_the_outside_sees_is_put_down_to_the_entry_point():
     values = np.c_[system(130), np.zeros(130)]
     values[100:120, -1] = 0.25

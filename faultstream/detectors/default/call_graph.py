@@ -54,19 +54,19 @@ class CallGraph:
         """
         share = np.zeros(len(added))
         for scale in (np.nan_to_num(columns.latency_unit_s), np.isnan(columns.latency_unit_s)):
-            delay = added * scale
-            if not (slower := delay > 0).any():
+            if not (slower := (delay := added * scale) > 0).any():
                 continue
             weight = columns.sum_by_service(evidence * slower)
             mean_delay = columns.sum_by_service(evidence * delay) / np.where(weight > 0, weight, 1.0)
-            wait = self._max_reachable(mean_delay, self._callers, self._callees)
-            wait = np.append(wait, wait[self._entry_points].max(initial=0.0))  # For series of no service.
+            wait = np.zeros(self.size + 1)  # Only direct calls count, or a cycle would excuse its cause.
+            np.maximum.at(wait, self._callers, mean_delay[self._callees])
+            wait[-1] = wait[self._entry_points].max(initial=0.0)  # This is for the series of no service.
             share[slower] = np.minimum(wait[columns.service_index[slower]] / delay[slower], 1.0)
         return share
 
-    def _max_reachable(self, values: Floats, start: NDArray[np.intp], end: NDArray[np.intp]) -> Floats:
-        """Return the highest value that each service reaches by following these edges."""
+    def _max_reachable(self, evidence: Floats, start: NDArray[np.intp], end: NDArray[np.intp]) -> Floats:
+        """Return the highest evidence that each service reaches by following these edges."""
         worst = np.zeros(self.size)
         for _ in range(self._tuning.call_depth if len(start) else 0):
-            np.maximum.at(worst, start, np.maximum(values, worst)[end])
+            np.maximum.at(worst, start, np.maximum(evidence, worst)[end])
         return worst
