@@ -30,7 +30,9 @@ class CallGraph:
         """
         rises = self._by_service(evidence * rising, columns)
         falls = columns.sum_by_service(evidence * ~rising) * self._tuning.fall_weight
-        waiting = self._by_service(evidence * self._waiting_share(evidence, added, columns), columns)
+        waiting = np.zeros(self.size)
+        if added.any():  # Most windows are calm.
+            waiting = self._by_service(evidence * self._waiting_share(evidence, added, columns), columns)
 
         callees = self._max_reachable(rises, self._callers, self._callees)
         callers = self._max_reachable(rises + falls, self._callees, self._callers)
@@ -54,8 +56,8 @@ class CallGraph:
         """
         share = np.zeros(len(added))
         for scale in (np.nan_to_num(columns.latency_unit_s), np.isnan(columns.latency_unit_s)):
-            if not (slower := (delay := added * scale) > 0).any():
-                continue
+            delay = added * scale
+            slower = delay > 0
             weight = columns.sum_by_service(evidence * slower)
             mean_delay = columns.sum_by_service(evidence * delay) / np.where(weight > 0, weight, 1.0)
             wait = np.zeros(self.size + 1)  # Only direct calls count, or a cycle would excuse its cause.

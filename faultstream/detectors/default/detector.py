@@ -80,7 +80,8 @@ class DefaultDetector(Detector):
             shares[drifting] += drift / drifting.size  # Equal shares keep them all in one alert.
             evidence[drifting] += fullness**2 * _weight(distance / noise_z) ** 2
             rising[drifting], usual[drifting] = True, self._drift.level
-        added = np.where(now > noise_z, np.fmax(window.values.clip(0, 1e100) - usual.clip(0), 0.0), 0.0)
+        added, risen = np.zeros(len(now)), np.flatnonzero(now > noise_z)
+        added[risen] = np.fmax(window.values[risen].clip(0, 1e100) - usual[risen].clip(0), 0.0)
         blame = self._graph.blame(evidence, rising, added, window.columns)
         return Assessment(float(score), evidence, blame, shares, usual)
 
