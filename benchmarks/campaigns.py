@@ -33,7 +33,7 @@ ROOT = Path(__file__).parents[1]
 CACHE = ROOT / ".cache/campaigns"
 SPACES = {
     "example": ROOT / "examples/sandbox/campaign.yaml",
-    "stored-out": ROOT / "benchmarks/campaign-stored-out.yaml",
+    "held-out": ROOT / "benchmarks/campaign-held-out.yaml",
 }
 CAMPAIGNS = 200
 
