@@ -1,0 +1,1 @@
+"""The speed targets, each measured side by side in one run. Linux only."""
