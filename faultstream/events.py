@@ -1,7 +1,7 @@
 """Defines the events that a run sends through Kafka and stores in recordings, each as one JSON object.
 
 Times are Unix seconds in event time. Fields may be added with defaults; any other change to a record
-needs a new `FORMAT_VERSION` and a migration in `codec.decode`.
+needs a new `FORMAT_VERSION` and a migration in `codec`.
 """
 
 import re
@@ -10,7 +10,10 @@ from typing import Annotated, Literal, Self, cast
 
 from msgspec import Meta, Struct, structs
 
-FORMAT_VERSION = 1
+from faultstream.values import Values as Values
+
+FORMAT_VERSION = 2
+"""The newest version of any record. Only a packed frame has it, which `codec` makes."""
 
 # This is half of a broker's default message limit of 1 MiB, which leaves room for JSON's escapes.
 FRAME_BYTES = 500_000
@@ -41,7 +44,7 @@ class Record(Struct, frozen=True, kw_only=True, tag_field="type"):
     """The base of every event: the id of its run, and its format version."""
 
     run: str
-    v: int = FORMAT_VERSION
+    v: int = 1
 
 
 # Inputs
@@ -196,6 +199,7 @@ class Frame(Record, frozen=True, kw_only=True, tag="frame"):
     time: float
     series: tuple[str, ...]
     values: Sequence[float | None]
+    """A list, or `Values`. `np.asarray(values, float)` reads either."""
     part: int = 0
     parts: int = 1
     at_least: tuple[str, ...] = ()

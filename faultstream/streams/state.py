@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from faultstream.streams.stages.scoring import NamedDetector
+from faultstream.values import Values
 
 T = TypeVar("T")
 
@@ -29,6 +30,8 @@ def _encode(value: object) -> object:
             return msgspec.msgpack.Ext(_ARRAY_EXT_CODE, file.getvalue())
         case np.generic():
             return value.item()
+        case Values():
+            return list(value)
         case NamedDetector():
             return [value.name, value.detector.snapshot()]
     raise NotImplementedError(f"{type(value).__name__} is not plain data")

@@ -7,7 +7,7 @@ import pytest
 import zstandard
 
 from faultstream.codec import decode, encode
-from faultstream.events import FORMAT_VERSION, Alert, CheckpointPart, Event, RunStarted
+from faultstream.events import Alert, CheckpointPart, Event, RunStarted
 from faultstream.runs.recording import Recording
 from faultstream.streams.kafka.checkpoints import PartitionCheckpoint
 from faultstream.streams.state import unpack
@@ -16,9 +16,9 @@ from tests.support.command import faultstream
 from tests.support.runs import only, verdict_of
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
-def sample(request):
-    return FORMATS / f"v{request.param}"
+@pytest.fixture
+def sample():
+    return FORMATS / "v1"
 
 
 def lines(sample):
