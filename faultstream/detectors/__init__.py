@@ -13,6 +13,17 @@ from faultstream.detectors.base import (
     State,
     Tuning,
     Window,
+    narrowed,
 )
 
-__all__ = ["Assessment", "Baseline", "Columns", "Condition", "Detector", "State", "Tuning", "Window"]
+__all__ = [
+    "Assessment",
+    "Baseline",
+    "Columns",
+    "Condition",
+    "Detector",
+    "State",
+    "Tuning",
+    "Window",
+    "narrowed",
+]

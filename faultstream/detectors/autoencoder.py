@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 
 from faultstream.detectors import networks
-from faultstream.detectors.base import Assessment, Baseline, Detector, State, Window
+from faultstream.detectors.base import Assessment, Baseline, Columns, Detector, Indices, State, Window
 from faultstream.detectors.networks import NetworkTuning, Tensor, leaky_relu
 from faultstream.detectors.scales import StandardScale
 
@@ -31,8 +31,11 @@ class Autoencoder(Detector):
         row = self._scale.apply(window.values)
         squares = np.square(_errors(self._parameters, networks.as_batch(row)), dtype=np.float64)
         # A missing value was filled in, so the error in rebuilding it says nothing about its series.
-        errors = np.where(np.isnan(window.values[: len(row)]), 0.0, squares.mean(axis=(0, 1)))
-        return Assessment(float(errors.mean()), np.sqrt(errors))
+        errors = np.where(np.isnan(self._scale.as_in_baseline(window.values)), 0.0, squares.mean(axis=(0, 1)))
+        return Assessment(float(errors.mean()), np.sqrt(errors[self._scale.places]))
+
+    def keep(self, kept: Indices, columns: Columns) -> None:
+        self._scale = self._scale.keep(kept)
 
     def snapshot(self) -> State:
         return {"scale": asdict(self._scale), "parameters": self._parameters}

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -19,6 +19,8 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 State = dict[str, Any]
 """Plain data: None, bool, int, float, str, bytes, numpy arrays, and lists and string-keyed dicts of them."""
+
+_Scalar = TypeVar("_Scalar", bound=np.generic)
 
 Count = Annotated[int, Meta(ge=1)]
 Positive = Annotated[float, Meta(gt=0)]
@@ -35,7 +37,7 @@ class Tuning(Struct, frozen=True, forbid_unknown_fields=True):
 
 @dataclass(frozen=True)
 class Columns:
-    """What each value of a window measures. Columns are only appended, so a series keeps its position."""
+    """What each value of a window measures. A series keeps its position until `Detector.keep` is called."""
 
     series: tuple[str, ...]
     services: tuple[str, ...]
@@ -142,6 +144,14 @@ class Detector(ABC):
     """
 
     tuning: Tuning = Tuning()
+    can_keep: ClassVar[bool] = False
+    """Whether the class implements `keep`. No column of a run is freed unless all of its detectors do."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # An inherited `keep` knows nothing of what a subclass fits or stores.
+        if "can_keep" not in vars(cls) and vars(cls).keys() & {"keep", "fit", "snapshot"}:
+            cls.can_keep = "keep" in vars(cls)
 
     @abstractmethod
     def fit(self, baseline: Baseline) -> None: ...
@@ -151,6 +161,14 @@ class Detector(ABC):
 
     def learn(self, window: Window, alarming: bool) -> None:  # noqa: B027 (most detectors do not adapt)
         """Adapt to the window just assessed. `alarming` is true above the threshold and in an alert."""
+
+    def keep(self, kept: Indices, columns: Columns) -> None:
+        """Forget the series that have had no value for hours. This is called between two windows.
+
+        From now on, column `i` is the old column `kept[i]`. `kept` ascends, and may go on past the columns
+        that the detector has met. In `columns`, the new layout, services may have gone or been renumbered.
+        """
+        raise NotImplementedError(f"{type(self).__name__} cannot free columns")
 
     def threshold(self, held_out: Floats) -> float:
         """Return the score to alert above, given the scores of baseline windows that `fit` did not see.
@@ -179,6 +197,15 @@ class Detector(ABC):
 
     @abstractmethod
     def restore(self, state: State) -> None: ...
+
+
+def narrowed(values: NDArray[_Scalar], kept: Indices) -> NDArray[_Scalar]:
+    """Return the `kept` columns of an array, which may lack the newest of them.
+
+    >>> narrowed(np.array([10, 11, 12]), np.array([0, 2, 3])).tolist()
+    [10, 12]
+    """
+    return values.take(kept[: np.searchsorted(kept, values.shape[-1])], axis=-1)
 
 
 def finite_score(assessment: Assessment) -> float:

@@ -1,6 +1,6 @@
 """A control detector, which shows what AUC can be had without looking at the data."""
 
-from faultstream.detectors.base import Assessment, Baseline, Detector, State, Window
+from faultstream.detectors.base import Assessment, Baseline, Columns, Detector, Indices, State, Window
 
 
 class Clock(Detector):
@@ -15,6 +15,9 @@ class Clock(Detector):
 
     def assess(self, window: Window) -> Assessment:
         return Assessment(window.time - self._start)
+
+    def keep(self, kept: Indices, columns: Columns) -> None:
+        """It holds nothing for any column."""
 
     def snapshot(self) -> State:
         return {"start": self._start}

@@ -11,10 +11,19 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.testing import assert_, assert_equal
+from numpy.testing import assert_, assert_allclose, assert_equal
 from numpy.typing import ArrayLike
 
-from faultstream.detectors.base import Assessment, Baseline, Columns, Detector, Floats, Window
+from faultstream.detectors.base import (
+    Assessment,
+    Baseline,
+    Columns,
+    Detector,
+    Floats,
+    Indices,
+    Window,
+    narrowed,
+)
 
 Factory = Callable[[], Detector]
 STEP_S = 5.0
@@ -70,6 +79,9 @@ class DetectorTrial:
 
     def scores(self, rows: Floats) -> Floats:
         return np.array([self.step(values).score for values in rows])
+
+    def keep(self, kept: Indices) -> None:
+        self.detector.keep(kept, window(kept).columns)
 
     def restored(self, make: Factory) -> Self:
         detector = make()
@@ -139,11 +151,32 @@ def check_sees_an_obvious_fault(make: Factory) -> None:
     assert_(max(before.mean(), after.mean()) <= 0.25, "over a quarter of healthy windows pass the threshold")
 
 
+def check_frees_columns(make: Factory) -> None:
+    """A detector that implements `keep` scores the remaining series as if the others were still missing."""
+    whole, narrow = (DetectorTrial.start(make, noise(40)) for _ in range(2))
+    if not narrow.detector.can_keep:
+        return
+    rows = np.hstack([np.vstack([noise(10, seed=2), eventful()]), noise(60, width=3, seed=3)])
+    rows[:, 3:6] = np.nan  # Whole threes go and come, so that each series keeps its service.
+    kept = np.r_[:3, 6:15]
+    for trial in whole, narrow:
+        trial.scores(rows[:10, :12])
+    narrow.keep(kept)
+    narrow = narrow.restored(make)
+    for values in rows[10:]:
+        expected, result = whole.step(values), narrow.step(values[kept])
+        assert_allclose(result.score, expected.score, 0.05, 0.01, err_msg="freeing columns moved the score")
+        if result.evidence is not None and expected.evidence is not None:
+            evidence = narrowed(expected.evidence, kept)
+            assert_allclose(result.evidence, evidence, 0.05, 0.01, err_msg="freeing columns moved evidence")
+
+
 CHECKS = (
     check_is_repeatable,
     check_restores_at_any_window,
     check_survives_awkward_series,
     check_sees_an_obvious_fault,
+    check_frees_columns,
 )
 
 

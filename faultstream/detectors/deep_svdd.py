@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 
 from faultstream.detectors import networks
-from faultstream.detectors.base import Assessment, Baseline, Detector, State, Window
+from faultstream.detectors.base import Assessment, Baseline, Columns, Detector, Indices, State, Window
 from faultstream.detectors.networks import NetworkTuning, Tensor, leaky_relu
 from faultstream.detectors.scales import StandardScale
 
@@ -37,6 +37,9 @@ class DeepSvdd(Detector):
     def assess(self, window: Window) -> Assessment:
         offsets = _embed(self._weights, networks.as_batch(self._scale.apply(window.values))) - self._centre
         return Assessment(float(np.square(offsets, dtype=np.float64).sum(axis=-1).mean()))
+
+    def keep(self, kept: Indices, columns: Columns) -> None:
+        self._scale = self._scale.keep(kept)
 
     def snapshot(self) -> State:
         return {"scale": asdict(self._scale), "weights": self._weights, "centre": self._centre}

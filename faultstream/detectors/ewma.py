@@ -4,7 +4,17 @@ from dataclasses import asdict
 
 import numpy as np
 
-from faultstream.detectors.base import Assessment, Baseline, Detector, Floats, Share, State, Window
+from faultstream.detectors.base import (
+    Assessment,
+    Baseline,
+    Columns,
+    Detector,
+    Floats,
+    Indices,
+    Share,
+    State,
+    Window,
+)
 from faultstream.detectors.robust_z import ZTuning
 from faultstream.detectors.scales import StandardScale
 
@@ -31,7 +41,7 @@ class Ewma(Detector):
 
     def assess(self, window: Window) -> Assessment:
         z = np.fmax(np.abs(self._errors(window)) / np.sqrt(self._variance), 0.0)
-        return Assessment(float(z.max(initial=0.0)), z)
+        return Assessment(float(z.max(initial=0.0)), z[self._scale.places])
 
     def learn(self, window: Window, alarming: bool) -> None:
         if alarming:
@@ -46,6 +56,9 @@ class Ewma(Detector):
     def threshold(self, held_out: Floats) -> float:
         return max(super().threshold(held_out), self.tuning.noise_z)
 
+    def keep(self, kept: Indices, columns: Columns) -> None:
+        self._scale = self._scale.keep(kept)
+
     def snapshot(self) -> State:
         return {"scale": asdict(self._scale), "mean": self._mean, "variance": self._variance}
 
@@ -54,5 +67,5 @@ class Ewma(Detector):
         self._mean, self._variance = state["mean"], state["variance"]
 
     def _errors(self, window: Window) -> Floats:
-        values = window.values[: len(self._mean)]
-        return np.where(np.isnan(values), np.nan, self._scale.apply(values) - self._mean)
+        missing = np.isnan(self._scale.as_in_baseline(window.values))
+        return np.where(missing, np.nan, self._scale.apply(window.values) - self._mean)

@@ -10,7 +10,7 @@ from msgspec import Meta
 from river import anomaly
 
 from faultstream.detectors import Assessment, Baseline, Detector, State, Tuning, Window
-from faultstream.detectors.base import Count, Floats, Positive
+from faultstream.detectors.base import Columns, Count, Floats, Indices, Positive
 from faultstream.detectors.scales import StandardScale
 
 
@@ -46,6 +46,9 @@ class HalfSpaceTrees(Detector):
     def learn(self, window: Window, alarming: bool) -> None:
         if not alarming:
             self._model.learn_one(self._point(window.values))
+
+    def keep(self, kept: Indices, columns: Columns) -> None:
+        self._scale = self._scale.keep(kept)
 
     def snapshot(self) -> State:
         nodes, branches = self._nodes()

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn import ensemble
 
 from faultstream.detectors import Assessment, Baseline, Detector, State, Window
-from faultstream.detectors.base import SKLEARN_LOCK, Count, Floats, Mask
+from faultstream.detectors.base import SKLEARN_LOCK, Columns, Count, Floats, Indices, Mask
 from faultstream.detectors.robust_z import ZTuning
 from faultstream.detectors.scales import StandardScale
 
@@ -48,6 +48,9 @@ class IsolationForest(Detector):
     def threshold(self, held_out: Floats) -> float:
         """Derive the threshold from the forest's scores alone, capped at 1 so a changed flat count alerts."""
         return min(super().threshold(np.where(held_out > 1, held_out - 1, held_out)), 1.0)
+
+    def keep(self, kept: Indices, columns: Columns) -> None:
+        self._scale = self._scale.keep(kept)
 
     def snapshot(self) -> State:
         return {"scale": asdict(self._scale), "forest": asdict(self._forest), "flat": self._flat}

@@ -2,7 +2,18 @@
 
 from dataclasses import asdict
 
-from faultstream.detectors.base import Assessment, Baseline, Detector, Floats, Positive, State, Tuning, Window
+from faultstream.detectors.base import (
+    Assessment,
+    Baseline,
+    Columns,
+    Detector,
+    Floats,
+    Indices,
+    Positive,
+    State,
+    Tuning,
+    Window,
+)
 from faultstream.detectors.scales import RobustScale
 
 
@@ -27,6 +38,9 @@ class RobustZ(Detector):
 
     def threshold(self, held_out: Floats) -> float:
         return max(super().threshold(held_out), self.tuning.noise_z)
+
+    def keep(self, kept: Indices, columns: Columns) -> None:
+        self._scale = self._scale.keep(kept)
 
     def snapshot(self) -> State:
         return asdict(self._scale)

@@ -1,11 +1,11 @@
 """Converts series of any unit to z-scores, so that detectors can compare them with each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from faultstream.detectors.base import Floats, State
+from faultstream.detectors.base import Floats, Indices, State, narrowed
 
 # Clipping keeps sums of values, and squares of z-scores, finite.
 _LARGEST_VALUE = 1e300
@@ -43,6 +43,9 @@ class RobustScale:
             median[block] = quantile(known, 0.5)
             spread[block] = _spread(np.abs(known - median[block]), np.abs(median[block]))
         return cls(median, spread)
+
+    def keep(self, kept: Indices) -> Self:
+        return type(self)(narrowed(self.median, kept), narrowed(self.spread, kept))
 
     def z(self, values: Floats) -> Floats:
         """Return how many spreads each of the baseline's columns is from its median; 0 if missing."""
@@ -89,18 +92,33 @@ class StandardScale:
     robust: RobustScale
     mean: Floats
     deviation: Floats
+    places: Indices
+    """Where each column stood in the baseline. A model keeps its inputs when columns are freed."""
 
     @classmethod
     def fit(cls, values: Floats) -> Self:
         robust = RobustScale.fit(values)
         z = np.where(np.isnan(robust.median), 0.0, robust.standardise(values))
-        return cls(robust, np.nanmean(z, axis=0), np.maximum(np.nanstd(z, axis=0), 1.0))
+        mean, deviation = np.nanmean(z, axis=0), np.maximum(np.nanstd(z, axis=0), 1.0)
+        return cls(robust, mean, deviation, np.arange(len(mean)))
+
+    def keep(self, kept: Indices) -> Self:
+        return replace(self, places=narrowed(self.places, kept))
+
+    def as_in_baseline(self, values: Floats) -> Floats:
+        """Return the baseline's columns of one row or many, with NaN for those that were freed."""
+        if len(self.places) == len(self.mean):
+            return values[..., : len(self.mean)]
+        rows = np.full((*values.shape[:-1], len(self.mean)), np.nan)
+        rows[..., self.places] = values[..., : len(self.places)]
+        return rows
 
     def apply(self, values: Floats) -> Floats:
         """Scale the baseline's columns of one row or many. A missing value becomes the mean, 0."""
-        scaled = (self.robust.standardise(values) - self.mean) / self.deviation
+        scaled = (self.robust.standardise(self.as_in_baseline(values)) - self.mean) / self.deviation
         return np.where(np.isnan(scaled), 0.0, scaled)
 
     @classmethod
     def restore(cls, state: State) -> Self:
-        return cls(RobustScale(**state["robust"]), state["mean"], state["deviation"])
+        places = state.get("places", np.arange(len(state["mean"])))
+        return cls(RobustScale(**state["robust"]), state["mean"], state["deviation"], places)

@@ -2,7 +2,19 @@
 
 import numpy as np
 
-from faultstream.detectors.base import Assessment, Baseline, Detector, Floats, Positive, State, Tuning, Window
+from faultstream.detectors.base import (
+    Assessment,
+    Baseline,
+    Columns,
+    Detector,
+    Floats,
+    Indices,
+    Positive,
+    State,
+    Tuning,
+    Window,
+    narrowed,
+)
 from faultstream.series import parse_series
 
 
@@ -40,6 +52,9 @@ class StaticThreshold(Detector):
     def threshold(self, held_out: Floats) -> float:
         """Alert at a score of 1, or at 2 if the baseline's median score is already 1 or more."""
         return 0.5 if np.median(held_out) < 1 else 1.5
+
+    def keep(self, kept: Indices, columns: Columns) -> None:
+        self._is_restart, self._limits = narrowed(self._is_restart, kept), narrowed(self._limits, kept)
 
     def snapshot(self) -> State:
         return {"restarts": self._is_restart, "limits": self._limits}

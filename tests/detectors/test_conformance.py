@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from faultstream.detectors import Assessment, Detector, conformance
+from faultstream.detectors import Assessment, Detector, conformance, narrowed
 
 
 class OutOfRange(Detector):
@@ -18,6 +18,9 @@ class OutOfRange(Detector):
         width = np.fmax(self.high - self.low, 1e-9)
         excess = np.fmax(np.fmax(self.low - values, values - self.high) / width, 0.0)
         return Assessment(score=float(excess.max()), evidence=excess)
+
+    def keep(self, kept, columns):
+        self.low, self.high = narrowed(self.low, kept), narrowed(self.high, kept)
 
     def snapshot(self):
         return {"low": self.low, "high": self.high}
@@ -39,6 +42,10 @@ def overwrite(self, window, alarming):
     window.values[0] = 0
 
 
+def keep_the_first(self, kept, columns):
+    self.low, self.high = self.low[: len(kept)], self.high[: len(kept)]
+
+
 CALLS = itertools.count()
 FLAWS = {
     "two runs with one seed differ": broken(assess=lambda *_: Assessment(float(next(CALLS)))),
@@ -52,6 +59,7 @@ FLAWS = {
     "blame needs one value": broken(assess=lambda *_: Assessment(0.0, blame=np.ones(12))),
     "no score passed": broken(threshold=lambda *_: 1e9),
     "healthy windows pass": broken(threshold=lambda *_: -1.0),
+    "freeing columns moved": broken(keep=keep_the_first),
 }
 
 
@@ -63,6 +71,14 @@ def test_a_sound_plugin_passes():
 def test_a_flaw_is_named(message):
     with pytest.raises(AssertionError, match=message):
         conformance.check_detector(FLAWS[message])
+
+
+def test_a_subclass_with_state_of_its_own_does_not_inherit_the_ability_to_free_columns():
+    assert OutOfRange.can_keep
+    assert broken(threshold=lambda *_: 1.0).can_keep
+    refitted = broken(fit=OutOfRange.fit)
+    assert not refitted.can_keep
+    conformance.check_frees_columns(refitted)
 
 
 def test_writing_to_a_window_raises():

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from faultstream.detectors.base import Floats
+from faultstream.detectors.base import Floats, Indices, narrowed
 from faultstream.detectors.default.parts import DAY_S, Part
 from faultstream.detectors.default.tuning import DefaultTuning
 from faultstream.detectors.scales import quantile
@@ -41,12 +41,19 @@ class Cycles(Part):
     def widen(self, width: int) -> None:
         self.extremes, self.band = _padded(self.extremes, width), _padded(self.band, width)
 
+    def keep(self, kept: Indices) -> None:
+        super().keep(kept)
+        for stored in self.past, self.medians:
+            for key, values in stored.items():
+                stored[key] = narrowed(values, kept)
+
     def add(self, scaled: Floats) -> None:
         self.extremes = np.fmax(self.extremes, [scaled, -scaled])
 
-    def move_to(self, time: float) -> None:
+    def move_to(self, time: float) -> bool:
+        """Return whether a new slot begins."""
         if (slot := math.floor(time / _SLOT_S)) == self.slot:
-            return
+            return False
         self._store(slot)
         self.slot = slot
         self.band = self.extremes = np.full_like(self.extremes, np.nan)
@@ -56,6 +63,7 @@ class Cycles(Part):
                 self.medians = dict.fromkeys(self.medians, today.astype(np.float16))
             days = np.array([self._around(slot - ago * _DAY, today) for ago in _DAYS_AGO])
             self.band = np.fmax(_reached_by_most(days[:-1]), np.minimum(days[-2], days[-1]))
+        return True
 
     def _store(self, next_slot: int) -> None:
         if not np.isnan(self.extremes).all():

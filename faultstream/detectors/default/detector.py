@@ -10,6 +10,7 @@ from faultstream.detectors.base import (
     Condition,
     Detector,
     Floats,
+    Indices,
     State,
     Window,
 )
@@ -71,6 +72,10 @@ class DefaultDetector(Detector):
         if self._drift.columns.size:
             self._drift.learn(window, self._normal.step_s)
         self._normal.learn(self._moves, window.columns, alarming=alarming)
+
+    def keep(self, kept: Indices, columns: Columns) -> None:
+        self._normal.keep(kept)
+        self._drift.keep(kept)
 
     def snapshot(self) -> State:
         state = self._normal.snapshot()

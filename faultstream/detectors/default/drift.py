@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from faultstream.detectors.base import Baseline, Floats, Window
+from faultstream.detectors.base import Baseline, Floats, Indices, Window
 from faultstream.detectors.default.levels import MIN_VALUES
 from faultstream.detectors.default.parts import Part
 from faultstream.detectors.default.tuning import DefaultTuning
@@ -54,6 +54,12 @@ class Drift(Part):
         limit = max(tuning.drift_clip_z, (rarity + math.log(sums.size)) / (2 * tuning.drift_slack_z))
         level, spread = values.mean(axis=0, where=known), np.sqrt(variance + tuning.drift_min_spread**2)
         return cls(tuning, named[usable], level, spread, np.zeros(len(level)), sums, limit)
+
+    def keep(self, kept: Indices) -> None:
+        """Its arrays run over `columns` alone, which get their new numbers."""
+        self.mean = np.broadcast_to(self.mean, self.last.shape)
+        super().keep(np.flatnonzero(np.isin(self.columns, kept)))
+        self.columns = np.searchsorted(kept, self.columns)
 
     def deviation(self, values: Floats) -> Floats:
         """Return each series' signed distance from its level, in spreads, or NaN if it is missing."""

@@ -37,6 +37,7 @@ _RARE = 0.2  # On its own scale, a series below this level is usually zero. A co
 _BUSY_REQUESTS = 1.0
 _STUCK_WINDOWS = 3
 _GOOD_SIDE = 2.0  # A resource that moves the good way must go this many times as far.
+_FREED_FADE = 0.97  # Each half hour leaves this share of the freed series in the count of series.
 _PARTS: dict[str, Any] = {
     "levels": Levels,
     "cycles": Cycles,
@@ -62,6 +63,8 @@ class Normal:
     episodes: Episodes
     presence: Presence
     echoes: Echoes
+    freed: float = 0.0
+    """How many freed series still count among the chances of a false alert, so that no bar drops at once."""
     _columns: Columns | None = field(default=None, init=False)
 
     @classmethod
@@ -92,14 +95,23 @@ class Normal:
         normal.bursts.share_habits(columns)
         return normal
 
+    def keep(self, kept: Indices) -> None:
+        width = len(self.levels.unit)
+        for name in _PARTS:
+            getattr(self, name).keep(kept)
+        self.freed += width - len(self.levels.unit)
+        self._columns = None
+
     def snapshot(self) -> State:
         parts = {name: getattr(self, name).snapshot() for name in _PARTS}
-        return {"step_s": self.step_s, "rarity": self.rarity, "windows": self.windows, **parts}
+        return parts | {name: getattr(self, name) for name in ("step_s", "rarity", "windows", "freed")}
 
     @classmethod
     def restore(cls, state: State, tuning: DefaultTuning) -> Self:
         parts = {name: part.restore(state[name], tuning) for name, part in _PARTS.items()}
-        return cls(tuning, state["step_s"], state["rarity"], state["windows"], **parts)
+        return cls(
+            tuning, state["step_s"], state["rarity"], state["windows"], **parts, freed=state.get("freed", 0.0)
+        )
 
     def usual(self, moves: Moves) -> Floats:
         recent, slow = self.levels.level
@@ -118,7 +130,10 @@ class Normal:
         reading = Reading.of(values, columns, self.levels, self._load, self.cycles.band, spread, stuck)
         deviation = reading.deviation(self.levels, roles)
         deviation *= (self.presence.probation == 0) | ~roles.up
-        edge = self._edge * (1 + (_GOOD_SIDE - 1) * (deviation * self._resource_bad < 0))
+        # Healthy values exceed this many spreads, in any of the series, at the accepted rate.
+        edge = math.sqrt(2 * math.log(self._chances())) * (
+            1 + (_GOOD_SIDE - 1) * (deviation * self._resource_bad < 0)
+        )
         bar, run_bar = edge * spread, edge * run_spread
         size, glimpse = self._sizes(deviation, bar, run_bar, roles)
         echoes = self.echoes.find(values, self.step_s, self.windows) & (glimpse < _PLAIN)
@@ -194,12 +209,11 @@ class Normal:
             self._proof = np.where(roles.is_tail, _HARM_PROOF[0], [[_HARM_PROOF[0]], [_HARM_PROOF[1]]])
             self._may_blip = roles.named & ~(roles.up | roles.errors | roles.success | roles.requests)
             self._resource_bad = roles.bad * ~(roles.symptom | roles.traffic)
-            # Healthy values exceed this many spreads, in any of the series, at the accepted rate.
-            self._edge = math.sqrt(2 * math.log(self._chances()))
         if np.nan_to_num(values[self.levels.unit == 0]).any():
             self.levels.choose_scales(values[None], roles)
             self._least = self.levels.least_spread(roles)
-        self.cycles.move_to(window.time)
+        if self.cycles.move_to(window.time):
+            self.freed *= _FREED_FADE
         self.bursts.move_to(window.time)
         for service in window.deployed:
             resources = (columns.service_index == service) & ~roles.symptom & ~roles.traffic
@@ -213,6 +227,7 @@ class Normal:
             return
         for name in _PARTS:
             getattr(self, name).widen(width)
+        self.freed = max(0.0, self.freed - (width - known))
         # An error series often appears with its first error, so it rises from zero unless its service is new.
         is_known = np.append(columns.highest_by_service(levels.seen >= MIN_VALUES) > 0, True)
         born = columns.roles.errors & is_known[columns.reporter_index] & (np.arange(width) >= known)
@@ -221,7 +236,7 @@ class Normal:
 
     def _chances(self) -> float:
         """How many values there are for each false alert that is allowed."""
-        return max(len(self.levels.unit), 1) * math.exp(min(self.rarity, 100))
+        return max(len(self.levels.unit) + self.freed, 1) * math.exp(min(self.rarity, 100))
 
     def _lone_margin(self) -> float:
         """How far past its habit one window must go. A short past has shown little of a heavy tail."""

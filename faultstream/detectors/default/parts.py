@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from faultstream.detectors.base import State
+from faultstream.detectors.base import Indices, State, narrowed
 from faultstream.detectors.default.tuning import DefaultTuning
 
 DAY_S = 86_400
@@ -24,6 +24,11 @@ class Part:
             if isinstance(values, np.ndarray):
                 padding = np.zeros((*values.shape[:-1], width - values.shape[-1]), values.dtype)
                 setattr(self, name, np.concatenate([values, padding], axis=-1))
+
+    def keep(self, kept: Indices) -> None:
+        for name, values in vars(self).items():
+            if isinstance(values, np.ndarray):
+                setattr(self, name, narrowed(values, kept))
 
     def snapshot(self) -> State:
         return {name: copy(value) for name, value in vars(self).items() if name != "tuning"}

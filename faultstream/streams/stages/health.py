@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
-from faultstream.detectors.base import Columns, Floats
+from faultstream.detectors.base import Columns, Floats, Indices, narrowed
 from faultstream.events import Reach, VerdictReason
 from faultstream.producers.load.series import ERROR_RATIO, PREFIX, THROUGHPUT
 from faultstream.series import metric_of
@@ -42,6 +42,9 @@ class BaselineStats(Struct, frozen=True):
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
         return cls(low, median, high, np.fmax.reduce(values[-LAST_WINDOWS:]))
 
+    def keep(self, kept: Indices) -> Self:
+        return type(self)(*(narrowed(values, kept) for values in structs.astuple(self)))
+
 
 class RecentWindow(Struct, frozen=True):
     """A scored window's values, and how far back in time each metric's values reach."""
@@ -65,6 +68,10 @@ class HealthTracker(Struct):
         includes_fault = window.covers_from(ERROR_RATIO) < cleared
         if not includes_fault or sum(each.time > cleared for each in self.latest) < _KEPT_WINDOWS:
             self.latest = [*self.latest, window][-_KEPT_WINDOWS:]
+
+    def keep(self, kept: Indices) -> None:
+        self.usual = self.usual.keep(kept)
+        self.latest = [structs.replace(each, values=narrowed(each.values, kept)) for each in self.latest]
 
     def recent_highs(self, width: int) -> Floats:
         recent = [window.values for window in self.latest[-LAST_WINDOWS:]]
@@ -136,6 +143,11 @@ class Exposure(Struct):
         self.highest = np.fmax(before, values)
         self.above = widen(self.above, width) + (values > _MOVE_FACTOR * high)
         self.below = widen(self.below, width) + (values < low / _MOVE_FACTOR)
+
+    def keep(self, kept: Indices) -> None:
+        self.highest, self.above, self.below = (
+            narrowed(each, kept) for each in (self.highest, self.above, self.below)
+        )
 
     def was_exercised(self, target: str, reach: Reach | None, columns: Columns) -> tuple[bool | None, str]:
         """Return whether requests met the fault, or None if no series could tell, and the reason in words."""

@@ -3,13 +3,24 @@
 import traceback
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import Self
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from faultstream.detectors import registry
-from faultstream.detectors.base import Baseline, Columns, Condition, Detector, Floats, Window, finite_score
+from faultstream.detectors.base import (
+    Baseline,
+    Columns,
+    Condition,
+    Detector,
+    Floats,
+    Indices,
+    Window,
+    finite_score,
+    narrowed,
+)
 from faultstream.detectors.scales import RobustScale
 from faultstream.events import Incident, RunStarted
 from faultstream.streams.stages.blame import Finding, widen
@@ -51,6 +62,16 @@ class LearnedBaseline(Struct, frozen=True):
     incidents: tuple[Incident, ...] = ()
     left_out: tuple[float, ...] = ()
     """The times of the windows in those incidents."""
+
+    @property
+    def can_keep(self) -> bool:
+        return all(scorer.fitted.detector.can_keep for scorer in self.scorers.values())
+
+    def keep(self, kept: Indices, columns: Columns) -> Self:
+        """Narrow the detectors in place (see `Detector.keep`), and return the baseline to use from now on."""
+        for scorer in self.scorers.values():
+            scorer.fitted.detector.keep(kept, columns)
+        return structs.replace(self, scale=self.scale.keep(kept), usual=self.usual and self.usual.keep(kept))
 
     def find(self, name: str, window: Window, in_alert: bool) -> Finding:
         """Score a window, then let the detector learn from it."""
@@ -127,6 +148,9 @@ class BaselineBuffer(Struct):
     def add(self, window: Window) -> None:
         self.times.append(window.time)
         self.rows.append(window.values)
+
+    def keep(self, kept: Indices) -> None:
+        self.rows = [narrowed(row, kept) for row in self.rows]
 
     def is_over(self, next_end: float) -> bool:
         return next_end > self.until and len(self.times) >= MIN_BASELINE_WINDOWS
