@@ -1,13 +1,13 @@
 """Seeded telemetry, in which every series is a column of its own: nothing folds away."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
 
-from faultstream.codec import encode
-from faultstream.events import Frame, RunStarted, Settings, Source
+from faultstream.codec import Encoder
+from faultstream.events import Frame, RunStarted, Settings, Source, Values
 
 STEP_S = 5.0
 BASELINE_STEPS = 60
@@ -37,10 +37,12 @@ class Run:
     seed: int = 0
     churning: bool = False
     """Whether one pod is replaced at every step, so that no two steps have the same series."""
+    _encoder: Encoder = field(default_factory=Encoder, init=False, compare=False)
 
     def frames(self, step: int) -> list[bytes]:
+        """Return a step's packed frames. They refer to those of the call before, so send them in order."""
         parts = Frame.split(self.name, _SOURCE.name, time_of(step), self._names(step), self._values(step))
-        return [encode(part) for part in parts]
+        return [self._encoder.encode(part) for part in parts]
 
     def samples(self, step: int) -> list[bytes]:
         """One message a value, and then the next step's first, which tells a peer that the window is over."""
@@ -57,14 +59,14 @@ class Run:
         services = range(self.series // METRICS_A_SERVICE)
         return [name for service in services for name in _pod_series(service, int(service < replaced))]
 
-    def _values(self, step: int) -> list[float]:
+    def _values(self, step: int) -> Values:
         levels = np.random.default_rng(self.seed).lognormal(2.0, 1.5, self.series)
         values = levels * np.random.default_rng([self.seed, step]).lognormal(0.0, 0.05, self.series)
         fault, age = divmod(step - BASELINE_STEPS - 1, _FAULT_EVERY)
         if fault >= 0 and _FAULT_STEPS <= age < 2 * _FAULT_STEPS:
             first = fault * METRICS_A_SERVICE % self.series
             values[first : first + METRICS_A_SERVICE] *= _FAULT_FACTOR
-        return list(values.tolist())
+        return Values(values)
 
 
 @cache

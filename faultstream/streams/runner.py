@@ -116,7 +116,7 @@ class Runner(ABC):
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(HANDOVER_PATIENCE_S):
                 pipeline = await self._release(run)
-        if not (listener := self._listeners.pop(run, None)):
+        if not (listener := self._remove(run)):
             return
         started, local_runner = listener.started, EmbeddedRunner(Exporter())
         bookmark = Bookmark(listener.scored_until, listener.seen, pipeline or Pipeline.start(started))
@@ -170,13 +170,15 @@ class Runner(ABC):
         except Exception as error:
             self._fail(output.run, error)
         else:
-            if isinstance(output, Verdict) and not self._listeners.pop(output.run).verdict.done():
+            if isinstance(output, Verdict) and self._remove(output.run) and not listener.verdict.done():
                 listener.verdict.set_result(output)
 
     def _fail(self, run: str, error: BaseException) -> None:
-        verdict = self._listeners.pop(run).verdict
-        if not verdict.done():
-            verdict.set_exception(error)
+        if (listener := self._remove(run)) and not listener.verdict.done():
+            listener.verdict.set_exception(error)
+
+    def _remove(self, run: str) -> Listener | None:
+        return self._listeners.pop(run, None)
 
 
 class EmbeddedRunner(Runner):

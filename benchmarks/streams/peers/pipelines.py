@@ -1,7 +1,7 @@
 """Our own pipeline with no worker around it, for another engine to drive. It keeps no checkpoints."""
 
 from benchmarks.streams.workload import run_started
-from faultstream.codec import decode, encode
+from faultstream.codec import Decoder, encode
 from faultstream.events import Frame, Score
 from faultstream.streams.pipeline import Pipeline
 
@@ -9,10 +9,11 @@ from faultstream.streams.pipeline import Pipeline
 class Pipelines:
     def __init__(self) -> None:
         self._by_run: dict[str, Pipeline] = {}
+        self._decoder = Decoder()
 
     def add_frame(self, message: bytes) -> list[bytes]:
         """Return the scores of the windows that this frame closes."""
-        frame = decode(message)
+        frame = self._decoder.decode(message)
         assert isinstance(frame, Frame)
         if frame.run not in self._by_run:
             self._by_run[frame.run] = Pipeline.start(run_started(frame.run))

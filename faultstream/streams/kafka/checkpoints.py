@@ -9,7 +9,7 @@ import msgspec
 import zstandard
 from msgspec import Struct, field
 
-from faultstream.codec import DecodeError, decode
+from faultstream.codec import DecodeError, Decoder, decode
 from faultstream.events import CheckpointPart
 from faultstream.streams.engine import Runs
 from faultstream.streams.kafka.reader import Positions, TopicReader, replaced
@@ -30,6 +30,8 @@ class PartitionCheckpoint(Struct):
     runs: Runs = field(default_factory=Runs)
     topic_ids: dict[str, str] = {}
     """The ids of the topics that the offsets count in, where the broker gives ids."""
+    decoder: Decoder = field(default_factory=Decoder)
+    """The series names that the frames after the offsets may refer to."""
 
     def rewind(self, ids: dict[str, str], ends: Positions) -> list[str]:
         """Go back to the start of each topic that is no longer the one that was read.
@@ -58,6 +60,9 @@ async def save(checkpoint: PartitionCheckpoint, partition: int, outputs: Sender,
     A checkpoint can be tens of megabytes, so it has a sender of its own and no alert queues behind it.
     """
     checkpoint.serial += 1
+    checkpoint.decoder.keep_only(
+        {*checkpoint.runs.pipelines, *(event.run for event in checkpoint.runs.early)}
+    )
     try:
         serial, packed = checkpoint.serial, pack(checkpoint)
     except Exception as error:  # A plug-in's snapshot may fail, which must not end every run on this worker.

@@ -73,6 +73,10 @@ class KafkaRunner(Runner):
             topic = next((source.topic for source in started.sources if source.name == event.source), "runs")
             self._sender.put(topic, event)
 
+    def _remove(self, run: str) -> Listener | None:
+        self._sender.forget(run)
+        return super()._remove(run)
+
     def on_task_done(self, task: asyncio.Task[None]) -> None:
         """Fail every run if the task failed, so that nobody waits for a verdict that cannot come."""
         if not task.cancelled() and (error := task.exception()):

@@ -19,7 +19,7 @@ from aiokafka.errors import (
 from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.structs import RecordMetadata
 
-from faultstream.codec import encode
+from faultstream.codec import Encoder
 from faultstream.errors import InputError
 from faultstream.events import Event
 from faultstream.streams.kafka.broker import Broker
@@ -52,6 +52,7 @@ class Sender:
         self._broker = broker
         self._producer = producer
         self._headers = [(GROUP_HEADER, group.encode())] if group else []
+        self._encoder = Encoder()
         self._batches: deque[list[_Message]] = deque()
         self._work = asyncio.Event()
         self._acknowledged = asyncio.Event()
@@ -62,12 +63,17 @@ class Sender:
         """The sending task, which ends only if the broker permanently refuses a record."""
 
     def put(self, topic: str, event: Event, *, key: str | None = None, partition: int | None = None) -> None:
-        message = _Message(self._broker.topic(topic), (key or event.run).encode(), encode(event), partition)
+        value = self._encoder.encode(event)
+        message = _Message(self._broker.topic(topic), (key or event.run).encode(), value, partition)
         if not self._batches:
             self.barrier()
         self._batches[-1].append(message)
         self._put_bytes += len(message.value)
         self._work.set()
+
+    def forget(self, run: str) -> None:
+        """Free the series names of a run that sends no more frames."""
+        self._encoder.forget(run)
 
     async def partition_of(self, topic: str, key: str) -> int:
         numbers = sorted(await self._producer.partitions_for(self._broker.topic(topic)))

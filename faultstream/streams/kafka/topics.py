@@ -16,7 +16,9 @@ from aiokafka.protocol.admin import CreateTopicsRequest
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.group import HeartbeatRequest
 
+from faultstream.codec import DecodeError, Decoder, encode
 from faultstream.errors import InputError
+from faultstream.events import Frame
 from faultstream.streams.kafka import rights
 from faultstream.streams.kafka.broker import TOPICS, Broker
 from faultstream.streams.kafka.metadata import Cluster, TopicState, open_cluster
@@ -26,6 +28,7 @@ from faultstream.streams.kafka.rights import Right
 CONNECT_TIMEOUT_S = 6
 _CREATE_TIMEOUT_S = 30
 _MAX_REPLICAS = 3
+_NAMED_RUNS = 1000
 _COMPACTED = {"cleanup.policy": "compact"}
 _SMALL_SEGMENTS = {"segment.bytes": str(64 * 2**20)}  # Kafka compacts only the segments that it has closed.
 
@@ -61,8 +64,8 @@ async def ensure_topics(broker: Broker, needed: Sequence[Right] | None = None) -
 
 
 async def read_topic(broker: Broker, name: str, follow: bool = False) -> AsyncIterator[bytes]:
-    """Yield the records that a topic holds, and with `follow` those still to come."""
-    topic = broker.topic(name)
+    """Yield the records that a topic holds, and with `follow` those still to come. Frames are unpacked."""
+    topic, decoder = broker.topic(name), Decoder()
     async with _signed_in(broker) as cluster:
         found = await cluster.describe([topic], with_rights=True)
         if refused := await _refused(cluster, found, rights.on_topics(broker, [name])):
@@ -83,7 +86,17 @@ async def read_topic(broker: Broker, name: str, follow: bool = False) -> AsyncIt
                         reader.seek(dict.fromkeys(ends, 0))
                         messages, ends = [], await reader.ends([name], partitions)
             for message in messages:
-                yield message.value or b""
+                yield _in_plain(message.value or b"", decoder)
+
+
+def _in_plain(record: bytes, decoder: Decoder) -> bytes:
+    """Spell out a packed frame. One whose names have not been read stays as it is, like any other record."""
+    with contextlib.suppress(DecodeError):
+        if isinstance(frame := decoder.decode(record), Frame):
+            if len(decoder.layouts) > 2 * _NAMED_RUNS:
+                decoder.keep_only(set(list(decoder.layouts)[-_NAMED_RUNS:]))
+            return encode(frame)
+    return record
 
 
 @contextlib.asynccontextmanager

@@ -19,7 +19,7 @@ from functools import partial
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
-from faultstream.codec import DecodeError, decode
+from faultstream.codec import DecodeError
 from faultstream.durations import format_duration
 from faultstream.errors import InputError
 from faultstream.events import WORKERS, Alert, DeadLetter, Input, Output, Score, Stopped, Verdict
@@ -212,7 +212,7 @@ class Worker:
         if group != (self.private.group.encode() if self.private else None):
             return
         try:
-            event = decode(message.value or b"")
+            event = partition.state.decoder.decode(message.value or b"")
             if isinstance(event, Input):
                 self._idle_since.pop(event.run, None)
                 partition.engine.push(event)
