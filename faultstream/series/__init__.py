@@ -4,7 +4,7 @@
 """
 
 from faultstream.series.labels import NAMING_LABELS, WORKLOAD_LABELS, service_of_pod
-from faultstream.series.names import format_series, metric_of, parse_series, quote
+from faultstream.series.names import common_ends, format_series, metric_of, parse_series, quote, split_series
 from faultstream.series.services import Calls, Spellings, fold_series, mismatch_of, selects, services_of
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "WORKLOAD_LABELS",
     "Calls",
     "Spellings",
+    "common_ends",
     "fold_series",
     "format_series",
     "metric_of",
@@ -21,4 +22,5 @@ __all__ = [
     "selects",
     "service_of_pod",
     "services_of",
+    "split_series",
 ]

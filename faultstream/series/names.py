@@ -4,8 +4,10 @@ A name that would be ambiguous goes in quotes, as in Prometheus 3. Unlike there,
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import compress, count
+from operator import ne
 
 _TEXT = r'(?:[^"\\]|\\.)*'
 # One term between the braces: a label with its value, or the metric in quotes. Unquoted label names are
@@ -15,6 +17,7 @@ _TERMS = re.compile(_TERM, re.DOTALL)
 _SERIES = re.compile(rf"([^{{}}]*)\{{((?:{_TERM}(?:,|(?=\}})))*)\s*\}}", re.DOTALL)
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _PLAIN_LABEL = re.compile(r"[A-Za-z_][\w.]*")
+_PLAIN_METRIC = re.compile(r"[\w:./-]+")
 
 
 def quote(value: str) -> str:
@@ -59,6 +62,32 @@ def metric_of(name: str) -> str:
     ('cpu', 'GET /{id}')
     """
     return name.partition("{")[0].strip() or parse_series(name)[0]
+
+
+def split_series(name: str) -> tuple[str, str]:
+    """Cut a name where its labels begin, without reading them. Only a plain metric is cut off.
+
+    >>> split_series('cpu{service="carts"}'), split_series("cpu"), split_series('{"GET /"}')
+    (('cpu', '{service="carts"}'), ('cpu', ''), ('', '{"GET /"}'))
+    """
+    metric = name.partition("{")[0]
+    is_plain = metric.isidentifier() or _PLAIN_METRIC.fullmatch(metric)
+    return (metric, name[len(metric) :]) if is_plain else ("", name)
+
+
+def common_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    """Count the names with which two lists begin alike, and then those with which they end alike.
+
+    >>> common_ends(["a", "b", "c", "d"], ["a", "x", "c", "d"]), common_ends(["a"], ["a", "a"])
+    ((1, 2), (1, 0))
+    """
+
+    def alike(first: Iterable[str], second: Iterable[str], most: int) -> int:
+        return min(most, next(compress(count(), map(ne, first, second)), most))
+
+    shorter = min(len(old), len(new))
+    head = alike(old, new, shorter)
+    return head, alike(reversed(old), reversed(new), shorter - head)
 
 
 @lru_cache(maxsize=2**10)

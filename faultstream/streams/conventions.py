@@ -293,10 +293,14 @@ def conventional_meaning(series: str, derived_from: str = "") -> Meaning:
     >>> conventional_meaning("p99", 'request_seconds{quantile="0.99"}').unit_s
     1.0
     """
-    # A column may be named by a whole query, so labels are searched for and not parsed.
-    tags = frozenset().union(*map(_tags_of, _LABEL.findall(f"{series} {derived_from}")))
     # Most labels have no tag, so many series share one entry of the cache.
-    return _look_up(metric_of(series), metric_of(derived_from), tags)
+    return _look_up(metric_of(series), metric_of(derived_from), tags_in(f"{series} {derived_from}"))
+
+
+def tags_in(text: str) -> frozenset[str]:
+    """Return all that the labels in a text add to the meaning of a name."""
+    # A column may be named by a whole query, so labels are searched for and not parsed.
+    return frozenset().union(*map(_tags_of, _LABEL.findall(text)))
 
 
 def measure_of(series: str) -> Measure | None:
@@ -320,7 +324,7 @@ def words_of(metric: str) -> str:
     return _PER_TIME.sub("/s", f" {words} ").strip()
 
 
-@lru_cache(maxsize=2**16)
+@lru_cache(maxsize=2**11)  # This is small, since the names of pods would fill any size over time.
 def _tags_of(label: tuple[str, str]) -> tuple[str, ...]:
     text = f"{label[0]}={label[1].replace('=', ' ')}".lower()  # A URL's query must not read as a label.
     return tuple(tag for tag, pattern in _TAG_PATTERNS.items() if pattern.fullmatch(text))

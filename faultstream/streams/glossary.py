@@ -6,15 +6,16 @@
 4. The naming conventions.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import lru_cache, partial
 from typing import Self
 
 from faultstream.detectors.meaning import Meaning
 from faultstream.events import Check, Metric, RunStarted, SeriesRole
-from faultstream.series import fold_series, format_series, metric_of, parse_series
-from faultstream.streams.conventions import BUILT_IN_METRICS, BYSTANDERS, conventional_meaning
+from faultstream.series import fold_series, format_series, metric_of, parse_series, split_series
+from faultstream.streams.conventions import BUILT_IN_METRICS, BYSTANDERS, conventional_meaning, tags_in
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Glossary:
         rules = [_Rule.of(role, is_check=role.from_abort) for role in roles]
         rules += [_Rule.of(_role_of(check), is_check=True) for check in checks]
         self._rules = sorted(rules, key=lambda rule: rule.specificity)
-        self._rules_by_metric: dict[str, list[_Rule]] = {}
+        self._rules_for = lru_cache(maxsize=2**12)(partial(_covering, self._rules))
 
     @classmethod
     def of(cls, started: RunStarted) -> Self:
@@ -100,6 +101,20 @@ class Glossary:
                 meaning = _overlaid(meaning, rule.said, f"your roles name {rule.said.series}")
         return meaning
 
+    def meanings(self, series: Iterable[str]) -> Iterator[Meaning]:
+        """As `meaning`, but far quicker for many series, of which most differ in nothing that matters."""
+        tags_of: dict[str, frozenset[str]] = {}
+        found: dict[tuple[str, frozenset[str]], Meaning] = {}
+        for name in series:
+            metric, labels = split_series(name)
+            if (tags := tags_of.get(labels)) is None:
+                tags = tags_of[labels] = tags_in(labels)
+            if (meaning := found.get((metric, tags))) is None:
+                meaning = _shared(self.meaning(name))
+                if metric and not any(rule.labels for rule in self._rules_for(metric)):
+                    found[metric, tags] = meaning
+            yield meaning
+
     def selected_labels(self, metric: str) -> dict[str, str]:
         """Return the labels that a metric's query selects by, of those that say what it measures."""
         declared = self._declared.get(metric)
@@ -120,9 +135,7 @@ class Glossary:
         return list(unused)
 
     def _matching(self, series: str) -> list[_Rule]:
-        metric = metric_of(series)
-        if (rules := self._rules_by_metric.get(metric)) is None:
-            rules = self._rules_by_metric[metric] = [rule for rule in self._rules if rule.covers(metric)]
+        rules = self._rules_for(metric_of(series))
         if not any(rule.labels for rule in rules):
             return rules
         labels = parse_series(series)[1]
@@ -145,6 +158,16 @@ class Glossary:
         # The series measures a call. Any label that the fold removed may have named the callee.
         as_called = folded | {"service": folded["caller"]}
         return all(as_called.get(key, folded.get("service")) == value for key, value in wanted.items())
+
+
+def _covering(rules: list[_Rule], metric: str) -> list[_Rule]:
+    return [rule for rule in rules if rule.covers(metric)]
+
+
+@lru_cache(maxsize=2**10)
+def _shared(meaning: Meaning) -> Meaning:
+    """Return one object for equal meanings, since a run keeps one for each column."""
+    return meaning
 
 
 def _role_of(check: Check) -> SeriesRole:

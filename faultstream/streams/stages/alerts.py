@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct, field
 
-from faultstream.detectors.base import Columns, Condition, Floats, Mask
+from faultstream.detectors.base import Columns, Condition, Floats, Indices, Mask, narrowed
 from faultstream.events import Alert, Ending
 from faultstream.streams.stages.blame import Finding, no_columns, widen
 from faultstream.streams.stages.open_alert import CLAIM_SHARE, INVOLVED_SHARE, AlertSpan, OpenAlert
@@ -77,6 +77,12 @@ class AlertPolicy(Struct):
         """End every alert, because a new baseline takes the present state for normal."""
         self.leftovers = no_columns()
         return [self._close(alert, time, "new_normal", columns) for alert in list(self.open)]
+
+    def keep(self, kept: Indices, kept_services: Indices) -> None:
+        """Renumber the columns and services."""
+        self.leftovers = narrowed(self.leftovers, kept)
+        for alert in self.open:
+            alert.keep(kept, kept_services)
 
     def latest_impact(self) -> float | None:
         """When the newest of the open impacts opened."""

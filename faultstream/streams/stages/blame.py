@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from faultstream.detectors.base import Columns, Condition, Floats, Mask
+from faultstream.detectors.base import Columns, Condition, Floats, Indices, Mask, narrowed
 from faultstream.events import Evidence
 
 MAX_SUSPECTS = MAX_SERIES = 10
@@ -77,6 +77,20 @@ class Blame(Struct):
         self.peak = np.where(higher, finding.evidence, widen(self.peak, width))
         self.value = np.where(higher, finding.values, widen(self.value, width))
         self.usual = np.where(higher, finding.usual, widen(self.usual, width))
+
+    def needs(self, columns: Columns) -> Mask:
+        """Return the columns that its evidence may name, and the counts of its suspects' replicas."""
+        total, harm = widen(self.total, len(columns.series)), widen(self.harm, len(columns.series))
+        is_suspect = np.isin(columns.service_index, _top_indices(self.by_service, MAX_SUSPECTS))
+        is_notable = (total > 0) & (total >= _NOTABLE_SHARE * total.max(initial=0.0))
+        needed: Mask = is_notable | (harm > 0) | (is_suspect & columns.roles.counts_replicas)
+        return needed
+
+    def keep(self, kept: Indices, kept_services: Indices) -> None:
+        self.by_service = narrowed(self.by_service, kept_services)
+        self.total, self.peak, self.value, self.usual, self.harm = (
+            narrowed(each, kept) for each in (self.total, self.peak, self.value, self.usual, self.harm)
+        )
 
     def suspects(self, columns: Columns) -> tuple[str, ...]:
         return tuple(columns.services[index] for index in _top_indices(self.by_service, MAX_SUSPECTS))

@@ -5,17 +5,17 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from faultstream.detectors.base import Columns
+from faultstream.detectors.base import Columns, Indices, narrowed
 from faultstream.events import Evidence, FaultEvent, FaultVerdict
 from faultstream.streams.stages.checks import CALM, CheckEvaluator
-from faultstream.streams.stages.health import HealthTracker, RecentWindow
+from faultstream.streams.stages.health import BaselineStats, HealthTracker, RecentWindow
+from faultstream.streams.stages.limits import MAX_LISTED as MAX_LISTED
+from faultstream.streams.stages.limits import OPEN_FAULTS
 from faultstream.streams.stages.pending_fault import RECOVERED_WINDOWS, PendingFault, WindowObservation
 from faultstream.streams.stages.unread import hides_recovery
 
-MAX_LISTED = 200
-"""How many faults, reasons and gaps a verdict lists, so that it fits in one message."""
 _ROUNDING_S = 1e-6
 
 
@@ -67,12 +67,25 @@ class FaultTracker(
         self._apply_events(math.inf)
         return settled + [self._finalise(fault, columns) for fault in list(self.pending.values())]
 
+    def keep(self, kept: Indices, kept_services: Indices) -> None:
+        """Renumber the columns and services. No window may be waiting, and the run is no experiment."""
+        for fault in self.pending.values():
+            fault.blame.keep(kept, kept_services)
+            fault.aftermath.keep(kept)
+        if self.health:
+            usual = BaselineStats(*(narrowed(each, kept) for each in structs.astuple(self.health.usual)))
+            latest = [
+                structs.replace(each, values=narrowed(each.values, kept)) for each in self.health.latest
+            ]
+            self.health = HealthTracker(usual, latest)
+
     def _apply_events(self, until: float) -> None:
         while self.events and self.events[0].time <= until:
             event = self.events.pop(0)
             if event.fault not in self.verdicts:
                 self.verdicts[event.fault] = None
                 self.pending[event.fault] = PendingFault(event)
+                OPEN_FAULTS.enforce(len(self.pending))
             if fault := self.pending.get(event.fault):
                 fault.apply(event)
                 if fault.end is not None:
@@ -100,7 +113,7 @@ class FaultTracker(
         final_faults = []
         for key, fault in self.pending.items():
             fault.deadline_passed = window.time > fault.interval.detection_deadline(self.step_s)
-            another_is_active = bool(set(active) - {key})
+            another_is_active = len(active) > 1 or active not in ([], [key])
             # A window in a ramp's next step counts for that step alone.
             is_superseded = fault.first.step and another_is_active and key not in active
             if not fault.deadline_passed and not is_superseded:

@@ -5,15 +5,19 @@ from itertools import chain
 from typing import Literal
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from faultstream.detectors.base import Floats
-from faultstream.events import Frame, Gap, Progress, Source
+from faultstream.events import Frame, Gap, Progress, RuleReading, Source
+from faultstream.series import common_ends
+from faultstream.streams.stages.jumps import JumpFilter, Report, time_of
+from faultstream.streams.stages.limits import ENTRY_SIZE, MAX_LISTED, PARTS, SERIES, is_time
 
-Dropped = Literal["late", "repeated", "incomplete", "unknown_source", "unknown_run"]
+Dropped = Literal["late", "repeated", "incomplete", "wrong_time", "unknown_source", "unknown_run"]
 
 # How many of a source's steps are remembered, to tell a repeated frame from a late one.
 _REMEMBERED_STEPS = 256
+_NAME_SIZE = 15  # A name takes as much memory as this many values.
 
 
 class Row(Struct, frozen=True):
@@ -29,6 +33,13 @@ class Row(Struct, frozen=True):
     pending: tuple[str, ...] = ()
     waiting_since: float | None = None
     unread: tuple[str, ...] = ()
+    names_size: int = 0
+    """The memory, in values, of the names that it does not share with the row before it."""
+
+    @property
+    def size(self) -> int:
+        """About how much memory it takes, in values."""
+        return ENTRY_SIZE + len(self.values) + self.names_size
 
 
 class Cursor(Struct):
@@ -45,16 +56,28 @@ class Cursor(Struct):
     gaps: list[Gap] = []
     heard: float = -math.inf
     """The time of the latest step that had a value."""
+    jumps: JumpFilter = field(default_factory=JumpFilter)
+    readings: list[RuleReading] = []
+    """The readings that are in order, until the pager takes them."""
 
-    def add(self, event: Frame | Progress | Gap) -> Dropped | None:
-        """Take an event, and return why a frame was dropped if one was."""
-        if isinstance(event, Frame):
-            return self.add_frame(event)
-        if isinstance(event, Gap):
-            self._add_gap(event)
-        elif not self.done:
-            self.passed, self.done = max(self.passed, event.time), event.done
-        return None
+    def add(self, event: Report) -> list[Dropped]:
+        """Take an event, and return a reason for each that was dropped: this one, or one that was held."""
+        if isinstance(event, Progress) and event.done and not is_time(event.time):
+            event = structs.replace(event, time=self.passed)
+        elif not is_time(time_of(event)) or (isinstance(event, Gap) and not event.start <= event.end):
+            return ["wrong_time"]
+        # The command's own source follows the furthest of the others, and does not report again until then.
+        is_trusted = self.done or (self.source.topic == "runs" and not isinstance(event, Frame))
+        events, refuted = (
+            ([event], 0) if is_trusted and not self.jumps.held else self.jumps.admit(event, self.passed)
+        )
+        dropped: list[Dropped] = ["wrong_time"] * refuted
+        return [*dropped, *filter(None, map(self._apply, events))]
+
+    def size(self) -> int:
+        """About how much memory its buffers take, in values."""
+        frames = (each for each in (*self.parts, *self.jumps.held) if isinstance(each, Frame))
+        return sum(row.size for row in self.rows) + _NAME_SIZE * sum(len(frame.series) for frame in frames)
 
     def add_frame(self, frame: Frame) -> Dropped | None:
         if self.done or frame.time <= self.passed:
@@ -70,9 +93,26 @@ class Cursor(Struct):
             elif any(part.part == frame.part for part in self.parts):
                 return "repeated"
         self.parts.append(frame)
+        PARTS.enforce(len(self.parts))
+        SERIES.enforce(sum(len(part.series) for part in self.parts))
         if len(self.parts) == frame.parts:
             self._complete_row()
         return dropped
+
+    def _apply(self, event: Report) -> Dropped | None:
+        match event:
+            case Frame():
+                return self.add_frame(event)
+            case Gap():
+                self._add_gap(event)
+            case Progress() if not self.done:
+                self.passed, self.done = max(self.passed, event.time), event.done
+            case RuleReading():
+                if self.done or event.time <= self.passed:
+                    return "late"
+                self.passed = event.time
+                self.readings.append(event)
+        return None
 
     def _add_gap(self, gap: Gap) -> None:
         if self.done or gap.end <= self.passed:
@@ -81,26 +121,41 @@ class Cursor(Struct):
         if self.gaps and self.gaps[-1].end >= start:
             start = self.gaps.pop().start
         self.gaps.append(structs.replace(gap, start=start))
+        del self.gaps[:-MAX_LISTED]
         self.passed = gap.end
 
     def _complete_row(self) -> None:
-        first, *others = frames = sorted(self.parts, key=lambda frame: frame.part)
-        series = tuple(chain(first.series, *(frame.series for frame in others))) if others else first.series
-        values = np.concatenate([np.fromiter(frame.values, np.float64) for frame in frames])
-        if infinite := {name: sign for frame in frames for name, sign in frame.infinite.items()}:
+        frames, self.parts = self.parts, []
+        first = frames[0]
+        series, infinite, at_least = first.series, first.infinite, first.at_least
+        if len(frames) == 1:
+            values = np.asarray(first.values, np.float64)
+        else:
+            first, *_ = frames = sorted(frames, key=lambda frame: frame.part)
+            series = tuple(chain.from_iterable(frame.series for frame in frames))
+            values = np.concatenate([np.asarray(frame.values, np.float64) for frame in frames])
+            infinite = {name: sign for frame in frames for name, sign in frame.infinite.items()}
+            at_least = tuple(name for frame in frames for name in frame.at_least)
+        if infinite:
             signs = np.array([infinite.get(name, 0) for name in series])
-            values[signs != 0] = signs[signs != 0] * math.inf
-        at_least = tuple(name for frame in frames for name in frame.at_least)
-        if self.rows and self.rows[-1].series == series:
-            series = self.rows[-1].series  # Buffered rows share one tuple, to save memory.
+            values = np.where(signs != 0, np.copysign(math.inf, signs), values)
+        series, names_size = _sharing(self.rows[-1].series, series) if self.rows else (series, 0)
         marks = at_least, first.ranges_s, first.optional, first.pending, first.waiting_since, first.unread
-        self.rows.append(Row(first.source, float(first.time), series, values, *marks))
-        self.parts = []
+        self.rows.append(Row(first.source, float(first.time), series, values, *marks, names_size))
         self.passed = first.time
-        if np.isfinite(values).any():
+        if np.count_nonzero(np.isfinite(values)):
             self.heard = first.time
         self.recent.append(first.time)
         del self.recent[:-_REMEMBERED_STEPS]
+
+
+def _sharing(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[tuple[str, ...], int]:
+    """Return the new names, made of the old objects where possible, and the memory that they add."""
+    if old is new or old == new:
+        return old, 0
+    head, tail = common_ends(old, new)
+    changed = new[head : len(new) - tail]
+    return old[:head] + changed + old[len(old) - tail :], len(new) + _NAME_SIZE * len(changed)
 
 
 def watermark(cursors: list[Cursor]) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct, field, structs
 
-from faultstream.detectors.base import Columns, Condition, Floats, Mask
+from faultstream.detectors.base import Columns, Condition, Floats, Indices, Mask, narrowed
 from faultstream.events import AlertSeverity, Ending, Evidence
 from faultstream.streams.stages.blame import MAX_SERIES, Blame, Finding, no_columns, widen
 
@@ -98,6 +98,14 @@ class OpenAlert(Struct):
         self.growing &= bool(excess > _GROWTH * self.excess)
         self.excess = excess
         return turns
+
+    def needs(self, columns: Columns) -> Mask:
+        """Return the columns that keep it open, or that it may name."""
+        return self.blame.needs(columns) | (widen(self.claims, len(columns.series)) > 0)
+
+    def keep(self, kept: Indices, kept_services: Indices) -> None:
+        self.blame.keep(kept, kept_services)
+        self.claims, self.distances = narrowed(self.claims, kept), narrowed(self.distances, kept)
 
     def is_over(self, finding: Finding) -> bool:
         return self.calm >= (_CALM_WINDOWS_OF_IMPACT if self._follows_symptoms(finding) else _CALM_WINDOWS)

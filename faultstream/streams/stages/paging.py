@@ -30,6 +30,7 @@ _AMBIGUOUS_LABELS = ("job", "instance", "node")
 LINGER_S = 300.0
 """How long after a fault an alert is still attributed to it, since a rule's `for` can outlast the fault."""
 MAX_RULES = 200
+_LONGEST_FAULT_S = 7 * 86_400.0  # A fault that is never cleared must not keep every reading since.
 _MAX_NOT_COUNTED = 20
 _REMEMBERED_FAULTS = 200
 
@@ -138,6 +139,10 @@ class Pager(Struct, rename={"faults": "spells"}):
         )
         return cls(started.run, started.step_s, expect.paged_within_s, relevance=relevance)
 
+    @property
+    def size(self) -> int:
+        return len(self.faults) + len(self.readings)
+
     def add_event(self, event: FaultEvent) -> None:
         if event.state == "active":
             self.faults.setdefault(event.fault, WatchedFault(event.time, target=event.target))
@@ -174,7 +179,8 @@ class Pager(Struct, rename={"faults": "spells"}):
         """The time until which alerts count for a fault. The start of the next fault cuts it short."""
         others = (other for other in self.faults.values() if other is not watched)
         later = (other.start for other in others if other.start >= watched.end)
-        return min([max(watched.end + LINGER_S, watched.start + (self.within_s or 0)), *later])
+        end = min(watched.end, watched.start + _LONGEST_FAULT_S)
+        return min([max(end + LINGER_S, watched.start + (self.within_s or 0)), *later])
 
     def _finalise(self, fault: str, until: float) -> Paging:
         watched = self.faults[fault]
@@ -217,7 +223,7 @@ class Pager(Struct, rename={"faults": "spells"}):
     ) -> Iterator[str]:
         """Yield each reason why a page could have fired without being seen."""
         yield from (reading.unknown for reading in readings if reading.unknown)
-        if until <= watched.start or until + self.step_s < watched.end < math.inf:
+        if until <= watched.start or until + self.step_s < watched.end < watched.start + _LONGEST_FAULT_S:
             yield "Prometheus was not asked before the run ended"
         ends = [watched.start, *(reading.time for reading in readings)]
         starts = [*(reading.after for reading in readings), until]

@@ -5,18 +5,20 @@ from collections.abc import Sequence
 
 from msgspec import Struct, field
 
-from faultstream.detectors.base import Columns
+from faultstream.detectors.base import Columns, Mask
 from faultstream.events import AlertSeverity, Evidence, FaultEvent, FaultVerdict, PhaseName, Reach, ScoreState
 from faultstream.series import metric_of
 from faultstream.streams.fault_interval import FaultInterval
 from faultstream.streams.stages.blame import Blame, Finding
 from faultstream.streams.stages.health import BaselineStats, Exposure, HealthTracker
+from faultstream.streams.stages.limits import ENTRY_SIZE
 from faultstream.streams.stages.readings import Marks, Reading
 from faultstream.streams.stages.recovery import Aftermath
 
 RECOVERED_WINDOWS = 3
 """A recovery takes this many calm windows in a row, or one fewer if no more can be seen. A window is calm if
 no symptom ails and the recovery checks hold."""
+_ARRAYS_A_FINDING = 4
 
 
 class WindowObservation(Struct, frozen=True, kw_only=True):
@@ -38,6 +40,12 @@ class WindowObservation(Struct, frozen=True, kw_only=True):
     alert_opened: bool = False
     impact_opened: float | None = None
     """When the newest of the open impact alerts opened."""
+
+    @property
+    def size(self) -> int:
+        """About how much memory it takes, in values."""
+        columns = len(self.finding.values) if self.finding else 0
+        return ENTRY_SIZE + _ARRAYS_A_FINDING * columns + ENTRY_SIZE // 10 * sum(map(len, self.readings))
 
 
 class PendingFault(Struct, rename={"deadline_passed": "decided"}):
@@ -87,6 +95,10 @@ class PendingFault(Struct, rename={"deadline_passed": "decided"}):
     def is_under_alert(self) -> bool:
         """Whether an alert that opened earlier may be about this fault too, as for a ramp's later step."""
         return self.is_masked or (self.alarmed and bool(self.first.step))
+
+    def needs(self, columns: Columns) -> Mask:
+        """Return the columns that its verdict may rest on."""
+        return self.blame.needs(columns) | self.aftermath.needs(self.first.target, columns)
 
     def observe(self, window: WindowObservation, health: HealthTracker | None) -> None:
         if self.start is None or window.finding is None:

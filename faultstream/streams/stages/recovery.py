@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct, field, structs
 
-from faultstream.detectors.base import Columns, Condition, Floats, Mask
+from faultstream.detectors.base import Columns, Condition, Floats, Indices, Mask, narrowed
 from faultstream.events import Evidence
 from faultstream.streams.stages.blame import MAX_SERIES, Finding, no_columns, widen
 
@@ -53,6 +53,16 @@ class Aftermath(Struct):
         is_elsewhere = finding.at_least(Condition.ELSEWHERE) & has_moved & ~columns.roles.traffic[:width]
         self.lingering = then.evidence_for(is_elsewhere & ~is_ailing, columns)
 
+    def needs(self, target: str, columns: Columns) -> Mask:
+        """Return the columns without which a system that is not back could seem to be."""
+        needed: Mask = np.isfinite(widen(self.harmful, len(columns.series), np.nan))
+        needed[self.lost] = True
+        return needed | (columns.roles.up & _is_of(target, columns))
+
+    def keep(self, kept: Indices) -> None:
+        self.before, self.harmful = narrowed(self.before, kept), narrowed(self.harmful, kept)
+        self.lost = np.searchsorted(kept, self.lost).tolist()
+
     def _is_accepted_harm(self, finding: Finding, target: str, columns: Columns) -> Mask:
         """Return the symptoms that are worse than before the fault, although the detector lets them pass."""
         values, usual, before, roles = finding.values, finding.usual, self.before, columns.roles
@@ -62,7 +72,13 @@ class Aftermath(Struct):
         held = np.minimum(usual, values)
         has_crept = roles.latency[:width] & (held > before) & (before > 0) & ~roles.is_slight(held, before)
         # A service may be scaled in without harm, but a target that has lost its replicas is not back.
-        is_target = np.array([*(name == target for name in columns.services), False])[columns.service_index]
-        is_short = (roles.up & is_target)[:width] & (values < _REPLICAS_BACK * before)
+        is_short = (roles.up & _is_of(target, columns))[:width] & (values < _REPLICAS_BACK * before)
         accepted: Mask = was_learned | is_dark | has_crept | is_short
         return accepted
+
+
+def _is_of(service: str, columns: Columns) -> Mask:
+    if service not in columns.services:
+        return np.zeros(len(columns.series), np.bool_)
+    is_own: Mask = columns.service_index == columns.services.index(service)
+    return is_own

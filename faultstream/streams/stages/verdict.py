@@ -21,7 +21,8 @@ from faultstream.events import (
 )
 from faultstream.streams.conventions import measure_of
 from faultstream.streams.stages.checks import CheckEvaluator
-from faultstream.streams.stages.faults import MAX_LISTED, FaultTracker, span_key
+from faultstream.streams.stages.faults import FaultTracker, span_key
+from faultstream.streams.stages.limits import MAX_LISTED
 from faultstream.streams.stages.paging import Pager
 from faultstream.streams.stages.scoring import MIN_BASELINE_WINDOWS
 
