@@ -1,7 +1,7 @@
 """What a detector is told of each series: its role, which way is bad, and what it measures."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -75,6 +75,9 @@ class Roles:
     is_percent: Mask
     drifts: Mask
     unit_s: NDArray[np.float64]
+
+    def __getitem__(self, columns: slice | NDArray[np.intp]) -> Self:
+        return type(self)(*(getattr(self, each.name)[columns] for each in fields(self)))
 
     @cached_property
     def per_second(self) -> NDArray[np.float64]:

@@ -1,6 +1,8 @@
 """Converts series of any unit to z-scores, so that detectors can compare them with each other."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -15,7 +17,7 @@ _LARGEST_Z = 1e12
 _QUANTILES = np.array([[0.5], [0.9]])
 _NORMAL_QUANTILES = np.array([[0.6745], [1.6449]])
 _MIN_SPREAD_SHARE = 0.01  # The least spread, as a share of the level.
-_COLUMNS_PER_BLOCK = 4096  # Fitting copies its input several times, so blocks limit memory.
+_VALUES_PER_BLOCK, _MIN_BLOCK_WIDTH = 2**16, 16
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,9 @@ class RobustScale:
     @classmethod
     def fit(cls, values: Floats) -> Self:
         """Measure a baseline that has one row for each window."""
-        seen = np.flatnonzero(~np.isnan(values).all(axis=0))
         median, spread = np.full(values.shape[1], np.nan), np.ones(values.shape[1])
-        for start in range(0, len(seen), _COLUMNS_PER_BLOCK):
-            block = seen[start : start + _COLUMNS_PER_BLOCK]
+        for columns in column_blocks(values):
+            block = columns.start + np.flatnonzero(~np.isnan(values[:, columns]).all(axis=0))
             known = values[:, block].clip(-_LARGEST_VALUE, _LARGEST_VALUE)
             median[block] = quantile(known, 0.5)
             spread[block] = _spread(np.abs(known - median[block]), np.abs(median[block]))
@@ -57,6 +58,14 @@ class RobustScale:
             known = values[..., : len(self.median)].clip(-_LARGEST_VALUE, _LARGEST_VALUE)
             z: Floats = (known - self.median) / self.spread
         return z.clip(-_LARGEST_Z, _LARGEST_Z)
+
+
+def column_blocks(values: Floats) -> Iterator[slice]:
+    """Divide a baseline's columns evenly. A fit makes several copies, and those of a block fit in a cache."""
+    width = values.shape[1]
+    count = max(1, min(values.size // _VALUES_PER_BLOCK, width // _MIN_BLOCK_WIDTH))
+    for start, end in pairwise(width * block // count for block in range(count + 1)):
+        yield slice(start, end)
 
 
 def quantile(values: Floats, share: float | Floats) -> Floats:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -99,15 +100,17 @@ class Bursts(Part):
             self.end_period(time + period_s, is_baseline=period_s < DAY_S)
 
     def end_period(self, next_ends: float, *, is_baseline: bool) -> None:
-        self.widest = np.concatenate([self.widest[1:], np.zeros_like(self.widest[:1])])
-        first, habit, third = -np.sort(-self.widest, axis=0)[:3]
+        for earlier, later in pairwise(self.widest):
+            earlier[:] = later
+        self.widest[-1] = 0
+        first, habit, third = _three_highest(self.widest[:-1])
         if is_baseline:  # One incident may lie in two periods.
             habit = np.where(habit < _INCIDENT, habit, third)
         habit[_PAIR] = np.maximum(habit[_PAIR], habit[_LONE])  # Spikes also fall together by chance.
         if is_baseline:  # The user vouches for it, so one burst is enough.
             habit[_PAIR] = np.maximum(habit[_PAIR], first[_PAIR] * (first[_PAIR] < _INCIDENT))
             habit[_LONE] = first[_LONE]
-        self.habit, self.period_ends = habit.copy(), next_ends
+        self.habit, self.period_ends = habit, next_ends
 
     def share_habits(self, columns: Columns) -> None:
         """At a baseline's end, give all series of a latency metric the huge, brief rises that are common.
@@ -136,6 +139,20 @@ def _spans(past: NDArray[np.float32], deviation: Floats) -> Floats:
     pair = np.maximum(before[-1], np.sort(before, axis=0)[-2])
     earlier = size, pair, before[1 - _RECENT :].min(axis=0), before[-2:].min(axis=0)
     return np.minimum(size, earlier).clip(0)
+
+
+def _three_highest(periods: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+    """Return the first three of a descending sort, without its copies of all the periods.
+
+    >>> np.array(_three_highest(np.array([[1, 0], [4, 0], [2, 5], [3, 0]]))).tolist()
+    [[4, 5], [3, 0], [2, 0]]
+    """
+    first, second, third = (np.zeros_like(periods[0]) for _ in range(3))
+    for period in periods:
+        np.maximum(third, np.minimum(second, period), out=third)
+        np.maximum(second, np.minimum(first, period), out=second)
+        np.maximum(first, period, out=first)
+    return [first, second, third]
 
 
 def _latencies_by_metric(columns: Columns) -> list[Indices]:

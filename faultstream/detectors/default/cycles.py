@@ -36,7 +36,9 @@ class Cycles(Part):
 
     @classmethod
     def empty(cls, width: int, tuning: DefaultTuning) -> Self:
-        return cls(tuning, 0, np.full((2, width), np.nan), np.full((2, width), np.nan), {}, {})
+        cycles = cls(tuning, 0, np.empty((2, 0)), np.empty((2, 0)), {}, {})
+        cycles.widen(width)
+        return cycles
 
     def widen(self, width: int) -> None:
         self.extremes, self.band = _padded(self.extremes, width), _padded(self.band, width)
@@ -56,18 +58,18 @@ class Cycles(Part):
             return False
         self._store(slot)
         self.slot = slot
-        self.band = self.extremes = np.full_like(self.extremes, np.nan)
+        self.band, self.extremes = np.full((2, *self.extremes.shape), np.nan)
         if self.past and (age := slot - int(next(iter(self.past)))) >= _DAY:
             today = self._median_before(slot)
             if age == _DAY:  # A run's first day may have been only a night.
                 self.medians = dict.fromkeys(self.medians, today.astype(np.float16))
             days = np.array([self._around(slot - ago * _DAY, today) for ago in _DAYS_AGO])
-            self.band = np.fmax(_reached_by_most(days[:-1]), np.minimum(days[-2], days[-1]))
+            self.band[:, : len(today)] = np.fmax(_reached_by_most(days[:-1]), np.minimum(days[-2], days[-1]))
         return True
 
     def _store(self, next_slot: int) -> None:
-        if not np.isnan(self.extremes).all():
-            self.past[str(self.slot)] = self.extremes.astype(np.float16)
+        if not np.isnan(extremes := self.extremes[:, : self.tuning.cycle_series]).all():
+            self.past[str(self.slot)] = extremes.astype(np.float16)
         if next_slot // _DAY != self.slot // _DAY and self.past:
             self.medians[str(self.slot // _DAY)] = self._median_before(self.slot + 1).astype(np.float16)
         oldest = next_slot - _KEPT
@@ -75,7 +77,7 @@ class Cycles(Part):
         self.medians = {day: each for day, each in self.medians.items() if int(day) >= oldest // _DAY}
 
     def _stack(self, slots: range) -> Floats:
-        width, nothing = self.extremes.shape[1], np.empty((2, 0))
+        width, nothing = min(self.extremes.shape[1], self.tuning.cycle_series), np.empty((2, 0))
         return np.array([_padded(self.past.get(str(slot), nothing), width) for slot in slots])
 
     def _median_before(self, slot: int) -> Floats:
@@ -102,5 +104,5 @@ def _reached_by_most(days: Floats) -> Floats:
 
 def _padded(values: NDArray[np.floating], width: int) -> Floats:
     padded = np.full((*values.shape[:-1], width), np.nan)
-    padded[..., : values.shape[-1]] = values
+    padded[..., : values.shape[-1]] = values[..., :width]
     return padded

@@ -36,6 +36,8 @@ class DefaultDetector(Detector):
 
     tuning: DefaultTuning = DefaultTuning()
     _causes_of: Columns | None = None
+    _is_shared = False
+    """Whether a snapshot holds the arrays of the model."""
 
     def fit(self, baseline: Baseline) -> None:
         self._normal = Normal.fit(baseline, self.tuning)
@@ -49,6 +51,7 @@ class DefaultDetector(Detector):
         return self._threshold, 0.0
 
     def assess(self, window: Window) -> Assessment:
+        self._unshare()
         self._moves = moves = self._normal.measure(window)
         usual, conditions = self._normal.usual(moves), moves.conditions.copy()
         hints = np.square(moves.glimpse.clip(max=2))
@@ -69,16 +72,18 @@ class DefaultDetector(Detector):
         return Assessment(float(shares.sum()), evidence * freshness, blame, shares, usual, conditions)
 
     def learn(self, window: Window, alarming: bool) -> None:
+        self._unshare()
         if self._drift.columns.size:
             self._drift.learn(window, self._normal.step_s)
         self._normal.learn(self._moves, window.columns, alarming=alarming)
+        del self._moves
 
     def keep(self, kept: Indices, columns: Columns) -> None:
         self._normal.keep(kept)
         self._drift.keep(kept)
 
     def snapshot(self) -> State:
-        state = self._normal.snapshot()
+        state, self._is_shared = self._normal.snapshot(), True
         return state | {"drift": self._drift.snapshot(), "calls": self._calls, "threshold": self._threshold}
 
     def restore(self, state: State) -> None:
@@ -86,6 +91,12 @@ class DefaultDetector(Detector):
         self._normal = Normal.restore(state, self.tuning)
         self._drift = Drift.restore(state["drift"], self.tuning)
         self._calls, self._threshold = state["calls"], state["threshold"]
+
+    def _unshare(self) -> None:
+        if self._is_shared:
+            self._normal.unshare()
+            self._drift.unshare()
+            self._is_shared = False
 
     def _evidence(self, strength: Floats, moves: Moves) -> tuple[Floats, Floats]:
         """Return each series' evidence, and the share of it that is blamed. Old moves count for less."""

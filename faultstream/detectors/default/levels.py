@@ -9,7 +9,7 @@ from faultstream.detectors.base import Floats, Indices, Mask
 from faultstream.detectors.default.parts import Part
 from faultstream.detectors.default.tuning import DefaultTuning
 from faultstream.detectors.meaning import Roles
-from faultstream.detectors.scales import quantile
+from faultstream.detectors.scales import column_blocks, quantile
 
 MIN_VALUES = 5
 """How many values a series needs before it is judged."""
@@ -49,6 +49,16 @@ class Levels(Part):
     @classmethod
     def fit(cls, values: Floats, roles: Roles, tuning: DefaultTuning) -> Self:
         """Measure the start of a baseline by its quantiles, which a burst does not move."""
+        blocks = [
+            cls._fit_block(usable(values[:, block], roles[block]), roles[block], tuning).snapshot()
+            for block in column_blocks(values)
+        ]
+        return cls(
+            tuning, **{name: np.concatenate([each[name] for each in blocks], -1) for name in blocks[0]}
+        )
+
+    @classmethod
+    def _fit_block(cls, values: Floats, roles: Roles, tuning: DefaultTuning) -> Self:
         origin, unit, shift, *rest = np.zeros((8, values.shape[1]))
         levels = cls(tuning, origin, unit, np.empty(0), shift, *rest)
         levels.choose_scales(values, roles)
@@ -146,6 +156,11 @@ class Levels(Part):
         self.variance[columns] = np.maximum(self.variance[columns], variance)
         self.shift[columns] += level - self.level[1, columns]
         self.level[:, columns] = level
+
+
+def usable(values: Floats, roles: Roles) -> Floats:
+    """Return the values with NaN for those that measure nothing, as a latency of zero does."""
+    return np.where(np.isinf(values) | (roles.latency & (values == 0)), np.nan, values)
 
 
 def _mean_without_spikes(sizes: Floats, least_usual: Floats) -> Floats:

@@ -15,7 +15,7 @@ from faultstream.detectors.default.episodes import Episodes
 from faultstream.detectors.default.expectation import Reading
 from faultstream.detectors.default.harm import Symptoms
 from faultstream.detectors.default.learning import learn_levels, learn_spreads
-from faultstream.detectors.default.levels import FIT_ROWS, MIN_VALUES, Levels
+from faultstream.detectors.default.levels import FIT_ROWS, MIN_VALUES, Levels, usable
 from faultstream.detectors.default.load import Load
 from faultstream.detectors.default.moves import FAINT, OUT, Moves
 from faultstream.detectors.default.parts import DAY_S
@@ -82,9 +82,7 @@ class Normal:
         times, columns = baseline.times.tolist(), baseline.columns
         step_s = float(np.median(np.diff(times)))
         rarity = max(1.0, math.log(3600 / step_s) - math.log(baseline.false_alerts_per_hour))
-        normal = cls.around(
-            Levels.fit(_usable(baseline.values, columns), columns.roles, tuning), step_s, rarity
-        )
+        normal = cls.around(Levels.fit(baseline.values, columns.roles, tuning), step_s, rarity)
         period_s, seen = min(DAY_S, (times[-1] - times[0]) / (PERIODS - 1)), normal.levels.seen.copy()
         for row, (time, values) in enumerate(zip(times, baseline.values, strict=True), 1):
             normal.bursts.move_to(time, period_s)
@@ -101,6 +99,10 @@ class Normal:
             getattr(self, name).keep(kept)
         self.freed += width - len(self.levels.unit)
         self._columns = None
+
+    def unshare(self) -> None:
+        for name in _PARTS:
+            getattr(self, name).unshare()
 
     def snapshot(self) -> State:
         parts = {name: getattr(self, name).snapshot() for name in _PARTS}
@@ -121,7 +123,7 @@ class Normal:
 
     def measure(self, window: Window) -> Moves:
         columns, roles = window.columns, window.columns.roles
-        values = _usable(window.values, columns)
+        values = usable(window.values, roles)
         self._prepare(window, values)
         spread, run_spread = self.levels.spreads(self._least, roles)
         # A resource that has fallen and stays down is not excused whenever the load happens to dip.
@@ -325,8 +327,3 @@ class Normal:
         self.levels.settle(kept, level[kept], self.episodes.scatter[kept])
         self.bursts.past[:, settled] = 0
         self.episodes.end(settled)
-
-
-def _usable(values: Floats, columns: Columns) -> Floats:
-    """Return the values with NaN for those that measure nothing, as a latency of zero does."""
-    return np.where(np.isinf(values) | (columns.roles.latency & (values == 0)), np.nan, values)

@@ -31,8 +31,18 @@ class Part:
                 setattr(self, name, narrowed(values, kept))
 
     def snapshot(self) -> State:
-        return {name: copy(value) for name, value in vars(self).items() if name != "tuning"}
+        """Share the arrays, since a wide system's state is too large to hold twice. See `unshare`."""
+        fields = ((name, value) for name, value in vars(self).items() if name != "tuning")
+        return {name: value if isinstance(value, np.ndarray) else copy(value) for name, value in fields}
+
+    def unshare(self) -> None:
+        """Copy the arrays, one at a time. This must come between a snapshot and the next change."""
+        for name, values in vars(self).items():
+            if name != "tuning":
+                setattr(self, name, copy(values))
 
     @classmethod
     def restore(cls, state: State, tuning: DefaultTuning) -> Self:
-        return cls(tuning, **{name: copy(value) for name, value in state.items()})
+        part = cls(tuning, **state)
+        part.unshare()
+        return part

@@ -7,7 +7,7 @@ from faultstream.detectors.meaning import HARMFUL_SLOWDOWN
 class DefaultTuning(Tuning, frozen=True):
     """The default detector's parameters, which suit steps of 1 s to 5 min and 30 or more baseline windows."""
 
-    # What is normal (levels.py, bursts.py)
+    # What is normal (levels.py, bursts.py, cycles.py)
     memory_windows: Count = 60
     """Roughly how many windows the recent level remembers. The spread remembers five times as many."""
     slow_memory_s: Positive = 3 * 3600.0
@@ -21,6 +21,8 @@ class DefaultTuning(Tuning, frozen=True):
     """A variance that rests on n values is multiplied by 1 + this / sqrt(n)."""
     habit_margin: Positive = 1.6
     """A move must be this many times as wide as the series' own bursts."""
+    cycle_series: Count = 100_000
+    """Daily and weekly cycles are learned for this many series, the first to appear. Each takes 2.7 kB."""
 
     # What is harm (harm.py)
     latency_factor: Positive = HARMFUL_SLOWDOWN

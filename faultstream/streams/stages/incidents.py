@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from faultstream.detectors.base import Floats, Mask
 from faultstream.detectors.meaning import Measure
+from faultstream.detectors.scales import column_blocks
 from faultstream.events import Incident
 from faultstream.series import metric_of
 from faultstream.streams.conventions import measure_of
@@ -27,7 +28,6 @@ _MIN_ERRORS = 0.05
 """The least error ratio or rate in an incident. In `rate(...[1m])`, one stray error lasts many windows."""
 _MIN_DENSITY = 0.9
 _MIN_UP_SHARE = 0.75
-_COLUMNS_PER_BLOCK = 4096
 
 
 @np.errstate(over="ignore")  # A multiple of a huge value is infinite, which no value exceeds.
@@ -49,14 +49,12 @@ def find_incidents(
     return calm, tuple(sorted(incidents, key=lambda incident: incident.start))
 
 
-def with_errors_from_zero(values: Floats, series: tuple[str, ...]) -> Floats:
+def fill_errors_with_zero(values: Floats, series: tuple[str, ...]) -> None:
     """Fill the gaps of error series with zero, since such a series often appears with its first error."""
-    with_gaps = np.flatnonzero(np.isnan(values).any(axis=0))
-    if not (errors := [column for column in with_gaps if measure_of(series[column]) == "errors"]):
-        return values
-    filled = values.copy()
-    filled[:, errors] = np.nan_to_num(values[:, errors])
-    return filled
+    for block in column_blocks(values):
+        with_gaps = block.start + np.flatnonzero(np.isnan(values[:, block]).any(axis=0))
+        if errors := [column for column in with_gaps.tolist() if measure_of(series[column]) == "errors"]:
+            values[:, errors] = np.nan_to_num(values[:, errors])
 
 
 def _without_common_delays(found: list[tuple[int, Mask]], series: tuple[str, ...]) -> list[tuple[int, Mask]]:
@@ -100,14 +98,14 @@ def _incidents_by_column(
 
 def _candidates(values: Floats, min_calm: int) -> Iterator[tuple[int, bool]]:
     """Cheaply find the columns that stay far up or down for a few windows. Yield each, and if it rose."""
-    for start in range(0, values.shape[1], _COLUMNS_PER_BLOCK):
-        block = values[:, start : start + _COLUMNS_PER_BLOCK]
+    for columns in column_blocks(values):
+        block = values[:, columns]
         stretches = sliding_window_view(block, _MIN_WINDOWS - 1, axis=0)
         ordered = np.sort(block, axis=0)
         risen = np.fmax.reduce(np.fmin.reduce(stretches, axis=-1)) > _FACTOR * ordered[min_calm - 1]
         fallen = np.fmin.reduce(np.fmax.reduce(stretches, axis=-1)) < _MIN_UP_SHARE * np.fmax.reduce(block)
         for column in np.flatnonzero((ordered[0] >= 0) & (risen | fallen)).tolist():
-            yield start + column, bool(risen[column])
+            yield columns.start + column, bool(risen[column])
 
 
 def _incident_windows(values: Floats, measure: Measure | None, min_calm: int) -> Mask | None:

@@ -25,7 +25,7 @@ from faultstream.detectors.scales import RobustScale
 from faultstream.events import Incident, RunStarted
 from faultstream.streams.stages.blame import Finding, widen
 from faultstream.streams.stages.health import BaselineStats
-from faultstream.streams.stages.incidents import find_incidents, with_errors_from_zero
+from faultstream.streams.stages.incidents import fill_errors_with_zero, find_incidents
 
 MIN_BASELINE_WINDOWS = 10
 _MAX_EVIDENCE = 1e100  # This cap keeps a sum over many windows from overflowing.
@@ -111,11 +111,15 @@ class FitJob:
     started: RunStarted
 
     def run(self) -> LearnedBaseline:
-        values = np.array([widen(row, len(self.columns.series), np.nan) for row in self.rows])
-        filled = with_errors_from_zero(values, self.columns.series)
-        calm, incidents = find_incidents(self.times, filled, self.columns.series, MIN_BASELINE_WINDOWS)
+        values = np.full((len(self.rows), len(self.columns.series)), np.nan)  # The only copy of the rows.
+        for copy, row in zip(values, self.rows, strict=True):
+            copy[: len(row)] = row
+        fill_errors_with_zero(values, self.columns.series)
+        calm, incidents = find_incidents(self.times, values, self.columns.series, MIN_BASELINE_WINDOWS)
         times, left_out = np.array(self.times)[calm], np.array(self.times)[~calm]
-        values, settings = filled[calm], self.started.settings
+        for place, row_number in enumerate(np.flatnonzero(calm)):
+            values[place] = values[row_number]
+        values, settings = values[: len(times)], self.started.settings
         baseline = Baseline(
             times, values, self.columns, settings.calls, settings.seed, settings.false_alerts_per_hour
         )
