@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -119,10 +119,11 @@ class _Layout:
         series = [column for column in range(len(header)) if column not in others]
         return cls(time, date, named["unit"] if named else None, series)
 
-    def time_of(self, row: Sequence[str]) -> str:
-        if self.date not in (None, self.time) and _TIME_OF_DAY.match(row[self.time]):
-            return f"{row[self.date]} {row[self.time]}"
-        return row[self.time]
+    def time_of(self, cell_at: Callable[[int], str]) -> str:
+        time = cell_at(self.time)
+        if self.date not in (None, self.time) and _TIME_OF_DAY.match(time):
+            return f"{cell_at(self.date)} {time}"
+        return time
 
 
 def _find_header(text: str, origin: str) -> CsvTable:
@@ -154,14 +155,14 @@ def _header_names_time(header: Sequence[str], below: Sequence[str]) -> bool:
 def _has_named_time_column(header: Sequence[str], below: Sequence[str]) -> bool:
     if len(below) < len(header) or not _header_names_time(header, below):
         return False
-    return is_time(_Layout.of(header, below).time_of(below))
+    return is_time(_Layout.of(header, below).time_of(below.__getitem__))
 
 
 def _has_unnamed_time_column(header: Sequence[str], below: Sequence[str]) -> bool:
     """Whether the time column is recognizable by its value, whatever its name. pandas leaves it unnamed."""
     if len(below) < len(header) or is_time(header[0]) or is_number(header[1]):
         return False
-    return _is_clearly_time(_Layout.of(header, below).time_of(below))
+    return _is_clearly_time(_Layout.of(header, below).time_of(below.__getitem__))
 
 
 def _is_clearly_time(cell: str) -> bool:
@@ -171,14 +172,14 @@ def _is_clearly_time(cell: str) -> bool:
 def _read_cells(table: CsvTable) -> tuple[Floats, list[int], Floats]:
     """Return the times, the columns that hold series, and their values, all in the file's order."""
     check_shape(table.origin, 1, len(table.header) - 1)
-    _, first_row = next(table.rows(), (0, table.header))
+    first_row = next((row.cells() for _, row in table.rows()), table.header)
     layout = _Layout.of(table.header, first_row)
     columns = layout.series
     clock, numbers = TimeReader(layout.unit), NumberReader(table, columns)
     times, cells = array("d"), array("d")
     for line, row in table.rows():
-        times.append(table.parse(line, layout.time, clock.read, layout.time_of(row)))
-        cells.fromlist(numbers.read(line, row))
+        times.append(table.parse(line, layout.time, clock.read, layout.time_of(row.cell)))
+        cells.frombytes(numbers.read(line, row).tobytes())
         check_shape(table.origin, len(times), len(columns))
     if len(times) < 2:
         raise InputError(f"{table.origin}: has {counted(len(times), 'row')} of data; it needs at least 2")
@@ -186,7 +187,7 @@ def _read_cells(table: CsvTable) -> tuple[Floats, list[int], Floats]:
     values = np.frombuffer(cells).reshape(len(times), len(columns))
     values[np.isinf(values)] = np.nan
     kept = _numeric_columns(table, columns, values, numbers.text)
-    return np.frombuffer(times), [columns[index] for index in kept], values[:, kept]
+    return np.frombuffer(times), [columns[index] for index in kept], _only(kept, values)
 
 
 def _numeric_columns(
@@ -235,7 +236,11 @@ def _name_columns(table: CsvTable, columns: list[int], values: Floats) -> tuple[
         if first != index and not _same(values[:, first], values[:, index]):
             cause = f"columns {columns[first] + 1} and {column + 1} share this name; rename one"
             raise table.error(table.header_line, column, cause)
-    return tuple(kept), np.ascontiguousarray(values[:, list(kept.values())])
+    return tuple(kept), _only(list(kept.values()), values)
+
+
+def _only(kept: list[int], values: Floats) -> Floats:
+    return values if len(kept) == values.shape[1] else values.take(kept, axis=1)
 
 
 def _with_lowercase_labels(name: str) -> str:

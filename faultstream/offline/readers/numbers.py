@@ -8,8 +8,11 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
+from faultstream.detectors.base import Floats
 from faultstream.errors import InputError, counted, quoted
-from faultstream.offline.readers.table import CsvTable
+from faultstream.offline.readers.table import CsvTable, Row
 
 _MISSING = re.compile(
     r"|[+-]?(nan|inf|infinity|∞)|null|none|nil|undefined|n/?a|n\.a\.|<na>|\\N|no data|--?|\u2013|\u2014"
@@ -73,10 +76,10 @@ class NumberReader:
         self.text: dict[int, tuple[int, str]] = {}
         """For each column with a cell that is not a number, the first such line and cell."""
 
-    def read(self, line: int, row: Sequence[str]) -> list[float]:
-        cells = [row[column] for column in self._columns]
+    def read(self, line: int, row: Row) -> Floats:
         with suppress(ValueError):
-            return [float(cell) if cell else math.nan for cell in self._with_decimal_points(cells)]
+            return self._plain_numbers(row)
+        cells = list(map(row.cells().__getitem__, self._columns))
         matches = [_match_number(cell) for cell in cells]
         self._learn_marks(matches)
         values = []
@@ -84,7 +87,7 @@ class NumberReader:
             if match is None and not is_missing(cell):
                 self.text.setdefault(column, (line, cell))
             values.append(self._value(line, column, match) if match else math.nan)
-        return values
+        return np.array(values)
 
     def notes(self) -> list[str]:
         notes = []
@@ -97,14 +100,19 @@ class NumberReader:
             )
         return notes
 
-    def _with_decimal_points(self, cells: list[str]) -> list[str]:
-        """The fast path: return cells for `float`, or raise `ValueError` if the decimal mark is in doubt."""
-        if self._marks == {"."}:
-            return cells
-        joined = "".join(cells)
-        if "." in joined or ("," in joined and self._marks != {","}):
-            raise ValueError("the decimal mark is in question")
-        return [cell.replace(",", ".") for cell in cells]
+    def _plain_numbers(self, row: Row) -> Floats:
+        """Parse a row in one call, or raise `ValueError` if a cell needs more, or its mark is in doubt."""
+        if not self._columns:
+            return np.empty(0)
+        text, separator = row.joined(self._columns, len(self._table.header))
+        if self._marks != {"."}:
+            has_commas = separator != "," and "," in text
+            if "." in text or (has_commas and self._marks != {","}):
+                raise ValueError("the decimal mark is in question")
+            text = text.replace(",", ".") if has_commas else text
+        # numpy converts with the same function as `float`, but makes no object for each cell.
+        filled = _with_nan_for_empty(text, separator)
+        return np.loadtxt([filled], delimiter=separator, comments=None).reshape(len(self._columns))
 
     def _learn_marks(self, matches: Sequence[re.Match[str] | None]) -> None:
         self._marks.update(mark for match in matches if match and (mark := _evident_mark(match)))
@@ -148,6 +156,17 @@ class NumberReader:
             "save the file with decimal points and no thousands separators"
         )
         return self._table.error(line, column, cause)
+
+
+def _with_nan_for_empty(text: str, separator: str) -> str:
+    """Write "nan" into every empty cell, with one pass over a row that has few of them.
+
+    >>> _with_nan_for_empty(",1,,2,,,3,", ",")
+    'nan,1,nan,2,nan,nan,3,nan'
+    """
+    runs = (f"nan{run}" if run[:1] in ("", separator) else run for run in text.split(separator * 2))
+    filled = f"{separator}nan{separator}".join(runs)
+    return f"{filled}nan" if filled.endswith(separator) else filled
 
 
 def _match_number(cell: str) -> re.Match[str] | None:

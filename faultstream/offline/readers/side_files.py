@@ -150,7 +150,7 @@ def _open(text: str, path: Path, columns: _Columns) -> CsvTable:
 
 def _records(table: CsvTable, indexes: Mapping[str, int]) -> Iterator[tuple[int, dict[str, str]]]:
     for line, row in table.rows():
-        cells = {name: row[column].strip() for name, column in indexes.items()}
+        cells = {name: row.cell(column).strip() for name, column in indexes.items()}
         for name in ("target", *_CALL_COLUMNS):
             if cells.get(name) == "":
                 raise table.error(line, indexes[name], "is empty; name the service")

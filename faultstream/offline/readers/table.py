@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from faultstream.errors import InputError, counted, quoted
 
@@ -14,12 +15,36 @@ HeaderTest = Callable[[Sequence[str], Sequence[str]], bool]
 """Tells from a row and the next one (empty at the file's end) whether the row is the header."""
 
 _DELIMITERS = ("\t", ";", ",", "|")
-_LINE = re.compile(r".*\n|.+")
 _SEP = re.compile(r'\s*"?sep=(.)', re.IGNORECASE)
 _BLANK = re.compile(r'[\s,;|"]*$')
 # A comment begins with #, but is neither a column named "#" nor a spreadsheet's error such as #N/A.
 _COMMENT = re.compile(r"\s*#(?![,;\t]|###|N/A|[A-Z/0]+[!?])")
 _OPEN_LABELS = re.compile(r'[^{}]*\{\s*\w+\s*=\s*"[^{}]*')
+
+
+class Row(NamedTuple):
+    """A row's cells. Those of a line without quotation marks are split only when they are asked for."""
+
+    content: str | list[str]
+    delimiter: str
+
+    def cell(self, column: int) -> str:
+        if isinstance(self.content, list):
+            return self.content[column]
+        return self.content.split(self.delimiter, column + 1)[column].lstrip(" ")
+
+    def cells(self) -> list[str]:
+        if isinstance(self.content, list):
+            return self.content
+        return [cell.lstrip(" ") for cell in self.content.split(self.delimiter)]
+
+    def joined(self, columns: Sequence[int], width: int) -> tuple[str, str]:
+        """Return the cells of some columns, in ascending order, as one text, and what separates them."""
+        if isinstance(self.content, str) and len(columns) == width - columns[0]:
+            tail = self.content.split(self.delimiter, columns[0])[-1]
+            if " " not in tail:
+                return tail, self.delimiter
+        return "\t".join(map(self.cells().__getitem__, columns)), "\t"
 
 
 @dataclass
@@ -33,22 +58,21 @@ class CsvTable:
     header_line: int
     notes: list[str] = field(default_factory=list)
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Yield each row's line number and cells, as many as the header has."""
+    def rows(self) -> Iterator[tuple[int, Row]]:
+        """Yield each row's line number, and the row, which has as many cells as the header."""
         width = len(self.header)
-        lines = itertools.islice(_lines(self.text), self.header_line, None)
-        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
-        line = self.header_line + 1
-        try:
-            for cells in reader:
-                if self._holds_data(cells):
-                    if len(cells) < width and line == self.text.count("\n") + 1:  # The last line is partial.
-                        self.notes.append(f"line {line} is cut short and was passed over")
-                    else:
-                        yield line, cells if len(cells) == width else self._trimmed(line, cells)
-                line = self.header_line + reader.line_num + 1
-        except csv.Error as error:
-            raise InputError(f"{self.origin}: line {line}: {error}; check its quotation marks") from error
+        lines = itertools.islice(enumerate(_lines(self.text), 1), self.header_line, None)
+        for line, text in lines:
+            if self._is_plain_row(text):
+                yield line, Row(text.removesuffix("\n"), self.delimiter)
+            elif self._holds_data(cells := self._record(line, text, lines)):
+                if len(cells) < width and line == self.text.count("\n") + 1:  # The last line is partial.
+                    self.notes.append(f"line {line} is cut short and was passed over")
+                else:
+                    yield (
+                        line,
+                        Row(cells if len(cells) == width else self._trimmed(line, cells), self.delimiter),
+                    )
 
     def parse(self, line: int, column: int, parser: Callable[[str], float], cell: str) -> float:
         try:
@@ -59,6 +83,24 @@ class CsvTable:
     def error(self, line: int, column: int, cause: object) -> InputError:
         name = quoted(self.header[column]) if self.header[column] else column + 1
         return InputError(f"{self.origin}: line {line}, column {name}: {cause}")
+
+    def _is_plain_row(self, text: str) -> bool:
+        """Whether a line is one whole row of data, which its delimiters alone divide into cells."""
+        return (
+            text[0].isdigit()
+            and text[0] != self.header[0][:1]
+            and '"' not in text
+            and self.delimiter in _DELIMITERS
+            and text.count(self.delimiter) == len(self.header) - 1
+        )
+
+    def _record(self, line: int, text: str, later: Iterator[tuple[int, str]]) -> list[str]:
+        """Return the cells that begin on a line. A quoted cell may take some of the later lines."""
+        lines = itertools.chain([text], (each for _, each in later))
+        try:
+            return next(csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True))
+        except csv.Error as error:
+            raise InputError(f"{self.origin}: line {line}: {error}; check its quotation marks") from error
 
     def _holds_data(self, cells: list[str]) -> bool:
         if not any(map(str.strip, cells)) or _COMMENT.match(cells[0]):
@@ -104,7 +146,11 @@ def column_key(name: str) -> str:
 
 def _lines(text: str) -> Iterator[str]:
     # Unlike StringIO, this makes no second copy of the text.
-    return (match[0] for match in _LINE.finditer(text))
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start) + 1 or len(text)
+        yield text[start:end]
+        start = end
 
 
 def _candidates(text: str) -> Iterator[tuple[int, str, str]]:

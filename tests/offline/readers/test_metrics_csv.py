@@ -227,3 +227,11 @@ def test_damage_is_read_or_refused_in_one_line(read, edits):
     except InputError as error:
         sound = str(error).isprintable()
     assert sound
+
+
+@given(st.lists(st.none() | st.floats(allow_infinity=False), min_size=1, max_size=8), st.sampled_from(",;\t"))
+def test_numbers_are_read_to_the_last_bit_between_any_empty_cells(read, numbers, delimiter):
+    cells = ["" if number is None else f"{number:.25g}" for number in numbers]
+    rows = [["time", *(f"s{n}" for n in range(len(cells)))], ["1", *["0.5"] * len(cells)], ["2", *cells]]
+    values = read("\n".join(map(delimiter.join, rows))).values[1]
+    assert list(map(repr, values.tolist())) == [repr(float(cell or "nan")) for cell in cells]
