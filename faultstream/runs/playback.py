@@ -83,7 +83,8 @@ class Checksum:
         """Pass the events on, and add each frame to the checksum."""
         for event in events:
             if isinstance(event, Frame):
-                self.value = zlib.crc32(np.array([event.time, *event.values], float).tobytes(), self.value)
+                self.value = zlib.crc32(np.float64(event.time).data, self.value)
+                self.value = zlib.crc32(np.ascontiguousarray(event.values, float).data, self.value)
             yield event
 
 

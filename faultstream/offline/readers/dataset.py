@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Literal, Self
 
 import numpy as np
+from msgspec import structs
 
 from faultstream.detectors.base import Floats
 from faultstream.errors import InputError, counted, quoted
@@ -23,6 +25,7 @@ from faultstream.producers.scrape.rates import increase
 from faultstream.runs.playback import Playable
 from faultstream.series import Calls, metric_of, parse_series
 from faultstream.streams.runner import new_run_id
+from faultstream.values import Values
 
 MAX_CELLS = 100_000_000
 """The limit on rows times series. A sparse file can ask for far more memory than its size suggests."""
@@ -118,8 +121,13 @@ class Dataset:
             yield fault.event(run, f"{number:0{width}d}", "active")
             yield fault.event(run, f"{number:0{width}d}", "cleared")
         yield Progress(run=run, source=FAULTS.name, time=float(self.times[-1]), done=True)
-        for time, values in zip(self.times.tolist(), self.values, strict=True):
-            yield from Frame.split(run, METRICS.name, time, self.series, values.tolist())
+        # Every row is split alike, so its frames share their names, which later stages then compare at once.
+        rows = np.asarray(self.values, float)
+        parts = list(Frame.split(run, METRICS.name, 0, self.series, Values(rows[0])))
+        ends = list(accumulate(len(part.series) for part in parts))
+        for time, values in zip(self.times.tolist(), rows, strict=True):
+            for part, end in zip(parts, ends, strict=True):
+                yield structs.replace(part, time=time, values=Values(values[end - len(part.series) : end]))
 
 
 def check_shape(origin: str, rows: int, series: int) -> None:
