@@ -20,7 +20,8 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module("faultstream.api"), name)
+        module = "faultstream.runs.finished" if name == "FinishedRun" else "faultstream.api"
+        return getattr(importlib.import_module(module), name)
 
     def __dir__() -> list[str]:
         return [*globals(), *__all__]

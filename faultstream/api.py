@@ -14,14 +14,11 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-import pandas as pd
-
 from faultstream.detectors import registry
 from faultstream.documents import convert
 from faultstream.events import SEVERITY, Input, Outcome, Output, SeriesRole
 from faultstream.reports.summary import measures_of, write_summary
 from faultstream.runs.evaluation import Summary, summarise
-from faultstream.runs.finished import FinishedRun, read_run
 from faultstream.runs.out_folder import LIVE_RUNS, claimed
 from faultstream.runs.playback import Overrides
 from faultstream.runs.results import RunResult, Unscored
@@ -30,9 +27,12 @@ from faultstream.streams.kafka.broker import Broker
 from faultstream.tasks import Progress, blocking, interrupt_on_cancel
 
 if TYPE_CHECKING:  # These modules load slowly, so they are imported in the functions that use them.
+    import pandas as pd
+
     from faultstream.experiments.plan import Plan
     from faultstream.experiments.session import Session
     from faultstream.offline.study.analysis import StudyResult
+    from faultstream.runs.finished import FinishedRun
 
 
 PathLike = str | os.PathLike[str]
@@ -77,13 +77,15 @@ class RunSet:
         return max([*outcomes, "pass" if self.complete else "inconclusive"], key=SEVERITY.__getitem__)
 
     @cached_property
-    def runs(self) -> dict[str, FinishedRun]:
+    def runs(self) -> dict[str, "FinishedRun"]:
         """Each run that has results, by name."""
         return {result.name: open_run(self.folders[result.name]) for result in self.results}
 
     @cached_property
-    def measures(self) -> pd.DataFrame:
+    def measures(self) -> "pd.DataFrame":
         """A row for each run and detector, with the measures of summary.json as columns."""
+        import pandas as pd
+
         rows = {
             (run.result.name, detector): measures
             for run in self.summary.runs
@@ -92,10 +94,11 @@ class RunSet:
         return pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows, names=["run", "detector"]))
 
 
-def open_run(folder: PathLike) -> FinishedRun:
+def open_run(folder: PathLike) -> "FinishedRun":
     """Open the folder of one run that `run`, `watch` or `replay` wrote, in this release or an earlier one."""
     from faultstream.offline.replay import replayed_inputs
     from faultstream.offline.study.archive.as_recordings import all_readers
+    from faultstream.runs.finished import read_run
 
     run = read_run(Path(folder))
     if run.recording:

@@ -239,12 +239,16 @@ def _under_alert(times: Floats, alerts: Sequence[Alert]) -> Mask:
 
 
 def _auc(faulty: Floats, normal: Floats) -> float | None:
-    from sklearn.metrics import roc_auc_score
+    """Return the share of pairs in which the faulty window scores higher. A tie counts as a half.
 
+    >>> _auc(np.array([2.0, 3.0]), np.array([2.0, 1.0]))
+    0.875
+    """
     if not faulty.size or not normal.size:
         return None
-    labels = np.repeat([True, False], [faulty.size, normal.size])
-    return float(roc_auc_score(labels, np.concatenate([faulty, normal])))
+    normal = np.sort(normal)
+    halves = np.searchsorted(normal, faulty, side="left") + np.searchsorted(normal, faulty, side="right")
+    return int(halves.sum()) / (2 * faulty.size * normal.size)
 
 
 def _count_blamed(top_n: int, faults: Sequence[FaultVerdict]) -> int:

@@ -8,9 +8,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
 
-import aiohttp
-
-from faultstream.clients.http import Endpoint, Unavailable
 from faultstream.documents import decode_text, parse_json
 from faultstream.errors import InputError, counted, quoted
 from faultstream.offline.readers.files import plain_name, read_whole
@@ -78,6 +75,10 @@ def parse_dependencies(text: str, origin: str, notes: list[str]) -> Calls:
 
 async def fetch_dependencies(url: str, notes: list[str]) -> Calls:
     """Ask Jaeger for the last day's calls, unless the URL has its own `endTs` and `lookback`."""
+    import aiohttp  # It loads slowly, and most replays do not need it.
+
+    from faultstream.clients.http import Endpoint, Unavailable
+
     endpoint = Endpoint(url)
     path = "" if str(endpoint).rstrip("/").endswith(_ROUTE) else _ROUTE
     origin = str(endpoint).rstrip("/") + path

@@ -3,18 +3,24 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from faultstream.events import Phase, PhaseName, Pooled, RunSummary
 from faultstream.runs.playback import Playable
+
+if TYPE_CHECKING:  # Every replay imports this module, and pandas loads slowly.
+    import pandas as pd
 
 # The metrics that the statistics read, named as faultstream's own Kubernetes queries name them.
 CPU = "cpu_cores"
 MEMORY = "memory_bytes"
 RESTARTS = "restarts"
 """A counter of a pod's restarts since the pod was created."""
+MEAN_LATENCY = "load_latency_mean_ms"
+# Only an archived run has these totals, each as one sample for its whole load job.
+RESPONSES = "load_requests_total"
+ERROR_RESPONSES = "load_error_responses_total"
+SOCKET_ERRORS = "load_socket_errors_total"
 # Other names that faultstream's own runs may use for those metrics, in order of preference.
 _ALIASES = {
     CPU: ("process_cpu_seconds:rate", "cpu_seconds:rate"),
@@ -142,11 +148,15 @@ class Findings:
         folders = {"published": self.published, "corrected": self.corrected}
         return {f"{folder}/{name}": file for folder, files in folders.items() for name, file in files.items()}
 
-    def published_table(self, name: str) -> pd.DataFrame:
+    def published_table(self, name: str) -> "pd.DataFrame":
         """Return a published table, or an empty one if it was not computed."""
+        import pandas as pd
+
         return pd.DataFrame(self.published.get(name))
 
-    def corrected_table(self, name: str) -> pd.DataFrame:
+    def corrected_table(self, name: str) -> "pd.DataFrame":
+        import pandas as pd
+
         return pd.DataFrame(self.corrected.get(name))
 
 

@@ -12,7 +12,16 @@ from scipy import stats
 from faultstream.detectors.base import Floats
 from faultstream.events import PhaseName
 from faultstream.offline.study.dataframes import Row
-from faultstream.offline.study.records import CPU, MEMORY, RESTARTS, MeasuredRun
+from faultstream.offline.study.records import (
+    CPU,
+    ERROR_RESPONSES,
+    MEAN_LATENCY,
+    MEMORY,
+    RESPONSES,
+    RESTARTS,
+    SOCKET_ERRORS,
+    MeasuredRun,
+)
 from faultstream.offline.study.statistics import Sample
 from faultstream.producers.load.series import ERROR_RATIO, LATENCIES, THROUGHPUT
 from faultstream.runs.phase_means import LoadMeans, load_means
@@ -24,12 +33,6 @@ RECOVERED_RATIO = 1.2
 """CPU up to this multiple of its baseline level counts as recovered."""
 _STUDY_RECOVERY_LIMIT_S = 60.0
 _MIN_TREND_POINTS = 3
-
-MEAN_LATENCY = "load_latency_mean_ms"
-# Only an archived run has these totals, each as one sample for its whole load job.
-RESPONSES = "load_requests_total"
-ERROR_RESPONSES = "load_error_responses_total"
-SOCKET_ERRORS = "load_socket_errors_total"
 
 
 def as_published(run: MeasuredRun) -> Row:

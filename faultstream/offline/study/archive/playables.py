@@ -25,10 +25,18 @@ from faultstream.events import (
     Source,
     SourceEvent,
 )
-from faultstream.offline.study import run_metrics
 from faultstream.offline.study.archive.documents import MatrixSeries, PhaseRecord, RunFile, SidecarFile, Wrk2
 from faultstream.offline.study.design import CANDIDATES, SCENARIOS
-from faultstream.offline.study.records import CPU, MEMORY, RESTARTS, Identity
+from faultstream.offline.study.records import (
+    CPU,
+    ERROR_RESPONSES,
+    MEAN_LATENCY,
+    MEMORY,
+    RESPONSES,
+    RESTARTS,
+    SOCKET_ERRORS,
+    Identity,
+)
 from faultstream.producers.load.series import DECLARED, ERROR_RATIO, LATENCY, THROUGHPUT
 from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.playback import Playable
@@ -40,7 +48,7 @@ _CONTROL, _FAULTS = Source("control", "runs"), Source("faults", "faults")
 # The study's restarts are totals that never fall again, and its load's totals cover a whole run.
 _METRICS = Source("metrics", "metrics", (Metric(RESTARTS, role="resource", bad="up"),))
 _LOAD_DURATION = "load_duration_s"
-_TOTALS = (run_metrics.RESPONSES, run_metrics.SOCKET_ERRORS, run_metrics.ERROR_RESPONSES, _LOAD_DURATION)
+_TOTALS = (RESPONSES, SOCKET_ERRORS, ERROR_RESPONSES, _LOAD_DURATION)
 _LOAD = Source("load", "load", (*DECLARED, *(Metric(name, role="ignore") for name in _TOTALS)))
 _PHASE_STEP_S, _SIDECAR_STEP_S = 15.0, 5.0
 _LABELS = ("role", "cluster", "tool", "scenario", "config", "arm", "campaign", "candidate", "number", "slot")
@@ -259,10 +267,10 @@ def _load_frame(run: str, time: float, report: Wrk2) -> Frame:
             format_series(LATENCY, {"quantile": quantile}): report.latency_ms.get(key) or None
             for key, quantile in _QUANTILES.items()
         },
-        run_metrics.MEAN_LATENCY: mean_s * 1000 if mean_s else None,
-        run_metrics.RESPONSES: report.requests_total,
-        run_metrics.SOCKET_ERRORS: socket_errors,
-        run_metrics.ERROR_RESPONSES: error_responses,
+        MEAN_LATENCY: mean_s * 1000 if mean_s else None,
+        RESPONSES: report.requests_total,
+        SOCKET_ERRORS: socket_errors,
+        ERROR_RESPONSES: error_responses,
         _LOAD_DURATION: report.duration_s,
         ERROR_RATIO: (socket_errors + error_responses) / attempts if attempts else None,
     }
