@@ -13,8 +13,10 @@ from pathlib import Path
 import msgspec
 
 from faultstream.claim import Claim
+from faultstream.detectors import registry
 from faultstream.errors import InputError
 from faultstream.events import SourceEvent
+from faultstream.offline.batch import OnProgress, names_a_plug_in, score_all
 from faultstream.offline.readers.base import CollectionReader, Reader, RecordingRef
 from faultstream.offline.readers.search import find_recordings
 from faultstream.redaction import Secrets, secrets_in_environment
@@ -29,10 +31,8 @@ from faultstream.streams.kafka.broker import Broker
 from faultstream.streams.runner import Runner
 from faultstream.streams.runners import open_runner
 from faultstream.streams.stages.scoring import cause_of
-from faultstream.tasks import in_order
 from faultstream.versioned import read_record, write_record
 
-_MAX_CONCURRENT_RUNS = 3  # One run can be read while another fits its detectors or waits for Kafka.
 _VERSION = 1
 
 
@@ -54,7 +54,7 @@ async def replay(
     overrides: Overrides,
     broker: Broker | None = None,
     destination: Destination | None = None,
-    on_progress: Callable[[int, int], object] = lambda done, total: None,
+    on_progress: OnProgress = lambda done, total: None,
     on_note: Callable[[str, str], object] = lambda recording, note: None,
     on_unscored: Callable[[Unscored], object] = lambda unscored: None,
 ) -> ReplayResult:
@@ -69,9 +69,10 @@ async def replay(
     with claim_out(out, "a live run") as claim:
         _set_aside_earlier_results(claim, recordings)
         async with open_runner(broker) as runner:
-            on_progress(0, len(recordings))
-            score = partial(_score, paths, out, overrides, runner)
-            async with contextlib.aclosing(in_order(score, recordings, _MAX_CONCURRENT_RUNS)) as outcomes:
+            score = partial(_score, paths, out, overrides)
+            uses_plug_ins = _uses_plug_ins(recordings, overrides)
+            outcomes = score_all(score, recordings, runner, on_progress, uses_plug_ins=uses_plug_ins)
+            async with contextlib.aclosing(outcomes):
                 async for outcome, notes in outcomes:
                     for note in notes:
                         on_note(outcome.name, note)
@@ -80,12 +81,19 @@ async def replay(
                         on_unscored(outcome)
                     else:
                         results.append(outcome)
-                    on_progress(len(results) + len(unscored), len(recordings))
         summary = summarise(())
         if results:
             with uploading(destination, out, "replay", [out / result.name for result in results]):
                 summary = write_summary(out, results, unscored)
     return ReplayResult(results, summary, unscored)
+
+
+def _uses_plug_ins(recordings: Sequence[RecordingRef], overrides: Overrides) -> bool:
+    if any(not type(each.reader).__module__.startswith("faultstream.") for each in recordings):
+        return True
+    # A live run's recording names its own detectors, so it may use any that is installed.
+    has_own = not overrides.detectors and any(each.kind == "live" for each in recordings)
+    return names_a_plug_in(registry.DETECTORS.names() if has_own else overrides.detectors)
 
 
 def _set_aside_earlier_results(claim: Claim, recordings: Sequence[RecordingRef]) -> None:

@@ -14,6 +14,7 @@ import pandas as pd
 from faultstream.detectors import registry
 from faultstream.errors import InputError
 from faultstream.events import RunSummary
+from faultstream.offline.batch import OnProgress
 from faultstream.offline.study.archive.download import ZENODO_API, download_archive
 from faultstream.offline.study.archive.reader import Archive, is_archive, open_archive
 from faultstream.offline.study.components.detection_corrected import score_causally
@@ -119,19 +120,19 @@ async def _analyse(
     progress: Progress,
     result: StudyResult,
 ) -> None:
-    def runs(step: str, *roles: str) -> Iterator[StudyRun]:
+    def runs(*roles: str, on_progress: OnProgress = lambda done, total: None) -> Iterator[StudyRun]:
         """Read the runs anew for each step, since all of them would not fit in memory."""
         total = source.count(roles)
         for done, run in enumerate(source.runs(roles) if roles else (), 1):
-            progress(step, done, total)
+            on_progress(done, total)
             if isinstance(run, Damaged):
                 result.damaged.append(run)
             elif run.identity.role in roles:
                 yield run
 
     roles = {role for number, role in _ROLE_BY_COMPONENT.items() if number in components}
-    measuring = in_order(partial(_measure, runner), runs("Summarising runs", *roles), _RUNS_AT_ONCE)
-    measured = [each async for each in measuring]
+    unmeasured = runs(*roles, on_progress=partial(progress, "Summarising runs"))
+    measured = [each async for each in in_order(partial(_measure, runner), unmeasured, _RUNS_AT_ONCE)]
     findings = result.findings
     for number, compute in enumerate((compare_tools, measure_overhead, compare_strategies), 1):
         if number in components:
@@ -145,10 +146,13 @@ async def _analyse(
     if 5 in components:
         findings[5] = Findings()
         if isinstance(source, Archive):
-            benchmark = runs("Component 5, as published", "benchmark")
-            findings[5] = await score_with_hindsight(benchmark, runner, result)
-        scored = runs("Component 5, corrected", "benchmark", "overhead")
-        findings[5].corrected.update(await score_causally(scored, detectors, runner, result))
+            on_progress = partial(progress, "Component 5, as published")
+            findings[5] = await score_with_hindsight(runs("benchmark"), runner, result, on_progress)
+        on_progress = partial(progress, "Component 5, corrected")
+        corrected = await score_causally(
+            runs("benchmark", "overhead"), detectors, runner, result, on_progress
+        )
+        findings[5].corrected.update(corrected)
     if isinstance(source, Archive):
         if source.benchmark_sidecars < BENCHMARK_RUNS:
             result.notes.append(

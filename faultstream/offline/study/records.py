@@ -75,6 +75,10 @@ class StudyRun:
     """The weakness signals that the run's campaign stored, if a campaign ran it."""
 
 
+Telemetry = tuple[Identity, Callable[[], Playable]]
+"""A run's identity and its `telemetry`, without the measurements that a `StudyRun` keeps in memory."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class MeasuredRun:
     """A `StudyRun` whose events have been reduced to a summary by phase."""

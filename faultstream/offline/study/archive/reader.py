@@ -4,12 +4,13 @@ A run's "sidecar" is its file of 5 s telemetry. The study ran three copies ("slo
 only the sidecars of slot 0 hold their own run's telemetry.
 """
 
+import pickle
 import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -35,6 +36,7 @@ class Archive:
     """
 
     def __init__(self, locations: Sequence[str], *, all_slots: bool = False) -> None:
+        self._opened_with = tuple(locations), all_slots
         with ExitStack() as exit_stack:
             listed = _list_all(locations, exit_stack)
             self.close = weakref.finalize(self, exit_stack.pop_all().close)
@@ -64,6 +66,12 @@ class Archive:
             notes.append(f"found {counted(repeated, 'file')} more than once, and used the first sound copy")
         self.notes = tuple(notes)
         self.benchmark_sidecars = sum(run.role == "benchmark" for run in paired)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process that gets one of the recordings opens the archive for itself."""
+        if any(location.startswith(SCHEME) for location in self._opened_with[0]):
+            raise pickle.PicklingError("a bucket would be listed and downloaded twice")
+        return _opened_once, self._opened_with
 
     def count(self, roles: Collection[str] = ROLES) -> int:
         """Return how many items `runs(roles)` yields, including the damaged ones."""
@@ -136,6 +144,11 @@ def is_archive(location: str) -> bool:
 def open_archive(locations: Sequence[str], *, all_slots: bool = False) -> closing[Archive]:
     """Open the locations as one archive. With `all_slots`, sidecars that describe another run are kept."""
     return closing(Archive(locations, all_slots=all_slots))
+
+
+@cache
+def _opened_once(locations: tuple[str, ...], all_slots: bool) -> Archive:
+    return Archive(locations, all_slots=all_slots)
 
 
 def _list_all(locations: Sequence[str], exit_stack: ExitStack) -> list[Listed]:

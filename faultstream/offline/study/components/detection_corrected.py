@@ -16,17 +16,16 @@ from msgspec import structs
 
 from faultstream.errors import InputError
 from faultstream.events import Frame, Phase, SourceEvent
+from faultstream.offline.batch import OnProgress, names_a_plug_in, score_all
 from faultstream.offline.study.dataframes import Row, aggregate, groups, numbers, table
-from faultstream.offline.study.records import Damaged, Identity, Problems, StudyRun
+from faultstream.offline.study.records import Damaged, Identity, Problems, StudyRun, Telemetry
 from faultstream.offline.study.statistics import holm, median, median_interval, quartiles, wilcoxon
 from faultstream.runs.evaluation import CLOCK, Evaluation, evaluate, total
 from faultstream.runs.playback import Playable, publish
 from faultstream.runs.results import ResultWriter
 from faultstream.series import parse_series
 from faultstream.streams.runner import Runner
-from faultstream.tasks import in_order
 
-_RUNS_AT_ONCE = 3
 # In the pods of the load generator and of Litmus, a detector would see the injector and not its effect.
 _TOOLING_POD = re.compile(
     r"^wrk2-|-runner$|-helper(-|$)|^(pod|container)-(delete|kill|network|cpu|memory|http)"
@@ -34,13 +33,22 @@ _TOOLING_POD = re.compile(
 
 
 async def score_causally(
-    runs: Iterable[StudyRun], detectors: Sequence[str], runner: Runner, problems: Problems
+    runs: Iterable[StudyRun],
+    detectors: Sequence[str],
+    runner: Runner,
+    problems: Problems,
+    on_progress: OnProgress,
 ) -> dict[str, pd.DataFrame]:
     # Only slot 0 (the study's first copy of its application) has the right telemetry, so skip the others.
-    usable = (run for run in runs if run.telemetry and run.identity.slot == 0 and not run.error)
-    score = partial(_score, detectors=tuple(dict.fromkeys((*detectors, CLOCK))), runner=runner)
+    usable = [
+        (run.identity, run.telemetry)
+        for run in runs
+        if run.telemetry and run.identity.slot == 0 and not run.error
+    ]
+    score = partial(_score, tuple(dict.fromkeys((*detectors, CLOCK))))
+    results = score_all(score, usable, runner, on_progress, uses_plug_ins=names_a_plug_in(detectors))
     rows, failed = [], set()
-    for identity, result in [each async for each in in_order(score, usable, _RUNS_AT_ONCE)]:
+    for identity, result in [each async for each in results]:
         if isinstance(result, Damaged):
             problems.damaged.append(result)
             continue
@@ -78,12 +86,12 @@ def _run_row(identity: Identity, detector: str, evaluation: Evaluation) -> Row:
 
 
 async def _score(
-    run: StudyRun, detectors: tuple[str, ...], runner: Runner
+    detectors: tuple[str, ...], runner: Runner, run: Telemetry
 ) -> tuple[Identity, dict[str, Evaluation] | Damaged]:
-    assert run.telemetry is not None
+    identity, read = run
     try:
-        playable = run.telemetry()
-        if run.identity.archived:
+        playable = read()
+        if identity.archived:
             playable = dataclasses.replace(playable, events=partial(_application_only, playable))
         settings = structs.replace(playable.started.settings, detectors=detectors)
         started = structs.replace(playable.started, settings=settings)
@@ -94,11 +102,11 @@ async def _score(
             finally:
                 result = results.close()
     except InputError as error:
-        return run.identity, Damaged(run.identity.path, str(error))
+        return identity, Damaged(identity.path, str(error))
     if np.isnan(result.scores[CLOCK]).all():
         reason = f"its telemetry cannot be scored: {'; '.join(verdict.reasons[:1])}"
-        return run.identity, Damaged(run.identity.path, reason)
-    return run.identity, evaluate(result)
+        return identity, Damaged(identity.path, reason)
+    return identity, evaluate(result)
 
 
 def _application_only(playable: Playable) -> Iterator[SourceEvent]:

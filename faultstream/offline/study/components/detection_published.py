@@ -12,14 +12,14 @@ import pandas as pd
 
 from faultstream.errors import InputError
 from faultstream.events import Hindsight
+from faultstream.offline.batch import OnProgress, score_all
 from faultstream.offline.study.dataframes import Row, json_safe, numbers, rows_of, table
-from faultstream.offline.study.records import Damaged, Findings, Identity, Problems, StudyRun
+from faultstream.offline.study.records import Damaged, Findings, Identity, Problems, StudyRun, Telemetry
 from faultstream.offline.study.statistics import median, median_interval, quartiles, wilcoxon, with_holm
 from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.phase_means import whole_run_output
 from faultstream.streams.hindsight.features import COLUMNS
 from faultstream.streams.runner import Runner
-from faultstream.tasks import in_order
 
 RULE = "static_threshold"
 DETECTORS = ("ewma", "isolation_forest", "autoencoder", "deep_svdd")
@@ -30,12 +30,13 @@ _SLOT_0_SCENARIOS = ("p1", "p2", "p3", "n1")
 _SCORING_FILE = "component5-scoring.json"
 _MIN_PAIRS = 10
 _CHANCE_AUC = 0.5
-_RUNS_AT_ONCE = 4
 
 
-async def score_with_hindsight(runs: Iterable[StudyRun], runner: Runner, problems: Problems) -> Findings:
+async def score_with_hindsight(
+    runs: Iterable[StudyRun], runner: Runner, problems: Problems, on_progress: OnProgress
+) -> Findings:
     scored, features, skipped = [], [], 0
-    async for identity, result in hindsights(runs, runner):
+    async for identity, result in hindsights(runs, runner, on_progress):
         if isinstance(result, Hindsight) and result.skipped:
             result = Damaged(identity.path, f"its telemetry cannot be scored: {result.skipped}")
         if isinstance(result, Damaged):
@@ -61,19 +62,19 @@ async def score_with_hindsight(runs: Iterable[StudyRun], runner: Runner, problem
 
 
 def hindsights(
-    runs: Iterable[StudyRun], runner: Runner
+    runs: Iterable[StudyRun], runner: Runner, on_progress: OnProgress = lambda done, total: None
 ) -> AsyncIterator[tuple[Identity, Hindsight | Damaged]]:
     """Yield, in order, the scores of each run that has telemetry, or why it has no scores."""
+    usable = [(run.identity, run.telemetry) for run in runs if run.telemetry]
+    return score_all(_score, usable, runner, on_progress)
 
-    async def score(run: StudyRun) -> tuple[Identity, Hindsight | Damaged]:
-        assert run.telemetry is not None
-        try:
-            telemetry = await asyncio.to_thread(run.telemetry)
-            return run.identity, await whole_run_output(Hindsight, telemetry, runner)
-        except InputError as error:
-            return run.identity, Damaged(run.identity.path, str(error))
 
-    return in_order(score, (run for run in runs if run.telemetry), _RUNS_AT_ONCE)
+async def _score(runner: Runner, run: Telemetry) -> tuple[Identity, Hindsight | Damaged]:
+    identity, read = run
+    try:
+        return identity, await whole_run_output(Hindsight, await asyncio.to_thread(read), runner)
+    except InputError as error:
+        return identity, Damaged(identity.path, str(error))
 
 
 def published_files(aucs: pd.DataFrame, skipped: int) -> dict[str, Any]:
