@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from faultstream.detectors.base import Floats
+from faultstream.detectors.base import Floats, Mask
 from faultstream.events import Alert, Deploy, FaultVerdict, Frame, Gap, Input, Progress, RunStarted, Verdict
 from faultstream.runs.figures import LOAD_FIGURES, TIMELINE, Figure
 from faultstream.runs.recording import Recording
@@ -69,15 +69,15 @@ def _worth_drawing(result: RunResult) -> Iterator[str]:
 
 def _extremes(windows: Iterator[tuple[float, Floats]]) -> Iterator[tuple[float, Floats]]:
     """Reduce a time slice to two points at its ends, with each series' minimum and maximum in time order."""
-    start, low = next(windows)
-    end, high = start, low
-    rising = np.ones(len(low), dtype=bool)
-    for end, values in windows:  # noqa: B007
-        rising = (rising | (values > high)) & ~(values < low)
-        low, high = np.fmin(low, values), np.fmax(high, values)
-    yield start, np.where(rising, low, high)
-    if end > start:
-        yield end, np.where(rising, high, low)
+    times, rows = zip(*windows, strict=True)
+    if len(rows) == 1:
+        yield times[0], rows[0]
+        return
+    values = np.array(rows)
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    rising: Mask = (values == low).argmax(axis=0) <= (values == high).argmax(axis=0)
+    yield times[0], np.where(rising, low, high)
+    yield times[-1], np.where(rising, high, low)
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ def rewind(
         if window is None:
             return np.full(len(series), np.nan)
         values = folded.pick(window.columns.series, window.values)
-        if folded.any_missing:
+        if any(not written[row.source].found_in(row.series) <= folded.found for row in rows):
             unfolded = np.array([written[row.source].pick(row.series, row.values) for row in rows])
             present = np.isfinite(unfolded)
             missing = np.isnan(values) & present.any(axis=0)
@@ -155,13 +155,20 @@ class _SeriesSelector:
     def __init__(self, wanted: Sequence[str]) -> None:
         self._wanted = wanted
         self._names: tuple[str, ...] = ()
-        self._indexes = np.full(len(wanted), -1)
-        self.any_missing = True
+        self._places = self._indexes = np.empty(0, np.intp)
+        self.found: frozenset[str] = frozenset()
 
-    def pick(self, names: tuple[str, ...], values: Floats) -> Floats:
+    def found_in(self, names: tuple[str, ...]) -> frozenset[str]:
         if names is not self._names and names != self._names:
             index_of = {name: index for index, name in enumerate(names)}
-            self._indexes = np.array([index_of.get(name, -1) for name in self._wanted], np.intp)
-            self._names, self.any_missing = names, bool((self._indexes < 0).any())
-        picked: Floats = np.append(values, np.nan)[self._indexes]
+            indexes = np.array([index_of.get(name, -1) for name in self._wanted], np.intp)
+            self._places, self._indexes = np.flatnonzero(indexes >= 0), indexes[indexes >= 0]
+            self.found = frozenset(index_of.keys() & self._wanted)
+        self._names = names
+        return self.found
+
+    def pick(self, names: tuple[str, ...], values: Floats) -> Floats:
+        self.found_in(names)
+        picked = np.full(len(self._wanted), np.nan)
+        picked[self._places] = values[self._indexes]
         return picked
