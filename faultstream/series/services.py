@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from faultstream.errors import quoted
 from faultstream.series.labels import attribute
-from faultstream.series.names import format_series, parse_series
+from faultstream.series.names import format_series, parse_series, split_series
 
 Calls = tuple[tuple[str, str], ...]
 """A call graph, as (caller, callee)."""
@@ -65,7 +65,9 @@ class Spellings:
 
 def services_of(series: Iterable[str], service_label: str | None = None) -> list[str]:
     """Return the services that some series belong to, sorted."""
-    return sorted({service for name in series if (service := fold_series(name, service_label)[1])})
+    by_labels = {split_series(name)[1]: name for name in series}  # The metric has no say in the service.
+    services = (attribute(parse_series(name)[1], service_label).service for name in by_labels.values())
+    return sorted(set(filter(None, services)))
 
 
 def mismatch_of(calls: Calls, services: Collection[str]) -> str | None:

@@ -22,7 +22,9 @@ _WORD = re.compile(r"[1-5](?:xx|XX)|[pP]\d+|[kK]8s|[A-Z]+s?(?![a-z])|[A-Z]?[a-zÂ
 _RATE_SUFFIX = re.compile(r":(sum_)?(i?rate|increase)(\d+[smh])?(?![a-z])")
 _PER_TIME = re.compile(r"(?<= )(per|/) (s|sec|second|min|minute)(?= )")
 _PER_MINUTE = re.compile(r"(?i)(per|/)[_. ]?min(ute)?(?![a-z])|(?<![a-z])rpm(?![a-z])")
-_LABEL = re.compile(r'([\w.]+)"?\s*=~?\s*"([^"]*)"')
+_LABEL = re.compile(r'(?<![\w.])([\w.]+)"?\s*=~?\s*"([^"]*)"')
+_MAX_READ = 500
+"""How many characters of a metric or a label are read, since some patterns take quadratic time."""
 
 _STATUS = r"(.*[_.])?(code|status|statuscode|outcome|result|classification|code_class|status_class)"
 _LITMUS_FAULT = (
@@ -294,13 +296,15 @@ def conventional_meaning(series: str, derived_from: str = "") -> Meaning:
     1.0
     """
     # Most labels have no tag, so many series share one entry of the cache.
-    return _look_up(metric_of(series), metric_of(derived_from), tags_in(f"{series} {derived_from}"))
+    metric, derived = metric_of(series)[:_MAX_READ], metric_of(derived_from)[:_MAX_READ]
+    return _look_up(metric, derived, tags_in(f"{series} {derived_from}"))
 
 
 def tags_in(text: str) -> frozenset[str]:
     """Return all that the labels in a text add to the meaning of a name."""
     # A column may be named by a whole query, so labels are searched for and not parsed.
-    return frozenset().union(*map(_tags_of, _LABEL.findall(text)))
+    labels = _LABEL.findall(text)
+    return frozenset().union(*[_tags_of(key[-_MAX_READ:], value[:_MAX_READ]) for key, value in labels])
 
 
 def measure_of(series: str) -> Measure | None:
@@ -325,8 +329,8 @@ def words_of(metric: str) -> str:
 
 
 @lru_cache(maxsize=2**11)  # This is small, since the names of pods would fill any size over time.
-def _tags_of(label: tuple[str, str]) -> tuple[str, ...]:
-    text = f"{label[0]}={label[1].replace('=', ' ')}".lower()  # A URL's query must not read as a label.
+def _tags_of(key: str, value: str) -> tuple[str, ...]:
+    text = f"{key}={value.replace('=', ' ')}".lower()  # A URL's query must not read as a label.
     return tuple(tag for tag, pattern in _TAG_PATTERNS.items() if pattern.fullmatch(text))
 
 

@@ -157,6 +157,8 @@ class Pipeline(Struct, kw_only=True, dict=True):
 
     def fit_job(self) -> FitJob | HindsightJob | None:
         """The slow work that windows or the verdict are waiting for, if any. Hand its result to `resume`."""
+        if self.model and not self.started.settings.whole_run:
+            return None
         end = self._next_end()
         if end is None and self._awaits_hindsight():
             return HindsightJob(self.started.run, self.kept, self.phases)
@@ -323,8 +325,10 @@ class Pipeline(Struct, kw_only=True, dict=True):
 
     def _advance_faults(self) -> None:
         if self.faults.observations and not self._defers_checks:
-            injectors = [c for c in self.cursors.values() if c.source.topic == "faults" and not c.done]
-            known_until = min((c.passed for c in injectors if c.source != ALERT_RULES), default=math.inf)
+            known_until = math.inf
+            for cursor in self.cursors.values():
+                if not cursor.done and cursor.source.topic == "faults" and cursor.source != ALERT_RULES:
+                    known_until = min(known_until, cursor.passed)
             self._outputs += self.faults.advance(known_until, self.fold.columns)
 
     def _free_columns(self) -> bool:
@@ -440,7 +444,9 @@ class Pipeline(Struct, kw_only=True, dict=True):
         return {name for name, cursor in self.cursors.items() if declared_by(cursor.source)}
 
     def _observation(self, end: float, rows: list[Row], state: ScoreState) -> WindowObservation:
-        phase = next((phase for phase in reversed(self.phases) if phase.time < end), None)
+        phase = (
+            next((each for each in reversed(self.phases) if each.time < end), None) if self.phases else None
+        )
         selectors = [each.selector for each in self.faults.evaluators]
         return WindowObservation(
             time=end,

@@ -149,6 +149,14 @@ def test_a_run_that_passes_a_limit_ends_with_advice(
     assert reason in pipeline.verdict.reasons[0]
 
 
+@pytest.mark.parametrize("name", ["{}", 'latency{{{}="a"}}', 'latency{{pod="{}"}}'])
+def test_a_very_long_name_is_read_at_once(name):
+    """Patterns that take quadratic time would need hours for these."""
+    names = [name.format(word * 100_000) for word in ("aaa", "ok_", "chaos-", "grpc")]
+    [score] = played(started(sources=(METRICS,)), [runs.frame(0, [1.0] * 4, names)])[1]
+    assert score.state == "not_ready"
+
+
 def test_a_watch_keeps_only_the_gaps_that_its_verdict_lists():
     gaps = [Gap(run="run", source="metrics", start=START + 2 * n, end=START + 2 * n + 1) for n in range(300)]
     pipeline, _ = played(started(), gaps)

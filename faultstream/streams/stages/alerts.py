@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from faultstream.detectors.base import Columns, Condition, Floats, Indices, Mask, narrowed
 from faultstream.events import Alert, Ending
-from faultstream.streams.stages.blame import Finding, no_columns, widen
+from faultstream.streams.stages.blame import Finding, has_any, no_columns, widen
 from faultstream.streams.stages.open_alert import CLAIM_SHARE, INVOLVED_SHARE, AlertSpan, OpenAlert
 from faultstream.streams.stages.scoring import Scorer
 
@@ -44,6 +44,8 @@ class AlertPolicy(Struct):
     """Claims on the series that stayed out after an impact had ended. They open no alert of their own."""
 
     def observe(self, time: float, finding: Finding, scorer: Scorer, columns: Columns) -> list[Alert]:
+        if not self.open and finding.score <= scorer.threshold and not has_any(self.leftovers):
+            return []
         margin, shares = scorer.threshold - scorer.typical, finding.shares
         if shares is not None:
             self._release_claims(time, finding, shares, margin, columns)
@@ -59,7 +61,7 @@ class AlertPolicy(Struct):
             self.impacts_total += became_impact
             if not alert.calm:
                 # What an earlier impact left behind would outweigh a mere change.
-                is_shared = len(self.open) > 1 or (alert.severity == "change" and self.leftovers.any())
+                is_shared = len(self.open) > 1 or (alert.severity == "change" and has_any(self.leftovers))
                 alert.blame.add(alert.part_of(finding, columns) if is_shared else finding)
             if alert.age == 1 or became_impact:
                 outputs.append(self._event(alert, None, None, columns))
@@ -104,7 +106,7 @@ class AlertPolicy(Struct):
         self, time: float, finding: Finding, shares: Floats, margin: float, columns: Columns
     ) -> None:
         """Give up the claims that would hide a new fault behind an old change."""
-        if self.leftovers.any():
+        if has_any(self.leftovers):
             left = widen(self.leftovers, len(shares))
             is_out = (left > 0) & (shares > CLAIM_SHARE * margin)
             left = np.where(is_out, _LEFTOVER_WINDOWS, (left - 1).clip(0, _LEFTOVER_WINDOWS - 1))
@@ -122,7 +124,7 @@ class AlertPolicy(Struct):
             return self.open[-1]
         if finding.score <= scorer.threshold:
             return None
-        if finding.shares is not None and (self.open or self.leftovers.any()):
+        if finding.shares is not None and (self.open or has_any(self.leftovers)):
             unclaimed = np.where(self._claimed(len(finding.shares)), 0.0, finding.shares)
             if (
                 unclaimed.sum() <= scorer.threshold

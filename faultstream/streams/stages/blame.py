@@ -32,10 +32,10 @@ class Finding(Struct, frozen=True):
     """The columns of the symptoms that could not be read in the window."""
 
     def at_least(self, condition: Condition) -> Mask:
-        return self._conditions >= condition
+        return self._conditions >= int(condition)  # numpy is slow to convert an enum.
 
     def exactly(self, condition: Condition) -> Mask:
-        mask: Mask = self._conditions == condition
+        mask: Mask = self._conditions == int(condition)
         return mask
 
     @property
@@ -74,9 +74,10 @@ class Blame(Struct):
         self.by_service = widen(self.by_service, len(finding.by_service)) + finding.by_service
         self.total = widen(self.total, width) + finding.evidence
         self.harm = widen(self.harm, width) + finding.evidence * finding.at_least(Condition.HARMFUL)
-        self.peak = np.where(higher, finding.evidence, widen(self.peak, width))
-        self.value = np.where(higher, finding.values, widen(self.value, width))
-        self.usual = np.where(higher, finding.usual, widen(self.usual, width))
+        if len(self.peak) < width or has_any(higher):
+            self.peak = np.where(higher, finding.evidence, widen(self.peak, width))
+            self.value = np.where(higher, finding.values, widen(self.value, width))
+            self.usual = np.where(higher, finding.usual, widen(self.usual, width))
 
     def needs(self, columns: Columns) -> Mask:
         """Return the columns that its evidence may name, and the counts of its suspects' replicas."""
@@ -142,6 +143,11 @@ def describe(column: int, usual: float, value: float, strength: float, columns: 
         strength=float(strength),
         role="symptom" if roles.symptom[column] else "traffic" if roles.traffic[column] else "resource",
     )
+
+
+def has_any(values: Floats | Mask) -> bool:
+    """As `values.any()`, in a quarter of the time for a small run, which asks this many times a window."""
+    return bool(np.count_nonzero(values))
 
 
 def widen(values: Floats, width: int, fill: float = 0.0) -> Floats:

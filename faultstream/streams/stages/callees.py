@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from typing import Literal
 
-from faultstream.series import parse_series
+from faultstream.series import parse_series, split_series
 from faultstream.series.labels import underscored
 
 End = Literal["caller", "callee"]
@@ -35,16 +36,32 @@ def call_labels(series: Iterable[str], services: Collection[str]) -> dict[str, s
     {'wait': 'dep'}
     """
     others: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for metric, labels in map(parse_series, series):
-        for label, value in labels.items():
-            key = underscored(label)
-            is_own = _OWN_PART.fullmatch(key) and not _OF_CALLS.search(metric) and "://" not in value
-            if not is_own and not _NOT_A_CALL.fullmatch(key):
-                others[metric, label] |= {service_at(value, services)} - {labels.get("service", "")}
+    read: dict[str, list[tuple[str, bool, set[str]]]] = {}  # Many metrics have the same labels.
+    for name in series:
+        metric, text = split_series(name)
+        metric = metric or parse_series(name)[0]
+        if text not in read:
+            read[text] = list(_other_ends(parse_series(name)[1], services))
+        for label, is_own_part, named in read[text]:
+            if not is_own_part or _is_of_calls(metric):
+                others[metric, label] |= named
     found = [
         key for key, names in others.items() if 2 * sum(name in services for name in names) >= len(names) > 0
     ]
     return dict(sorted(found, key=lambda key: end_named_by(key[1]) == "callee"))  # A callee's label wins.
+
+
+def _other_ends(labels: dict[str, str], services: Collection[str]) -> Iterator[tuple[str, bool, set[str]]]:
+    """Yield each label that may name a call's other end, whether it may name a part instead, and that end."""
+    for label, value in labels.items():
+        if not _NOT_A_CALL.fullmatch(key := underscored(label)):
+            is_own_part = bool(_OWN_PART.fullmatch(key)) and "://" not in value
+            yield label, is_own_part, {service_at(value, services)} - {labels.get("service", "")}
+
+
+@lru_cache(maxsize=2**10)
+def _is_of_calls(metric: str) -> bool:
+    return bool(_OF_CALLS.search(metric))
 
 
 def end_named_by(label: str) -> End:

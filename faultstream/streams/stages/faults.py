@@ -59,7 +59,8 @@ class FaultTracker(
             window = self.observations.pop(0)
             self.reached = window.time
             self._apply_events(window.time)
-            settled += [self._finalise(fault, columns) for fault in self._observe(window, columns)]
+            for fault in self._observe(window, columns):
+                settled.append(self._finalise(fault, columns))
         return settled
 
     def finish(self, columns: Columns) -> list[FaultVerdict]:
@@ -98,14 +99,7 @@ class FaultTracker(
     def _observe(self, window: WindowObservation, columns: Columns) -> list[PendingFault]:
         """Pass a window to the checks and the pending faults, and return the faults that are now final."""
         active = [key for key, fault in self.pending.items() if fault.interval.contains(window.time)]
-        current_spans = [*map(span_key, active), *filter(None, [window.phase])]
-        broken: list[Evidence] = []
-        for evaluator, reading in zip(self.evaluators, window.readings, strict=True):
-            for span, whole in self._spans(window, evaluator.selector.metric, active):
-                evaluator.add(span, reading, window.marks, whole=whole)
-            evaluator.follow_waiting(window.time, current_spans, reading, window.marks)
-            if "recovery" in evaluator.check.during and self.pending:
-                broken += evaluator.breaches(reading, window.marks)
+        broken = self._check(window, active) if self.evaluators else []
         if window.usual:
             self.health = HealthTracker(window.usual)
 
@@ -129,6 +123,18 @@ class FaultTracker(
             cleared = self.last_cleared[1] if self.last_cleared else -math.inf
             self.health.add(RecentWindow(window.time, window.finding.values, window.marks.ranges_s), cleared)
         return final_faults
+
+    def _check(self, window: WindowObservation, active: list[str]) -> list[Evidence]:
+        """Pass a window to the checks, and return the series that break those of a recovery."""
+        current_spans = [*map(span_key, active), *filter(None, [window.phase])]
+        broken: list[Evidence] = []
+        for evaluator, reading in zip(self.evaluators, window.readings, strict=True):
+            for span, whole in self._spans(window, evaluator.selector.metric, active):
+                evaluator.add(span, reading, window.marks, whole=whole)
+            evaluator.follow_waiting(window.time, current_spans, reading, window.marks)
+            if "recovery" in evaluator.check.during and self.pending:
+                broken += evaluator.breaches(reading, window.marks)
+        return broken
 
     def _range_s(self, window: WindowObservation, metric: str) -> float:
         return max(self.step_s, window.marks.ranges_s.get(metric, 0))

@@ -79,6 +79,7 @@ class Fold(Catalogue, dict=True):
         for layout in self._layouts.values():
             has_column = layout.columns >= 0
             layout.columns[has_column], layout.plan = renumbered[layout.columns[has_column]], None
+        self._reported.clear()
         super().keep(kept, kept_services)
 
     def renew_aliases(self) -> None:
@@ -91,6 +92,10 @@ class Fold(Catalogue, dict=True):
     def _layouts(self) -> dict[str, _Layout]:
         return {}
 
+    @cached_property
+    def _reported(self) -> dict[str, tuple[Indices, Indices, Indices]]:
+        return {}
+
     def _plans(self, rows: list[Row]) -> list[tuple[Row, _Plan]]:
         """Pair each row that has a value with its plan, which is nearly always that of the row before."""
         read, unplanned = [], []
@@ -101,6 +106,7 @@ class Fold(Catalogue, dict=True):
                 if not layout.has_plan_for(present):
                     unplanned.append(read[-1])
         if unplanned and self._add_columns(unplanned):
+            self._reported.clear()
             for layout in (*self._layouts.values(), *(layout for _, layout, _ in read)):
                 layout.plan = None
         plans = []
@@ -125,7 +131,7 @@ class Fold(Catalogue, dict=True):
                 layout.columns[new] = 0  # The window's other rows need not enter these names again.
                 names.append((row.source, [row.series[position] for position in new.tolist()]))
                 places.append((layout, new))
-        for (layout, new), columns in zip(places, self.enter(names), strict=True):
+        for (layout, new), columns in zip(places, self.enter(names) if names else (), strict=True):
             layout.columns[new] = columns
         return bool(names)
 
@@ -138,8 +144,7 @@ class Fold(Catalogue, dict=True):
             direct = replicas.copy()
             direct[list(self.indirect)] = 0
             instances = self._most_by_reporter(direct)
-        services = np.fromiter(self.services_of_source.get(source, ()), np.intp)
-        errors = np.fromiter(self.errors_of_source.get(source, ()), np.intp)
+        services, count_columns, errors = self._reported_by(source)
         is_missing = replicas == 0
         return _Plan(
             present=present.tobytes(),
@@ -148,10 +153,18 @@ class Fold(Catalogue, dict=True):
             replicas=np.where(is_missing, np.nan, replicas),
             is_missing=is_missing,
             has_sums=bool(replicas.max(initial=0) > 1),
-            count_columns=np.array(self.instances_column, np.intp)[services],
+            count_columns=count_columns,
             counts=instances[services],
             absent_errors=errors[is_missing[errors] & (reports[self.columns.reporter_index[errors]] > 0)],
         )
+
+    def _reported_by(self, source: str) -> tuple[Indices, Indices, Indices]:
+        """Return a source's services, the columns that count their replicas, and its error columns."""
+        if source not in self._reported:
+            services = np.fromiter(self.services_of_source.get(source, ()), np.intp)
+            errors = np.fromiter(self.errors_of_source.get(source, ()), np.intp)
+            self._reported[source] = services, np.array(self.instances_column, np.intp)[services], errors
+        return self._reported[source]
 
     def _replica_means(self, row: Row, plan: _Plan) -> Floats:
         values = np.bincount(plan.columns, row.values[plan.positions], len(plan.replicas)) / plan.replicas

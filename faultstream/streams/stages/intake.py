@@ -94,7 +94,7 @@ class Cursor(Struct):
                 return "repeated"
         self.parts.append(frame)
         PARTS.enforce(len(self.parts))
-        SERIES.enforce(sum(len(part.series) for part in self.parts))
+        SERIES.enforce(sum([len(part.series) for part in self.parts]))
         if len(self.parts) == frame.parts:
             self._complete_row()
         return dropped

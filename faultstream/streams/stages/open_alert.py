@@ -5,7 +5,7 @@ from msgspec import Struct, field, structs
 
 from faultstream.detectors.base import Columns, Condition, Floats, Indices, Mask, narrowed
 from faultstream.events import AlertSeverity, Ending, Evidence
-from faultstream.streams.stages.blame import MAX_SERIES, Blame, Finding, no_columns, widen
+from faultstream.streams.stages.blame import MAX_SERIES, Blame, Finding, has_any, no_columns, widen
 
 CLAIM_SHARE = 0.1
 """An alert claims a series whose part of the score exceeds this share of the margin, or of its own peak."""
@@ -73,12 +73,12 @@ class OpenAlert(Struct):
     def follow(self, time: float, finding: Finding, excess: float, margin: float, columns: Columns) -> bool:
         """Take in a window, of whose score the alert has `excess`. Return whether it became an impact."""
         own = np.True_ if finding.shares is None else self.claims > 0
-        turns = self.severity == "change" and bool((own & finding.at_least(Condition.HARMFUL)).any())
+        turns = self.severity == "change" and has_any(own & finding.at_least(Condition.HARMFUL))
         if turns:
             self.severity, self.impact_since, self.settled = "impact", time if self.age else None, ()
 
         is_calm, settling = excess <= _RELEASE_SHARE * margin, own & finding.exactly(Condition.ENDURED)
-        is_ailing = bool((own & finding.at_least(Condition.RESTING)).any())
+        is_ailing = has_any(own & finding.at_least(Condition.RESTING))
         self.has_ailed |= is_ailing
         if self._follows_symptoms(finding):
             is_calm = not is_ailing
@@ -86,7 +86,7 @@ class OpenAlert(Struct):
             settling |= own & finding.exactly(Condition.SETTLED)
             # A minor series does not decide the ending. A deploy takes a series' part away as it settles.
             settling &= is_calm or finding.shares[settling].sum() >= CLAIM_SHARE * excess
-        if settling.any():
+        if is_settling := has_any(settling):
             latest = {each.series: each for each in (*self.settled, *finding.evidence_for(settling, columns))}
             self.settled = tuple(latest.values())[:MAX_SERIES]
         distances = _distances(finding)
@@ -94,7 +94,7 @@ class OpenAlert(Struct):
             distances / 4 + 0.75 * widen(self.distances, len(distances)) if self.age else distances
         )
         self.age += 1
-        self.calm = self.calm + 1 if is_calm and self.age > 1 and not settling.any() else 0
+        self.calm = self.calm + 1 if is_calm and self.age > 1 and not is_settling else 0
         self.growing &= bool(excess > _GROWTH * self.excess)
         self.excess = excess
         return turns
@@ -153,7 +153,5 @@ class OpenAlert(Struct):
 
 
 def _distances(finding: Finding) -> Floats:
-    distances: Floats = np.nan_to_num(
-        np.abs(finding.values / 4 - finding.usual / 4), posinf=0.0
-    )  # No overflow.
-    return distances
+    distances = np.abs(finding.values / 4 - finding.usual / 4)  # Quarters cannot overflow.
+    return np.where(np.isfinite(distances), distances, 0.0)

@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Self
 
 from msgspec import Struct
@@ -39,6 +39,10 @@ class Marks(Struct, frozen=True):
     @classmethod
     def of(cls, rows: Sequence[Row], service_label: str | None, optional: Sequence[str] = ()) -> Self:
         """Merge the rows' metadata. Only the metrics in `optional` get a context, which is slow to build."""
+        if not any(
+            row.at_least or row.pending or row.waiting_since or row.ranges_s or row.optional for row in rows
+        ):
+            return cls()
         ranges_s: dict[str, float] = {}
         for metric, range_s in (pair for row in rows for pair in row.ranges_s.items()):
             ranges_s[metric] = max(range_s, ranges_s.get(metric, 0))
@@ -59,14 +63,28 @@ class Selector:
         self.text = text
         self.metric, self._labels = parse_series(text)
         self.service = fold_series(text, service_label)[1]
-        self.matches = cache(lambda name: selects(text, name, service_label))
+        self._selects = lru_cache(maxsize=2**16)(lambda name: selects(text, name, service_label))
+        self._positions: dict[str, tuple[tuple[str, ...], list[int]]] = {}
+
+    def matches(self, name: str) -> bool:
+        return metric_of(name) == self.metric and self._selects(name)
 
     def read(self, rows: Sequence[Row]) -> Reading:
         found = defaultdict(list)
-        for name, value in _values(rows):
-            if self.matches(name) and not math.isnan(value):
-                found[name].append(value)
+        for row in rows:
+            positions = self._positions_in(row)
+            for position, value in zip(positions, row.values[positions].tolist(), strict=True):
+                if not math.isnan(value):
+                    found[row.series[position]].append(value)
         return {name: sum(values) / len(values) for name, values in found.items()}
+
+    def _positions_in(self, row: Row) -> list[int]:
+        """Find the matching series. A source's names seldom change, so its last ones are remembered."""
+        series, positions = self._positions.get(row.source, ((), []))
+        if series is not row.series and series != row.series:
+            positions = [position for position, name in enumerate(row.series) if self.matches(name)]
+        self._positions[row.source] = row.series, positions
+        return positions
 
     def running_services(self, marks: Marks) -> tuple[str, ...]:
         return marks.optional.get(self.metric, AbsenceContext()).running
@@ -83,15 +101,11 @@ class Selector:
         return labels is not None and not self._labels.keys() <= set(labels)
 
 
-def _values(rows: Sequence[Row]) -> Iterator[tuple[str, float]]:
-    return (pair for row in rows for pair in zip(row.series, row.values.tolist(), strict=True))
-
-
 def _absence_context(row: Row, metric: str, service_label: str | None) -> AbsenceContext:
     """Find the running services in the row of the optional metric's own source. No other source counts."""
     services, labels = set(), None
     is_up: dict[str, bool] = {}
-    for name, value in _values([row]):
+    for name, value in zip(row.series, row.values.tolist(), strict=True):
         folded, service = fold_series(name, service_label)
         if metric_of(name) == metric:
             if math.isnan(value):  # A series that exists without a value is unknown, not zero.

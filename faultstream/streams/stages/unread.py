@@ -12,8 +12,10 @@ from faultstream.streams.stages.blame import Finding
 from faultstream.streams.stages.intake import Row
 
 
-def with_unread(window: Window, rows: Sequence[Row], sources: Iterable[Source]) -> Window:
+def with_unread(window: Window, rows: Sequence[Row], sources: Sequence[Source]) -> Window:
     """Note the columns of the queries that failed, and drop the counts of replicas that may rest on them."""
+    if not any(row.unread for row in rows) and not any(source.metrics for source in sources):
+        return window
     if not (unread_metrics := set(_unread_metrics(rows, sources))):
         return window
     columns, optional = window.columns, {metric for row in rows for metric in row.optional}

@@ -1,7 +1,6 @@
 """Groups the sources' rows into time windows."""
 
 import math
-from collections.abc import Iterator
 from itertools import takewhile
 from typing import Self
 
@@ -19,7 +18,7 @@ class RowWindows(Struct, tag=True):
 
     def next_end(self, cursors: list[Cursor], watermark: float) -> float | None:
         """The end of the next window, if every source has passed it."""
-        end = min(_first_times(cursors), default=math.inf)
+        end = _first_time(cursors)
         return end if end <= watermark else None
 
     def take(self, cursors: list[Cursor], end: float) -> list[Row]:
@@ -41,7 +40,7 @@ class GridWindows(Struct, tag=True):
     def next_end(self, cursors: list[Cursor], watermark: float) -> float | None:
         index = self.index
         if self.empty >= MAX_EMPTY_WINDOWS:
-            if (next_row_time := min(_first_times(cursors), default=None)) is None:
+            if (next_row_time := _first_time(cursors)) == math.inf:
                 return None
             index = max(index, _index_at(next_row_time, self.hop_s))
         end = round(index * self.hop_s, 6)
@@ -59,8 +58,12 @@ class GridWindows(Struct, tag=True):
         return rows
 
 
-def _first_times(cursors: list[Cursor]) -> Iterator[float]:
-    return (cursor.rows[0].time for cursor in cursors if cursor.rows)
+def _first_time(cursors: list[Cursor]) -> float:
+    first = math.inf
+    for cursor in cursors:
+        if cursor.rows and cursor.rows[0].time < first:
+            first = cursor.rows[0].time
+    return first
 
 
 def _index_at(time: float, hop_s: float) -> int:
