@@ -104,7 +104,7 @@ class _Layout:
     @classmethod
     def of(cls, header: Sequence[str], first_row: Sequence[str]) -> Self:
         """Work out the layout. If no column is named like a time, the first column is the time."""
-        keys = [column_key(name) for name in header]
+        keys = [name if '="' in name else column_key(name) for name in header]  # Labels mark a series.
         date = keys.index("date") if "date" in keys else None
         time, *later = [column for column, key in enumerate(keys) if _TIME.fullmatch(key)] or [date or 0]
         # RCAEval repeats its time column, but a time_ms beside the time may well be a latency.

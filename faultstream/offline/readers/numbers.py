@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
@@ -25,6 +25,8 @@ _NUMBER = re.compile(
 )
 _SPACING = re.compile(r"[\s'\u2019]")
 _AMBIGUOUS_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_SIMPLE = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d+(\.\d+)?")
+"""Matches most numbers, which `float` reads whatever marks the other cells have."""
 _WELL_FORMED = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?"),
@@ -80,14 +82,18 @@ class NumberReader:
         with suppress(ValueError):
             return self._plain_numbers(row)
         cells = list(map(row.cells().__getitem__, self._columns))
-        matches = [_match_number(cell) for cell in cells]
-        self._learn_marks(matches)
-        values = []
-        for column, cell, match in zip(self._columns, cells, matches, strict=True):
-            if match is None and not is_missing(cell):
-                self.text.setdefault(column, (line, cell))
-            values.append(self._value(line, column, match) if match else math.nan)
-        return np.array(values)
+        simple = list(map(_SIMPLE.fullmatch, cells))
+        values = np.array([float(match[0]) if match else math.nan for match in simple])
+        if any(match and match[1] for match in simple):
+            self._marks.add(".")
+        others = {index: _match_number(cells[index]) for index, match in enumerate(simple) if not match}
+        self._learn_marks(others.values())
+        for index, match in others.items():
+            if match:
+                values[index] = self._value(line, self._columns[index], match)
+            elif not is_missing(cells[index]):
+                self.text.setdefault(self._columns[index], (line, cells[index]))
+        return values
 
     def notes(self) -> list[str]:
         notes = []
@@ -114,7 +120,7 @@ class NumberReader:
         filled = _with_nan_for_empty(text, separator)
         return np.loadtxt([filled], delimiter=separator, comments=None).reshape(len(self._columns))
 
-    def _learn_marks(self, matches: Sequence[re.Match[str] | None]) -> None:
+    def _learn_marks(self, matches: Iterable[re.Match[str] | None]) -> None:
         self._marks.update(mark for match in matches if match and (mark := _evident_mark(match)))
         for mark, first_use in self._assumed.items():
             if self._marks == {_OTHER_MARK[mark]}:
