@@ -27,16 +27,18 @@ async def score_all(
     on_progress: OnProgress,
     *,
     uses_plug_ins: bool = False,
+    at_once: int = _RUNS_AT_ONCE,
 ) -> AsyncGenerator[R, None]:
     """Yield each recording's result in order. Without a broker, other processes share the work.
 
     Plug-ins stay in this process, since the caller may have set them up in ways that another would miss.
+    With a plug-in or a broker, this process has `at_once` runs going.
     """
     if uses_plug_ins or not isinstance(runner, EmbeddedRunner):
-        results = in_order(partial(score, runner), recordings, _RUNS_AT_ONCE)
+        results = in_order(partial(score, runner), recordings, at_once)
     else:
         results = on_all_cores(partial(_with_own_runner, score), recordings)
-    on_progress(done := 0, len(recordings))
+    done = 0
     async with contextlib.aclosing(results):
         async for result in results:
             yield result

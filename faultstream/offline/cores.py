@@ -11,6 +11,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -132,6 +133,7 @@ class _Assistant(Generic[T, R]):
             if work.has_ended.wait(_POLL_S):
                 return
         try:
+            pickle.dumps((work.job, work.items[-1]))  # Start no process for work that cannot be sent to it.
             with self._start() as connection:
                 connection.send(work.job)
                 connection.recv()  # Until its imports are done, this process is quicker to take an item.

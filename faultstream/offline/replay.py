@@ -69,6 +69,7 @@ async def replay(
     with claim_out(out, "a live run") as claim:
         _set_aside_earlier_results(claim, recordings)
         async with open_runner(broker) as runner:
+            on_progress(0, len(recordings))
             score = partial(_score, paths, out, overrides)
             uses_plug_ins = _uses_plug_ins(recordings, overrides)
             outcomes = score_all(score, recordings, runner, on_progress, uses_plug_ins=uses_plug_ins)

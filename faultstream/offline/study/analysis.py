@@ -14,7 +14,7 @@ import pandas as pd
 from faultstream.detectors import registry
 from faultstream.errors import InputError
 from faultstream.events import RunSummary
-from faultstream.offline.batch import OnProgress
+from faultstream.offline.batch import score_all
 from faultstream.offline.study.archive.download import ZENODO_API, download_archive
 from faultstream.offline.study.archive.reader import Archive, is_archive, open_archive
 from faultstream.offline.study.components.detection_corrected import score_causally
@@ -28,13 +28,21 @@ from faultstream.offline.study.design import BENCHMARK_RUNS
 from faultstream.offline.study.output.headlines import Headline
 from faultstream.offline.study.output.write import ALWAYS_WRITTEN, write_study
 from faultstream.offline.study.own_runs import OwnRuns
-from faultstream.offline.study.records import Damaged, Findings, MeasuredRun, Prediction, Problems, StudyRun
+from faultstream.offline.study.records import (
+    Damaged,
+    Findings,
+    MeasuredRun,
+    Prediction,
+    Problems,
+    StudyRun,
+    UnreadRun,
+)
 from faultstream.runs.out_folder import claim_out
 from faultstream.runs.phase_means import whole_run_output
 from faultstream.streams.kafka.broker import Broker
 from faultstream.streams.runner import Runner
 from faultstream.streams.runners import open_runner
-from faultstream.tasks import Progress, in_order
+from faultstream.tasks import Progress
 
 _ROLE_BY_COMPONENT = {1: "benchmark", 2: "overhead", 3: "injection", 4: "injection"}
 _RUNS_AT_ONCE = 16  # This many concurrent runs hide the latency of a Kafka broker.
@@ -97,7 +105,12 @@ async def run_study(
     return result
 
 
-async def _measure(runner: Runner, run: StudyRun) -> MeasuredRun:
+async def _measure(roles: Collection[str], runner: Runner, read: UnreadRun) -> MeasuredRun | Damaged | None:
+    """Summarise a run, or return None if it has none of the roles."""
+    if isinstance(run := read(), Damaged):
+        return run
+    if run.identity.role not in roles:
+        return None
     try:
         summary = await whole_run_output(RunSummary, run.playable, runner)
     except InputError as error:
@@ -120,19 +133,19 @@ async def _analyse(
     progress: Progress,
     result: StudyResult,
 ) -> None:
-    def runs(*roles: str, on_progress: OnProgress = lambda done, total: None) -> Iterator[StudyRun]:
-        """Read the runs anew for each step, since all of them would not fit in memory."""
-        total = source.count(roles)
-        for done, run in enumerate(source.runs(roles) if roles else (), 1):
-            on_progress(done, total)
-            if isinstance(run, Damaged):
+    def runs(*roles: str) -> Iterator[StudyRun]:
+        for read in source.unread_runs(roles):
+            if isinstance(run := read(), Damaged):
                 result.damaged.append(run)
             elif run.identity.role in roles:
                 yield run
 
     roles = {role for number, role in _ROLE_BY_COMPONENT.items() if number in components}
-    unmeasured = runs(*roles, on_progress=partial(progress, "Summarising runs"))
-    measured = [each async for each in in_order(partial(_measure, runner), unmeasured, _RUNS_AT_ONCE)]
+    unread, on_progress = source.unread_runs(roles) if roles else [], partial(progress, "Summarising runs")
+    measuring = score_all(partial(_measure, roles), unread, runner, on_progress, at_once=_RUNS_AT_ONCE)
+    outcomes = [each async for each in measuring]
+    result.damaged += [each for each in outcomes if isinstance(each, Damaged)]
+    measured = [each for each in outcomes if isinstance(each, MeasuredRun)]
     findings = result.findings
     for number, compute in enumerate((compare_tools, measure_overhead, compare_strategies), 1):
         if number in components:

@@ -11,7 +11,14 @@ from faultstream.errors import InputError
 from faultstream.events import FaultEvent, Stopped
 from faultstream.offline.readers.search import find_recordings
 from faultstream.offline.study.own_predictions import find_own_predictions, holds_only_predictions
-from faultstream.offline.study.records import OVERHEAD_CONFIGS, Damaged, Identity, Prediction, StudyRun
+from faultstream.offline.study.records import (
+    OVERHEAD_CONFIGS,
+    Damaged,
+    Identity,
+    Prediction,
+    StudyRun,
+    UnreadRun,
+)
 from faultstream.runs.playback import from_recording
 from faultstream.runs.recording import Recording
 
@@ -42,17 +49,18 @@ class OwnRuns:
             self._folders += [folder for folder in live if folder not in self._folders]
         self._predictions, self.mild = find_own_predictions(paths)
 
-    def count(self, roles: Collection[str]) -> int:
-        return len(self._folders)
-
-    def runs(self, roles: Collection[str]) -> Iterator[StudyRun | Damaged]:
-        """Yield the runs of every role, since a run's role is known only once it has been read."""
+    def unread_runs(self, roles: Collection[str]) -> list[UnreadRun]:
+        """Return the runs of every role, since a run's role is known only once it has been read."""
         seen: dict[tuple[str, int | None, int], str] = {}
-        for folder in self._folders:
+
+        def read(folder: Path) -> StudyRun | Damaged:
             try:
-                yield _with_outcome(study_run(Recording(folder)), seen)
+                return _with_outcome(study_run(Recording(folder)), seen)
             except (InputError, ValueError) as error:
-                yield Damaged.from_error(folder, error)
+                return Damaged.from_error(folder, error)
+
+        # They share `seen`. A local function cannot be pickled, so they are all read here, in order.
+        return [partial(read, folder) for folder in self._folders]
 
     def predictions(self) -> Iterator[Prediction | Damaged]:
         return iter(self._predictions)

@@ -127,6 +127,10 @@ class Damaged:
         return cls(str(path), str(error).removeprefix(f"{path}: "))
 
 
+UnreadRun = Callable[[], StudyRun | Damaged]
+"""Reads a run. All runs together would not fit in memory."""
+
+
 @dataclass
 class Problems:
     """What went wrong during an analysis without stopping it. The components add to it."""

@@ -181,12 +181,13 @@ def cliffs_delta(x: Sample, y: Sample) -> EffectSize:
 
 def _dominance(x: Floats, y: Floats, axis: int = -1) -> Floats:
     # This loops over y, since all pairs of all resamples at once would take gigabytes on large samples.
-    x, y = np.moveaxis(x, axis, -1), np.moveaxis(y, axis, -1)
-    balance = np.zeros(np.broadcast_shapes(x.shape, y[..., :1].shape), dtype=np.int32)
-    for column in range(y.shape[-1]):
-        balance += x > y[..., column, None]
-        balance -= x < y[..., column, None]
-    return np.asarray(balance.sum(axis=-1) / (x.shape[-1] * y.shape[-1]))
+    # The resamples lie side by side and the counts are narrow, so each comparison is one quick pass.
+    x, y = (np.ascontiguousarray(np.moveaxis(np.atleast_2d(each), axis, 0)) for each in (x, y))
+    balance = np.zeros(np.broadcast_shapes(x.shape, y[:1].shape), np.min_scalar_type(-len(y) - 1))
+    for each in y:
+        balance += (x > each).view(np.int8)
+        balance -= (x < each).view(np.int8)
+    return np.asarray(balance.sum(axis=0) / (len(x) * len(y))).squeeze()
 
 
 def balanced_accuracy(pairs: Sequence[Pair]) -> float | None:

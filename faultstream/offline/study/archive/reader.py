@@ -10,6 +10,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
@@ -21,7 +22,7 @@ from faultstream.offline.study.archive.layout import Entry, PredictionFile, Side
 from faultstream.offline.study.archive.places import Listed, list_place
 from faultstream.offline.study.archive.playables import RunTimeline, from_run_file, from_sidecar, name_of
 from faultstream.offline.study.archive.stored import READ_ERRORS, StoredFile, cause_of
-from faultstream.offline.study.records import Damaged, Identity, Prediction, StudyRun
+from faultstream.offline.study.records import Damaged, Identity, Prediction, StudyRun, UnreadRun
 from faultstream.runs.playback import Playable
 
 ROLES = ("benchmark", "overhead", "injection")
@@ -73,16 +74,14 @@ class Archive:
             raise pickle.PicklingError("a bucket would be listed and downloaded twice")
         return _opened_once, self._opened_with
 
-    def count(self, roles: Collection[str] = ROLES) -> int:
-        """Return how many items `runs(roles)` yields, including the damaged ones."""
-        return len(self._broken_zips) + sum(identity.role in roles for identity in self._runs)
-
     def runs(self, roles: Collection[str] = ROLES) -> Iterator[StudyRun | Damaged]:
         """Yield any broken zips, whatever the roles, and then the runs in the study's order."""
-        yield from self._broken_zips
-        for identity in self._runs:
-            if identity.role in roles:
-                yield self._read(identity, partial(self._run, identity))
+        return (read() for read in self.unread_runs(roles))
+
+    def unread_runs(self, roles: Collection[str]) -> list[UnreadRun]:
+        """Return a function for each item of `runs(roles)`, which another process can call too."""
+        broken = [partial(replace, zip_) for zip_ in self._broken_zips]
+        return [*broken, *(partial(self._read_run, each) for each in self._runs if each.role in roles)]
 
     def predictions(self) -> Iterator[Prediction | Damaged]:
         """Yield the models' predictions by arm, candidate and sample."""
@@ -95,6 +94,9 @@ class Archive:
         broken = {zip_.path.rpartition("/")[2]: partial(_or_raise, zip_) for zip_ in self._broken_zips}
         usable = (run for run in self._runs if run in self._with_telemetry)
         return {**broken, **{name_of(run): partial(self._recording, run) for run in usable}}
+
+    def _read_run(self, identity: Identity) -> StudyRun | Damaged:
+        return self._read(identity, partial(self._run, identity))
 
     def _run(self, identity: Identity, data: bytes) -> StudyRun:
         file = decode(data, RunFile)

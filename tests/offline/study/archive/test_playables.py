@@ -132,7 +132,7 @@ def test_telemetry_covers_the_whole_window_with_its_oddities(opened, run_file, s
 def test_the_stand_ins_injections_agree_with_our_table_of_candidates(shared):
     with open_archive([str(shared / "study/stand-in/ml.zip")]) as archive:
         runs = [run for run in archive.runs() if not isinstance(run, Damaged)]
-    assert (len(runs), archive.count()) == (500, 501)
+    assert (len(runs), len(archive.unread_runs(["injection"]))) == (500, 501)
     assert {(run.identity.candidate, run.identity.target) for run in runs} == {
         (candidate.id, candidate.target) for candidate in CANDIDATES.values()
     }

@@ -16,9 +16,7 @@ SIDECAR = "bench-a/litmus/p3/run-16.timeseries.json.gz"
 
 def read(*places, **options):
     with open_archive([str(place) for place in places], **options) as archive:
-        runs = list(archive.runs())
-        assert len(runs) == archive.count()
-        return runs
+        return list(archive.runs())
 
 
 def paths(runs):
