@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from faultstream.detectors.base import Floats, Mask
+from faultstream.detectors.base import Floats
 from faultstream.events import Alert, Deploy, FaultVerdict, Frame, Gap, Input, Progress, RunStarted, Verdict
 from faultstream.runs.figures import LOAD_FIGURES, TIMELINE, Figure
 from faultstream.runs.recording import Recording
@@ -75,9 +75,8 @@ def _extremes(windows: Iterator[tuple[float, Floats]]) -> Iterator[tuple[float, 
         return
     values = np.array(rows)
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    rising: Mask = (values == low).argmax(axis=0) <= (values == high).argmax(axis=0)
-    yield times[0], np.where(rising, low, high)
-    yield times[-1], np.where(rising, high, low)
+    rising = (values == low).argmax(axis=0) <= (values == high).argmax(axis=0)
+    yield from zip((times[0], times[-1]), np.where(rising, [low, high], [high, low]), strict=True)
 
 
 @dataclass(frozen=True)
