@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -17,6 +18,7 @@ from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.pipeline import Pipeline
 
 HANDOVER_PATIENCE_S = 30
+_TURN_S = 0.005  # For so long, events are scored before other tasks get their turn.
 
 
 def slug(name: str) -> str:
@@ -55,6 +57,7 @@ class Listener:
     scored_until: dict[str, float] = field(default_factory=dict)
     seen: set[str] = field(default_factory=set)
     verdict: asyncio.Future[Verdict] = field(default_factory=asyncio.Future)
+    live: bool = True
 
     def is_repeat(self, output: Output) -> bool:
         if isinstance(output, Score):  # Scores are too many to track by id, but come in time order.
@@ -75,9 +78,11 @@ class Runner(ABC):
     def __init__(self) -> None:
         self._listeners: dict[str, Listener] = {}
 
-    def start(self, started: RunStarted, sink: Callable[[Output], None]) -> asyncio.Future[Verdict]:
-        """Begin a run. Its verdict comes once all its sources are done."""
-        listener = self._listeners[started.run] = Listener(started, sink)
+    def start(
+        self, started: RunStarted, sink: Callable[[Output], None], *, live: bool = True
+    ) -> asyncio.Future[Verdict]:
+        """Begin a run, whose verdict comes once all its sources are done. Workers put live runs first."""
+        listener = self._listeners[started.run] = Listener(started, sink, live=live)
         self._send(started, started)
         return listener.verdict
 
@@ -88,6 +93,19 @@ class Runner(ABC):
         verdict = self.start(started, sink)
         await self.publish_all(past)
         return verdict
+
+    async def start_from(
+        self, bookmark: Bookmark, past: Iterable[SourceEvent], sink: Callable[[Output], None]
+    ) -> asyncio.Future[Verdict]:
+        """Go on from a bookmark's pipeline, whose run id no worker knows, with the events that followed."""
+        assert bookmark.pipeline
+        verdict = await self.resume(bookmark.pipeline.started, bookmark, sink)
+        await self.publish_all(past)
+        return verdict
+
+    async def state_of(self, run: str) -> Pipeline | None:
+        """Fetch the state of a run whose bookmark has none, as of all published events or later."""
+        return None
 
     @abstractmethod
     async def bookmark(self, run: str) -> Bookmark | None:
@@ -187,9 +205,13 @@ class EmbeddedRunner(Runner):
     def __init__(self, exporter: Exporter) -> None:
         super().__init__()
         self._engine = Engine(Runs(), self._deliver, exporter)
+        self._yielded_at = 0.0
 
     async def wait_for_capacity(self) -> None:
-        await asyncio.sleep(0)
+        await self._engine.wait_for_capacity()
+        if time.monotonic() - self._yielded_at > _TURN_S:
+            await asyncio.sleep(0)
+            self._yielded_at = time.monotonic()
 
     async def flush(self) -> None:
         """Events take effect as they are published."""

@@ -9,7 +9,6 @@ import subprocess
 from dataclasses import dataclass, replace
 
 import pytest
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from faultstream.errors import InputError
 from faultstream.streams.kafka import iam, rights
@@ -21,7 +20,7 @@ from tests.deploy.chart import Rendered, kafka_secrets, values_with_everything
 from tests.support import runs
 from tests.support.command import FAULTSTREAM, faultstream, fresh_prefix, refusal
 from tests.support.feed import ShortFeed
-from tests.support.kafka_admin import admin_of, set_rights
+from tests.support.kafka_admin import admin_of, set_rights, settings_of
 from tests.support.msk import REGION, Msk
 from tests.support.services import ROOT, free_port, health_becomes, kafka_broker, program, running, until
 from tests.support.workers import records
@@ -154,21 +153,21 @@ async def test_the_charts_worker_scores_a_run_with_its_secrets_and_the_documente
     await feed.assert_undisturbed(superuser)
 
 
-async def test_a_replay_is_refused_without_its_group_and_runs_with_the_documented_rights(
+async def test_a_replay_is_refused_without_a_right_and_runs_with_the_documented_rights(
     broker, superuser, admin, tmp_path
 ):
     replay = ["replay", runs.write_folder(tmp_path / "day"), "--out", tmp_path / "out", *flags(broker)]
-    *on_topics, on_groups = documented(OWN, broker.prefix)
+    *others, last = documented(OWN, broker.prefix)
     await ensure_topics(superuser)
-    await set_rights(admin, "ada", on_topics)
+    await set_rights(admin, "ada", others)
     assert refusal(*replay) == (
-        f"error: Kafka at {broker.address}: ada lacks rights; grant Read on the group {broker.prefix}-own-*"
+        f"error: Kafka at {broker.address}: ada lacks rights; grant Write on the topic {last[2]}"
     )
     assert refusal("worker", *flags(broker)).endswith(
         f"grant Read on the group {broker.prefix}-workers; Read on the topic {broker.prefix}.checkpoints; "
-        f"Write on the topic {broker.prefix}.checkpoints"
+        f"Write on the topics {broker.prefix}.dead-letter, {broker.prefix}.checkpoints"
     )
-    await set_rights(admin, "ada", [on_groups])
+    await set_rights(admin, "ada", [last])
     assert "warning" not in faultstream(*replay).stderr
     assert runs.verdict_of(await records(broker, "verdicts")).outcome == "pass"
 
@@ -291,17 +290,14 @@ async def test_a_run_on_msk_outlasts_its_sessions_and_its_key(
     assert set(msk.sign_ins) == {"worker", "new"}
     await feed.assert_undisturbed(superuser)
 
-    [reply] = await admin.describe_configs(
-        [ConfigResource(ConfigResourceType.TOPIC, on_msk.topic("checkpoints"))]
-    )
-    settings = {name: value for name, value, *_ in reply.resources[0][-1]}
+    settings = await settings_of(superuser, "checkpoints")
     assert (settings["cleanup.policy"], settings["segment.bytes"]) == ("compact", str(2**30))
 
 
 async def test_what_keeps_a_client_out_of_msk_is_named(msk, on_msk, use_key, monkeypatch):
     async def complaint():
         with pytest.raises(InputError) as error:
-            await ensure_topics(replace(on_msk, standing_workers=False))
+            await ensure_topics(replace(on_msk), rights.of_worker(on_msk))
         return str(error.value)
 
     assert await complaint() == "--kafka-sasl AWS_MSK_IAM: cannot sign in: Unable to locate credentials"
@@ -309,7 +305,7 @@ async def test_what_keeps_a_client_out_of_msk_is_named(msk, on_msk, use_key, mon
     use_key("key", "wrong")
     assert f"needs kafka-cluster:Connect on a cluster in {REGION}" in await complaint()
     use_key("key", "right")
-    assert "grant kafka-cluster:DescribeGroup and AlterGroup on the group test-" in await complaint()
+    assert "kafka-cluster:DescribeGroup and AlterGroup on the group test-" in await complaint()
     monkeypatch.delenv("AWS_REGION")
     assert "names no region; set AWS_REGION" in await complaint()
     with pytest.raises(InputError, match="leave out --kafka-username"):

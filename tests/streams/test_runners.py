@@ -57,7 +57,7 @@ async def test_events_may_overtake_their_runs_start(monkeypatch):
         machine.push(event)
     assert outputs == outputs_of(runs.started(), runs.events(steps=20))
 
-    monkeypatch.setattr(engine, "MAX_EARLY_VALUES", 1000)
+    monkeypatch.setattr(engine, "MAX_EARLY_BYTES", 20_000)
     for event in runs.events("never-started"):
         machine.push(event)
     assert len(machine.runs.early) <= 10

@@ -14,18 +14,18 @@ PHASES = {"baseline": range(10, 90), "fault": range(130, 190), "alert": range(21
 class Feed:
     alerting_step = PHASES["alert"].start
 
-    def __init__(self, runner, run="run", seed=0, **settings):
+    def __init__(self, runner, run="run", seed=0, live=True, **settings):
         self.started = runs.started(run, baseline_until=START + 99, **settings)
         self.stream = runs.events(run, STEPS, (200, 300), seed)
         self.stream.remove(only(FaultEvent, self.stream)[0])
         self.stream.insert(3 * 120, runs.fault_event("active", 120, run=run))
-        self._start(runner)
+        self._start(runner, live)
 
-    def _start(self, runner):
+    def _start(self, runner, live):
         self.outputs = []
         self._runner = runner
         self._published = 0
-        self.verdict = runner.start(self.started, self.outputs.append)
+        self.verdict = runner.start(self.started, self.outputs.append, live=live)
 
     @property
     def scored_step(self):
@@ -72,6 +72,6 @@ class ShortFeed(Feed):
 
     alerting_step = 60
 
-    def __init__(self, runner, run="run"):
+    def __init__(self, runner, run="run", live=True):
         self.started, self.stream = runs.started(run), runs.events(run)
-        self._start(runner)
+        self._start(runner, live)

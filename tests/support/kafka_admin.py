@@ -3,6 +3,7 @@
 import contextlib
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.protocol.admin import CreateAclsRequest, DeleteAclsRequest, DescribeAclsRequest
 
 from tests.support.services import until
@@ -19,6 +20,12 @@ async def admin_of(broker):
         yield admin
     finally:
         await admin.close()
+
+
+async def settings_of(broker, name):
+    async with admin_of(broker) as admin:
+        [reply] = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, broker.topic(name))])
+    return {key: value for key, value, *_ in reply.resources[0][-1]}
 
 
 async def delete_topics(broker, *names):

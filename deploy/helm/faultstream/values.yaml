@@ -22,7 +22,7 @@ worker:
   replicas: 1
   resources:
     requests: {cpu: 250m, memory: 256Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 1Gi}  # For about 200,000 series. See the sizing in docs/how-to/kafka.md.
 
 # `faultstream watch`, deployed once it has namespaces.
 watcher:

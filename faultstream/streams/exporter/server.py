@@ -1,21 +1,32 @@
 """Serves /metrics and /healthz. Each scrape reads the current state of this process's pipelines."""
 
 import contextlib
+import logging
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
+from itertools import islice
 
-from aiohttp import web
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from faultstream.agent.proxy import listen
-from faultstream.streams.exporter.samples import FAMILIES, LINGER_S, families_of, samples_of
+from faultstream.streams.exporter.samples import FAMILIES, LINGER_S, Families, families_of, samples_of
 from faultstream.streams.exporter.scrapers import Scrapers
 from faultstream.streams.pipeline import Pipeline
 
 _SENT_BY_PROMETHEUS = "X-Prometheus-Scrape-Timeout-Seconds"
+MAX_SAMPLES_A_RUN = 10_000
+_MAX_RETIRED_RUNS = 1000
+_MAX_TEXT_CHARS = 1000
+_RESERVED = re.compile(r"(unrouted_records|lag_records|exiting)(_total|_created)?")
+"""The names of the process's own metrics, which no run may declare."""
+_UNROUTED_REASONS = ("undecodable", "unknown_run", "unknown_names", "late", "expired")
+
+_Series = tuple[str, tuple[tuple[str, str], ...]]
+
+log = logging.getLogger(__name__)
 
 
 class Exporter(Collector):
@@ -35,7 +46,7 @@ class Exporter(Collector):
             ["reason"],
             registry=self.registry,
         )
-        for reason in ("undecodable", "unknown_run", "late"):  # Start at 0, so that rate() sees the first.
+        for reason in _UNROUTED_REASONS:  # Start at 0, so that rate() sees the first.
             self._unrouted.labels(reason)
         self.backlog = Gauge(
             "faultstream_lag_records",
@@ -62,8 +73,8 @@ class Exporter(Collector):
         self._pipelines.pop(run, None)
         self._retired.pop(run, None)
 
-    def count_dropped(self, reason: str) -> None:
-        self._unrouted.labels(reason).inc()
+    def count_dropped(self, reason: str, count: int = 1) -> None:
+        self._unrouted.labels(reason).inc(count)
 
     def dropped(self, run: str) -> int:
         pipeline = self._pipelines.get(run)
@@ -71,24 +82,46 @@ class Exporter(Collector):
 
     def collect(self) -> Iterator[Metric]:
         self._expire()
-        sources = (source for pipeline in self._pipelines.values() for source in pipeline.started.sources)
-        declared = families_of(metric for source in sources for metric in source.metrics)
-        families = {
-            name: (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(
-                f"faultstream_{name}", meaning, labels=("run", *labels)
-            )
-            for name, (meaning, labels) in (declared | FAMILIES).items()
+        families: dict[str, Metric] = {
+            name: _family(name, meaning) for name, (meaning, _) in FAMILIES.items()
         }
         for run, pipeline in self._pipelines.items():
-            # Two series may differ only in a label that is not exported, and Prometheus refuses duplicates.
-            samples = {(name, labels): value for name, labels, value in samples_of(pipeline, self._clock())}
+            try:
+                declared, samples = self._samples_of(pipeline)
+            except Exception as error:  # One run must not take the page from the others.
+                log.debug("run %s is left out of /metrics: %r", run, error)
+                continue
             for (name, labels), value in samples.items():
-                families[name].add_metric([run, *labels], value)
+                if name not in families:
+                    families[name] = _family(name, declared[name][0][:_MAX_TEXT_CHARS])
+                families[name].add_sample(f"faultstream_{name}", {"run": run, **dict(labels)}, value)
         yield from families.values()
+
+    def _samples_of(self, pipeline: Pipeline) -> tuple[Families, dict[_Series, float]]:
+        """Each run has its own label names, since two runs may declare one metric differently."""
+        declared = families_of(metric for source in pipeline.started.sources for metric in source.metrics)
+        declared |= FAMILIES
+        samples = {}
+        for name, values, value in islice(samples_of(pipeline, self._clock()), MAX_SAMPLES_A_RUN):
+            labels = {
+                key: text[:_MAX_TEXT_CHARS] for key, text in zip(declared[name][1], values, strict=False)
+            }
+            # Two series may differ only in a label that is not exported, and Prometheus refuses duplicates.
+            if not _RESERVED.fullmatch(name):
+                samples[name, tuple(labels.items())] = float(value)
+        return declared, samples
 
     def _expire(self) -> None:
         for run in [run for run, since in self._retired.items() if self._clock() - since >= self._linger_s]:
             self.forget(run)
+        while len(self._retired) > _MAX_RETIRED_RUNS:
+            self.forget(next(iter(self._retired)))
+
+
+def _family(name: str, meaning: str) -> Metric:
+    return (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(
+        f"faultstream_{name}", meaning
+    )
 
 
 @contextlib.asynccontextmanager
@@ -96,6 +129,9 @@ async def serve(
     exporter: Exporter, host: str, port: int, unhealthy_reason: Callable[[], str | None]
 ) -> AsyncIterator[str]:
     """Offer /metrics, and /healthz, which fails while `unhealthy_reason` returns one."""
+    from aiohttp import web
+
+    from faultstream.agent.proxy import listen
 
     async def metrics(request: web.Request) -> web.Response:
         body = generate_latest(exporter.registry)

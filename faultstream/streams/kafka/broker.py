@@ -12,7 +12,7 @@ from faultstream.errors import InputError
 if TYPE_CHECKING:
     from faultstream.streams.kafka.iam import IamTokens
 
-# A worker catches up in this order. The large topics come last, so their records need no buffering.
+# A worker takes what it has fetched in this order. The large topics come last, so they need no buffering.
 INPUT_TOPICS = ("runs", "faults", "load", "metrics")
 OUTPUT_TOPICS = ("scores", "alerts", "verdicts")
 TOPICS = (*INPUT_TOPICS, *OUTPUT_TOPICS, "dead-letter", "checkpoints")
@@ -65,7 +65,7 @@ class Broker:
         return f"{self.prefix}-workers"
 
     def own_group(self, name: str) -> str:
-        """The consumer group of a worker that a command starts for itself."""
+        """The name that marks the records for a worker that a command starts for itself."""
         return f"{self.prefix}-own-{name}"
 
     @property

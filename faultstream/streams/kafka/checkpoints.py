@@ -1,22 +1,22 @@
 """Saves and loads a worker's state in the checkpoints topic, so that another worker can resume its runs."""
 
-import asyncio
-import hashlib
+import contextlib
 import logging
 from collections import defaultdict
 
-import msgspec
-import zstandard
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field, structs
 
-from faultstream.codec import DecodeError, Decoder, decode
+from faultstream.codec import Decoder, decode
 from faultstream.events import CheckpointPart
 from faultstream.streams.engine import Runs
-from faultstream.streams.kafka.reader import Positions, TopicReader, replaced
+from faultstream.streams.kafka import headers, parts
+from faultstream.streams.kafka.cursor import Positions
+from faultstream.streams.kafka.reader import TopicReader, replaced
 from faultstream.streams.kafka.sender import Sender
+from faultstream.streams.pipeline import Pipeline
 from faultstream.streams.state import pack, unpack
 
-_PART_BYTES = 600_000  # A part is 800 kB as base64, which fits the broker's 1 MiB message limit.
+_PAGE_RECORDS = 32
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,12 @@ class PartitionCheckpoint(Struct):
     """The ids of the topics that the offsets count in, where the broker gives ids."""
     decoder: Decoder = field(default_factory=Decoder)
     """The series names that the frames after the offsets may refer to."""
+    has_replays: bool = False
+    """Whether a replay's record has been passed over, so that the worker needs its process for replays."""
+    stored_parts: list[int] = field(default_factory=lambda: [0, 0])
+    """How many parts the topic holds under even serials, and under odd ones."""
+    unreadable: dict[str, str] = {}
+    """The runs that `load` had to leave out, each with the cause, until their verdicts are sent."""
 
     def rewind(self, ids: dict[str, str], ends: Positions) -> list[str]:
         """Go back to the start of each topic that is no longer the one that was read.
@@ -50,59 +56,73 @@ class PartitionCheckpoint(Struct):
         return is_current and all(self.offsets.get(where.topic, 0) >= end for where, end in ends.items())
 
 
-async def save(checkpoint: PartitionCheckpoint, partition: int, outputs: Sender, store: Sender) -> None:
-    """Write a checkpoint. The order of these steps is what makes a crash lose nothing.
-
-    1. Pack the state and its input positions, with no event in between.
-    2. Wait until the broker holds every output that this state has produced.
-    3. Only then write the checkpoint. A worker that resumes from it repeats outputs but skips none.
-
-    A checkpoint can be tens of megabytes, so it has a sender of its own and no alert queues behind it.
-    """
+def pack_next(checkpoint: PartitionCheckpoint) -> bytes:
+    """Pack the state and its input positions, with no event in between."""
+    packed = pack(structs.replace(checkpoint, serial=checkpoint.serial + 1))
     checkpoint.serial += 1
-    checkpoint.decoder.keep_only(
-        {*checkpoint.runs.pipelines, *(event.run for event in checkpoint.runs.early)}
-    )
-    try:
-        serial, packed = checkpoint.serial, pack(checkpoint)
-    except Exception as error:  # A plug-in's snapshot may fail, which must not end every run on this worker.
-        checkpoint.serial -= 1
-        log.warning("no checkpoint can be made of partition %d, so its last one stands: %s", partition, error)
-        return
+    return packed
+
+
+async def save(
+    checkpoint: PartitionCheckpoint, packed: bytes, partition: int, outputs: Sender, store: Sender
+) -> None:
+    """Write what `pack_next` returned. The order of these steps is what makes a crash lose nothing.
+
+    1. Wait until the broker holds every output that the packed state has produced.
+    2. Only then write the checkpoint. A worker that resumes from it repeats outputs but skips none.
+    3. Delete the parts that an earlier and larger checkpoint left under the same keys.
+
+    A checkpoint can be hundreds of megabytes, so it has a sender of its own and no alert queues behind it.
+    """
+    # Keys alternate, so compaction keeps the last complete checkpoint while the next is half written.
+    side, count = checkpoint.serial % 2, parts.count_parts(packed)
+    prefix = f"{store.group}/{side}" if store.group else str(side)
     await outputs.flush()
-    for part in await asyncio.to_thread(_split_into_parts, packed, serial):
-        # Keys alternate, so compaction keeps the last complete checkpoint while the next is half written.
-        store.put("checkpoints", part, key=f"{serial % 2}/{part.part}", partition=partition)
+    async for part in parts.split(packed, checkpoint.serial):
+        store.put("checkpoints", part, key=f"{prefix}/{part.part}", partition=partition)
         await store.flush()
+    for number in range(count, checkpoint.stored_parts[side]):
+        store.put("checkpoints", None, key=f"{prefix}/{number}", partition=partition)
+    checkpoint.stored_parts[side] = count
 
 
-def _split_into_parts(packed: bytes, serial: int) -> list[CheckpointPart]:
-    data = zstandard.compress(packed, 1)
-    digest = hashlib.sha256(data).hexdigest()
-    slices = [data[start : start + _PART_BYTES] for start in range(0, len(data), _PART_BYTES)]
-    return [
-        CheckpointPart(run="", serial=serial, part=number, parts=len(slices), digest=digest, data=slice_)
-        for number, slice_ in enumerate(slices)
-    ]
-
-
-async def load(partition: int, reader: TopicReader) -> PartitionCheckpoint:
-    """Return the newest whole checkpoint. The topic is searched from its end, however long it is."""
+async def load(partition: int, reader: TopicReader, group: str | None = None) -> PartitionCheckpoint:
+    """Return a group's newest whole checkpoint. The topic is searched from its end, however long it is."""
     [(where, end)] = (await reader.ends(["checkpoints"], [partition])).items()
     found: dict[str, dict[int, bytes]] = defaultdict(dict)
     span = 1
     while end > 0:
         start = max(0, end - span)
-        for message in reversed([message async for message in reader.read(where, start, end)]):
+        page = [message async for message in reader.read(where, start, end)]
+        end, span = start, span * 2 if len(page) < _PAGE_RECORDS else _PAGE_RECORDS
+        while page:
+            message = page.pop()
+            if message.value is None or headers.group_of(message) != group:
+                continue
             try:
-                part = decode(message.value or b"")
-                if isinstance(part, CheckpointPart):
+                if isinstance(part := decode(message.value), CheckpointPart):
                     slices = found[part.digest]
                     slices[part.part] = part.data
                     if len(slices) == part.parts:
-                        data = b"".join(slices[number] for number in sorted(slices))
-                        return unpack(zstandard.decompress(data), PartitionCheckpoint)
-            except (DecodeError, msgspec.DecodeError, zstandard.ZstdError) as error:
+                        checkpoint = _unpack_what_can_be(parts.join(slices))
+                        checkpoint.stored_parts[checkpoint.serial % 2] = part.parts
+                        return checkpoint
+            except Exception as error:  # Whatever is wrong with this one, an older one may do.
                 log.warning("%s: offset %d is passed over: %s", where.topic, message.offset, error)
-        end, span = start, span * 2
     return PartitionCheckpoint()
+
+
+def _unpack_what_can_be(packed: bytes) -> PartitionCheckpoint:
+    """A run that cannot be unpacked, as when this worker lacks its plug-in, must not end the others."""
+    with contextlib.suppress(Exception):
+        return unpack(packed, PartitionCheckpoint)
+    fields = unpack(packed, dict[str, Raw])
+    runs = unpack(fields["runs"], dict[str, Raw])
+    pipelines = unpack(runs.pop("pipelines"), dict[str, Raw])
+    checkpoint = unpack(pack(fields | {"runs": runs}), PartitionCheckpoint)
+    for run, pipeline in pipelines.items():
+        try:
+            checkpoint.runs.pipelines[run] = unpack(pipeline, Pipeline)
+        except Exception as error:
+            checkpoint.unreadable[run] = str(error)
+    return checkpoint

@@ -7,31 +7,26 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping
-from typing import Protocol
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from faultstream.errors import InputError, counted
 from faultstream.streams.kafka.broker import TOPICS, Broker
+from faultstream.streams.kafka.cursor import (
+    REQUEST_TIMEOUT_S,
+    Cursor,
+    Message,
+    OffsetGone,
+    Positions,
+    open_cursor,
+)
 from faultstream.streams.kafka.metadata import Cluster, TopicState, open_cluster
 
-Positions = dict[TopicPartition, int]
-"""For each topic's partition, the offset of the next record to read."""
-
-_REQUEST_TIMEOUT_S = 10
+_FOLLOWING_WAIT_MS = 200
+_LOOKUP_WAIT_MS = 10
 
 log = logging.getLogger(__name__)
-
-
-class Message(Protocol):
-    """What Faust's messages and aiokafka's have in common."""
-
-    topic: str
-    partition: int
-    offset: int
-    value: bytes | None
-    headers: Iterable[tuple[str, bytes]] | None
 
 
 class TopicsReplaced(KafkaError):  # type: ignore[misc]
@@ -59,13 +54,19 @@ def were_replaced(topics: list[str]) -> str:
 
 
 class TopicReader:
-    """Reads given offsets. It has one position at a time, so each task needs a reader of its own."""
+    """Follows partitions with `seek` and `poll`, and looks offsets and ranges up without disturbing that."""
 
     def __init__(
-        self, broker: Broker, consumer: AIOKafkaConsumer, cluster: Cluster, topics: dict[str, TopicState]
+        self,
+        broker: Broker,
+        following: Cursor,
+        lookup: Cursor,
+        cluster: Cluster,
+        topics: dict[str, TopicState],
     ) -> None:
         self._broker = broker
-        self._consumer = consumer
+        self._following = following
+        self._lookup = lookup
         self._cluster = cluster
         self._topics = {name: topic for name, topic in topics.items() if not topic.hidden}
         self._missing: set[str] = set()
@@ -116,51 +117,62 @@ class TopicReader:
         return (await self._ends([where]))[where]
 
     async def _ends(self, wanted: list[TopicPartition]) -> Positions:
-        ends = await self._consumer.end_offsets(wanted) if wanted else {}
+        ends = await self._lookup.consumer.end_offsets(wanted) if wanted else {}
         await self.check_topics()
         return {where: ends[where] for where in wanted}
 
     def seek(self, positions: Positions) -> None:
-        """Go to these offsets, or to the oldest remaining record if an offset has expired."""
-        self._consumer.assign(list(positions))
-        for where, offset in positions.items():
-            self._consumer.seek(where, offset)
+        self._following.seek(positions)
+
+    def unread(self) -> dict[TopicPartition, int]:
+        return self._following.unread()
+
+    async def poll_batches(self) -> dict[TopicPartition, list[Message]]:
+        """Return the next records by partition, or raise `OffsetGone`."""
+        return await self._following.poll()
 
     async def poll(self) -> list[Message]:
-        batches = await self._consumer.getmany(timeout_ms=200, max_records=1000)
-        return [message for batch in batches.values() for message in batch]
+        """Return the next records, from the oldest that remains if an offset has expired."""
+        try:
+            return [message for batch in (await self.poll_batches()).values() for message in batch]
+        except OffsetGone as gone:
+            if gone.wanted and gone.expired:
+                log.warning("Kafka at %s: %s", self._broker.address, gone)
+            return []
 
     async def has_reached(self, positions: Positions) -> bool:
-        return all([await self._consumer.position(where) >= end for where, end in positions.items()])
+        return await self._following.has_reached(positions)
 
-    async def read(self, where: TopicPartition, start: int, end: int) -> AsyncIterator[Message]:
-        """Yield a range of records, or raise `TopicsReplaced`."""
+    async def read(
+        self, where: TopicPartition, start: int, end: int, *, whole: bool = False
+    ) -> AsyncIterator[Message]:
+        """Yield what remains of a range, or raise `TopicsReplaced`. With `whole`, raise `OffsetGone` too."""
         if start >= end:
             return
-        self.seek({where: start})
-        while not await self.has_reached({where: end}):
-            messages = await self.poll()
+        self._lookup.seek({})  # An earlier read may have been left with records fetched.
+        self._lookup.seek({where: start})
+        while not await self._lookup.has_reached({where: end}):
+            try:
+                batches = await self._lookup.poll()
+            except OffsetGone:
+                if whole:
+                    raise
+                batches = {}
             await self.check_topics()
-            for message in messages:
+            for message in batches.get(where, ()):
                 if message.offset < end:
                     yield message
+        self._lookup.seek({})
 
 
 @contextlib.asynccontextmanager
 async def open_reader(broker: Broker) -> AsyncIterator[TopicReader]:
-    # The ids are asked for on a connection of their own, where they queue behind no fetch.
-    async with open_cluster(broker, _REQUEST_TIMEOUT_S) as cluster:
-        topics = await cluster.describe(map(broker.topic, TOPICS))
-        consumer = AIOKafkaConsumer(
-            **broker.client_options,
-            enable_auto_commit=False,
-            auto_offset_reset="earliest",
-            # Requests queue behind a fetch that is waiting, so keep that wait short.
-            fetch_max_wait_ms=100,
-            request_timeout_ms=_REQUEST_TIMEOUT_S * 1000,
+    # Ids and offsets are asked for on connections of their own, where they queue behind no waiting fetch.
+    async with (
+        open_cluster(broker, REQUEST_TIMEOUT_S) as cluster,
+        open_cursor(broker, _FOLLOWING_WAIT_MS) as following,
+        open_cursor(broker, _LOOKUP_WAIT_MS) as lookup,
+    ):
+        yield TopicReader(
+            broker, following, lookup, cluster, await cluster.describe(map(broker.topic, TOPICS))
         )
-        try:
-            await consumer.start()
-            yield TopicReader(broker, consumer, cluster, topics)
-        finally:
-            await consumer.stop()

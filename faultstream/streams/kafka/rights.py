@@ -22,7 +22,6 @@ class Right(NamedTuple):
     operation: Literal["Read", "Write", "Create", "IdempotentWrite"]
     kind: Literal["topic", "group", "cluster"]
     name: str = ""
-    """A name that ends in `*` stands for all that start with the rest of it."""
 
 
 def of_worker(broker: Broker) -> list[Right]:
@@ -35,7 +34,7 @@ def of_command(broker: Broker) -> list[Right]:
     if broker.standing_workers:
         return on_topics(broker, OUTPUT_TOPICS, INPUT_TOPICS)
     both = (*INPUT_TOPICS, *OUTPUT_TOPICS)
-    return [Right("Read", "group", broker.own_group("*")), *on_topics(broker, both, (*both, "dead-letter"))]
+    return on_topics(broker, both, (*both, "dead-letter"))
 
 
 def on_topics(broker: Broker, reads: Iterable[str], writes: Iterable[str] = ()) -> list[Right]:

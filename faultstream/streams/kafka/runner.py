@@ -6,7 +6,6 @@ import logging
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterable
-from typing import TYPE_CHECKING
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
@@ -15,10 +14,11 @@ from faultstream.codec import DecodeError, decode
 from faultstream.errors import InputError
 from faultstream.events import WORKERS, Input, Output, RunStarted, SourceEvent, Stopped, Verdict
 from faultstream.streams.exporter.server import Exporter
-from faultstream.streams.kafka import checkpoints, rights
+from faultstream.streams.kafka import checkpoints, headers, parts, rights
 from faultstream.streams.kafka.broker import INPUT_TOPICS, OUTPUT_TOPICS, Broker
+from faultstream.streams.kafka.cursor import Positions
+from faultstream.streams.kafka.private import PrivateWorker, open_private_worker
 from faultstream.streams.kafka.reader import (
-    Positions,
     TopicReader,
     TopicsReplaced,
     open_reader,
@@ -29,16 +29,14 @@ from faultstream.streams.kafka.sender import Sender, open_sender
 from faultstream.streams.kafka.topics import ensure_topics
 from faultstream.streams.pipeline import Pipeline
 from faultstream.streams.runner import Bookmark, Listener, Runner
-from faultstream.tasks import first_of
-
-if TYPE_CHECKING:
-    from faultstream.streams.kafka.worker import Worker
+from faultstream.streams.state import pack
 
 _WORKER_TIMEOUT_S = 30
 _END_OFFSET_ATTEMPTS = 6
 _CATCH_UP_CHECK_S = 0.05
 _CHECKPOINT_CHECK_S = 1.0
 _TOPICS_CHECK_S = 1.0
+_INPUT_ENDS_CHECK_S = 60.0
 
 log = logging.getLogger(__name__)
 
@@ -67,11 +65,14 @@ class KafkaRunner(Runner):
         if self._failure:
             self._fail(started.run, self._failure)
         elif isinstance(event, RunStarted):
-            self._sender.put("runs", event)
+            self._sender.put("runs", event, headers=self._headers_of(event))
             self._sender.barrier()
         else:
             topic = next((source.topic for source in started.sources if source.name == event.source), "runs")
-            self._sender.put(topic, event)
+            self._sender.put(topic, event, headers=self._headers_of(event))
+
+    def _headers_of(self, event: Input) -> headers.Headers:
+        return []
 
     def _remove(self, run: str) -> Listener | None:
         self._sender.forget(run)
@@ -137,7 +138,7 @@ class KafkaRunner(Runner):
 class PrivateWorkerRunner(KafkaRunner):
     """Uses a worker in this process, whose state it bookmarks when no record is in flight."""
 
-    def __init__(self, sender: Sender, reader: TopicReader, starts: Positions, worker: "Worker") -> None:
+    def __init__(self, sender: Sender, reader: TopicReader, starts: Positions, worker: PrivateWorker) -> None:
         super().__init__(worker.broker, sender, reader, starts)
         self._worker = worker
 
@@ -148,8 +149,8 @@ class PrivateWorkerRunner(KafkaRunner):
     async def _return_to(self, bookmark: Bookmark, listener: Listener) -> None:
         if self._failure:
             raise self._failure
-        if bookmark.pipeline:  # The verdict ends the wait if the worker fails before it has joined.
-            await first_of(self._worker.resume_run(bookmark.pipeline), asyncio.shield(listener.verdict))
+        if bookmark.pipeline:
+            await self._worker.resume_run(bookmark.pipeline)
 
     async def _release(self, run: str) -> Pipeline | None:
         await self._until_caught_up()
@@ -162,6 +163,26 @@ class PrivateWorkerRunner(KafkaRunner):
 
 class StandingWorkerRunner(KafkaRunner):
     """Uses workers that outlive the command, and reads a run's state from their checkpoints."""
+
+    def __init__(
+        self, broker: Broker, sender: Sender, reader: TopicReader, starts: Positions, input_ends: Positions
+    ) -> None:
+        super().__init__(broker, sender, reader, starts)
+        self._input_ends = input_ends
+
+    async def follow_input_ends(self) -> None:
+        """Keep the offsets recent, since workers read everything from there on to find a replay's records."""
+        while True:
+            await asyncio.sleep(_INPUT_ENDS_CHECK_S)
+            with contextlib.suppress(KafkaError):
+                self._input_ends = await self._reader.ends(INPUT_TOPICS, self._partitions)
+
+    def _headers_of(self, event: Input) -> headers.Headers:
+        listener = self._listeners.get(event.run)
+        if listener is None or listener.live:
+            return []
+        starts = headers.for_starts(self._input_ends) if isinstance(event, RunStarted) else []
+        return [*headers.for_group(headers.REPLAYS), *starts]
 
     async def has_given_up(self, run: str, bookmark: Bookmark | None) -> bool:
         if bookmark and (topics := replaced(bookmark.topic_ids, self._topic_ids)):
@@ -196,13 +217,20 @@ class StandingWorkerRunner(KafkaRunner):
         return False
 
     async def _release(self, run: str) -> Pipeline | None:
+        return await self.state_of(run)
+
+    async def state_of(self, run: str) -> Pipeline | None:
         with contextlib.suppress(KafkaError, InputError):
             await self.flush()
             number = await self._sender.partition_of("runs", run)
             async with open_reader(self._broker) as reader:
                 sent = await reader.ends(INPUT_TOPICS, [number])
-                while not (state := await checkpoints.load(number, reader)).has_processed(sent, reader.ids):
-                    await asyncio.sleep(_CHECKPOINT_CHECK_S)
+                while True:
+                    stored = await reader.ends(["checkpoints"], [number])
+                    if (state := await checkpoints.load(number, reader)).has_processed(sent, reader.ids):
+                        break
+                    while await reader.ends(["checkpoints"], [number]) == stored:
+                        await asyncio.sleep(_CHECKPOINT_CHECK_S)
                 written = await reader.ends(OUTPUT_TOPICS, [number])
             while any(self._read_to[where] < end for where, end in written.items()):
                 await asyncio.sleep(_CATCH_UP_CHECK_S)
@@ -228,6 +256,21 @@ class StandingWorkerRunner(KafkaRunner):
 
     async def _return_to(self, bookmark: Bookmark, listener: Listener) -> None:
         self._read_from({TopicPartition(topic, number): at for topic, number, at in bookmark.offsets})
+
+    async def start_from(
+        self, bookmark: Bookmark, past: Iterable[SourceEvent], sink: Callable[[Output], None]
+    ) -> asyncio.Future[Verdict]:
+        """Send the workers the run's state in place of its `RunStarted`."""
+        assert bookmark.pipeline
+        started = bookmark.pipeline.started
+        listener = self._listeners[started.run] = Listener(
+            started, sink, bookmark.scored_until, bookmark.seen
+        )
+        async for part in parts.split(pack(bookmark.pipeline), run=started.run):
+            self._sender.put("runs", part)
+            await self.flush()
+        await self.publish_all(past)
+        return listener.verdict
 
     async def start_again(
         self, started: RunStarted, past: Iterable[SourceEvent], sink: Callable[[Output], None]
@@ -272,16 +315,14 @@ async def open_kafka_runner(broker: Broker, exporter: Exporter) -> AsyncIterator
         reader = await stack.enter_async_context(open_reader(broker))
         starts = await _ends(broker, reader, OUTPUT_TOPICS, partitions)
         runner: KafkaRunner
+        input_ends = await _ends(broker, reader, INPUT_TOPICS, partitions)
         if group:
-            from faultstream.streams.kafka.worker import PrivateGroup, open_worker
-
-            private = PrivateGroup(group, await _ends(broker, reader, INPUT_TOPICS, partitions))
-            worker = await stack.enter_async_context(open_worker(broker, exporter, private))
+            worker = await stack.enter_async_context(open_private_worker(broker, exporter, group, input_ends))
             runner = PrivateWorkerRunner(sender, reader, starts, worker)
             jobs = [runner.follow(), worker.run()]
         else:
-            runner = StandingWorkerRunner(broker, sender, reader, starts)
-            jobs = [runner.follow(), runner.warn_if_no_worker()]
+            runner = StandingWorkerRunner(broker, sender, reader, starts, input_ends)
+            jobs = [runner.follow(), runner.follow_input_ends(), runner.warn_if_no_worker()]
         tasks = [asyncio.create_task(job) for job in jobs]
         for task in sender.task, *tasks:
             task.add_done_callback(runner.on_task_done)

@@ -5,10 +5,11 @@ import contextlib
 import logging
 import math
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 
 from aiokafka import AIOKafkaProducer
+from aiokafka.codec import zstd_encode
 from aiokafka.errors import (
     ClusterAuthorizationFailedError,
     KafkaError,
@@ -19,19 +20,19 @@ from aiokafka.errors import (
 from aiokafka.partitioner import DefaultPartitioner
 from aiokafka.structs import RecordMetadata
 
-from faultstream.codec import Encoder
+from faultstream.codec import Encoder, encode
 from faultstream.errors import InputError
 from faultstream.events import Event
 from faultstream.streams.kafka.broker import Broker
-from faultstream.streams.kafka.reader import Positions
+from faultstream.streams.kafka.cursor import Positions
+from faultstream.streams.kafka.headers import Headers, for_group
+from faultstream.streams.kafka.pacing import pace_metadata
 from faultstream.streams.kafka.rights import Right, lacking
-
-GROUP_HEADER = "faultstream-group"
-"""This header names a command's private worker. Records without it are for the shared workers."""
 
 MAX_BACKLOG_BYTES = 64 * 2**20
 REQUEST_TIMEOUT_S = 40
 _MAX_RECORD_BYTES = 16 * 2**20  # This is before compression; the broker's limit applies after it.
+_MAX_COMPRESSED_BYTES = 1_000_000  # A broker's default limit is 1 MiB, with the key and headers.
 _WARN_AFTER_S = 10
 
 log = logging.getLogger(__name__)
@@ -41,8 +42,22 @@ log = logging.getLogger(__name__)
 class _Message:
     topic: str
     key: bytes
-    value: bytes
+    value: bytes | None
     partition: int | None
+    headers: Headers
+
+    @property
+    def size(self) -> int:
+        return len(self.key) + len(self.value or b"")
+
+
+def check_size(event: Event) -> None:
+    """Raise `InputError` if a broker would refuse the event, which would be the end of its `Sender`."""
+    size = len(record := encode(event))
+    if size > _MAX_COMPRESSED_BYTES and (
+        size > _MAX_RECORD_BYTES - _MAX_COMPRESSED_BYTES or len(zstd_encode(record)) > _MAX_COMPRESSED_BYTES
+    ):
+        raise InputError(f"its {type(event).__name__} of {size:,} bytes is too large for a Kafka message")
 
 
 class Sender:
@@ -51,7 +66,8 @@ class Sender:
     def __init__(self, broker: Broker, producer: AIOKafkaProducer, group: str | None) -> None:
         self._broker = broker
         self._producer = producer
-        self._headers = [(GROUP_HEADER, group.encode())] if group else []
+        self.group = group
+        self._headers = for_group(group)
         self._encoder = Encoder()
         self._batches: deque[list[_Message]] = deque()
         self._work = asyncio.Event()
@@ -62,13 +78,25 @@ class Sender:
         self.task = asyncio.create_task(self._send_forever())
         """The sending task, which ends only if the broker permanently refuses a record."""
 
-    def put(self, topic: str, event: Event, *, key: str | None = None, partition: int | None = None) -> None:
-        value = self._encoder.encode(event)
-        message = _Message(self._broker.topic(topic), (key or event.run).encode(), value, partition)
+    def put(
+        self,
+        topic: str,
+        event: Event | None,
+        *,
+        key: str | None = None,
+        partition: int | None = None,
+        headers: Sequence[tuple[str, bytes]] = (),
+    ) -> None:
+        """Queue an event under its run's id, or under `key`. None deletes a key from a compacted topic."""
+        key, value = (key or event.run, self._encoder.encode(event)) if event else (key, None)
+        assert key is not None
+        message = _Message(
+            self._broker.topic(topic), key.encode(), value, partition, [*self._headers, *headers]
+        )
         if not self._batches:
             self.barrier()
         self._batches[-1].append(message)
-        self._put_bytes += len(message.value)
+        self._put_bytes += message.size
         self._work.set()
 
     def forget(self, run: str) -> None:
@@ -112,7 +140,7 @@ class Sender:
                 while self._batches:
                     batch = self._batches.popleft()
                     await self._store(batch)
-                    self._stored_bytes += sum(len(message.value) for message in batch)
+                    self._stored_bytes += sum(message.size for message in batch)
                     self._acknowledged.set()
         except TopicAuthorizationFailedError as error:
             raise lacking(self._broker, [Right("Write", "topic", error.args[0])]) from error
@@ -140,17 +168,19 @@ class Sender:
             # A topic is unknown when its first record comes during an outage.
             with contextlib.suppress(KafkaTimeoutError, UnknownTopicOrPartitionError):
                 stored: asyncio.Future[RecordMetadata] = await self._producer.send(
-                    message.topic, message.value, message.key, message.partition, headers=self._headers
+                    message.topic, message.value, message.key, message.partition, headers=message.headers
                 )
                 return stored
 
 
 @contextlib.asynccontextmanager
-async def open_sender(broker: Broker, group: str | None = None) -> AsyncIterator[Sender]:
+async def open_sender(
+    broker: Broker, group: str | None = None, *, compressing: bool = True
+) -> AsyncIterator[Sender]:
     producer = AIOKafkaProducer(
         **broker.client_options,
-        enable_idempotence=True,
-        compression_type="zstd",
+        enable_idempotence=True,  # With this, a record counts as stored once all in-sync replicas have it.
+        compression_type="zstd" if compressing else None,
         max_batch_size=2**19,
         max_request_size=_MAX_RECORD_BYTES,
         request_timeout_ms=REQUEST_TIMEOUT_S * 1000,
@@ -163,6 +193,7 @@ async def open_sender(broker: Broker, group: str | None = None) -> AsyncIterator
     except ClusterAuthorizationFailedError as error:  # Apache Kafka grants it with Write, but MSK may not.
         await producer.stop()
         raise lacking(broker, [Right("IdempotentWrite", "cluster")]) from error
+    pace_metadata(producer.client)
     sender = Sender(broker, producer, group)
     try:
         yield sender

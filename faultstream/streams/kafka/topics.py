@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 
 from aiokafka.errors import (
     GroupAuthorizationFailedError,
@@ -29,8 +29,18 @@ CONNECT_TIMEOUT_S = 6
 _CREATE_TIMEOUT_S = 30
 _MAX_REPLICAS = 3
 _NAMED_RUNS = 1000
-_COMPACTED = {"cleanup.policy": "compact"}
-_SMALL_SEGMENTS = {"segment.bytes": str(64 * 2**20)}  # Kafka compacts only the segments that it has closed.
+_MAX_MESSAGE_BYTES = 1_048_588  # This is Kafka's default, which frames and checkpoints are split for.
+_DAY_MS = 86_400_000
+RETENTION_DAYS = {
+    "metrics": 1,
+    "load": 1,
+    "runs": 7,
+    "faults": 7,
+    "scores": 7,
+    "dead-letter": 7,
+    "alerts": 365,
+    "verdicts": 365,
+}
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +96,8 @@ async def read_topic(broker: Broker, name: str, follow: bool = False) -> AsyncIt
                         reader.seek(dict.fromkeys(ends, 0))
                         messages, ends = [], await reader.ends([name], partitions)
             for message in messages:
-                yield _in_plain(message.value or b"", decoder)
+                if message.value is not None:  # Such a record only deletes a checkpoint's part.
+                    yield _in_plain(message.value, decoder)
 
 
 def _in_plain(record: bytes, decoder: Decoder) -> bytes:
@@ -149,7 +160,7 @@ def _sizes(topics: dict[str, TopicState]) -> dict[str, int]:
 async def _refused(cluster: Cluster, topics: dict[str, TopicState], needed: Sequence[Right]) -> list[Right]:
     async def is_refused(right: Right) -> bool:
         if right.kind == "group":
-            return await _refuses_group(cluster, right.name.replace("*", "check"))
+            return await _refuses_group(cluster, right.name)
         return right.operation in topics[right.name].refused
 
     return [right for right in needed if await is_refused(right)]
@@ -165,24 +176,39 @@ async def _refuses_group(cluster: Cluster, group: str) -> bool:
 
 
 async def _create(cluster: Cluster, broker: Broker, topics: list[str], partitions: int) -> list[Right]:
-    """Create topics, and return the rights that were lacking for it."""
-    nodes, checkpoints = cluster.client.cluster, broker.topic("checkpoints")
+    """Create topics, and return the rights that were lacking for it. Existing topics are never changed."""
+    nodes = cluster.client.cluster
     replicas = min(_MAX_REPLICAS, len(nodes.brokers()))
 
-    async def failures(names: list[str], config: dict[str, str]) -> dict[str, tuple[int, str | None]]:
-        new = [
-            (name, partitions, replicas, (), config.items() if name == checkpoints else ()) for name in names
-        ]
+    async def failures(names: Iterable[str], with_tuning: bool) -> dict[str, tuple[int, str | None]]:
+        new = []
+        for name in names:
+            needed, tuning = _settings(name.removeprefix(broker.topic("")), replicas)
+            new.append((name, partitions, replicas, (), (needed | tuning if with_tuning else needed).items()))
         request = CreateTopicsRequest(new, _CREATE_TIMEOUT_S * 1000, validate_only=False)
         reply = await cluster.client.send((nodes.controller or min(nodes.brokers())).nodeId, request)
         fine = (0, TopicAlreadyExistsError.errno)
         return {name: (code, why) for name, code, why in reply.topic_errors if code not in fine}
 
-    failed = await failures(topics, _COMPACTED | _SMALL_SEGMENTS)
-    if failed.pop(checkpoints, None):  # MSK Serverless lets no client choose the size of segments.
-        failed |= await failures([checkpoints], _COMPACTED)
+    if failed := await failures(topics, with_tuning=True):
+        failed = await failures(failed, with_tuning=False)
     for name, (code, why) in failed.items():
         if code != TopicAuthorizationFailedError.errno:
             cause = why or for_code(code).message
             raise InputError(f"Kafka at {broker.address}: cannot create {name}: {cause}")
     return [Right("Create", "topic", name) for name in topics if name in failed]
+
+
+def _settings(name: str, replicas: int) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the settings that a topic needs, and those that a service such as MSK Serverless may refuse."""
+    # Kafka deletes and compacts only the segments that it has closed.
+    if name == "checkpoints":
+        needed, tuning = {"cleanup.policy": "compact"}, {"segment.bytes": str(64 * 2**20)}
+    else:
+        retention_ms = RETENTION_DAYS[name] * _DAY_MS
+        needed = {"cleanup.policy": "delete", "retention.ms": str(retention_ms)}
+        tuning = {"segment.ms": str(retention_ms // 8)}
+    tuning["max.message.bytes"] = str(_MAX_MESSAGE_BYTES)
+    if replicas == _MAX_REPLICAS:  # A stored record is then on two brokers at least, and one may be down.
+        tuning["min.insync.replicas"] = "2"
+    return needed, tuning

@@ -95,14 +95,16 @@ async def test_the_broker_is_killed_in_an_alert(own_broker, server, tmp_path, mo
 async def test_records_outwait_a_partition_without_a_leader(broker, monkeypatch):
     """A cluster passes through this state when it loses a leader, so it is simulated on the one broker.
 
-    The sender relies on aiokafka's private `_batch_ttl` here. This test fails if that stops working.
+    The sender relies on aiokafka's private `_batch_ttl` and `_metadata_update`. This test fails if that stops
+    working.
     """
 
-    async def unhurried_update(*arguments, update=AIOKafkaClient._metadata_update):
-        await asyncio.sleep(0.05)  # aiokafka asks for the leader again as soon as it has an answer.
+    async def counted_update(*arguments, update=AIOKafkaClient._metadata_update):
+        updates.append(arguments)
         return await update(*arguments)
 
-    monkeypatch.setattr(AIOKafkaClient, "_metadata_update", unhurried_update)
+    updates = []
+    monkeypatch.setattr(AIOKafkaClient, "_metadata_update", counted_update)
     monkeypatch.setattr(sending, "REQUEST_TIMEOUT_S", 3)
     await ensure_topics(broker)
     async with sending.open_sender(broker) as sender:
@@ -114,6 +116,7 @@ async def test_records_outwait_a_partition_without_a_leader(broker, monkeypatch)
         )
         sender.put("runs", runs.started())
         await sender.flush()
+    assert 5 < len(updates) < 50
     assert await records(broker, "runs") == [runs.started()]
 
 

@@ -14,22 +14,20 @@ from faultstream.events import Score, Stopped
 from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.kafka import metadata
 from faultstream.streams.kafka.broker import TOPICS
-from faultstream.streams.kafka.reader import open_reader
-from faultstream.streams.kafka.sender import open_sender
+from faultstream.streams.kafka.reader import TopicReader, open_reader
 from faultstream.streams.kafka.topics import ensure_topics, read_topic
-from faultstream.streams.kafka.worker import Worker
 from faultstream.streams.runners import open_runner
 from tests.support import runs
 from tests.support.feed import ShortFeed
 from tests.support.kafka_admin import delete_topics, make_again
 from tests.support.runs import only
 from tests.support.services import until
-from tests.support.workers import checkpoint_of, records, worker_in_process
+from tests.support.workers import checkpoint_of, records, send, worker_in_process
 
 
 @pytest.fixture
 def broker(broker, monkeypatch):
-    monkeypatch.setattr("faultstream.streams.kafka.worker._MAINTAIN_INTERVAL_S", 0.25)
+    monkeypatch.setattr("faultstream.streams.kafka.lane.UPKEEP_INTERVAL_S", 0.25)
     return dataclasses.replace(broker, partitions=1)
 
 
@@ -39,14 +37,7 @@ def exporter():
     exporter, lags = Exporter(), []
     exporter.backlog.set = lags.append
     yield exporter
-    assert min(lags) >= 0
-
-
-async def send(broker, topic, events):
-    async with open_sender(broker) as sender:
-        for event in events:
-            sender.put(topic, event)
-        await sender.flush()
+    assert min(lags, default=0) >= 0
 
 
 def frames(steps):
@@ -74,20 +65,7 @@ async def test_a_worker_starts_from_a_checkpoint_of_the_old_topic(
     assert caplog.text.count(f"partition 0 of {broker.topic('metrics')} was deleted or cut short") == 1
 
 
-async def test_a_running_command_stops_and_the_worker_goes_on_and_no_bookmark_fits(
-    broker, exporter, caplog, monkeypatch
-):
-    async def record_delivery(worker, message, receive=Worker._receive):
-        delivered.append(decode(message.value).run)
-        await receive(worker, message)
-
-    async def faust_delivers_again():
-        await send(broker, "metrics", [runs.frame(0, [1.0] * 6, run="later")])
-        await asyncio.sleep(0.5)  # The wait ends before the topic can grow back to its old length.
-        return "later" in delivered
-
-    delivered = []
-    monkeypatch.setattr(Worker, "_receive", record_delivery)
+async def test_a_running_command_stops_and_the_worker_goes_on_and_no_bookmark_fits(broker, exporter, caplog):
     await ensure_topics(broker)
     async with worker_in_process(broker, exporter):
         async with open_runner(broker) as runner:
@@ -99,9 +77,8 @@ async def test_a_running_command_stops_and_the_worker_goes_on_and_no_bookmark_fi
                 InputError, match=r"deleted and made again, so records may be lost; .*--resume"
             ):
                 await feed.verdict
-        await until(faust_delivers_again, "Faust to deliver from below its old position", timeout_s=30)
-
-        assert "made again; what was unread is lost, and reading goes on from the start" in caplog.text
+        warning = "what was unread is lost, and reading goes on from the start"
+        await until(lambda: warning in caplog.text, "the worker to notice", timeout_s=30)
 
         async with open_runner(broker) as runner:  # This run takes the new topics past the bookmark.
             await (other := ShortFeed(runner, "other")).finish()
@@ -114,20 +91,30 @@ async def test_a_running_command_stops_and_the_worker_goes_on_and_no_bookmark_fi
     assert [event.run for event in only(Stopped, await records(broker, "runs"))] == ["run"]
 
 
-async def test_a_stalled_worker_takes_no_record_for_another(broker, exporter):
-    """Faust holds records of the old topic, and the new one has grown past them, when the worker wakes."""
+async def test_a_stalled_worker_takes_no_record_for_another(broker, exporter, monkeypatch):
+    """The worker holds records of the old topic, and the new one has grown past them, when it wakes."""
+
+    async def stalling_poll(reader, poll=TopicReader.poll_batches):
+        batches = await poll(reader)
+        if any(message.key == b"lost" for batch in batches.values() for message in batch):
+            stalled.set()
+            await woken.wait()
+        return batches
+
+    stalled, woken = asyncio.Event(), asyncio.Event()
+    monkeypatch.setattr(TopicReader, "poll_batches", stalling_poll)
     started = runs.started(sources=runs.SOURCES[:1], detectors=("ewma",))
     await ensure_topics(broker)
-    async with worker_in_process(broker, exporter) as worker:
+    async with worker_in_process(broker, exporter):
         await send(broker, "runs", [started])
         await send(broker, "metrics", frames(range(10)))
         await checkpoint_of(broker, 9)
-        async with worker._lock:
-            await send(broker, "metrics", [runs.frame(step, [1.0] * 6, run="lost") for step in range(20)])
-            await until(lambda: len(worker._lock._waiters or ()) == 2, "Faust and the upkeep to wait")
-            await make_again(broker, "metrics")
-            await send(broker, "metrics", frames(range(10, 61)))
-            await asyncio.sleep(0.5)  # For so long, a worker trusts its last check.
+        await send(broker, "metrics", [runs.frame(step, [1.0] * 6, run="lost") for step in range(20)])
+        await stalled.wait()
+        await make_again(broker, "metrics")
+        await send(broker, "metrics", frames(range(10, 61)))
+        await asyncio.sleep(0.5)  # For so long, a worker trusts its last check.
+        woken.set()
         await checkpoint_of(broker, 60)
     scores = await records(broker, "scores")
     assert scores == only(Score, runs.outputs_of(started, frames(range(61))))

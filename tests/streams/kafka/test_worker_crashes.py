@@ -11,53 +11,61 @@ import pytest
 from faultstream.events import Score, Verdict
 from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.kafka import checkpoints
-from faultstream.streams.kafka.delivery import SESSION_TIMEOUT_S
-from faultstream.streams.kafka.reader import TopicReader
+from faultstream.streams.kafka.cursor import Cursor
+from faultstream.streams.kafka.headers import REPLAYS
+from faultstream.streams.kafka.membership import SESSION_TIMEOUT_S
 from faultstream.streams.kafka.sender import open_sender
-from faultstream.streams.kafka.worker import Worker
+from faultstream.streams.kafka.topics import ensure_topics
 from faultstream.streams.runners import open_runner
+from faultstream.tasks import all_of
 from tests.support import runs, slow_detector
 from tests.support.command import fresh_prefix
-from tests.support.feed import PHASES, Feed
+from tests.support.feed import PHASES, Feed, ShortFeed
 from tests.support.kafka_admin import admin_of
 from tests.support.runs import START, only
 from tests.support.services import get, health, until
-from tests.support.workers import checkpoint_of, records, standing_worker, worker_in_process
+from tests.support.workers import checkpoint_of, records, save, standing_worker, worker_in_process
 
 OFTEN = ("--checkpoint-every", "100ms")
 KILLS_APART = 10
 """In steps."""
 
 
-async def survive_kills(broker, folder, seed, kills_by_phase):
+async def survive_kills(broker, folder, seed, kills_by_phase, live, connected):
+    """Return how many workers were killed while the run was theirs."""
     rng = random.Random(seed)
     steps = [s for phase, n in kills_by_phase.items() for s in rng.sample(PHASES[phase][::KILLS_APART], n)]
+    kills, group = 0, None if live else REPLAYS
     async with open_runner(broker) as runner:
-        feed = Feed(runner, seed=seed, detectors=("default", "ewma"))
+        await connected.wait()  # Starting a first worker blocks the loop, which would time a connection out.
+        feed = Feed(runner, seed=seed, live=live, detectors=("default", "ewma"))
         for step in sorted(steps):
             with standing_worker(broker, folder, *OFTEN, wait=False) as worker:
                 saved = step - rng.randrange(1, 5)
                 await feed.score_to(saved)
-                await checkpoint_of(broker, saved)
+                await checkpoint_of(broker, saved, group=group)
                 await feed.score_to(step)
                 feed.publish(rng.randrange(1, 12))
                 # The moment itself: amid those records, amid their outputs, or about the next checkpoint.
                 await asyncio.sleep(rng.random() * rng.choice([0.01, 0.1, 1.5]))
                 worker.kill()
                 assert worker.wait() == -signal.SIGKILL
+                kills += 1
         with standing_worker(broker, folder, wait=False):
             await feed.finish()
     await feed.assert_undisturbed(broker)
     first_scores = [score for score in await records(broker, "scores") if score.time == START]
     assert len(first_scores) == 2, "a successor starts from the checkpoint, not from the run's beginning"
+    return kills
 
 
-async def survive_side_by_side(broker, folder, kills_by_seed):
+async def survive_side_by_side(broker, folder, kills_by_seed, replayed=()):
     """Each in a group of its own, since most of the time goes in waiting for a dead worker to be given up."""
-    async with asyncio.TaskGroup() as group:
-        for seed, kills in kills_by_seed.items():
-            own = dataclasses.replace(broker, prefix=fresh_prefix())
-            group.create_task(survive_kills(own, folder, seed, kills))
+    connected, trials = asyncio.Barrier(len(kills_by_seed)), []
+    for seed, kills in kills_by_seed.items():
+        own = dataclasses.replace(broker, prefix=fresh_prefix())
+        trials.append(survive_kills(own, folder, seed, kills, seed not in replayed, connected))
+    return sum(await all_of(trials))
 
 
 async def test_a_worker_is_killed_in_the_baseline_in_the_fault_and_in_the_alert(broker, tmp_path):
@@ -65,9 +73,11 @@ async def test_a_worker_is_killed_in_the_baseline_in_the_fault_and_in_the_alert(
 
 
 @pytest.mark.soak
+@pytest.mark.timeout(900)
 async def test_workers_are_killed_fifty_times(broker, tmp_path):
-    kills = {"baseline": 3, "fault": 3, "alert": 4}
-    await survive_side_by_side(broker, tmp_path, dict.fromkeys(range(10, 15), kills))
+    """Four runs are live. The fifth is a replay, whose process must die with its worker and start again."""
+    kills = {seed: {"baseline": 3, "fault": 3, "alert": 4} for seed in range(10, 15)}
+    assert await survive_side_by_side(broker, tmp_path, kills, replayed=[14]) == 50
 
 
 @pytest.mark.soak
@@ -132,19 +142,20 @@ async def test_a_slow_fit_holds_up_neither_other_runs_nor_the_heartbeat(broker, 
     await other.assert_undisturbed(broker)
 
 
-async def test_a_run_whose_command_is_gone_is_ended_and_a_slow_one_is_not(broker, tmp_path):
-    with standing_worker(broker, tmp_path, "--abandon-after", "1s"):
-        async with open_runner(broker) as runner:
-            slow, gone = Feed(runner, "slow"), Feed(runner, "gone")
-            await slow.score_to(10)
-            await gone.score_to(10)
-            async with asyncio.timeout(60):
-                while not only(Verdict, gone.outputs):
-                    slow.publish(1)
-                    await asyncio.sleep(0.5)
-            await slow.finish()
+async def test_a_run_whose_command_is_gone_is_ended_and_a_slow_one_is_not(broker, monkeypatch):
+    monkeypatch.setattr("faultstream.streams.kafka.partition._MIN_IDLE_STEPS", 3)
+    await ensure_topics(broker)
+    async with worker_in_process(broker, Exporter(), abandon_after_s=1), open_runner(broker) as runner:
+        slow, gone = ShortFeed(runner, "slow"), ShortFeed(runner, "gone")
+        await slow.score_to(10)
+        await gone.score_to(10)
+        async with asyncio.timeout(60):
+            while not only(Verdict, gone.outputs):
+                slow.publish(1)
+                await asyncio.sleep(0.3)
+        await slow.finish()
     [verdict] = only(Verdict, gone.outputs)
-    assert (verdict.outcome, verdict.reasons) == ("inconclusive", ("its command sent nothing for 10s",))
+    assert (verdict.outcome, verdict.reasons) == ("inconclusive", ("its command sent nothing for 3s",))
     await slow.assert_undisturbed(broker)
 
 
@@ -156,35 +167,22 @@ async def test_recovery_reads_what_followed_the_checkpoint_however_old_the_run(b
             runner.publish(runs.frame(step, [10.0 + step % 3] * 6))
         return step
 
-    async def faust_has_committed(offset):
-        publish(1)
-        async with admin_of(broker) as admin:
-            commits = await admin.list_consumer_group_offsets(f"{broker.prefix}-workers")
-        return any(commit.offset >= offset for commit in commits.values())
-
-    async def counting_poll(reader, poll=TopicReader.poll):
-        messages = await poll(reader)
-        read.extend(message for message in messages if message.topic != broker.topic("scores"))
-        return messages
-
-    async def counting_receive(worker, message, receive=Worker._receive):
-        read.append(message)
-        await receive(worker, message)
+    async def counting_poll(cursor, poll=Cursor.poll):
+        batches = await poll(cursor)
+        read.extend(each for batch in batches.values() for each in batch if "scores" not in each.topic)
+        return batches
 
     async with open_runner(broker) as runner:
         async with open_sender(broker) as sender:
-            for _ in range(200):
-                await checkpoints.save(checkpoints.PartitionCheckpoint(), 0, sender, sender)
+            for _ in range(50):
+                await save(checkpoints.PartitionCheckpoint(), sender)
         runner.start(runs.started(sources=runs.SOURCES[:1], detectors=("ewma",)), outputs.append)
         async with worker_in_process(broker, Exporter()):
             age = publish(600)
             await checkpoint_of(broker, age)
-            await until(lambda: faust_has_committed(age), "Faust to commit")
         last = publish(10)
-        monkeypatch.setattr(TopicReader, "poll", counting_poll)
-        monkeypatch.setattr(Worker, "_receive", counting_receive)
+        monkeypatch.setattr(Cursor, "poll", counting_poll)
         async with worker_in_process(broker, Exporter()):
             await until(lambda: outputs[-1].time == START + last, "the run to be taken up")
     assert len(outputs) == last + 1
-    # What followed may come twice, from Faust and around it. The rest is the checkpoint.
-    assert 10 <= len(read) <= 2 * (last - age) + 10
+    assert len(read) == 10 + 1, "each record that followed is read once, after the checkpoint"
