@@ -1,1 +1,1 @@
-"""How fast the streams are on a real broker. benchmarks/README.md gives the method and the figures."""
+"""The broker, processes, topics and telemetry that the Kafka parts of benchmarks/speed share."""

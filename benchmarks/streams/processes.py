@@ -1,4 +1,4 @@
-"""The processes of a trial: the broker, workers and peers, and what each has used."""
+"""The processes of a trial: the broker, workers and the peer, and what each has used."""
 
 import contextlib
 import os
@@ -55,9 +55,6 @@ class Worker(Child):
         with urllib.request.urlopen(f"http://127.0.0.1:{self.port}{path}", timeout=30) as reply:
             return str(reply.read().decode())
 
-    def runs(self) -> int:
-        return self.get("/metrics").count("\nfaultstream_run_info{")
-
     def assignments(self) -> int:
         """How often the group has shared its partitions out since this worker started."""
         return self.log.read_text().count("assigned the partitions")
@@ -96,8 +93,8 @@ def kafka() -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def worker(broker: Broker, core: int = 0) -> Iterator[Worker]:
-    """Run `faultstream worker` on one core, and yield it once it has joined its group."""
+def worker(broker: Broker, core: int | None = 0) -> Iterator[Worker]:
+    """Run `faultstream worker` on one core or on all, and yield it once it has joined its group."""
     port = _free_port()
     command = [sys.executable, "-m", "faultstream", "worker", "--listen", f"127.0.0.1:{port}"]
     with running([*command, "--kafka", broker.address, "--topic-prefix", broker.prefix], core) as child:

@@ -15,7 +15,7 @@ from faultstream.streams.kafka.broker import Broker
 from faultstream.streams.kafka.reader import TopicReader, open_reader
 from faultstream.streams.kafka.topics import ensure_topics
 
-_PATIENCE_S = 120
+_PATIENCE_S = 300
 
 Arrivals = dict[tuple[str, float], float]
 """By run and window, the moment on `time.monotonic` at which its record was read."""

@@ -1,6 +1,5 @@
 """Seeded telemetry, in which every series is a column of its own: nothing folds away."""
 
-import json
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -43,16 +42,6 @@ class Run:
         """Return a step's packed frames. They refer to those of the call before, so send them in order."""
         parts = Frame.split(self.name, _SOURCE.name, time_of(step), self._names(step), self._values(step))
         return [self._encoder.encode(part) for part in parts]
-
-    def samples(self, step: int) -> list[bytes]:
-        """One message a value, and then the next step's first, which tells a peer that the window is over."""
-        names = self._names(step)
-        samples = [(step, name, value) for name, value in zip(names, self._values(step), strict=True)]
-        samples.append((step + 1, names[0], self._values(step + 1)[0]))
-        return [
-            json.dumps({"run": self.name, "time": time_of(at), "series": name, "value": value}).encode()
-            for at, name, value in samples
-        ]
 
     def _names(self, step: int) -> list[str]:
         replaced = step if self.churning else 0

@@ -1,4 +1,8 @@
-"""Our own pipeline with no worker around it, for another engine to drive. It keeps no checkpoints."""
+"""Our decoder and pipeline under Quix Streams, saving no state. Arguments: a broker and a topic prefix."""
+
+import sys
+
+from quixstreams import Application  # type: ignore[import-not-found]
 
 from benchmarks.streams.workload import run_started
 from faultstream.codec import Decoder, encode
@@ -22,3 +26,21 @@ class Pipelines:
         if job := pipeline.fit_job():
             outputs += pipeline.resume(job.run())
         return [encode(output) for output in outputs if isinstance(output, Score)]
+
+
+def main(address: str, prefix: str) -> None:
+    app = Application(
+        address,
+        consumer_group=prefix,
+        auto_offset_reset="earliest",
+        auto_create_topics=False,
+        loglevel="WARNING",
+    )
+    frames = app.dataframe(app.topic(f"{prefix}.metrics", value_deserializer="bytes"))
+    scores = app.topic(f"{prefix}.scores", value_serializer="bytes")
+    frames.apply(Pipelines().add_frame, expand=True).to_topic(scores)
+    app.run()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

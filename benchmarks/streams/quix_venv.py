@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.streams.processes import ROOT
 
 _VENV = ROOT / ".cache" / "quixstreams"
-_SHARED = ("river", "numpy", "msgspec", "chardet", "pyyaml")
+_SHARED = ("numpy", "scipy", "msgspec", "chardet", "pyyaml")
 
 
 def python() -> Path:
