@@ -55,7 +55,7 @@ from faultstream.series import Spellings
 from faultstream.streams.conventions import declared_by
 from faultstream.streams.glossary import Glossary
 from faultstream.streams.hindsight.job import HindsightJob
-from faultstream.streams.stages import limits
+from faultstream.streams.stages import backlog, limits
 from faultstream.streams.stages.absences import Absences, needed
 from faultstream.streams.stages.alerts import AlertPolicy
 from faultstream.streams.stages.blame import Finding
@@ -75,7 +75,6 @@ from faultstream.streams.stages.verdict import Detection, judge_run, outcome_of,
 from faultstream.streams.stages.windows import GridWindows, RowWindows
 
 _LONGEST_BASELINE_S = 366 * 86_400
-_AUDITS = 50  # Buffers are measured this many times on the way to their limit, and not at every event.
 
 
 class Pipeline(Struct, kw_only=True, dict=True):
@@ -284,44 +283,31 @@ class Pipeline(Struct, kw_only=True, dict=True):
     def _take_up(self, values: int) -> None:
         """Note that something may have been buffered, and now and then hold the buffers to their limits."""
         self.unaudited += limits.ENTRY_SIZE + values
-        if self.unaudited * _AUDITS < limits.WAITING_VALUES.most:
-            return
-        self.unaudited = 0
-        limits.WAITING_FAULT_EVENTS.enforce(len(self.faults.events) + (self.pager.size if self.pager else 0))
-        waiting = sum(cursor.size() for cursor in self.cursors.values())
-        waiting += sum(observation.size for observation in self.faults.observations)
-        limits.WAITING_VALUES._replace(advice=self._why_waiting()).enforce(waiting)
-
-    def _why_waiting(self) -> str:
-        if (end := self._next_end()) is not None and self._awaits_fit(end):
-            return "they came while the detectors were fitted, so shorten the baseline or send them slower"
-        unfinished = sorted((c for c in self.cursors.values() if not c.done), key=lambda c: c.passed)
-        if unfinished and unfinished[-1].passed - unfinished[0].passed > self.started.window_step_s:
-            return (
-                f"the source {unfinished[0].source.name} is behind, so have it report its progress or a gap"
-            )
-        return "shorten the window, or select fewer series"
+        if backlog.is_audit_due(self.unaudited):
+            self.unaudited, step_s = 0, self.started.window_step_s
+            is_fitting = self.fit_job() is not None
+            backlog.audit(self.cursors.values(), self.faults, self.pager, step_s, is_fitting=is_fitting)
 
     def _advance(self) -> None:
+        closed = 0
         while (end := self._next_end()) is not None and not self._awaits_fit(end):
             if self.absences.is_new_day(end) and not self._free_columns():
                 break
+            limits.WINDOWS_AT_ONCE.enforce(closed := closed + 1)
             self._close_window(end)
             if len(self.failed_detectors) == len(self.alerts):  # With no detector, even a watch ends.
                 self.stops.append(("inconclusive", "no detector is left"))
-                return self._conclude()
+                self._conclude()
+                return
             self._advance_faults()
         self._advance_faults()
         if self.pager:
+            unfinished = (cursor for cursor in self.cursors.values() if not cursor.done)
+            marked = (cursor.passed for cursor in unfinished if cursor.source.topic in ("faults", "runs"))
             read_until = self.cursors[ALERT_RULES.name].passed
-            markers = [
-                c for c in self.cursors.values() if c.source.topic in ("faults", "runs") and not c.done
-            ]
-            known_until = min((cursor.passed for cursor in markers), default=math.inf)
-            self._outputs += self.pager.advance(known_until, read_until)
+            self._outputs += self.pager.advance(min(marked, default=math.inf), read_until)
         if end is None and self._sources_done() and not self._awaits_hindsight():
             self._finish()
-        return None
 
     def _advance_faults(self) -> None:
         if self.faults.observations and not self._defers_checks:

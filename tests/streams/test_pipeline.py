@@ -76,18 +76,9 @@ def test_the_baseline_has_no_scores_rather_than_scores_of_zero():
 @WINDOWS
 @settings(max_examples=10)
 @given(seed=st.integers(0, 2**32))
-def test_the_order_of_the_topics_changes_nothing(window, seed):
-    start = runs.started(**window)
-    assert by_kind(outputs_of(start, shuffled(eventful(), seed))) == undisturbed(**window)
-
-
-@pytest.mark.slow
-@WINDOWS
-@settings(max_examples=10)
-@given(seed=st.integers(0, 2**32))
-def test_repeats_change_nothing(window, seed):
+def test_the_order_of_the_topics_and_repeats_change_nothing(window, seed):
     rng, stream = random.Random(seed), []
-    for event in eventful():
+    for event in shuffled(eventful(), seed):
         stream.append(event)
         if rng.random() < 0.2:
             stream += stream[-rng.randint(1, 12) :]
@@ -100,7 +91,9 @@ def test_repeats_change_nothing(window, seed):
 def test_restoring_between_events_changes_nothing(window):
     start, stream = runs.started(**window), list(shuffled(eventful(), 1))
     stride = 1 if "hop_s" in window else 5  # Overlapping windows carry the most state.
-    assert outputs_of(start, stream, restore_at=range(0, len(stream), stride)) == outputs_of(start, stream)
+    assert by_kind(outputs_of(start, stream, restore_at=range(0, len(stream), stride))) == undisturbed(
+        **window
+    )
 
 
 @pytest.mark.slow

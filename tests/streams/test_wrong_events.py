@@ -135,6 +135,7 @@ def frames(count=60, **fields):
         (catalogue, "COLUMNS", 8, {}, runs.events(), "8 columns; aggregate away", 0),
         (limits, "BASELINE_VALUES", 2000, {}, runs.events(), "shorten the baseline", 21),
         (limits, "KEPT_VALUES", 2000, {"whole_run": ("summary",)}, runs.events(), "as a whole", 9),
+        (limits, "WINDOWS_AT_ONCE", 9, {"hop_s": 0.1}, runs.events(), "lengthen the hop", 10),
         (limits, "WAITING_VALUES", 5000, {}, frames(), "the source load is behind", 0),
         (limits, "WAITING_VALUES", 5000, {"window_s": 1e6}, runs.events(), "shorten the window", 1),
         (limits, "WAITING_VALUES", 2000, {"sources": runs.SOURCES[::2]}, frames(), "chaos is behind", 19),

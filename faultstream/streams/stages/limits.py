@@ -36,7 +36,10 @@ PARTS = Limit(10_000, "frames in one step of a source", "send more series in eac
 COLUMNS = Limit(3_000_000, "columns", "aggregate away the labels whose values keep changing, such as ids")
 BASELINE_VALUES = Limit(200_000_000, "values in its baseline", f"shorten the baseline, {_FEWER_SERIES}")
 KEPT_VALUES = Limit(100_000_000, "values to analyse as a whole", "shorten the run, or select fewer series")
-WAITING_VALUES = Limit(250_000_000, "values that wait", "")
+WAITING_VALUES = Limit(250_000_000, "values that wait", "shorten the window, or select fewer series")
+WINDOWS_AT_ONCE = Limit(
+    2_500_000, "windows that are due at once", "lengthen the hop, or check the timestamps"
+)
 WAITING_MARKS = Limit(10_000, "phases, deploys, stops or new baselines to keep", "send fewer")
 WAITING_FAULT_EVENTS = Limit(1_000_000, "fault events and readings of alerts that wait", "check their times")
 OPEN_FAULTS = Limit(10_000, "faults without a verdict", "clear each fault when it ends")

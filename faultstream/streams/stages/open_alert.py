@@ -101,7 +101,9 @@ class OpenAlert(Struct):
 
     def needs(self, columns: Columns) -> Mask:
         """Return the columns that keep it open, or that it may name."""
-        return self.blame.needs(columns) | (widen(self.claims, len(columns.series)) > 0)
+        # If the detector does not split its score, any series that is out of place may be keeping it up.
+        own = self.claims if len(self.claims) else self.distances
+        return self.blame.needs(columns) | (widen(own, len(columns.series)) > 0)
 
     def keep(self, kept: Indices, kept_services: Indices) -> None:
         self.blame.keep(kept, kept_services)

@@ -9,7 +9,7 @@ from msgspec import structs
 from faultstream.detectors.ewma import Ewma
 from faultstream.events import INJECTOR, Alert, FaultVerdict, Frame, Gap, Score, Source
 from faultstream.streams.pipeline import Pipeline
-from faultstream.streams.stages import absences
+from faultstream.streams.stages import absences, blame
 from faultstream.streams.stages.fold import Fold
 from faultstream.streams.stages.intake import Row
 from faultstream.streams.state import pack, unpack
@@ -120,6 +120,15 @@ def test_an_open_alert_keeps_its_columns_and_stays_open():
     assert "db" in alert.blame.suspects(pipeline.fold.columns)
     assert 3 not in previews(pipeline)
     assert only(Alert, outputs)[-1].closed is None
+
+
+def test_a_greater_move_does_not_make_an_alert_forget_a_service_that_is_gone(monkeypatch):
+    monkeypatch.setattr(blame, "MAX_SUSPECTS", 1)
+    events = stream(14, db_until=3 * DAY)
+    spike = events[6 * DAY]
+    events[6 * DAY] = structs.replace(spike, values=[1e12, *spike.values[1:]])
+    pipeline, _ = watched(started(detectors=("robust_z",)), events)
+    assert ("db" in pipeline.fold.services, len(pipeline.alerts["robust_z"].open)) == (True, 1)
 
 
 def test_restores_a_late_injector_and_the_control_detector_change_nothing():
