@@ -62,6 +62,8 @@ def decode_text(data: bytes) -> str:
 
 
 def _encoding_of(data: bytes, otherwise: str) -> str:
+    if data.isascii() and b"\0" not in data:  # chardet needs half a second to say so of a large export.
+        return "utf-8"
     found = chardet.detect(
         data, max_bytes=len(data) or 1, include_encodings=(*_UNICODE, otherwise), no_match_encoding=otherwise
     )
