@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faultstream.detectors.base import Floats
+from faultstream.detectors.base import Floats, Indices
 from faultstream.runs import wording
 
 WIDTH = 1000
@@ -68,21 +68,18 @@ class Axis:
             _GAP_STEPS * np.quantile(np.diff(times), 0.75, method="lower") if times.size > 1 else math.inf
         )
         xs = np.rint(np.interp(times, *self._knots)).astype(np.int64)
-        starts = np.flatnonzero(np.diff(xs[drawn] * buckets // (WIDTH + 1), prepend=-1)).tolist()
-        indices, heights = drawn.tolist(), ys.tolist()
+        starts = np.flatnonzero(np.diff(xs[drawn] * buckets // (WIDTH + 1), prepend=-1))
+        lowest, highest = (drawn[_places_of(each, ys[drawn], starts)] for each in (np.minimum, np.maximum))
+        firsts = drawn[starts]
+        joins = (drawn[starts - 1] == firsts - 1) & (times[firsts] - times[firsts - 1] <= max_gap_s)
         path: list[str] = []
         pen_x = pen_y = 0
-        previous = None
-        for begin, stop in zip(starts, [*starts[1:], None], strict=True):
-            bucket = indices[begin:stop]
-            first = bucket[0]
-            joined = previous == first - 1 and times[first] - times[first - 1] <= max_gap_s
-            for index in sorted({min(bucket, key=heights.__getitem__), max(bucket, key=heights.__getitem__)}):
-                x, y = int(xs[index]), round(heights[index])
+        for joined, low, high in zip(joins.tolist(), lowest.tolist(), highest.tolist(), strict=True):
+            for index in sorted({low, high}):
+                x, y = xs.item(index), round(ys.item(index))
                 # A stroke of no length still shows, as a dot. Relative moves keep the page small.
                 path.append(f" {x - pen_x} {y - pen_y}" if joined else f"M{x} {y}l0 0")
                 pen_x, pen_y, joined = x, y, True
-            previous = bucket[-1]
         return "".join(path).replace(" -", "-")
 
     def bands(self, spans: Iterable[Span]) -> str:
@@ -102,3 +99,14 @@ class Axis:
                 right = max(right, earlier_right)
             merged.append((left, right))
         return merged
+
+
+def _places_of(extreme: np.ufunc, values: Floats, starts: Indices) -> Indices:
+    """Return where each run of values first reaches its own minimum or maximum.
+
+    >>> _places_of(np.maximum, np.array([1.0, 3, 3, 2, 0]), np.array([0, 3])).tolist()
+    [1, 3]
+    """
+    extremes = np.repeat(extreme.reduceat(values, starts), np.diff(starts, append=len(values)))
+    places = np.flatnonzero(values == extremes)
+    return places[np.searchsorted(places, starts)]

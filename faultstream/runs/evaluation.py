@@ -1,5 +1,6 @@
 """Measures how well detectors and campaigns found faults. docs/reference/outputs.md defines each measure."""
 
+import bisect
 import math
 import statistics
 from collections.abc import Callable, Iterable, Sequence
@@ -122,8 +123,8 @@ def evaluate(result: RunResult) -> dict[str, Evaluation]:
             evaluations[detector] = Evaluation.failed(cause)
             continue
         alerts = [alert for alert in result.alerts if alert.detector == detector]
-        openings = np.array([alert.opened for alert in alerts])
-        pages = np.array([alert.opened for alert in alerts if alert.severity == "impact"])
+        openings = np.sort([alert.opened for alert in alerts])
+        pages = np.sort([alert.opened for alert in alerts if alert.severity == "impact"])
         scored = np.isfinite(scores)
         false = truth.quiet(openings)
         evaluations[detector] = Evaluation(
@@ -186,7 +187,7 @@ def fault_span(fault: FaultVerdict, result: RunResult) -> FaultInterval | None:
 
 
 class _GroundTruth:
-    """Classifies the times of windows and alerts as faulty, normal, or quiet (before any fault)."""
+    """Classifies the sorted times of windows and alerts as faulty, normal, or quiet (before any fault)."""
 
     def __init__(self, result: RunResult) -> None:
         self.spans = [span for fault in result.verdict.faults if (span := fault_span(fault, result))]
@@ -197,13 +198,14 @@ class _GroundTruth:
     def faulty(self, times: Floats) -> Mask:
         within = np.zeros(len(times), dtype=bool)
         for span in self.spans:
-            within |= span.contains(times)
+            near = self._near(span, times)
+            within[near] |= span.contains(times[near])
         return within & (times > self._baseline_until)
 
     def normal(self, times: Floats) -> Mask:
         clear = times > self._baseline_until
         for span in self.spans:
-            clear &= ~span.explains(times, self._step_s, lead_s=_STEPS_BEFORE * self._step_s)
+            clear[self._near(span, times)] = False
         return clear
 
     def quiet(self, times: Floats) -> Mask:
@@ -211,9 +213,9 @@ class _GroundTruth:
 
     def delays_s(self, openings: Floats) -> tuple[float, ...]:
         return tuple(
-            round(float(timely.min()) - span.start, 6)
+            round(float(timely[0]) - span.start, 6)
             for span in self.spans
-            if (timely := openings[span.is_detected_at(openings, self._step_s)]).size
+            if (timely := self._timely(span, openings)).size
         )
 
     def found_by_chance(self, openings: Floats, times: Floats) -> float:
@@ -223,12 +225,27 @@ class _GroundTruth:
         many detect it as the fault has windows to be detected in, or all of them if the gap is shorter.
         """
         times = times[times > self._baseline_until]
-        places = np.searchsorted(times, np.sort(openings[openings > self._baseline_until]))
+        places = np.searchsorted(times, openings[openings > self._baseline_until])
         if not places.size or not times.size:
             return 0.0
         gaps = np.diff(places, append=places[0] + times.size)
-        widths = (span.is_detected_at(times, self._step_s).sum() for span in self.spans)
+        widths = (self._timely(span, times).size for span in self.spans)
         return sum(int(np.minimum(gaps, width).sum()) for width in widths) / times.size
+
+    def _timely(self, span: FaultInterval, times: Floats) -> Floats:
+        """Return the times at which an alert would detect a fault."""
+        near = times[self._near(span, times)]
+        timely: Floats = near[span.is_detected_at(near, self._step_s)]
+        return timely
+
+    def _near(self, span: FaultInterval, times: Floats) -> slice:
+        """Find the times in a fault or its margins by bisection, since a long watch has millions of them."""
+        lead_s = _STEPS_BEFORE * self._step_s
+        first = int(np.searchsorted(times, span.start - lead_s))
+        stop = bisect.bisect(
+            times, False, first, key=lambda time: not span.explains(time, self._step_s, lead_s)
+        )
+        return slice(first, stop)
 
 
 def _under_alert(times: Floats, alerts: Sequence[Alert]) -> Mask:
