@@ -109,7 +109,7 @@ async def publish(
     started: RunStarted, events: Iterable[SourceEvent], sink: Callable[[Output], None], runner: Runner
 ) -> Verdict:
     """Send all of a run's events through the pipeline, pass each output to `sink`, and return the verdict."""
-    verdict = runner.start(started, sink)
+    verdict = runner.start(started, sink, live=False)
     try:
         await runner.publish_all(events)
     finally:  # A recording that was cut off does not say that its sources are done.
