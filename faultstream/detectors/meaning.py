@@ -90,9 +90,15 @@ class Roles:
         return np.where(self.latency, np.nan_to_num(self.unit_s, nan=1.0), self.unit_s)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def is_slight(self, values: NDArray[np.float64], usual: NDArray[np.float64]) -> Mask:
-        """Which of the first series are too near `usual` to harm, by their `min_change` or as a latency."""
-        least, is_latency = self.min_change[: len(values)], self.latency[: len(values)]
+    def is_slight(
+        self, values: NDArray[np.float64], usual: NDArray[np.float64], at: NDArray[np.intp] | None = None
+    ) -> Mask:
+        """Which series are too near `usual` to harm, by their `min_change` or as a latency.
+
+        The values are those of the columns `at`, or else of the first columns.
+        """
+        columns = slice(len(values)) if at is None else at
+        least, is_latency = self.min_change[columns], self.latency[columns]
         is_fast = is_latency & (values <= HARMFUL_SLOWDOWN * usual)
         return np.where(least > 0, np.abs(values - usual) < least, is_fast)
 

@@ -52,11 +52,11 @@ class RobustScale:
         """Return how many spreads each of the baseline's columns is from its median; 0 if missing."""
         return np.fmax(np.abs(self.standardise(values)), 0.0)
 
+    @np.errstate(over="ignore")
     def standardise(self, values: Floats) -> Floats:
         """Return signed z-scores over the baseline's columns, for one row or many; NaN if missing."""
-        with np.errstate(over="ignore"):
-            known = values[..., : len(self.median)].clip(-_LARGEST_VALUE, _LARGEST_VALUE)
-            z: Floats = (known - self.median) / self.spread
+        known = values[..., : len(self.median)].clip(-_LARGEST_VALUE, _LARGEST_VALUE)
+        z: Floats = (known - self.median) / self.spread
         return z.clip(-_LARGEST_Z, _LARGEST_Z)
 
 

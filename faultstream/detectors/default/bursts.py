@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from faultstream.detectors.base import Columns, Floats, Indices, Mask
 from faultstream.detectors.default.parts import DAY_S, Part
+from faultstream.detectors.default.quick import ZERO, indices
 from faultstream.detectors.default.tuning import DefaultTuning
 from faultstream.series import metric_of
 
 PERIODS = 7
 _LONE, _PAIR, _LASTING = range(3)
+_HABIT_OF_SPAN = np.array([_PAIR, _LASTING, _PAIR, _PAIR])  # By the rows of `_spans`.
 _RECENT, _REMEMBERED = 6, 12  # How many windows are kept of any series, and of a symptom.
 _MAX_MARGIN = 1.0  # The margin on a habit is at most a factor of e.
 _INCIDENT = math.log(10)  # A lone tenfold burst in a baseline is an incident, and no habit.
@@ -47,38 +49,41 @@ class Bursts(Part):
     ) -> tuple[Floats, Floats]:
         """Return how many times over its bar each series is: by its telling span, and by this window alone.
 
-        `bars` has the deviations that noise alone seldom holds for two windows, for three, and for six.
+        `bars` has the deviations that noise alone seldom holds for two windows, six, three, and two again.
         """
-        lone, pair, lasting, three = _spans(self.past[:, columns], deviation)
-        habits = self.habit[:, (deviation < 0).astype(np.intp), columns]
-        spans = np.array([pair, three, lasting, lone])
-        habit = habits[[_PAIR, _PAIR, _LASTING, _PAIR]]
+        spans = _spans(self.past.take(columns, axis=1), deviation)
+        habits = self.habit[:, np.signbit(deviation).astype(np.intp), columns]
+        habit = habits.take(_HABIT_OF_SPAN, axis=0)
         # A move begins to count, at a size of a half, where the habit ends. It reaches 1 a margin later.
         margin = ((self.tuning.habit_margin - 1) * habit).clip(1e-6, _MAX_MARGIN)
-        sizes = np.minimum(spans / bars[[0, 1, 2, 0]], 0.5 + (spans - habit) / (2 * margin)).clip(0)
-        by_itself = lone / (lone_margin * np.maximum(bars[0], habits[_LONE]))
-        return np.maximum(sizes[:-1].max(axis=0), by_itself), sizes[-1]
+        sizes = np.maximum(np.minimum(spans / bars, 0.5 + (spans - habit) / (margin + margin)), ZERO)
+        size = np.maximum.reduce(sizes[:-1])
+        if math.isfinite(lone_margin):
+            size = np.maximum(size, spans[-1] / (lone_margin * np.maximum(bars[-1], habits[_LONE])))
+        return size, sizes[-1]
 
-    def add(self, deviation: Floats, present: Mask, habitual: Mask, least: Floats, is_symptom: Mask) -> None:
-        """Remember a window. Only a `habitual` series' moves, from `least` up, may become its habits."""
-        if (moved := np.flatnonzero(habitual & (np.abs(deviation) > least))).size:
-            spans = _spans(self.past[-_RECENT:, moved], deviation[moved])
-            for span in _PAIR, _LASTING:
-                self._widen_to(span, moved, np.copysign(spans[span], deviation[moved]))
+    def learn_habits(self, deviation: Floats, distance: Floats, habitual: Mask, least: Floats) -> None:
+        """Only a `habitual` series' moves, from `least` up, may become its habits. Call this before `add`."""
+        if (moved := indices(habitual & (distance > least))).size:
+            spans = _spans(self.past[-_RECENT:].take(moved, axis=1), deviation[moved])
+            self._widen_to(slice(_PAIR, None), moved, deviation[moved], spans[:2])
         # A spike is taken in a window late, once it is known not to have begun a fault.
-        spiked = np.flatnonzero(habitual & (np.abs(self.past[-1]) > least))
-        self._widen_to(_LONE, spiked, self.past[-1, spiked])
-        absent = np.flatnonzero(~present)
-        shifted = np.vstack([self.past[1:], deviation], dtype=np.float32)
-        shifted[:, absent] = self.past[:, absent]
+        last = self.past[-1]
+        if (spiked := indices(habitual & ((spikes := np.abs(last)) > least))).size:
+            self._widen_to(_LONE, spiked, last[spiked], spikes[spiked])
+
+    def add(self, deviation: Floats, absent: Indices, is_symptom: Mask) -> None:
+        """Remember a window, in which the `absent` series had no new value."""
+        shifted = np.empty_like(self.past)
+        shifted[:-1], shifted[-1] = self.past[1:], deviation
+        if absent.size:
+            shifted[:, absent] = self.past[:, absent]
         shifted[-_RECENT - 1] *= is_symptom
         self.past = shifted
 
     def has_stayed_beyond(self, spread: Floats, side: Floats) -> Mask:
         """Which series have been over a spread out, on this side, in each of the last six windows."""
-        beyond: Mask = self.past[-1] * side > spread
-        at = np.flatnonzero(beyond)
-        beyond[at] = (self.past[-_RECENT:, at] * side[at]).min(axis=0) > spread[at]
+        beyond: Mask = np.minimum.reduce(self.past[-_RECENT:] * side.astype(np.float32)) > spread
         return beyond
 
     def are_due_again(self, columns: Indices, bar: Floats) -> Mask:
@@ -125,20 +130,26 @@ class Bursts(Part):
                 for habits in self.habit, self.widest[-2]:
                     habits[: _PAIR + 1, 0, kin] = np.maximum(habits[: _PAIR + 1, 0, kin], common)
 
-    def _widen_to(self, span: int, columns: Indices, deviation: NDArray[np.floating]) -> None:
-        where = -1, span, np.signbit(deviation).astype(np.intp), columns
-        self.widest[where] = np.maximum(self.widest[where], np.abs(deviation))
+    def _widen_to(
+        self, spans: int | slice, columns: Indices, sides: NDArray[np.floating], sizes: NDArray[np.floating]
+    ) -> None:
+        widest, where = self.widest[-1, spans], (..., np.signbit(sides).astype(np.intp), columns)
+        widest[where] = np.maximum(widest[where], sizes)
 
 
 def _spans(past: NDArray[np.float32], deviation: Floats) -> Floats:
-    """How far each series is out now, has been for two windows, for six, and for three.
+    """How far each series has been out for two windows, for six and for three, and how far it is now.
 
     A flapping fault has no two windows in a row, so any two in `past` make a pair with this one.
     """
     size, before = np.abs(deviation), past * np.sign(deviation)
-    pair = np.maximum(before[-1], np.sort(before, axis=0)[-2])
-    earlier = size, pair, before[1 - _RECENT :].min(axis=0), before[-2:].min(axis=0)
-    return np.minimum(size, earlier).clip(0)
+    last, lasting = before[-1].copy(), np.minimum.reduce(before[1 - _RECENT :])
+    three = np.minimum(last, before[-2])
+    before.sort(axis=0)
+    spans: Floats = np.maximum(
+        np.minimum(np.array([np.maximum(last, before[-2]), lasting, three, size]), size), 0.0
+    )
+    return spans
 
 
 def _three_highest(periods: NDArray[np.float32]) -> list[NDArray[np.float32]]:

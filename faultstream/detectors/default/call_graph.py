@@ -3,6 +3,7 @@
 import numpy as np
 
 from faultstream.detectors.base import Columns, Floats, Indices, Mask
+from faultstream.detectors.default.quick import has_any, indices
 
 DEPTH = 6
 """How many calls away a cause is looked for."""
@@ -44,16 +45,25 @@ class CallGraph:
     def below(self, trouble: Floats, is_silent: Mask) -> Floats:
         """Return the worst trouble among each service's callees, looking through those that are silent."""
         worst = np.zeros(self.slots)
-        for _ in range(DEPTH if is_silent[self.callees].any() else 1):
-            np.maximum.at(worst, self.callers, np.maximum(trouble, worst * is_silent)[self.callees])
+        np.maximum.at(worst, self.callers, trouble[self.callees])
+        if (through := indices(is_silent[self.callees])).size:
+            _carry(worst, self.callees[through], self.callers[through])
         return worst
 
     def above(self, trouble: Floats) -> Floats:
         """Return the worst trouble among each service's callers, and theirs."""
         worst = np.zeros(self.slots)
-        for _ in range(DEPTH):
-            np.maximum.at(worst, self.callees, np.maximum(trouble, worst)[self.callers])
+        np.maximum.at(worst, self.callees, trouble[self.callers])
+        _carry(worst, self.callers, self.callees)
         return worst
+
+
+def _carry(worst: Floats, origins: Indices, ends: Indices) -> None:
+    """Pass `worst` on along these calls, in place, until it has come `DEPTH` calls or changes no more."""
+    for _ in range(DEPTH - 1):
+        if not has_any((carried := worst[origins]) > worst[ends]):
+            break
+        np.maximum.at(worst, ends, carried)
 
 
 def _without_cycles(edges: Indices, size: int) -> Indices:

@@ -62,8 +62,9 @@ class Causes:
         )
         hurt = graph.highest(signs.evidence * is_symptom)
 
-        trouble = signs.evidence * signs.freshness * np.select([is_down, is_fall], [_DOWN, _FALL], 1.0)
-        explained = np.interp(self._explained(signs, kinds, is_fall, hurt), _MATCH, (0, 1))
+        trouble = signs.evidence * signs.freshness * np.where(is_down, _DOWN, np.where(is_fall, _FALL, 1.0))
+        hurt_below = graph.below(hurt, self._is_silent)
+        explained = np.interp(self._explained(signs, kinds, is_fall, hurt, hurt_below), _MATCH, (0, 1))
         excused = trouble * explained * np.where(roles.named & ~signs.vanished, _EXCUSED, _SIDE_EFFECT)
         own = trouble - excused
 
@@ -73,26 +74,30 @@ class Causes:
         total[graph.entry_points] = np.maximum(total[graph.entry_points], total[-1])
         waits = graph.highest(own * is_slow * self._waits_for_anyone)
         total = np.maximum(total, _UNSEEN * self._suspected_by_callers(symptoms, waits))
-        credit = self._credit(graph.highest(excused * is_symptom), symptoms, hurt)
+        credit = self._credit(graph.highest(excused * is_symptom), symptoms, hurt, hurt_below)
         blame: Floats = total + np.minimum(credit, _MAX_CREDIT * total)
         return blame[: self._services]
 
-    def _explained(self, signs: Signs, kinds: Mask, is_fall: Mask, hurt: Floats) -> Floats:
+    def _explained(
+        self, signs: Signs, kinds: Mask, is_fall: Mask, hurt: Floats, hurt_below: Floats
+    ) -> Floats:
         """Return the share of each series' move that other services account for.
 
         Being down is explained only by a callee that is down. Errors and latency are explained by a callee's
         of the same amount, or by trouble of another kind. Traffic also falls behind a caller in trouble.
         """
         graph, (_, is_failing, is_slow) = self._graph, kinds
+        if not graph.callers.size:
+            return np.zeros(len(is_fall))
         down, failing, slow = (graph.highest(signs.evidence * kind) for kind in kinds)
-        hurt_below = graph.below(hurt, self._is_silent)
         causes = (
             graph.below(down, np.zeros(graph.slots, np.bool_)),
             graph.below(np.maximum(down, slow), self._is_untimed),
             graph.below(np.maximum(down, failing), self._is_uncounted),
             np.maximum(hurt_below, graph.above(hurt)),
         )
-        cause = np.select([*kinds, is_fall], [each[graph.slot] for each in causes], hurt_below[graph.slot])
+        is_of_kind = np.array([*kinds, is_fall, np.ones_like(is_fall)])
+        cause = np.array([*causes, hurt_below])[is_of_kind.argmax(axis=0), graph.slot]
         shares = [
             _ratio(cause, signs.evidence),
             *(self._passed_up(signs, is_slow, unit, self._is_untimed) for unit in self._time_units),
@@ -111,7 +116,7 @@ class Causes:
         callee. Evidence is compared only with a callee that has no series in this unit.
         """
         graph, evidence, amount = self._graph, signs.evidence * kind, signs.amount * unit
-        if not (weight := evidence * (amount > 0)).any():
+        if not np.count_nonzero(weight := evidence * (amount > 0)):
             return weight
         mean = _ratio(graph.total(weight * amount), graph.total(weight))
         by_amount = _ratio(graph.below(mean, is_silent), mean)[graph.slot]
@@ -132,18 +137,18 @@ class Causes:
         suspicion: Floats = np.maximum(np.where(callers > 1, shared, 0.0), waited_for) * ~graph.is_measured
         return suspicion
 
-    def _credit(self, excused: Floats, kept: Floats, hurt: Floats) -> Floats:
+    def _credit(self, excused: Floats, kept: Floats, hurt: Floats, hurt_below: Floats) -> Floats:
         """Pass what each service is excused down to the callees that explain it, and on to theirs."""
-        graph, hurt_below = self._graph, self._graph.below(hurt, self._is_silent)
+        graph = self._graph
         passed_on = np.maximum(_ratio(excused, excused + kept), self._is_silent)
         seen = np.maximum(hurt, hurt_below * self._is_silent)
         part, credit = _ratio(seen[graph.callees], hurt_below[graph.callers]), np.zeros(graph.slots)
-        for _ in range(DEPTH):
+        for _ in range(DEPTH if np.count_nonzero(excused) else 0):
             credit = graph.by_callee((excused + credit * passed_on)[graph.callers] * part)
         return credit
 
 
 def _ratio(part: Floats, whole: Floats) -> Floats:
     """Return `part / whole`, or 0 where there is next to no whole."""
-    ratio: Floats = np.divide(part, whole, out=np.zeros(len(whole)), where=whole > 1e-12)
+    ratio: Floats = part / np.where(whole > 1e-12, whole, np.inf)
     return ratio

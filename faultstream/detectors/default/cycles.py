@@ -50,7 +50,17 @@ class Cycles(Part):
                 stored[key] = narrowed(values, kept)
 
     def add(self, scaled: Floats) -> None:
-        self.extremes = np.fmax(self.extremes, [scaled, -scaled])
+        np.fmax(self.extremes, np.array([scaled, -scaled]), out=self.extremes)
+
+    @property
+    def known_band(self) -> Floats | None:
+        """`band`, or None in a run's first day."""
+        return self.band if self._age >= _DAY else None
+
+    @property
+    def _age(self) -> int:
+        """The slots since the oldest that is kept."""
+        return self.slot - int(next(iter(self.past), self.slot))
 
     def move_to(self, time: float) -> bool:
         """Return whether a new slot begins."""
@@ -59,9 +69,9 @@ class Cycles(Part):
         self._store(slot)
         self.slot = slot
         self.band, self.extremes = np.full((2, *self.extremes.shape), np.nan)
-        if self.past and (age := slot - int(next(iter(self.past)))) >= _DAY:
+        if self._age >= _DAY:
             today = self._median_before(slot)
-            if age == _DAY:  # A run's first day may have been only a night.
+            if self._age == _DAY:  # A run's first day may have been only a night.
                 self.medians = dict.fromkeys(self.medians, today.astype(np.float16))
             days = np.array([self._around(slot - ago * _DAY, today) for ago in _DAYS_AGO])
             self.band[:, : len(today)] = np.fmax(_reached_by_most(days[:-1]), np.minimum(days[-2], days[-1]))

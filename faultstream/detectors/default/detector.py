@@ -18,6 +18,7 @@ from faultstream.detectors.default.causes import Causes, Signs
 from faultstream.detectors.default.drift import Drift
 from faultstream.detectors.default.moves import FAINT, OUT, Moves
 from faultstream.detectors.default.normal import Normal
+from faultstream.detectors.default.quick import ONE, ZERO, indices
 from faultstream.detectors.default.stored import upgraded
 from faultstream.detectors.default.tuning import DefaultTuning
 
@@ -54,17 +55,17 @@ class DefaultDetector(Detector):
         self._unshare()
         self._moves = moves = self._normal.measure(window)
         usual, conditions = self._normal.usual(moves), moves.conditions.copy()
-        hints = np.square(moves.glimpse.clip(max=2))
+        hints = np.square(np.minimum(moves.glimpse, 2.0))
         shares = _MAX_HINTS * hints / (hints.sum() + 4)
-        counted = np.flatnonzero(moves.size > FAINT)
-        shares[counted] += np.log2(1 + np.square(moves.size[counted].clip(max=_MAX_SIZE) / FAINT - 1))
-        strength = np.maximum(moves.size, (moves.glimpse / 2).clip(max=1))
+        if (counted := moves.counted).size:
+            shares[counted] += np.log2(1 + np.square(moves.size[counted].clip(max=_MAX_SIZE) / FAINT - 1))
+        strength = np.maximum(moves.size, np.minimum(moves.glimpse / 2, ONE))
         evidence, freshness = self._evidence(strength, moves)
         if self._drift.columns.size:
             self._add_drift(window, shares, evidence, usual, conditions)
             freshness[self._drift.columns] = 1.0
 
-        if counted.size or conditions.any():
+        if counted.size or np.count_nonzero(conditions):
             blame = self._blame(window, usual, strength, evidence, freshness)
         else:  # Most windows are calm, and have nothing to explain.
             blame = window.columns.highest_by_service(evidence)
@@ -75,7 +76,7 @@ class DefaultDetector(Detector):
         self._unshare()
         if self._drift.columns.size:
             self._drift.learn(window, self._normal.step_s)
-        self._normal.learn(self._moves, window.columns, alarming=alarming)
+        self._normal.learn(self._moves, alarming=alarming)
         del self._moves
 
     def keep(self, kept: Indices, columns: Columns) -> None:
@@ -100,12 +101,14 @@ class DefaultDetector(Detector):
 
     def _evidence(self, strength: Floats, moves: Moves) -> tuple[Floats, Floats]:
         """Return each series' evidence, and the share of it that is blamed. Old moves count for less."""
-        evidence = _weight(strength)
-        half_life = np.clip(_FRESH_S / self._normal.step_s, 1, _FRESH_WINDOWS)
-        age, freshness = self._normal.episodes.age, np.ones(len(evidence))
-        freshness[age > 0] = np.maximum(_STALE, 1 / (1 + np.square(age[age > 0] / half_life)))
-        displaced = np.flatnonzero((moves.displacement > 1) & (strength < FAINT))
-        evidence[displaced], freshness[displaced] = _STALE * _weight(moves.displacement[displaced]), 1.0
+        evidence, freshness = _weight(strength), np.ones(len(strength))
+        if (old := moves.in_episode).size:
+            half_life = min(max(_FRESH_S / self._normal.step_s, 1), _FRESH_WINDOWS)
+            age = self._normal.episodes.age[old]
+            freshness[old] = np.maximum(_STALE, 1 / (1 + np.square(age / half_life)))
+        if (displaced := indices(moves.displacement > ONE)).size:
+            displaced = displaced[strength[displaced] < FAINT]
+            evidence[displaced], freshness[displaced] = _STALE * _weight(moves.displacement[displaced]), 1.0
         return evidence, freshness
 
     def _add_drift(
@@ -128,7 +131,7 @@ class DefaultDetector(Detector):
         columns, moves = window.columns, self._moves
         if columns is not self._causes_of:
             self._causes_of, self._causes = columns, Causes(self._calls, columns)
-        amount = np.nan_to_num(np.abs(window.values.clip(-1e100, 1e100) - usual.clip(-1e100, 1e100)))
+        amount = np.fmax(np.abs(window.values.clip(-1e100, 1e100) - usual.clip(-1e100, 1e100)), ZERO)
         amount *= (strength > _CLEAR) / self._normal.levels.wholes(columns.roles)
         rising = np.where(strength < FAINT, moves.reading.displaced, moves.deviation) > 0
         return self._causes.blame(Signs(evidence, freshness, rising, amount, moves.vanished))
@@ -136,5 +139,5 @@ class DefaultDetector(Detector):
 
 def _weight(size: Floats) -> Floats:
     """Almost zero for a faint move, and logarithmic for a clear one."""
-    weight: Floats = 0.5 * np.log1p(np.square(np.square(size.clip(max=_MAX_SIZE) / FAINT)))
+    weight: Floats = 0.5 * np.log1p(np.square(np.square(np.minimum(size, _MAX_SIZE) / FAINT)))
     return weight

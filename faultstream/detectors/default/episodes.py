@@ -60,7 +60,7 @@ class Episodes(Part):
         self.ailed[columns] += is_ailing
         self.calm[columns] = np.where(is_out, 0, self.calm[columns] + 1)
         rates = np.array([2 / (age + 1), 8 / (age + 7)])  # These weigh window t by t, and by its 7th power.
-        offsets = np.nan_to_num(scaled - self.means[:, columns])
+        offsets = np.where(np.isnan(scaled), 0.0, scaled - self.means[:, columns])
         self.means[:, columns] += rates * offsets
         self.scatter[columns] += rates[0] * ((age > 1) * offsets[1] ** 2 - self.scatter[columns])
         self.end(columns[self.calm[columns] >= _CALM_WINDOWS])

@@ -1,22 +1,20 @@
 """Measures how far each series lies outside all that could explain it: level, load, and time of day."""
 
-import math
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from msgspec import Struct
 
-from faultstream.detectors.base import Columns, Floats, Indices, Mask
+from faultstream.detectors.base import Floats, Indices, Mask
 from faultstream.detectors.default.levels import MIN_VALUES, Levels
 from faultstream.detectors.default.load import Load
-from faultstream.detectors.meaning import Roles
+from faultstream.detectors.default.quick import ZERO, constant, indices
+from faultstream.detectors.default.traits import Traits
 
-_CREEP = math.log(1.5)  # The recent level may follow a series the bad way until it is this far from the slow.
-_BAND_Z = 2.0  # A half hour's extremes include about this much noise.
+_BAND_Z = constant(2)  # A half hour's extremes include about this much noise.
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     """One window on the series' own scales. A distance is signed, and 0 for a series that is not judged.
 
     Three levels answer three questions. Against the recent one, is something different (`unexplained`)?
@@ -27,81 +25,89 @@ class Reading:
     values: Floats
     scaled: Floats
     present: Mask
-    offset: Floats
-    """The distance from the recent level."""
+    missing: Indices
+    young: Indices
+    """The series that have had too few values to be judged."""
     unexplained: Floats
     worsened: Floats
     displaced: Floats
-    creeping: Mask
+    creeping: Indices
     """The series that the recent level has followed too far the bad way. `worsened` counts for them."""
     improved: Mask
-    bad: Floats
-    """The sign of a bad move on each series' scale, or 0."""
-    allowance: Floats
+    may_rise: Floats
+    may_fall: Floats
     """How far the load lets each series rise above its recent level, and fall below it."""
-    swing: Floats
-    """The logarithm of the traffic of each series' service over its recent level, or NaN."""
+    swing: Floats | None
+    """By slot of `Load`, the logarithm of the traffic over its recent level. None if no series is traffic."""
 
     @classmethod
     def of(
         cls,
         values: Floats,
-        columns: Columns,
+        traits: Traits,
         levels: Levels,
-        load: Load,
-        band: Floats,
+        band: Floats | None,
         spread: Floats,
-        stuck: Mask,
+        stuck: Indices,
     ) -> Self:
         """`band` is what the time of day and week allows. For `stuck` series, less load explains nothing."""
-        roles, scaled = columns.roles, levels.scaled(values)
-        present = ~np.isnan(scaled)
-        bad = np.where(levels.unit < 0, -roles.bad, roles.bad)
-        recent, slow = levels.level
-        former = slow - levels.shift
+        roles, load, scaled = traits.roles, traits.load, levels.scaled(values)
         if load.columns.size:
-            usual = levels.unscaled(levels.level[:, load.columns], load.columns)
-            swing, slow_swing = (load.swing(values, each) for each in usual)
-            allowance, slow_allowance = load.allowance(swing), load.allowance(slow_swing)
-            allowance[1, stuck] = 0.0
-            swing = load.by_series(swing)
+            swings = load.swings(
+                values, levels.unscaled(levels.level.take(load.columns, axis=1), load.columns)
+            )
+            swing, allowed = swings[0], load.allowances(swings)
         else:
-            swing = np.full(len(values), np.nan)
-            allowance = slow_allowance = np.zeros((2, len(values)))
-        judged = np.where(levels.seen >= MIN_VALUES, scaled, np.nan)
-        highest, lowest = band[0] - _BAND_Z * spread, _BAND_Z * spread - band[1]
+            swing, allowed = None, np.zeros((2, 2, len(values)))
+        may_rise, may_fall, slow_rise, slow_fall = allowed[0, 0], allowed[1, 0], allowed[0, 1], allowed[1, 1]
+        may_fall[stuck] = 0.0
+        judged = scaled
+        if (young := indices(levels.seen < MIN_VALUES)).size:
+            judged = scaled.copy()
+            judged[young] = np.nan
+        if band is not None:
+            noise = _BAND_Z * spread
+            highest, lowest = band[0] - noise, noise - band[1]
 
-        def outside(high: Floats, low: Floats, allowed: Floats, at: Indices | slice = slice(None)) -> Floats:
-            above = judged[at] - np.fmax(high, highest[at]) - allowed[0, at]
-            below = judged[at] - np.fmin(low, lowest[at]) + allowed[1, at]
-            distance: Floats = np.fmax(above, 0.0) + np.fmin(below, 0.0)
+        def outside(high: Floats, low: Floats, rise: Floats, fall: Floats) -> Floats:
+            if band is not None:
+                high, low = np.fmax(high, highest), np.fmin(low, lowest)
+            distance: Floats = np.fmax(judged - high - rise, ZERO) + np.fmin(judged - low + fall, ZERO)
             return distance
 
-        # Any series but a known symptom may go back to where it was, and so may replicas after a rollout.
-        other = np.where(roles.named & ~roles.counts_replicas, recent, former)
-        unexplained = outside(np.maximum(recent, other), np.minimum(recent, other), allowance)
-        worsened = displaced = outside(former, former, slow_allowance)
-        if (at := np.flatnonzero(levels.shift != 0)).size:
-            high, low = np.maximum(slow[at], former[at]), np.minimum(slow[at], former[at])
+        recent, slow = levels.level[0], levels.level[1]
+        former = slow - levels.shift
+        other = np.where(traits.may_go_back, former, recent)
+        unexplained = outside(np.maximum(recent, other), np.minimum(recent, other), may_rise, may_fall)
+        worsened = displaced = outside(former, former, slow_rise, slow_fall)
+        if (at := indices(levels.shift != ZERO)).size:
+            high, low = former.copy(), former.copy()
+            upper, lower = np.maximum(slow[at], former[at]), np.minimum(slow[at], former[at])
             # A symptom that had settled and then came back is judged by its former level again.
-            high, low = np.where(roles.named[at], recent[at].clip(low, high), [high, low])
-            worsened = displaced.copy()
-            worsened[at] = outside(high, low, slow_allowance, at)
-        creeping = (worsened * bad > np.maximum(_CREEP, unexplained * bad)) & ~roles.traffic
-        improved = roles.symptom & (unexplained * bad < 0) & ~creeping
-        distances = scaled - recent, unexplained, worsened, displaced
-        return cls(values, scaled, present, *distances, creeping, improved, bad, allowance, swing)
+            high[at], low[at] = np.where(roles.named[at], recent[at].clip(lower, upper), [upper, lower])
+            worsened = outside(high, low, slow_rise, slow_fall)
+        badness = unexplained * traits.bad
+        creeping = indices(worsened * traits.bad > np.maximum(traits.creep, badness))
+        improved = roles.symptom & (badness < ZERO)
+        improved[creeping] = False
+        is_missing = np.isnan(scaled)
+        known = values, scaled, ~is_missing, indices(is_missing), young
+        return cls(*known, unexplained, worsened, displaced, creeping, improved, may_rise, may_fall, swing)
 
-    def deviation(self, levels: Levels, roles: Roles) -> Floats:
+    def deviation(self, levels: Levels, traits: Traits) -> Floats:
         """The distance that counts: none for an improvement, traffic short of a collapse, or a trifle."""
-        deviation = np.where(self.creeping, self.worsened, self.unexplained)
+        roles, deviation = traits.roles, self.unexplained.copy()
+        deviation[self.creeping] = self.worsened[self.creeping]
         deviation *= ~(self.improved | (roles.traffic & (deviation > -1)))
-        if (limited := np.flatnonzero((roles.traffic | (roles.min_change > 0)) & (deviation != 0))).size:
+        if (limited := indices(traits.may_be_trifle & (deviation != ZERO))).size:
             value, expected = self.values[limited], self.expected(levels, deviation, limited)
             is_trifle = np.abs(value - expected) < roles.min_change[limited]
             has_not_collapsed = roles.traffic[limited] & (value > levels.tuning.collapse_share * expected)
             deviation[limited[is_trifle | has_not_collapsed]] = 0.0
         return deviation
+
+    def swing_by_series(self, load: Load) -> Floats:
+        return np.full(len(self.values), np.nan) if self.swing is None else load.by_series(self.swing)
 
     def expected(self, levels: Levels, distance: Floats, columns: Indices) -> Floats:
         """The values that these series would have had at no distance, in their own units."""

@@ -4,44 +4,54 @@ import math
 
 import numpy as np
 
-from faultstream.detectors.base import Floats, Mask
+from faultstream.detectors.base import Indices, Mask
 from faultstream.detectors.default.levels import CLIP_Z, Levels, within
-from faultstream.detectors.default.moves import FAINT, Moves
-from faultstream.detectors.meaning import Roles
+from faultstream.detectors.default.moves import Moves
+from faultstream.detectors.default.quick import ZERO, has_any, indices
 
 _IMPROVEMENT_RATE, _DEPLOY_RATE = 0.1, 0.5
 
 
-def learn_levels(levels: Levels, moves: Moves, roles: Roles, is_away: Mask, step_s: float) -> None:
-    """What is explained is learned in full, noise up to a limit, and what may be a fault not at all."""
-    reading, limit = moves.reading, CLIP_Z * moves.spread
-    may_be_fault = is_away | (np.abs(moves.deviation) > moves.bar)
-    kept_out = reading.unexplained - within(reading.unexplained, limit) * ~may_be_fault
-    kept_out *= ~(reading.improved | moves.deployed | roles.traffic)
+def learn_window(levels: Levels, moves: Moves, away: Indices, is_straying: Mask, step_s: float) -> None:
+    """Only what the load leaves of a calm series' distance from its level is noise.
 
+    The series that are `away` are in an episode, and those that are straying have long been on one side.
+    """
+    reading, limit = moves.reading, CLIP_Z * moves.spread
+    distance, offset = np.abs(reading.unexplained), reading.scaled - levels.level[0]
+    is_far = distance > limit
+    _learn_levels(levels, moves, away, is_far, step_s)
+    noise = np.maximum(offset - reading.may_rise, ZERO) + np.minimum(offset + reading.may_fall, ZERO)
+    is_cycle = (np.abs(noise) > limit) & (distance < moves.spread)
+    is_noise = reading.present & ~(is_cycle | is_straying | (reading.improved & is_far))
+    is_noise[away] = is_noise[moves.counted] = False
+    levels.learn_spread(reading.values, noise, moves.traits.least_variance, is_noise, reading.young)
+
+
+def _learn_levels(levels: Levels, moves: Moves, away: Indices, is_far: Mask, step_s: float) -> None:
+    """What is explained is learned in full, noise up to a limit, and what may be a fault not at all."""
+    reading, traits, roles = moves.reading, moves.traits, moves.traits.roles
     fast = 1 / levels.tuning.memory_windows
     slow = min(fast, step_s / levels.tuning.slow_memory_s)
-    rates = np.array([[fast], [slow]]) * ~(may_be_fault & (roles.symptom | roles.traffic))
-    if moves.ailing.any():  # Collapsed traffic is not learned, so neither is the idleness that it brings.
-        rates *= ~(reading.swing < math.log(2 * levels.tuning.collapse_share))
-    improved = np.flatnonzero(_has_improved(moves))
-    rates[0, improved] = max(fast, _IMPROVEMENT_RATE)
-    if moves.ailing.any():  # Requests that fail are often fast, and that is no improvement.
-        rates[:, improved[roles.latency[improved]]] = 0.0
-    rates[:, np.flatnonzero(moves.deployed)] = _DEPLOY_RATE
-    levels.learn_level(reading.scaled - kept_out - levels.level, rates, reading.present)
+    targets, rates = reading.scaled.copy(), np.empty_like(levels.level)
+    rates[0], rates[1] = fast, slow
+    if does_harm := has_any(
+        moves.ailing
+    ):  # Collapsed traffic is not learned, nor the idleness that it brings.
+        rates *= ~(reading.swing_by_series(traits.load) < math.log(2 * levels.tuning.collapse_share))
+
+    may_be_fault = moves.distance > moves.bar
+    may_be_fault[away] = True
+    if (at := indices(may_be_fault | is_far)).size:
+        unexplained, is_suspect, is_better = reading.unexplained[at], may_be_fault[at], reading.improved[at]
+        kept_out = unexplained - within(unexplained, CLIP_Z * moves.spread[at]) * ~is_suspect
+        targets[at] -= kept_out * ~(is_better | roles.traffic[at])
+        rates[:, at[is_suspect & traits.is_watched[at]]] = 0.0
+        improved = at[is_better & is_far[at]]
+        rates[0, improved] = max(fast, _IMPROVEMENT_RATE)
+        if does_harm:  # Requests that fail are often fast, and that is no improvement.
+            rates[:, improved[roles.latency[improved]]] = 0.0
+    if moves.deployed.size:
+        targets[moves.deployed], rates[:, moves.deployed] = reading.scaled[moves.deployed], _DEPLOY_RATE
+    levels.learn_level(targets, rates, reading.missing, reading.young)
     levels.shift *= 1 - slow
-
-
-def learn_spreads(levels: Levels, moves: Moves, least: Floats, is_moving: Mask) -> None:
-    """Only what the load leaves of a calm series' distance from its level is noise."""
-    reading, offset = moves.reading, moves.reading.offset
-    noise = np.maximum(offset - reading.allowance[0], 0) + np.minimum(offset + reading.allowance[1], 0)
-    is_cycle = (np.abs(noise) > CLIP_Z * moves.spread) & (np.abs(reading.unexplained) < moves.spread)
-    is_noise = reading.present & ~(is_cycle | is_moving | _has_improved(moves) | (moves.size > FAINT))
-    levels.learn_spread(reading.values, noise, least, is_noise)
-
-
-def _has_improved(moves: Moves) -> Mask:
-    clearly: Mask = moves.reading.improved & (np.abs(moves.reading.unexplained) > CLIP_Z * moves.spread)
-    return clearly

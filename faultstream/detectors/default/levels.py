@@ -7,13 +7,14 @@ import numpy as np
 
 from faultstream.detectors.base import Floats, Indices, Mask
 from faultstream.detectors.default.parts import Part
+from faultstream.detectors.default.quick import ONE, ZERO, constant, has_any, indices
 from faultstream.detectors.default.tuning import DefaultTuning
 from faultstream.detectors.meaning import Roles
 from faultstream.detectors.scales import column_blocks, quantile
 
 MIN_VALUES = 5
 """How many values a series needs before it is judged."""
-CLIP_Z = 3.0
+CLIP_Z = constant(3)
 """An outlier moves the level and the spread no more than a value this far out would."""
 FIT_ROWS = 300
 """A longer baseline is learned window by window from there on."""
@@ -24,7 +25,7 @@ _LINEAR_BELOW, _FEW_ERRORS, _FEW_ERRORS_SHARE, _FEW_SECONDS = 0.1, 0.03, 0.002, 
 _UP_SPREAD, _STEADY_ERRORS = 0.005, 0.2
 _BODY, _BODY_Z = 0.8, 1.2816  # In normal data, 80% of values lie within 1.28 standard deviations.
 _SPIKE = 10.0  # In a series' mean size, a value counts for at most this multiple of most of the others.
-_LARGEST = 1e300
+_LOWEST, _LARGEST = constant(-1e300), constant(1e300)
 
 
 @dataclass
@@ -75,13 +76,14 @@ class Levels(Part):
 
     def choose_scales(self, rows: Floats, roles: Roles) -> None:
         """Give a unit to each series that lacks one and has a value in these rows."""
-        is_new = (self.unit == 0) & np.isfinite(rows).any(axis=0)
+        at = indices(self.unit == 0)
+        rows, roles, was_seen = rows.take(at, axis=1), roles[at], self.seen[at] > 0
         highest = np.fmax.reduce(np.abs(rows), initial=0.0)
-        is_share = roles.success & is_new & (highest > 0) & (highest <= 100)
+        is_share = roles.success & (highest > 0) & (highest <= 100)
         whole = np.where(highest > 1.5, 100.0, 1.0) * is_share
         few_errors = _few_errors(roles, whole)
         mean = _mean_without_spikes(np.abs(rows - whole), few_errors * (is_share | roles.errors))
-        mean *= ~(roles.errors & (self.seen > 0))  # Errors that have always been zero keep the scale of none.
+        mean *= ~(roles.errors & was_seen)  # Errors that have always been zero keep the scale of none.
         is_count = roles.resource & (highest > 0) & ~(rows > np.floor(rows)).any(axis=0)
         unit = np.select(
             [is_share, roles.errors, is_count],
@@ -93,19 +95,20 @@ class Levels(Part):
             np.fmax(_LINEAR_BELOW * mean, _FEW_SECONDS / roles.longest_unit_s),
         )
         # A share that has only been zero keeps its level of zero on its new scale.
-        if (late := is_share & (self.seen > 0)).any():
-            self.level = np.where(late, np.arcsinh(-whole / np.where(late, unit, 1.0)), self.level)
-        self.origin, self.unit = self.origin + whole, np.where(is_new, unit, self.unit)
+        if has_any(late := is_share & was_seen):
+            self.level[:, at[late]] = np.arcsinh(-whole[late] / unit[late])
+        self.origin[at] += whole
+        self.unit[at] = np.where(np.isfinite(rows).any(axis=0), unit, 0.0)
 
+    @np.errstate(over="ignore")
     def scaled(self, values: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            units = (values - self.origin) / (self.unit + (self.unit == 0))
-        scaled: Floats = np.arcsinh(units.clip(-_LARGEST, _LARGEST))
+        units = (values - self.origin) / (self.unit + (self.unit == ZERO))
+        scaled: Floats = np.arcsinh(units.clip(_LOWEST, _LARGEST))
         return scaled
 
+    @np.errstate(over="ignore", invalid="ignore")
     def unscaled(self, scaled: Floats, columns: Indices | slice = slice(None)) -> Floats:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return (self.origin[columns] + self.unit[columns] * np.sinh(scaled)).clip(-_LARGEST, _LARGEST)
+        return (self.origin[columns] + self.unit[columns] * np.sinh(scaled)).clip(_LOWEST, _LARGEST)
 
     def wholes(self, roles: Roles) -> Floats:
         """For a share, the value that stands for all requests: 1 or 100. It is 1 for any other series."""
@@ -121,36 +124,50 @@ class Levels(Part):
         floors: list[float | Floats] = [_UP_SPREAD, error_spread, tuning.tail_spread, tuning.latency_spread]
         return np.select(kinds, floors, tuning.min_spread)
 
-    def spreads(self, least: Floats, roles: Roles) -> tuple[Floats, Floats]:
+    def least_count(self, roles: Roles) -> Floats:
+        """The value from which a whole number is a count. Without a role, a 0 or 1 may be a switch."""
+        return np.select([self.unit < _LINEAR_BELOW, roles.resource, ~roles.up], [np.inf, -np.inf, 2], np.inf)
+
+    def spreads(self, least_variance: Floats, least_count: Floats) -> tuple[Floats, Floats]:
         """Return the spread of a new value, and of the mean of three. Both are wider after few values."""
-        penalty = 1 + self.tuning.small_sample_penalty / np.sqrt(np.maximum(self.seen, 1))
-        # A count of connections may always be one off. Without a role, a 0 or 1 may be a switch.
-        is_count = (self.last == np.rint(self.last)) & (roles.resource | ((self.last >= 2) & ~roles.up))
-        rounding = is_count * 0.5 / np.maximum(np.abs(self.last) + 0.5, 1) * (self.unit >= _LINEAR_BELOW)
-        variance = self.variance * penalty + least * least + rounding * rounding
-        independent = (self.variance - np.minimum(np.maximum(self.covariance, 0), self.variance)) * penalty
+        penalty = ONE + self.tuning.small_sample_penalty / np.sqrt(np.maximum(self.seen, ONE))
+        variance = self.variance * penalty + least_variance
+        # A count of connections may always be one off.
+        if (counts := indices((self.last == np.rint(self.last)) & (self.last >= least_count))).size:
+            variance[counts] += np.square(0.5 / np.maximum(np.abs(self.last[counts]) + 0.5, ONE))
+        independent = (self.variance - np.minimum(np.maximum(self.covariance, ZERO), self.variance)) * penalty
         return np.sqrt(variance), np.sqrt(variance - 2 / 3 * independent)
 
-    def learn_level(self, moves: Floats, rates: Floats, present: Mask) -> None:
-        """Move both levels by a share of `moves`. A series' first few values are simply averaged."""
-        young = np.flatnonzero(self.seen < MIN_VALUES)
-        rates[:, young] = 1 / (self.seen[young] + 1)
-        np.add(self.level, rates * moves, out=self.level, where=present)
+    def learn_level(self, targets: Floats, rates: Floats, missing: Indices, young: Indices) -> None:
+        """Move both levels by a share of the way to `targets`. A `young` series' values are averaged."""
+        moves = targets - self.level
+        steps = rates * moves
+        if young.size:
+            steps[:, young] = 1 / (self.seen[young] + 1) * moves[:, young]
+        if missing.size:
+            steps[:, missing] = 0.0
+        self.level += steps
 
-    def learn_spread(self, values: Floats, noise: Floats, least: Floats, learning: Mask) -> None:
+    def learn_spread(
+        self, values: Floats, noise: Floats, least_variance: Floats, learning: Mask, young: Indices
+    ) -> None:
         """Move the variance towards the square of `noise`. An outlier counts as one value of many."""
-        is_young, memory = self.seen < MIN_VALUES, self.tuning.memory_windows
-        changed = learning & ((values != self.last) | is_young)
-        limit = np.where(is_young, np.inf, CLIP_Z * np.sqrt(self.variance + least * least))
-        noise = np.where(learning & (self.seen > 0), noise, 0.0)
-        is_outlier, noise = np.abs(noise) > limit, within(noise, limit)
+        changed, noise = learning & (values != self.last), np.where(learning, noise, ZERO)
+        limit = CLIP_Z * np.sqrt(self.variance + least_variance)
+        if young.size:
+            changed[young], limit[young] = learning[young], np.inf
+            noise[young[self.seen[young] == ZERO]] = 0.0
         self.seen += changed
-        steady_rate = learning / self.seen.clip(memory, 5 * memory)
-        rate = changed * np.where(is_outlier, steady_rate, 1 / self.seen.clip(1, 5 * memory))
+        memory = self.tuning.memory_windows
+        remembered = np.minimum(self.seen, 5 * memory)
+        rate, steady_rate = changed / np.maximum(remembered, ONE), learning / np.maximum(remembered, memory)
+        if (outliers := indices(np.abs(noise) > limit)).size:
+            noise[outliers] = np.copysign(limit[outliers], noise[outliers])
+            rate[outliers] = changed[outliers] * steady_rate[outliers]
         self.variance += rate * (noise * noise - self.variance)
         self.covariance += steady_rate * (noise * self.last_noise - self.covariance)
-        self.last_noise = np.where(learning, noise, self.last_noise)
-        self.last = np.where(changed, values, self.last)
+        np.putmask(self.last_noise, learning, noise)
+        np.putmask(self.last, changed, values)
 
     def settle(self, columns: Indices, level: Floats, variance: Floats) -> None:
         self.variance[columns] = np.maximum(self.variance[columns], variance)
@@ -160,7 +177,7 @@ class Levels(Part):
 
 def usable(values: Floats, roles: Roles) -> Floats:
     """Return the values with NaN for those that measure nothing, as a latency of zero does."""
-    return np.where(np.isinf(values) | (roles.latency & (values == 0)), np.nan, values)
+    return np.where(np.isinf(values) | (roles.latency & (values == ZERO)), np.nan, values)
 
 
 def _mean_without_spikes(sizes: Floats, least_usual: Floats) -> Floats:

@@ -14,26 +14,25 @@ from faultstream.detectors.default.echoes import Echoes
 from faultstream.detectors.default.episodes import Episodes
 from faultstream.detectors.default.expectation import Reading
 from faultstream.detectors.default.harm import Symptoms
-from faultstream.detectors.default.learning import learn_levels, learn_spreads
+from faultstream.detectors.default.learning import learn_window
 from faultstream.detectors.default.levels import FIT_ROWS, MIN_VALUES, Levels, usable
-from faultstream.detectors.default.load import Load
 from faultstream.detectors.default.moves import FAINT, OUT, Moves
 from faultstream.detectors.default.parts import DAY_S
 from faultstream.detectors.default.presence import Presence, omissions
+from faultstream.detectors.default.quick import ONE, ZERO, has_any, indices
+from faultstream.detectors.default.traits import Traits
 from faultstream.detectors.default.tuning import DefaultTuning
 from faultstream.detectors.meaning import Roles
 from faultstream.series import metric_of
 
 _STILL_OUT = (FAINT + OUT) / 2  # A series that ails goes on doing so down to this size.
 _NEXT_TO_NOTHING = 0.02  # A level this low is shown as zero, as after one stray error.
-# A harmful latency needs only this share of its bar after three windows. A typical one needs that after six.
-_HARM_PROOF = (0.8, 0.5)
 _LONE_STEP_S = 120  # A window this long is an average already, so it may count by itself.
 _LONE_MARGIN = 1.1
 _BLIP_WINDOWS, _MAX_BLIP_S = 5, 60  # A latency pages once it has outlasted these windows, or this time.
 _DEPLOY_WINDOWS, _DEPLOY_S = 10, 300  # A rollout is given the longer of these.
 _PLAIN = 1.5  # A move of this size needs no second sample from a slow scrape, only a second window.
-_RARE = 0.2  # On its own scale, a series below this level is usually zero. A count has the unit 1.
+_RARE = 0.2  # On its own scale, a series below this level is usually zero.
 _BUSY_REQUESTS = 1.0
 _STUCK_WINDOWS = 3
 _GOOD_SIDE = 2.0  # A resource that moves the good way must go this many times as far.
@@ -65,7 +64,7 @@ class Normal:
     echoes: Echoes
     freed: float = 0.0
     """How many freed series still count among the chances of a false alert, so that no bar drops at once."""
-    _columns: Columns | None = field(default=None, init=False)
+    _traits: Traits | None = field(default=None, init=False)
 
     @classmethod
     def around(cls, levels: Levels, step_s: float, rarity: float) -> Self:
@@ -86,7 +85,7 @@ class Normal:
         period_s, seen = min(DAY_S, (times[-1] - times[0]) / (PERIODS - 1)), normal.levels.seen.copy()
         for row, (time, values) in enumerate(zip(times, baseline.values, strict=True), 1):
             normal.bursts.move_to(time, period_s)
-            normal.learn(normal.measure(Window(time, values, columns)), columns, in_baseline=True)
+            normal.learn(normal.measure(Window(time, values, columns)), in_baseline=True)
             if row == min(len(times), FIT_ROWS):  # These rows were counted by the fit already.
                 normal.levels.seen = seen
         normal.bursts.end_period(times[-1] + DAY_S, is_baseline=period_s < DAY_S)
@@ -98,7 +97,7 @@ class Normal:
         for name in _PARTS:
             getattr(self, name).keep(kept)
         self.freed += width - len(self.levels.unit)
-        self._columns = None
+        self._traits = None
 
     def unshare(self) -> None:
         for name in _PARTS:
@@ -116,112 +115,123 @@ class Normal:
         )
 
     def usual(self, moves: Moves) -> Floats:
-        recent, slow = self.levels.level
-        level = np.where(moves.reading.creeping, slow, recent)
+        level, creeping, young = self.levels.level[0].copy(), moves.reading.creeping, moves.reading.young
+        if creeping.size:
+            level[creeping] = self.levels.level[1, creeping]
         usual = self.levels.unscaled(level * (np.abs(level) > _NEXT_TO_NOTHING))
-        return np.where(self.levels.seen > 0, usual, np.nan)
+        if young.size:
+            usual[young[self.levels.seen[young] == 0]] = np.nan
+        return usual
 
     def measure(self, window: Window) -> Moves:
-        columns, roles = window.columns, window.columns.roles
-        values = usable(window.values, roles)
-        self._prepare(window, values)
-        spread, run_spread = self.levels.spreads(self._least, roles)
-        # A resource that has fallen and stays down is not excused whenever the load happens to dip.
-        has_fallen = (self.episodes.age >= _STUCK_WINDOWS) & (self.episodes.means[1] < self.levels.level[0])
-        stuck = has_fallen & ~roles.symptom
-        reading = Reading.of(values, columns, self.levels, self._load, self.cycles.band, spread, stuck)
-        deviation = reading.deviation(self.levels, roles)
-        deviation *= (self.presence.probation == 0) | ~roles.up
+        values = usable(window.values, window.columns.roles)
+        traits, levels, episodes = self._prepare(window, values), self.levels, self.episodes
+        in_episode, deployed = indices(episodes.age > ZERO), indices(episodes.deployed_until > window.time)
+        spread, run_spread = levels.spreads(traits.least_variance, traits.least_count)
+        stuck = self._stuck(in_episode, traits.roles)
+        reading = Reading.of(values, traits, levels, self.cycles.known_band, spread, stuck)
+        deviation = reading.deviation(levels, traits)
+        if (newcomers := self.presence.newcomers()).size:
+            deviation[newcomers[traits.roles.up[newcomers]]] = 0.0
         # Healthy values exceed this many spreads, in any of the series, at the accepted rate.
-        edge = math.sqrt(2 * math.log(self._chances())) * (
-            1 + (_GOOD_SIDE - 1) * (deviation * self._resource_bad < 0)
-        )
-        bar, run_bar = edge * spread, edge * run_spread
-        size, glimpse = self._sizes(deviation, bar, run_bar, roles)
-        echoes = self.echoes.find(values, self.step_s, self.windows) & (glimpse < _PLAIN)
-        size[echoes] = self.episodes.size[echoes]
-        deployed = self.episodes.deployed_until > window.time
-        size[deployed] = glimpse[deployed] = 0.0
-        ailing = self._ailing(reading, deviation, size, columns)
+        edge = math.sqrt(2 * math.log(self._chances()))
+        edges = np.where(deviation * traits.resource_bad < ZERO, _GOOD_SIDE * edge, edge)
+        distance, bar = np.abs(deviation), edges * spread
+        size, glimpse = self._sizes(deviation, distance, bar, edges * run_spread, traits)
+        if (echoes := self.echoes.find(values, self.step_s, self.windows)).size:
+            echoes = echoes[glimpse[echoes] < _PLAIN]
+            size[echoes] = episodes.size[echoes]
+        if deployed.size:
+            size[deployed] = glimpse[deployed] = 0.0
 
-        displacement = np.abs(reading.displaced) / bar * ~(reading.improved | roles.traffic)
-        conditions = ((displacement > 1) | (size > OUT)).astype(np.int8)
-        if ailing.any():
+        displacement = np.abs(reading.displaced) / bar * ~(reading.improved | traits.roles.traffic)
+        conditions = (displacement > ONE).astype(np.int8)
+        ailing = omitted = vanished = np.zeros(len(size), np.bool_)
+        if has_any(size > _STILL_OUT):
+            ailing = self._ailing(reading, deviation, size, traits)
+            conditions[size > OUT] = Condition.ELSEWHERE
             conditions[ailing] = Condition.HARMFUL
-            conditions[self._blips(np.flatnonzero(ailing & self._may_blip), window)] = Condition.AILING
+            conditions[self._blips(indices(ailing & traits.may_blip), window)] = Condition.AILING
         self._bridge_flaps(size, conditions, bar, reading.present)
-        omitted = omissions(reading.present, columns) & (self.levels.seen >= MIN_VALUES)
-        omitted[list(window.unread)] = False
-        vanished = self.presence.fill_gaps(size, conditions, reading.present, omitted, self.episodes, roles)
-        self._mark_settled(conditions, deployed)
+        if reading.missing.size:
+            omitted = omissions(reading.present, window.columns)
+            omitted[reading.young] = omitted[list(window.unread)] = False
+            vanished = self.presence.fill_gaps(
+                size, conditions, reading.present, omitted, episodes, traits.roles
+            )
+        if in_episode.size:
+            self._mark_settled(conditions, in_episode, window.time)
         return Moves(
-            reading,
-            spread,
-            deviation,
-            bar,
-            size,
-            glimpse,
-            displacement,
-            conditions,
-            ailing,
-            omitted,
-            vanished,
-            echoes,
-            deployed,
+            traits=traits,
+            reading=reading,
+            spread=spread,
+            deviation=deviation,
+            distance=distance,
+            bar=bar,
+            size=size,
+            counted=indices(size > FAINT),
+            glimpse=glimpse,
+            displacement=displacement,
+            conditions=conditions,
+            ailing=ailing,
+            omitted=omitted,
+            vanished=vanished,
+            echoes=echoes,
+            deployed=deployed,
+            newcomers=newcomers,
+            in_episode=in_episode,
         )
 
-    def learn(
-        self, moves: Moves, columns: Columns, *, alarming: bool = False, in_baseline: bool = False
-    ) -> None:
-        reading, episodes, roles = moves.reading, self.episodes, columns.roles
+    def learn(self, moves: Moves, *, alarming: bool = False, in_baseline: bool = False) -> None:
+        reading, episodes, roles = moves.reading, self.episodes, moves.traits.roles
         self.windows += 1
-        # A job may slow a service every night, but failures are harm however regular they are.
-        is_failing = (moves.ailing | (episodes.ailed > 0)) & (roles.up | roles.errors | roles.success)
-        self.cycles.add(np.where(is_failing, np.nan, reading.scaled) if is_failing.any() else reading.scaled)
-        self.presence.learn(reading.present, moves.omitted, roles.up & (reading.values == 0), self.windows)
-        if (away := np.flatnonzero((moves.size > OUT - (OUT - FAINT) * alarming) | (episodes.age > 0))).size:
-            does_harm = (
-                moves.ailing
-                | (moves.conditions == Condition.HARMFUL)
-                | (moves.conditions == Condition.RESTING)
-            )
-            episodes.follow(away, reading.scaled[away], moves.size[away] > FAINT, does_harm[away])
-        episodes.size, episodes.condition = moves.size, moves.conditions
-        # Harm never becomes a habit, or a fault that is injected often would no longer be seen.
-        is_harm = (episodes.ailed > 0) & (roles.named | roles.traffic)
+        if reading.missing.size:
+            self.presence.learn(reading.present, moves.omitted, self.windows)
+        else:
+            self.presence.learn_all_present(self.windows)
+        if moves.newcomers.size:
+            self.presence.try_newcomers(moves.newcomers, reading.values, roles)
         self.echoes.learn(reading.values, self.windows)
-        is_new = reading.present & ~moves.echoes
-        habitual = is_new & (~is_harm | in_baseline)
-        self.bursts.add(moves.deviation, is_new, habitual, 2 * moves.spread, roles.named)
+        cyclic, habitual, away = reading.scaled, reading.present.copy(), moves.in_episode
+        habitual[moves.echoes] = False
+        absent = indices(~habitual) if moves.echoes.size else reading.missing
+        if not moves.is_quiet:
+            # A job may slow a service every night, but failures are harm however regular they are.
+            cyclic = np.where((moves.ailing | (episodes.ailed > 0)) & moves.traits.fails, np.nan, cyclic)
+            self._follow_episodes(moves, alarming)
+            away = indices(episodes.is_away)
+            if (
+                not in_baseline
+            ):  # Harm is no habit, or a fault that is injected often would no longer be seen.
+                habitual &= ~((episodes.ailed > 0) & (roles.named | roles.traffic))
+        episodes.size, episodes.condition = moves.size, moves.conditions
+        self.cycles.add(cyclic)
+        self.bursts.learn_habits(moves.deviation, moves.distance, habitual, 2 * moves.spread)
+        self.bursts.add(moves.deviation, absent, roles.named)
         # A leak would otherwise widen the spread as fast as it grows.
-        is_moving = episodes.is_away | self.bursts.has_stayed_beyond(moves.spread, reading.bad)
-        learn_levels(self.levels, moves, roles, episodes.is_away, self.step_s)
-        learn_spreads(self.levels, moves, self._least, is_moving)
-        has_settled = (moves.conditions == Condition.SETTLED) | (moves.conditions == Condition.ENDURED)
-        if has_settled.any():
-            self._settle(np.flatnonzero(has_settled), moves, columns)
+        is_straying = self.bursts.has_stayed_beyond(moves.spread, moves.traits.bad)
+        learn_window(self.levels, moves, away, is_straying, self.step_s)
+        if not moves.is_quiet:
+            self._settle(moves)
 
-    def _prepare(self, window: Window, values: Floats) -> None:
+    def _prepare(self, window: Window, values: Floats) -> Traits:
         columns, roles = window.columns, window.columns.roles
-        if columns is not self._columns:
+        if self._traits is None or columns is not self._traits.columns:
             self._widen(columns)
-            self._columns, self._load, self._least = columns, Load(columns), self.levels.least_spread(roles)
-            factor = np.where(roles.is_tail, self.tuning.tail_factor, self.tuning.latency_factor)
-            self._harm = np.where(roles.latency, np.log(factor), np.inf)
-            self._proof = np.where(roles.is_tail, _HARM_PROOF[0], [[_HARM_PROOF[0]], [_HARM_PROOF[1]]])
-            self._may_blip = roles.named & ~(roles.up | roles.errors | roles.success | roles.requests)
-            self._resource_bad = roles.bad * ~(roles.symptom | roles.traffic)
-        if np.nan_to_num(values[self.levels.unit == 0]).any():
+            self._traits = Traits(columns, self.levels)
+        traits = self._traits
+        if traits.unitless.size and has_any(np.abs(values[traits.unitless]) > ZERO):
             self.levels.choose_scales(values[None], roles)
-            self._least = self.levels.least_spread(roles)
+            traits.rescale(self.levels)
         if self.cycles.move_to(window.time):
             self.freed *= _FREED_FADE
         self.bursts.move_to(window.time)
-        for service in window.deployed:
-            resources = (columns.service_index == service) & ~roles.symptom & ~roles.traffic
+        if window.deployed:
+            resources = np.isin(columns.service_index, window.deployed) & ~traits.is_watched
             self.episodes.deployed_until[resources] = window.time + max(
                 _DEPLOY_S, _DEPLOY_WINDOWS * self.step_s
             )
+        return traits
 
     def _widen(self, columns: Columns) -> None:
         known, width, levels = len(self.levels.unit), len(columns.series), self.levels
@@ -247,36 +257,47 @@ class Normal:
         remembered = max(1, min(self.windows, PERIODS * DAY_S / self.step_s / 2))
         return _LONE_MARGIN * math.pow(max(1.0, self._chances() / remembered), 0.25)
 
-    def _sizes(self, deviation: Floats, bar: Floats, run_bar: Floats, roles: Roles) -> tuple[Floats, Floats]:
-        distance = np.abs(deviation)
-        run_bars = np.minimum(run_bar, np.maximum(self._harm, self._proof * run_bar))
+    def _stuck(self, at: Indices, roles: Roles) -> Indices:
+        """Which of these resources have fallen and stay down. A dip in the load does not excuse them."""
+        if not at.size:
+            return at
+        is_lower = self.episodes.means[1, at] < self.levels.level[0, at]
+        stuck: Indices = at[is_lower & (self.episodes.age[at] >= _STUCK_WINDOWS) & ~roles.symptom[at]]
+        return stuck
+
+    def _sizes(
+        self, deviation: Floats, distance: Floats, bar: Floats, run_bar: Floats, traits: Traits
+    ) -> tuple[Floats, Floats]:
         size, glimpse = np.zeros(len(bar)), distance / bar
-        if (at := np.flatnonzero(distance > FAINT * run_bars[-1])).size:
-            bars = np.vstack([bar[at], run_bars[:, at]])
+        bar_of_six = np.minimum(run_bar, np.maximum(traits.harm, traits.proof[1] * run_bar))
+        if (at := indices(distance > FAINT * bar_of_six)).size:
+            run_bar, bar = run_bar[at], bar[at]
+            bar_of_three = np.minimum(run_bar, np.maximum(traits.harm[at], traits.proof[0] * run_bar))
             # A resource's rate that is usually zero counts rare events, such as collections, so it must last.
-            is_rare = (np.abs(self.levels.level[0, at]) < _RARE) & (self.levels.unit[at] != 1)
-            bars[:2, is_rare & roles.resource[at]] = np.inf
+            is_rare = traits.may_be_rare[at] & (np.abs(self.levels.level[0][at]) < _RARE)
+            bar[is_rare] = bar_of_three[is_rare] = np.inf
+            bars = np.array([bar, bar_of_six[at], bar_of_three, bar])
             size[at], glimpse[at] = self.bursts.judge(at, deviation[at], bars, self._lone_margin())
         return size, glimpse
 
-    def _ailing(self, reading: Reading, deviation: Floats, size: Floats, columns: Columns) -> Mask:
+    def _ailing(self, reading: Reading, deviation: Floats, size: Floats, traits: Traits) -> Mask:
         """Return the series that do harm in this window."""
-        roles, is_out = columns.roles, (size > OUT) | ((size > _STILL_OUT) & (self.episodes.ailed > 0))
-        if not is_out.any():
+        roles, load = traits.roles, traits.load
+        is_out = traits.is_watched & ((size > OUT) | ((size > _STILL_OUT) & (self.episodes.ailed > 0)))
+        if not has_any(is_out):
             return is_out
         levels = self.levels
         recent, slow = levels.unscaled(levels.level)
-        scaled_out = self._load.scaled_out(reading.values, slow)
+        scaled_out = load.scaled_out(reading.values, slow)
         # Bytes, rows, one route's requests or a trickle may stop without harm, but not a busy service's.
-        left = np.exp(reading.swing) * np.maximum(scaled_out, 1)
-        is_busy = self._load.requests(recent) >= _BUSY_REQUESTS
+        left = np.exp(reading.swing_by_series(load)) * np.maximum(scaled_out, 1)
+        is_busy = load.requests(recent) >= _BUSY_REQUESTS
         ailing: Mask = (
             is_out & roles.traffic & roles.requests & is_busy & (left < 2 * self.tuning.collapse_share)
         )
         # An improvement in errors or availability holds at once. Latency also falls in a lull.
-        is_strict = roles.up | roles.errors | roles.success | ~roles.named
-        worse = np.where(is_strict, deviation, reading.worsened)
-        if (out := np.flatnonzero(is_out & roles.symptom & (worse * deviation > 0))).size:
+        worse = np.where(traits.fails | ~roles.named, deviation, reading.worsened)
+        if (out := indices(is_out & roles.symptom & (worse * deviation > 0))).size:
             # Once a series does harm, half of the move is enough, so that it does not flap at the limit.
             did_harm = (self.episodes.condition[out] == Condition.HARMFUL) & ~roles.up[out]
             doubled = self.levels.unscaled(reading.scaled[out] + worse[out], out)
@@ -287,7 +308,7 @@ class Normal:
                 flawless=levels.origin[out],
                 whole=levels.wholes(roles)[out],
                 scaled_out=scaled_out[out],
-                requests=self._load.requests(reading.values)[out],
+                requests=load.requests(reading.values)[out],
                 lasted_s=self.step_s * (self.episodes.age[out] + 2),
             )
             ailing[out] = symptoms.are_harmful(roles, self.tuning)
@@ -306,24 +327,37 @@ class Normal:
 
     def _bridge_flaps(self, size: Floats, conditions: NDArray[np.int8], bar: Floats, present: Mask) -> None:
         """Keep a series' size between its flaps, so that they make one alert."""
-        if (back := np.flatnonzero((self.episodes.size > OUT) & (size <= FAINT) & present)).size:
+        was_out = indices(self.episodes.size > OUT)
+        if was_out.size and (back := was_out[(size[was_out] <= FAINT) & present[was_out]]).size:
             held = back[self.bursts.are_due_again(back, bar)]
             size[held] = self.episodes.size[held]
             conditions[held] = np.minimum(self.episodes.condition[held], Condition.RESTING)
 
-    def _mark_settled(self, conditions: NDArray[np.int8], deployed: Mask) -> None:
-        age = self.episodes.age
-        if (due := np.flatnonzero((age >= self.tuning.settle_windows) | (deployed & (age > 0)))).size:
-            due = due[deployed[due] | self.episodes.have_settled(due, self.levels.level[0, due], self.step_s)]
+    def _mark_settled(self, conditions: NDArray[np.int8], in_episode: Indices, time: float) -> None:
+        episodes = self.episodes
+        is_old = episodes.age[in_episode] >= self.tuning.settle_windows
+        if (due := in_episode[is_old | (episodes.deployed_until[in_episode] > time)]).size:
+            is_deployed = episodes.deployed_until[due] > time
+            due = due[is_deployed | episodes.have_settled(due, self.levels.level[0, due], self.step_s)]
             was_ailing = conditions[due] >= Condition.RESTING
             conditions[due] = np.where(was_ailing, Condition.ENDURED, Condition.SETTLED)
 
-    def _settle(self, settled: Indices, moves: Moves, columns: Columns) -> None:
-        reading = moves.reading
-        is_gone = ~reading.present | (columns.roles.up & (reading.values == 0))
+    def _follow_episodes(self, moves: Moves, alarming: bool) -> None:
+        if (at := indices((moves.size > (FAINT if alarming else OUT)) | (self.episodes.age > 0))).size:
+            condition = moves.conditions[at]
+            does_harm = moves.ailing[at] | (condition == Condition.HARMFUL) | (condition == Condition.RESTING)
+            self.episodes.follow(at, moves.reading.scaled[at], moves.size[at] > FAINT, does_harm)
+
+    def _settle(self, moves: Moves) -> None:
+        reading, conditions = moves.reading, moves.conditions
+        if not (
+            settled := indices((conditions == Condition.SETTLED) | (conditions == Condition.ENDURED))
+        ).size:
+            return
+        is_gone = ~reading.present | (moves.traits.roles.up & (reading.values == 0))
         self.presence.distrust(settled[is_gone[settled]])
         kept = settled[reading.present[settled]]
-        level = np.where(moves.deployed, reading.scaled, self.episodes.means[1])
-        self.levels.settle(kept, level[kept], self.episodes.scatter[kept])
+        level = np.where(np.isin(kept, moves.deployed), reading.scaled[kept], self.episodes.means[1, kept])
+        self.levels.settle(kept, level, self.episodes.scatter[kept])
         self.bursts.past[:, settled] = 0
         self.episodes.end(settled)

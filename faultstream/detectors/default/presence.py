@@ -10,6 +10,7 @@ from faultstream.detectors.base import Columns, Condition, Floats, Indices, Mask
 from faultstream.detectors.default.episodes import Episodes
 from faultstream.detectors.default.moves import VANISHED
 from faultstream.detectors.default.parts import Part
+from faultstream.detectors.default.quick import ZERO, indices
 from faultstream.detectors.default.tuning import DefaultTuning
 from faultstream.detectors.meaning import Roles
 
@@ -54,8 +55,6 @@ class Presence(Part):
         roles: Roles,
     ) -> Mask:
         """Give the series without a value a size and a condition, in place. Return the vanished symptoms."""
-        if present.all():
-            return omitted
         is_bridged = (self.missed < _BRIDGED_WINDOWS) | (episodes.condition == Condition.HARMFUL)
         held = ~present & episodes.is_away & is_bridged  # Silence is no recovery.
         size[held], conditions[held] = episodes.size[held], episodes.condition[held]
@@ -69,20 +68,26 @@ class Presence(Part):
         """Take series that have been gone for long as newcomers, if they return."""
         self.probation[columns] = _PROBATION_WINDOWS
 
-    def learn(self, present: Mask, omitted: Mask, is_down: Mask, windows: int) -> None:
+    def learn(self, present: Mask, omitted: Mask, windows: int) -> None:
         self.missed = (self.missed + omitted) * ~present
-        if self.probation.any():  # It starts again whenever the newcomer is down.
-            self.probation = np.where(is_down, _PROBATION_WINDOWS, self.probation - present) * (
-                self.probation > 0
-            )
         counts = present | (omitted & (self.missed <= _BRIDGED_WINDOWS))
         self.absence += counts * (omitted - self.absence) / min(windows, _MEMORY_WINDOWS)
+
+    def learn_all_present(self, windows: int) -> None:
+        self.missed.fill(0)
+        self.absence -= self.absence / min(windows, _MEMORY_WINDOWS)
+
+    def newcomers(self) -> Indices:
+        return indices(self.probation > ZERO)
+
+    def try_newcomers(self, at: Indices, values: Floats, roles: Roles) -> None:
+        """Count down the probation, which starts again whenever the newcomer is down."""
+        is_down, is_present = roles.up[at] & (values[at] == 0), ~np.isnan(values[at])
+        self.probation[at] = np.where(is_down, _PROBATION_WINDOWS, self.probation[at] - is_present)
 
 
 def omissions(present: Mask, columns: Columns) -> Mask:
     """Return the series that have no value, although their service reports more than whether it is up."""
-    if present.all():
-        return ~present
     reports = np.zeros(len(columns.services) + 1, np.bool_)
     reports[columns.reporter_index[present & ~columns.roles.up]] = True
     omitted: Mask = ~present & reports[columns.reporter_index]

@@ -80,25 +80,27 @@ class LearnedBaseline(Struct, frozen=True):
         score = finite_score(assessment)
         scorer.fitted.detector.learn(window, in_alert or score > scorer.threshold)
 
-        width = len(window.values)
-        evidence = self.scale.z(window.values) if assessment.evidence is None else assessment.evidence
+        width, evidence, conditions = len(window.values), assessment.evidence, assessment.conditions
+        if evidence is None or conditions is None:
+            z = self.scale.standardise(window.values)
+            evidence = np.abs(z) if evidence is None else evidence
+            conditions = self._conditions(window, z) if conditions is None else conditions
         evidence = widen(np.minimum(np.fmax(evidence, 0.0), _MAX_EVIDENCE), width)
         usual = widen(self.scale.median if assessment.usual is None else assessment.usual, width, np.nan)
         blame = window.columns.highest_by_service(evidence) if assessment.blame is None else assessment.blame
-        conditions = assessment.conditions
-        if conditions is None:
-            conditions = self._conditions(window)
         shares = None if assessment.shares is None else widen(assessment.shares, width)
         return Finding(score, window.values, usual, evidence, blame, shares, conditions)
 
-    def _conditions(self, window: Window) -> NDArray[np.int8]:
+    def _conditions(self, window: Window, z: Floats) -> NDArray[np.int8]:
         """For a detector that gives none: a symptom that is far on its bad side does harm."""
-        roles, width = window.columns.roles, len(window.values)
-        z = widen(self.scale.standardise(window.values), width)
-        is_far = np.abs(z) > _FAR_Z
-        is_slight = roles.is_slight(window.values, widen(self.scale.median, width))
-        is_harmful = is_far & roles.symptom & (z * roles.bad >= 0) & ~is_slight
-        return np.select([is_harmful, is_far], [Condition.HARMFUL, Condition.ELSEWHERE]).astype(np.int8)
+        roles, conditions = window.columns.roles, np.zeros(len(window.values), np.int8)
+        [far] = (np.abs(z) > _FAR_Z).nonzero()
+        if far.size:
+            conditions[far] = Condition.ELSEWHERE
+            worse = far[roles.symptom[far] & (z[far] * roles.bad[far] >= 0)]
+            is_slight = roles.is_slight(window.values[worse], self.scale.median[worse], worse)
+            conditions[worse[~is_slight]] = Condition.HARMFUL
+        return conditions
 
 
 @dataclass(frozen=True)
