@@ -21,6 +21,8 @@ _BYTES_PER_VALUE = 32
 
 Positive = Annotated[float, Meta(gt=0)]
 Seed = Annotated[int, Meta(ge=0, lt=2**32)]
+Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+"""JSON holds larger whole numbers, but a checkpoint does not."""
 AlertRate = Annotated[float, Meta(gt=0, le=3600)]
 InputTopic = Literal["runs", "metrics", "load", "faults"]
 Outcome = Literal["pass", "fail", "inconclusive"]
@@ -158,7 +160,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     calls: tuple[tuple[str, str], ...] = ()
     """The call graph, as (caller, callee)."""
     roles: tuple[SeriesRole, ...] = ()
-    seed: int = 0
+    seed: Int64 = 0
     false_alerts_per_hour: Positive = 0.04
     rebaseline_after_s: Positive | None = None
     """How long an alert of the first detector may stay open before its state is taken as the new normal."""
@@ -201,7 +203,7 @@ class Frame(Record, frozen=True, kw_only=True, tag="frame"):
     values: Sequence[float | None]
     """A list, or `Values`. `np.asarray(values, float)` reads either."""
     part: int = 0
-    parts: int = 1
+    parts: Int64 = 1
     at_least: tuple[str, ...] = ()
     """The series whose value is only a lower bound, such as the age of a request that has no answer yet."""
     pending: tuple[str, ...] = ()

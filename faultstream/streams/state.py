@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from faultstream.streams.stages.scoring import NamedDetector
+from faultstream.errors import InputError
+from faultstream.streams.stages.scoring import NamedDetector, cause_of
 from faultstream.values import Values
 
 T = TypeVar("T")
@@ -19,7 +20,13 @@ def pack(state: object) -> bytes:
 
 
 def unpack(data: bytes, kind: type[T]) -> T:
-    return msgspec.msgpack.decode(data, type=kind, ext_hook=_decode_array, dec_hook=_decode)
+    """Raise `msgspec.DecodeError` for damage, and `InputError` for a detector that is not installed."""
+    try:
+        return msgspec.msgpack.decode(data, type=kind, ext_hook=_decode_array, dec_hook=_decode)
+    except (msgspec.DecodeError, InputError, MemoryError):
+        raise
+    except Exception as error:  # numpy and a detector's `restore` may raise anything on damaged data.
+        raise msgspec.DecodeError(cause_of(error)) from error
 
 
 def _encode(value: object) -> object:
