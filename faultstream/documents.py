@@ -16,7 +16,7 @@ import msgspec
 import yaml
 
 from faultstream.durations import parse_duration
-from faultstream.errors import InputError, quoted, reading
+from faultstream.errors import InputError, printable, quoted, reading
 
 T = TypeVar("T")
 
@@ -148,7 +148,7 @@ def convert(document: object, schema: type[T], origin: str, at: str = "") -> T:
         return msgspec.convert(document, schema, strict=False, dec_hook=_decode_custom)
     except msgspec.ValidationError as error:
         # msgspec gives the cause and location only as text. A test fails if its wording changes.
-        cause, _, location = str(error).partition(" - at `$")
+        cause, _, location = printable(str(error)).partition(" - at `$")
         location = (at + location).strip(".`")
         if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause):
             cause = _unknown_key(unknown[1], schema, location)

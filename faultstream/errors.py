@@ -32,7 +32,12 @@ def quoted(text: str) -> str:
     """
     if len(text) > _MAX_LENGTH:
         text = f"{text[: _MAX_LENGTH // 2]}...{text[-_MAX_LENGTH // 2 :]}"
-    return '"' + "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text) + '"'
+    return f'"{printable(text)}"'
+
+
+def printable(text: str) -> str:
+    """Escape the characters that would break a message's line, or that a terminal would obey."""
+    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
 
 
 def counted(number: int, noun: str) -> str:

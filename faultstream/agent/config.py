@@ -11,7 +11,7 @@ from yarl import URL
 from faultstream.agent.calls import kind_of
 from faultstream.agent.rules import RULE_TYPES, Count, Name, PartialWrite, Rule
 from faultstream.documents import convert, parse_json, read_text
-from faultstream.errors import InputError
+from faultstream.errors import InputError, quoted
 from faultstream.redaction import Secrets, secrets_in, without_keys
 
 
@@ -61,7 +61,7 @@ def parse_config(document: object, origin: str) -> Config:
         rule = parse_rule(entry, config, origin, f"faults[{index}]")
         rule = structs.replace(rule, id=rule.id or f"{rule.type}-{index}")
         if rule.id in rules:
-            raise InputError(f'{origin}: faults[{index}].id: an earlier rule is named "{rule.id}" too')
+            raise InputError(f"{origin}: faults[{index}].id: an earlier rule is named {quoted(rule.id)} too")
         rules[rule.id] = rule
     return structs.replace(config, faults=tuple(rules.values()))
 
@@ -70,7 +70,7 @@ def parse_rule(entry: dict[str, Any], config: Config, origin: str, place: str) -
     """Validate one rule against the rest of `config`. Errors name the file `origin` and the key `place`."""
     name = entry.get("type")
     if not isinstance(name, str) or name not in RULE_TYPES:
-        cause = "is missing" if name is None else f'"{name}" is unknown'
+        cause = "is missing" if name is None else f"{quoted(str(name))} is unknown"
         raise InputError(f"{origin}: {place}.type: {cause}; choose from {', '.join(RULE_TYPES)}")
     if isinstance(duration := entry.get("duration"), str) and not duration.isdigit():
         raise InputError(f"{origin}: {place}.duration: counts calls, not time; write a whole number")
@@ -91,10 +91,12 @@ def _rule_errors(rule: Rule, config: Config) -> Iterator[str]:
     if rule.duration and rule.persistence == "permanent":
         yield '.duration: a permanent fault has none; remove it, or write "persistence": "transient"'
     if config.upstreams and rule.service and rule.service not in config.upstreams:
-        yield f'.service: "{rule.service}" is not an upstream; choose from {", ".join(config.upstreams)}'
+        upstreams = ", ".join(config.upstreams)
+        yield f".service: {quoted(rule.service)} is not an upstream; choose from {upstreams}"
     for index, method in enumerate(rule.methods or ()):
         if not re.fullmatch(r"[A-Za-z-]+", method):
-            yield f'.methods[{index}]: "{method}" is not an HTTP method; write them like ["GET", "POST"]'
+            advice = 'write them like ["GET", "POST"]'
+            yield f".methods[{index}]: {quoted(method)} is not an HTTP method; {advice}"
     if rule.hits and rule.methods and rule.hits not in map(kind_of, rule.methods):
         if rule.hits == "write":
             yield f".methods: {rule.type} hits only writes, and these are reads"
@@ -111,7 +113,9 @@ def _upstreams(file: _File, origin: str) -> dict[str, str]:
         return {"upstream": _base_url(file.upstream, f"{origin}: upstream")}
     for name in file.upstreams:
         if not re.fullmatch(r"\w[\w.-]*", name):
-            raise InputError(f'{origin}: upstreams: a name holds letters, digits, "_", "-" and ".": "{name}"')
+            raise InputError(
+                f'{origin}: upstreams: a name holds letters, digits, "_", "-" and ".": {quoted(name)}'
+            )
     return {name: _base_url(url, f"{origin}: upstreams.{name}") for name, url in file.upstreams.items()}
 
 

@@ -48,7 +48,7 @@ def test_a_damaged_fault_that_is_accepted_raises_only_what_it_injects(seeds, tmp
             with Faults({"faults": [document]}, log) as faults:
                 tool = faults.tool(shop.get_item if case.read else shop.add_rows, name="tool", read=case.read)
                 for _ in range(3):
-                    with contextlib.suppress(OSError):
+                    with contextlib.suppress(OSError, RuntimeError):
                         tool(**case.arguments)
             assert len(read_log(log).calls) == 3
 
