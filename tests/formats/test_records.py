@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 import zstandard
 
-from faultstream.codec import decode, encode
+from faultstream.codec import Decoder, decode, encode
 from faultstream.events import Alert, CheckpointPart, Event, RunStarted
 from faultstream.runs.recording import Recording
 from faultstream.streams.kafka.checkpoints import PartitionCheckpoint
@@ -30,6 +30,15 @@ def test_topic_records_read_whole(sample):
     assert {type(decode(line)) for line in lines(sample)} == set(get_args(Event))
     for line in lines(sample):
         assert lost(json.loads(encode(decode(line))), json.loads(line)) == []
+
+
+def test_packed_frames_read_whole():
+    frames = map(Decoder().decode, (FORMATS / "v2/packed.jsonl").read_bytes().splitlines())
+    assert [dict(zip(frame.series, frame.values, strict=True)) for frame in frames] == [
+        {'cpu{pod="carts-a"}': 0.5, 'cpu{pod="db-0"}': 2.0},
+        {'cpu{pod="carts-a"}': None, 'cpu{pod="db-0"}': 2.25},
+        {'cpu{pod="carts-b"}': 0.1, 'cpu{pod="db-0"}': -3.0},
+    ]
 
 
 def test_a_closed_alert_of_the_first_release_reads_as_an_impact_that_recovered():
