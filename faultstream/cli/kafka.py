@@ -13,7 +13,12 @@ from faultstream.tasks import first_of
 
 @click.command()
 @listen_option(default="127.0.0.1:9464", help="Where to serve /metrics and /healthz.")
-@option("--checkpoint-every", type=duration, default="10s", help="The most work that a crash repeats.")
+@option(
+    "--checkpoint-every",
+    type=duration,
+    default="10s",
+    help="The least time between checkpoints. A large state is saved less often.",
+)
 @option("--abandon-after", type=duration, default="1h", help="When to end a run whose command is silent.")
 @kafka_options(required=True)
 @asynchronous
@@ -34,7 +39,9 @@ async def worker(
     await ensure_topics(broker, rights.of_worker(broker))
     exporter = Exporter()
     async with contextlib.AsyncExitStack() as serving:
-        async with open_worker(broker, exporter, None, checkpoint_every, abandon_after) as worker:
+        async with open_worker(
+            broker, exporter, checkpoint_interval_s=checkpoint_every, abandon_after_s=abandon_after
+        ) as worker:
             url = await serving.enter_async_context(serve(exporter, *listen, worker.unhealthy_reason))
             print_note(f"Working on {broker.topic('*')} at {broker.address}; metrics at {url}")
             with stop_signal() as stop:
