@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import IO
 
 from faultstream.errors import InputError
-from faultstream.writing import writing
+from faultstream.writing import make_folder, sync, writing
 
 EARLIER = "earlier"
 
@@ -44,7 +44,7 @@ class Claim:
         """Refuse the folder unless each of these names is free, or is a file that faultstream wrote."""
         for pattern in patterns:
             for parent in reversed(Path(pattern).parents[:-1]):
-                self._require_folder(self.path / parent)
+                self.require_folder(self.path / parent)
             for file in self._matches(pattern):
                 if not self._owns(file):
                     raise self._in_the_way(file)
@@ -57,13 +57,18 @@ class Claim:
         """Move files to a new folder under `earlier/`, in which they keep their relative paths."""
         if not (files := list(dict.fromkeys(files))):
             return
-        self._require_folder(self.path / EARLIER)
+        self.require_folder(self.path / EARLIER)
         try:
             written = time.localtime(max(file.stat().st_mtime for file in files))
             aside = _new_folder(self.path / EARLIER / time.strftime("%Y%m%d-%H%M%S", written))
             for file in files:
-                (target := aside / file.relative_to(self.path)).parent.mkdir(parents=True, exist_ok=True)
+                make_folder((target := aside / file.relative_to(self.path)).parent)
                 file.rename(target)
+            # After a power cut, no file may be lost, or be back among those of the next run.
+            for folder in {file.parent for file in files}:
+                sync(aside / folder.relative_to(self.path))
+                sync(folder)
+            for file in files:
                 _remove_if_empty(itertools.takewhile(lambda folder: folder != self.path, file.parents))
         except OSError as error:
             raise InputError(
@@ -82,7 +87,7 @@ class Claim:
         ancestry = itertools.takewhile(lambda path: path != self.path, (file, *file.parents))
         return not any(path.is_symlink() for path in ancestry) and file.is_file() and self.is_ours(file)
 
-    def _require_folder(self, folder: Path) -> None:
+    def require_folder(self, folder: Path) -> None:
         if os.path.lexists(folder) and (folder.is_symlink() or not folder.is_dir()):
             raise self._in_the_way(folder)
 
@@ -105,7 +110,7 @@ def claim_folder(path: Path, is_ours: IsOurs, *, fresh: bool = False) -> Iterato
         if fresh:
             path = _new_folder(path)
             made = [path, *made[1:]]
-        path.mkdir(parents=True, exist_ok=True)
+        make_folder(path)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from error
     if not os.access(path, os.W_OK):
@@ -181,11 +186,12 @@ def _open_locked(path: Path, flag: str) -> IO[bytes]:
 
 def _new_folder(path: Path) -> Path:
     """Create a folder, with a number after its name if the name is taken."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     folder, number = path, 1
     while True:
         with contextlib.suppress(FileExistsError):
             folder.mkdir()
+            sync(folder.parent)
             return folder
         number += 1
         folder = path.with_name(f"{path.name}-{number}")

@@ -38,6 +38,14 @@ def replace_file(path: Path, content: bytes, *, durable: bool = False) -> None:
         sync(path.parent)
 
 
+def make_folder(path: Path) -> None:
+    """Make a folder and any missing parents, so that their names survive a power cut."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(exist_ok=True)
+        sync(path.parent)
+
+
 def draft_of(path: Path) -> Path:
     """Return the temporary path at which a file is written before it is renamed."""
     return path.with_name(f".{path.name}.part")
@@ -45,14 +53,15 @@ def draft_of(path: Path) -> Path:
 
 def sync(path: Path) -> None:
     """Flush a file, or a folder's list of names, to the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
     except OSError:
-        if not path.is_dir():  # Some file systems cannot sync a folder.
+        if not path.is_dir():  # A folder may be unreadable, and some file systems cannot sync one.
             raise
-    finally:
-        os.close(descriptor)
 
 
 def json_bytes(document: object) -> bytes:

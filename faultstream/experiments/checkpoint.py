@@ -1,23 +1,24 @@
-"""Stores what a live run needs to resume: a checkpoint, and a log of outputs to rebuild its results.
+"""Defines what a watch stores in order to resume, and finds the latest point from which it can."""
 
-With a checkpoint, resuming a watch takes no longer after a week than after a minute.
-"""
-
-import asyncio
-import contextlib
 import logging
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from faultstream.codec import DecodeError, decode, encode
-from faultstream.errors import InputError
-from faultstream.events import Alert, FaultEvent, Output, RunStarted
-from faultstream.runs.recording import Place
-from faultstream.runs.results import ResultWriter, RunResult
-from faultstream.streams.runner import Bookmark
-from faultstream.streams.state import unpack
-from faultstream.writing import writing
+from faultstream.events import Alert, FaultEvent, RunStarted
+from faultstream.experiments.live_results import has_reached
+from faultstream.runs import recording as recordings
+from faultstream.runs.own_files import OUTPUT_LOG
+from faultstream.runs.recording import Place, Recording
+from faultstream.runs.result_files import Written
+from faultstream.runs.retention import Retention
+from faultstream.runs.stored_state import DamagedState, read_state
+from faultstream.runs.wording import DATED, moment
+from faultstream.streams.runner import Bookmark, Runner, new_run_id
+from faultstream.writing import sync, writing
 
 log = logging.getLogger(__name__)
 
@@ -29,87 +30,123 @@ class WatchCheckpoint(msgspec.Struct):
     """The position that the recording had reached."""
     passed: dict[str, float]
     """For each source, the event time up to which it had sent everything."""
-    logged_bytes: int
-    """The length of the log of outputs."""
-    open_alerts: list[Alert]
     bookmark: Bookmark
+    open_alerts: list[Alert] = []
     stopped: bool = False
     """Whether the watch wrote this checkpoint as it stopped, and so was not killed."""
     marked_faults: list[FaultEvent] = []
     """The start of each fault that `faultstream mark` began and has not ended."""
+    version: int = 1
+    run: str = ""
+    reached: float = -math.inf
+    """The time up to which every telemetry source had sent everything."""
+    written: Written | None = None
+    marks_bytes: int = 0
+    retention: Retention | None = None
+    logged_bytes: int = 0
+    """In version 1, which has none of the fields since `version`: the length of the log of outputs."""
+
+
+@dataclass(frozen=True)
+class ResumePoint:
+    """Where a watch goes on from. Without `saved`, that is the start of its recording."""
+
+    started: RunStarted
+    saved: WatchCheckpoint | None = None
+    file: Path | None = None
+    hands_over: bool = False
+    """Whether the runner is given the saved state, since the bookmark means nothing to it."""
 
 
 def state_path(out: Path) -> Path:
     return out / "checkpoint" / "state.msgpack"
 
 
-def load(path: Path) -> WatchCheckpoint | None:
+def load(path: Path, run: str | None = None) -> WatchCheckpoint | None:
+    """Read a checkpoint or a stored state, if it is there and sound. One of a newer format is refused."""
     try:
-        return unpack(path.read_bytes(), WatchCheckpoint)
-    except FileNotFoundError:
-        return None
-    except (OSError, msgspec.DecodeError) as error:
-        log.warning("%s: is passed over: %s", path, error)
+        return read_state(path, WatchCheckpoint, run) if path.exists() else None
+    except DamagedState as error:
+        log.warning("%s; it is passed over", error)
         return None
 
 
-class LiveResults:
-    """Writes each output to the log and the result files. A full disk stops the writing, not the run."""
+async def resume_point(out: Path, runner: Runner) -> ResumePoint | None:
+    """Choose the checkpoint, or else the newest stored state, or else the start. None if nothing will do."""
+    recording, path = Recording(out / "recording"), state_path(out)
+    started, saved = recording.started, load(path)
+    if await runner.has_given_up(started.run, saved.bookmark if saved else None):
+        log.warning("%s: the workers have given its run up, so it goes on under a new id", out)
+        started = _under_new_id(started)
+    elif (
+        saved
+        and saved.run in ("", started.run)
+        and runner.can_resume(saved.bookmark)
+        and _is_recorded(saved, recording)
+        and _is_flawless(saved, out)
+    ):
+        return ResumePoint(started, saved, path)
 
-    def __init__(self, out: Path, started: RunStarted, log_path: Path, logged_bytes: int = 0) -> None:
-        """Keep the log's first `logged_bytes`, and copy them to the result files in the background."""
-        self._out = out
-        self._results = ResultWriter(out, started)
-        with writing(log_path):
-            self._log = log_path.open("ab")
-            self._log.truncate(logged_bytes)
-        self.logged_bytes = logged_bytes
-        self.failure: str | None = None
-        self._rebuilding = asyncio.create_task(self._rebuild(log_path)) if logged_bytes else None
+    is_whole = recording.first_state is None
+    stored = [recordings.state_path(recording.folder, segment) for segment in reversed(recording.states())]
+    files = [path, *stored] if saved else stored
+    # If the start has aged out, a state with flaws is better than none.
+    for will_do in (_is_flawless,) if is_whole else (_is_flawless, _has_its_results, lambda saved, out: True):
+        for file, saved in _with_detectors(files, started.run):
+            if _is_recorded(saved, recording) and will_do(saved, out):
+                if file != path:
+                    since = moment(saved.reached, DATED)
+                    log.warning("%s: has no checkpoint that fits, so it is scored again from %s", out, since)
+                if not _has_its_results(saved, out):
+                    log.warning("%s: its result files have lost lines, which stay missing", out)
+                return _going_on_from(file, saved, started, runner)
+    if is_whole:
+        log.warning("%s: has no checkpoint that fits, so its whole recording is scored again", out)
+        return ResumePoint(started)
+    log.warning("%s: has no state that fits and its start has aged out, so a new run starts", out)
+    return None
 
-    def add(self, output: Output) -> None:
-        if self.failure:
-            return
-        try:
-            self.logged_bytes += self._log.write(encode(output) + b"\n")
-            self._log.flush()
-            if not self._rebuilding:
-                self._results.add(output)
-        except OSError as error:  # Alerts and the removal of faults matter more than files.
-            self._fail(error)
 
-    async def rebuilt(self) -> None:
-        if self._rebuilding:
-            await self._rebuilding
+def drop_later_than(point: ResumePoint, out: Path) -> None:
+    """Delete the states that point past the place to which resuming will cut the result files back."""
+    folder, segment = out / "recording", point.saved.recorded.segment if point.saved else 0
+    later = (recordings.state_path(folder, each) for each in Recording(folder).states() if each > segment)
+    for path in state_path(out), *later:
+        if path != point.file and path.exists():
+            with writing(path):
+                path.unlink()
+                sync(path.parent)
 
-    def close(self) -> RunResult:
-        with contextlib.suppress(OSError):
-            self._log.close()
-        if self.failure:
-            with contextlib.suppress(OSError, ValueError):  # A half-written file cannot be parsed.
-                self._results.close()
-        else:
-            try:
-                return self._results.close()
-            except OSError as error:
-                self.failure = error.strerror
-        raise InputError(
-            f"{self._out}: the results are not whole: {self.failure}; "
-            "make room, and `faultstream replay` gets them as far as the recording goes"
-        )
 
-    async def _rebuild(self, log_path: Path) -> None:
-        """Feed the log into the result files, until this catches up with the outputs that keep arriving."""
-        try:
-            with log_path.open("rb") as lines:
-                while not self.failure and (line := lines.readline()):
-                    if isinstance(output := decode(line), Output):
-                        self._results.add(output)
-                    await asyncio.sleep(0)
-        except (OSError, DecodeError) as error:
-            self._fail(error)
-        self._rebuilding = None
+def _with_detectors(files: list[Path], run: str) -> Iterator[tuple[Path, WatchCheckpoint]]:
+    """Yield the checkpoints that hold the detectors' state, which those of standing workers mostly lack."""
+    for path in files:
+        if (saved := load(path, run)) and saved.run and saved.bookmark.pipeline:
+            yield path, saved
 
-    def _fail(self, error: OSError | DecodeError) -> None:
-        self.failure = getattr(error, "strerror", None) or str(error)
-        log.error("%s: %s; the result files end here and the run goes on", self._out, self.failure)
+
+def _going_on_from(path: Path, saved: WatchCheckpoint, started: RunStarted, runner: Runner) -> ResumePoint:
+    if runner.can_resume(Bookmark({}, set(), saved.bookmark.pipeline)):
+        return ResumePoint(started, saved, path)
+    started = _under_new_id(started)  # Workers that know the run would ignore its state.
+    return ResumePoint(started, read_state(path, WatchCheckpoint, started.run), path, hands_over=True)
+
+
+def _under_new_id(started: RunStarted) -> RunStarted:
+    return msgspec.structs.replace(started, run=new_run_id(started.name))
+
+
+def _is_recorded(saved: WatchCheckpoint, recording: Recording) -> bool:
+    return max(saved.recorded.segment, 1) >= recording.first_segment and recording.reaches(saved.recorded)
+
+
+def _is_flawless(saved: WatchCheckpoint, out: Path) -> bool:
+    """A detector that has failed gets another chance from an earlier point."""
+    pipeline = saved.bookmark.pipeline
+    return not (pipeline and pipeline.failed_detectors) and _has_its_results(saved, out)
+
+
+def _has_its_results(saved: WatchCheckpoint, out: Path) -> bool:
+    if saved.written:
+        return has_reached(out, saved.written, saved.marks_bytes)
+    return (out / OUTPUT_LOG).exists() and (out / OUTPUT_LOG).stat().st_size >= saved.logged_bytes

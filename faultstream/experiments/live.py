@@ -8,6 +8,8 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from msgspec import structs
+
 from faultstream.errors import InputError
 from faultstream.events import (
     ALERT_RULES,
@@ -25,19 +27,24 @@ from faultstream.events import (
     Verdict,
 )
 from faultstream.experiments import checkpoint
-from faultstream.experiments.checkpoint import LiveResults, WatchCheckpoint
+from faultstream.experiments.checkpoint import ResumePoint, WatchCheckpoint
+from faultstream.experiments.live_results import LiveResults, MarkEvent
+from faultstream.experiments.upkeep import Upkeep
 from faultstream.producers.base import Producer, TickGrid
-from faultstream.runs.plot_series import with_plot_series
 from faultstream.runs.recording import Place, Recorder, Recording
 from faultstream.runs.results import RunResult
-from faultstream.streams.runner import HANDOVER_PATIENCE_S, Runner
+from faultstream.runs.retention import Cut, Retention
+from faultstream.runs.stored_state import CHECKPOINT_VERSION
+from faultstream.streams.runner import HANDOVER_PATIENCE_S, Bookmark, Runner
 from faultstream.streams.state import pack
-from faultstream.writing import replace_file, sync, writing
+from faultstream.writing import writing
 
 CONTROL = Source("control", "runs")
 """The source of the events that the run itself decides: phases, stops, new baselines and marks."""
 
 _WORKER_PATIENCE_S = 120
+_FARTHEST_AHEAD_S = 86_400
+"""A later watermark is a mistake, such as milliseconds for seconds, and would make all that follows late."""
 
 Observer = Callable[[Input | Output], None]
 """An observer is called with every event of a run, in order. It must not block."""
@@ -90,73 +97,105 @@ class LiveRun:
         self._output_at = time.monotonic()
         self._out = out
         self._folder = out / "recording"
-        self._state_path = checkpoint.state_path(out)
-        self._log_path = out / "checkpoint" / "outputs.jsonl"
         self._open_alerts: dict[tuple[str, float], Alert] = {}
         self.marked_faults: dict[str, FaultEvent] = {}
         """The start of each fault that was marked and has not ended, by its id."""
-        self._storing: asyncio.Task[None] | None = None
+        self._takes_outputs = True
         self.open_ended = False
         """While this is True, `finish` writes the results so far and leaves the run resumable."""
         self._recorder: Recorder
         self._results: LiveResults
+        self.upkeep: Upkeep
         self._verdict: asyncio.Future[Verdict]
         self.result: RunResult
         """The run's result, which `finish` sets."""
 
     def begin(self) -> None:
-        self._recorder = Recorder(self._folder, self.started)
-        self._results = LiveResults(self._out, self.started, self._log_path)
+        self._open(Recorder(self._folder, self.started), None)
         self._verdict = self._runner.start(self.started, self._take_output)
 
-    async def resume(self) -> None:
-        """Resume from the last checkpoint and replay later events. Without one, replay every event."""
-        self._recorder = Recorder(self._folder, self.started, resume=True)
-        saved = checkpoint.load(self._state_path)
-        if saved and self._can_resume(saved):
-            self._results = LiveResults(self._out, self.started, self._log_path, saved.logged_bytes)
+    async def resume(self, point: ResumePoint) -> None:
+        """Go on from a point, and replay the events that followed it."""
+        saved = point.saved
+        checkpoint.drop_later_than(point, self._out)
+        self._open(Recorder(self._folder, self.started, resume=True), saved)
+        if saved:
+            if saved.logged_bytes:
+                await self._results.add_logged(saved.logged_bytes)
             for name, passed in saved.passed.items():
                 self._sources[name].passed = passed
             for alert in saved.open_alerts:
                 self._observe_output(alert)
             for fault in saved.marked_faults:
                 self._observe_input(fault)
-            self._verdict = await self._runner.resume(self.started, saved.bookmark, self._take_output)
-            await self._runner.publish_all(self._replay_recording(saved.recorded))
+            past = self._replay_recording(saved.recorded)
+            if point.hands_over:
+                self._verdict = await self._runner.start_from(saved.bookmark, past, self._take_output)
+            else:
+                self._verdict = await self._runner.resume(self.started, saved.bookmark, self._take_output)
+                await self._runner.publish_all(past)
         else:
-            log.warning("%s: has no checkpoint that fits, so its whole recording is scored again", self._out)
-            self._state_path.unlink(missing_ok=True)
-            self._results = LiveResults(self._out, self.started, self._log_path)
             past = self._replay_recording(Place())
             self._verdict = await self._runner.start_again(self.started, past, self._take_output)
+        if Recording(self._folder).inherited and not (saved and saved.retention):
+            self.retention.inherited_until = max(self._sources[name].passed for name in self._telemetry)
         for name, state in self._sources.items():
             state.heard_at = time.monotonic()
             if name in self._telemetry:  # Fault sources keep the run's start, to see older faults.
                 state.grid = replace(self.grid, start=state.passed + self.grid.step_s / 2)
 
     async def save_checkpoint(self, *, stopped: bool = False) -> None:
-        """Serialise the current state, and store it once the runner has received all earlier inputs."""
+        """Serialise the current state, and store it once the runner has received all earlier inputs.
+
+        Once a segment is long enough, the state is also stored before the next, and old segments age out.
+        """
+        await self.upkeep.wait()
         bookmark = await self._runner.bookmark(self.started.run)
-        if bookmark is None or self._recorder.place is None or self._results.failure:
+        if bookmark is None or self._results.failure:
             return
+        if is_cut := not stopped and self.retention.is_cut_due(self.reached):
+            self._recorder.end_segment()
+        if (place := self._recorder.place) is None:
+            return
+        if is_cut:
+            self.retention.cuts.append(Cut(place.segment, self.reached))
         state = WatchCheckpoint(
-            recorded=self._recorder.place,
+            version=CHECKPOINT_VERSION,
+            run=self.started.run,
+            recorded=place,
+            reached=self.reached,
             passed={name: state.passed for name, state in self._sources.items()},
-            logged_bytes=self._results.logged_bytes,
-            open_alerts=list(self._open_alerts.values()),
+            marked_faults=list(self.marked_faults.values()),
+            marks_bytes=self._results.marks_bytes,
             bookmark=bookmark,
             stopped=stopped,
-            marked_faults=list(self.marked_faults.values()),
         )
+        if is_cut and not bookmark.pipeline:
+            state.bookmark = bookmark = await self._bookmark_with_workers_state() or bookmark
+        # The outputs' part is taken last, since it must not be behind the detectors' state.
+        state.open_alerts = list(self._open_alerts.values())
+        state.written, state.retention = self._results.files.written, self.retention
         try:
             packed = pack(state)
         except Exception as error:  # A plug-in's snapshot may fail, which must not end the run.
             log.warning("no checkpoint can be made: %s", error)
             return
+        scored = min(bookmark.scored_until.values(), default=self.started.start)
+        if bookmark.pipeline:
+            self._results.show(bookmark.pipeline.verdict_so_far(), scored)
         await self._runner.flush()
-        await self._wait_for_store()
-        self._storing = asyncio.create_task(asyncio.to_thread(self._store, packed))
-        await self._wait_for_store()
+        await self.upkeep.store(packed, place.segment if is_cut and bookmark.pipeline else None)
+        if is_cut:  # The runner shares `seen`, and never repeats an output that has aged out.
+            await self.upkeep.prune(scored, self.started.run, bookmark.seen)
+
+    async def refresh_reports(self) -> None:
+        """Write the reports of the run so far, in a thread."""
+        if self.is_recorded and not self._results.failure:
+            await self.upkeep.write_reports(self._end_of_recording())
+
+    @property
+    def retention(self) -> Retention:
+        return self._results.retention
 
     @property
     def reached(self) -> float:
@@ -185,7 +224,7 @@ class LiveRun:
         """Record an event, and only then pass it to the runner and the observers."""
         self._recorder.write(event)
         self._runner.publish(event)
-        self._observe_input(event)
+        self._take_input(event)
         if event.source in self._telemetry:
             passed = self._sources[event.source].passed
             if passed > self._sources[CONTROL.name].passed:
@@ -230,15 +269,18 @@ class LiveRun:
         """Wait for the verdict and close the result files, which are written even if no verdict comes."""
         if self._verdict.done() and not self._verdict.exception():
             self.open_ended = False
-        try:
-            await (self._suspend() if self.open_ended else self._end())
-            await self._results.rebuilt()
-        finally:
-            self._recorder.close()
-            if not self.open_ended:
-                self._remove_checkpoint()
-            result = self._results.close()
-        self.result = await asyncio.to_thread(with_plot_series, result, Recording(self._folder).events())
+        with contextlib.closing(self._results):
+            try:
+                await (self._suspend() if self.open_ended else self._end())
+                await self.upkeep.wait()
+            finally:
+                self._recorder.close()
+                self._results.finish(resumable=self.open_ended)
+            self.result = await asyncio.to_thread(
+                self._results.reader(self._end_of_recording(), is_final=True)
+            )
+        if not self.open_ended:
+            self.upkeep.remove_checkpoint()
 
     def unhealthy_reason(self) -> str | None:
         """Report a stalled pipeline. A healthy one closes windows after the grace period, data or not."""
@@ -246,10 +288,14 @@ class LiveRun:
         limit_s = self._grace_s + self.extra_delay_s + 2 * self.started.window_step_s + _WORKER_PATIENCE_S
         return f"no window has closed for {idle_s:.0f} s" if idle_s > limit_s else None
 
+    def _open(self, recorder: Recorder, saved: WatchCheckpoint | None) -> None:
+        position = (saved.written, saved.marks_bytes, saved.retention) if saved else (None, 0, None)
+        self._recorder, self._results = recorder, LiveResults(self._out, self.started, *position)
+        self.upkeep = Upkeep(self._out, recorder, self._results)
+
     async def _end(self) -> None:
         for name, state in self._sources.items():
             self.publish(Progress(run=self.started.run, source=name, time=state.passed, done=True))
-        await self._wait_for_store()
         await asyncio.wait([self._verdict], timeout=_WORKER_PATIENCE_S)
         if not self._verdict.done():
             log.error("no verdict came from the workers; `faultstream replay` gets it from the recording")
@@ -261,44 +307,41 @@ class LiveRun:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(HANDOVER_PATIENCE_S):
                 await self.save_checkpoint(stopped=True)
-        await self._runner.leave(self.started.run, Recording(self._folder).events_after(Place()))
+        await self._runner.leave(self.started.run, self._whole_past())
 
-    def _store(self, packed: bytes) -> None:
-        """Sync the files that the checkpoint points into, then write it. This runs in a thread."""
-        with contextlib.suppress(OSError):
-            self._recorder.sync()
-            sync(self._log_path)
-        try:
-            replace_file(self._state_path, packed, durable=True)
-        except OSError as error:  # Resuming will only be slower, since the recording has every event.
-            log.warning("%s: cannot be written: %s", self._state_path, error.strerror)
+    def _whole_past(self) -> Iterator[SourceEvent]:
+        """Yield every event, for a verdict without the workers' state. A part of them would mislead."""
+        if (recording := Recording(self._folder)).first_state:
+            log.error("%s: has no verdict so far, since the workers' state could not be read", self._out)
+            self._takes_outputs = False
+        else:
+            yield from recording.events_after(Place())
 
-    async def _wait_for_store(self) -> None:
-        """Wait for a checkpoint that is being written. Its thread outlives a cancelled caller."""
-        if self._storing:
-            await asyncio.shield(self._storing)
+    async def _bookmark_with_workers_state(self) -> Bookmark | None:
+        """Fetch the run's state from standing workers. It is a little ahead, and drops what it has seen."""
+        pipeline = None
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(HANDOVER_PATIENCE_S):
+                pipeline = await self._runner.state_of(self.started.run)
+        if pipeline is None:
+            log.warning("%s: nothing more can age out until the workers' state can be read", self._out)
+        bookmark = await self._runner.bookmark(self.started.run)
+        return bookmark and structs.replace(bookmark, pipeline=pipeline)
 
-    def _remove_checkpoint(self) -> None:
-        """Delete our two files, and their folder only if the user has put nothing else there."""
-        with contextlib.suppress(OSError):
-            self._state_path.unlink(missing_ok=True)
-            self._log_path.unlink()
-            self._log_path.parent.rmdir()
-
-    def _can_resume(self, saved: WatchCheckpoint) -> bool:
-        """Refuse a checkpoint if a power cut left its files short, or if it holds a failed detector."""
-        return (
-            self._runner.can_resume(saved.bookmark)
-            and not (saved.bookmark.pipeline and saved.bookmark.pipeline.failed_detectors)
-            and self._log_path.exists()
-            and self._log_path.stat().st_size >= saved.logged_bytes
-            and Recording(self._folder).reaches(saved.recorded)
-        )
+    def _end_of_recording(self) -> Cut:
+        return Cut(self._recorder.segments + 1, max(self._sources[name].passed for name in self._telemetry))
 
     def _replay_recording(self, after: Place) -> Iterator[SourceEvent]:
         for event in Recording(self._folder).events_after(after):
-            self._observe_input(event)
+            self._take_input(event)
             yield event
+
+    def _take_input(self, event: SourceEvent) -> None:
+        if isinstance(event, FaultEvent):
+            self.retention.note(event)
+        if event.source == CONTROL.name and isinstance(event, MarkEvent):
+            self._results.add_mark(event)
+        self._observe_input(event)
 
     def _observe_input(self, event: SourceEvent) -> None:
         for observe in self._observers:
@@ -314,8 +357,9 @@ class LiveRun:
 
     def _take_output(self, output: Output) -> None:
         self._output_at = time.monotonic()
-        self._results.add(output)
-        self._observe_output(output)
+        if self._takes_outputs:
+            self._results.add(output)
+            self._observe_output(output)
 
     def _observe_output(self, output: Output) -> None:
         if isinstance(output, Alert):
@@ -329,6 +373,9 @@ class LiveRun:
         state = self._sources[producer.source.name]
         async with contextlib.aclosing(producer.events(self.started.run, state.grid)) as events:
             async for event in events:
+                if (_watermark_of(event) or 0) > time.time() + _FARTHEST_AHEAD_S:
+                    log.warning("%s: sent an event dated far ahead, which is dropped", event.source)
+                    continue
                 self.publish(event)
                 state.backpressured = True
                 await self._runner.wait_for_capacity()

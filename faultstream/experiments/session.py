@@ -10,6 +10,7 @@ from pathlib import Path
 
 from faultstream.errors import InputError
 from faultstream.events import Frame, Input, Output, RunStarted, Score
+from faultstream.experiments.checkpoint import ResumePoint
 from faultstream.experiments.live import LiveRun, Observer
 from faultstream.reports.summary import write_summary
 from faultstream.series import mismatch_of, services_of
@@ -58,14 +59,14 @@ class Session:
         grace_s: float,
         observers: Sequence[Observer] = (),
         *,
-        resume: bool = False,
+        resume: ResumePoint | None = None,
     ) -> AsyncIterator[LiveRun]:
         """Keep a run going during a block. However the block ends, the run's files are finished."""
         async with contextlib.AsyncExitStack() as stack:
             entered = [await stack.enter_async_context(factory(started)) for factory in self.observers]
             live = LiveRun(started, out, self.runner, grace_s, [*observers, CallCheck(started), *entered])
             if resume:
-                await live.resume()
+                await live.resume(resume)
             else:
                 live.begin()
             self._runs.add(live)

@@ -13,6 +13,7 @@ from faultstream.durations import format_duration
 from faultstream.errors import InputError
 from faultstream.events import Rebaseline, RunStarted, Settings
 from faultstream.experiments import checkpoint, mark_socket
+from faultstream.experiments.checkpoint import ResumePoint
 from faultstream.experiments.live import CONTROL, EndedEarly, LiveRun
 from faultstream.experiments.marks import Known, Marker
 from faultstream.experiments.schedule import earlier_runs
@@ -20,10 +21,11 @@ from faultstream.experiments.session import Session
 from faultstream.producers.base import Producer, Sample
 from faultstream.producers.load.series import SERIES as LOAD_SERIES
 from faultstream.runs.out_folder import LIVE_RUNS, claimed
-from faultstream.runs.own_files import LIVE_RUN
+from faultstream.runs.own_files import INCIDENTS, LIVE_RUN
 from faultstream.runs.playback import Overrides
 from faultstream.runs.recording import Recording, is_recording
 from faultstream.runs.results import RunResult
+from faultstream.runs.retention import DEFAULT_RETAIN_S
 from faultstream.runs.upload import Destination, uploading_live
 from faultstream.streams.glossary import Glossary
 from faultstream.streams.role_summary import unused_notes
@@ -32,6 +34,9 @@ from faultstream.tasks import all_of, first_of
 
 _BASELINE_WINDOWS = 60
 _RECHECK_TIMEOUT_S = 10
+_LEAST_REPORT_INTERVAL_S = 10
+_REPORTS_SHARE = 0.03
+"""The most of a watch's time that goes into refreshing its reports."""
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +61,8 @@ class Watch:
     """How far in the past to start, for producers that can read past data."""
     duration_s: float | None = None
     checkpoint_interval_s: float = 60.0
+    retain_s: float | None = None
+    """How long telemetry and scores stay. None keeps a resumed run's own, and is otherwise a week."""
     overrides: Overrides
 
     @property
@@ -75,31 +82,38 @@ class Watch:
         """Watch until the time is up or the session is interrupted. `rebaseline` asks for a new baseline."""
         with claimed(out, self.name, *LIVE_RUNS) as claim, mark_socket.listening(claim.path) as listener:
             async with session.open():
-                started, resumed = await self._prepare(claim, session.runner, resume=resume)
+                started, point = await self._prepare(claim, session.runner, resume=resume)
                 known = Known(started)
                 async with (
-                    uploading_live(destination, claim.path, started),
-                    session.live(started, claim.path, self.grace_s, [known], resume=resumed) as live,
+                    uploading_live(destination, claim.path, started) as upload,
+                    session.live(started, claim.path, self.grace_s, [known], resume=point) as live,
                 ):
+                    live.retention.retain_s = self._retain_s(point)
+                    if upload:
+                        live.upkeep.may_delete = upload.has_sent
                     with session.interrupted_by(stop := asyncio.Event()):
                         marker = Marker(live, known, listener)
                         scored = await self._follow(live, marker, stop, rebaseline or asyncio.Event())
         return WatchResult(claim.path, live.result, scored and live.result.fully_scored)
 
-    async def _prepare(self, claim: Claim, runner: Runner, *, resume: bool) -> tuple[RunStarted, bool]:
-        """Check the sources and move old results away. Return the run, and whether it is resumed."""
+    async def _prepare(
+        self, claim: Claim, runner: Runner, *, resume: bool
+    ) -> tuple[RunStarted, ResumePoint | None]:
+        """Check the sources and move old results away. Return the run, and where it resumes if it does."""
         claim.require(LIVE_RUN)
-        if not (resume and (recording := self._unfinished_in(claim.path))):
-            await self._check_sources()
-            claim.set_aside(earlier_runs(claim))
-            return self._starting_at(round(time.time() - self.since_s, 3)), False
-        await first_of(all_of(map(_check_or_warn, self.producers)), asyncio.sleep(_RECHECK_TIMEOUT_S))
-        saved = checkpoint.load(checkpoint.state_path(claim.path))
-        if await runner.has_given_up(recording.started.run, saved.bookmark if saved else None):
-            log.warning("%s: the workers have given its run up, so it goes on under a new id", claim.path)
-            checkpoint.state_path(claim.path).unlink(missing_ok=True)
-            recording.rename(new_run_id(recording.started.name))
-        return recording.started, True
+        claim.require_folder(claim.path / INCIDENTS)
+        if resume and self._is_unfinished_in(claim.path):
+            await first_of(all_of(map(_check_or_warn, self.producers)), asyncio.sleep(_RECHECK_TIMEOUT_S))
+            if point := await checkpoint.resume_point(claim.path, runner):
+                return point.started, point
+        await self._check_sources()
+        claim.set_aside(earlier_runs(claim))
+        return self._starting_at(round(time.time() - self.since_s, 3)), None
+
+    def _retain_s(self, point: ResumePoint | None) -> float:
+        """A run that was told to keep more than the default does not lose it because a flag was left out."""
+        kept = point and point.saved and point.saved.retention
+        return self.retain_s or (kept.retain_s if kept else DEFAULT_RETAIN_S)
 
     async def _check_sources(self) -> None:
         """Raise `InputError` if a source cannot be read, and warn of roles that match none of the series."""
@@ -108,13 +122,13 @@ class Watch:
         for note in unused_notes(glossary, [*found.values, *found.optional, *LOAD_SERIES]):
             log.warning("%s yet", note)
 
-    def _unfinished_in(self, out: Path) -> Recording | None:
+    def _is_unfinished_in(self, out: Path) -> bool:
         if not is_recording(out / "recording"):
-            return None
+            return False
         recording = Recording(out / "recording")
         if recording.has_ended():
             log.warning("%s: its run has ended, so a new one starts", out)
-            return None
+            return False
         started, asked = recording.started, self._starting_at(recording.started.start)
         if (set(started.sources), started.step_s) != (set(asked.sources), asked.step_s):
             names = ", ".join(source.name for source in started.sources if source != CONTROL)
@@ -124,13 +138,13 @@ class Watch:
                 raise InputError(f"{held}; give the same, or leave out --resume")
             # The watch was stopped and redeployed with other sources. Refusing would leave none running.
             log.warning("%s, so a new one starts", held)
-            return None
+            return False
         if started.settings != asked.settings:
             log.warning(
                 "%s: its run keeps the scoring settings that it began with; another --out starts a new one",
                 out,
             )
-        return recording
+        return True
 
     def _starting_at(self, start: float) -> RunStarted:
         # Each step gets a window, so that a step without data shows as an empty window.
@@ -170,8 +184,14 @@ class Watch:
         live.open_ended = False
 
     async def _keep_checkpoints(self, live: LiveRun) -> None:
+        reports_due = time.monotonic() + _LEAST_REPORT_INTERVAL_S
         while True:
             await live.save_checkpoint()
+            if (began := time.monotonic()) >= reports_due:
+                await live.refresh_reports()
+                reports_due = began + max(
+                    _LEAST_REPORT_INTERVAL_S, (time.monotonic() - began) / _REPORTS_SHARE
+                )
             await asyncio.sleep(self.checkpoint_interval_s)
 
     async def _rebaseline_on(self, asked: asyncio.Event, live: LiveRun) -> None:

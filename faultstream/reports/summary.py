@@ -27,6 +27,7 @@ def write_summary(out: Path, results: Sequence[RunResult], unscored: Sequence[Un
                 "outcome": run.result.verdict.outcome,
                 "reasons": run.result.verdict.reasons,
                 "windows": len(run.result.times),
+                **({"aged_out_before": since} if (since := run.result.aged_out_before) else {}),
                 "detectors": measures_of(run.detectors),
             }
             for run in summary.runs

@@ -1,5 +1,6 @@
 """Reads a finished run's folder back into Python, for `open_run`, reports and comparisons."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -16,13 +17,17 @@ from faultstream.events import Alert, CheckResult, FaultVerdict, Frame, Input, P
 from faultstream.runs.own_files import ALERTS, SCORES, VERDICT
 from faultstream.runs.plot_series import LoadProfile, load_profile, with_plot_series
 from faultstream.runs.recording import Recording
-from faultstream.runs.results import ENVELOPE, RESULTS_VERSION, RunResult, ThresholdChanges
+from faultstream.runs.result_files import ENVELOPE, RESULTS_VERSION, ThresholdChanges
+from faultstream.runs.results import RunResult
+from faultstream.runs.stored_state import Past
 from faultstream.versioned import read_record
 from faultstream.writing import from_spreadsheet_text
 
 _MAX_LISTED = 3
 _PLACEHOLDER_IDS = {"run": "", "id": ""}
 """Result files omit ids so that two replays give the same bytes. Decoding needs ids, so these are used."""
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,8 @@ class FinishedRun:
         """The score above which each detector alerts, in the shape of `scores`. NaN where not stored."""
         columns = {name: pd.Series(dict(each), dtype=float) for name, each in self.threshold_changes.items()}
         scores = self._scores_by_second
-        in_force = DataFrame(columns, dtype=float).reindex_like(scores).ffill()
+        changes = DataFrame(columns, dtype=float)  # A change may be older than the oldest score that remains.
+        in_force = changes.reindex(changes.index.union(scores.index)).ffill().reindex_like(scores)
         return _with_timestamps(in_force.where(scores.notna()))
 
     @cached_property
@@ -150,6 +156,8 @@ def read_run(folder: Path) -> FinishedRun:
     except msgspec.ValidationError as error:
         raise InputError(f"{folder / VERDICT}: is not a run's verdict: {error}") from error
     recording = Recording(folder / "recording") if (folder / "recording").is_dir() else None
+    if recording and (past := Past.of(recording)):
+        log.warning("%s: %s, and so have its scores", folder, past.note)
     read_inputs = recording.events if recording else None
     return FinishedRun(folder, verdict, file.labels, pagings, file.thresholds, recording, read_inputs)
 

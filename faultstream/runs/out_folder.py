@@ -46,7 +46,10 @@ def refuse_measurements(claim: Claim, *accepted: Holding) -> None:
 
 def latest_results(claim: Claim) -> list[Path]:
     """Return the previous command's files at the top of the folder, which the next command moves away."""
-    return claim.ours([*own_files.run_files(claim.path), *own_files.study_files(claim.path)])
+    names = [*own_files.run_files(claim.path), *own_files.study_files(claim.path)]
+    if claim.ours(own_files.RECORDING[:1]):
+        names += own_files.incident_files(claim.path)
+    return claim.ours(names)
 
 
 def under(folder: str | Path, names: Iterable[str]) -> list[str]:

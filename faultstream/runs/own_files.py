@@ -22,8 +22,13 @@ from faultstream.versioned import MALFORMED
 REPORTS = ("summary.json", "report.html", "junit.xml")
 RESULTS = SCORES, ALERTS, VERDICT = ("scores.csv", "alerts.jsonl", "verdict.json")
 RECORDING = ("recording/manifest.json", "recording/events-*.jsonl.zst")
-CHECKPOINT = ("checkpoint/state.msgpack", "checkpoint/outputs.jsonl")
-LIVE_RUN = (*RECORDING, *CHECKPOINT, *RESULTS, *REPORTS)
+STATES, MARKS = "recording/state-*.msgpack.zst", "recording/marks.jsonl"
+ALERT_LOG, FAULT_LOG = "checkpoint/closed-alerts.jsonl", "checkpoint/fault-verdicts.jsonl"
+OUTPUT_LOG = "checkpoint/outputs.jsonl"
+"""Only version 1 wrote this file."""
+CHECKPOINT = ("checkpoint/state.msgpack", ALERT_LOG, FAULT_LOG, OUTPUT_LOG)
+INCIDENTS = "incidents"
+LIVE_RUN = (*RECORDING, STATES, MARKS, *CHECKPOINT, *RESULTS, *REPORTS)
 REPLAY_INPUT = "input.json"
 AGENT_LOG = "faults.jsonl"
 
@@ -61,6 +66,12 @@ def run_files(folder: Path) -> tuple[str, ...]:
     except InputError:
         on_agent = False
     return (*LIVE_RUN, AGENT_LOG) if on_agent else LIVE_RUN
+
+
+def incident_files(folder: Path) -> list[str]:
+    """Return the file patterns of the incidents that a watch has kept in a folder."""
+    kept = sorted(path.parent for path in folder.glob(f"{INCIDENTS}/*/recording"))
+    return [f"{INCIDENTS}/{each.name}/{name}" for each in kept for name in (*RECORDING, STATES, SCORES)]
 
 
 def study_files(folder: Path) -> dict[str, str | None]:
@@ -126,10 +137,8 @@ def _next_to_hypotheses(test: Test) -> Test:
 _STUDY_FILE = re.compile(r"headlines\.csv|(published|corrected|tables)/[^/*]+")
 _is_verdict = _has_keys("outcome reasons faults gaps labels")
 _TESTS: dict[str, Test] = {
-    "recording/manifest.json": lambda file: is_recording(file.parent),
-    "recording/events-*.jsonl.zst": lambda file: is_recording(file.parent),
-    "checkpoint/state.msgpack": lambda file: is_recording(file.parent.with_name("recording")),
-    "checkpoint/outputs.jsonl": lambda file: is_recording(file.parent.with_name("recording")),
+    **dict.fromkeys((*RECORDING, STATES, MARKS), lambda file: is_recording(file.parent)),
+    **dict.fromkeys(CHECKPOINT, lambda file: is_recording(file.parent.with_name("recording"))),
     "scores.csv": _next_to_run(_begins(rb"time,[^\r\n]+\n[-+.,\deinf]*(\n|\Z)")),
     "alerts.jsonl": _next_to_run(_begins(rb'\{"detector":"')),
     "verdict.json": _is_verdict,

@@ -28,6 +28,7 @@ from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.plot_series import with_plot_series
 from faultstream.runs.recording import Recording
 from faultstream.runs.results import ResultWriter, RunResult
+from faultstream.runs.stored_state import Past
 from faultstream.series import Calls, Spellings, mismatch_of, services_of
 from faultstream.streams.glossary import Glossary
 from faultstream.streams.role_summary import unused_notes
@@ -71,6 +72,8 @@ class Playable:
     """Returns the run's events. Each call starts again from the first event."""
     notes: tuple[str, ...] = ()
     """What the user should know of how the input was read."""
+    past: Past | None = None
+    """For a watch's recording whose start has aged out, the state that stands in for it."""
 
 
 @dataclass
@@ -93,13 +96,22 @@ async def play(playable: Playable, folder: Path, overrides: Overrides, runner: R
     settings = overrides.applied_to(playable.started.settings, playable.started.start)
     if overrides.calls or overrides.roles:
         settings = await asyncio.to_thread(_matched, settings, overrides, playable)
-    control = () if CLOCK in settings.detectors else (CLOCK,)
-    started = structs.replace(
-        playable.started, settings=structs.replace(settings, detectors=(*settings.detectors, *control))
-    )
+    started = structs.replace(playable.started, settings=settings)
+    past = playable.past if playable.past and playable.past.fits(started) else None
+    control = () if past or CLOCK in settings.detectors else (CLOCK,)
+    if past:
+        started = past.going_on(started)
+    else:
+        detectors = (*settings.detectors, *control)
+        started = structs.replace(started, settings=structs.replace(settings, detectors=detectors))
     results, checksum = ResultWriter(folder, started, control), Checksum()
     try:
-        await publish(started, checksum.over(playable.events()), results.add, runner)
+        events = checksum.over(playable.events())
+        await (
+            past.publish(started, events, results.add)
+            if past
+            else publish(started, events, results.add, runner)
+        )
     finally:
         result = replace(results.close(), checksum=checksum.value)
     return await asyncio.to_thread(with_plot_series, result, playable.events())
@@ -135,7 +147,9 @@ def from_recording(recording: Recording, name: str | None = None) -> Playable:
                 reason=reason,
             )
 
-    return Playable(structs.replace(recording.started, run=run, name=name), events)
+    past = Past.of(recording)
+    started = structs.replace(past.starting_afresh if past else recording.started, run=run, name=name)
+    return Playable(started, events, (past.note,) if past else (), past)
 
 
 def _matched(settings: Settings, overrides: Overrides, playable: Playable) -> Settings:

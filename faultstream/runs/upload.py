@@ -15,7 +15,8 @@ from faultstream.claim import Claim
 from faultstream.clients.s3 import SCHEME, as_os_error, new_client
 from faultstream.errors import InputError
 from faultstream.events import RunStarted
-from faultstream.runs.own_files import CHECKPOINT, RECORDING, is_ours, run_files
+from faultstream.runs.own_files import CHECKPOINT, RECORDING, STATES, is_ours, run_files
+from faultstream.runs.recording import Recording
 from faultstream.streams.runner import new_run_id
 
 SEGMENTS_EVERY_S = 30.0
@@ -80,7 +81,11 @@ class Upload:
 
     def send_finished_segments(self) -> None:
         """Send the recording's event files (segments) except the last, which is still being written."""
-        self._send(Claim(self.out, is_ours).ours(RECORDING)[:-1])
+        self._send([*Claim(self.out, is_ours).ours(RECORDING)[:-1], *self._first_state()])
+
+    def has_sent(self, file: Path) -> bool:
+        """Whether the bucket has a file as it is now, so that it may age out here."""
+        return self._sent.get(file) == _version_of(file)
 
     async def keep_sending_segments(self) -> None:
         failing = False
@@ -100,7 +105,7 @@ class Upload:
         """Send faultstream's files in `out` and the run folders, and note the result on the destination."""
         try:
             files = list(dict.fromkeys(file for folder in (*runs, self.out) for file in _files_in(folder)))
-            self._send(files)
+            self._send([*files, *self._first_state()])
             self._destination.uploaded = str(self) if files else None
         except OSError as error:
             log.error("%s: the upload is not whole: %s; everything is still in %s", self, error, self.out)
@@ -109,12 +114,20 @@ class Upload:
     def _send(self, files: Iterable[Path]) -> None:
         """Send each new or changed file. A failure raises `OSError`, and the next call sends the rest."""
         with self._sending:
+            self._sent = {file: version for file, version in self._sent.items() if file.exists()}
             for file in files:
-                status = file.stat()
-                if self._sent.get(file) != (version := (status.st_size, status.st_mtime_ns)):
-                    with file.open("rb") as body:
-                        self._destination.put(f"{self._name}/{file.relative_to(self.out).as_posix()}", body)
-                    self._sent[file] = version
+                with contextlib.suppress(FileNotFoundError):  # It has aged out since it was listed.
+                    if self._sent.get(file) != (version := _version_of(file)):
+                        with file.open("rb") as body:
+                            name = file.relative_to(self.out).as_posix()
+                            self._destination.put(f"{self._name}/{name}", body)
+                        self._sent[file] = version
+
+    def _first_state(self) -> list[Path]:
+        """The bucket needs the state at which the recording begins, if it was never sent what came before."""
+        with contextlib.suppress(InputError):
+            return list(filter(None, [Recording(self.out / "recording").first_state]))
+        return []
 
 
 @contextlib.contextmanager
@@ -131,15 +144,15 @@ def uploading(destination: Destination | None, out: Path, name: str, runs: Itera
 @contextlib.asynccontextmanager
 async def uploading_live(
     destination: Destination | None, out: Path, started: RunStarted
-) -> AsyncIterator[None]:
+) -> AsyncIterator[Upload | None]:
     """Upload one long run as it goes. A resumed run continues in the same folder of the bucket."""
     if not destination:
-        yield
+        yield None
         return
     upload = Upload(destination, out, started.run, started.start)
     sending = asyncio.create_task(upload.keep_sending_segments())
     try:
-        yield
+        yield upload
     finally:
         sending.cancel()
         await asyncio.to_thread(upload.finish)
@@ -147,4 +160,11 @@ async def uploading_live(
 
 def _files_in(folder: Path) -> list[Path]:
     """Return the run's files. A user's file that merely has one of their names is left out."""
-    return Claim(folder, is_ours).ours(name for name in run_files(folder) if name not in CHECKPOINT)
+    return Claim(folder, is_ours).ours(
+        name for name in run_files(folder) if name not in (*CHECKPOINT, STATES)
+    )
+
+
+def _version_of(file: Path) -> tuple[int, int]:
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns

@@ -70,16 +70,21 @@ async def test_a_watch_sends_finished_segments_and_catches_up_after_a_failure(
     monkeypatch.setattr(upload, "SEGMENTS_EVERY_S", 0.05)
     out, started = tmp_path / "out", structs.replace(runs.started(), start=time.time() - 60)
     bucket.delete()
-    async with upload.uploading_live(Destination(f"s3://{bucket.name}/watch"), out, started):
+    async with upload.uploading_live(Destination(f"s3://{bucket.name}/watch"), out, started) as sending:
         recorder = Recorder(out / "recording", started, segment_bytes=1)
         for event in runs.events()[:3]:
             recorder.write(event)
         await until(lambda: "is sent later" in caplog.text, "the warning")
+        first = out / "recording/events-000001.jsonl.zst"
+        assert not sending.has_sent(first), "so it does not age out"
         bucket.create()
         await until(lambda: "recording/events-000002.jsonl.zst" in uploaded(bucket, "watch"), "a segment")
         assert set(on_disk(out)) - set(uploaded(bucket, "watch")) == {"recording/events-000003.jsonl.zst"}
         recorder.close()
-    assert uploaded(bucket, "watch") == on_disk(out)
+        assert sending.has_sent(first)
+        whole = on_disk(out)
+        first.unlink()
+    assert uploaded(bucket, "watch") == whole
     assert caplog.text.count("is sent later") == 1
 
 

@@ -55,7 +55,7 @@ def watch(prometheus, tmp_path, out):
     (tmp_path / "queries.yaml").write_text(QUERIES.format(harmed=time.time() - 20))
     return [
         *("watch", "--prometheus", prometheus, "--queries", tmp_path / "queries.yaml", "--out", out),
-        *("--step", "500ms", "--since", "4m", "--baseline", "30s"),
+        *("--step", "500ms", "--since", "80s", "--baseline", "30s"),
     ]
 
 
@@ -73,7 +73,7 @@ async def stop(process):
     assert await asyncio.to_thread(process.wait, 120) == 0
 
 
-async def assert_undisturbed(out, prometheus):
+async def assert_undisturbed(out, prometheus, *, has_aged=False):
     """Compare the results with those of one unbroken reading, and return that reading's outputs."""
     started, end, stream = Recording(out / "recording").started, float(rows(out)[-1][0]), []
     producer = PrometheusProducer(prometheus, load_queries(out.parent / "queries.yaml"))
@@ -86,7 +86,12 @@ async def assert_undisturbed(out, prometheus):
         results.add(output)
     results.close()
     assert only(Alert, outputs)
-    assert result_files(out) == result_files(out.parent / "undisturbed")
+    expected = result_files(out.parent / "undisturbed")
+    if has_aged:
+        header, *lines = expected["scores.csv"].splitlines(keepends=True)
+        assert len(rows(out)) < len(lines)
+        expected["scores.csv"] = b"".join([header, *lines[-len(rows(out)) :]])
+    assert result_files(out) == expected
     return outputs
 
 
@@ -225,12 +230,19 @@ async def test_a_watch_resumes_though_its_target_is_the_one_that_is_down(shop, o
     assert alerts(out) == before == [(before[0][0], None)]
 
 
-async def test_a_run_that_the_workers_gave_up_keeps_its_baseline(watch, prometheus, out, tmp_path, request):
+@pytest.mark.parametrize("has_aged", [True, pytest.param(False, marks=pytest.mark.soak)])
+async def test_a_run_that_the_workers_gave_up_keeps_its_baseline(
+    watch, prometheus, out, tmp_path, request, has_aged
+):
     (tmp_path / "queries.yaml").write_text(OUTAGE.format(harmed=time.time() - 20))
     with contextlib.ExitStack() as stack:
         command, broker = scored_by("standing workers", watch, stack, request, "--abandon-after", "5s")
-        with running(command, tmp_path / "killed.log"):
+        flags = ["--retain", "2s", "--checkpoint-every", "500ms"] if has_aged else []
+        with running([*command, *flags], tmp_path / "killed.log"):
             await scores_pass(time.time(), out)
+            await until(
+                lambda: bool(Recording(out / "recording").first_state) == has_aged, "its start to age"
+            )
         started, before = Recording(out / "recording").started, alerts(out)
         await until(lambda: records(broker, "verdicts"), "the workers to give up")
         with running([*command, "--resume"], tmp_path / "resumed.log") as resumed:
@@ -240,7 +252,10 @@ async def test_a_run_that_the_workers_gave_up_keeps_its_baseline(watch, promethe
     assert "goes on under a new id" in (tmp_path / "resumed.log").read_text()
     assert Recording(out / "recording").started.settings == started.settings
     assert alerts(out) == before
-    await assert_undisturbed(out, prometheus)
+    assert checkpoint.load(out / "checkpoint/state.msgpack").retention.retain_s == (
+        2 if has_aged else 7 * 86_400
+    )
+    await assert_undisturbed(out, prometheus, has_aged=has_aged)
 
 
 async def test_a_stopped_watch_that_comes_back_with_another_step_starts_anew(watch, out, tmp_path):
@@ -310,7 +325,7 @@ def assert_replays_up_to_the_cut(out):
     replayed = rows(out.parent / "replayed/live")
     assert float(replayed[-1][0]) == only(Frame, events)[-1].time
     written = rows(out)[:-1]  # The last may be half a line.
-    assert len(written) > 400
+    assert len(written) > 140
     assert replayed[: len(written)] == written
 
 

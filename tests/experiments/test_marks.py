@@ -9,6 +9,7 @@ import pytest
 from faultstream.errors import InputError
 from faultstream.events import Deploy, FaultEvent, FaultVerdict, Frame, Score
 from faultstream.experiments import marks
+from faultstream.experiments.checkpoint import resume_point
 from faultstream.experiments.live import CONTROL, LiveRun
 from faultstream.experiments.mark_socket import Mark
 from faultstream.runs.recording import Recording
@@ -46,7 +47,7 @@ class Watched:
 async def watching(out, resume=False):
     async with open_runner(None) as runner:
         watch = Watched(out, runner)
-        await watch.live.resume() if resume else watch.live.begin()
+        await watch.live.resume(await resume_point(out, runner)) if resume else watch.live.begin()
         yield watch
         await watch.live.finish()
 

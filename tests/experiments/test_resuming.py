@@ -3,12 +3,15 @@
 import asyncio
 import functools
 import shutil
+from types import SimpleNamespace
 
 import pytest
+from msgspec import structs
 
 from faultstream.detectors.clock import Clock
 from faultstream.events import Alert, Frame, Score
 from faultstream.experiments import live
+from faultstream.experiments.checkpoint import resume_point
 from faultstream.runs.recording import Recorder
 from faultstream.streams.runners import open_runner
 from tests.support import runs
@@ -17,7 +20,7 @@ from tests.support.runs import START, only
 from tests.support.services import until
 
 STARTED = runs.started(sources=(live.CONTROL, runs.SOURCES[0]), baseline_until=START + 99)
-AGE, AFTER = 1000, 10
+AGE, AFTER = 150, 10
 
 
 @pytest.fixture
@@ -30,7 +33,7 @@ def frames():
 @pytest.fixture
 async def killed(frames, tmp_path, monkeypatch):
     """What a kill would leave, ten frames after a checkpoint. The run itself goes on undisturbed."""
-    monkeypatch.setattr(live, "Recorder", functools.partial(Recorder, segment_bytes=10_000))
+    monkeypatch.setattr(live, "Recorder", functools.partial(Recorder, segment_bytes=2000))
     seen = []
     async with open_runner(None) as runner:
         run = live.LiveRun(STARTED, tmp_path / "undisturbed", runner, 60, [seen.append])
@@ -55,7 +58,7 @@ async def resume(out, frames):
     seen = []
     async with open_runner(None) as runner:
         run = live.LiveRun(STARTED, out, runner, 60, [seen.append])
-        await run.resume()
+        await run.resume(await resume_point(out, runner))
         shown, rows = list(seen), len((out / "scores.csv").read_text().splitlines())
         for frame in frames:
             if frame.time > run.reached:
@@ -71,14 +74,14 @@ async def test_scoring_goes_on_after_only_what_followed_the_checkpoint(killed, f
     assert only(Frame, shown) == frames[AGE : AGE + AFTER]
     assert [score.time for score in only(Score, shown)] == [frame.time for frame in only(Frame, shown)]
     assert [alert.closed for alert in only(Alert, shown)] == [None]
-    assert rows < AGE / 10, "the result files are rebuilt beside the run, not ahead of it"
+    assert rows == 1 + AGE + AFTER, "the result files are current at once"
 
 
 @pytest.mark.parametrize(
     "files",
     [
         "checkpoint/state.msgpack",
-        *(pytest.param(f, marks=pytest.mark.soak) for f in ("checkpoint/outputs.jsonl", "recording/e*")),
+        *(pytest.param(f, marks=pytest.mark.soak) for f in ("scores.csv", "recording/e*")),
     ],
 )
 @pytest.mark.slow
@@ -104,3 +107,18 @@ async def test_a_detector_whose_state_cannot_be_packed_still_scores(frames, tmp_
         await run.finish()
     assert "no checkpoint can be made: object is not plain data" in caplog.text
     assert run.result.times[-1] == frames[119].time
+
+
+async def test_an_event_dated_far_ahead_is_dropped_and_the_run_goes_on(frames, tmp_path, caplog):
+    async def events(run, grid):
+        yield structs.replace(frames[0], time=frames[0].time * 1000)
+        yield frames[0]
+
+    async with open_runner(None) as runner:
+        run = live.LiveRun(STARTED, tmp_path, runner, 60, [])
+        run.begin()
+        async with run.fed_by([SimpleNamespace(source=STARTED.sources[1], events=events, extra_delay_s=0)]):
+            await run.reach(frames[0].time)
+        await run.finish()
+    assert "dated far ahead" in caplog.text
+    assert run.result.times.tolist() == [frames[0].time]

@@ -1,3 +1,4 @@
+import contextlib
 import json
 
 import pytest
@@ -40,6 +41,18 @@ def test_a_recording_cut_at_any_byte_reads_up_to_the_cut(tmp_path):
         counts.append(len(events))
     assert counts == sorted(counts)
     assert counts[-1] > len(runs.events()) - 10
+
+
+def test_a_flipped_bit_never_changes_the_events_silently(tmp_path, caplog):
+    record(tmp_path / "r")
+    [segment] = (tmp_path / "r").glob("events-*")
+    whole, expected = segment.read_bytes(), runs.events()
+    for at in range(20, len(whole), 211):
+        segment.write_bytes(whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :])
+        caplog.clear()
+        with contextlib.suppress(InputError):
+            events = list(Recording(tmp_path / "r").events())[1:]
+            assert events == expected[: len(events)] or "is damaged" in caplog.text
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):

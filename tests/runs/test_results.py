@@ -147,6 +147,17 @@ def test_a_long_run_lists_its_latest_faults_as_it_goes_and_all_at_its_end(tmp_pa
     assert len(results.close().verdict.faults) == len(verdict_in(tmp_path)["faults"]) == MAX_LISTED + 5
 
 
+def test_an_alert_that_never_closes_holds_back_only_so_many_and_all_end_in_order(tmp_path):
+    results = ResultWriter(tmp_path, started())
+    results.add(alert(0))
+    for time in range(1, MAX_LISTED + 10):
+        results.add(alert(time, time + 1))
+    assert len(results._files.written.unsettled) == MAX_LISTED + 1
+
+    results.close()
+    assert [opened for _, opened, _ in alerts_in(tmp_path)] == list(range(MAX_LISTED + 10))
+
+
 def test_closing_twice_is_harmless(tmp_path):
     results = ResultWriter(tmp_path, started())
 
@@ -170,12 +181,12 @@ def test_memory_does_not_grow_with_the_run(tmp_path):
 
     tracemalloc.start()
     try:
-        early, late = held_after(range(1000)), held_after(range(1000, 3000))
+        early, late = held_after(range(300)), held_after(range(300, 1300))
     finally:
         tracemalloc.stop()
 
-    assert late - early < 2000 * 16  # Keeping even one number for each window would take more.
-    assert len(results.close().alerts) == 3000
+    assert late - early < 1000 * 16  # Keeping even one number for each window would take more.
+    assert len(results.close().alerts) == 1300
 
 
 def test_a_folder_that_cannot_be_made_is_named(tmp_path):

@@ -54,7 +54,7 @@ def with_additions(run: Playable, folder: FolderListing) -> Playable:
         yield from run.events()
 
     started = structs.replace(started, sources=(*started.sources, ADDED), settings=settings)
-    return Playable(started, events, tuple(notes))
+    return replace(run, started=started, events=events, notes=tuple(notes))
 
 
 def _outline(run: Playable) -> tuple[Dataset, dict[str, Fault]]:
