@@ -321,7 +321,7 @@ class LiveRun:
         """Fetch the run's state from standing workers. It is a little ahead, and drops what it has seen."""
         pipeline = None
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(HANDOVER_PATIENCE_S):
+            async with asyncio.timeout(_WORKER_PATIENCE_S):
                 pipeline = await self._runner.state_of(self.started.run)
         if pipeline is None:
             log.warning("%s: nothing more can age out until the workers' state can be read", self._out)
