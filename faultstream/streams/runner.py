@@ -18,7 +18,7 @@ from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.pipeline import Pipeline
 
 HANDOVER_PATIENCE_S = 30
-_TURN_S = 0.005  # For so long, events are scored before other tasks get their turn.
+_TURN_S = 0.005
 
 
 def slug(name: str) -> str:
@@ -77,6 +77,7 @@ class Runner(ABC):
 
     def __init__(self) -> None:
         self._listeners: dict[str, Listener] = {}
+        self._yielded_at = 0.0
 
     def start(
         self, started: RunStarted, sink: Callable[[Output], None], *, live: bool = True
@@ -175,6 +176,12 @@ class Runner(ABC):
     async def _release(self, run: str) -> Pipeline | None:
         """Return the run's state, once all its inputs are processed and all its outputs delivered."""
 
+    async def _take_turns(self) -> None:
+        """Let other tasks run, though not after each event, which would also send each in its own request."""
+        if time.monotonic() - self._yielded_at > _TURN_S:
+            await asyncio.sleep(0)
+            self._yielded_at = time.monotonic()
+
     def _bookmark(self, run: str, **position: Any) -> Bookmark | None:
         listener = self._listeners.get(run)
         return Bookmark(listener.scored_until, listener.seen, **position) if listener else None
@@ -205,13 +212,10 @@ class EmbeddedRunner(Runner):
     def __init__(self, exporter: Exporter) -> None:
         super().__init__()
         self._engine = Engine(Runs(), self._deliver, exporter)
-        self._yielded_at = 0.0
 
     async def wait_for_capacity(self) -> None:
         await self._engine.wait_for_capacity()
-        if time.monotonic() - self._yielded_at > _TURN_S:
-            await asyncio.sleep(0)
-            self._yielded_at = time.monotonic()
+        await self._take_turns()
 
     async def flush(self) -> None:
         """Events take effect as they are published."""

@@ -1,5 +1,7 @@
 """A made-up run, published a piece at a time so that things can be broken in between."""
 
+import asyncio
+
 from faultstream.events import Alert, FaultEvent, Score
 from tests.support import runs
 from tests.support.runs import START, by_kind, only, outputs_of
@@ -50,7 +52,7 @@ class Feed:
 
     async def assert_undisturbed(self, broker):
         """Both in what the command was handed, and in the topics, where a repeat must change nothing."""
-        expected = outputs_of(self.started, self.stream)
+        expected = await asyncio.to_thread(outputs_of, self.started, self.stream)  # Others may be connecting.
         assert any(
             alert.closed and alert.opened - START < self.alerting_step < alert.closed - START
             for alert in only(Alert, expected)

@@ -101,6 +101,7 @@ class Lane:
         await self._end_turn(partition)
 
     async def _end_turn(self, partition: Partition) -> None:
+        await asyncio.sleep(0)
         await self._sender.wait_for_capacity()
         if self._group:  # A replay can wait for its fit. A live run cannot make others wait.
             await partition.engine.wait_for_capacity()

@@ -56,6 +56,7 @@ class KafkaRunner(Runner):
         self._read_from(starts)
 
     async def wait_for_capacity(self) -> None:
+        await self._take_turns()
         await self._sender.wait_for_capacity()
 
     async def flush(self) -> None:
@@ -284,10 +285,7 @@ class StandingWorkerRunner(KafkaRunner):
         self._send(started, started)
         for event in past:
             self._send(started, event)
-            outputs = pipeline.push(event)
-            while job := pipeline.fit_job():
-                outputs += pipeline.resume(await asyncio.to_thread(job.run))
-            for output in outputs:
+            for output in await _pushed(pipeline, event):
                 if not listener.is_repeat(output):
                     sink(output)
             await self.wait_for_capacity()
@@ -296,6 +294,19 @@ class StandingWorkerRunner(KafkaRunner):
         # Read from the start, since a worker may be ahead of a recording that a full disk cut short.
         self._read_from(dict.fromkeys(self._read_to, 0))
         return listener.verdict
+
+
+async def _pushed(pipeline: Pipeline, event: SourceEvent) -> list[Output]:
+    """Score an event as a worker does. If the run fails, the workers' verdict will say why."""
+    outputs: list[Output] = []
+    try:
+        if not pipeline.verdict:
+            outputs += pipeline.push(event)
+        while not pipeline.verdict and (job := pipeline.fit_job()):
+            outputs += pipeline.resume(await asyncio.to_thread(job.run))
+    except InputError as error:
+        outputs += [output for output in pipeline.abandon(str(error)) if not isinstance(output, Verdict)]
+    return outputs
 
 
 async def _ends(broker: Broker, reader: TopicReader, topics: Iterable[str], partitions: int) -> Positions:

@@ -112,7 +112,6 @@ class Sender:
         self._batches.append([])
 
     async def wait_for_capacity(self) -> None:
-        await asyncio.sleep(0)
         await self._until(lambda: self._put_bytes - self._stored_bytes <= MAX_BACKLOG_BYTES)
 
     async def flush(self) -> None:

@@ -7,11 +7,11 @@ import random
 import signal
 
 import pytest
+from aiokafka.consumer.fetcher import PartitionRecords
 
 from faultstream.events import Score, Verdict
 from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.kafka import checkpoints
-from faultstream.streams.kafka.cursor import Cursor
 from faultstream.streams.kafka.headers import REPLAYS
 from faultstream.streams.kafka.membership import SESSION_TIMEOUT_S
 from faultstream.streams.kafka.sender import open_sender
@@ -167,10 +167,10 @@ async def test_recovery_reads_what_followed_the_checkpoint_however_old_the_run(b
             runner.publish(runs.frame(step, [10.0 + step % 3] * 6))
         return step
 
-    async def counting_poll(cursor, poll=Cursor.poll):
-        batches = await poll(cursor)
-        read.extend(each for batch in batches.values() for each in batch if "scores" not in each.topic)
-        return batches
+    def counting_parse(records, where, record, parse=PartitionRecords._consumer_record):
+        """Every consumer's records pass through here, Faust's too."""
+        read.extend([where] * (where.topic != broker.topic("scores")))
+        return parse(records, where, record)
 
     async with open_runner(broker) as runner:
         async with open_sender(broker) as sender:
@@ -181,8 +181,12 @@ async def test_recovery_reads_what_followed_the_checkpoint_however_old_the_run(b
             age = publish(600)
             await checkpoint_of(broker, age)
         last = publish(10)
-        monkeypatch.setattr(Cursor, "poll", counting_poll)
+        monkeypatch.setattr(PartitionRecords, "_consumer_record", counting_parse)
         async with worker_in_process(broker, Exporter()):
             await until(lambda: outputs[-1].time == START + last, "the run to be taken up")
+            await asyncio.sleep(1.5)  # Faust would begin to fetch by now.
+            last = publish(10)
+            await until(lambda: outputs[-1].time == START + last, "the run to go on")
+            await asyncio.sleep(0.2)
     assert len(outputs) == last + 1
-    assert len(read) == 10 + 1, "each record that followed is read once, after the checkpoint"
+    assert len(read) == 20 + 1, "each record that followed is read once, after the checkpoint"
