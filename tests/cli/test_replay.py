@@ -146,7 +146,7 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.slow
-def test_the_wheel_replays_outside_the_checkout(tmp_path, monkeypatch):
+def test_the_wheel_replays_outside_the_checkout_without_the_slow_imports(tmp_path, monkeypatch, capfd):
     monkeypatch.delenv("PYTHONPATH", raising=False)
 
     def run(*command):
@@ -161,7 +161,10 @@ def test_the_wheel_replays_outside_the_checkout(tmp_path, monkeypatch):
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
 
     assert str(site) in run(python, "-c", "import faultstream; print(faultstream.__file__)")
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     run("env/bin/faultstream", "replay", runs.write_folder(tmp_path / "shop"), "--out", "out")
+    imported = set(capfd.readouterr().err.split())
+    assert imported & {"numpy", "pandas", "scipy.stats", "sklearn", "aiohttp"} == {"numpy"}
     assert json.loads((tmp_path / "out/shop/verdict.json").read_text())["faults"][0]["suspects"][0] == "carts"
     assert "carts" in (tmp_path / "out/report.html").read_text()
 

@@ -36,8 +36,9 @@ def measured():
 
 def run_study(shared, out, **options):
     zips = sorted((shared / "study/stand-in").glob("*.zip"))
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), pytest.MonkeyPatch.context() as patch:
         warnings.simplefilter("error", RuntimeWarning)
+        patch.setenv("PYTHONWARNINGS", "error::RuntimeWarning")  # For the processes that share the runs.
         return asyncio.run(analysis.run_study(zips, out, all_slots=True, detectors=["default"], **options))
 
 
