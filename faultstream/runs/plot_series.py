@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import groupby
 
 import numpy as np
+from msgspec import structs
 
 from faultstream.detectors.base import Floats
 from faultstream.events import Alert, Deploy, FaultVerdict, Frame, Gap, Input, Progress, RunStarted, Verdict
 from faultstream.runs.figures import LOAD_FIGURES, TIMELINE, Figure
 from faultstream.runs.recording import Recording
 from faultstream.runs.results import PlotSeries, RunResult
+from faultstream.series import metric_of, parse_series, split_series
+from faultstream.series.labels import attribute
 from faultstream.streams.fault_interval import FaultInterval
 from faultstream.streams.pipeline import Pipeline
 from faultstream.streams.stages.intake import Row, watermark
@@ -120,14 +124,14 @@ def rewind(
     stages = Pipeline.start(started)
     cursors = {name: cursor for name, cursor in stages.cursors.items() if cursor.source.topic != "faults"}
     telemetry = list(cursors.values())
+    narrowers = {name: _Narrower(series, started.settings.service_label) for name in cursors}
     folded = _SeriesSelector(series)
     written = {name: _SeriesSelector(series) for name in cursors}
 
     def values_in(end: float, rows: list[Row]) -> Floats:
+        rows = [narrowers[row.source].narrowed(row) for row in rows]
         window = stages.fold.window(end, rows)
-        if window is None:
-            return np.full(len(series), np.nan)
-        values = folded.pick(window.columns.series, window.values)
+        values = folded.pick(window.columns.series, window.values) if window else np.full(len(series), np.nan)
         if any(not written[row.source].found_in(row.series) <= folded.found for row in rows):
             unfolded = np.array([written[row.source].pick(row.series, row.values) for row in rows])
             present = np.isfinite(unfolded)
@@ -146,6 +150,44 @@ def rewind(
     for cursor in telemetry:
         cursor.done = True
     yield from closed_windows()
+
+
+class _Narrower:
+    """Drops from a source's rows the series that cannot affect the wanted ones, which is most of a wide row.
+
+    A value can depend on any series of its service, as a count of replicas does, and on which metrics and
+    sources reported at all.
+    """
+
+    def __init__(self, wanted: Sequence[str], service_label: str | None) -> None:
+        self._wanted = set(wanted)
+        services = {value for name in wanted for value in parse_series(name)[1].values()}
+
+        @lru_cache(maxsize=2**16)
+        def concerns_them(labels: str) -> bool:
+            service, caller, *_ = attribute(parse_series(labels)[1], service_label)
+            return service is None or service in services or caller in services
+
+        self._concerns_them = concerns_them
+        self._names: tuple[str, ...] = ()
+        self._kept: tuple[str, ...] = ()
+        self._indexes = np.empty(0, np.intp)
+
+    def narrowed(self, row: Row) -> Row:
+        if row.series is not self._names and row.series != self._names:
+            self._choose_from(row.series)
+        self._names, values = row.series, row.values[self._indexes]
+        if not np.count_nonzero(np.isfinite(values)):
+            return row  # Only the other series tell whether these are gone or their source is silent.
+        return structs.replace(row, series=self._kept, values=values)
+
+    def _choose_from(self, names: tuple[str, ...]) -> None:
+        indexes = set({metric_of(name): index for index, name in enumerate(names)}.values())
+        for index, name in enumerate(names):
+            if name in self._wanted or self._concerns_them(split_series(name)[1]):
+                indexes.add(index)
+        self._indexes = np.array(sorted(indexes), np.intp)
+        self._kept = tuple(names[index] for index in self._indexes.tolist())
 
 
 class _SeriesSelector:

@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
-from faultstream.events import Deploy
-from faultstream.runs.plot_series import SLICES, collect_series, with_plot_series
+from faultstream.events import Deploy, Metric, Source
+from faultstream.runs.plot_series import SLICES, collect_series, rewind, with_plot_series
 from faultstream.runs.results import ResultWriter
+from faultstream.streams.pipeline import Pipeline
+from faultstream.streams.stages.intake import Row
 from tests.support import runs
 from tests.support.runs import START, frame, started
 
@@ -35,6 +39,34 @@ def test_pods_are_folded_and_can_still_be_named_one_by_one():
     traces = collect_series(started(sources=METRICS), events, wanted, until=START + 1)
 
     np.testing.assert_equal([each.values for each in traces.values()], [[2, np.nan], [3, np.nan], [2, 0]])
+
+
+MIXED = (
+    *(f'{metric}{{pod="{pod}"}}' for pod in ("carts-0", "carts-1", "db-0") for metric in ("cpu", "errors")),
+    'errors{reporter="source",source_app="web",destination_app="db"}',
+    'requests{reporter="source",source_app="web",destination_app="carts"}',
+    *("errors", "load", 'cpu{service="web"}', 'cpu{service="queue"}'),
+)
+
+
+@given(
+    st.lists(st.dictionaries(st.sampled_from(MIXED), st.none() | st.integers(1, 9)), min_size=2, max_size=5)
+)
+@example([{'errors{pod="carts-0"}': 1}, {'cpu{pod="carts-0"}': 1, 'errors{pod="db-0"}': 1}])
+@example([{"errors": 1}, {'load{zone="a"}': 1, 'load{zone="b"}': None, 'errors{pod="db-0"}': 1}])
+def test_a_series_asked_for_alone_has_the_values_that_detectors_saw_among_all(steps):
+    run = started(sources=(Source("metrics", "metrics", (Metric("errors", derived_from="errors_total"),)),))
+    events = [frame(step, values.values(), values) for step, values in enumerate(steps)]
+    fold, seen = Pipeline.start(run).fold, []
+    for each in events:
+        window = fold.window(
+            each.time, [Row("metrics", each.time, each.series, np.array(each.values, float))]
+        )
+        seen.append(dict(zip(window.columns.series, window.values, strict=True)) if window else {})
+
+    for name in fold.series:
+        plotted = [value for _, [value] in rewind(run, events, [name])]
+        np.testing.assert_equal(plotted, [values.get(name, np.nan) for values in seen], name)
 
 
 def test_windows_hold_the_mean_of_their_rows():
