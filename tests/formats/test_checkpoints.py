@@ -126,3 +126,10 @@ def test_a_run_in_its_second_fault_goes_on_to_its_verdict(run):
     ends = [runs.progress(source.name, 90, True, run) for source in pipeline.started.sources]
     verdict = runs.verdict_of([output for end in ends for output in pipeline.push(end)])
     assert [(fault.target, fault.detected) for fault in verdict.faults] == [("carts", True), ("db", True)]
+
+
+def test_a_held_frame_is_scored_once_it_is_confirmed_and_absences_count_on():
+    pipeline = opened(FORMATS / "v2/checkpoints/kafka-held.msgpack.zst").runs.pipelines["run"]
+    scores = pipeline.push(runs.frame(9001, [1.0] * 4, runs.SERIES[:4]))
+    assert [score.time - runs.START for score in scores] == [9000, 9001]
+    assert pipeline.absences.seconds[pipeline.fold.column_of[runs.SERIES[-1]]] == 4
