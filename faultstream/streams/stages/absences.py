@@ -1,22 +1,15 @@
 """Finds the series that are gone, so that a long run's columns do not only grow."""
 
 import math
-from collections.abc import Mapping
-from functools import reduce
 
-import numpy as np
 from msgspec import Struct, field
 
-from faultstream.detectors.base import Columns, Floats, Indices, Mask, Window, narrowed
-from faultstream.streams.stages.alerts import AlertPolicy
+from faultstream.detectors.base import Floats, Indices, Mask, Window, narrowed
 from faultstream.streams.stages.blame import no_columns, widen
-from faultstream.streams.stages.faults import FaultTracker
 
 _DAY_S = 86_400
 _GONE_S = 8 * _DAY_S  # The series of a nightly or a weekly job keep what was learned of them.
 _GONE_WINDOWS = 500  # With a long step, eight days are too few windows to tell.
-_CONTROL_DETECTOR = "clock"
-"""A replay adds this detector. Its alert never closes, and must not keep columns that the live run freed."""
 
 
 class Absences(Struct):
@@ -48,15 +41,3 @@ class Absences(Struct):
 
     def keep(self, kept: Indices) -> None:
         self.seconds = narrowed(self.seconds, kept)
-
-
-def needed(columns: Columns, faults: FaultTracker, policies: Mapping[str, AlertPolicy]) -> Mask:
-    """Return the columns that a pending fault or an open alert rests on. Checks read rows, and need none."""
-    alerts = (
-        alert for name, policy in policies.items() if name != _CONTROL_DETECTOR for alert in policy.open
-    )
-    needs = [
-        *(fault.needs(columns) for fault in faults.pending.values()),
-        *(a.needs(columns) for a in alerts),
-    ]
-    return reduce(np.logical_or, needs, np.zeros(len(columns.series), np.bool_))
