@@ -258,7 +258,7 @@ def test_an_incident_that_never_ends_is_kept_only_at_its_start_and_its_end():
     assert kept() == [True, True, False, True]
 
 
-@pytest.mark.parametrize("every", [7, pytest.param(1, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("every", [13, pytest.param(1, marks=pytest.mark.soak)])
 async def test_a_crash_at_any_moment_of_pruning_loses_nothing(watched, tmp_path, monkeypatch, every):
     """It covers the checkpoint at which an incident ages out, with power cuts and with kills."""
     top = tmp_path / "disk"
@@ -273,9 +273,16 @@ async def test_a_crash_at_any_moment_of_pruning_loses_nothing(watched, tmp_path,
                     break
             leftovers, disk.leftovers = disk.leftovers, None
     assert len(leftovers) > 20
-    for number, files in enumerate(leftovers[::every]):
+    wanted = {*range(OLD_FAULT[0] - MARGIN_S, OLD_FAULT[1] + MARGIN_S), *range(step - RETAIN_S, step - 4)}
+    for number, files in enumerate(leftovers):
         restore(files, tmp_path / str(number))
         out = tmp_path / f"{number}/out"
+        for read in steps_in, rows:
+            assert wanted <= {
+                step for folder in (out, *out.glob("incidents/[0-9]*")) for step in read(folder)
+            }
+        if number % every:
+            continue
         with claim_out(out, *LIVE_RUNS) as claim:
             claim.require(LIVE_RUN)
         async with watching(out) as watch:
