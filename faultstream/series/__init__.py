@@ -4,7 +4,7 @@
 """
 
 from faultstream.series.labels import NAMING_LABELS, WORKLOAD_LABELS, service_of_pod
-from faultstream.series.names import common_ends, format_series, metric_of, parse_series, quote, split_series
+from faultstream.series.names import format_series, metric_of, parse_series, quote, split_series
 from faultstream.series.services import Calls, Spellings, fold_series, mismatch_of, selects, services_of
 
 __all__ = [
@@ -12,7 +12,6 @@ __all__ = [
     "WORKLOAD_LABELS",
     "Calls",
     "Spellings",
-    "common_ends",
     "fold_series",
     "format_series",
     "metric_of",

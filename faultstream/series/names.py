@@ -4,10 +4,8 @@ A name that would be ambiguous goes in quotes, as in Prometheus 3. Unlike there,
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
-from itertools import compress, count
-from operator import ne
 
 _TEXT = r'(?:[^"\\]|\\.)*'
 # One term between the braces: a label with its value, or the metric in quotes. Unquoted label names are
@@ -73,21 +71,6 @@ def split_series(name: str) -> tuple[str, str]:
     metric = name.partition("{")[0]
     is_plain = metric.isidentifier() or _PLAIN_METRIC.fullmatch(metric)
     return (metric, name[len(metric) :]) if is_plain else ("", name)
-
-
-def common_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
-    """Count the names with which two lists begin alike, and then those with which they end alike.
-
-    >>> common_ends(["a", "b", "c", "d"], ["a", "x", "c", "d"]), common_ends(["a"], ["a", "a"])
-    ((1, 2), (1, 0))
-    """
-
-    def alike(first: Iterable[str], second: Iterable[str], most: int) -> int:
-        return min(most, next(compress(count(), map(ne, first, second)), most))
-
-    shorter = min(len(old), len(new))
-    head = alike(old, new, shorter)
-    return head, alike(reversed(old), reversed(new), shorter - head)
 
 
 @lru_cache(maxsize=2**10)

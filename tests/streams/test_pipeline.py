@@ -114,6 +114,25 @@ def test_windows_wait_for_a_slow_fit_even_across_a_restore():
     assert by_kind(outputs) == by_kind(outputs_of(runs.started(), runs.events()))
 
 
+def test_waiting_rows_store_only_the_names_that_change():
+    names, frames = [f'cpu{{pod="web-{number}"}}' for number in range(50)], []
+    for step in range(20):
+        if step % 3:
+            names[7 * step % 40 : 7 * step % 40 + step % 4] = [f'cpu{{pod="new{step}-0"}}']
+            names[-1] = f'cpu{{pod="last{step}-0"}}'
+        frames.append(runs.frame(step, range(len(names)), names))
+    pipeline = Pipeline.start(runs.started())
+    for frame in frames[:15]:
+        pipeline.push(frame)
+    packed = pack(pipeline)
+    assert {packed.count(name.encode()) for frame in frames[:15] for name in frame.series} == {1}
+    pipeline = unpack(packed, Pipeline)
+    for frame in frames[15:]:
+        pipeline.push(frame)
+    taken = [row for frame in frames for row in pipeline.cursors["metrics"].take(frame.time, frame.time)]
+    assert [row.series for row in taken] == [frame.series for frame in frames]
+
+
 def test_detectors_are_blind_to_faults():
     start = runs.started(detectors=("default", "ewma"))
     blind = outputs_of(start, [event for event in runs.events() if not isinstance(event, FaultEvent)])

@@ -6,9 +6,10 @@ from functools import cached_property, reduce
 import numpy as np
 
 from faultstream.detectors.base import Floats, Indices, Mask, Window
-from faultstream.series import common_ends, metric_of
+from faultstream.series import metric_of
 from faultstream.streams.stages.catalogue import Catalogue
 from faultstream.streams.stages.intake import Row
+from faultstream.streams.stages.layouts import places_in
 
 _NO_COLUMN = -1
 _ALIASES_A_SERVICE = 10
@@ -42,11 +43,8 @@ class _Layout:
     plan: _Plan | None = None
 
     def changed_to(self, series: tuple[str, ...]) -> "_Layout":
-        head, tail = common_ends(self.series, series)
-        old, new = slice(head, len(self.series) - tail), slice(head, len(series) - tail)
-        known = dict(zip(self.series[old], self.columns[old].tolist(), strict=True))
-        middle = np.array([known.get(name, _NO_COLUMN) for name in series[new]], np.intp)
-        return _Layout(series, np.concatenate([self.columns[:head], middle, self.columns[old.stop :]]))
+        columns = np.append(self.columns, _NO_COLUMN)  # The place of a new name is the last.
+        return _Layout(series, columns[places_in(self.series, series)])
 
     def has_plan_for(self, present: Mask) -> bool:
         return self.plan is not None and self.plan.present == present.tobytes()

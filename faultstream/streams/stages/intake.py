@@ -1,22 +1,27 @@
 """The pipeline's first stage: joins each source's frames into rows, and tracks how far it has reported."""
 
+import bisect
 import math
+from functools import cached_property
 from itertools import chain
-from typing import Literal
+from operator import attrgetter
+from typing import Literal, Self
 
 import numpy as np
 from msgspec import Struct, field, structs
 
 from faultstream.detectors.base import Floats
 from faultstream.events import Frame, Gap, Progress, RuleReading, Source
-from faultstream.series import common_ends
 from faultstream.streams.stages.jumps import JumpFilter, Report, time_of
+from faultstream.streams.stages.layouts import NEW, Places, places_in
 from faultstream.streams.stages.limits import ENTRY_SIZE, MAX_LISTED, PARTS, SERIES, is_time
 
 Dropped = Literal["late", "repeated", "incomplete", "wrong_time", "unknown_source", "unknown_run"]
 
 # How many of a source's steps are remembered, to tell a repeated frame from a late one.
 _REMEMBERED_STEPS = 256
+_SAME = np.empty(0, np.int32)
+_TIME = attrgetter("time")
 _NAME_SIZE = 15  # A name takes as much memory as this many values.
 
 
@@ -35,14 +40,36 @@ class Row(Struct, frozen=True):
     unread: tuple[str, ...] = ()
     names_size: int = 0
     """The memory, in values, of the names that it does not share with the row before it."""
+    places: Places | None = None
+    """Set only inside a `Cursor`, where `series` then has only the new names: where the row before has the
+    others. It is empty if the two rows have the same names."""
 
     @property
     def size(self) -> int:
         """About how much memory it takes, in values."""
         return ENTRY_SIZE + len(self.values) + self.names_size
 
+    def shortened(self, before: tuple[str, ...]) -> Self:
+        """Omit the names that the row before has too. They would be most of a checkpoint with many rows."""
+        if self.series is before or self.series == before:
+            return structs.replace(self, series=(), places=_SAME)
+        if not self.series:
+            return self
+        places = places_in(before, self.series)
+        new = tuple(self.series[place] for place in np.flatnonzero(places == NEW).tolist())
+        size = len(places) // 2 + _NAME_SIZE * len(new)
+        return structs.replace(self, series=new, places=places, names_size=size)
 
-class Cursor(Struct):
+    def whole(self, before: tuple[str, ...]) -> Self:
+        if self.places is None:
+            return self
+        series, new = before, iter(self.series)
+        if len(self.places):
+            series = tuple([next(new) if place == NEW else before[place] for place in self.places.tolist()])
+        return structs.replace(self, series=series, places=None)
+
+
+class Cursor(Struct, dict=True):
     """One source's position in event time, and its buffered rows. Only that source's events change it."""
 
     source: Source
@@ -50,7 +77,7 @@ class Cursor(Struct):
     """The source's watermark: it will send nothing more for this time or before."""
     done: bool = False
     rows: list[Row] = []
-    """The complete rows that a window still needs, oldest first."""
+    """The complete rows that a window still needs, oldest first. `take` makes them whole."""
     parts: list[Frame] = []
     recent: list[float] = []
     gaps: list[Gap] = []
@@ -73,6 +100,17 @@ class Cursor(Struct):
         )
         dropped: list[Dropped] = ["wrong_time"] * refuted
         return [*dropped, *filter(None, map(self._apply, events))]
+
+    def take(self, end: float, needed_after: float) -> list[Row]:
+        """Return the rows up to `end`, and forget those of them that are not after `needed_after`."""
+        rows, taken = self.rows, 0
+        while taken < len(rows) and rows[taken].time <= end:
+            taken += 1
+            if taken < len(rows):
+                rows[taken] = rows[taken].whole(rows[taken - 1].series)
+        found = rows[:taken]
+        del rows[: bisect.bisect_right(found, needed_after, key=_TIME)]
+        return found
 
     def size(self) -> int:
         """About how much memory its buffers take, in values."""
@@ -98,6 +136,11 @@ class Cursor(Struct):
         if len(self.parts) == frame.parts:
             self._complete_row()
         return dropped
+
+    @cached_property
+    def _last_series(self) -> tuple[str, ...]:
+        """The latest row's names. They are not stored, so the first row after a restore is kept whole."""
+        return ()
 
     def _apply(self, event: Report) -> Dropped | None:
         match event:
@@ -139,23 +182,15 @@ class Cursor(Struct):
         if infinite:
             signs = np.array([infinite.get(name, 0) for name in series])
             values = np.where(signs != 0, np.copysign(math.inf, signs), values)
-        series, names_size = _sharing(self.rows[-1].series, series) if self.rows else (series, 0)
         marks = at_least, first.ranges_s, first.optional, first.pending, first.waiting_since, first.unread
-        self.rows.append(Row(first.source, float(first.time), series, values, *marks, names_size))
+        row = Row(first.source, float(first.time), series, values, *marks)
+        self.rows.append(row.shortened(self._last_series) if self.rows and self._last_series else row)
+        self._last_series = series
         self.passed = first.time
         if np.count_nonzero(np.isfinite(values)):
             self.heard = first.time
         self.recent.append(first.time)
         del self.recent[:-_REMEMBERED_STEPS]
-
-
-def _sharing(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[tuple[str, ...], int]:
-    """Return the new names, made of the old objects where possible, and the memory that they add."""
-    if old is new or old == new:
-        return old, 0
-    head, tail = common_ends(old, new)
-    changed = new[head : len(new) - tail]
-    return old[:head] + changed + old[len(old) - tail :], len(new) + _NAME_SIZE * len(changed)
 
 
 def watermark(cursors: list[Cursor]) -> float:

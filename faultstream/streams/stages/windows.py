@@ -1,7 +1,6 @@
 """Groups the sources' rows into time windows."""
 
 import math
-from itertools import takewhile
 from typing import Self
 
 from msgspec import Struct
@@ -22,7 +21,7 @@ class RowWindows(Struct, tag=True):
         return end if end <= watermark else None
 
     def take(self, cursors: list[Cursor], end: float) -> list[Row]:
-        return [cursor.rows.pop(0) for cursor in cursors if cursor.rows and cursor.rows[0].time == end]
+        return [row for cursor in cursors if cursor.rows for row in cursor.take(end, end)]
 
 
 class GridWindows(Struct, tag=True):
@@ -48,11 +47,7 @@ class GridWindows(Struct, tag=True):
 
     def take(self, cursors: list[Cursor], end: float) -> list[Row]:
         start, next_start = round(end - self.length_s, 6), round(end + self.hop_s - self.length_s, 6)
-        rows = []
-        for cursor in cursors:
-            passed = list(takewhile(lambda row: row.time <= end, cursor.rows))
-            rows += [row for row in passed if row.time > start]
-            del cursor.rows[: sum(row.time <= next_start for row in passed)]
+        rows = [row for cursor in cursors for row in cursor.take(end, next_start) if row.time > start]
         self.index = round(end / self.hop_s) + 1
         self.empty = 0 if rows else self.empty + 1
         return rows
