@@ -31,6 +31,8 @@ from faultstream.streams.state import unpack
 MAX_RUN_ID_CHARS = 256
 MAX_RECORD_BYTES = 16 * 2**20
 MAX_HANDED_PARTS = 2000
+MAX_NAMES_A_RUN = 10_000_000
+_NAMES_A_LAYOUT = 100  # A frame with no series counts too, since its source and part are remembered.
 _HANDOVER_PATIENCE_S = 600
 _MIN_IDLE_STEPS = 10
 _DEAD_LETTER_BYTES = 64_000
@@ -90,7 +92,13 @@ class Partition:
     def tidy(self) -> None:
         """Free the names of runs that are over or never began, and the parts of a handover that broke off."""
         runs = self.state.runs
-        self.state.decoder.keep_only({*runs.pipelines, *(event.run for event in runs.early)})
+        wanted = {*runs.pipelines, *(event.run for event in runs.early)}
+        for run, layouts in self.state.decoder.layouts.items():
+            if sum(_NAMES_A_LAYOUT + len(layout.names) for layout in layouts.values()) > MAX_NAMES_A_RUN:
+                wanted.discard(run)
+                if run in runs.pipelines:
+                    self.give_up(run, f"its frames name more than {MAX_NAMES_A_RUN:,} series")
+        self.state.decoder.keep_only(wanted)
         if time.monotonic() - self._handed_since > _HANDOVER_PATIENCE_S:
             self._handed.clear()
 

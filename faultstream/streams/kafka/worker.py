@@ -60,7 +60,7 @@ class Worker(StandingLane):
 async def open_worker(
     broker: Broker,
     exporter: Exporter,
-    _: None = None,
+    *,
     checkpoint_interval_s: float = 10.0,
     abandon_after_s: float = 3600.0,
 ) -> AsyncIterator[Worker]:

@@ -160,6 +160,15 @@ def test_floods_of_runs_and_of_their_events_are_bounded_and_spare_a_working_run(
     assert busy.verdict("one too many").outcome == "inconclusive"
 
 
+def test_a_run_whose_frames_come_from_ever_new_sources_is_given_up(bench, monkeypatch):
+    monkeypatch.setattr("faultstream.streams.kafka.partition.MAX_NAMES_A_RUN", 1000)
+    bench.take(runs.started(), *(runs.frame(0, [1.0] * 6, source=str(number)) for number in range(10)))
+    bench.partition.tidy()
+    bench.take(*bench.written["runs"])
+    assert bench.verdict("run").reasons == ("its frames name more than 1,000 series",)
+    assert not bench.state.decoder.layouts
+
+
 def test_no_run_spoils_the_metrics_page(bench):
     declarations = {
         "plain": Metric("cpu", exported_as="cpu", labels=("service",)),
