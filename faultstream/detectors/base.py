@@ -163,7 +163,7 @@ class Detector(ABC):
         """Adapt to the window just assessed. `alarming` is true above the threshold and in an alert."""
 
     def keep(self, kept: Indices, columns: Columns) -> None:
-        """Forget the series that have had no value for hours. This is called between two windows.
+        """Forget the series that have had no value for days. This is called between two windows.
 
         From now on, column `i` is the old column `kept[i]`. `kept` ascends, and may go on past the columns
         that the detector has met. In `columns`, the new layout, services may have gone or been renumbered.

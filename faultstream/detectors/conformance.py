@@ -153,14 +153,14 @@ def check_sees_an_obvious_fault(make: Factory) -> None:
 
 def check_frees_columns(make: Factory) -> None:
     """A detector that implements `keep` scores the remaining series as if the others were still missing."""
-    whole, narrow = (DetectorTrial.start(make, noise(40)) for _ in range(2))
-    if not narrow.detector.can_keep:
+    if not make().can_keep:
         return
     rows = np.hstack([np.vstack([noise(10, seed=2), eventful()]), noise(60, width=3, seed=3)])
-    rows[:, 3:6] = np.nan  # Whole threes go and come, so that each series keeps its service.
+    rows[:, 3:6] = np.nan  # Services repeat every three columns, so the others keep theirs.
     kept = np.r_[:3, 6:15]
-    for trial in whole, narrow:
-        trial.scores(rows[:10, :12])
+    whole = DetectorTrial.start(make, noise(40))
+    whole.scores(rows[:10, :12])
+    narrow = whole.restored(make)
     narrow.keep(kept)
     narrow = narrow.restored(make)
     for values in rows[10:]:

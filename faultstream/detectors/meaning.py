@@ -105,11 +105,14 @@ class Roles:
     @classmethod
     def of(cls, meanings: Sequence[Meaning]) -> Self:
         # Most series share their meaning, as one object, with many others.
-        _, first, kind_of = np.unique(list(map(id, meanings)), return_index=True, return_inverse=True)
-        kinds = [meanings[index] for index in first]
+        ids = np.fromiter(map(id, meanings), np.intp, len(meanings))
+        _, first, kind_of = np.unique(ids, return_index=True, return_inverse=True)
+        return cls._of_each([meanings[index] for index in first])[kind_of]
 
+    @classmethod
+    def _of_each(cls, kinds: list[Meaning]) -> Self:
         def column(field: str, dtype: type = object) -> Any:
-            return np.array([getattr(kind, field) for kind in kinds], dtype)[kind_of]
+            return np.array([getattr(kind, field) for kind in kinds], dtype)
 
         role, measure, bad = column("role"), column("measure"), column("bad")
         named = role == "symptom"

@@ -1,5 +1,7 @@
 """The calls between a run's services, and how a quantity is carried along them."""
 
+from graphlib import CycleError, TopologicalSorter
+
 import numpy as np
 
 from faultstream.detectors.base import Columns, Floats, Indices, Mask
@@ -66,13 +68,24 @@ def _carry(worst: Floats, origins: Indices, ends: Indices) -> None:
         np.maximum.at(worst, ends, carried)
 
 
+def _has_cycle(edges: Indices) -> bool:
+    sorter = TopologicalSorter[int]()
+    for caller, callee in edges.tolist():
+        sorter.add(caller, callee)
+    try:
+        sorter.prepare()
+    except CycleError:
+        return True
+    return False
+
+
 def _without_cycles(edges: Indices, size: int) -> Indices:
     """Of the calls on a cycle, whose services would excuse each other, keep those that lead inwards.
 
     >>> _without_cycles(np.array([[0, 1], [1, 2], [2, 1], [2, 3], [4, 5], [5, 4]]), 6).tolist()
     [[0, 1], [1, 2], [2, 3]]
     """
-    if not len(edges):
+    if not _has_cycle(edges):  # This saves most runs the time that scipy takes to import.
         return edges
     from scipy.sparse import csgraph, csr_matrix
 

@@ -36,7 +36,7 @@ _RARE = 0.2  # On its own scale, a series below this level is usually zero.
 _BUSY_REQUESTS = 1.0
 _STUCK_WINDOWS = 3
 _GOOD_SIDE = 2.0  # A resource that moves the good way must go this many times as far.
-_FREED_FADE = 0.97  # Each half hour leaves this share of the freed series in the count of series.
+_FREED_FADE = 0.99  # Each half hour leaves this share of the freed series in the count of series.
 _PARTS: dict[str, Any] = {
     "levels": Levels,
     "cycles": Cycles,

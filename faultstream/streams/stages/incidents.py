@@ -3,9 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from faultstream.detectors.base import Floats, Mask
 from faultstream.detectors.meaning import Measure
@@ -99,11 +99,12 @@ def _incidents_by_column(
 def _candidates(values: Floats, min_calm: int) -> Iterator[tuple[int, bool]]:
     """Cheaply find the columns that stay far up or down for a few windows. Yield each, and if it rose."""
     for columns in column_blocks(values):
-        block = values[:, columns]
-        stretches = sliding_window_view(block, _MIN_WINDOWS - 1, axis=0)
+        block = values[:, columns].copy()
+        # Each place in a stretch is an array, as numpy is slow to reduce along a short last axis.
+        places = [block[place : len(block) - _MIN_WINDOWS + 2 + place] for place in range(_MIN_WINDOWS - 1)]
         ordered = np.sort(block, axis=0)
-        risen = np.fmax.reduce(np.fmin.reduce(stretches, axis=-1)) > _FACTOR * ordered[min_calm - 1]
-        fallen = np.fmin.reduce(np.fmax.reduce(stretches, axis=-1)) < _MIN_UP_SHARE * np.fmax.reduce(block)
+        risen = np.fmax.reduce(reduce(np.fmin, places)) > _FACTOR * ordered[min_calm - 1]
+        fallen = np.fmin.reduce(reduce(np.fmax, places)) < _MIN_UP_SHARE * np.fmax.reduce(block)
         for column in np.flatnonzero((ordered[0] >= 0) & (risen | fallen)).tolist():
             yield columns.start + column, bool(risen[column])
 
