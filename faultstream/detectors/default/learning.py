@@ -35,9 +35,8 @@ def _learn_levels(levels: Levels, moves: Moves, away: Indices, is_far: Mask, ste
     slow = min(fast, step_s / levels.tuning.slow_memory_s)
     targets, rates = reading.scaled.copy(), np.empty_like(levels.level)
     rates[0], rates[1] = fast, slow
-    if does_harm := has_any(
-        moves.ailing
-    ):  # Collapsed traffic is not learned, nor the idleness that it brings.
+    # Collapsed traffic is not learned, so neither is the idleness that it brings.
+    if does_harm := has_any(moves.ailing):
         rates *= ~(reading.swing_by_series(traits.load) < math.log(2 * levels.tuning.collapse_share))
 
     may_be_fault = moves.distance > moves.bar

@@ -132,7 +132,7 @@ class Normal:
         reading = Reading.of(values, traits, levels, self.cycles.known_band, spread, stuck)
         deviation = reading.deviation(levels, traits)
         if (newcomers := self.presence.newcomers()).size:
-            deviation[newcomers[traits.roles.up[newcomers]]] = 0.0
+            deviation[newcomers[traits.roles.up[newcomers]]] = 0.0  # It may be a job, which ends.
         # Healthy values exceed this many spreads, in any of the series, at the accepted rate.
         edge = math.sqrt(2 * math.log(self._chances()))
         edges = np.where(deviation * traits.resource_bad < ZERO, _GOOD_SIDE * edge, edge)
@@ -200,9 +200,8 @@ class Normal:
             cyclic = np.where((moves.ailing | (episodes.ailed > 0)) & moves.traits.fails, np.nan, cyclic)
             self._follow_episodes(moves, alarming)
             away = indices(episodes.is_away)
-            if (
-                not in_baseline
-            ):  # Harm is no habit, or a fault that is injected often would no longer be seen.
+            # Harm never becomes a habit, or a fault that is injected often would no longer be seen.
+            if not in_baseline:
                 habitual &= ~((episodes.ailed > 0) & (roles.named | roles.traffic))
         episodes.size, episodes.condition = moves.size, moves.conditions
         self.cycles.add(cyclic)
