@@ -17,6 +17,7 @@ from faultstream.streams.stages.pending_fault import RECOVERED_WINDOWS, PendingF
 from faultstream.streams.stages.unread import hides_recovery
 
 _ROUNDING_S = 1e-6
+_FOLLOWED_S = 86_400.0
 
 
 class FaultTracker(
@@ -117,12 +118,18 @@ class FaultTracker(
             recovery_is_hidden = fault.start is None or window.state == "not_ready" or another_is_active
             if window.state == "ready" and not recovery_is_hidden and not self.is_blind:
                 fault.follow_recovery(window, broken, self.step_s, columns)
-            if fault.deadline_passed and (recovery_is_hidden or fault.calm_after >= RECOVERED_WINDOWS):
+            is_over = recovery_is_hidden or fault.calm_after >= RECOVERED_WINDOWS
+            if fault.deadline_passed and (is_over or self._is_outdated(fault, window.time)):
                 final_faults.append(fault)
         if self.health and window.finding:
             cleared = self.last_cleared[1] if self.last_cleared else -math.inf
             self.health.add(RecentWindow(window.time, window.finding.values, window.marks.ranges_s), cleared)
         return final_faults
+
+    def _is_outdated(self, fault: PendingFault, time: float) -> bool:
+        """Whether to stop waiting for a recovery. Faults that no window falls in would otherwise pile up."""
+        end = fault.interval.end
+        return time - end > _FOLLOWED_S and self.last_cleared is not None and self.last_cleared[1] > end
 
     def _check(self, window: WindowObservation, active: list[str]) -> list[Evidence]:
         """Pass a window to the checks, and return the series that break those of a recovery."""

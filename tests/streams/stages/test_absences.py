@@ -114,6 +114,19 @@ def test_a_fault_whose_target_never_came_back_does_not_recover():
     assert 3 not in previews(pipeline)
 
 
+def test_short_faults_that_never_recover_do_not_pile_up():
+    events = stream(6, db_until=3 * DAY)
+    for day in (3, 4, 5):
+        for state, before_s in (("active", 9), ("cleared", 1)):
+            events.insert(0, runs.fault_event(state, day * 86_400 - before_s, fault=f"f{day}", target="db"))
+    pipeline, outputs = watched(started(), events)
+    assert [(each.fault, each.recovered) for each in only(FaultVerdict, outputs)] == [
+        ("f3", False),
+        ("f4", False),
+    ]
+    assert list(pipeline.faults.pending) == ["f5"]
+
+
 def test_an_open_alert_keeps_its_columns_and_stays_open():
     pipeline, outputs = watched(started(detectors=("robust_z",)), stream(14, db_until=3 * DAY))
     [alert] = pipeline.alerts["robust_z"].open
