@@ -18,8 +18,8 @@ from benchmarks.detector_passes import CACHE, DEFAULT, breakage, run_passes
 from benchmarks.detector_sets import ONLINE_BOUTIQUE, PETSHOP, SHARED, SOCK_SHOP, Case, sandbox_cases
 from benchmarks.detector_table import Row, markdown, measure, measure_half
 from faultstream.detectors import registry
+from faultstream.detectors.registry import CLOCK
 from faultstream.errors import InputError
-from faultstream.runs.evaluation import CLOCK
 
 _RUNS_AT_ONCE = 2
 

@@ -21,9 +21,9 @@ from benchmarks.detector_table import aligned
 from benchmarks.target_measures import Figure, merit, passed
 from benchmarks.target_rows import ROWS, Line, Row, at_least
 from faultstream.detectors import registry
+from faultstream.detectors.registry import CLOCK
 from faultstream.errors import InputError
 from faultstream.offline.readers.search import find_recordings
-from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.recording import is_recording
 
 COMMON = ("ewma", "half_space_trees", "isolation_forest", "robust_z", "static_threshold")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from faultstream.cli.terminal import new_table, out, plain, print_line
+from faultstream.detectors.registry import CLOCK
 from faultstream.durations import format_duration
 from faultstream.errors import counted
 from faultstream.offline.study.analysis import StudyResult
@@ -11,7 +12,6 @@ from faultstream.offline.study.dataframes import Row, rows_of
 from faultstream.offline.study.output import wording
 from faultstream.offline.study.output.headlines import Headline
 from faultstream.offline.study.records import Damaged, Findings
-from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.wording import CLOCK_NOTE, UNDEFINED
 
 _AGREEMENT_STYLES = {"agrees": "green", "differs": "red", "not computed": "dim"}

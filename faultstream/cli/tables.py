@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from faultstream.cli.live_view import SEVERITY_STYLES
 from faultstream.cli.terminal import new_table, out, plain, print_line
+from faultstream.detectors.registry import CLOCK
 from faultstream.errors import counted
 from faultstream.events import Alert, Evidence, FaultVerdict, Paging, Verdict
 from faultstream.reports import alerts, measures
@@ -11,7 +12,7 @@ from faultstream.reports import paging as paging_words
 from faultstream.reports.answers import brief
 from faultstream.runs import wording
 from faultstream.runs.checks import Checked, by_check
-from faultstream.runs.evaluation import CLOCK, Summary, summarise
+from faultstream.runs.evaluation import Summary, summarise
 from faultstream.runs.results import RunResult
 from faultstream.streams.stages.verdict import name_of
 

@@ -10,6 +10,9 @@ from faultstream.documents import convert
 from faultstream.errors import InputError
 from faultstream.registry import Registry
 
+CLOCK = "clock"
+"""The name of the control detector. Its score is the elapsed time, which shows what drift alone achieves."""
+
 DETECTORS: Registry[Detector] = Registry(
     noun="detector",
     base=Detector,
@@ -23,7 +26,7 @@ DETECTORS: Registry[Detector] = Registry(
         "static_threshold": "faultstream.detectors.static_threshold:StaticThreshold",
         "half_space_trees": "faultstream.detectors.half_space_trees:HalfSpaceTrees",
         "robust_z": "faultstream.detectors.robust_z:RobustZ",
-        "clock": "faultstream.detectors.clock:Clock",
+        CLOCK: "faultstream.detectors.clock:Clock",
     },
 )
 

@@ -2,13 +2,14 @@
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
+from faultstream.detectors.registry import CLOCK
 from faultstream.durations import format_duration
 from faultstream.errors import counted
 from faultstream.reports import alerts, axis, curves, measures, paging, timeline
 from faultstream.reports.answers import answers, brief, headline
 from faultstream.runs import wording
 from faultstream.runs.checks import by_check
-from faultstream.runs.evaluation import CLOCK, Summary
+from faultstream.runs.evaluation import Summary
 from faultstream.version import __version__
 
 # All runs on a page share these limits, which keep it to a few megabytes. A bucket is a chart's time slice.

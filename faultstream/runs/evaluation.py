@@ -16,9 +16,6 @@ from faultstream.streams.fault_interval import FaultInterval
 
 T = TypeVar("T")
 
-CLOCK = "clock"
-"""The name of the control detector. Its score is the elapsed time, which shows what drift alone achieves."""
-
 _STEPS_BEFORE = 1  # The margin before a fault that counts as neither faulty nor normal.
 _QUIET_STEPS = 3  # An alert is false only if it opens more than this long before the first fault.
 _DAY_S = 86_400

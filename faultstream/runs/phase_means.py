@@ -6,10 +6,10 @@ from typing import TypeVar
 
 from msgspec import Struct, structs
 
+from faultstream.detectors.registry import CLOCK
 from faultstream.errors import InputError
 from faultstream.events import Hindsight, Output, PhaseName, RunSummary
 from faultstream.producers.load.series import ERROR_RATE, ERROR_RATIO, LATENCIES, THROUGHPUT
-from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.playback import Playable, from_recording, publish
 from faultstream.runs.recording import Recording
 from faultstream.streams.runner import Runner

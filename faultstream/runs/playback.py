@@ -11,6 +11,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, structs
 
+from faultstream.detectors.registry import CLOCK
 from faultstream.events import (
     INJECTOR,
     AlertRate,
@@ -24,7 +25,6 @@ from faultstream.events import (
     Stopped,
     Verdict,
 )
-from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.plot_series import with_plot_series
 from faultstream.runs.recording import Recording
 from faultstream.runs.results import ResultWriter, RunResult

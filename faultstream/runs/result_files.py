@@ -24,7 +24,7 @@ from faultstream.detectors.base import Floats
 from faultstream.events import Alert, FaultVerdict, Output, Paging, RunStarted, Score, Verdict
 from faultstream.runs.own_files import ALERTS, SCORES, VERDICT
 from faultstream.runs.record_log import RecordLog, lines_backward, open_to_extend
-from faultstream.streams.stages.faults import MAX_LISTED
+from faultstream.streams.stages.limits import MAX_LISTED
 from faultstream.writing import draft_of, json_bytes, replace_file, spreadsheet_text, sync
 
 RESULTS_VERSION = 1

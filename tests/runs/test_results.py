@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from faultstream.errors import InputError
 from faultstream.events import Gap
 from faultstream.runs.results import ResultWriter
-from faultstream.streams.stages.faults import MAX_LISTED
+from faultstream.streams.stages.limits import MAX_LISTED
 from tests.support.outputs import alert, fault, score, started, verdict
 
 FILES = ("scores.csv", "alerts.jsonl", "verdict.json")

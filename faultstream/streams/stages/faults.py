@@ -11,8 +11,7 @@ from faultstream.detectors.base import Columns, Indices, narrowed
 from faultstream.events import Evidence, FaultEvent, FaultVerdict
 from faultstream.streams.stages.checks import CALM, CheckEvaluator
 from faultstream.streams.stages.health import BaselineStats, HealthTracker, RecentWindow
-from faultstream.streams.stages.limits import MAX_LISTED as MAX_LISTED
-from faultstream.streams.stages.limits import OPEN_FAULTS
+from faultstream.streams.stages.limits import MAX_LISTED, OPEN_FAULTS
 from faultstream.streams.stages.pending_fault import RECOVERED_WINDOWS, PendingFault, WindowObservation
 from faultstream.streams.stages.unread import hides_recovery
 

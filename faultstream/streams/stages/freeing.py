@@ -4,11 +4,9 @@ import numpy as np
 from msgspec import structs
 
 from faultstream.detectors.base import Mask
+from faultstream.detectors.registry import CLOCK
 from faultstream.streams.run_state import RunState
 from faultstream.streams.stages.scoring import LearnedBaseline, cause_of
-
-_CONTROL_DETECTOR = "clock"
-"""A replay adds this detector. Its alert never closes, and must not keep columns that the live run freed."""
 
 
 def may_free(state: RunState, model: LearnedBaseline) -> bool:
@@ -50,6 +48,7 @@ def _needed(state: RunState) -> Mask:
     for fault in state.faults.pending.values():
         needed |= fault.needs(columns)
     for name, policy in state.alerts.items():
-        for alert in policy.open if name != _CONTROL_DETECTOR else ():
+        # A replay adds the clock. Its alert never closes, and must not keep what the live run freed.
+        for alert in policy.open if name != CLOCK else ():
             needed |= alert.needs(columns)
     return needed

@@ -19,7 +19,6 @@ from faultstream.detectors.base import (
     Indices,
     Window,
     finite_score,
-    narrowed,
 )
 from faultstream.detectors.scales import RobustScale
 from faultstream.events import Incident, RunStarted
@@ -154,9 +153,6 @@ class BaselineBuffer(Struct):
     def add(self, window: Window) -> None:
         self.times.append(window.time)
         self.rows.append(window.values)
-
-    def keep(self, kept: Indices) -> None:
-        self.rows = [narrowed(row, kept) for row in self.rows]
 
     def is_over(self, next_end: float) -> bool:
         return next_end > self.until and len(self.times) >= MIN_BASELINE_WINDOWS

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 
 from msgspec import structs
 
+from faultstream.detectors.registry import CLOCK
 from faultstream.events import (
     FaultEvent,
     Frame,
@@ -38,7 +39,6 @@ from faultstream.offline.study.records import (
     Identity,
 )
 from faultstream.producers.load.series import DECLARED, ERROR_RATIO, LATENCY, THROUGHPUT
-from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.playback import Playable
 from faultstream.series import format_series
 from faultstream.streams.hindsight.features import COLUMNS

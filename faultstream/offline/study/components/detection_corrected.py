@@ -14,13 +14,14 @@ import numpy as np
 import pandas as pd
 from msgspec import structs
 
+from faultstream.detectors.registry import CLOCK
 from faultstream.errors import InputError
 from faultstream.events import Frame, Phase, SourceEvent
 from faultstream.offline.batch import OnProgress, names_a_plug_in, score_all
 from faultstream.offline.study.dataframes import Row, aggregate, groups, numbers, table
 from faultstream.offline.study.records import Damaged, Identity, Problems, StudyRun, Telemetry
 from faultstream.offline.study.statistics import holm, median, median_interval, quartiles, wilcoxon
-from faultstream.runs.evaluation import CLOCK, Evaluation, evaluate, total
+from faultstream.runs.evaluation import Evaluation, evaluate, total
 from faultstream.runs.playback import Playable, publish
 from faultstream.runs.results import ResultWriter
 from faultstream.series import parse_series

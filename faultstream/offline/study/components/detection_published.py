@@ -10,13 +10,13 @@ from typing import Any
 
 import pandas as pd
 
+from faultstream.detectors.registry import CLOCK
 from faultstream.errors import InputError
 from faultstream.events import Hindsight
 from faultstream.offline.batch import OnProgress, score_all
 from faultstream.offline.study.dataframes import Row, json_safe, numbers, rows_of, table
 from faultstream.offline.study.records import Damaged, Findings, Identity, Problems, StudyRun, Telemetry
 from faultstream.offline.study.statistics import median, median_interval, quartiles, wilcoxon, with_holm
-from faultstream.runs.evaluation import CLOCK
 from faultstream.runs.phase_means import whole_run_output
 from faultstream.streams.hindsight.features import COLUMNS
 from faultstream.streams.runner import Runner

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from faultstream.detectors.registry import CLOCK
 from faultstream.offline.study.components.detection_published import RUN_COLUMNS
 from faultstream.offline.study.dataframes import Row, groups, numbers, rows_of
 from faultstream.offline.study.output.drawing import ChartAxis, Estimate, curves, distributions, intervals
 from faultstream.offline.study.records import Findings
-from faultstream.runs.evaluation import CLOCK
 
 _CHANCE_MARK: tuple[tuple[float, str], ...] = ((0.5, "chance"),)
 _AUC = ChartAxis("AUC of a run", limits=(-0.02, 1.02), marks=_CHANCE_MARK)
