@@ -167,6 +167,16 @@ class Cursor(Struct, dict=True):
         del self.gaps[:-MAX_LISTED]
         self.passed = gap.end
 
+    @cached_property
+    def _last_join(self) -> tuple[list[tuple[str, ...]], tuple[str, ...]]:
+        return [], ()
+
+    def _joined(self, parts: list[tuple[str, ...]]) -> tuple[str, ...]:
+        """Return the same object while the parts stay the same, which later stages compare at once."""
+        if parts != self._last_join[0]:
+            self._last_join = parts, tuple(chain.from_iterable(parts))
+        return self._last_join[1]
+
     def _complete_row(self) -> None:
         frames, self.parts = self.parts, []
         first = frames[0]
@@ -175,7 +185,7 @@ class Cursor(Struct, dict=True):
             values = np.asarray(first.values, np.float64)
         else:
             first, *_ = frames = sorted(frames, key=lambda frame: frame.part)
-            series = tuple(chain.from_iterable(frame.series for frame in frames))
+            series = self._joined([frame.series for frame in frames])
             values = np.concatenate([np.asarray(frame.values, np.float64) for frame in frames])
             infinite = {name: sign for frame in frames for name, sign in frame.infinite.items()}
             at_least = tuple(name for frame in frames for name in frame.at_least)

@@ -18,6 +18,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
+from faultstream.detectors.registry import CLOCK
+
 # Matplotlib cannot use CSS variables, so it draws in placeholder colours that `_restyle` replaces with them.
 _INK, _QUIET, _RULE = "#000001", "#000002", "#000003"
 _SERIES = tuple(f"#00001{index}" for index in range(6))
