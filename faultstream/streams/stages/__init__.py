@@ -1,1 +1,1 @@
-"""The stages of ../pipeline.py. Most are Structs, so that their state can be saved in a checkpoint."""
+"""The stages of ../pipeline/. Most are Structs, so that their state can be saved in a checkpoint."""

@@ -18,7 +18,7 @@ from faultstream.events import (
     SourceEvent,
     Stopped,
 )
-from faultstream.streams.run_state import RunState
+from faultstream.streams.pipeline.run_state import RunState
 from faultstream.streams.stages import limits
 from faultstream.streams.stages.intake import Cursor, Dropped
 from faultstream.streams.stages.jumps import Report

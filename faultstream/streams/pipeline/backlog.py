@@ -1,6 +1,6 @@
 """Holds what waits in a pipeline, for a slow source, a fit or a window's end, to the run's limits."""
 
-from faultstream.streams.run_state import RunState
+from faultstream.streams.pipeline.run_state import RunState
 from faultstream.streams.stages import limits
 
 _AUDITS = 50

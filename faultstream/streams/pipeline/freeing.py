@@ -5,7 +5,7 @@ from msgspec import structs
 
 from faultstream.detectors.base import Mask
 from faultstream.detectors.registry import CLOCK
-from faultstream.streams.run_state import RunState
+from faultstream.streams.pipeline.run_state import RunState
 from faultstream.streams.stages.scoring import LearnedBaseline, cause_of
 
 

@@ -8,7 +8,7 @@ from msgspec import structs
 from faultstream.detectors.base import Window
 from faultstream.events import Alert, Score, ScoreState
 from faultstream.series import Spellings
-from faultstream.streams.run_state import RunState
+from faultstream.streams.pipeline.run_state import RunState
 from faultstream.streams.stages import limits
 from faultstream.streams.stages.alerts import AlertPolicy
 from faultstream.streams.stages.blame import Finding

@@ -14,9 +14,9 @@ open alerts. Detectors never see fault events: each window is matched to the fau
 injector has reported past it. The verdict follows when all sources are done. Once a day, the columns of the
 series that are gone are freed in every stage.
 
-`RunState` holds the stages. stages/accepting.py routes each event, and stages/closing.py closes each window.
+`RunState` holds the stages. accepting.py routes each event, and closing.py closes each window.
 Nothing here does I/O, reads a clock or depends on how the topics interleave. A checkpoint is the pipeline
-itself, packed by state.py, so the stages' field names are a stored format. `rename` keeps a stored name.
+itself, packed by ../state.py, so the stages' field names are a stored format. `rename` keeps a stored name.
 """
 
 import math
@@ -26,12 +26,12 @@ from msgspec import structs
 from faultstream.errors import InputError
 from faultstream.events import ALERT_RULES, Frame, Hindsight, Output, SourceEvent, Verdict
 from faultstream.streams.hindsight.job import HindsightJob
-from faultstream.streams.run_state import RunState
+from faultstream.streams.pipeline.accepting import accept
+from faultstream.streams.pipeline.backlog import take_up
+from faultstream.streams.pipeline.closing import close_window
+from faultstream.streams.pipeline.freeing import free_columns, may_free
+from faultstream.streams.pipeline.run_state import RunState
 from faultstream.streams.stages import limits
-from faultstream.streams.stages.accepting import accept
-from faultstream.streams.stages.backlog import take_up
-from faultstream.streams.stages.closing import close_window
-from faultstream.streams.stages.freeing import free_columns, may_free
 from faultstream.streams.stages.limits import MAX_LISTED
 from faultstream.streams.stages.scoring import BaselineBuffer, FitJob, LearnedBaseline
 from faultstream.streams.stages.summary import summarise
