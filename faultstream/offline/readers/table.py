@@ -92,7 +92,13 @@ class CsvTable:
             and '"' not in text
             and self.delimiter in _DELIMITERS
             and text.count(self.delimiter) == len(self.header) - 1
+            and self._has_short_cells(text)
         )
+
+    def _has_short_cells(self, text: str) -> bool:
+        """A cell over the limit would hold one of these stretches whole. The csv module then refuses it."""
+        half = csv.field_size_limit() // 2
+        return all(self.delimiter in text[at : at + half] for at in range(0, len(text) - half, half))
 
     def _record(self, line: int, text: str, later: Iterator[tuple[int, str]]) -> list[str]:
         """Return the cells that begin on a line. A quoted cell may take some of the later lines."""
