@@ -132,6 +132,7 @@ def test_a_folder_used_twice_keeps_both_runs(shop, tmp_path):
     assert result_files(earlier) == first
 
 
+@pytest.mark.realtime
 @pytest.mark.parametrize("others", [["--detector=default"], []])
 def test_a_detector_that_raises_is_logged_once_and_is_no_success(shop, tmp_path, others):
     flags = ["--scrape", f"shop={shop.address}", "--step=100ms", "--baseline=1500ms", "--duration=4s"]
