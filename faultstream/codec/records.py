@@ -14,6 +14,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from faultstream.codec.layouts import Layout, Piece, from_pieces, to_pieces
+from faultstream.errors import printable
 from faultstream.events import FORMAT_VERSION, Event, Frame, Input
 from faultstream.values import Values
 from faultstream.versioned import MALFORMED, check_version
@@ -133,7 +134,7 @@ def _parse(data: bytes) -> Event:
         with contextlib.suppress(*MALFORMED):  # A newer format is the likelier cause, so check that first.
             version = msgspec.json.decode(data, type=_Versioned).v
             check_version("the record", version, FORMAT_VERSION, DecodeError)
-        raise DecodeError(str(error)) from error
+        raise DecodeError(printable(str(error))) from error
     check_version("the record", event.v, FORMAT_VERSION, DecodeError)
     if isinstance(event, Input):
         for name in _TIME_FIELDS:

@@ -23,7 +23,7 @@ import zstandard
 from msgspec import structs
 
 from faultstream.codec import DecodeError, Decoder, Encoder
-from faultstream.errors import InputError, reading
+from faultstream.errors import InputError, printable, reading
 from faultstream.events import Input, Progress, RunStarted, SourceEvent
 from faultstream.versioned import MALFORMED, check_version
 from faultstream.writing import json_bytes, make_folder, replace_file, sync
@@ -165,7 +165,7 @@ class Recording:
             check_version(path, msgspec.json.decode(data, type=_Header).version, RECORDING_VERSION)
             self._manifest = msgspec.json.decode(data, type=_Manifest)
         except MALFORMED as error:
-            raise InputError(f"{path}: is not a recording's manifest: {error}") from error
+            raise InputError(f"{path}: is not a recording's manifest: {printable(str(error))}") from error
         self.started = self._manifest.run
         self.inherited = self._manifest.inherited
 

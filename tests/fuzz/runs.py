@@ -108,7 +108,8 @@ FINDINGS = {
     "a larger seed than a checkpoint holds": ("run", ["settings", "seed"], 10**30),
     "a long name": ("packed", ["series", 0], "x" * 130_000),
     "a long query": ("run", ["sources", 0, "metrics", 0, "derived_from"], "x" * 130_000),
+    "a line break in an error": ("run", ["sources", 0, "metrics", 0, "exported_as"], "a\nb"),
     "a window too short to count": ("run", ["settings", "window_s"], 5e-324),
     "a hop too short to count": ("run", ["settings", "hop_s"], 5e-324),
 }
-"""Arguments for `changed_documents` that once crashed or stalled a worker or a replay."""
+"""Arguments for `changed_documents` that once crashed, stalled or garbled a worker or a replay."""
