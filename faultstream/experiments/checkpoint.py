@@ -13,10 +13,10 @@ from faultstream.experiments.live_results import has_reached
 from faultstream.runs import recording as recordings
 from faultstream.runs.own_files import OUTPUT_LOG
 from faultstream.runs.recording import Place, Recording
-from faultstream.runs.result_files import Written
 from faultstream.runs.retention import Retention
 from faultstream.runs.stored_state import DamagedState, read_state
 from faultstream.runs.wording import DATED, moment
+from faultstream.runs.written import Written
 from faultstream.streams.runner import Bookmark, Runner, new_run_id
 from faultstream.writing import sync, writing
 

@@ -21,10 +21,12 @@ from faultstream.runs.plot_series import with_plot_series
 from faultstream.runs.recent_plots import with_recent_plots
 from faultstream.runs.record_log import RecordLog, open_to_extend
 from faultstream.runs.recording import Recording, segment_path, state_path
-from faultstream.runs.result_files import ResultFiles, Written, last_row_until
+from faultstream.runs.result_files import ResultFiles
 from faultstream.runs.results import RunResult, sorted_alerts
 from faultstream.runs.retention import Cut, Retention
+from faultstream.runs.score_file import last_row_until
 from faultstream.runs.stored_state import from_time
+from faultstream.runs.written import Written
 from faultstream.writing import sync, writing
 
 MarkEvent = Deploy | FaultEvent | Rebaseline

@@ -17,9 +17,10 @@ from faultstream.events import Alert, CheckResult, FaultVerdict, Frame, Input, P
 from faultstream.runs.own_files import ALERTS, SCORES, VERDICT
 from faultstream.runs.plot_series import LoadProfile, load_profile, with_plot_series
 from faultstream.runs.recording import Recording
-from faultstream.runs.result_files import ENVELOPE, RESULTS_VERSION, ThresholdChanges
+from faultstream.runs.result_files import ENVELOPE, RESULTS_VERSION
 from faultstream.runs.results import RunResult
 from faultstream.runs.stored_state import Past
+from faultstream.runs.written import ThresholdChanges
 from faultstream.versioned import read_record
 from faultstream.writing import from_spreadsheet_text
 

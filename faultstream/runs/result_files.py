@@ -3,29 +3,25 @@
 The files hold no run id and no wall-clock time, so two replays of one recording give the same bytes.
 """
 
-import bisect
 import contextlib
-import csv
-import io
 import itertools
 import math
 import os
-import shutil
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
-import numpy as np
-from msgspec import Struct, field, structs
+from msgspec import Struct, structs
 
-from faultstream.detectors.base import Floats
 from faultstream.events import Alert, FaultVerdict, Output, Paging, RunStarted, Score, Verdict
 from faultstream.runs.own_files import ALERTS, SCORES, VERDICT
-from faultstream.runs.record_log import RecordLog, lines_backward, open_to_extend
+from faultstream.runs.record_log import RecordLog, open_to_extend
+from faultstream.runs.score_file import ScoreFile
+from faultstream.runs.written import Written
 from faultstream.streams.stages.limits import MAX_LISTED
-from faultstream.writing import draft_of, json_bytes, replace_file, spreadsheet_text, sync
+from faultstream.writing import json_bytes, replace_file, sync
 
 RESULTS_VERSION = 1
 """The format version of the result files and summary.json. Adding a field does not raise it."""
@@ -35,28 +31,6 @@ ENVELOPE = ("type", "run", "v", "id")
 
 UNFINISHED = "/unfinished"
 """How the id ends of a verdict that stands in for one that never came."""
-
-ThresholdChanges = dict[str, list[tuple[float, float]]]
-"""Maps each detector to (window end, new threshold) pairs, one for each change of its threshold."""
-
-
-class Written(Struct):
-    """How far a run's result files have got. With it, another process can go on writing them."""
-
-    last_row: float = -math.inf
-    """The time of the last row of scores.csv."""
-    row_time: float = -math.inf
-    row: dict[str, float | None] = {}
-    """The scores of the window at `row_time`, until every detector's has come."""
-    thresholds: ThresholdChanges = {}
-    settled_bytes: int = 0
-    """The length of the part of alerts.jsonl that no longer changes."""
-    is_sorted: bool = True
-    """Whether every settled alert opened before every other."""
-    unsettled: list[Alert] = field(default_factory=list)
-    """The open alerts, and the closed ones that an open one will come before."""
-    alert_log_bytes: int = 0
-    fault_log_bytes: int = 0
 
 
 class ResultFiles:
@@ -204,136 +178,6 @@ class ResultFiles:
         if self._so_far and not self._verdict:
             document["as_of"] = self._so_far[1]
         replace_file(self._verdict_path, json_bytes(document))
-
-
-class ScoreFile:
-    """Writes scores.csv. Its rows are found by their time, so that old ones can be taken out."""
-
-    def __init__(self, path: Path, detectors: Sequence[str], written: Written) -> None:
-        self.path = path
-        self._detectors = detectors
-        self._written = written
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerow(["time", *map(spreadsheet_text, detectors)])
-        self.header = text.getvalue().encode()
-        self._file = open_to_extend(path, last_row_until(path, written.last_row)[0])
-        if not self._file.tell():
-            self._file.write(self.header)
-            self.flush()
-
-    def add(self, score: Score) -> None:
-        written = self._written
-        if score.time != written.row_time:
-            self._write_row()
-            written.row_time = score.time
-        written.row[score.detector] = score.value
-        if len(written.row) == len(self._detectors):
-            self._write_row()
-
-    def flush(self) -> None:
-        self._file.flush()
-
-    def sync(self) -> None:
-        os.fsync(self._file.fileno())
-
-    def finish(self) -> None:
-        self._write_row()
-        self.flush()
-
-    def close(self) -> None:
-        self._file.close()
-
-    def since(self, time: float) -> tuple[Floats, dict[str, Floats]]:
-        """Read the times and each detector's scores of the flushed rows after a time."""
-        with self.path.open("rb") as file:
-            rows = itertools.takewhile(lambda row: row[0] > time, _rows_backward(file))
-            cells = (float(cell or "nan") for _, _, line in rows for cell in line.split(b","))
-            times, *scores = np.fromiter(cells, float).reshape(-1, 1 + len(self._detectors))[::-1].T
-        return times, dict(zip(self._detectors, scores, strict=True))
-
-    def between(self, start: float, end: float) -> bytes:
-        """Return a file with only the rows for `start <= time <= end`."""
-        with self.path.open("rb") as file:
-            file.seek(self._offset_of(start, file))
-            rows = itertools.takewhile(lambda row: (_time_of(row) or 0) <= end, file)
-            return self.header + b"".join(rows)
-
-    def draft_without(self, start: float, end: float) -> int:
-        """Write a draft that lacks the rows for `start < time < end`, and return how far it has read.
-
-        Rows may be added meanwhile, so this slow step can run in a thread. Pass the result to `adopt_draft`.
-        """
-        with self.path.open("rb") as file, draft_of(self.path).open("wb") as draft:
-            read = draft.write(file.read(len(self.header)))
-            for line in itertools.takewhile(lambda line: line.endswith(b"\n"), file):
-                read += len(line)
-                if not start < (_time_of(line) or 0) < end:
-                    draft.write(line)
-            draft.flush()
-            os.fsync(draft.fileno())
-        return read
-
-    def adopt_draft(self, read: int) -> None:
-        """Add the newest rows to the draft, and let it take the file's place."""
-        self.flush()
-        with contextlib.ExitStack() as files:
-            draft = files.enter_context(draft_of(self.path).open("ab"))
-            with self.path.open("rb") as file:
-                file.seek(read)
-                shutil.copyfileobj(file, draft)
-            draft.flush()
-            draft_of(self.path).replace(self.path)
-            files.pop_all()
-        self._file, replaced = draft, self._file
-        replaced.close()
-
-    def _offset_of(self, time: float, file: BinaryIO) -> int:
-        """Find by bisection where the first row at or after a time begins."""
-
-        def next_row(offset: int) -> int:
-            file.seek(offset - 1)
-            return offset - 1 + len(file.readline())
-
-        def is_reached(offset: int) -> bool:
-            next_row(offset)
-            return not (row := file.readline()).endswith(b"\n") or (_time_of(row) or 0) >= time
-
-        size = os.fstat(file.fileno()).st_size
-        return next_row(bisect.bisect_left(range(size), True, len(self.header), key=is_reached))
-
-    def _write_row(self) -> None:
-        written = self._written
-        if written.row:
-            cells = map(_cell, (written.row_time, *map(written.row.get, self._detectors)))
-            self._file.write(f"{','.join(cells)}\n".encode())
-            written.last_row, written.row = written.row_time, {}
-
-
-def last_row_until(path: Path, time: float) -> tuple[int, float]:
-    """Return the offset past the last row of a scores.csv up to a time, and that row's time."""
-    if time > -math.inf and path.exists():
-        with path.open("rb") as file:
-            return next(((end, at) for at, end, _ in _rows_backward(file) if at <= time), (0, -math.inf))
-    return 0, -math.inf
-
-
-def _rows_backward(file: BinaryIO) -> Iterator[tuple[float, int, bytes]]:
-    """Yield each row's time, the offset past it, and its text."""
-    for end, line in lines_backward(file, os.fstat(file.fileno()).st_size):
-        if (time := _time_of(line)) is not None:
-            yield time, end, line
-
-
-def _time_of(line: bytes) -> float | None:
-    """Return None for the header, and for what a power cut may leave at the file's end."""
-    try:
-        return float(line.partition(b",")[0])
-    except ValueError:
-        return None
-
-
-def _cell(value: float | None) -> str:
-    return "" if value is None or math.isnan(value) else repr(float(value))
 
 
 class _AlertFile:

@@ -24,7 +24,7 @@ from msgspec import Struct
 from faultstream.events import Alert, FaultEvent
 from faultstream.runs.own_files import INCIDENTS, SCORES
 from faultstream.runs.recording import MANIFEST, Recording, segment_path, state_path
-from faultstream.runs.result_files import ScoreFile
+from faultstream.runs.score_file import ScoreFile
 from faultstream.runs.wording import moment
 from faultstream.writing import draft_of, make_folder, replace_file, sync
 
