@@ -11,9 +11,7 @@ from faultstream.streams.stages.scoring import LearnedBaseline, cause_of
 
 def may_free(state: RunState, model: LearnedBaseline) -> bool:
     """Whether some column is gone, in a run that can free it now. Alerts and faults may still need it."""
-    if model.usual or state.faults.injecting:
-        return False
-    if not all(scorer.fitted.detector.can_keep for scorer in model.scorers.values()):
+    if model.usual or state.faults.injecting or not model.can_keep:
         return False
     kept, _ = state.fold.with_their_services(~_gone(state))
     return len(kept) < len(state.fold.series)

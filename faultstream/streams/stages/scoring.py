@@ -3,10 +3,9 @@
 import traceback
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Self
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from faultstream.detectors import registry
@@ -16,7 +15,6 @@ from faultstream.detectors.base import (
     Condition,
     Detector,
     Floats,
-    Indices,
     Window,
     finite_score,
 )
@@ -65,12 +63,6 @@ class LearnedBaseline(Struct, frozen=True):
     @property
     def can_keep(self) -> bool:
         return all(scorer.fitted.detector.can_keep for scorer in self.scorers.values())
-
-    def keep(self, kept: Indices, columns: Columns) -> Self:
-        """Narrow the detectors in place (see `Detector.keep`), and return the baseline to use from now on."""
-        for scorer in self.scorers.values():
-            scorer.fitted.detector.keep(kept, columns)
-        return structs.replace(self, scale=self.scale.keep(kept), usual=self.usual and self.usual.keep(kept))
 
     def find(self, name: str, window: Window, in_alert: bool) -> Finding:
         """Score a window, then let the detector learn from it."""
