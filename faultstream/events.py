@@ -6,6 +6,7 @@ needs a new `FORMAT_VERSION` and a migration in `codec`.
 
 import re
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Annotated, Literal, Self, cast
 
 from msgspec import Meta, Struct, structs
@@ -40,6 +41,13 @@ AlertSeverity = Literal["impact", "change"]
 Ending = Literal["recovered", "new_normal"]
 
 SEVERITY: dict[Outcome, int] = {"pass": 0, "inconclusive": 1, "fail": 2}
+
+_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (2, 9999))
+
+
+def is_time(time: float) -> bool:
+    """Whether a number can be Unix seconds. NaN cannot, nor can today's date in milliseconds."""
+    return _EARLIEST <= time <= _LATEST
 
 
 class Record(Struct, frozen=True, kw_only=True, tag_field="type"):

@@ -7,7 +7,6 @@ names in the frame before it that has the same run, source and part.
 import contextlib
 from collections import defaultdict
 from collections.abc import Container
-from datetime import UTC, datetime
 
 import msgspec
 import numpy as np
@@ -15,7 +14,7 @@ from msgspec import Struct, structs
 
 from faultstream.codec.layouts import Layout, Piece, from_pieces, to_pieces
 from faultstream.errors import printable
-from faultstream.events import FORMAT_VERSION, Event, Frame, Input
+from faultstream.events import FORMAT_VERSION, Event, Frame, Input, is_time
 from faultstream.values import Values
 from faultstream.versioned import MALFORMED, check_version
 
@@ -24,7 +23,6 @@ NAMES_EVERY = 100
 
 _FLOAT = np.dtype("<f8")
 _TIME_FIELDS = ("time", "start", "end", "after")
-_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (2, 9999))
 
 
 class DecodeError(ValueError):
@@ -138,7 +136,7 @@ def _parse(data: bytes) -> Event:
     check_version("the record", event.v, FORMAT_VERSION, DecodeError)
     if isinstance(event, Input):
         for name in _TIME_FIELDS:
-            if not _EARLIEST <= (seconds := getattr(event, name, 0.0)) <= _LATEST:
+            if not is_time(seconds := getattr(event, name, 0.0)):
                 raise DecodeError(f"its {name} of {seconds:g} is not a date in Unix seconds")
     return event
 

@@ -17,6 +17,7 @@ from faultstream.events import (
     RuleReading,
     SourceEvent,
     Stopped,
+    is_time,
 )
 from faultstream.streams.pipeline.run_state import RunState
 from faultstream.streams.stages import limits
@@ -54,7 +55,7 @@ def _accept_mark(state: RunState, cursor: Cursor, event: SourceEvent) -> Dropped
         case Stopped():
             if (event.outcome, event.reason) not in state.stops:
                 state.stops.append((event.outcome, event.reason))
-        case Rebaseline() | Phase() | Deploy() | FaultEvent() if not limits.is_time(event.time):
+        case Rebaseline() | Phase() | Deploy() | FaultEvent() if not is_time(event.time):
             return "wrong_time"
         case Rebaseline() if not event.until - event.time <= _LONGEST_BASELINE_S:
             return "wrong_time"

@@ -11,10 +11,10 @@ import numpy as np
 from msgspec import Struct, field, structs
 
 from faultstream.detectors.base import Floats
-from faultstream.events import Frame, Gap, Progress, RuleReading, Source
+from faultstream.events import Frame, Gap, Progress, RuleReading, Source, is_time
 from faultstream.streams.stages.jumps import JumpFilter, Report, time_of
 from faultstream.streams.stages.layouts import NEW, Places, places_in
-from faultstream.streams.stages.limits import ENTRY_SIZE, MAX_LISTED, PARTS, SERIES, is_time
+from faultstream.streams.stages.limits import ENTRY_SIZE, MAX_LISTED, PARTS, SERIES
 
 Dropped = Literal["late", "repeated", "incomplete", "wrong_time", "unknown_source", "unknown_run"]
 

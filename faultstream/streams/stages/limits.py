@@ -4,13 +4,11 @@ A run that passes a limit ends as inconclusive, with a reason that says what to 
 """
 
 import math
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from faultstream.errors import InputError
-from faultstream.events import RunStarted
+from faultstream.events import RunStarted, is_time
 
-_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (2, 9999))
 _SHORTEST_HOP_S, _LONGEST_STEP_S = 0.001, 10 * 366 * 86_400.0
 _MAX_HOPS_A_WINDOW = 3600
 
@@ -43,11 +41,6 @@ WINDOWS_AT_ONCE = Limit(
 WAITING_MARKS = Limit(10_000, "phases, deploys, stops or new baselines to keep", "send fewer")
 WAITING_FAULT_EVENTS = Limit(1_000_000, "fault events and readings of alerts that wait", "check their times")
 OPEN_FAULTS = Limit(10_000, "faults without a verdict", "clear each fault when it ends")
-
-
-def is_time(time: float) -> bool:
-    """Whether a number can be Unix seconds. NaN cannot, nor can today's date in milliseconds."""
-    return _EARLIEST <= time <= _LATEST
 
 
 def problem_with(started: RunStarted) -> str:
