@@ -12,7 +12,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from faultstream.detectors import registry
 from faultstream.documents import convert
@@ -41,7 +41,7 @@ PathLike = str | os.PathLike[str]
 log = logging.getLogger(__name__)
 
 
-class ScoringSettings(TypedDict, total=False):
+class ReplaySettings(TypedDict, total=False):
     """The keywords of `replay` that stand for the command's flags: `baseline_s` for --baseline, and so on."""
 
     baseline_s: float | None
@@ -51,6 +51,15 @@ class ScoringSettings(TypedDict, total=False):
     service_label: str | None
     seed: int | None
     false_alerts_per_hour: float | None
+    step_s: float | None
+    timezone: str | None
+    date_order: Literal["dmy", "mdy"] | None
+    decimal: Literal["point", "comma"] | None
+    time_column: str | None
+    labels: Sequence[str]
+    truth: str | None
+    counters: Sequence[str]
+    gauges: Sequence[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -156,7 +165,7 @@ async def replay_async(
     progress: Progress = lambda *_: None,
     on_note: Callable[[str, str], object] = lambda name, note: log.warning("%s: %s", name, note),
     on_unscored: Callable[[Unscored], object] = lambda unscored: log.error("%s", unscored.reason),
-    **settings: Unpack[ScoringSettings],
+    **settings: Unpack[ReplaySettings],
 ) -> RunSet:
     """Score every recording at or under `paths` with the detectors, as `faultstream replay` does.
 
@@ -165,11 +174,12 @@ async def replay_async(
     not stop the others.
     """
     from faultstream.offline.readers.call_graph import load_call_graph
+    from faultstream.offline.readers.options import ReadOptions
     from faultstream.offline.replay import replay as replay_recordings
     from faultstream.offline.study.archive.as_recordings import all_readers
     from faultstream.streams.roles import load_roles, roles_of
 
-    if unknown := settings.keys() - ScoringSettings.__optional_keys__:
+    if unknown := settings.keys() - ReplaySettings.__optional_keys__:
         raise TypeError(f"replay() got an unexpected keyword argument {min(unknown)!r}")
     if isinstance(calls, str | os.PathLike):
         calls = await asyncio.to_thread(load_call_graph, os.fspath(calls), notes := list[str]())
@@ -185,6 +195,7 @@ async def replay_async(
         out := Path(out),
         readers=all_readers(),
         overrides=convert({**chosen, **settings}, Overrides, "replay"),
+        options=convert(settings, ReadOptions, "replay"),
         broker=_broker(kafka),
         destination=upload,
         on_progress=partial(progress, "Replaying"),

@@ -15,11 +15,12 @@ from faultstream.durations import parse_duration
 from faultstream.errors import InputError
 from faultstream.experiments.loading import load_plan
 from faultstream.offline.readers.call_graph import read_call_graph
+from faultstream.offline.readers.cells.times import TimeReader
 from faultstream.offline.readers.dataset import Fault
-from faultstream.offline.readers.metrics_csv import read_metrics_csv
+from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.prometheus import read_prometheus
 from faultstream.offline.readers.side_files import read_faults, read_metadata
-from faultstream.offline.readers.times import TimeReader
+from faultstream.offline.readers.tables import read_table
 from faultstream.producers.load.wrk.job import Attempt, LogReader
 from faultstream.producers.prometheus.queries import load_queries
 from tests.support.services import ROOT
@@ -44,7 +45,10 @@ SAMPLES = {
     "calls.csv": (lambda path: read_call_graph(path, []), "caller,callee\nweb,db\n"),
     "jaeger.json": (lambda path: read_call_graph(path, []), '{"data": [{"parent": "web", "child": "db"}]}'),
     "recording.json": (lambda path: read_metadata(path, []), '{"step_s": 15, "baseline_until": 1700000600}'),
-    "answer.json": (read_prometheus, '[{"metric": {"a": "b"}, "values": [[10, "1"], [25, "2"], [40, "3"]]}]'),
+    "answer.json": (
+        lambda path: read_prometheus(path, ReadOptions()),
+        '[{"metric": {"a": "b"}, "values": [[10, "1"], [25, "2"], [40, "3"]]}]',
+    ),
 }
 
 
@@ -111,14 +115,14 @@ def test_any_moment_is_the_same_in_every_form(moment, quarter_hours):
 @given(st.lists(st.tuples(st.integers(0, 10**6), st.sampled_from(["µs", "ms", "s"])), min_size=1))
 def test_a_column_is_in_its_first_unit(saved, cells):
     rows = [["time", "x"], [0, "1 µs"], *([time, f"{n} {unit}"] for time, (n, unit) in enumerate(cells, 1))]
-    values = read_metrics_csv(saved("export.csv", table(rows, ","))).values[1:, 0]
+    values = read_table(saved("export.csv", table(rows, ",")), ReadOptions()).values[1:, 0]
     assert values.tolist() == [n * {"µs": 1, "ms": 10**3, "s": 10**6}[unit] for n, unit in cells]
 
 
 @given(st.lists(st.integers(0, 1000), min_size=1), st.integers(0, 10**9))
 def test_a_counter_becomes_its_rises_a_second(saved, rises, first):
     rows = [[10 * row, first + sum(rises[:row])] for row in range(len(rises) + 1)]
-    dataset = read_metrics_csv(saved("export.csv", table([["time", "hits_total"], *rows], ",")))
+    dataset = read_table(saved("export.csv", table([["time", "hits_total"], *rows], ",")), ReadOptions())
     assert dataset.values[1:, 0].tolist() == [rise / 10 for rise in rises]
 
 

@@ -5,40 +5,44 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 from rich.table import Table
 
+from faultstream.cli.reading import reading_options
 from faultstream.cli.terminal import out, plain, print_json
 from faultstream.durations import format_duration
 
 if TYPE_CHECKING:
     from faultstream.offline.inspect import InspectResult, MetricsSummary
-    from faultstream.offline.readers.dataset import Fault
+    from faultstream.offline.readers.dataset import ColumnUse, Fault
     from faultstream.producers.load.wrk.report import WrkReport
     from faultstream.streams.role_summary import MetricRole
 
 _Rows = Iterator[tuple[str, str]]
 
 _MAX_LISTED = 50
+_MAX_COLUMNS = 12
 
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with nothing left out.")
-def inspect(file: Path, as_json: bool) -> None:
+@reading_options
+def inspect(file: Path, as_json: bool, reading: dict[str, Any]) -> None:
     """Show what was understood from an input file, and what each series was taken for.
 
     FILE is anything that `replay` takes, a queries or roles file, a faults.csv or calls.csv, Jaeger's
     dependencies as JSON, or the output of wrk2 or wrk.
     """
     from faultstream.offline.inspect import summarize
+    from faultstream.offline.readers.options import ReadOptions
     from faultstream.offline.study.archive.as_recordings import all_readers
 
     readers = all_readers()
-    summary = summarize(file, readers)
+    summary = summarize(file, readers, ReadOptions(**reading))
     if as_json:
         print_json(summary)
     else:
@@ -92,7 +96,14 @@ def _metrics_rows(summary: MetricsSummary) -> _Rows:
     if summary.calls:
         yield "calls", f"{len(summary.calls):,}"
     yield from _fault_rows(summary.faults)
+    yield from _column_rows(summary.columns)
     yield from _role_rows(summary.roles)
+
+
+def _column_rows(columns: Sequence[ColumnUse]) -> _Rows:
+    for index, use in enumerate(columns):
+        names = ", ".join(_shortened(use.names, _MAX_COLUMNS))
+        yield "" if index else "columns", f"{use.taken_for}: {names}" + (f" ({use.why})" if use.why else "")
 
 
 def _role_rows(roles: Sequence[MetricRole]) -> _Rows:
@@ -125,9 +136,9 @@ def _listed(label: str, lines: Sequence[str]) -> _Rows:
         yield "" if index else label, line
 
 
-def _shortened(items: Sequence[str]) -> Sequence[str]:
-    more = len(items) - _MAX_LISTED
-    return [*items[:_MAX_LISTED], f"and {more:,} more"] if more > 0 else items
+def _shortened(items: Sequence[str], most: int = _MAX_LISTED) -> Sequence[str]:
+    more = len(items) - most
+    return [*items[:most], f"and {more:,} more"] if more > 0 else items
 
 
 def _utc(time: float) -> str:

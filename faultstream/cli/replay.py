@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from faultstream.cli.logs import print_error
 from faultstream.cli.options import FOLDER, kafka_options, option, scoring_options, upload_option
+from faultstream.cli.reading import reading_options
 from faultstream.cli.terminal import print_note, print_report_path, progress_bars
 from faultstream.streams.kafka.broker import Broker
 
@@ -22,12 +23,14 @@ if TYPE_CHECKING:
 @option("--out", type=FOLDER, required=True, help="Where the results go.")
 @upload_option
 @scoring_options
+@reading_options
 @kafka_options()
 def replay(
     paths: tuple[Path, ...],
     out: Path,
     destination: Destination | None,
     overrides: Overrides,
+    reading: dict[str, Any],
     broker: Broker | None,
 ) -> int:
     """Take recordings through the streams, and measure the detectors.
@@ -48,6 +51,7 @@ def replay(
             on_note=lambda name, note: print_note(f"{name}: {note}", "dim"),
             on_unscored=lambda unscored: print_error(unscored.reason),
             **vars(overrides),
+            **reading,
         )
     if done.results:
         tables.print_summary(done.summary)

@@ -12,8 +12,9 @@ from faultstream.errors import InputError, counted
 from faultstream.events import FaultEvent, Frame, Gap, Role
 from faultstream.offline.readers.base import CollectionReader, Reader, RecordingRef
 from faultstream.offline.readers.call_graph import looks_like_dependencies, read_call_graph
-from faultstream.offline.readers.dataset import Dataset, Extent, Fault
+from faultstream.offline.readers.dataset import ColumnUse, Dataset, Extent, Fault
 from faultstream.offline.readers.files import opening_or_empty, plain_name, read_whole
+from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.search import find_recordings
 from faultstream.offline.readers.side_files import looks_like_calls, looks_like_faults, read_faults
 from faultstream.producers.load.wrk.report import WrkReport, looks_like_wrk, parse_reports
@@ -40,6 +41,7 @@ class MetricsSummary(Struct, frozen=True, kw_only=True):
     baseline_until: float | None
     faults: tuple[Fault, ...]
     calls: tuple[tuple[str, str], ...]
+    columns: tuple[ColumnUse, ...] = ()
     roles: list[MetricRole]
     notes: tuple[str, ...]
 
@@ -72,7 +74,9 @@ class CallsSummary(Struct, frozen=True, kw_only=True):
 InspectResult = MetricsSummary | RolesSummary | FaultsSummary | CallsSummary | WrkReport
 
 
-def summarize(path: Path, readers: Sequence[Reader]) -> InspectResult | list[InspectResult]:
+def summarize(
+    path: Path, readers: Sequence[Reader], options: ReadOptions | None = None
+) -> InspectResult | list[InspectResult]:
     """Return a list for wrk's output and for a folder of several recordings, else one summary."""
     if path.is_file() and not any(isinstance(r, CollectionReader) and r.holds(path) for r in readers):
         name, opening = plain_name(path), opening_or_empty(path)
@@ -87,7 +91,9 @@ def summarize(path: Path, readers: Sequence[Reader]) -> InspectResult | list[Ins
             return CallsSummary(calls=calls, services=services, notes=tuple(notes))
         if looks_like_wrk(opening):
             return [*parse_reports(read_whole(path), str(path))]
-    summaries: list[InspectResult] = [_of_recording(found) for found in find_recordings([path], readers)]
+    summaries: list[InspectResult] = [
+        _of_recording(found, options) for found in find_recordings([path], readers)
+    ]
     return summaries[0] if len(summaries) == 1 else summaries
 
 
@@ -112,8 +118,8 @@ def _is_role(entry: object) -> bool:
     return entry in get_args(Role)
 
 
-def _of_recording(found: RecordingRef) -> MetricsSummary:
-    dataset = found.reader.read(found, None)
+def _of_recording(found: RecordingRef, options: ReadOptions | None) -> MetricsSummary:
+    dataset = found.read(options)
     if not isinstance(dataset, Dataset):
         return _of_events(found, dataset)
     written = dataset.written or Extent.of([(dataset.times, dataset.values)])
@@ -130,6 +136,7 @@ def _of_recording(found: RecordingRef) -> MetricsSummary:
         baseline_until=dataset.baseline_until,
         faults=dataset.faults,
         calls=dataset.calls,
+        columns=dataset.columns,
         roles=roles,
         notes=(*dataset.notes, *symptom_notes(roles)),
     )

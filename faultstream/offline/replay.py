@@ -18,6 +18,7 @@ from faultstream.errors import InputError
 from faultstream.events import SourceEvent
 from faultstream.offline.batch import OnProgress, names_a_plug_in, score_all
 from faultstream.offline.readers.base import CollectionReader, Reader, RecordingRef
+from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.search import find_recordings
 from faultstream.redaction import Secrets, secrets_in_environment
 from faultstream.reports.summary import write_summary
@@ -52,6 +53,7 @@ async def replay(
     *,
     readers: Sequence[Reader],
     overrides: Overrides,
+    options: ReadOptions | None = None,
     broker: Broker | None = None,
     destination: Destination | None = None,
     on_progress: OnProgress = lambda done, total: None,
@@ -70,7 +72,10 @@ async def replay(
         _set_aside_earlier_results(claim, recordings)
         async with open_runner(broker) as runner:
             on_progress(0, len(recordings))
-            score = partial(_score, paths, out, overrides)
+            options = msgspec.structs.replace(
+                options or ReadOptions(), window_s=overrides.hop_s or overrides.window_s
+            )
+            score = partial(_score, paths, out, overrides, options)
             uses_plug_ins = _uses_plug_ins(recordings, overrides)
             outcomes = score_all(score, recordings, runner, on_progress, uses_plug_ins=uses_plug_ins)
             async with contextlib.aclosing(outcomes):
@@ -115,14 +120,19 @@ def _set_aside_earlier_results(claim: Claim, recordings: Sequence[RecordingRef])
 
 
 async def _score(
-    searched: Sequence[Path], out: Path, overrides: Overrides, runner: Runner, recording: RecordingRef
+    searched: Sequence[Path],
+    out: Path,
+    overrides: Overrides,
+    options: ReadOptions,
+    runner: Runner,
+    recording: RecordingRef,
 ) -> tuple[RunResult | Unscored, tuple[str, ...]]:
     """Return one recording's outcome, and its reader's notes."""
-    folder, step_s = out / recording.name, overrides.hop_s or overrides.window_s
+    folder = out / recording.name
     try:
-        playable = await asyncio.to_thread(recording.open, step_s)
+        playable = await asyncio.to_thread(recording.open, options)
         result = await play(playable, folder, overrides, runner)
-        save_input(folder, recording, searched, step_s, result.checksum)
+        save_input(folder, recording, searched, options, result.checksum)
         return result, playable.notes
     except InputError as error:
         reason = str(error)
@@ -135,19 +145,19 @@ class _ReplayInput(msgspec.Struct):
     version: int
     paths: list[str]
     name: str
-    step_s: float | None
     checksum: int
+    options: ReadOptions = ReadOptions()
 
 
 def save_input(
-    folder: Path, recording: RecordingRef, searched: Sequence[Path], step_s: float | None, checksum: int
+    folder: Path, recording: RecordingRef, searched: Sequence[Path], options: ReadOptions, checksum: int
 ) -> None:
     """Write input.json with the narrowest path that finds the recording, since nearby files may move."""
     if not isinstance(recording.reader, CollectionReader):
         searched = [recording.table if recording.table and recording.table in searched else recording.path]
     paths = [str(path.absolute() if path.exists() else path) for path in searched]  # A URL stays as it is.
     paths = [path.encode(errors="replace").decode() for path in paths]  # JSON holds only valid Unicode.
-    write_record(folder / REPLAY_INPUT, _ReplayInput(_VERSION, paths, recording.name, step_s, checksum))
+    write_record(folder / REPLAY_INPUT, _ReplayInput(_VERSION, paths, recording.name, checksum, options))
 
 
 def replayed_inputs(folder: Path, readers: Sequence[Reader]) -> Iterator[SourceEvent]:
@@ -162,6 +172,6 @@ def replayed_inputs(folder: Path, readers: Sequence[Reader]) -> Iterator[SourceE
     # Found by itself, a recording may get a shorter name than it had among others.
     recording = next((each for each in found if each.name == saved.name), found[0])
     checksum = Checksum()
-    yield from checksum.over(recording.open(saved.step_s).events())
+    yield from checksum.over(recording.open(saved.options).events())
     if checksum.value != saved.checksum:
         raise InputError(f"{recording.path}: has changed since it was replayed to {folder}; replay it again")

@@ -13,8 +13,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from faultstream.errors import InputError
 from faultstream.events import Check
 from faultstream.experiments.loading import load_plan
-from faultstream.offline.readers.metrics_csv import read_metrics_csv
+from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.prometheus import read_prometheus
+from faultstream.offline.readers.tables import read_table
 from faultstream.series import fold_series, format_series, metric_of, parse_series, services_of
 from faultstream.streams.exporter.server import Exporter
 from faultstream.streams.glossary import Glossary
@@ -52,7 +53,7 @@ def test_each_way_to_write_a_series_is_read(name):
 
 def test_an_answer_of_prometheus_3_is_read():
     """The file is what Prometheus 3.5 answered to `{"GET /{id}_total"}[3s]`."""
-    dataset = read_prometheus(Path(__file__).with_name("prometheus3.json"))
+    dataset = read_prometheus(Path(__file__).with_name("prometheus3.json"), ReadOptions())
     [name] = dataset.series
     assert fold_series(name) == (
         '{"GET /{id}_total",http.response.status_code="500",job="collector",service="carts",'
@@ -66,7 +67,7 @@ def test_a_quoted_counter_in_a_csv_header_becomes_a_rate(tmp_path):
     header = ["time", '{"http.requests_total", "service.name"="carts"}', '{"cpu", "service.name"="db"}']
     with (tmp_path / "m.csv").open("w", newline="") as file:
         csv.writer(file).writerows([header, [1700000000, 10, 1], [1700000010, 40, 2]])
-    dataset = read_metrics_csv(tmp_path / "m.csv")
+    dataset = read_table(tmp_path / "m.csv", ReadOptions())
     assert (services_of(dataset.series), dataset.values[1].tolist()) == (["carts", "db"], [3, 2])
 
 

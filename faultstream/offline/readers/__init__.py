@@ -5,6 +5,7 @@ in the entry point group `faultstream.offline.readers`, and test it with `confor
 """
 
 from faultstream.offline.readers.base import Reader, RecordingRef
-from faultstream.offline.readers.dataset import Dataset, Fault
+from faultstream.offline.readers.dataset import ColumnUse, Dataset, Fault
+from faultstream.offline.readers.options import ReadOptions
 
-__all__ = ["Dataset", "Fault", "Reader", "RecordingRef"]
+__all__ = ["ColumnUse", "Dataset", "Fault", "ReadOptions", "Reader", "RecordingRef"]

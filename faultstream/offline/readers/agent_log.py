@@ -14,6 +14,7 @@ from faultstream.events import FaultEvent, Frame, Progress, RunStarted, Settings
 from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.dataset import FAULTS, ROUND_STEPS_S, Fault, check_shape
 from faultstream.offline.readers.files import opening_or_empty, read_opening
+from faultstream.offline.readers.options import ReadOptions
 from faultstream.producers.agent import confidence, tool_calls
 from faultstream.producers.agent.frames import AgentFrames, AgentRecord, time_of
 from faultstream.producers.base import TickGrid
@@ -40,8 +41,8 @@ class AgentLogReader(Reader):
     needs = "an agent's faults.jsonl"
     suffixes = (".jsonl",)
 
-    def read(self, recording: RecordingRef, step_s: float | None) -> Playable:
-        return read_agent_log(recording.path, recording.name, step_s)
+    def read(self, recording: RecordingRef, options: ReadOptions) -> Playable:
+        return read_agent_log(recording.path, recording.name, options.step_s or options.window_s)
 
     def recognizes(self, file: Path) -> bool:
         is_log = super().recognizes(file) and _looks_like_agent_log(opening_or_empty(file))

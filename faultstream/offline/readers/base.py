@@ -11,6 +11,7 @@ from typing import ClassVar, Literal
 
 from faultstream.offline.readers.dataset import Dataset
 from faultstream.offline.readers.files import FolderListing, plain_name
+from faultstream.offline.readers.options import ReadOptions
 from faultstream.runs.playback import Playable
 
 _USUAL_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl")
@@ -34,9 +35,12 @@ class RecordingRef:
     def kind(self) -> str:
         return self.reader.kind
 
-    def open(self, step_s: float | None = None) -> Playable:
+    def read(self, options: ReadOptions | None = None) -> Dataset | Playable:
+        return self.reader.read(self, options or ReadOptions())
+
+    def open(self, options: ReadOptions | None = None) -> Playable:
         """Read the recording as the events of a fresh run."""
-        content = self.reader.read(self, step_s)
+        content = self.read(options)
         return content.as_run(self.name) if isinstance(content, Dataset) else content
 
 
@@ -53,11 +57,8 @@ class Reader(ABC):
     """The endings of the format's files, in lower case and without ".gz"."""
 
     @abstractmethod
-    def read(self, recording: RecordingRef, step_s: float | None) -> Dataset | Playable:
-        """Return a table or a run's events, or raise an `InputError` that names the file and the cause.
-
-        `step_s` is the step that the user chose, if any. It matters only to a format without a step.
-        """
+    def read(self, recording: RecordingRef, options: ReadOptions) -> Dataset | Playable:
+        """Return a table or a run's events, or raise an `InputError` that names the file and the cause."""
 
     def recognizes(self, file: Path) -> bool:
         """Whether a file is a recording by itself. Override this if other formats share the suffix."""

@@ -43,7 +43,7 @@ def check_ignores_other_files(reader: Reader, sample: Path) -> None:
 def check_content(reader: Reader, sample: Path) -> None:
     """The data is well formed, and each source's frames are in order of time."""
     for recording in find_recordings([sample], [reader]):
-        if isinstance(data := reader.read(recording, None), Dataset):
+        if isinstance(data := recording.read(), Dataset):
             require(data.values.shape == (len(data.times), len(data.series)), "values is not times by series")
             require(len(data.times), "the table has no row")
             require((np.diff(data.times) > 0).all(), "the times do not strictly increase")

@@ -1,6 +1,6 @@
 """`Dataset`, the table of times and series that most readers return, and its conversion to a run's events."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal, Self
@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from faultstream.detectors.base import Floats
-from faultstream.errors import InputError, counted, quoted
+from faultstream.errors import InputError
 from faultstream.events import (
     FaultEvent,
     Frame,
@@ -21,9 +21,8 @@ from faultstream.events import (
     SourceEvent,
 )
 from faultstream.producers.base import MAX_SERIES
-from faultstream.producers.scrape.rates import increase
 from faultstream.runs.playback import Playable
-from faultstream.series import Calls, metric_of, parse_series
+from faultstream.series import Calls
 from faultstream.streams.runner import new_run_id
 from faultstream.values import Values
 
@@ -78,6 +77,15 @@ class Extent:
         )
 
 
+@dataclass(frozen=True)
+class ColumnUse:
+    """What some of a file's columns, fields or series were taken for, as `inspect` shows it."""
+
+    taken_for: Literal["time", "label", "value", "counter", "truth", "left out"]
+    names: tuple[str, ...]
+    why: str = ""
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """The metrics of one recording, with what is known of its faults and its call graph."""
@@ -97,6 +105,7 @@ class Dataset:
     roles: tuple[SeriesRole, ...] = ()
     notes: tuple[str, ...] = ()
     """Messages that tell the user what was assumed, converted or skipped."""
+    columns: tuple[ColumnUse, ...] = ()
     written: Extent | None = None
     """The file's sample count and time range, for `inspect`, if they differ from the table's."""
 
@@ -139,38 +148,3 @@ def check_shape(origin: str, rows: int, series: int) -> None:
             f"{origin}: {rows:,} rows of {series:,} series are over the limit of {MAX_CELLS:,} cells; "
             "split it by time"
         )
-
-
-def convert_counters(series: Mapping[str, Samples]) -> list[str]:
-    """Turn each counter's totals into increases per second, in place, and return notes for the user.
-
-    Counters are recognized by Prometheus' naming rules. A decrease is treated as a restart from zero.
-
-    >>> values = np.array([5, np.nan, 45, 10])
-    >>> convert_counters({"n_total": (np.array([0.0, 10, 20, 30]), values)}), values
-    (['1 counter became rates a second'], array([nan, nan,  2.,  1.]))
-    """
-    metrics = {name: metric_of(name).lower() for name in series}
-    known = set(metrics.values())
-    counters = [name for name, metric in metrics.items() if _is_counter(name, metric, known)]
-    warnings = []
-    for name in counters:
-        times, values = series[name]
-        present = np.flatnonzero(~np.isnan(values))
-        earlier, later = values[present[:-1]], values[present[1:]]
-        values[present[:1]] = np.nan
-        values[present[1:]] = increase(earlier, later) / np.diff(times[present])
-        if (later < earlier).sum() > max(3, len(later) / 4):
-            advice = "if it is a rate or a gauge, rename it"
-            warnings.append(f"{quoted(name)} is named like a counter but often falls; {advice}")
-    return [f"{counted(len(counters), 'counter')} became rates a second", *warnings[:1]] if counters else []
-
-
-def _is_counter(name: str, metric: str, known: set[str]) -> bool:
-    stem, _, ending = metric.rpartition("_")
-    if ending == "bucket":
-        return not {"le", "vmrange"}.isdisjoint(parse_series(name)[1])
-    if ending in ("sum", "count"):
-        # Without its pair, a _sum or _count metric may well be a gauge, such as thread_count.
-        return {f"{stem}_sum", f"{stem}_count"} <= known
-    return ending == "total" and bool(stem)

@@ -6,8 +6,9 @@ from faultstream.errors import InputError
 from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.dataset import Dataset
 from faultstream.offline.readers.files import FolderListing, plain_name
-from faultstream.offline.readers.metrics_csv import read_metrics_csv
+from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.side_files import SIDE_FILES, with_side_files
+from faultstream.offline.readers.tables import read_table
 
 TABLES = ("metrics.csv", "data.csv")
 
@@ -19,9 +20,9 @@ class FolderReader(Reader):
     description = "recording folder"
     needs = "a metrics.csv"
 
-    def read(self, recording: RecordingRef, step_s: float | None) -> Dataset:
+    def read(self, recording: RecordingRef, options: ReadOptions) -> Dataset:
         assert recording.table
-        return with_side_files(read_metrics_csv(recording.table), FolderListing(recording.path))
+        return with_side_files(read_table(recording.table, options), FolderListing(recording.path))
 
     def find_named(self, file: Path) -> RecordingRef | None:
         if plain_name(file) in TABLES:

@@ -6,6 +6,7 @@ from faultstream.offline.readers.additions import with_additions
 from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.files import FolderListing, plain_name
 from faultstream.offline.readers.folder import TABLES
+from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.side_files import SIDE_FILES
 from faultstream.runs.playback import Playable, from_recording
 from faultstream.runs.recording import Recording, has_segments, is_recording
@@ -19,7 +20,7 @@ class LiveRunReader(Reader):
     kind = "live"
     description = "recording of a live run"
 
-    def read(self, recording: RecordingRef, step_s: float | None) -> Playable:
+    def read(self, recording: RecordingRef, options: ReadOptions) -> Playable:
         folder = FolderListing(recording.path)
         path = recording.path if recording.path.name == _FOLDER else recording.path.resolve()
         if path.name == _FOLDER:

@@ -5,11 +5,13 @@ from pathlib import Path
 
 from faultstream.errors import InputError
 from faultstream.offline.readers.base import Reader, RecordingRef
+from faultstream.offline.readers.cells.times import TimeReader
 from faultstream.offline.readers.dataset import Dataset, Fault
 from faultstream.offline.readers.files import FolderListing, plain_name, read_whole
-from faultstream.offline.readers.metrics_csv import SERVICE_PREFIXED, read_metrics_csv, with_service_labels
+from faultstream.offline.readers.options import ReadOptions
+from faultstream.offline.readers.prefixed import SERVICE_PREFIXED, with_service_labels
 from faultstream.offline.readers.side_files import SIDE_FILES, with_side_files
-from faultstream.offline.readers.times import TimeReader
+from faultstream.offline.readers.tables import read_table
 
 # The names of a case's metrics file, in order of preference. RCAEval's suites 2 and 3 have no data.csv.
 _TABLES = ("data.csv", "simple_metrics.csv", "metrics.csv", "simple_data.csv")
@@ -22,10 +24,10 @@ class RcaEvalReader(Reader):
     kind = "rcaeval"
     description = "RCAEval case"
 
-    def read(self, recording: RecordingRef, step_s: float | None) -> Dataset:
+    def read(self, recording: RecordingRef, options: ReadOptions) -> Dataset:
         assert recording.table
         folder = FolderListing(recording.path)
-        dataset = with_service_labels(read_metrics_csv(recording.table))
+        dataset = with_service_labels(read_table(recording.table, options))
         if path := folder.find(_INJECT_TIME):
             try:
                 start = TimeReader().read(read_whole(path).strip().partition("\n")[0])

@@ -23,7 +23,7 @@ READERS: Registry[Reader] = Registry(
         "folder": "faultstream.offline.readers.folder:FolderReader",
         "agent": "faultstream.offline.readers.agent_log:AgentLogReader",
         "prometheus": "faultstream.offline.readers.prometheus:PrometheusReader",
-        "csv": "faultstream.offline.readers.metrics_csv:CsvReader",
+        "csv": "faultstream.offline.readers.tables.reader:CsvReader",
     },
 )
 MAX_FOLDER_DEPTH = 64

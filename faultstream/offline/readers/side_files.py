@@ -10,10 +10,10 @@ from typing import Any
 from faultstream.documents import parse_json
 from faultstream.durations import parse_duration
 from faultstream.errors import InputError, counted, quoted
+from faultstream.offline.readers.cells.csv_table import CsvTable, column_key, find_table, no_header
+from faultstream.offline.readers.cells.times import TimeReader
 from faultstream.offline.readers.dataset import Dataset, Fault
 from faultstream.offline.readers.files import FolderListing, read_whole
-from faultstream.offline.readers.table import CsvTable, column_key, find_table, no_header
-from faultstream.offline.readers.times import TimeReader
 from faultstream.series import Calls, Spellings, mismatch_of, services_of
 from faultstream.streams.glossary import Glossary
 from faultstream.streams.role_summary import unused_notes

@@ -1,5 +1,6 @@
 import pytest
 
+from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.search import find_recordings, registered_readers
 
 
@@ -8,11 +9,11 @@ def read(tmp_path_factory):
     """Save some text or bytes as a file, and read it as `replay` would."""
     folder, readers = tmp_path_factory.mktemp("input"), registered_readers()
 
-    def read(content, name="export.csv"):
+    def read(content, name="export.csv", **options):
         path = folder / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         (found,) = find_recordings([path], readers)
-        return found.reader.read(found, None)
+        return found.read(ReadOptions(**options))
 
     return read
 

@@ -35,7 +35,7 @@ class CpuLogReader(Reader):
     description = "CPU log"
     suffixes = (".cpulog",)
 
-    def read(self, recording, step_s):
+    def read(self, recording, options):
         rows = {}
         for number, line in enumerate(read_text(recording.path).splitlines(), 1):
             try:

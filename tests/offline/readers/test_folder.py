@@ -10,7 +10,7 @@ CASE = "time,ts-auth-service_mem,carts_latency-50,time,time.1\n10,1,2,10,10\n11,
 
 def read_one(path):
     (found,) = find_recordings([path])
-    return found.reader.read(found, None)
+    return found.read()
 
 
 def test_side_files_as_a_spreadsheet_saves_them(lay_out):
@@ -68,7 +68,7 @@ def test_an_rcaeval_case(lay_out, table):
     root = lay_out({f"ts-auth-service_mem/2/{name}": text for name, text in files.items()})
     for path in (root, root / "ts-auth-service_mem" / "2" / table):
         (found,) = find_recordings([path])
-        dataset = found.reader.read(found, None)
+        dataset = found.read()
         assert (found.name, found.kind) == ("ts-auth-service_mem-2", "rcaeval")
         assert dataset.series == ('mem{service="ts-auth-service"}', 'latency_50{service="carts"}')
         assert dataset.faults == (Fault(11, 12, "ts-auth-service", "mem"),)

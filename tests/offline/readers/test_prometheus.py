@@ -99,7 +99,7 @@ def test_real_scrapes_become_plausible_cpu_rates(shared):
     assert len(recordings) == 3
     for found in recordings:
         dataset, written = (
-            found.reader.read(found, None),
+            found.read(),
             json.loads(found.path.read_text())["data"]["result"],
         )
         assert dataset.written.samples == sum(len(series["values"]) for series in written)

@@ -97,7 +97,7 @@ def test_the_published_recordings_read_as_pandas_reads_them(shared):
     recordings = find_recordings([shared / "recordings"])
     assert len(recordings) == 62
     for found in recordings[::3]:
-        dataset = found.reader.read(found, None)
+        dataset = found.read()
         expected = pd.read_csv(found.table, index_col="time", float_precision="round_trip")
         assert (dataset.series, dataset.notes) == (tuple(expected.columns), ())
         assert_array_equal(dataset.times, expected.index)

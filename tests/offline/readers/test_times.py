@@ -1,6 +1,6 @@
 import pytest
 
-from faultstream.offline.readers.times import TimeReader
+from faultstream.offline.readers.cells.times import TimeReader
 
 
 @pytest.mark.parametrize(

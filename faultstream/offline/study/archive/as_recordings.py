@@ -8,6 +8,7 @@ from msgspec import structs
 
 from faultstream.errors import InputError
 from faultstream.offline.readers.base import CollectionReader, Reader, RecordingRef
+from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.search import registered_readers
 from faultstream.offline.study.archive.layout import is_inside
 from faultstream.offline.study.archive.reader import Archive, is_archive
@@ -33,7 +34,7 @@ class ArchiveReader(CollectionReader):
     kind = "study"
     description = "run of the study's archive"
 
-    def read(self, recording: RecordingRef, step_s: float | None) -> Playable:
+    def read(self, recording: RecordingRef, options: ReadOptions) -> Playable:
         assert isinstance(recording, _ArchivedRun)
         run = recording.load()
         started = structs.replace(run.started, name=recording.name)

@@ -3,7 +3,7 @@
 import re
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -12,16 +12,22 @@ import numpy as np
 from faultstream.detectors.base import Floats
 from faultstream.errors import InputError, counted, quoted
 from faultstream.offline.readers.base import Reader, RecordingRef
-from faultstream.offline.readers.dataset import Dataset, Extent, check_shape, convert_counters
+from faultstream.offline.readers.cells.csv_table import (
+    MAX_TITLE_LINES,
+    CsvTable,
+    column_key,
+    find_table,
+    no_header,
+)
+from faultstream.offline.readers.cells.numbers import NumberReader, is_missing, is_number, why_no_number
+from faultstream.offline.readers.cells.times import TimeReader, is_time
+from faultstream.offline.readers.counters import convert_counters
+from faultstream.offline.readers.dataset import Dataset, Extent, check_shape
 from faultstream.offline.readers.files import plain_name, read_opening, read_whole
-from faultstream.offline.readers.numbers import NumberReader, is_missing, is_number, why_no_number
+from faultstream.offline.readers.headers import series_name
+from faultstream.offline.readers.options import ReadOptions
+from faultstream.offline.readers.prefixed import is_copied_from_rcaeval, with_service_labels
 from faultstream.offline.readers.side_files import SIDE_FILES, note_unread_side_files
-from faultstream.offline.readers.table import MAX_TITLE_LINES, CsvTable, column_key, find_table, no_header
-from faultstream.offline.readers.times import TimeReader, is_time
-from faultstream.series import fold_series, format_series, parse_series
-
-SERVICE_PREFIXED = re.compile(r"([^_{}]+)_([^{}]+)")
-"""Matches names like carts_cpu, as in the RCAEval benchmark. Kubernetes service names have no "_"."""
 
 _TIME = re.compile(
     r"(?:unix_?)?(?:time|time_?stamp|date_?time|epoch|ts)(?:_(?P<unit>s|ms|us|ns)|_utc|_unix|_seconds|_\d)?"
@@ -29,9 +35,6 @@ _TIME = re.compile(
 _INDEX = re.compile(r"|unnamed_\d+|index|level_0")
 _TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d")
 _CLEARLY_TIME = re.compile(r"\d:\d\d|^1\d{9}(\d{3})*\b")
-_RCAEVAL_COLUMN = re.compile(
-    r"[^_{}]+_(cpu|mem|diskio|socket|load|lod|workload|error|err|(latency|lat)([-_]\d\d)?)", re.IGNORECASE
-)
 # These files belong to a recording folder, a run's results or an RCAEval case, so a search skips them.
 _NOT_RECORDINGS = ("metrics.csv", *SIDE_FILES, "scores.csv", "logs.csv", "traces.csv", "simple_data.csv")
 
@@ -44,10 +47,10 @@ class CsvReader(Reader):
     needs = "a CSV file with a time column"
     suffixes = (".csv",)
 
-    def read(self, recording: RecordingRef, step_s: float | None) -> Dataset:
-        dataset = read_metrics_csv(recording.path)
-        if len(dataset.series) > 1 and all(map(_RCAEVAL_COLUMN.fullmatch, dataset.series)):
-            dataset = with_service_labels(dataset)  # The table was copied out of an RCAEval case.
+    def read(self, recording: RecordingRef, options: ReadOptions) -> Dataset:
+        dataset = read_table(recording.path, options)
+        if is_copied_from_rcaeval(dataset):
+            dataset = with_service_labels(dataset)
         return note_unread_side_files(dataset, recording.path)
 
     def recognizes(self, file: Path) -> bool:
@@ -62,27 +65,14 @@ class CsvReader(Reader):
         return RecordingRef(self, file)
 
 
-def with_service_labels(dataset: Dataset) -> Dataset:
-    """Rename series like carts_latency-50 to latency_50{service="carts"}, unless two would then collide."""
-    series = tuple(
-        format_series(match[2].replace("-", "_"), {"service": match[1]})
-        if (match := SERVICE_PREFIXED.fullmatch(name))
-        else name
-        for name in dataset.series
-    )
-    if series == dataset.series or len(set(series)) < len(series):
-        return dataset
-    return replace(dataset, series=series, notes=(*dataset.notes, "columns were read as <service>_<metric>"))
-
-
-def read_metrics_csv(path: Path) -> Dataset:
+def read_table(path: Path, options: ReadOptions) -> Dataset:
     """Read a table, with its rows sorted by time and its counters turned into rates."""
     table = _find_header(read_whole(path), str(path))
     times, columns, values = _read_cells(table)
     times, values = _order_rows(table, times, values)
     series, values = _name_columns(table, columns, values)
     written = Extent.of([(times, values)])
-    table.notes += convert_counters({name: (times, values[:, i]) for i, name in enumerate(series)})
+    convert_counters({name: (times, values[:, i]) for i, name in enumerate(series)}, options, table.notes)
     # A float holds a current Unix time to about a quarter of a microsecond, so finer digits are noise.
     step_s = round(float(np.median(np.diff(times))), 6)
     if not step_s:
@@ -175,7 +165,7 @@ def _read_cells(table: CsvTable) -> tuple[Floats, list[int], Floats]:
     first_row = next((row.cells() for _, row in table.rows()), table.header)
     layout = _Layout.of(table.header, first_row)
     columns = layout.series
-    clock, numbers = TimeReader(layout.unit), NumberReader(table, columns)
+    clock, numbers = TimeReader(layout.unit), NumberReader(table, columns, table.delimiter)
     times, cells = array("d"), array("d")
     for line, row in table.rows():
         times.append(table.parse(line, layout.time, clock.read, layout.time_of(row.cell)))
@@ -232,7 +222,7 @@ def _name_columns(table: CsvTable, columns: list[int], values: Floats) -> tuple[
     for index, column in enumerate(columns):
         if not table.header[column]:
             raise table.error(table.header_line, column, "has values but no name; name it")
-        first = kept.setdefault(_with_lowercase_labels(table.header[column]), index)
+        first = kept.setdefault(series_name(table.header[column]), index)
         if first != index and not _same(values[:, first], values[:, index]):
             cause = f"columns {columns[first] + 1} and {column + 1} share this name; rename one"
             raise table.error(table.header_line, column, cause)
@@ -241,15 +231,6 @@ def _name_columns(table: CsvTable, columns: list[int], values: Floats) -> tuple[
 
 def _only(kept: list[int], values: Floats) -> Floats:
     return values if len(kept) == values.shape[1] else values.take(kept, axis=1)
-
-
-def _with_lowercase_labels(name: str) -> str:
-    """Put label names in lower case if that reveals the service, as in CPU{SERVICE="carts"}."""
-    if name.islower() or fold_series(name)[1]:
-        return name
-    metric, labels = parse_series(name)
-    lowered = format_series(metric, {key.lower(): value for key, value in labels.items()})
-    return lowered if fold_series(lowered)[1] else name
 
 
 def _same(one: Floats, other: Floats) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 
 from faultstream.detectors.base import Floats
 from faultstream.errors import InputError, counted, quoted
-from faultstream.offline.readers.table import CsvTable, Row
+from faultstream.offline.readers.cells.table import Table
 
 _MISSING = re.compile(
     r"|[+-]?(nan|inf|infinity|∞)|null|none|nil|undefined|n/?a|n\.a\.|<na>|\\N|no data|--?|\u2013|\u2014"
@@ -62,6 +62,31 @@ def why_no_number(cell: str) -> str:
     return f"{quoted(cell)} is not a number; correct it or leave it empty"
 
 
+class Row(NamedTuple):
+    """A row's cells. Those of a line without quotation marks are split only when they are asked for."""
+
+    content: str | list[str]
+    delimiter: str
+
+    def cell(self, column: int) -> str:
+        if isinstance(self.content, list):
+            return self.content[column]
+        return self.content.split(self.delimiter, column + 1)[column].lstrip(" ")
+
+    def cells(self) -> list[str]:
+        if isinstance(self.content, list):
+            return self.content
+        return [cell.lstrip(" ") for cell in self.content.split(self.delimiter)]
+
+    def joined(self, columns: Sequence[int], width: int) -> tuple[str, str]:
+        """Return the cells of some columns, in ascending order, as one text, and what separates them."""
+        if isinstance(self.content, str) and len(columns) == width - columns[0]:
+            tail = self.content.split(self.delimiter, columns[0])[-1]
+            if " " not in tail:
+                return tail, self.delimiter
+        return "\t".join(map(self.cells().__getitem__, columns)), "\t"
+
+
 class NumberReader:
     """Reads the values of a table, row by row.
 
@@ -69,7 +94,8 @@ class NumberReader:
     row. A later row can cause the file to be refused, but never changes an earlier value.
     """
 
-    def __init__(self, table: CsvTable, columns: Sequence[int]) -> None:
+    def __init__(self, table: Table, columns: Sequence[int], delimiter: str) -> None:
+        self._delimiter = delimiter
         self._table = table
         self._columns = columns
         self._marks: set[str] = set()
@@ -151,7 +177,7 @@ class NumberReader:
             return next(iter(self._marks))
         mark = match["digits"][-4]
         # Spreadsheets use the semicolon as the delimiter where the comma is the decimal mark.
-        if self._marks or (mark == "," and self._table.delimiter != ";"):
+        if self._marks or (mark == "," and self._delimiter != ";"):
             raise self._ambiguous(line, column, match[0])
         self._assumed.setdefault(mark, (line, column, match[0]))
         return mark

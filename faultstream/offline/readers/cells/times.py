@@ -1,14 +1,18 @@
 """Parses the times in users' CSV files into Unix seconds, and refuses ambiguous ones such as 01/02/2024."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 
+import numpy as np
 from dateutil import parser
 
+from faultstream.detectors.base import Floats, Indices
 from faultstream.errors import quoted
+from faultstream.offline.readers.options import ReadOptions
 
 _EXPONENTS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _MAX_SECONDS = 1e10  # The year 2286. A larger number is in a finer unit.
@@ -20,6 +24,38 @@ _TIME_OF_DAY = re.compile(
     r"(?<![\d:])(?P<hour>\d{1,2})(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*(?P<half>[AP]M)?\s*"
     r"(?P<utc>Z|UTC|GMT)?\s*(?P<offset>[+-]\d\d(?::?\d\d)?)?(?(offset)(?: [A-Z]{3,4})?)$"
 )
+
+
+class CellError(ValueError):
+    """The cause for which a cell is refused, and the index of its row."""
+
+    def __init__(self, row: int, cause: object) -> None:
+        super().__init__(str(cause))
+        self.row = row
+
+
+def read_times(
+    cells: Sequence[str],
+    options: ReadOptions,
+    notes: list[str],
+    unit: str | None = None,
+    groups: Indices | None = None,
+) -> Floats:
+    """Parse a column as Unix seconds. In a long table, `groups` numbers the series of each row."""
+    clock, times = TimeReader(unit), np.empty(len(cells))
+    for row, cell in enumerate(cells):
+        try:
+            times[row] = clock.read(cell)
+        except ValueError as error:
+            raise CellError(row, error) from error
+    notes += clock.notes()
+    return times
+
+
+def localize(wall: Floats, options: ReadOptions, notes: list[str], groups: Indices | None = None) -> Floats:
+    """Turn what a wall clock showed, in seconds since 1970 on that clock, into Unix seconds."""
+    notes.append("times without a zone were read as UTC")
+    return wall
 
 
 class AmbiguousTimeError(ValueError):

@@ -5,9 +5,13 @@ import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+
+import numpy as np
 
 from faultstream.errors import InputError, counted, quoted
+from faultstream.offline.readers.cells.numbers import NumberReader, Row, why_no_number
+from faultstream.offline.readers.cells.table import Cells, Table
+from faultstream.offline.readers.options import ReadOptions
 
 MAX_TITLE_LINES = 100
 
@@ -22,33 +26,8 @@ _COMMENT = re.compile(r"\s*#(?![,;\t]|###|N/A|[A-Z/0]+[!?])")
 _OPEN_LABELS = re.compile(r'[^{}]*\{\s*\w+\s*=\s*"[^{}]*')
 
 
-class Row(NamedTuple):
-    """A row's cells. Those of a line without quotation marks are split only when they are asked for."""
-
-    content: str | list[str]
-    delimiter: str
-
-    def cell(self, column: int) -> str:
-        if isinstance(self.content, list):
-            return self.content[column]
-        return self.content.split(self.delimiter, column + 1)[column].lstrip(" ")
-
-    def cells(self) -> list[str]:
-        if isinstance(self.content, list):
-            return self.content
-        return [cell.lstrip(" ") for cell in self.content.split(self.delimiter)]
-
-    def joined(self, columns: Sequence[int], width: int) -> tuple[str, str]:
-        """Return the cells of some columns, in ascending order, as one text, and what separates them."""
-        if isinstance(self.content, str) and len(columns) == width - columns[0]:
-            tail = self.content.split(self.delimiter, columns[0])[-1]
-            if " " not in tail:
-                return tail, self.delimiter
-        return "\t".join(map(self.cells().__getitem__, columns)), "\t"
-
-
 @dataclass
-class CsvTable:
+class CsvTable(Table):
     """The text of a CSV file, with its delimiter and header. `origin` names the file in errors."""
 
     origin: str
@@ -57,6 +36,16 @@ class CsvTable:
     header: list[str]
     header_line: int
     notes: list[str] = field(default_factory=list)
+
+    def read(self, numbers: Sequence[int], texts: Sequence[int], options: ReadOptions) -> Cells:
+        reader, rows = NumberReader(self, numbers, self.delimiter), list(self.rows())
+        values = [reader.read(line, Row(row.cells(), self.delimiter)) for line, row in rows]
+        for column, (line, cell) in reader.text.items():
+            raise self.error(line, column, why_no_number(cell))
+        self.notes += reader.notes()
+        columns = {column: [row.cell(column).strip() for _, row in rows] for column in texts}
+        table = np.reshape(values, (len(rows), len(numbers)))
+        return Cells(self, options, [line for line, _ in rows], table, columns)
 
     def rows(self) -> Iterator[tuple[int, Row]]:
         """Yield each row's line number, and the row, which has as many cells as the header."""
@@ -79,10 +68,6 @@ class CsvTable:
             return parser(cell)
         except ValueError as error:
             raise self.error(line, column, error) from error
-
-    def error(self, line: int, column: int, cause: object) -> InputError:
-        name = quoted(self.header[column]) if self.header[column] else column + 1
-        return InputError(f"{self.origin}: line {line}, column {name}: {cause}")
 
     def _is_plain_row(self, text: str) -> bool:
         """Whether a line is one whole row of data, which its delimiters alone divide into cells."""
