@@ -41,7 +41,7 @@ def answers(run: EvaluatedRun) -> dict[str, Answer]:
         several = len(faults) > 1 and not wording.is_ramp(faults)
         given["Did they land?" if several else "Did it land?"] = _landed(faults)
         given["Were they noticed?" if several else "Was it noticed?"] = _noticed(run)
-        given["Was the target blamed?" if several else "Who is to blame?"] = _blamed(faults)
+        given["Was the target blamed?" if _is_tallied(faults) else "Who is to blame?"] = _blamed(faults)
     else:
         given["Impacts, which page"] = _raised(raised, "impact")
         given["Changes, which do not"] = _raised(raised, "change")
@@ -115,20 +115,32 @@ def _paged(pagings: Sequence[Paging], ramp: bool) -> Answer:
     return Answer("No", "it paged nobody", "bad")
 
 
+def _is_tallied(faults: Sequence[FaultVerdict]) -> bool:
+    """Whether blame is told as a count of targets that were found, and not as one suspect."""
+    return len(faults) > 1 and not wording.is_ramp(faults) and any(fault.target for fault in faults)
+
+
+def _targets_blamed(landed: Sequence[FaultVerdict]) -> Answer:
+    judged = [fault for fault in landed if fault.target]
+    detail = f"{sum(wording.target_place(fault) in (1, 2, 3) for fault in judged)} among the first three"
+    if unclear := sum(not fault.culprit for fault in judged):
+        detail += f"; no service stands out in {unclear}"
+    if others := len(landed) - len(judged):
+        detail += f"; {others} more with no target"
+    return Answer(f"{sum(fault.culprit == fault.target for fault in judged)} of {len(judged)}", detail)
+
+
 def _blamed(faults: Sequence[FaultVerdict]) -> Answer:
     landed = [fault for fault in faults if fault.landed]
-    ranked = [fault for fault in landed if fault.culprit]
-    if len(faults) > 1 and not wording.is_ramp(faults):
-        detail = f"{sum(wording.target_place(fault) in (1, 2, 3) for fault in landed)} among the first three"
-        if unclear := len(landed) - len(ranked):
-            detail += f"; no service stands out in {unclear}"
-        return Answer(f"{sum(fault.culprit == fault.target for fault in landed)} of {len(landed)}", detail)
-    if not ranked:
+    if _is_tallied(faults):
+        return _targets_blamed(landed)
+    if not (ranked := [fault for fault in landed if fault.culprit]):
         return Answer("Unknown", "no service stands out")
     # A tie goes to the later step, where the fault was strongest.
     [(suspect, steps)] = Counter(fault.suspects[0] for fault in reversed(ranked)).most_common(1)
     latest = next(fault for fault in reversed(ranked) if fault.suspects[0] == suspect)
-    share = f"; first at {steps} of {len(landed)} steps" if steps < len(landed) else ""
+    unit = "steps" if wording.is_ramp(faults) else "faults"
+    share = f"; first at {steps} of {len(landed)} {unit}" if steps < len(landed) else ""
     return Answer(suspect, wording.target_rank(latest) + share, "good" if suspect == latest.target else "")
 
 

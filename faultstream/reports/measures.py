@@ -35,7 +35,7 @@ def _found(each: Evaluation) -> dict[str, str]:
         "median delay": UNDEFINED if each.median_delay_s is None else format_duration(each.median_delay_s),
         "AUC": _cell(each.auc, ".2f"),
         "AUC between": _cell(each.auc_between, ".2f"),
-        "top-1": share(each.top_1, each.faults),
+        "top-1": share(each.top_1, each.faults_with_target),
     }
 
 

@@ -170,7 +170,8 @@ def _severity(fault: FaultVerdict) -> Side:
 def _suspect(fault: FaultVerdict) -> Side:
     if not fault.suspects:
         return Side()
-    return Side(fault.culprit or "no service stands out", goodness=fault.culprit == fault.target)
+    is_right = fault.culprit == fault.target if fault.target else None
+    return Side(fault.culprit or "no service stands out", goodness=is_right)
 
 
 def _recovery(fault: FaultVerdict) -> Side:

@@ -37,6 +37,8 @@ class Evaluation:
     auc: float | None
     auc_between: float | None
     """The AUC using only normal windows after the first fault began, where `CLOCK` has no advantage."""
+    faults_with_target: int
+    """The faults that `top_1` and `top_3` are out of. No suspect is right or wrong for the others."""
     top_1: int | None
     """How many faults had their target as the first suspect. Only a run's first detector ranks them."""
     top_3: int | None
@@ -53,7 +55,7 @@ class Evaluation:
 
     @classmethod
     def failed(cls, cause: str) -> Self:
-        return cls(0, (), 0, 0, 0, None, None, None, None, 0, 0.0, 0.0, 0.0, cause)
+        return cls(0, (), 0, 0, 0, None, None, 0, None, None, 0, 0.0, 0.0, 0.0, cause)
 
     @property
     def detected(self) -> int:
@@ -114,6 +116,8 @@ def evaluate(result: RunResult) -> dict[str, Evaluation]:
     times, step_s = result.times, result.started.window_step_s
     faulty, normal, quiet = truth.faulty(times), truth.normal(times), truth.quiet(times)
     landed = [fault for fault in result.verdict.faults if fault.landed]
+    with_target = [fault for fault in landed if fault.target]
+    can_blame = bool(with_target) or not landed
     evaluations = {}
     for index, (detector, scores) in enumerate(result.scores.items()):
         if cause := result.verdict.failed_detectors.get(detector):
@@ -132,8 +136,9 @@ def evaluate(result: RunResult) -> dict[str, Evaluation]:
             quiet_windows=int((quiet & scored).sum()),
             auc=_auc(scores[faulty & scored], scores[normal & scored]),
             auc_between=_auc(scores[faulty & scored], scores[normal & scored & (times > truth.first_start)]),
-            top_1=_count_blamed(1, landed) if index == 0 else None,
-            top_3=_count_blamed(3, landed) if index == 0 else None,
+            faults_with_target=len(with_target),
+            top_1=_count_blamed(1, with_target) if index == 0 and can_blame else None,
+            top_3=_count_blamed(3, with_target) if index == 0 and can_blame else None,
             false_pages=int(truth.normal(pages).sum()),
             normal_s=step_s * int(normal.sum()),
             under_alert_s=step_s * int((normal & _under_alert(times, alerts)).sum()),
@@ -149,6 +154,7 @@ def total(evaluations: Sequence[Evaluation]) -> Evaluation:
     """
     if cause := next((each.failure for each in evaluations if each.failure), None):
         return Evaluation.failed(cause)
+    blaming = [each for each in evaluations if each.faults] or evaluations
     return Evaluation(
         faults=sum(each.faults for each in evaluations),
         delays_s=tuple(delay for each in evaluations for delay in each.delays_s),
@@ -157,8 +163,9 @@ def total(evaluations: Sequence[Evaluation]) -> Evaluation:
         quiet_windows=sum(each.quiet_windows for each in evaluations),
         auc=_combine_defined(statistics.fmean, (each.auc for each in evaluations)),
         auc_between=_combine_defined(statistics.fmean, (each.auc_between for each in evaluations)),
-        top_1=_combine_defined(sum, (each.top_1 for each in evaluations)),
-        top_3=_combine_defined(sum, (each.top_3 for each in evaluations)),
+        faults_with_target=sum(each.faults_with_target for each in evaluations),
+        top_1=_combine_defined(sum, (each.top_1 for each in blaming)),
+        top_3=_combine_defined(sum, (each.top_3 for each in blaming)),
         false_pages=sum(each.false_pages for each in evaluations),
         normal_s=sum(each.normal_s for each in evaluations),
         under_alert_s=sum(each.under_alert_s for each in evaluations),

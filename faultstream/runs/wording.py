@@ -36,6 +36,7 @@ CLOCK_NOTE = (
     "An AUC no higher than the clock's could come from drift alone."
 )
 
+_NOUNS = {"": "fault", "unknown": "fault", "anomaly": "anomaly"}
 _SERIES_NAMED = 3
 _MIN_EVIDENCE_SHARE = 0.02  # A series below this share of the strongest barely moved.
 
@@ -203,7 +204,7 @@ def fault_name(fault: FaultVerdict | FaultEvent) -> str:
 
 
 def _ramp_name(fault: FaultVerdict | FaultEvent) -> str:
-    kind = f"{fault.kind} fault" if fault.kind not in ("", "unknown") else "fault"
+    kind = _NOUNS.get(fault.kind, f"{fault.kind} fault")
     return f"{kind} on {fault.target}" if fault.target else kind
 
 

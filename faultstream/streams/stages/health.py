@@ -153,6 +153,8 @@ class Exposure(Struct):
         """Return whether requests met the fault, or None if no series could tell, and the reason in words."""
         if reach == "requests":
             return True, "requests went straight through it"
+        if not target:  # There is no service whose requests could be looked for.
+            return None, ""
         names = columns.series[: len(self.highest)]
         owners = [columns.services[i] if i >= 0 else None for i in columns.service_index[: len(names)]]
         has_load = THROUGHPUT in names

@@ -55,7 +55,7 @@ class Relevance(Struct, frozen=True):
         severity = firing.labels.get("severity", "")
         if severity and severity.lower() not in map(str.lower, self.severities or PAGING_SEVERITIES):
             return f"its severity is {severity}"
-        if firing.rule in self.rules:
+        if firing.rule in self.rules or not target:
             return ""
         labels = firing.labels
         namespaces = {labels[key] for key in ("namespace", "exported_namespace") if key in labels}

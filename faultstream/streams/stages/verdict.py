@@ -185,7 +185,7 @@ def judge_expectations(expect: Expectations, faults: Sequence[FaultVerdict]) -> 
                 if fault.masked
                 else result
             )
-        if expect.blamed:
+        if expect.blamed and fault.target:
             yield _judge_blame(fault)
         if (bound_s := expect.recovered_within_s) is not None:
             failure = _not_recovered(last) if last.recovered is False else None
@@ -232,7 +232,7 @@ def detected_step(steps: list[FaultVerdict]) -> FaultVerdict:
 def name_of(fault: FaultVerdict) -> str:
     """Return the name that reasons and checks use for a fault. Reports match them to faults by it."""
     kind = "a fault" if fault.kind == "unknown" else fault.kind
-    return f"{kind} on {fault.target}" + (fault.step and f" ({fault.step})")
+    return kind + (fault.target and f" on {fault.target}") + (fault.step and f" ({fault.step})")
 
 
 def _judge_blame(fault: FaultVerdict) -> CheckResult:
