@@ -3,7 +3,7 @@ from typing import Literal
 import msgspec
 import pytest
 
-from faultstream.documents import Duration, decode_text, load_yaml, open_text, parse_json, parse_yaml
+from faultstream.documents import Duration, convert, decode_text, load_yaml, open_text, parse_json, parse_yaml
 from faultstream.errors import InputError
 
 
@@ -72,6 +72,18 @@ def test_json_that_would_be_misread_is_refused(text, message):
         parse_json(text, "file")
 
 
+def test_our_keys_match_in_any_case_and_the_users_stay_as_written():
+    document = {"STEPS": [{"Duration": 5, "Labels": {"Name": "a", "name": "b", "teamName": "c"}}]}
+    assert convert(document, Plan, "") == Plan([Step(5, labels={"Name": "a", "name": "b", "teamName": "c"})])
+
+
+def test_a_spelling_that_fits_two_keys_is_not_guessed():
+    record = msgspec.defstruct("Two", [("a_b", int, 0), ("ab", int, 0)], forbid_unknown_fields=True)
+    assert convert({"a_b": 1, "ab": 2}, record, "") == record(1, 2)
+    with pytest.raises(InputError, match='unknown key "AB"'):
+        convert({"AB": 1}, record, "")
+
+
 def test_no_break_spaces_are_spaces(tmp_path):
     path = tmp_path / "plan.yaml"
     path.write_bytes("steps:\n  - {duration: 05, name: a b}".replace(" ", "\xa0").encode())
@@ -94,7 +106,13 @@ def test_no_break_spaces_are_spaces(tmp_path):
         ("steps: [{duration: 1, name: 2024-13-45}]", "line 1, column 29: is not a valid timestamp"),
         ("steps: !!bool maybe", "line 1, column 8: is not a valid bool"),
         ("steps: !!map [1]", "line 1, column 8: expected a mapping"),
-        ("STEPS: []", 'unknown key "STEPS"; did you mean "steps"?'),
+        ("STEPS: []\nsteps: []", '"STEPS" and "steps" are the same key; keep one'),
+        (
+            "steps: [{duration: 1, step: 2}]",
+            'key "step"; the keys here are duration, name, percent, mode, labels',
+        ),
+        ("steps: []\nPercent: 5", 'unknown key "Percent"; it belongs under steps'),
+        ("steps: [{duration: 1, steps: []}]", 'steps[0]: unknown key "steps"; it belongs at the top level'),
         ("steps:", "steps: needs a list, and has no value"),
         ("steps: one", "steps: needs a list, not text; put it in [brackets]"),
         ("steps: [{duration: 1, name: 1.10}]", "name: needs text, not a number; put it in quotes"),

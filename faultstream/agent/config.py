@@ -10,7 +10,7 @@ from yarl import URL
 
 from faultstream.agent.calls import kind_of
 from faultstream.agent.rules import RULE_TYPES, Count, Name, PartialWrite, Rule
-from faultstream.documents import convert, parse_json, read_text
+from faultstream.documents import convert, parse_json, read_text, respelled
 from faultstream.errors import InputError, quoted
 from faultstream.redaction import Secrets, secrets_in, without_keys
 
@@ -52,7 +52,7 @@ def parse_config(document: object, origin: str) -> Config:
     Traceback (most recent call last):
     faultstream.errors.InputError: faults.json: faults[0].rate: Expected `float` <= 1.0
     """
-    file = convert(document, _File, origin)
+    file = convert(document, _File, origin, whole=Config)
     settings = {key: getattr(file, key) for key in Config.__struct_fields__}
     settings.update(upstreams=_upstreams(file, origin), faults=())
     config = Config(**settings)
@@ -68,13 +68,14 @@ def parse_config(document: object, origin: str) -> Config:
 
 def parse_rule(entry: dict[str, Any], config: Config, origin: str, place: str) -> Rule:
     """Validate one rule against the rest of `config`. Errors name the file `origin` and the key `place`."""
+    entry = respelled(entry, Rule, origin, place)
     name = entry.get("type")
     if not isinstance(name, str) or name not in RULE_TYPES:
         cause = "is missing" if name is None else f"{quoted(str(name))} is unknown"
         raise InputError(f"{origin}: {place}.type: {cause}; choose from {', '.join(RULE_TYPES)}")
     if isinstance(duration := entry.get("duration"), str) and not duration.isdigit():
         raise InputError(f"{origin}: {place}.duration: counts calls, not time; write a whole number")
-    rule = convert(entry, RULE_TYPES[name], origin, at=place)
+    rule = convert(entry, RULE_TYPES[name], origin, at=place, whole=Config)
     rule = structs.replace(rule, expected_calls=rule.expected_calls or config.expected_calls)
     for error in _rule_errors(rule, config):
         raise InputError(f"{origin}: {place}{error}")

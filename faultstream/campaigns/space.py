@@ -17,7 +17,8 @@ from faultstream.errors import InputError
 from faultstream.experiments.borrowing import lend
 from faultstream.experiments.loading import digest_of, fault_kinds, plan_of, read_document
 from faultstream.experiments.plan import Plan
-from faultstream.experiments.spec import Count, Experiment
+from faultstream.experiments.spec import Count, ExperimentFile
+from faultstream.experiments.spelling import respelled_fault
 from faultstream.injectors.faults import BaseFault
 from faultstream.runs.figures import ERRORS, P99, THROUGHPUT
 from faultstream.sandbox.layout import CALLS, SERVICES
@@ -57,13 +58,13 @@ class _Template(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     description: str | None = None
 
 
-class _CampaignFile(Experiment, frozen=True, kw_only=True):
+class _CampaignFile(ExperimentFile, frozen=True, kw_only=True):
     templates: list[_Template]
     targets: list[Name] = field(default_factory=list)
     budget: Count | None = None
 
 
-_CAMPAIGN_ONLY_KEYS = set(_CampaignFile.__struct_fields__) - set(Experiment.__struct_fields__)
+_CAMPAIGN_ONLY_KEYS = set(_CampaignFile.__struct_fields__) - set(ExperimentFile.__struct_fields__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,10 +118,10 @@ class Space:
 
 
 def load_space(path: Path) -> Space:
-    document = read_document(path)
+    document = read_document(path, _CampaignFile)
     if isinstance(version := document.get("version"), int):
         check_version(path, version, newest=1)
-    file = convert(document, _CampaignFile, str(path))
+    file = _with_respelled_faults(convert(document, _CampaignFile, str(path)), path)
     if error := next(_file_errors(file), None):
         raise InputError(f"{path}: {error}")
     candidates = tuple(_candidates(file, path))
@@ -146,6 +147,15 @@ def load_space(path: Path) -> Space:
         name=plan.name,
         digest=digest_of(experiment | {"faults": choices}, plan.queries),
     )
+
+
+def _with_respelled_faults(file: _CampaignFile, path: Path) -> _CampaignFile:
+    kinds = fault_kinds(file.injector, path)
+    templates = [
+        structs.replace(each, fault=respelled_fault(each.fault, kinds, path, f"templates[{number}].fault"))
+        for number, each in enumerate(file.templates)
+    ]
+    return structs.replace(file, templates=templates)
 
 
 def _file_errors(file: _CampaignFile) -> Iterator[str]:
@@ -188,7 +198,13 @@ def _candidates(file: _CampaignFile, path: Path) -> Iterator[Candidate]:
         settings = ", ".join(f"{key} {value}" for key, value in template.fault.items() if key != "kind")
         for target in template.targets or file.targets:
             written = {"kind": template.fault.get("kind"), "target": target} | template.fault
-            fault: BaseFault = convert({**template.fault, "target": target}, kinds, f"{place}.fault")
+            fault: BaseFault = convert(
+                template.fault | {"target": target},
+                kinds,
+                str(path),
+                f"templates[{number}].fault",
+                whole=_CampaignFile,
+            )
             if fault.duration is not None and not fault.duration:
                 raise InputError(f"{place}.fault.duration: must be more than 0")
             fault = structs.replace(fault, duration=fault.duration or file.phases.fault)

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from msgspec import structs
 
 from faultstream.detectors.base import Detector
-from faultstream.documents import convert
+from faultstream.documents import convert, respelled
 from faultstream.errors import InputError
 from faultstream.registry import Registry
 
@@ -65,8 +65,9 @@ def create(name: str) -> Detector:
     except Exception as error:  # A plug-in may raise anything.
         raise InputError(f"detector {key!r} cannot be built: {type(error).__name__}: {error}") from error
     if parameters:
-        fields = structs.asdict(detector.tuning) | parameters
-        detector.tuning = convert(fields, type(detector.tuning), f"detector {name!r}")
+        tuning, origin = type(detector.tuning), f"detector {name!r}"
+        fields = structs.asdict(detector.tuning) | respelled(parameters, tuning, origin)
+        detector.tuning = convert(fields, tuning, origin)
     return detector
 
 

@@ -11,7 +11,7 @@ from typing import Any, Union, get_args
 import msgspec
 
 from faultstream.detectors import registry
-from faultstream.documents import convert, json_schema, parse_yaml, read_text
+from faultstream.documents import convert, json_schema, parse_yaml, read_text, respelled
 from faultstream.errors import InputError
 from faultstream.events import Check, Direction, Expectations, SeriesRole
 from faultstream.experiments.borrowing import Loan, borrow, without_plug_in_secrets
@@ -23,8 +23,10 @@ from faultstream.experiments.spec import (
     Document,
     Expect,
     Experiment,
+    ExperimentFile,
     InjectorChoice,
 )
+from faultstream.experiments.spelling import respelled_fault, with_respelled_entries
 from faultstream.experiments.validation import default_injector, validate
 from faultstream.injectors import INJECTORS, BaseFault
 from faultstream.producers.prometheus.queries import Query, load_queries, queries_of
@@ -40,7 +42,8 @@ def load_plan(experiment: Path | Mapping[str, Any]) -> Plan:
     if isinstance(experiment, Path):
         return plan_of(read_document(experiment), experiment)
     path = Path("experiment")
-    return plan_of(_expanded(msgspec.to_builtins(dict(experiment), enc_hook=str), path, _MAX_EXTENDS), path)
+    written = msgspec.to_builtins(dict(experiment), enc_hook=str)
+    return plan_of(_expanded(written, path, ExperimentFile, _MAX_EXTENDS), path)
 
 
 def plan_of(document: Document, path: Path) -> Plan:
@@ -48,10 +51,12 @@ def plan_of(document: Document, path: Path) -> Plan:
     if isinstance(version := document.get("version"), int):
         check_version(path, version, newest=1)
     roles = roles_of(document.get("roles", {}), f"{path}: roles")
-    experiment = convert(document | {"faults": []}, Experiment, str(path))
+    experiment = convert(document | {"faults": []}, ExperimentFile, str(path))
     kinds = fault_kinds(experiment.injector, path)
-    written = document.get("faults", [])
-    faults = convert(written, list[kinds], str(path), at="faults")  # type: ignore[valid-type]
+    listed = convert(document.get("faults", []), list[Any], str(path), at="faults")
+    written = [respelled_fault(each, kinds, path, f"faults[{n}]") for n, each in enumerate(listed)]
+    document = document | {"faults": written} if written else document
+    faults = convert(written, list[kinds], str(path), at="faults", whole=ExperimentFile)  # type: ignore[valid-type]
     experiment = msgspec.structs.replace(experiment, faults=faults)
     telemetry = experiment.telemetry
     queries: tuple[Query, ...] = ()
@@ -116,24 +121,30 @@ def experiment_schema() -> Document:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": schema["$defs"]}
 
 
-def read_document(path: Path, depth: int = _MAX_EXTENDS) -> Document:
-    """Read an experiment file, with the keys of the files that it `extends` or `borrows` from."""
-    return _expanded(parse_yaml(read_text(path), str(path)), path, depth)
+def read_document(
+    path: Path, schema: type[ExperimentFile] = ExperimentFile, depth: int = _MAX_EXTENDS
+) -> Document:
+    """Read an experiment file, with the keys of the files that it `extends` or `borrows` from.
+
+    All keys but those of faults come back as `schema` spells them.
+    """
+    return _expanded(parse_yaml(read_text(path), str(path)), path, schema, depth)
 
 
-def _expanded(written: object, path: Path, depth: int) -> Document:
-    document = convert(written, Document, str(path))
+def _expanded(written: object, path: Path, schema: type[ExperimentFile], depth: int) -> Document:
+    document: Document = respelled(convert(written, Document, str(path)), schema, str(path))
     # A key without a value, as when its entries are commented out, is treated as absent.
     document = {key: value for key, value in document.items() if value is not None}
     if not depth and (key := next((key for key in ("extends", "borrows") if key in document), None)):
         raise InputError(f"{path}: {key}: the files extend each other in a circle")
     if "borrows" in document:
         loan = convert(document.pop("borrows"), Loan, f"{path}: borrows")
-        document = borrow(document, loan, path, lambda lender: read_document(lender, depth - 1))
-    if "extends" not in document:
-        return document
-    base = convert(document.pop("extends"), str, f"{path}: extends")
-    return _merge(read_document(locate(path, base), depth - 1), document)
+        document = borrow(document, loan, path, lambda lender: read_document(lender, schema, depth - 1))
+    base: Document = {}
+    if "extends" in document:
+        name = convert(document.pop("extends"), str, f"{path}: extends")
+        base = read_document(locate(path, name), schema, depth - 1)
+    return _merge(*with_respelled_entries([base, document], path))
 
 
 def _merge(base: Document, over: Document) -> Document:

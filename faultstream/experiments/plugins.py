@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 from urllib.parse import quote_plus
 
-from faultstream.documents import convert
+from faultstream.documents import convert, respelled
 from faultstream.errors import InputError
 from faultstream.experiments.plan import Plan, locate, with_namespace
 from faultstream.experiments.spec import Document
@@ -22,6 +23,10 @@ PATH_PARAMETER = r".*/(([^/]*_)?(file|folder)|script)"
 _RESERVED_NAMES = "control injector workers prometheus scrape load alert-rules chaos tool-calls decisions"
 
 
+class _Source(TypedDict):
+    kind: str
+
+
 def create_sources(
     written: Mapping[str, Document | None], path: Path, namespace: str | None = None, at: str = "sources."
 ) -> Iterator[Producer]:
@@ -32,8 +37,27 @@ def create_sources(
                 f"{path}: {at}{name}: choose another name, of letters, digits and _ . -, "
                 f"and write `kind:` under it; a run's own sources are {_RESERVED_NAMES.replace(' ', ', ')}"
             )
-        parameters = {**(entry or {}), "name": name}
-        yield _create(PRODUCERS, str(parameters.pop("kind", name)), parameters, path, at + name, namespace)
+        kind = source_kind(entry, name, path, at + name)
+        parameters = respelled_source(entry or {}, kind, path, at + name) | {"name": name}
+        parameters.pop("kind", None)
+        yield _create(PRODUCERS, kind, parameters, path, at + name, namespace)
+
+
+def source_kind(entry: object, otherwise: str, path: Path, at: str) -> str:
+    entry = respelled(entry, _Source, str(path), at)
+    return str(entry.get("kind", otherwise)) if isinstance(entry, dict) else otherwise
+
+
+def respelled_source(entry: object, kind: str, path: Path, at: str) -> Any:
+    return respelled_parameters(respelled(entry, _Source, str(path), at), PRODUCERS, kind, path, at)
+
+
+def respelled_parameters(written: object, registry: Registry[T], kind: str, path: Path, at: str) -> Any:
+    """Spell a plug-in's keys as its class does. An unknown plug-in is reported later, when it is built."""
+    schema: object = Any
+    with suppress(InputError):
+        schema = registry.load(kind)
+    return respelled(written, schema, str(path), at)
 
 
 def create_injector(plan: Plan, name: str, namespace: str | None) -> Injector[Any]:

@@ -169,3 +169,10 @@ class Experiment(_Section, frozen=True, kw_only=True):
     repetitions: Annotated[int, Meta(ge=1, le=1000)] = 1
     labels: dict[str, str | int] = {}
     seed: Seed = 0
+
+
+class ExperimentFile(Experiment, frozen=True, kw_only=True):
+    """An experiment as it is written, with the keys that loading replaces by what other files hold."""
+
+    extends: str | None = None
+    borrows: Document | None = None

@@ -56,7 +56,9 @@ class Query(Struct, frozen=True, forbid_unknown_fields=True):
         )
 
 
-class _Entry(Struct, forbid_unknown_fields=True):
+class QueryEntry(Struct, forbid_unknown_fields=True):
+    """A query as it is written under its name."""
+
     promql: str
     optional: bool = False
     role: Role | None = None
@@ -83,9 +85,9 @@ def _read_query(name: object, written: object, origin: str) -> Query:
     if isinstance(written, dict) and any("=" in str(key) for key in written):
         raise InputError(f"{origin}: {name}: YAML reads a query that begins with {{ as a mapping; quote it")
     if isinstance(written, dict):
-        entry = convert(written, _Entry, f"{origin}: {name}")
+        entry = convert(written, QueryEntry, f"{origin}: {name}")
     else:
-        entry = _Entry(convert("" if written is None else written, str, f"{origin}: {name}"))
+        entry = QueryEntry(convert("" if written is None else written, str, f"{origin}: {name}"))
     if not entry.promql.strip():
         raise InputError(f"{origin}: {name}: the query is empty")
     return Query(name, **structs.asdict(structs.replace(entry, promql=entry.promql.strip())))

@@ -1,42 +1,21 @@
-"""Reads users' text, YAML and JSON files into typed records, with errors that give the location and a fix."""
+"""Parses YAML and JSON, and refuses what their parsers would misread in silence."""
 
-import contextlib
-import difflib
-import io
 import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from collections.abc import Hashable, Iterable
+from typing import Any
 
-import chardet
-import msgspec
 import yaml
 
-from faultstream.durations import parse_duration
-from faultstream.errors import InputError, printable, quoted, reading
+from faultstream.errors import InputError, quoted
 
-T = TypeVar("T")
-
-MAX_BYTES = 4 * 2**20
 MAX_VALUES = 1_000_000
 """How many keys and values a document may hold once its YAML aliases are expanded."""
 MAX_DEPTH = 100
 
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 _TOO_DEEP = f"is nested too deeply, over the limit of {MAX_DEPTH} levels"
-_TYPE_WORDS = {
-    "str": "text",
-    "int": "a whole number",
-    "float": "a number",
-    "bool": "true or false",
-    "array": "a list",
-    "object": "a mapping",
-    "date": "a date",
-    "datetime": "a date",
-}
 _SYNTAX_HINTS = {"'\\t'": "; indent with spaces", "'`'": "; remove Markdown's ``` lines"}
 
 _JSON_HINTS = {
@@ -45,46 +24,6 @@ _JSON_HINTS = {
     "`": "; remove Markdown's ``` lines",
     "\N{NO-BREAK SPACE}": "; replace the no-break space with a plain one",
 }
-
-
-class Duration(float):
-    """Seconds. A field of this type takes `90`, `90s` or `1m30s` in a document."""
-
-
-def seconds(value: float) -> Duration:
-    """Return a default for a `Duration` field. It stays a plain float, which a JSON Schema can state."""
-    return cast(Duration, float(value))
-
-
-def decode_text(data: bytes) -> str:
-    """Decode UTF-8, UTF-16 or Windows-1252, drop a byte-order mark, and end every line in a line feed."""
-    return io.TextIOWrapper(io.BytesIO(data), _encoding_of(data, "cp1252"), errors="replace").read()
-
-
-def _encoding_of(data: bytes, otherwise: str) -> str:
-    if data.isascii() and b"\0" not in data:  # chardet needs half a second to say so of a large export.
-        return "utf-8"
-    found = chardet.detect(
-        data, max_bytes=len(data) or 1, include_encodings=(*_UNICODE, otherwise), no_match_encoding=otherwise
-    )
-    if found["mime_type"] == "application/octet-stream":  # Non-UTF-8 text with control codes looks binary.
-        return otherwise
-    return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
-
-
-def read_text(path: Path) -> str:
-    with reading(path), path.open("rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path}: is over the limit of {MAX_BYTES // 2**20} MiB; is it the right file?")
-    return decode_text(data)
-
-
-@contextlib.contextmanager
-def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
-    """Open a large file as UTF-8 or UTF-16. Only its start is sampled, too little to detect Windows-1252."""
-    with reading(path), path.open("rb") as file:
-        yield io.TextIOWrapper(file, _encoding_of(file.peek(), "utf-8"), errors="replace")
 
 
 def parse_json(text: str, origin: str) -> Any:
@@ -117,10 +56,6 @@ def parse_json(text: str, origin: str) -> Any:
     return document
 
 
-def load_yaml(path: Path, schema: type[T]) -> T:
-    return convert(parse_yaml(read_text(path), str(path)), schema, str(path))
-
-
 def parse_yaml(text: str, origin: str) -> Any:
     """Parse one document by YAML 1.1, under which `yes` is true and `1e3` is text."""
     text = text.replace("\N{NO-BREAK SPACE}", " ")  # Text from web pages often has no-break spaces.
@@ -140,34 +75,6 @@ def parse_yaml(text: str, origin: str) -> Any:
     except RecursionError as error:
         raise InputError(f"{origin}: {_TOO_DEEP}") from error
     return documents[0]
-
-
-def convert(document: object, schema: type[T], origin: str, at: str = "") -> T:
-    """Check a parsed document, or the part of one that is found `at` a path, against a msgspec type."""
-    try:
-        return msgspec.convert(document, schema, strict=False, dec_hook=_decode_custom)
-    except msgspec.ValidationError as error:
-        # msgspec gives the cause and location only as text. A test fails if its wording changes.
-        cause, _, location = printable(str(error)).partition(" - at `$")
-        location = (at + location).strip(".`")
-        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause):
-            cause = _unknown_key(unknown[1], schema, location)
-        elif missing := re.fullmatch(r"Object missing required field `(.*)`", cause):
-            cause = f'the key "{missing[1]}" is missing'
-        elif wrong := re.fullmatch(r"Invalid (?:enum )?value (.*)", cause):
-            choices = _choices_for(schema, location.rpartition(".")[2].partition("[")[0])
-            cause = f"{wrong[1]} is unknown" + (f"; choose from {', '.join(choices)}" if choices else "")
-        elif key := re.fullmatch(r"Expected `str`.* - at `key` in `\$(.*)`", cause):
-            location = (at + key[1]).strip(".")
-            cause = "YAML does not read one of the keys as text; put a key like 8080 or no in quotes"
-        elif mismatch := re.fullmatch(r"Expected `([\w |]+)`, got `(\w+)`", cause):
-            cause = _type_mismatch(mismatch[1].split(" | "), mismatch[2])
-        raise InputError(": ".join(filter(None, (origin, location, cause)))) from error
-
-
-def json_schema(schema: type[Any]) -> dict[str, Any]:
-    """Return a msgspec type's JSON Schema, in which a `Duration` is text or a number."""
-    return msgspec.json.schema(schema, schema_hook=lambda _: {"type": ["string", "number"]})
 
 
 class _Loader(yaml.SafeLoader):
@@ -215,35 +122,8 @@ def _reworded(problem: str) -> str:
     return problem + next((hint for sign, hint in _SYNTAX_HINTS.items() if sign in problem), "")
 
 
-def _unknown_key(written: str, schema: type[Any], location: str) -> str:
-    # In {braces}, YAML reads `token:abc` as a key, and likewise the part of a password after a comma.
-    key, *value = re.split(r"[:=]", written, maxsplit=1)
-    if value:
-        return f'"{key}" needs a colon and a space before its value'
-    others = sorted(dict(_properties(schema)).keys() - {key})
-    if close := difflib.get_close_matches(
-        key.lower(), others, n=1, cutoff=0.75 if "access" in location else 0.6
-    ):
-        return f'unknown key "{key}"; did you mean "{close[0]}"?'
-    return "has an unknown key; put a secret in quotes" if "access" in location else f'unknown key "{key}"'
-
-
 def _yaml_error(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
-
-
-def _type_mismatch(wanted: list[str], found: str) -> str:
-    needs = "needs " + " or ".join(_TYPE_WORDS.get(name, name) for name in wanted if name != "null")
-    if found == "null":
-        return f"{needs}, and has no value"
-    hint = ""
-    if "str" in wanted and found not in ("array", "object"):
-        hint = "; put it in quotes"
-    elif found == "str" and {"int", "float"} & set(wanted):
-        hint = "; write it with no unit, % or comma"
-    elif "array" in wanted and found != "object":
-        hint = "; put it in [brackets]"
-    return f"{needs}, not {_TYPE_WORDS.get(found, found)}{hint}"
 
 
 def _check_size(root: yaml.Node) -> None:
@@ -263,21 +143,3 @@ def _children(node: yaml.Node) -> Iterable[yaml.Node]:
     if isinstance(node, yaml.MappingNode):
         return itertools.chain.from_iterable(node.value)
     return node.value if isinstance(node, yaml.SequenceNode) else ()
-
-
-def _decode_custom(kind: type[Any], value: Any) -> Duration:
-    if kind is Duration:
-        return Duration(parse_duration(value))
-    raise NotImplementedError(kind)
-
-
-def _properties(schema: type[Any]) -> Iterator[tuple[str, Any]]:
-    for definition in json_schema(schema).get("$defs", {}).values():
-        yield from definition.get("properties", {}).items()
-
-
-def _choices_for(schema: type[Any], key: str) -> list[str]:
-    forms = [
-        form for name, value in _properties(schema) if name == key for form in value.get("anyOf", [value])
-    ]
-    return list(dict.fromkeys(str(choice) for form in forms for choice in form.get("enum", ())))
