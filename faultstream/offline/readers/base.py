@@ -64,6 +64,10 @@ class Reader(ABC):
         """Whether a file is a recording by itself. Override this if other formats share the suffix."""
         return plain_name(file).endswith(self.suffixes)
 
+    def passes_over(self, file: Path) -> bool:
+        """Whether a search should skip a file, as a part of another recording or a result of one."""
+        return False
+
     def find_named(self, file: Path) -> RecordingRef | None:
         """Return the recording that the user means by naming a file, if it is of this format."""
         return RecordingRef(self, file) if self.recognizes(file) else None

@@ -101,6 +101,8 @@ def _walk(path: Path, top: Path, readers: Sequence[Reader], seen: set[Path]) -> 
         yield whole
     owned = whole.owns if whole else "nothing"
     for file in folder.files if owned == "nothing" else ():
+        if any(reader.passes_over(file) for reader in readers):
+            continue
         if reader := next((reader for reader in readers if reader.recognizes(file)), None):
             yield RecordingRef(reader, file)
     # Symbolic links come last, so that a folder keeps its real name. A link to an ancestor would loop.
