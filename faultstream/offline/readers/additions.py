@@ -11,7 +11,8 @@ from faultstream.errors import counted
 from faultstream.events import FaultEvent, Frame, Progress, Source, SourceEvent
 from faultstream.offline.readers.dataset import Dataset, Fault
 from faultstream.offline.readers.files import FolderListing, plain_name
-from faultstream.offline.readers.side_files import SIDE_FILES, with_side_files
+from faultstream.offline.readers.options import ReadOptions
+from faultstream.offline.readers.side_files import NO_OPTIONS, SIDE_FILES, with_side_files
 from faultstream.runs.playback import Playable
 from faultstream.series import fold_series
 
@@ -20,14 +21,14 @@ ADDED = Source("faults.csv", "faults")
 _ROUNDING_S = 1.0  # People write times to the second.
 
 
-def with_additions(run: Playable, folder: FolderListing) -> Playable:
+def with_additions(run: Playable, folder: FolderListing, options: ReadOptions = NO_OPTIONS) -> Playable:
     """Return the run with the folder's side files applied. Of two files with one name, the first counts."""
     files = [file for file in folder.files if plain_name(file) in SIDE_FILES]
     if not files:
         return run
     started, settings = run.started, run.started.settings
     outline, recorded = _outline(run)
-    said = with_side_files(outline, folder)
+    said = with_side_files(outline, folder, options)
     notes = [*run.notes, *said.notes]
     for file in files:
         if file != (first := folder.find(plain_name(file))):
@@ -90,7 +91,7 @@ def _missing(listed: Sequence[Fault], recorded: dict[str, Fault], run: str) -> I
 
 
 def _is_same(listed: Fault, recorded: Fault) -> bool:
-    """Whether two faults have one target and share half of the shorter one. Kinds are worded too freely.
+    """Whether two faults share half of the shorter one, and any listed target. Kinds are worded too freely.
 
     >>> recorded = Fault(0.3, 10.3, "db", "latency")
     >>> [_is_same(Fault(start, start + 10, "db", "slow"), recorded) for start in (0, 10)]
@@ -99,6 +100,5 @@ def _is_same(listed: Fault, recorded: Fault) -> bool:
     length_s = listed.end - listed.start
     end = recorded.start + length_s if recorded.end == math.inf else recorded.end
     shared_s = min(listed.end, end) - max(listed.start, recorded.start)
-    return (
-        listed.target == recorded.target and shared_s + _ROUNDING_S >= min(length_s, end - recorded.start) / 2
-    )
+    overlaps = shared_s + _ROUNDING_S >= min(length_s, end - recorded.start) / 2
+    return overlaps and listed.target in ("", recorded.target)

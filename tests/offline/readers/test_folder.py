@@ -3,9 +3,10 @@ import pytest
 from faultstream.errors import InputError
 from faultstream.offline.readers.dataset import Fault
 from faultstream.offline.readers.search import find_recordings
+from faultstream.offline.readers.side_files import looks_like_faults
+from tests.support.runs import START, write_recording
 
 METRICS = 'time,cpu{service="web"},cpu{service="db"}\n1700000000,1,2\n1700000060,1,2\n1700000120,1,2\n'
-CASE = "time,ts-auth-service_mem,carts_latency-50,time,time.1\n10,1,2,10,10\n11,1,2,11,11\n12,1,2,12,12\n"
 
 
 def read_one(path):
@@ -47,10 +48,10 @@ def test_faults_that_miss_the_metrics_are_noted(lay_out):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("faults.csv", "start,target\n1,web\n", "columns start, end, target"),
+        ("faults.csv", "start,target\n1,web\n", "columns start, end"),
         ("faults.csv", "start,end,target\n5,4,web\n", 'line 2, column "end": "4" is before the start'),
         ("faults.csv", "start,end,target\n5,,web\n", 'line 2, column "end": the time is missing'),
-        ("faults.csv", "start,end,target\n4,5,\n", 'line 2, column "target": is empty'),
+        ("calls.csv", "caller,callee\nweb,\n", 'line 2, column "callee": is empty'),
         ("calls.csv", "web,db\n", "columns caller, callee"),
         ("recording.json", '{"step_s": 0}', 'step_s: "0" is not a step'),
         ("recording.json", '{"baseline_until": "noon"}', 'baseline_until: "noon" is not a time'),
@@ -62,24 +63,31 @@ def test_a_bad_side_file_is_named(lay_out, name, text, message):
         read_one(lay_out({"metrics.csv": METRICS, name: text}))
 
 
-@pytest.mark.parametrize("table", ["data.csv", "simple_metrics.csv"])
-def test_an_rcaeval_case(lay_out, table):
-    files = {table: CASE, "metrics.csv": METRICS, "logts.csv": METRICS, "inject_time.txt": "11\n"}
-    root = lay_out({f"ts-auth-service_mem/2/{name}": text for name, text in files.items()})
-    for path in (root, root / "ts-auth-service_mem" / "2" / table):
-        (found,) = find_recordings([path])
-        dataset = found.read()
-        assert (found.name, found.kind) == ("ts-auth-service_mem-2", "rcaeval")
-        assert dataset.series == ('mem{service="ts-auth-service"}', 'latency_50{service="carts"}')
-        assert dataset.faults == (Fault(11, 12, "ts-auth-service", "mem"),)
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("start,end\n1700000000,1700000060\n", "unknown"),
+        ("start,end,target,kind\n1700000000,1700000060,,cpu\n", "cpu"),
+        ("Kind;End;Start;Service\ncpu;1700000060;1700000000;N/A\n", "cpu"),
+    ],
+)
+def test_a_fault_needs_no_target(lay_out, text, kind):
+    dataset = read_one(lay_out({"metrics.csv": METRICS, "faults.csv": text}))
+    assert (dataset.faults, dataset.notes) == ((Fault(1700000000, 1700000060, "", kind),), ())
 
 
-@pytest.mark.parametrize("name", ["carts_cpu/1/data.csv", "copy.csv"])
-def test_an_rcaeval_table_without_its_fault_keeps_its_services(lay_out, name):
-    dataset = read_one(lay_out({name: CASE}))
-    assert (dataset.series[1], dataset.faults) == ('latency_50{service="carts"}', ())
+def test_a_column_that_may_be_the_target_is_pointed_out(lay_out):
+    faults = "start,end,pod\n1700000000,1700000060,web\n"
+    [note] = read_one(lay_out({"metrics.csv": METRICS, "faults.csv": faults})).notes
+    assert note == 'faults.csv: has no column "target"; if "pod" names the service, rename it'
 
 
-def test_a_bad_inject_time_is_named(lay_out):
-    with pytest.raises(InputError, match=r'inject_time\.txt: line 1: "later"'):
-        read_one(lay_out({"data.csv": CASE, "inject_time.txt": "later"}))
+def test_a_table_with_a_start_and_an_end_may_hold_metrics():
+    tables = ("start,end\n1,2\n", "start,end,target,by\n1,2,web,me\n", "start,end,cpu\n1,2,3\n")
+    assert list(map(looks_like_faults, tables)) == [True, True, False]
+
+
+def test_a_listed_fault_with_no_target_is_the_recorded_one_at_its_time(tmp_path):
+    folder = write_recording(tmp_path)
+    (folder / "faults.csv").write_text(f"start,end\n{START + 55},{START + 65}\n{START + 70},{START + 72}\n")
+    assert "faults.csv: 1 fault added to the run, and 1 recorded already" in read_one(folder).notes
