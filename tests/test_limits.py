@@ -60,12 +60,17 @@ def test_yaml(tmp_path, text, message):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("export.csv", f"{TABLE}3,{LONG}1\n", r"line 4: field larger than field limit \(131072\)"),
+        ("export.csv", f"{TABLE}3,{LONG}1\n", "line 4: a cell is over the limit of 131,072 characters"),
+        (
+            "export.csv",
+            TABLE.replace("x", f"{LONG}x"),
+            "line 1: a name or a cell is over the limit of 131,072",
+        ),
         ("export.csv", "a title\n" * 200 + TABLE, "at most 100 title lines"),
         ("answer.json", NESTED, "is nested too deeply"),
         ("answer.json", json.dumps(matrix(LONG)), "over the limit of 131,072 characters"),
     ],
-    ids=["cell", "titles", "nesting", "name"],
+    ids=["cell", "header", "titles", "nesting", "name"],
 )
 def test_files(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)

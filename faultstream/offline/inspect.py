@@ -14,7 +14,7 @@ from faultstream.offline.readers.base import CollectionReader, Reader, Recording
 from faultstream.offline.readers.call_graph import looks_like_dependencies, read_call_graph
 from faultstream.offline.readers.dataset import ColumnUse, Dataset, Extent, Fault
 from faultstream.offline.readers.files import opening_or_empty, plain_name, read_whole
-from faultstream.offline.readers.options import ReadOptions
+from faultstream.offline.readers.options import NO_OPTIONS, ReadOptions
 from faultstream.offline.readers.search import find_recordings
 from faultstream.offline.readers.side_files import looks_like_calls, looks_like_faults, read_faults
 from faultstream.producers.load.wrk.report import WrkReport, looks_like_wrk, parse_reports
@@ -75,7 +75,7 @@ InspectResult = MetricsSummary | RolesSummary | FaultsSummary | CallsSummary | W
 
 
 def summarize(
-    path: Path, readers: Sequence[Reader], options: ReadOptions | None = None
+    path: Path, readers: Sequence[Reader], options: ReadOptions = NO_OPTIONS
 ) -> InspectResult | list[InspectResult]:
     """Return a list for wrk's output and for a folder of several recordings, else one summary."""
     if path.is_file() and not any(isinstance(r, CollectionReader) and r.holds(path) for r in readers):
@@ -84,7 +84,7 @@ def summarize(
         if name.endswith((".yaml", ".yml")):
             return _of_yaml(path)
         if name == "faults.csv" or looks_like_faults(opening):
-            return FaultsSummary(faults=read_faults(path, notes), notes=tuple(notes))
+            return FaultsSummary(faults=read_faults(path, notes, options), notes=tuple(notes))
         if name == "calls.csv" or looks_like_calls(opening) or looks_like_dependencies(opening):
             calls = read_call_graph(path, notes)
             services = sorted({service for call in calls for service in call})
@@ -118,7 +118,7 @@ def _is_role(entry: object) -> bool:
     return entry in get_args(Role)
 
 
-def _of_recording(found: RecordingRef, options: ReadOptions | None) -> MetricsSummary:
+def _of_recording(found: RecordingRef, options: ReadOptions) -> MetricsSummary:
     dataset = found.read(options)
     if not isinstance(dataset, Dataset):
         return _of_events(found, dataset)

@@ -18,7 +18,7 @@ from faultstream.errors import InputError
 from faultstream.events import SourceEvent
 from faultstream.offline.batch import OnProgress, names_a_plug_in, score_all
 from faultstream.offline.readers.base import CollectionReader, Reader, RecordingRef
-from faultstream.offline.readers.options import ReadOptions
+from faultstream.offline.readers.options import NO_OPTIONS, ReadOptions
 from faultstream.offline.readers.search import find_recordings
 from faultstream.redaction import Secrets, secrets_in_environment
 from faultstream.reports.summary import write_summary
@@ -53,7 +53,7 @@ async def replay(
     *,
     readers: Sequence[Reader],
     overrides: Overrides,
-    options: ReadOptions | None = None,
+    options: ReadOptions = NO_OPTIONS,
     broker: Broker | None = None,
     destination: Destination | None = None,
     on_progress: OnProgress = lambda done, total: None,
@@ -72,9 +72,7 @@ async def replay(
         _set_aside_earlier_results(claim, recordings)
         async with open_runner(broker) as runner:
             on_progress(0, len(recordings))
-            options = msgspec.structs.replace(
-                options or ReadOptions(), window_s=overrides.hop_s or overrides.window_s
-            )
+            options = msgspec.structs.replace(options, window_s=overrides.hop_s or overrides.window_s)
             score = partial(_score, paths, out, overrides, options)
             uses_plug_ins = _uses_plug_ins(recordings, overrides)
             outcomes = score_all(score, recordings, runner, on_progress, uses_plug_ins=uses_plug_ins)
@@ -146,7 +144,7 @@ class _ReplayInput(msgspec.Struct):
     paths: list[str]
     name: str
     checksum: int
-    options: ReadOptions = ReadOptions()
+    options: ReadOptions = NO_OPTIONS
 
 
 def save_input(

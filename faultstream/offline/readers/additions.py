@@ -11,8 +11,8 @@ from faultstream.errors import counted
 from faultstream.events import FaultEvent, Frame, Progress, Source, SourceEvent
 from faultstream.offline.readers.dataset import Dataset, Fault
 from faultstream.offline.readers.files import FolderListing, plain_name
-from faultstream.offline.readers.options import ReadOptions
-from faultstream.offline.readers.side_files import NO_OPTIONS, SIDE_FILES, with_side_files
+from faultstream.offline.readers.options import NO_OPTIONS, ReadOptions
+from faultstream.offline.readers.side_files import SIDE_FILES, with_side_files
 from faultstream.runs.playback import Playable
 from faultstream.series import fold_series
 

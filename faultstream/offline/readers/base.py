@@ -11,7 +11,8 @@ from typing import ClassVar, Literal
 
 from faultstream.offline.readers.dataset import Dataset
 from faultstream.offline.readers.files import FolderListing, plain_name
-from faultstream.offline.readers.options import ReadOptions
+from faultstream.offline.readers.options import NO_OPTIONS, ReadOptions
+from faultstream.offline.readers.side_files import with_recorded_options, with_side_files, without_side_files
 from faultstream.runs.playback import Playable
 
 _USUAL_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl")
@@ -28,6 +29,8 @@ class RecordingRef:
     """The file in the folder that holds the metrics."""
     owns: Literal["nothing", "files", "tree"] = "nothing"
     """What else in its folder belongs to the recording, and so is not searched for other recordings."""
+    is_described: bool = False
+    """Whether this lone file is the only recording beside some side files, which therefore describe it."""
     name: str = ""
     """`find_recordings` sets this to a safe folder name that is unique, ignoring case, in its results."""
 
@@ -35,10 +38,18 @@ class RecordingRef:
     def kind(self) -> str:
         return self.reader.kind
 
-    def read(self, options: ReadOptions | None = None) -> Dataset | Playable:
-        return self.reader.read(self, options or ReadOptions())
+    def read(self, options: ReadOptions = NO_OPTIONS) -> Dataset | Playable:
+        """Read the recording by the user's options, and by its recording.json where they are silent."""
+        if self.is_described:
+            folder = FolderListing(self.path.parent)
+            content = self.reader.read(self, options := with_recorded_options(options, folder))
+            return with_side_files(content, folder, options) if isinstance(content, Dataset) else content
+        if self.table:
+            return self.reader.read(self, with_recorded_options(options, FolderListing(self.path)))
+        content = self.reader.read(self, options)
+        return without_side_files(content, self.path) if isinstance(content, Dataset) else content
 
-    def open(self, options: ReadOptions | None = None) -> Playable:
+    def open(self, options: ReadOptions = NO_OPTIONS) -> Playable:
         """Read the recording as the events of a fresh run."""
         content = self.read(options)
         return content.as_run(self.name) if isinstance(content, Dataset) else content
@@ -64,8 +75,8 @@ class Reader(ABC):
         """Whether a file is a recording by itself. Override this if other formats share the suffix."""
         return plain_name(file).endswith(self.suffixes)
 
-    def passes_over(self, file: Path) -> bool:
-        """Whether a search should skip a file, as a part of another recording or a result of one."""
+    def passes_over(self, file: Path, searched: Path) -> bool:
+        """Whether the search of a folder should skip a file, as a part of a recording or a result of one."""
         return False
 
     def find_named(self, file: Path) -> RecordingRef | None:

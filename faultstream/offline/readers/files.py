@@ -3,7 +3,12 @@
 import gzip
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import BufferedIOBase
 from pathlib import Path
+
+import numpy as np
 
 from faultstream.documents import decode_text
 from faultstream.errors import InputError, reading
@@ -12,12 +17,14 @@ MAX_BYTES = 512 * 2**20
 """The limit on one file, once it is unpacked."""
 
 _GZIP = b"\x1f\x8b"
+_BEST_PACKING = 1032
 _HIDDEN = re.compile(r"\.|~\$|__MACOSX$")
 _OPENING_BYTES = 2**20
+_LINE_BYTES = 2**26
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
-    b"PAR1": "a Parquet file; save it as CSV",
+    b"PAR1": "a Parquet file, where text is needed; if it is gzipped, unpack it",
     b"\x28\xb5\x2f\xfd": "packed with zstd; unpack it",
     b"\xfd7zXZ": "packed with xz; unpack it",
     b"BZh9": "packed with bzip2; unpack it",
@@ -52,15 +59,44 @@ def plain_name(path: Path) -> str:
 
 def read_whole(path: Path) -> str:
     """Return a file's text. A binary file is refused, with an error that names its format if known."""
-    data = _read(path, MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
+    with _opened(path) as file:
+        is_too_large = path.stat().st_size > MAX_BYTES or len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES
+    if is_too_large:
         raise InputError(f"{path}: is over the limit of {MAX_BYTES // 2**20} MiB unpacked; split it by time")
     return _decode(data, path)
 
 
 def read_opening(path: Path) -> str:
     """Return the start of a file's text, which is enough to recognize its format."""
-    return _decode(_read(path, _OPENING_BYTES), path)
+    with _opened(path) as file:
+        return _decode(file.read(_OPENING_BYTES), path)
+
+
+def may_be_longer(path: Path, size: int) -> bool:
+    """Whether a file may have more bytes than this, once it is unpacked."""
+    with reading(path):
+        return path.stat().st_size * (_BEST_PACKING if first_bytes(path).startswith(_GZIP) else 1) > size
+
+
+def outline_of_text(path: Path) -> tuple[str, int]:
+    """Return a file's opening, extended by two whole lines, and how many lines with content follow it.
+
+    This takes little time and memory, so a table's size can be checked before it is read.
+    """
+    lines, size = 0, 0
+    with _opened(path) as file:
+        opening = file.read(_OPENING_BYTES) + file.readline(_LINE_BYTES) + file.readline(_LINE_BYTES)
+        while size <= MAX_BYTES and (chunk := file.read(_OPENING_BYTES)):
+            ends = np.flatnonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))
+            lines, size = lines + int(np.count_nonzero(np.diff(ends, prepend=-9) > 4)), size + len(chunk)
+    return _decode(opening, path), lines
+
+
+def first_bytes(path: Path) -> bytes:
+    """Return enough of a file, as it is stored, to recognize a binary format. An unreadable one has none."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(8)
+    return b""
 
 
 def opening_or_empty(path: Path) -> str:
@@ -71,10 +107,11 @@ def opening_or_empty(path: Path) -> str:
         return ""
 
 
-def _read(path: Path, size: int) -> bytes:
+@contextmanager
+def _opened(path: Path) -> Iterator[BufferedIOBase]:
     with reading(path), path.open("rb") as file:
         try:
-            return (gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP) else file).read(size)
+            yield gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP) else file
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             cause = "the gzip data is damaged or cut short; copy the file again"
             raise InputError(f"{path}: {cause}") from error

@@ -1,8 +1,7 @@
-"""Reads a recording folder: a metrics CSV and optional side files (faults.csv, calls.csv, recording.json)."""
+"""Reads a recording folder: a table of metrics, and optionally faults.csv, calls.csv and recording.json."""
 
 from pathlib import Path
 
-from faultstream.errors import InputError
 from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.dataset import Dataset
 from faultstream.offline.readers.files import FolderListing, plain_name
@@ -10,7 +9,7 @@ from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.side_files import SIDE_FILES, with_side_files
 from faultstream.offline.readers.tables import read_table
 
-TABLES = ("metrics.csv", "data.csv")
+TABLES = ("metrics.csv", "metrics.parquet", "metrics.feather", "data.csv")
 
 
 class FolderReader(Reader):
@@ -22,7 +21,7 @@ class FolderReader(Reader):
 
     def read(self, recording: RecordingRef, options: ReadOptions) -> Dataset:
         assert recording.table
-        return with_side_files(read_table(recording.table, options), FolderListing(recording.path))
+        return with_side_files(read_table(recording.table, options), FolderListing(recording.path), options)
 
     def find_named(self, file: Path) -> RecordingRef | None:
         if plain_name(file) in TABLES:
@@ -30,9 +29,7 @@ class FolderReader(Reader):
         if plain_name(file) not in SIDE_FILES:
             return None
         # The shell pattern `run/*` also lists the side files, so a side file is taken to mean its folder.
-        if found := self.find_in_folder(FolderListing(file.parent)):
-            return found
-        raise InputError(f"{file}: describes a recording, but no metrics.csv lies beside it")
+        return self.find_in_folder(FolderListing(file.parent))
 
     def find_in_folder(self, folder: FolderListing) -> RecordingRef | None:
         return self._recording(folder, table) if (table := folder.find(*TABLES)) else None
@@ -41,4 +38,4 @@ class FolderReader(Reader):
         if folder.find(*SIDE_FILES):
             return RecordingRef(self, folder.path, table, owns="files")
         # A metrics.csv without side files may be one export among many.
-        return RecordingRef(self, folder.path, table) if plain_name(table) == "metrics.csv" else None
+        return RecordingRef(self, folder.path, table) if plain_name(table) != "data.csv" else None

@@ -25,7 +25,7 @@ class LiveRunReader(Reader):
         path = recording.path if recording.path.name == _FOLDER else recording.path.resolve()
         if path.name == _FOLDER:
             folder.files += _side_files_in(path.parent)
-        return with_additions(from_recording(Recording(recording.path), recording.name), folder)
+        return with_additions(from_recording(Recording(recording.path), recording.name), folder, options)
 
     def find_named(self, file: Path) -> RecordingRef | None:
         if plain_name(file) in ("manifest.json", *SIDE_FILES) and is_recording(file.parent):

@@ -41,6 +41,9 @@ class ReadOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return None if self.timezone is None else zone_named(self.timezone)
 
 
+NO_OPTIONS = ReadOptions()
+
+
 @cache
 def zone_named(name: str) -> tzinfo:
     """Return the zone with this name, in any letter case, or with this offset. Raise `ValueError` if none.

@@ -15,7 +15,6 @@ from faultstream.offline.readers.dataset import Dataset, Samples, check_shape
 from faultstream.offline.readers.files import opening_or_empty, plain_name, read_opening, read_whole
 from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.samples import dataset_of
-from faultstream.offline.readers.side_files import note_unread_side_files
 from faultstream.producers.base import MAX_NAME, NAME_TOO_LONG
 from faultstream.series import format_series
 
@@ -38,7 +37,7 @@ class PrometheusReader(Reader):
     suffixes = (".json",)
 
     def read(self, recording: RecordingRef, options: ReadOptions) -> Dataset:
-        return note_unread_side_files(read_prometheus(recording.path, options), recording.path)
+        return read_prometheus(recording.path, options)
 
     def recognizes(self, file: Path) -> bool:
         is_ours = plain_name(file) in ("recording.json", "summary.json", "verdict.json")

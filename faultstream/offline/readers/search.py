@@ -10,7 +10,8 @@ from pathlib import Path
 from faultstream.claim import is_earlier
 from faultstream.errors import InputError
 from faultstream.offline.readers.base import CollectionReader, Reader, RecordingRef
-from faultstream.offline.readers.files import FolderListing
+from faultstream.offline.readers.files import FolderListing, plain_name
+from faultstream.offline.readers.side_files import SIDE_FILES
 from faultstream.registry import Registry
 
 READERS: Registry[Reader] = Registry(
@@ -21,6 +22,7 @@ READERS: Registry[Reader] = Registry(
         "live": "faultstream.offline.readers.live:LiveRunReader",
         "rcaeval": "faultstream.offline.readers.rcaeval:RcaEvalReader",
         "folder": "faultstream.offline.readers.folder:FolderReader",
+        "arrow": "faultstream.offline.readers.tables.reader:ArrowReader",
         "agent": "faultstream.offline.readers.agent_log:AgentLogReader",
         "prometheus": "faultstream.offline.readers.prometheus:PrometheusReader",
         "csv": "faultstream.offline.readers.tables.reader:CsvReader",
@@ -84,7 +86,7 @@ def _search(path: Path, readers: Sequence[Reader]) -> list[RecordingRef]:
     elif not path.is_file():
         raise InputError(f"{path}: is a pipe or a device; save its contents to a file")
     elif named := next(filter(None, (reader.find_named(path) for reader in readers)), None):
-        return [named]
+        return [named if named.path != path else _lone(named, readers)]
     wanted = ", ".join(reader.needs or reader.description for reader in readers)
     raise InputError(f"{path}: holds no recording; it needs one of these: {wanted}")
 
@@ -100,15 +102,37 @@ def _walk(path: Path, top: Path, readers: Sequence[Reader], seen: set[Path]) -> 
     if whole:
         yield whole
     owned = whole.owns if whole else "nothing"
-    for file in folder.files if owned == "nothing" else ():
-        if any(reader.passes_over(file) for reader in readers):
-            continue
-        if reader := next((reader for reader in readers if reader.recognizes(file)), None):
-            yield RecordingRef(reader, file)
+    if owned == "nothing":
+        files = list(_files_in(folder, top, readers))
+        is_described = len(files) == 1 and not whole and folder.find(*SIDE_FILES) is not None
+        yield from (replace(each, is_described=is_described) for each in files)
     # Symbolic links come last, so that a folder keeps its real name. A link to an ancestor would loop.
     for child in sorted(folder.folders, key=Path.is_symlink) if owned != "tree" else ():
         if not path.resolve().is_relative_to(child.resolve()):
             yield from _walk(child, top, readers, seen)
+
+
+def _files_in(folder: FolderListing, top: Path, readers: Sequence[Reader]) -> Iterator[RecordingRef]:
+    for file in folder.files:
+        if any(reader.passes_over(file, top) for reader in readers):
+            continue
+        if reader := next((reader for reader in readers if reader.recognizes(file)), None):
+            yield RecordingRef(reader, file)
+
+
+def _lone(named: RecordingRef, readers: Sequence[Reader]) -> RecordingRef:
+    """Give a file that the user named the side files beside it, unless they may be another recording's."""
+    folder = FolderListing(named.path.parent)
+    if not folder.find(*SIDE_FILES):
+        return named
+    others = (each for each in _files_in(folder, folder.path, readers) if each.path.name != named.path.name)
+    is_shared = any(reader.find_in_folder(folder) for reader in readers) or any(others)
+    if plain_name(named.path) not in SIDE_FILES:
+        return replace(named, is_described=not is_shared)
+    # The shell pattern `run/*` also lists the side files, so a side file is taken to mean its recording.
+    if len(files := list(_files_in(folder, folder.path, readers))) != 1:
+        raise InputError(f"{named.path}: describes a recording, but no metrics.csv lies beside it")
+    return replace(files[0], is_described=True)
 
 
 def _absolute(path: Path) -> Path:

@@ -7,18 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from faultstream.documents import parse_json
+from faultstream.documents import convert, parse_json
 from faultstream.durations import parse_duration
 from faultstream.errors import InputError, counted, quoted
-from faultstream.offline.readers.cells.csv_table import CsvTable, column_key, find_table, no_header
+from faultstream.offline.readers.cells.csv_header import find_table, no_header
+from faultstream.offline.readers.cells.csv_table import CsvTable
 from faultstream.offline.readers.cells.numbers import is_missing
+from faultstream.offline.readers.cells.table import column_key
 from faultstream.offline.readers.cells.times import CellError, read_times
 from faultstream.offline.readers.clean_baseline import with_clean_baseline
 from faultstream.offline.readers.dataset import Dataset, Fault
 from faultstream.offline.readers.files import FolderListing, read_whole
-from faultstream.offline.readers.options import ReadOptions
+from faultstream.offline.readers.options import NO_OPTIONS, ReadOptions
 from faultstream.series import Calls, Spellings, mismatch_of, services_of
 from faultstream.streams.glossary import Glossary
 from faultstream.streams.role_summary import unused_notes
@@ -31,7 +34,6 @@ _Columns = Mapping[str, tuple[str, ...]]
 _TIME_COLUMNS: _Columns = {"start": ("start_time", "starttime"), "end": ("end_time", "endtime")}
 _FAULT_COLUMNS: _Columns = {**_TIME_COLUMNS, "target": ("service",), "kind": ("type", "fault", "fault_type")}
 _CALL_COLUMNS: _Columns = {"caller": (), "callee": ()}
-NO_OPTIONS = ReadOptions()
 
 
 def with_side_files(dataset: Dataset, folder: FolderListing, options: ReadOptions = NO_OPTIONS) -> Dataset:
@@ -59,8 +61,8 @@ def with_side_files(dataset: Dataset, folder: FolderListing, options: ReadOption
         step_s=metadata.get("step_s", dataset.step_s),
         baseline_until=metadata.get("baseline_until", dataset.baseline_until),
         faults=faults,
-        calls=calls,
-        roles=roles,
+        calls=calls or dataset.calls,
+        roles=(*dataset.roles, *roles),
         notes=tuple(notes),
     )
     return _with_marks_unlearned(dataset)
@@ -82,13 +84,24 @@ def _with_marks_unlearned(dataset: Dataset) -> Dataset:
     return with_clean_baseline(dataset) if is_labelled else dataset
 
 
-def note_unread_side_files(dataset: Dataset, file: Path) -> Dataset:
-    """Finish a recording that takes no side files, with a note if a faults.csv next to it was ignored."""
+def without_side_files(dataset: Dataset, file: Path) -> Dataset:
+    """Finish a recording that has no side files. Note a faults.csv next to it, which may be meant for it."""
     dataset = _with_marks_unlearned(dataset)
     if not file.with_name("faults.csv").exists():
         return dataset
-    note = "the faults.csv beside it was not read, as it belongs only to a metrics.csv"
+    note = "the faults.csv beside it was not read, as the folder holds other recordings too"
     return replace(dataset, notes=(*dataset.notes, note))
+
+
+def with_recorded_options(options: ReadOptions, folder: FolderListing) -> ReadOptions:
+    """Take from the folder's recording.json the options that the user did not give."""
+    if not (path := folder.find("recording.json")):
+        return options
+    known = {*ReadOptions.__struct_fields__} - {"step_s", "window_s"}
+    said = {column_key(key): value for key, value in _document_of(path).items() if column_key(key) in known}
+    recorded = convert(said | msgspec.to_builtins(options), ReadOptions, str(path))
+    step_s = options.step_s or read_metadata(path, [], recorded).get("step_s")
+    return msgspec.structs.replace(recorded, step_s=step_s)
 
 
 def looks_like_faults(text: str) -> bool:
@@ -147,16 +160,13 @@ def parse_calls(text: str, path: Path, notes: list[str]) -> Calls:
 
 def read_metadata(path: Path, notes: list[str], options: ReadOptions = NO_OPTIONS) -> dict[str, Any]:
     """Return those of `step_s`, `baseline_until` and `roles` that a recording.json gives."""
-    document = parse_json(read_whole(path), str(path))
-    if not isinstance(document, dict):
-        raise InputError(f'{path}: is not an object; write it like {{"step_s": 15}}')
     assumed: list[str] = []
     parsers: dict[str, Callable[[str], float]] = {
         "step_s": _parse_step,
         "baseline_until": lambda cell: float(read_times([cell], options, assumed)[0]),
     }
     metadata: dict[str, Any] = {}
-    for key, value in document.items():
+    for key, value in _document_of(path).items():
         if (name := column_key(key)) == "roles":
             metadata[name] = roles_of({} if value is None else value, f"{path}: roles")
         elif name not in parsers:
@@ -169,6 +179,13 @@ def read_metadata(path: Path, notes: list[str], options: ReadOptions = NO_OPTION
                 raise InputError(f"{path}: {name}: {error}") from error
     notes += [f"{path.name}: {note}" for note in assumed]
     return metadata
+
+
+def _document_of(path: Path) -> dict[str, Any]:
+    document = parse_json(read_whole(path), str(path))
+    if not isinstance(document, dict):
+        raise InputError(f'{path}: is not an object; write it like {{"step_s": 15}}')
+    return document
 
 
 def _parse_step(cell: str) -> float:

@@ -8,8 +8,8 @@ import numpy as np
 
 from faultstream.detectors.base import Floats, Indices, Mask
 from faultstream.errors import quoted
-from faultstream.offline.readers.cells.csv_table import column_key
 from faultstream.offline.readers.cells.numbers import is_missing
+from faultstream.offline.readers.cells.table import column_key
 from faultstream.offline.readers.cells.times import CellError
 from faultstream.offline.readers.dataset import Fault
 from faultstream.offline.readers.options import ReadOptions

@@ -16,6 +16,7 @@ from faultstream.errors import InputError
 from faultstream.offline.readers import dataset as datasets
 from faultstream.offline.readers import files
 from faultstream.offline.readers.dataset import Extent
+from faultstream.offline.readers.tables import header
 
 SERIES = ('cpu{mode="user",service="café"}', "latency")
 TIMES = [1700000000, 1700000015, 1700000030]
@@ -53,6 +54,14 @@ FORMS = {
     "a column of remarks": FRAME.assign(remark=["", "deploy", "ok"]).to_csv(),
     "reversed": HEADER + "".join(reversed(ROWS)),
     "joined with itself": CLEAN + CLEAN,
+    "a row of units": HEADER + "(s),-,[ms]\n" + "".join(ROWS),
+    "units under an unnamed time": HEADER.replace("time", "Zeit") + ",%,ms\n" + "".join(ROWS),
+    "rows of totals": CLEAN + "\nTotal,0.1,=SUM(C2:C4)\nAverage,0.05,414.5\n",
+    "totals with no word": CLEAN + ",0.1,1243.625\n",
+    "a row with no time": HEADER + ",5,5\n".join(ROWS),
+    "a line break in a remark": FRAME.assign(remark=["a\nb", "", 'c,"d"']).to_csv(),
+    "a line break in a name": FRAME.assign(**{"see\nalso": "x"}).to_csv(),
+    "a code fence": f"```csv\n{CLEAN}```\n",
     "cut mid-row": CLEAN + "1700000045,0.",
 }
 
@@ -87,6 +96,12 @@ def test_a_clean_file_needs_no_notes(read):
         (["250 mCPU", "1.5 cores"], [250, 1500]),
         (["6 days", "1.5 weeks"], [6, 10.5]),
         (["900 ops/min", "1.2K ops/min"], [900, 1200]),
+        (["3 sockets", "1 socket", "1.2K sockets"], [3, 1, 1200]),
+        (["900 p/s", "1.5 kp/s"], [900, 1500]),
+        (["900M ops/s", "1.2B ops/s"], [9e8, 1.2e9]),
+        (["$5", "$1.2K"], [5, 1200]),
+        (["1,234", "0.5"], [1234, 0.5]),
+        (["1.234", "0,5"], [1234, 0.5]),
         (["45%", "0.5 %"], [45, 0.5]),
         (["0.5", "1,234", "1 234 567", "1'000", "\u22122"], [0.5, 1234, 1234567, 1000, -2]),
         (["0,5", "1,234", "1.234"], [0.5, 1.234, 1234]),
@@ -106,23 +121,21 @@ def test_values(read, cells, expected):
         ("1700000000,1\n1700000001,2\n", 'needs a header with "time"'),
         ("time,x\n1,2\n\n2,oops\n", 'line 4, column "x": "oops" is not a number'),
         ("time,x,y\n1,oops,1\n2,2,1\n", 'line 2, column "x": "oops"'),
-        ("time,x,y\n1,3 furlongs,1\n2,4 furlongs,1\n", '"3 furlongs" is not a number in a known unit'),
         ("time,x\n1,250m\n2,300m\n", 'export it without "m"'),
         ("time,x\n1,1.2.3\n2,1\n", '"1.2.3" is not a number'),
         ("time,x\nsoon,1\n2,1\n", 'line 2, column "time": "soon" is not a time'),
-        ("time,x\n1,1\n,1\n", "line 3.*the time is missing"),
-        ('time,x\n1,"1,234"\n2,0.5\n', 'line 2, column "x": "1,234" is ambiguous'),
-        ("time;x\n1;1.234\n2;0,5\n", 'line 2, column "x": "1.234" is ambiguous'),
         ("time,x\n01/02/2024 10:00,1\n13/02/2024 10:00,1\n", 'line 2.*"01/02/2024" is ambiguous'),
         ("time,x\n45335,1\n45335.000694,1\n", "line 3.*count of days"),
+        ('time,x\n1,"1,234"\n2,7\n', 'line 2, column "x": "1,234" is ambiguous.*--decimal'),
+        ("time;x\n1;0.5\n2;0,5\n3;1.234\n", 'line 4, column "x": "1.234" is ambiguous.*--decimal'),
+        ("time,x\n1,3 sockets\n2,4 files\n", 'line 3.*"files" cannot be converted to sockets'),
+        ("time,x\n1,1\n2,1\nsoon,1\n", 'line 4, column "time": "soon" is not a time'),
         ("time,x\n1,5 ms\n2,5 MB\n", "line 3.*cannot be converted to ms"),
         ("time,x\n1,0,5\n2,1\n", "line 2: has 3 cells"),
         ("time,x,y\n1,1\n2,1,1\n", "line 2: has 2 cells"),
         ('time,x\n1,"1\n2,1\n', "line 2.*quotation marks"),
-        ("time,x,x\n1,1,2\n2,1,2\n", "columns 2 and 3 share this name"),
         ("time,,y\n1,1,2\n2,1,2\n", "column 2: has values but no name"),
         ("time,x\n1,\n2,\n", "no values"),
-        ("time,pod,x\n" + "".join(f"{t},a,1\n{t},b,2\n" for t in range(5)), "line 3: repeats an earlier"),
         pytest.param(workbook(), "save the sheet as CSV", id="workbook"),
         (bytes(range(256)), "is not text"),
         (gzip.compress(CLEAN.encode())[:-20], "cut short"),
@@ -147,6 +160,30 @@ def test_the_first_of_two_rows_with_one_time_is_kept(read):
     dataset = read("time,x\n1,1\n2,2\n2,9\n3,3\n")
     assert dataset.values[:, 0].tolist() == [1, 2, 3]
     assert "1 with other values" in dataset.notes[0]
+
+
+@pytest.mark.parametrize(("decimal", "expected"), [("point", 1234), ("comma", 1.234)])
+def test_the_user_settles_the_decimal_mark(read, decimal, expected):
+    assert read('time,x\n1,"1,234"\n2,7\n', decimal=decimal).values[:, 0].tolist() == [expected, 7]
+
+
+def test_columns_that_share_a_name_are_both_kept(read):
+    dataset = read("time,x,x\n1,1,2\n2,1,2\n")
+    assert (dataset.series, dataset.values[0].tolist()) == (("x", 'x{copy="2"}'), [1, 2])
+
+
+def test_a_row_of_units_gives_the_unit_of_the_time(read):
+    assert read("time,x\nms,%\n0,1\n500,1\n").times.tolist() == [0, 0.5]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_table_over_the_limit_is_refused_before_a_cell_is_parsed(read, monkeypatch, pack):
+    monkeypatch.setattr(files, "_OPENING_BYTES", 64)
+    monkeypatch.setattr(header, "read_whole", None)
+    for module in (datasets, header):
+        monkeypatch.setattr(module, "MAX_CELLS", 100)
+    with pytest.raises(InputError, match="90 rows of 2 series are over the limit"):
+        read(pack((HEADER + "".join(ROWS) * 30).encode()))
 
 
 def test_date_and_time_in_two_columns(read):
@@ -202,10 +239,13 @@ def test_any_floats_come_back_to_the_bit(read, rows, dialect, time_form, encodin
     assert dataset.values.tobytes() == np.array([rows[ms] for ms in sorted(rows)]).tobytes()
 
 
-@given(st.lists(st.sampled_from(["1,234", "1.234", "0,5", "0.5", "7", "", "2 s", "3 ms"]), max_size=5))
-def test_later_rows_change_no_earlier_value(read, cells):
-    lines = ["time;x;n_total\n", *(f"{time};{cell};{cell}\n" for time, cell in enumerate(["1", "2", *cells]))]
-    before = np.empty((0, 2))
+@given(
+    st.sampled_from(["0.5", "0,5"]),
+    st.lists(st.sampled_from(["1,234", "1.234", "0,5", "0.5", "7", "", "2 s", "3 ms"]), max_size=5),
+)
+def test_once_the_decimal_mark_is_shown_later_rows_change_no_earlier_value(read, first, cells):
+    lines = ["time;x\n", *(f"{time};{cell}\n" for time, cell in enumerate([first, "2", *cells]))]
+    before = np.empty((0, 1))
     for end in range(3, len(lines) + 1):
         try:
             values = read("".join(lines[:end])).values

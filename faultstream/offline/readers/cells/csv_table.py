@@ -1,73 +1,87 @@
-"""Parses users' CSV files in any dialect: finds the delimiter and the header, and yields the data rows."""
+"""Reads the rows of a CSV file whose delimiter and header are known. `csv_header.find_table` finds those."""
 
 import csv
 import itertools
 import re
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from operator import itemgetter
 
-import numpy as np
-
-from faultstream.errors import InputError, counted, quoted
-from faultstream.offline.readers.cells.numbers import NumberReader, Row, why_no_number
+from faultstream.errors import InputError, counted
+from faultstream.offline.readers.cells.numbers import SEPARATOR, is_number
 from faultstream.offline.readers.cells.table import Cells, Table
+from faultstream.offline.readers.cells.times import is_time
 from faultstream.offline.readers.options import ReadOptions
 
-MAX_TITLE_LINES = 100
+TOO_LONG = f"is over the limit of {csv.field_size_limit():,} characters"
 
-HeaderTest = Callable[[Sequence[str], Sequence[str]], bool]
-"""Tells from a row and the next one (empty at the file's end) whether the row is the header."""
-
-_DELIMITERS = ("\t", ";", ",", "|")
-_SEP = re.compile(r'\s*"?sep=(.)', re.IGNORECASE)
+_BLOCK_CELLS = 2**15
 _BLANK = re.compile(r'[\s,;|"]*$')
 # A comment begins with #, but is neither a column named "#" nor a spreadsheet's error such as #N/A.
-_COMMENT = re.compile(r"\s*#(?![,;\t]|###|N/A|[A-Z/0]+[!?])")
-_OPEN_LABELS = re.compile(r'[^{}]*\{\s*\w+\s*=\s*"[^{}]*')
+_COMMENT = re.compile(r"\s*(#(?![,;\t]|###|N/A|[A-Z/0]+[!?])|```)")
+_TOTAL = re.compile(
+    r"(?i)\W*((grand |sub-?)?totals?|sum(me|mary)?|gesamt\w*|average|avg|mean|median|m(in|ax)(imum)?|count"
+    r"|st(an)?d\w*|合計|合计|总计|итого)\b"
+)
+_CLEARLY_TIME = re.compile(r"\d:\d\d|^1\d{9}(\d{3})*\b")
 
 
 @dataclass
 class CsvTable(Table):
-    """The text of a CSV file, with its delimiter and header. `origin` names the file in errors."""
+    """The text of a CSV file, with its delimiter and header."""
 
     origin: str
     text: str
     delimiter: str
     header: list[str]
     header_line: int
+    """The number of the header's last line, or of the row of units below it."""
+    units: Sequence[str] = ()
     notes: list[str] = field(default_factory=list)
 
-    def read(self, numbers: Sequence[int], texts: Sequence[int], options: ReadOptions) -> Cells:
-        reader, rows = NumberReader(self, numbers, self.delimiter), list(self.rows())
-        values = [reader.read(line, Row(row.cells(), self.delimiter)) for line, row in rows]
-        for column, (line, cell) in reader.text.items():
-            raise self.error(line, column, why_no_number(cell))
-        self.notes += reader.notes()
-        columns = {column: [row.cell(column).strip() for _, row in rows] for column in texts}
-        table = np.reshape(values, (len(rows), len(numbers)))
-        return Cells(self, options, [line for line, _ in rows], table, columns)
+    def __post_init__(self) -> None:
+        self.expects_commas = self.delimiter == ";"  # Spreadsheets use it where the comma is the mark.
 
-    def rows(self) -> Iterator[tuple[int, Row]]:
-        """Yield each row's line number, and the row, which has as many cells as the header."""
-        width = len(self.header)
-        lines = itertools.islice(enumerate(_lines(self.text), 1), self.header_line, None)
+    def opening(self, rows: int) -> list[list[str]]:
+        return [row.split(SEPARATOR) for _, row in itertools.islice(self.rows([]), rows)]
+
+    def scan(self, numbers: Sequence[int], texts: Sequence[int], options: ReadOptions) -> Cells:
+        width, lines, blocks = len(self.header), array("q"), []
+        columns: dict[int, list[str]] = {column: [] for column in texts}
+        number_cells, rows = _picker(numbers, width), self.rows(self.notes)
+        while block := list(itertools.islice(rows, max(1, _BLOCK_CELLS // width))):
+            lines.extend(line for line, _ in block)
+            blocks.append("\n".join([number_cells(row).replace("\n", " ") for _, row in block]))
+            split = [row.split(SEPARATOR, max(texts) + 1) for _, row in block] if texts else []
+            for column, cells in columns.items():
+                stripped, shared = [row[column].strip() for row in split], dict[str, str]()
+                cells += map(shared.setdefault, stripped, stripped)  # Equal cells share one string.
+        parsed = self._parse_numbers(blocks, lines, len(numbers), options)
+        return Cells(self, options, lines, numbers, parsed, columns)
+
+    def rows(self, notes: list[str]) -> Iterator[tuple[int, str]]:
+        """Yield each row's line number, and as many cells as the header has, joined by `SEPARATOR`."""
+        width, totals = len(self.header), list[int]()
+        lines = itertools.islice(enumerate(lines_of(self.text), 1), self.header_line, None)
         for line, text in lines:
             if self._is_plain_row(text):
-                yield line, Row(text.removesuffix("\n"), self.delimiter)
-            elif self._holds_data(cells := self._record(line, text, lines)):
-                if len(cells) < width and line == self.text.count("\n") + 1:  # The last line is partial.
-                    self.notes.append(f"line {line} is cut short and was passed over")
-                else:
-                    yield (
-                        line,
-                        Row(cells if len(cells) == width else self._trimmed(line, cells), self.delimiter),
-                    )
+                yield line, text.removesuffix("\n").replace(self.delimiter, SEPARATOR)
+            elif not self._holds_data(cells := self._record(line, text, lines)):
+                continue
+            elif self._is_total(cells):
+                totals.append(line)
+            elif len(cells) < width and line == self._last_line:
+                notes.append(f"line {line} is cut short and was passed over")
+            else:
+                yield line, _joined(cells if len(cells) == width else self._trimmed(line, cells))
+        if totals:
+            notes.append(f"passed over {counted(len(totals), 'row')} of totals, from line {totals[0]}")
 
-    def parse(self, line: int, column: int, parser: Callable[[str], float], cell: str) -> float:
-        try:
-            return parser(cell)
-        except ValueError as error:
-            raise self.error(line, column, error) from error
+    @cached_property
+    def _last_line(self) -> int:
+        return self.text.count("\n") + 1
 
     def _is_plain_row(self, text: str) -> bool:
         """Whether a line is one whole row of data, which its delimiters alone divide into cells."""
@@ -75,9 +89,9 @@ class CsvTable(Table):
             text[0].isdigit()
             and text[0] != self.header[0][:1]
             and '"' not in text
-            and self.delimiter in _DELIMITERS
+            and SEPARATOR not in text
             and text.count(self.delimiter) == len(self.header) - 1
-            and self._has_short_cells(text)
+            and (len(text) < csv.field_size_limit() or self._has_short_cells(text))
         )
 
     def _has_short_cells(self, text: str) -> bool:
@@ -87,17 +101,38 @@ class CsvTable(Table):
 
     def _record(self, line: int, text: str, later: Iterator[tuple[int, str]]) -> list[str]:
         """Return the cells that begin on a line. A quoted cell may take some of the later lines."""
+        if is_comment(text):
+            return []
         lines = itertools.chain([text], (each for _, each in later))
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         try:
-            return next(csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True))
+            return next(reader)
         except csv.Error as error:
-            raise InputError(f"{self.origin}: line {line}: {error}; check its quotation marks") from error
+            if reader.line_num == 1 and is_too_long(error):
+                raise InputError(f"{self.origin}: line {line}: a cell {TOO_LONG}; shorten it") from error
+            cause = "a quoted cell is not closed where it should be; check its quotation marks"
+            raise InputError(f"{self.origin}: line {line}: {cause}") from error
 
     def _holds_data(self, cells: list[str]) -> bool:
-        if not any(map(str.strip, cells)) or _COMMENT.match(cells[0]):
+        if not any(map(str.strip, cells)) or is_comment(cells[0]):
             return False
         # Files joined with cat repeat their header.
         return cells[0].lstrip("\ufeff") != self.header[0] or cells[1:] != self.header[1:]
+
+    def _is_total(self, cells: list[str]) -> bool:
+        """Whether a row begins with a word like Total, and has no time. A series may have such a name."""
+        if not _TOTAL.match(next(filter(str.strip, cells))) or self._anchor is None:
+            return False
+        return not any(cell.strip()[:1].isdigit() or is_time(cell) for cell in cells[self._anchor :][:1])
+
+    @cached_property
+    def _anchor(self) -> int | None:
+        """The column in which the first row has a time, or else its first number."""
+        lines = itertools.islice(lines_of(self.text), self.header_line, None)
+        row = next((line for line in lines if not (is_blank(line) or is_comment(line))), "")
+        first = [cell.strip(' "\n') for cell in row.split(self.delimiter)]
+        tests = (is_clearly_time, is_number)
+        return next((column for test in tests for column, cell in enumerate(first) if test(cell)), None)
 
     def _trimmed(self, line: int, cells: list[str]) -> list[str]:
         width = len(self.header)
@@ -110,67 +145,43 @@ class CsvTable(Table):
         )
 
 
-def find_table(text: str, origin: str, is_header: HeaderTest) -> CsvTable | None:
-    """Return the table under the first line that passes for a header with some delimiter."""
-    stated = _SEP.match(text)
-    for number, line, below in _candidates(text):
-        for delimiter in stated[1] if stated else _DELIMITERS:
-            header = _header_cells(line, delimiter)
-            if len(header) > 1 and is_header(header, _split(below, delimiter)):
-                return CsvTable(origin, text, delimiter, header, number)
-    return None
+def is_clearly_time(cell: str) -> bool:
+    return _CLEARLY_TIME.search(cell) is not None and is_time(cell)
 
 
-def no_header(text: str, origin: str, wanted: str) -> InputError:
-    first = text.lstrip()[:1000].partition("\n")[0]
-    return InputError(f"{origin}: begins {quoted(first)}; it needs a header with {wanted}")
+def is_too_long(error: csv.Error) -> bool:
+    return "field limit" in str(error)
 
 
-def column_key(name: str) -> str:
-    """Normalize a column's name for comparison.
-
-    >>> column_key(" Start Time (UTC)"), column_key("@timestamp")
-    ('start_time_utc', 'timestamp')
-    """
-    return "_".join(re.findall(r"[^\W_]+", name.lower()))
+def _joined(cells: list[str]) -> str:
+    row = SEPARATOR.join(cells)
+    if row.count(SEPARATOR) < len(cells):
+        return row
+    return SEPARATOR.join(cell.replace(SEPARATOR, " ") for cell in cells)
 
 
-def _lines(text: str) -> Iterator[str]:
+def _picker(columns: Sequence[int], width: int) -> Callable[[str], str]:
+    """Return a function that cuts a row down to some columns. Neighbours are not split from each other."""
+    if not columns:
+        return lambda row: ""
+    first, after = columns[0], width - 1 - columns[-1]
+    if list(columns) == list(range(first, columns[-1] + 1)):
+        return lambda row: row.split(SEPARATOR, first)[-1].rsplit(SEPARATOR, after)[0]
+    pick = itemgetter(*columns)
+    return lambda row: SEPARATOR.join(pick(row.split(SEPARATOR)))
+
+
+def lines_of(text: str, start: int = 0) -> Iterator[str]:
     # Unlike StringIO, this makes no second copy of the text.
-    start = 0
     while start < len(text):
         end = text.find("\n", start) + 1 or len(text)
         yield text[start:end]
         start = end
 
 
-def _candidates(text: str) -> Iterator[tuple[int, str, str]]:
-    """Yield each line that may be the header, with its number and the row below it."""
-    filled = ((number, line) for number, line in enumerate(_lines(text), 1) if not _BLANK.match(line))
-    opening = list(itertools.islice(filled, MAX_TITLE_LINES + 2))
-    uncommented = [(number, line) for number, line in opening if not _COMMENT.match(line)]
-    # Comments are tried last, since numpy writes its header as a comment.
-    for lines in (uncommented, opening):
-        for (number, line), (_, below) in itertools.pairwise([*lines, (0, "")]):
-            yield number, line, below
+def is_blank(line: str) -> bool:
+    return _BLANK.match(line) is not None
 
 
-def _split(line: str, delimiter: str) -> list[str]:
-    try:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    except csv.Error:
-        return []
-    return [cell.strip() for cell in cells]
-
-
-def _header_cells(line: str, delimiter: str) -> list[str]:
-    """Split a header, and rejoin unquoted series names that were split at their commas."""
-    cells: list[str] = []
-    for cell in _split(line, delimiter):
-        if delimiter == "," and cells and _OPEN_LABELS.fullmatch(cells[-1], endpos=4096) and "=" in cell:
-            cells[-1] += "," + cell
-        else:
-            cells.append(cell)
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+def is_comment(line: str) -> bool:
+    return _COMMENT.match(line) is not None

@@ -1,0 +1,267 @@
+"""Tables in layouts other than a time column beside a column for each series."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy import nan
+from numpy.testing import assert_array_equal
+
+from faultstream.errors import InputError
+from faultstream.offline.readers.dataset import Fault
+
+T0 = 1_772_409_600
+TIMES = [T0 + 60 * row for row in range(12)]
+NOISE = [0.3, 0.9, 0.1, 0.7, 0.2, 0.8, 0.4, 0.6, 0.15, 0.95, 0.35, 0.55]
+LOW, HIGH = [10 + noise for noise in NOISE], [90 + noise for noise in NOISE]
+
+
+def table(header, rows):
+    return pd.DataFrame(rows, columns=header.split(",")).to_csv(index=False)
+
+
+def long_table(header, one, other, offset=0):
+    """Two series, whose rows have the time, these label cells, and the value."""
+    parts = ((one, 0, LOW), (other, offset, HIGH))
+    return table(header, [(t + late, *own, v[i]) for i, t in enumerate(TIMES) for own, late, v in parts])
+
+
+def columns_of(dataset):
+    return dict(zip(dataset.series, dataset.values.T.tolist(), strict=True))
+
+
+def uses_of(dataset):
+    return {use.taken_for: use.names for use in dataset.columns}
+
+
+LONG = {
+    "a service": ("time,Service,cpu", ["carts"], ["db"], 'cpu{service="carts"}', 'cpu{service="db"}'),
+    "any word": ("time,box,cpu", ["a"], ["b"], 'cpu{box="a"}', 'cpu{box="b"}'),
+    "an address": ("time,at,cpu", ["10.0.0.1"], ["10.0.0.2"], 'cpu{at="10.0.0.1"}', 'cpu{at="10.0.0.2"}'),
+    "a class": ("time,kind,n", ["2xx"], ["5xx"], 'n{kind="2xx"}', 'n{kind="5xx"}'),
+    "a code": ("time,status,n", [200], [500], 'n{status="200"}', 'n{status="500"}'),
+    "a code or a word": ("time,code,n", [200], ["late"], 'n{code="200"}', 'n{code="late"}'),
+    "a quantile": ("time,quantile,n", [0.5], [0.99], 'n{quantile="0.5"}', 'n{quantile="0.99"}'),
+    "a metric": ("time,metric,value", ["cpu"], ["memory"], "cpu", "memory"),
+    "a statistic": ("time,metric,avg", ["cpu"], ["memory"], "cpu_avg", "memory_avg"),
+    "whole names": ("Time,Series,Value", ['x{a="1"}'], ['{__name__="x",a="2"}'], 'x{a="1"}', 'x{a="2"}'),
+    "a name that is no metric": ("time,name,cpu", ["a"], ["b"], 'cpu{name="a"}', 'cpu{name="b"}'),
+    "a region": ("time,dc,box,n", ["eu", "a"], ["us", "b"], 'n{box="a",dc="eu"}', 'n{box="b",dc="us"}'),
+    "a constant": ("time,job,by,n", ["a", "me"], ["b", "me"], 'n{job="a"}', 'n{job="b"}'),
+    "an empty label": ("time,job,mode,n", ["a", ""], ["a", "x"], 'n{job="a"}', 'n{job="a",mode="x"}'),
+    "two cases": ("time,path,n", ["/a"], ["/A"], 'n{path="/a"}', 'n{path="/A"}'),
+    "InfluxDB": (
+        "_time,_measurement,_field,_value",
+        ["cpu", "user"],
+        ["cpu", "idle"],
+        "cpu_user",
+        "cpu_idle",
+    ),
+}
+
+
+@pytest.mark.parametrize(("header", "one", "other", "low", "high"), LONG.values(), ids=LONG)
+def test_a_long_table_has_a_series_for_each_combination_of_labels(read, header, one, other, low, high):
+    dataset = read(long_table(header, one, other))
+    assert (columns_of(dataset), dataset.times.tolist()) == ({low: LOW, high: HIGH}, TIMES)
+
+
+@pytest.mark.parametrize("offset", [3, 30])
+@pytest.mark.parametrize("name", ["a service", "any word", "a code", "a metric"])
+def test_series_with_times_of_their_own_are_not_merged(read, name, offset):
+    header, one, other, low, high = LONG[name]
+    dataset = read(long_table(header, one, other, offset))
+    assert (set(dataset.series), dataset.step_s, dataset.written.samples) == ({low, high}, 60, 24)
+    assert np.nanmax(columns_of(dataset)[low]) < 11 < 90 < np.nanmin(columns_of(dataset)[high])
+
+
+def test_a_rare_series_beside_a_frequent_one_is_not_merged(read):
+    rows = [(T0 + 10 * n, "fast", n % 7) for n in range(200)] + [
+        (T0 + 3 + 300 * n, "slow", 99) for n in range(7)
+    ]
+    assert set(read(table("time,box,n", rows)).series) == {'n{box="fast"}', 'n{box="slow"}'}
+
+
+@given(st.permutations(range(24)))
+def test_the_order_of_a_long_tables_rows_does_not_matter(read, order):
+    header, *rows = long_table("time,box,cpu", ["a"], ["b"]).splitlines()
+    dataset = read("\n".join([header, *(rows[index] for index in order)]))
+    assert columns_of(dataset) == {'cpu{box="a"}': LOW, 'cpu{box="b"}': HIGH}
+
+
+def test_numbers_that_complete_the_key_are_a_label(read):
+    assert read(long_table("time,cpu,busy", [0], [1])).series == ('busy{cpu="0"}', 'busy{cpu="1"}')
+
+
+def test_a_label_that_begins_late_in_the_file_is_found(read):
+    rows = [(T0 + n, mode, n % 5) for mode in ("", "x") for n in range(300)]
+    assert read(table("time,mode,n", rows)).series == ("n", 'n{mode="x"}')
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["calm"] * 4 + ["storm"] * 4 + ["calm"] * 4,
+        ["ok", "bad", "bad", "ok", "bad", "ok", "ok", "ok", "bad", "ok", "bad", "bad"],
+        [f"request {n}" for n in range(12)],
+    ],
+    ids=["phases", "states", "free text"],
+)
+def test_words_that_describe_one_series_do_not_split_it(read, cells):
+    dataset = read(table("time,weather,cpu", zip(TIMES, cells, LOW, strict=True)))
+    assert (columns_of(dataset), uses_of(dataset)["left out"]) == ({"cpu": LOW}, ("weather",))
+
+
+def test_a_state_does_not_split_the_series_of_a_long_table(read):
+    states = ["ok", "bad", "bad", "ok", "bad", "ok", "ok", "ok", "bad", "ok", "bad", "bad"]
+    rows = [(t, states[(n + k) % 12], box, n % 5) for n, t in enumerate(TIMES) for k, box in enumerate("ab")]
+    assert read(table("time,state,box,n", rows)).series == ('n{box="a"}', 'n{box="b"}')
+
+
+def test_a_gauge_named_like_a_code_stays_a_value(read):
+    dataset = read(table("time,status,cpu", zip(TIMES, [200] * 6 + [500] * 3 + [200] * 3, LOW, strict=True)))
+    assert dataset.series == ("status", "cpu")
+
+
+def test_the_user_chooses_the_labels(read):
+    text = table("time,box,cpu", zip(TIMES, "a" * 6 + "b" * 6, LOW, strict=True))
+    assert read(text, labels=("BOX",)).series == ('cpu{box="a"}', 'cpu{box="b"}')
+    assert read(text.replace("box", "pod"), labels=("none",)).series == ("cpu",)
+    with pytest.raises(InputError, match='has no column "bx", which --labels names; it has "time", "box"'):
+        read(text, labels=("bx",))
+
+
+def test_a_slip_in_a_labels_spelling_makes_no_series(read):
+    dataset = read(long_table("time,service,cpu", ["carts"], ["db"]).replace("carts", "CARTS", 1))
+    assert columns_of(dataset) == {'cpu{service="carts"}': LOW, 'cpu{service="db"}': HIGH}
+
+
+def test_each_series_of_a_long_table_keeps_its_own_unit(read):
+    cells = [("a", "900 ms"), ("b", "2 s"), ("c", "5%"), ("a", "1.1 s"), ("b", "500 ms"), ("c", "7%")]
+    dataset = read(table("Time,Metric,Value", [(TIMES[n // 3], *row) for n, row in enumerate(cells)]))
+    assert columns_of(dataset) == {"a": [900, 1100], "b": [2, 0.5], "c": [5, 7]}
+
+
+def test_grafanas_series_as_rows(read):
+    rows = [
+        f'"{name}";"2026-03-02T01:0{n}:00+01:00";{v}'
+        for name in ("a", "total")
+        for n, v in enumerate(("1,721,992.25", "null", "7"))
+    ]
+    dataset = read('sep=;\r\n"Series";"Time";"Value"\r\n' + "\r\n".join(rows))
+    assert (dataset.series, dataset.times.tolist()) == (("a", "total"), TIMES[:3])
+    assert_array_equal(dataset.values.T, [[1721992.25, nan, 7]] * 2)
+
+
+@pytest.mark.parametrize("corner", ["", "Metric", "Field"])
+def test_times_across_the_top(read, corner):
+    frame = pd.DataFrame([LOW, HIGH], pd.Index(["a", "b"], name=corner), pd.to_datetime(TIMES, unit="s"))
+    dataset = read(frame.to_csv())
+    assert (columns_of(dataset), dataset.times.tolist()) == ({"a": LOW, "b": HIGH}, TIMES)
+
+
+def test_many_values_at_each_time_are_averaged_only_when_asked(read):
+    text = table("time,ms", [(T0 + n // 3, value) for n, value in enumerate(LOW)])
+    with pytest.raises(InputError, match=r"line 3: repeats an earlier time.*--labels.*--step"):
+        read(text)
+    assert read(text, step_s=1).values[:, 0] == pytest.approx(np.reshape(LOW, (4, 3)).mean(axis=1))
+
+
+def test_rows_that_complete_each_other_lose_no_value(read):
+    assert read("time,a,b\n1,5,\n1,,6\n2,,8\n2,7,\n").values.tolist() == [[5, 6], [7, 8]]
+
+
+@pytest.mark.parametrize(
+    ("text", "series"),
+    [
+        ("cpu,memory\n0.5,7\n0.25,6\n0.75,7\n", ("cpu", "memory")),
+        (",cpu\n0,0.5\n1,0.25\n2,0.75\n", ("cpu",)),
+        ("Exported\ncpu\n0,5\n0,25\n0,75\n", ("cpu",)),
+        ("0,1\n0.5,7\n0.25,6\n0.75,7\n", ("0", "1")),
+        ("0.5,7\n0.25,6\n0.75,7\n", ("column_1", "column_2")),
+        ("0.5\n0.25\n0.75\n", ("column_1",)),
+    ],
+)
+def test_a_table_without_times_needs_a_step(read, text, series):
+    dataset = read(text, step_s=15)
+    assert (dataset.series, dataset.times.tolist(), dataset.step_s) == (series, [0, 15, 30], 15)
+    assert dataset.values[:, 0].tolist() == [0.5, 0.25, 0.75]
+    with pytest.raises(InputError, match="--step"):
+        read(text)
+
+
+def test_an_amount_of_memory_is_not_taken_for_the_time(read):
+    text = table("memory,cpu", [(int(1.7e9 + 1e6 * noise), noise) for noise in NOISE])
+    assert read(text, step_s=1).series == ("memory", "cpu")
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("x,seen\n1,2026-03-02 00:00\n2,2026-03-02 00:01\n", {}),
+        (f"x,t\n1,{T0}\n2,{T0 + 60}\n", {"time_column": "T"}),
+        (f"time,timestamp\n1,{T0}\n2,{T0 + 60}\n", {}),
+    ],
+)
+def test_the_time_may_be_in_any_column(read, text, options):
+    dataset = read(text, **options)
+    assert (dataset.times.tolist(), dataset.values.tolist()) == (TIMES[:2], [[1], [2]])
+
+
+def test_tables_side_by_side_do_not_get_the_firsts_times(read):
+    with pytest.raises(InputError, match='columns 1 and 3 are both "Time", with different times'):
+        read("Time,a,Time,b\n10,1,15,2\n20,1,25,2\n")
+
+
+def test_marks_on_one_service_of_a_long_table_give_the_faults_target(read):
+    rows = [(t, s, n % 5, int(s == "db" and n in (8, 9))) for n, t in enumerate(TIMES) for s in ("web", "db")]
+    dataset = read(table("time,service,cpu,is_anomaly", rows))
+    assert dataset.faults == (Fault(TIMES[7], TIMES[9], "db", "anomaly"),)
+    assert uses_of(dataset) == {
+        "time": ("time",),
+        "label": ("service",),
+        "truth": ("is_anomaly",),
+        "value": ("cpu",),
+    }
+
+
+def saved_as(form, frame):
+    file = io.BytesIO()
+    (frame.to_parquet if form == "parquet" else frame.to_feather)(file)
+    return file.getvalue()
+
+
+MOMENTS = pd.to_datetime(TIMES, unit="s")
+TIME_TYPES = {
+    "seconds": TIMES,
+    "floats": np.array(TIMES, float),
+    "milliseconds as floats": np.array(TIMES, float) * 1000,
+    "naive": MOMENTS.as_unit("ns"),
+    "zoned": MOMENTS.tz_localize("UTC").tz_convert("Asia/Kolkata"),
+    "text": MOMENTS.astype(str),
+}
+
+
+@pytest.mark.parametrize("form", ["parquet", "feather"])
+@pytest.mark.parametrize("times", TIME_TYPES.values(), ids=TIME_TYPES)
+def test_parquet_and_feather_read_as_the_csv_file(read, form, times):
+    frame = pd.DataFrame(
+        {"time": times, "a": LOW, "b": pd.array([None, 3, 1] * 4, "Int64"), "c": ["2 s", "3 ms"] * 6}
+    )
+    dataset = read(saved_as(form, frame.assign(remark="fine", tags=[[1]] * 12)), "export.bin")
+    assert (dataset.series, dataset.times.tolist()) == (("a", "b", "c"), TIMES)
+    assert_array_equal(dataset.values.T, [LOW, [nan, 3, 1] * 4, [2, 0.003] * 6])
+
+
+def test_a_parquet_file_with_its_time_in_the_index_and_categories(read):
+    frame = pd.read_csv(io.StringIO(long_table("time,box,cpu", ["a"], ["b"])), dtype={"box": "category"})
+    frame.index = pd.to_datetime(frame.pop("time"), unit="s").rename(None)
+    assert columns_of(read(saved_as("parquet", frame))) == {'cpu{box="a"}': LOW, 'cpu{box="b"}': HIGH}
+
+
+def test_a_bad_cell_of_a_parquet_file_is_named_by_its_row(read):
+    with pytest.raises(InputError, match='row 2, column "a": "oops" is not a number'):
+        read(saved_as("parquet", pd.DataFrame({"time": [1, 2, 3], "a": ["1", "oops", "3"]})))
