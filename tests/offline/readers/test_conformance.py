@@ -5,6 +5,7 @@ from dataclasses import replace
 from importlib.metadata import EntryPoint
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from faultstream import registry
@@ -60,6 +61,8 @@ def sample(lay_out):
 def test_every_built_in_reader_conforms(kind, lay_out, tmp_path):
     if kind == "live":
         sample = ROOT / "tests/formats/v1/recording"
+    elif kind == "arrow":
+        pd.DataFrame({"time": [1, 2], "x": [3, 4]}).to_parquet(sample := tmp_path / "export.parquet")
     elif kind == "agent":
         with logged_engine(sample := tmp_path / "faults.jsonl") as engine:
             for at_s in range(5):

@@ -2,6 +2,7 @@ import pytest
 
 from faultstream.errors import InputError
 from faultstream.offline.readers.dataset import Fault
+from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.search import find_recordings
 from faultstream.offline.readers.side_files import looks_like_faults
 from tests.support.runs import START, write_recording
@@ -37,6 +38,25 @@ def test_side_files_as_a_spreadsheet_saves_them(lay_out):
 def test_without_side_files_only_the_step_is_supplied(lay_out):
     dataset = read_one(lay_out({"metrics.csv": METRICS, "faults.csv": ""}))
     assert (dataset.step_s, dataset.baseline_until, dataset.faults, dataset.calls) == (60, None, (), ())
+
+
+@pytest.mark.parametrize("named", ["", "export.csv", "faults.csv"])
+def test_side_files_describe_a_folders_only_recording(lay_out, named):
+    folder = lay_out({"export.csv": METRICS, "faults.csv": "start,end,target\n1700000060,1700000120,db\n"})
+    assert read_one(folder / named).faults == (Fault(1700000060, 1700000120, "db", "unknown"),)
+
+
+def test_side_files_describe_neither_of_two_recordings(lay_out):
+    folder = lay_out({"a.csv": METRICS, "b.csv": METRICS, "faults.csv": "start,end,target\n1,2,db\n"})
+    for found in [*find_recordings([folder]), *find_recordings([folder / "a.csv"])]:
+        assert (found.read().faults, "was not read" in found.read().notes[0]) == ((), True)
+
+
+def test_recording_json_gives_the_options_that_the_user_does_not(lay_out):
+    files = {"metrics.csv": 'x\n"1,234"\n7\n', "recording.json": '{"step_s": "1m", "decimal": "point"}'}
+    (found,) = find_recordings([lay_out(files)])
+    assert (found.read().times.tolist(), found.read().values[0, 0]) == ([0, 60], 1234)
+    assert found.read(ReadOptions(decimal="comma")).values[0, 0] == 1.234
 
 
 def test_faults_that_miss_the_metrics_are_noted(lay_out):
