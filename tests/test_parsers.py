@@ -15,7 +15,7 @@ from faultstream.durations import parse_duration
 from faultstream.errors import InputError
 from faultstream.experiments.loading import load_plan
 from faultstream.offline.readers.call_graph import read_call_graph
-from faultstream.offline.readers.cells.times import TimeReader
+from faultstream.offline.readers.cells.times import read_times
 from faultstream.offline.readers.dataset import Fault
 from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.prometheus import read_prometheus
@@ -109,7 +109,7 @@ def test_any_moment_is_the_same_in_every_form(moment, quarter_hours):
         *(str(moment * 1000**power) for power in range(4)),
         *(local.isoformat(), f"{utc:%d.%m.%Y %H:%M:%S}", f"{utc:%b %d, %Y %I:%M:%S %p}"),
     ]
-    assert {TimeReader().read(cell) for cell in cells} == {moment}
+    assert set(read_times(cells, ReadOptions(), [])) == {moment}
 
 
 @given(st.lists(st.tuples(st.integers(0, 10**6), st.sampled_from(["µs", "ms", "s"])), min_size=1))
