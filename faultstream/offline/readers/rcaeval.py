@@ -44,6 +44,10 @@ class RcaEvalReader(Reader):
             dataset = _with_fault(dataset, path, options)
         return with_side_files(dataset, folder, options)
 
+    def passes_over(self, file: Path, searched: Path) -> bool:
+        """The Parquet copy has an index of its cases beside their folders."""
+        return file.name == "cases.parquet" and any(file.parent.glob("re[0-9]*_*"))
+
     def find_named(self, file: Path) -> RecordingRef | None:
         name = plain_name(file)
         if name in _TABLES:

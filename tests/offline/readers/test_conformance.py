@@ -26,6 +26,15 @@ TABLE = "time,web_cpu\n" + "".join(f"{1_700_000_000 + row},{row}\n" for row in r
 SAMPLES = {
     "csv": {"export.csv": TABLE},
     "folder": {"run/metrics.csv": TABLE, "run/faults.csv": "start,end,target\n1700000002,1700000003,web\n"},
+    "nab": {
+        "nab/data/real/cpu.csv": TABLE.replace("time,web_cpu", "timestamp,value"),
+        "nab/labels/combined_windows.json": '{"real/cpu.csv": [["1700000002", "1700000003"]]}',
+    },
+    "timeeval": {
+        f"set/a.{part}.csv": f"timestamp,value,is_anomaly\n0,{level},0\n1,2,0\n2,9,1\n"
+        for level, part in enumerate(("train", "test"))
+    },
+    "tsb-ad": {"1_NAB_id_1_Facility_tr_2_1st_2.csv": "Data,Label\n1,0\n2,0\n9,1\n"},
     "rcaeval": {"web_cpu/1/data.csv": TABLE, "web_cpu/1/inject_time.txt": "1700000003"},
     "prometheus": {"answer.json": json.dumps([{"metric": {}, "values": [[10, "1"], [25, "2"]]}])},
 }

@@ -1,7 +1,9 @@
 import json
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from faultstream.errors import InputError
 from faultstream.offline.readers.dataset import Fault
@@ -76,6 +78,22 @@ def test_the_demo_is_said_to_repeat_the_first_case(lay_out):
     assert [
         any("copy of case 1" in note for note in each.read().notes) for each in find_recordings([root])
     ] == [False, True]
+
+
+def test_the_parquet_copy_without_its_index(lay_out):
+    root = lay_out({"re2ss_carts_delay_3/inject_time.txt": str(INJECTED)})
+    columns = {"time": TIMES, "ts-auth-service_mem": [1.0, 2, 1], "carts_latency-50": [1.0, None, 3]}
+    parquet.write_table(pa.table(columns), root / "re2ss_carts_delay_3/metrics.parquet")
+    parquet.write_table(pa.table({"case": ["re2ss_carts_delay_3"]}), root / "cases.parquet")
+    (found,) = find_recordings([root])
+    assert (found.read().series, found.read().faults) == (SERIES, (Fault(INJECTED, LAST, "carts", "delay"),))
+
+
+@pytest.mark.parametrize("row", [",5,6,,\n", f",5,6,{LAST + 1},{LAST + 1}\n"])
+def test_rows_with_no_time_are_passed_over(case, row):
+    dataset = case({"data.csv": CASE.replace(f"\n{LAST},", f"\n{LAST}.0,") + 2 * row}).read()
+    assert (dataset.series, tuple(dataset.times), dataset.values.max()) == (SERIES, TIMES, 2)
+    assert any("2 rows" in note for note in dataset.notes)
 
 
 def test_metrics_as_json(case):
