@@ -62,7 +62,7 @@ def derived_name(promql: str) -> str:
 
 def _name_of(items: Items) -> _Name | None:
     # What follows these operators filters the series, or fills their gaps.
-    match list(_plain(_before(items, ("and", "or", "unless")))):
+    match list(plain_items(_before(items, ("and", "or", "unless")))):
         case [Group() as call]:
             return _call(call)
         case [str() as aggregation, Group(name="") as operand]:  # The labels came first: sum by (job) (...)
@@ -83,7 +83,7 @@ def _before(items: Items, separators: Collection[str]) -> Items:
     return items[: next(ends, len(items))]
 
 
-def _plain(items: Items) -> Iterator[str | Group]:
+def plain_items(items: Items) -> Iterator[str | Group]:
     """Leave out ranges and lists of labels, which do not change what is measured."""
     for item in items:
         word = item if isinstance(item, str) else item.name

@@ -137,7 +137,7 @@ def with_open_buckets(promql: str, recorded: Mapping[str, str] = {}) -> str | No
         if item.name != "histogram_quantile" or "," not in item.items:
             return None
         comma = item.items.index(",")
-        quantile, buckets = _text(item.items[:comma]), _text(item.items[comma + 1 :])
+        quantile, buckets = text_of(item.items[:comma]), text_of(item.items[comma + 1 :])
         # Add a bucket with a huge but finite bound and the same count as the +Inf bucket.
         last = rf'label_replace(({buckets}), "le", "1e30", "le", "\\+?Inf")'
         return f"histogram_quantile({quantile}, ({buckets}) or {last})"
@@ -253,11 +253,12 @@ def _is_aggregated(items: Items) -> bool:
 def _rewritten(promql: str, replace: _Replace) -> str | None:
     """Return the query's text after the replacements, or None if there were none."""
     items = parse(promql)
-    text = _text(items, replace)
-    return text if text != _text(items) else None
+    text = text_of(items, replace)
+    return text if text != text_of(items) else None
 
 
-def _text(items: Items, replace: _Replace = lambda *_: None) -> str:
+def text_of(items: Items, replace: _Replace = lambda *_: None) -> str:
+    """Write parsed items as PromQL again."""
     words: list[str] = []
     is_replaced = False
     for item, following in pairwise([*items, ""]):
@@ -265,5 +266,7 @@ def _text(items: Items, replace: _Replace = lambda *_: None) -> str:
             item = f"{item[:-1]}:]"  # What was a selector is now an expression, and needs a subquery.
         new = replace(item, following if isinstance(following, str) else "")
         is_replaced = new is not None
-        words.append(new or (item if isinstance(item, str) else f"{item.name}({_text(item.items, replace)})"))
+        words.append(
+            new or (item if isinstance(item, str) else f"{item.name}({text_of(item.items, replace)})")
+        )
     return " ".join(words)
