@@ -1,0 +1,89 @@
+"""Tests on one series' values for whether it is a counter.
+
+A counter is known by its opening, so that a fault cannot hide it. Later values can still show that a series
+is a gauge, by falling in a way that no fault makes a counter fall.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from faultstream.detectors.base import Floats
+
+_GLANCE_SAMPLES = 24
+_OPENING_CHANGES = 30
+_LEAST_SAMPLES = 8
+_LEAST_RISES = 10
+_LEAST_FALLS = 3
+_LONGEST_SCRAPE_S = 300
+_LARGEST_RAMP_STEP = 10
+_PAGE_BYTES = 4096
+
+
+def falls_often(values: Floats) -> bool:
+    """Whether a series falls about as often as it rises at first, or often falls a little at any time.
+
+    A counter falls only at a restart, and then to near zero. A sum over pods falls part of the way, rarely.
+
+    >>> [falls_often(np.array(each, float)) for each in ([5, 4] * 4, [5, 9, 1, 6, 11, 2, 7, 12, 0])]
+    [True, False]
+    """
+    if len(values) < _LEAST_SAMPLES:
+        return False
+    # Most series of a wide table are settled here, where plain Python is quicker than numpy.
+    falls = rises = 0
+    for earlier, later in pairwise(values[:_GLANCE_SAMPLES].tolist()):
+        falls += later < earlier
+        rises += later > earlier
+    if falls >= _LEAST_FALLS and 3 * falls >= 2 * rises:
+        return True
+    values = _present(values)
+    earlier, later = values[:-1], values[1:]
+    if np.count_nonzero(fell := later < earlier) < _LEAST_FALLS:
+        return False
+    dips = np.count_nonzero(fell & ((2 * later > earlier) | (later < 0)))
+    return bool(dips >= max(_LEAST_FALLS, np.count_nonzero(later != earlier) / 5))
+
+
+def rises_steadily(times: Floats, values: Floats) -> bool:
+    """Whether a series rises at about every scrape from its start, apart from a few restarts."""
+    times, values = times[~np.isnan(values)], _present(values)
+    changes = np.flatnonzero(values[1:] != values[:-1])[:_OPENING_CHANGES] + 1
+    earlier, later = values[changes - 1], values[changes]
+    rose = later > earlier
+    if np.count_nonzero(rose) < max(_LEAST_RISES, 0.85 * len(changes)) or min(values[0], later.min()) < 0:
+        return False
+    # A fall of the size of a rise is noise around a trend.
+    usual_rise = np.median((later - earlier)[rose])
+    if (~rose & (2 * later > earlier) & (earlier - later < 10 * usual_rise)).any():
+        return False
+    waits = np.diff(changes[:_LEAST_RISES], prepend=0)
+    usual_wait, usual_wait_s = np.median(waits), np.median(np.diff(times[changes[:_LEAST_RISES]]))
+    return bool(waits.max() <= 3 * usual_wait + 1 and (usual_wait == 1 or usual_wait_s <= _LONGEST_SCRAPE_S))
+
+
+def counts_up(values: Floats) -> bool:
+    """Whether whole numbers rise at many times, however irregular, and hardly ever fall."""
+    values = _present(values)
+    steps = np.diff(values)
+    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(rises >= _LEAST_RISES * (1 + falls) and values.min() >= 0 and is_whole(values))
+
+
+def is_ramp_or_size(values: Floats) -> bool:
+    """Whether a rising series is a scheduled ramp or pages of memory, and not a count."""
+    levels = _present(values)
+    levels = levels[np.diff(levels, prepend=np.nan) != 0][:_OPENING_CHANGES]
+    steps = np.diff(levels)
+    steps = steps[steps > 0]
+    # Rounding to whole numbers makes a ramp's steps differ by one.
+    is_ramp = steps.max() <= _LARGEST_RAMP_STEP and np.ptp(steps) <= (1 if is_whole(levels) else 1e-6)
+    return bool(is_ramp or not (levels % _PAGE_BYTES).any())
+
+
+def is_whole(values: Floats) -> bool:
+    return not (_present(values) % 1).any()
+
+
+def _present(values: Floats) -> Floats:
+    return values[~np.isnan(values)]

@@ -1,0 +1,113 @@
+"""Turns one counter's totals into rates, allowing for restarts and for samples that repeat a scrape.
+
+A range query with a step under the scrape interval repeats each scrape, so the counter is a staircase. Its
+plain differences, like 0, 0, 0, 400, would hide an outage.
+"""
+
+import numpy as np
+
+from faultstream.detectors.base import Floats
+from faultstream.offline.readers.dataset import ROUND_STEPS_S
+from faultstream.producers.scrape.rates import increase
+
+_OPENING_CHANGES = 32
+_LEAST_GAPS = 4
+_MANY_EVENTS = 10
+_LONGEST_SCRAPE_S = 300
+"""Prometheus repeats a sample for five minutes at most."""
+_JITTER = 0.25
+"""The share of its interval by which a scrape may be late."""
+
+
+def to_rates(times: Floats, values: Floats) -> float | None:
+    """Replace totals with increases a second, and return the scrape interval if they were a staircase.
+
+    The interval is measured at the opening. Apart from that, no rate depends on a later sample.
+
+    >>> values = 400.0 * (np.arange(30) // 4)
+    >>> to_rates(15.0 * np.arange(30), values), values[2:8].round(1)
+    (60.0, array([nan, nan, 6.7, 6.7, 6.7, 6.7]))
+    """
+    present = np.flatnonzero(~np.isnan(values))
+    times, gains = times[present], _gains(values[present])
+    interval_s = _scrape_interval_s(times, gains)
+    values[present[:1]] = np.nan
+    values[present[1:]] = _held_rates(times, gains, interval_s) if interval_s else gains / np.diff(times)
+    return interval_s
+
+
+def hold_bursts(times: Floats, rates: Floats, interval_s: float) -> None:
+    """Spread a counter's large gains over a scrape interval that is known from another counter, in place.
+
+    Errors are too rare to show their interval, and would come as single spikes during a fault.
+    """
+    rows = np.flatnonzero(~np.isnan(rates))
+    if len(rows) > 2:
+        times, rows = times[rows], rows[1:]
+        gains = rates[rows] * np.diff(times)
+        bursts = np.where(gains >= _MANY_EVENTS, gains, 0)
+        # A counter that changes more often than the other one is scraped has an interval of its own.
+        changes_per_scrape = np.mean(gains[:_OPENING_CHANGES] > 0) * interval_s / _step_s(times)
+        if bursts.any() and changes_per_scrape <= 1 + _JITTER:
+            held = np.nan_to_num(_held_rates(times, bursts, interval_s))
+            rates[rows] = held + np.where(bursts, 0, rates[rows])
+
+
+def _gains(totals: Floats) -> Floats:
+    """Return what a counter gained at each sample, or NaN where that is unknown."""
+    earlier, later = totals[:-1], totals[1:]
+    gains = increase(earlier, later)
+    if (fell := later < earlier).any():
+        # When one pod of a sum restarts, what is left is the other pods' totals, and not a gain.
+        largest = np.maximum.accumulate(np.where(fell, 0, gains))
+        gains[fell & (gains > 10 * largest)] = np.nan
+    return gains
+
+
+def _scrape_interval_s(times: Floats, gains: Floats) -> float | None:
+    """Return the interval at which a counter changes, if it does so as regularly as only scrapes would."""
+    changes = np.flatnonzero(gains)[:_OPENING_CHANGES]
+    if len(changes) <= _LEAST_GAPS or changes[-1] - changes[0] <= len(changes):
+        return None
+    step_s, gaps_s = _step_s(times), np.diff(times[changes + 1])
+    usual_s = float(np.quantile(gaps_s, 0.5, method="lower"))
+    # The longer gaps are standstills, or scrapes that found nothing new.
+    is_single = np.abs(gaps_s - usual_s) <= max(1.1 * step_s, _JITTER * usual_s)
+    singles_s = gaps_s[is_single]
+    interval_s = float(singles_s.mean())
+    if not 1.05 * step_s < interval_s <= _LONGEST_SCRAPE_S + step_s:
+        return None
+    # Where only some scrapes are repeated, and once, chance makes the same pattern far more easily.
+    least_singles, least_gain = (0.75, 2) if interval_s >= 1.9 * step_s else (0.9, _MANY_EVENTS)
+    if is_single.mean() < least_singles:
+        return None
+    # Scrapes keep to a schedule, from which chance events drift away.
+    if np.ptp(np.cumsum(singles_s - interval_s)) > step_s + 2 * _JITTER * interval_s:
+        return None
+    # A count of a few events stands still by chance.
+    opening = gains[changes][~np.isnan(gains[changes])]
+    if not (opening % 1).any() and 2 * np.count_nonzero(opening >= least_gain) <= len(opening):
+        return None
+    round_s = min(ROUND_STEPS_S, key=lambda round_s: abs(round_s - interval_s))
+    is_round = round_s > step_s and abs(round_s - interval_s) <= 2 * step_s / len(singles_s)
+    return float(round_s) if is_round else interval_s
+
+
+def _held_rates(times: Floats, gains: Floats, interval_s: float) -> Floats:
+    """Give each sample the rate of the latest scrape, or zero once the next scrape must have come."""
+    step_s = _step_s(times)
+    changes = np.flatnonzero(gains)
+    changed_at = np.concatenate([times[:1], times[changes + 1]])
+    gaps_s = np.diff(changed_at)
+    # A gain belongs to one scrape, even after a standstill, unless samples are missing before it.
+    follows_hole = times[changes + 1] - times[changes] > 1.5 * step_s
+    spans_s = interval_s * np.where(follows_hole, np.maximum(1, np.rint(gaps_s / interval_s)), 1)
+    is_early = gaps_s < (1 - _JITTER) * interval_s - step_s  # The scrapes have become more frequent.
+    is_early[0] = False
+    rates = np.concatenate([[np.nan], gains[changes] / np.where(is_early, gaps_s, spans_s)])
+    latest = np.cumsum(gains != 0)
+    return np.where(times[1:] - changed_at[latest] < (1 + _JITTER) * interval_s, rates[latest], 0)
+
+
+def _step_s(times: Floats) -> float:
+    return float(np.median(np.diff(times[:_OPENING_CHANGES])))
