@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,8 +12,9 @@ import numpy as np
 from faultstream.documents import parse_json
 from faultstream.errors import InputError, counted, quoted
 from faultstream.offline.readers.base import Reader, RecordingRef
-from faultstream.offline.readers.dataset import Dataset, Samples, check_shape
+from faultstream.offline.readers.dataset import ColumnUse, Dataset, Samples, check_shape
 from faultstream.offline.readers.files import opening_or_empty, plain_name, read_opening, read_whole
+from faultstream.offline.readers.headers import UNNAMED
 from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.samples import dataset_of
 from faultstream.producers.base import MAX_NAME, NAME_TOO_LONG
@@ -21,11 +23,13 @@ from faultstream.series import format_series
 _Sample = tuple[Annotated[float, msgspec.Meta(ge=0, lt=1e10)], float | str | None]
 _MATRIX = re.compile(r'"resultType"\s*:\s*"matrix"|"values"\s*:\s*\[\s*\[\s*[\d.]+\s*,\s*"')
 _ADVICE = "save the answer of /api/v1/query_range"
+_EMPTY = "no samples, or native histograms only"
 
 
 class _MatrixEntry(msgspec.Struct):
     metric: dict[str, str]
     values: list[_Sample] = []
+    value: _Sample | None = None
 
 
 class PrometheusReader(Reader):
@@ -41,7 +45,7 @@ class PrometheusReader(Reader):
 
     def recognizes(self, file: Path) -> bool:
         is_ours = plain_name(file) in ("recording.json", "summary.json", "verdict.json")
-        return super().recognizes(file) and not is_ours and looks_like_matrix(opening_or_empty(file))
+        return not is_ours and looks_like_matrix(opening_or_empty(file))
 
     def find_named(self, file: Path) -> RecordingRef | None:
         is_json = super().recognizes(file) or looks_like_json(read_opening(file))
@@ -62,7 +66,12 @@ def read_prometheus(path: Path, options: ReadOptions) -> Dataset:
     notes: list[str] = []
     result = _result(parse_json(read_whole(path), origin), origin, notes)
     check_shape(origin, 1, len(result))
-    return dataset_of(origin, _samples_by_series(result, origin, notes), options, notes)
+    series, empty = _samples_by_series(result, origin)
+    if empty:
+        notes.append(f"passed over {counted(len(empty), 'series')} with {_EMPTY}")
+    dataset = dataset_of(origin, series, options, notes)
+    left_out = [ColumnUse("left out", empty, f"it has {_EMPTY}")] if empty else []
+    return replace(dataset, columns=(*dataset.columns, *left_out))
 
 
 def _result(document: Any, origin: str, notes: list[str]) -> list[Any]:
@@ -85,26 +94,24 @@ def _result(document: Any, origin: str, notes: list[str]) -> list[Any]:
     return document
 
 
-def _samples_by_series(result: list[Any], origin: str, notes: list[str]) -> dict[str, Samples]:
+def _samples_by_series(result: list[Any], origin: str) -> tuple[dict[str, Samples], tuple[str, ...]]:
+    """Return the samples of each series, and the names of the series that have none."""
     # A series appears more than once if the responses for several time ranges were concatenated.
     pairs: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    empty = 0
     for index, entry in enumerate(result):
         try:
             series = msgspec.convert(entry, _MatrixEntry, strict=False)
             labels = dict(series.metric)
-            name = format_series(labels.pop("__name__", "value"), labels)
+            name = format_series(labels.pop("__name__", UNNAMED), labels)
             if len(name) > MAX_NAME:
                 raise InputError(f"{origin}: result[{index}]: {NAME_TOO_LONG}; drop the long label")
-            if series.values:
-                pairs[name] += [(time, _number(time, value)) for time, value in series.values]
-            else:
-                empty += 1
+            if series.value is not None:
+                raise ValueError("holds the value of one instant")
+            pairs[name] += [(time, _number(time, value)) for time, value in series.values]
         except (msgspec.ValidationError, ValueError) as error:
             raise InputError(f"{origin}: result[{index}]: {error}; {_ADVICE}") from error
-    if empty:
-        notes.append(f"passed over {counted(empty, 'series')} with no samples, or native histograms only")
-    return {name: tuple(np.array(pairs[name]).T) for name in sorted(pairs)}
+    empty = tuple(name for name in pairs if not pairs[name])
+    return {name: tuple(np.array(pairs[name]).T) for name in sorted(pairs) if pairs[name]}, empty
 
 
 def _number(time: float, value: float | str | None) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -10,9 +11,16 @@ from numpy.typing import NDArray
 
 from faultstream.detectors.base import Floats
 from faultstream.durations import format_duration
-from faultstream.errors import InputError
+from faultstream.errors import InputError, counted
 from faultstream.offline.readers.counters import convert_counters
-from faultstream.offline.readers.dataset import ROUND_STEPS_S, Dataset, Extent, Samples, check_shape
+from faultstream.offline.readers.dataset import (
+    ROUND_STEPS_S,
+    ColumnUse,
+    Dataset,
+    Extent,
+    Samples,
+    check_shape,
+)
 from faultstream.offline.readers.options import ReadOptions
 
 Milliseconds = NDArray[np.int64]
@@ -20,34 +28,69 @@ Milliseconds = NDArray[np.int64]
 
 _SAMPLES_FOR_STEP = 4
 _STALE_AFTER_STEPS = 3
+_LONGEST_GAP_STEPS = 1000
+"""A longer time without any sample gets no rows, so that one wrong timestamp cannot ask for millions."""
 
 
-def dataset_of(origin: str, series: Mapping[str, Samples], options: ReadOptions, notes: list[str]) -> Dataset:
-    """Align the series to one step and turn counters into rates. Each needs a sample; any order will do."""
+def dataset_of(
+    origin: str,
+    series: Mapping[str, Samples],
+    options: ReadOptions,
+    notes: list[str],
+    *,
+    declared: Mapping[str, bool] = {},
+    periods_s: Mapping[str, float] = {},
+) -> Dataset:
+    """Align the series to one step and turn counters into rates. Each needs a sample; any order will do.
+
+    `declared` says whether a metric is a counter. `periods_s` says how long each series' samples last, for
+    a format that sums up periods.
+    """
     samples = {name: _sorted_samples(times, values) for name, (times, values) in series.items()}
-    if all(len(times) < 2 for times, _ in samples.values()):
+    all_times = [times for times, _ in samples.values()]
+    if all(len(times) < 2 for times in all_times):
         raise InputError(f"{origin}: no series has two samples; check the query and its time range")
-    grid = AlignedTimes.fit([times for times, _ in samples.values()])
-    check_shape(origin, len(grid.times), len(samples))
-    if not grid.times:
+    if periods_s:
+        grid = _Grid(_milliseconds(min(periods_s.values())), int(all_times[0][-1]), native=True)
+    else:
+        grid = _Grid.fit(all_times, options.step_s)
+    stretches = grid.stretches(all_times, notes)
+    check_shape(origin, sum(map(len, stretches)), len(samples))
+    if not stretches:
         raise InputError(f"{origin}: covers less than one step; ask for a longer range")
-    step_s = grid.times.step / 1000
     if not grid.native:
-        notes.append(f"raw scrapes were put onto a step of {format_duration(step_s)}")
+        notes.append(f"raw scrapes were put onto a step of {format_duration(grid.step / 1000)}")
 
     in_seconds = {name: (times / 1000, values) for name, (times, values) in samples.items()}
     written = Extent.of(in_seconds.values())
-    columns = tuple(convert_counters(in_seconds, options, notes))
-    table = np.column_stack([grid.resample(times, values) for times, values in samples.values()])
+    columns = convert_counters(in_seconds, options, notes, declared)
+    explained = {name for use in columns for name in use.names}
+    if plain := tuple(name for name in samples if name not in explained):
+        columns.insert(0, ColumnUse("value", plain))
+
+    rows = np.concatenate([np.arange(each.start, each.stop, each.step) for each in stretches])
+    table = np.empty((len(rows), len(samples)))
+    for column, (name, (times, values)) in enumerate(samples.items()):
+        lifetimes = (
+            np.full(len(times), _milliseconds(periods_s[name]) - 1) if periods_s else grid.lifetimes(times)
+        )
+        # Each row takes the latest sample at or before it, unless that one has gone stale.
+        latest = np.searchsorted(times, rows, side="right") - 1
+        is_valid = (latest >= 0) & (rows - times[latest] <= lifetimes[latest])
+        table[:, column] = np.where(is_valid, values[latest], np.nan)
     return Dataset(
-        grid.rows() / 1000,
+        rows / 1000,
         tuple(samples),
         table,
-        step_s,
+        grid.step / 1000,
         notes=tuple(notes),
-        columns=columns,
+        columns=tuple(columns),
         written=written,
     )
+
+
+def _milliseconds(seconds: float) -> int:
+    return max(1, round(1000 * seconds))
 
 
 def _sorted_samples(seconds: Floats, values: Floats) -> tuple[Milliseconds, Floats]:
@@ -57,39 +100,59 @@ def _sorted_samples(seconds: Floats, values: Floats) -> tuple[Milliseconds, Floa
 
 
 @dataclass(frozen=True)
-class AlignedTimes:
-    """Evenly spaced row times, to which series are resampled without using any later sample."""
+class _Grid:
+    """Evenly spaced row times, in milliseconds."""
 
-    times: range
+    step: int
+    anchor: int
+    """Any one time of the grid."""
     native: bool
     """Whether the samples were already on this step, as those of a range query are."""
 
     @classmethod
-    def fit(cls, series: Sequence[Milliseconds]) -> Self:
+    def fit(cls, series: Sequence[Milliseconds], chosen_step_s: float | None) -> Self:
         """Choose the step from only the first samples, so that truncating the file cannot change the step.
 
-        At least one series must have two samples.
+        At least one series must have two samples. The user's step applies only to samples that have none.
         """
-        first, last = min(int(times[0]) for times in series), max(int(times[-1]) for times in series)
+        last = max(times[-1] for times in series)
         until = min((t[_SAMPLES_FOR_STEP - 1] for t in series if len(t) >= _SAMPLES_FOR_STEP), default=last)
-        opening = [times[times <= until] for times in series]
+        opening = [times[: np.searchsorted(times, until, side="right")] for times in series]
         gap = int(np.quantile(np.concatenate([np.diff(times) for times in opening]), 0.5, method="lower"))
-        if not ((np.concatenate(opening) - first) % gap).any():
-            return cls(range(first, last + 1, gap), native=True)
-        step = round(1000 * min(ROUND_STEPS_S, key=lambda step_s: abs(math.log(1000 * step_s / gap))))
-        return cls(range(first + -first % step, last + 1, step), native=False)
+        if not ((np.concatenate(opening) - until) % gap).any():
+            return cls(gap, int(until), native=True)
+        round_s = min(ROUND_STEPS_S, key=lambda step_s: abs(math.log(1000 * step_s / gap)))
+        return cls(_milliseconds(chosen_step_s or round_s), 0, native=False)
 
-    def rows(self) -> Milliseconds:
-        return np.arange(self.times.start, self.times.stop, self.times.step, dtype=np.int64)
+    def stretches(self, series: Sequence[Milliseconds], notes: list[str]) -> list[range]:
+        """Return the row times of each stretch of time that has samples."""
+        times = np.unique(np.concatenate(series))
+        breaks = np.flatnonzero(np.diff(times) > _LONGEST_GAP_STEPS * self.step) + 1
+        ends = [
+            (int(times[first]), int(times[stop - 1])) for first, stop in pairwise([0, *breaks, len(times)])
+        ]
+        if strays := [first for first, last in ends if first == last]:
+            notes.append(
+                f"passed over {counted(len(strays), 'time')} far from all others, such as {_date(strays[0])}"
+            )
+        ends = [(first, last) for first, last in ends if first < last]
+        if len(ends) > 1:
+            notes.append(f"there is no sample between {_date(ends[0][1])} and {_date(ends[1][0])}")
+        rows = (range(first + (self.anchor - first) % self.step, last + 1, self.step) for first, last in ends)
+        return list(filter(None, rows))
 
-    def resample(self, times: Milliseconds, values: Floats) -> Floats:
-        """Give each row the latest sample at or before it, unless that one has gone stale."""
-        rows, step = self.rows(), self.times.step
+    def lifetimes(self, times: Milliseconds) -> Milliseconds:
+        """Return how long each of a series' samples stays valid, by the gaps before it."""
+        gaps = np.diff(times, prepend=times[0])
         # The value of a series scraped less often than the rest must stay valid until its next scrape.
-        own_gap = np.concatenate([[0], np.minimum.accumulate(np.diff(times))])
-        max_age = np.maximum(_STALE_AFTER_STEPS * step, 1.5 * own_gap)
-        if self.native:
-            # Prometheus has already dropped stale samples, so a gap in its response is not filled.
-            max_age[(times - self.times.start) % step == 0] = 0
-        latest = np.searchsorted(times, rows, side="right") - 1
-        return np.where((latest >= 0) & (rows - times[latest] <= max_age[latest]), values[latest], np.nan)
+        own_gap = np.concatenate([[0], np.minimum.accumulate(gaps[1:])])
+        lifetimes: Milliseconds = np.maximum(_STALE_AFTER_STEPS * self.step, own_gap * 3 // 2)
+        if not self.native:
+            return lifetimes
+        # Prometheus has already dropped stale samples, so a gap in its response is not filled.
+        is_regular = np.cumsum(gaps == own_gap) > 2
+        return np.where((times - self.anchor) % self.step, lifetimes, np.where(is_regular, own_gap - 1, 0))
+
+
+def _date(milliseconds: int) -> str:
+    return f"{np.datetime64(milliseconds, 'ms').astype('datetime64[s]')}Z"

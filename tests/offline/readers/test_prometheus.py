@@ -62,6 +62,46 @@ def test_a_counter_that_resets_has_no_negative_rate(read):
     assert_array_equal(dataset.values[:, 0], [nan, 5, 2, 2])
 
 
+def test_a_sum_of_counters_has_no_name_and_becomes_a_rate(read):
+    values = [[START + 10 * row, str(5000 + 400 * row + row % 2 * 10)] for row in range(20)]
+    dataset = read(json.dumps([{"metric": {"job": "api"}, "values": values}]), "q.json")
+    assert (dataset.series, dataset.values[1:3, 0].tolist()) == (('value{job="api"}',), [41, 39])
+
+
+def test_a_series_that_is_sampled_less_often_lasts_until_its_next_sample(read):
+    slow = [(time, time) for time in range(0, 181, 60)]
+    dataset = read(answer(fast=[(time, 1) for time in range(0, 271, 30)], slow=slow), "q.json")
+    assert_array_equal(dataset.values[4:, 1], [120, 120, 180, 180, nan, nan])
+
+
+def test_raw_scrapes_take_the_users_step(read):
+    dataset = read(
+        answer(a=[(time + time % 20 / 100, time) for time in range(0, 100, 10)]), "q.json", step_s=30
+    )
+    assert (dataset.step_s, dataset.values[:, 0].tolist()) == (30, [0, 20, 60, 80])
+
+
+@pytest.mark.parametrize("wrong", [-START, 10**9])
+def test_one_wrong_timestamp_is_passed_over(read, wrong):
+    dataset = read(answer(a=[(wrong, 9), *((time, time) for time in range(6))]), "q.json")
+    assert (dataset.times - START).tolist() == dataset.values[:, 0].tolist() == [0, 1, 2, 3, 4, 5]
+    assert "passed over 1 time far from all others" in dataset.notes[0]
+
+
+def test_a_long_silence_gets_no_rows(read):
+    dataset = read(answer(a=[(time, 1) for time in (0, 1, 2, 3, 10**6, 10**6 + 1)]), "q.json")
+    assert (dataset.times - START).tolist() == [0, 1, 2, 3, 10**6, 10**6 + 1]
+    assert dataset.notes == ("there is no sample between 2023-11-14T22:20:03Z and 2023-11-26T12:06:40Z",)
+
+
+def test_a_series_without_samples_is_listed_as_left_out(read):
+    dataset = read(answer(a=[(0, 1), (5, 2)], b=[]), "q.json")
+    assert [(use.taken_for, use.names) for use in dataset.columns] == [
+        ("value", ("a",)),
+        ("left out", ("b",)),
+    ]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -69,11 +109,19 @@ def test_a_counter_that_resets_has_no_negative_rate(read):
         ('{"data":\n  oops}', "line 2, column 3: is not JSON"),
         ('{"status": "error", "error": "parse error"}', 'error from Prometheus: "parse error"'),
         ('{"data": {"resultType": "vector", "result": []}}', "query_range"),
+        (
+            '[{"metric": {}, "value": [1700000000, "1"]}]',
+            "one instant; save the answer of /api/v1/query_range",
+        ),
         ('{"name": "shop"}', "not an answer from Prometheus"),
         (answer(), "the result is empty"),
         (answer(a=[(0, 1)]), "no series has two samples"),
         (answer(a=[(0, 1), (5, "high")]), r'result\[0\]: "high" at 1700000405'),
-        (answer(a=[(0, 1), (0.001, 1), (0.002, 1), (10**9, 1)]), "over the limit"),
+        pytest.param(
+            answer(**{f"s{n}": [(n * 900 + t, 1) for t in range(4)] for n in range(400)}),
+            "over the limit",
+            id="sparse",
+        ),
         pytest.param("[" * 100_000, "nested too deeply", id="nested"),
     ],
 )
@@ -87,7 +135,7 @@ def test_cutting_the_answer_short_changes_no_earlier_value(read, gaps, data):
     scrapes = {f"s{n}_total": list(itertools.accumulate(own)) for n, own in enumerate(gaps)}
     cut = data.draw(st.integers(max(times[3] for times in scrapes.values()), 800))
     whole, short = (
-        read(answer(**{name: [(t, t * t % 97) for t in ts if t <= end] for name, ts in scrapes.items()}))
+        read(answer(**{name: [(t, t * t % 99_991) for t in ts if t <= end] for name, ts in scrapes.items()}))
         for end in (800, cut)
     )
     assert_array_equal(short.times, whole.times[: len(short.times)])
