@@ -108,7 +108,7 @@ _REQUESTS = (
 _ERRORS = (
     "err(or)?s?|fail(s|ed|ing|ures?)?|faults?|5xx|exceptions?|panics?|deadlocks|timeouts|timed out"
     "|timeout (/s|total|count|rate|ratio)|timeout$|drops|dropped|reject(s|ed|ions?)|refused"
-    r"|(http|status|code|responses?) 50\d|non 2xx"
+    r"|(http|status|code|responses?|elb) 50\d|non 2xx"
 )
 _CRASHES = "restarts?|crash(es|loop)?|ooms?|oomkill(s|ed)?|@crashing"
 _HOST = "^(node|container|process|go|jvm|python|nodejs|dotnet|system|host|machine|kube|kubelet|k8s)"
@@ -222,6 +222,7 @@ CONVENTIONS = (
         unless=f"memstats|activity|({_POOLS}) .*idle|idle ({_POOLS})|{_ERRORS}",
     ),
     Convention(_resource("CPU, memory or disk"), _MACHINE, unless="http|grpc|rpc"),
+    Convention(_symptom("errors", "up", "errors"), "^system errors$"),  # DynamoDB's name for its 5xx.
     Convention(_resource("the host's own errors"), f"{_HOST}|packets|tcp|udp", f"{_ERRORS}|drop|retrans.*"),
     Convention(
         _traffic("network traffic"),
@@ -258,7 +259,7 @@ CONVENTIONS = (
     Convention(_symptom("latency", "up", "latency"), _LATENCY, unless=_COUNTED),
     Convention(_symptom("latency", "up", "latency"), f"{_PERCENTILE}|mean|avg|average|median", _TIME),
     Convention(_resource("a size", "both"), _SIZE, unless=f"{_COUNTED}|/s|used|usage|queue"),
-    Convention(_symptom("errors", "up", "errors"), f"{_ERRORS}|throttles|throttled requests"),
+    Convention(_symptom("errors", "up", "errors"), f"{_ERRORS}|throttles|throttled requests|throttle events"),
     Convention(_symptom("requests that failed", "up", "errors"), "@failed", unless=_SIZE),
     # How much is asked of the system, and what it uses to answer.
     Convention(_resource("connections or a pool", "both"), _POOLS, unless="/s"),
@@ -271,7 +272,7 @@ CONVENTIONS = (
     Convention(
         _traffic("requests", "requests"),
         _REQUESTS,
-        unless=f"{_TIME}|{_SIZE}|{_SHARE}|@quantile|mean$|per",
+        unless=f"{_TIME}|{_SIZE}|{_SHARE}|@quantile|mean$|per(?! target)",
     ),
     Convention(
         _traffic("operations", "work"),

@@ -20,7 +20,10 @@ BY_MEANING = {
     ("symptom", "up", "errors"): (
         "err",
         "HTTPCode_Target_5XX_Count",
+        "HTTPCode_ELB_502_Count",
         "5XXError",
+        "SystemErrors",
+        "ReadThrottleEvents",
         'http_requests_total{code="503"}',
         'http_server_requests_seconds_count:rate{outcome="SERVER_ERROR",status="500"}',
         'http.server.request.duration_count{error.type="timeout"}',

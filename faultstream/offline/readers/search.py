@@ -27,6 +27,8 @@ READERS: Registry[Reader] = Registry(
         "tsb-ad": "faultstream.offline.readers.labelled.tsb_ad:TsbAdReader",
         "arrow": "faultstream.offline.readers.tables.reader:ArrowReader",
         "agent": "faultstream.offline.readers.agent_log:AgentLogReader",
+        "cloudwatch": "faultstream.offline.readers.cloudwatch.reader:CloudWatchReader",
+        "promtool": "faultstream.offline.readers.promtool:PromtoolReader",
         "prometheus": "faultstream.offline.readers.prometheus:PrometheusReader",
         "csv": "faultstream.offline.readers.tables.reader:CsvReader",
     },

@@ -36,6 +36,10 @@ SAMPLES = {
     },
     "tsb-ad": {"1_NAB_id_1_Facility_tr_2_1st_2.csv": "Data,Label\n1,0\n2,0\n9,1\n"},
     "rcaeval": {"web_cpu/1/data.csv": TABLE, "web_cpu/1/inject_time.txt": "1700000003"},
+    "promtool": {"dump": "".join(f'{{__name__="up"}} 1 170000000{row}000\n' for row in range(5))},
+    "cloudwatch": {
+        "cpu.json": json.dumps({"Datapoints": [{"Timestamp": 1_700_000_000 + t, "Sum": 1} for t in (0, 60)]})
+    },
     "prometheus": {"answer.json": json.dumps([{"metric": {}, "values": [[10, "1"], [25, "2"]]}])},
 }
 
