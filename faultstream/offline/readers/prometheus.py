@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,20 +9,19 @@ import msgspec
 import numpy as np
 
 from faultstream.documents import parse_json
-from faultstream.errors import InputError, counted, quoted
+from faultstream.errors import InputError, quoted
 from faultstream.offline.readers.base import Reader, RecordingRef
-from faultstream.offline.readers.dataset import ColumnUse, Dataset, Samples, check_shape
+from faultstream.offline.readers.dataset import Dataset, Samples, check_shape
 from faultstream.offline.readers.files import opening_or_empty, plain_name, read_opening, read_whole
 from faultstream.offline.readers.headers import UNNAMED
 from faultstream.offline.readers.options import ReadOptions
-from faultstream.offline.readers.samples import dataset_of
+from faultstream.offline.readers.samples import dataset_of, with_series_listed
 from faultstream.producers.base import MAX_NAME, NAME_TOO_LONG
 from faultstream.series import format_series
 
 _Sample = tuple[Annotated[float, msgspec.Meta(ge=0, lt=1e10)], float | str | None]
 _MATRIX = re.compile(r'"resultType"\s*:\s*"matrix"|"values"\s*:\s*\[\s*\[\s*[\d.]+\s*,\s*"')
 _ADVICE = "save the answer of /api/v1/query_range"
-_EMPTY = "no samples, or native histograms only"
 
 
 class _MatrixEntry(msgspec.Struct):
@@ -67,11 +65,8 @@ def read_prometheus(path: Path, options: ReadOptions) -> Dataset:
     result = _result(parse_json(read_whole(path), origin), origin, notes)
     check_shape(origin, 1, len(result))
     series, empty = _samples_by_series(result, origin)
-    if empty:
-        notes.append(f"passed over {counted(len(empty), 'series')} with {_EMPTY}")
     dataset = dataset_of(origin, series, options, notes)
-    left_out = [ColumnUse("left out", empty, f"it has {_EMPTY}")] if empty else []
-    return replace(dataset, columns=(*dataset.columns, *left_out))
+    return with_series_listed(dataset, {"no samples, or native histograms only": empty})
 
 
 def _result(document: Any, origin: str, notes: list[str]) -> list[Any]:

@@ -14,20 +14,18 @@ import io
 import re
 from array import array
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from faultstream.errors import InputError, counted, quoted
+from faultstream.errors import InputError, quoted
 from faultstream.offline.readers.base import Reader, RecordingRef
-from faultstream.offline.readers.dataset import ColumnUse, Dataset, Samples, check_shape
+from faultstream.offline.readers.dataset import Dataset, Samples, check_shape
 from faultstream.offline.readers.files import opening_or_empty, read_whole
 from faultstream.offline.readers.headers import UNNAMED
 from faultstream.offline.readers.options import ReadOptions
-from faultstream.offline.readers.samples import dataset_of
-from faultstream.offline.readers.side_files import note_unread_side_files
+from faultstream.offline.readers.samples import dataset_of, with_series_listed
 from faultstream.producers.base import MAX_NAME, NAME_TOO_LONG
 from faultstream.series import format_series, parse_series
 
@@ -62,7 +60,7 @@ class PromtoolReader(Reader):
     suffixes = (".txt", ".prom", ".om")
 
     def read(self, recording: RecordingRef, options: ReadOptions) -> Dataset:
-        return note_unread_side_files(read_promtool(recording.path, options), recording.path)
+        return read_promtool(recording.path, options)
 
     def recognizes(self, file: Path) -> bool:
         text = opening_or_empty(file)
@@ -110,14 +108,11 @@ def read_promtool(path: Path, options: ReadOptions) -> Dataset:
         notes.append("passed over the last line, which is cut short")
     if not page.has_history:
         raise InputError(f"{origin}: holds a single scrape, with no series at two times; {_ADVICE}")
-
-    left_out = []
-    for names, why in ((page.untimed, "no timestamp"), (page.histograms, "native histograms")):
-        if missing := tuple(name for name in names if name not in page.series):
-            notes.append(f"passed over {counted(len(missing), 'series')} with {why}")
-            left_out.append(ColumnUse("left out", missing, f"it has {why}"))
     dataset = dataset_of(origin, page.samples(), options, notes, declared=page.declared)
-    return replace(dataset, columns=(*dataset.columns, *left_out))
+    lacks = {"no timestamp": page.untimed, "native histograms only": page.histograms}
+    return with_series_listed(
+        dataset, {lack: sorted(names - page.series.keys()) for lack, names in lacks.items()}
+    )
 
 
 class _Page:
@@ -128,8 +123,8 @@ class _Page:
         self.series: dict[str, array[float]] = {}
         """The times and values of each series, in turn."""
         self.declared: dict[str, bool] = {}
-        self.untimed: dict[str, None] = {}
-        self.histograms: dict[str, None] = {}
+        self.untimed: set[str] = set()
+        self.histograms: set[str] = set()
         self.has_history = False
         self._names: dict[str, str] = {}
         self._queried: str | None = None
@@ -178,7 +173,7 @@ class _Page:
 
     def _keep(self, name: str, value: str | None, time: str | None) -> None:
         if value is None or time is None:
-            (self.histograms if value is None else self.untimed)[name] = None
+            (self.histograms if value is None else self.untimed).add(name)
             return
         if (pairs := self.series.get(name)) is None:
             pairs = self.series[name] = array("d")

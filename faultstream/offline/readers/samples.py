@@ -1,8 +1,8 @@
 """Puts series that each have their own times onto one step, as the rows of a `Dataset`."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
@@ -64,9 +64,6 @@ def dataset_of(
     in_seconds = {name: (times / 1000, values) for name, (times, values) in samples.items()}
     written = Extent.of(in_seconds.values())
     columns = convert_counters(in_seconds, options, notes, declared)
-    explained = {name for use in columns for name in use.names}
-    if plain := tuple(name for name in samples if name not in explained):
-        columns.insert(0, ColumnUse("value", plain))
 
     rows = np.concatenate([np.arange(each.start, each.stop, each.step) for each in stretches])
     table = np.empty((len(rows), len(samples)))
@@ -87,6 +84,21 @@ def dataset_of(
         columns=tuple(columns),
         written=written,
     )
+
+
+def with_series_listed(dataset: Dataset, left_out: Mapping[str, Collection[str]]) -> Dataset:
+    """Say what became of every series, for a format without columns. `left_out` has names by their lack."""
+    explained = {name for use in dataset.columns for name in use.names}
+    uses = [
+        ColumnUse("value", tuple(name for name in dataset.series if name not in explained)),
+        *dataset.columns,
+    ]
+    notes = list(dataset.notes)
+    for lack, names in left_out.items():
+        if names:
+            uses.append(ColumnUse("left out", tuple(names), f"it has {lack}"))
+            notes.append(f"passed over {counted(len(names), 'series')} with {lack}")
+    return replace(dataset, notes=tuple(notes), columns=tuple(use for use in uses if use.names))
 
 
 def _milliseconds(seconds: float) -> int:

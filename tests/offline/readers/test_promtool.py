@@ -100,7 +100,7 @@ def test_what_cannot_be_used_is_listed(read):
     assert [(use.taken_for, use.names, use.why) for use in dataset.columns] == [
         ("value", ("a",), ""),
         ("left out", ("b",), "it has no timestamp"),
-        ("left out", ("h",), "it has native histograms"),
+        ("left out", ("h",), "it has native histograms only"),
     ]
 
 

@@ -13,12 +13,11 @@ from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.cells.times import CellError, read_times
 from faultstream.offline.readers.cloudwatch.names import names_of
 from faultstream.offline.readers.cloudwatch.responses import Part, Subject, parts_of
-from faultstream.offline.readers.dataset import ColumnUse, Dataset, check_shape
+from faultstream.offline.readers.dataset import Dataset, check_shape
 from faultstream.offline.readers.files import opening_or_empty, read_whole
 from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.prometheus import looks_like_json
-from faultstream.offline.readers.samples import dataset_of
-from faultstream.offline.readers.side_files import note_unread_side_files
+from faultstream.offline.readers.samples import dataset_of, with_series_listed
 from faultstream.producers.base import MAX_NAME, NAME_TOO_LONG
 from faultstream.series import metric_of
 from faultstream.streams.conventions import conventional_meaning
@@ -44,7 +43,7 @@ class CloudWatchReader(Reader):
     suffixes = (".json",)
 
     def read(self, recording: RecordingRef, options: ReadOptions) -> Dataset:
-        return note_unread_side_files(read_cloudwatch(recording.path, options), recording.path)
+        return read_cloudwatch(recording.path, options)
 
     def recognizes(self, file: Path) -> bool:
         opening = opening_or_empty(file)
@@ -88,18 +87,13 @@ def read_cloudwatch(path: Path, options: ReadOptions) -> Dataset:
         advice = "check the region, the namespace, every dimension and the time range"
         raise InputError(f"{origin}: has no datapoints; {(problems or notes or [advice])[0]}")
     notes += problems
-    empty = tuple(name for name in named if name not in series)
-    if empty:
-        notes.append(
-            f"passed over {counted(len(empty), 'series')} with no datapoints, such as {quoted(empty[0])}"
-        )
 
     declared = dict.fromkeys(map(metric_of, series), False)
     periods_s = _periods_s({name: times for name, (times, _) in series.items()})
     dataset = dataset_of(origin, series, options, notes, declared=declared, periods_s=periods_s)
     _fill_counts(dataset, named, notes)
-    left_out = [ColumnUse("left out", empty, "it has no datapoints")] if empty else []
-    return replace(dataset, notes=tuple(notes), columns=(*dataset.columns, *left_out))
+    empty = [name for name in named if name not in series]
+    return with_series_listed(replace(dataset, notes=tuple(notes)), {"no datapoints": empty})
 
 
 def _gather(parts: Sequence[Part], origin: str, options: ReadOptions, notes: list[str]) -> list[_Series]:
