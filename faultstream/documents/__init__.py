@@ -7,9 +7,10 @@ match in any letter case. Code that looks into a document before `convert` must 
 from faultstream.documents.conversion import Duration, convert, json_schema, load_yaml, seconds
 from faultstream.documents.keys import folded, respelled
 from faultstream.documents.syntax import parse_json, parse_yaml
-from faultstream.documents.text import MAX_BYTES, decode_text, open_text, read_text
+from faultstream.documents.text import GZIP, MAX_BYTES, decode_text, open_bytes, open_text, read_text
 
 __all__ = [
+    "GZIP",
     "MAX_BYTES",
     "Duration",
     "convert",
@@ -17,6 +18,7 @@ __all__ = [
     "folded",
     "json_schema",
     "load_yaml",
+    "open_bytes",
     "open_text",
     "parse_json",
     "parse_yaml",

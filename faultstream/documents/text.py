@@ -1,33 +1,32 @@
 """Turns the bytes of users' files into text."""
 
-import contextlib
+import codecs
+import gzip
 import io
+import json
+import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-
-import chardet
+from typing import cast
 
 from faultstream.errors import InputError, reading
 
 MAX_BYTES = 4 * 2**20
+GZIP = b"\x1f\x8b"
 
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    stray = cast(UnicodeDecodeError, error)
+    return stray.object[stray.start : stray.end].decode("cp1252", "replace"), stray.end
+
+
+codecs.register_error(_STRAY_BYTES := "faultstream.cp1252", _as_windows_1252)
 
 
 def decode_text(data: bytes) -> str:
     """Decode UTF-8, UTF-16 or Windows-1252, drop a byte-order mark, and end every line in a line feed."""
-    return io.TextIOWrapper(io.BytesIO(data), _encoding_of(data, "cp1252"), errors="replace").read()
-
-
-def _encoding_of(data: bytes, otherwise: str) -> str:
-    if data.isascii() and b"\0" not in data:  # chardet needs half a second to say so of a large export.
-        return "utf-8"
-    found = chardet.detect(
-        data, max_bytes=len(data) or 1, include_encodings=(*_UNICODE, otherwise), no_match_encoding=otherwise
-    )
-    if found["mime_type"] == "application/octet-stream":  # Non-UTF-8 text with control codes looks binary.
-        return otherwise
-    return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), _STRAY_BYTES).read()
 
 
 def read_text(path: Path) -> str:
@@ -38,8 +37,19 @@ def read_text(path: Path) -> str:
     return decode_text(data)
 
 
-@contextlib.contextmanager
-def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
-    """Open a large file as UTF-8 or UTF-16. Only its start is sampled, too little to detect Windows-1252."""
+@contextmanager
+def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+    """Open a file, and unpack it as it is read if it is gzipped."""
     with reading(path), path.open("rb") as file:
-        yield io.TextIOWrapper(file, _encoding_of(file.peek(), "utf-8"), errors="replace")
+        try:
+            yield gzip.GzipFile(fileobj=file) if file.peek().startswith(GZIP) else file
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            cause = "the gzip data is damaged or cut short; copy the file again"
+            raise InputError(f"{path}: {cause}") from error
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
+    """Open a large file, gzipped or not, to be decoded as by `decode_text`."""
+    with open_bytes(path) as file:
+        yield io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), _STRAY_BYTES)
