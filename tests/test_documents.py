@@ -47,6 +47,10 @@ def test_a_terminals_colours_do_not_hide_the_encoding(encoding):
     assert decode_text(text.encode(encoding)) == text
 
 
+def test_a_stray_byte_leaves_the_rest_in_utf_8():
+    assert decode_text("購物車,é\n".encode() + "5 µs".encode("cp1252")) == "購物車,é\n5 µs"
+
+
 def test_utf_8_that_begins_like_a_binary_format_is_still_utf_8():
     assert decode_text("ARROW1,é\n".encode()) == "ARROW1,é\n"
 
@@ -75,6 +79,10 @@ def test_json_that_would_be_misread_is_refused(text, message):
 def test_our_keys_match_in_any_case_and_the_users_stay_as_written():
     document = {"STEPS": [{"Duration": 5, "Labels": {"Name": "a", "name": "b", "teamName": "c"}}]}
     assert convert(document, Plan, "") == Plan([Step(5, labels={"Name": "a", "name": "b", "teamName": "c"})])
+
+
+def test_a_keyword_matches_in_any_case_and_other_text_stays():
+    assert convert({"duration": 1, "mode": "ALL", "name": "ALL"}, Step, "") == Step(1, "ALL", mode="all")
 
 
 def test_a_spelling_that_fits_two_keys_is_not_guessed():

@@ -28,6 +28,8 @@ from faultstream.versioned import check_version
 MAX_LINE_CHARACTERS = 16 * 2**20
 
 _LOG_PREFIX = b'{"event":"start","v":'
+_VERSION_MARK = f',"v":{LOG_VERSION},'
+_DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 _HOLDING_FAULTS = ("hang", "timeout", "slow", "delay")
 
 logger = logging.getLogger(__name__)
@@ -121,6 +123,9 @@ def _records(path: Path) -> Iterator[tuple[str, Record]]:
                 raise InputError(f"{where}: is over the limit of {MAX_LINE_CHARACTERS:,} characters")
             if not line.strip():
                 continue
+            if record := _as_written(line):
+                yield where, record
+                continue
             try:
                 document = msgspec.json.decode(line)
             except (msgspec.DecodeError, RecursionError) as error:
@@ -128,7 +133,14 @@ def _records(path: Path) -> Iterator[tuple[str, Record]]:
                     return
                 raise InputError(f"{where}: is not JSON; a log has one JSON object on each line") from error
             version = document.get("v") if isinstance(document, dict) else None
-            if not isinstance(version, int):
+            if version is None:
                 raise InputError(f'{where}: has no version "v"; is it a log of agent faults?')
-            check_version(where, version, LOG_VERSION)
+            check_version(where, convert(version, int, where, at="v"), LOG_VERSION)
             yield where, convert(document, Record, where)  # type: ignore[arg-type]
+
+
+def _as_written(line: str) -> Record | None:
+    """Decode a line that is as `write_log` wrote it. This is far quicker than checking it step by step."""
+    with contextlib.suppress(msgspec.DecodeError, RecursionError):
+        return _DECODER.decode(line) if _VERSION_MARK in line[:40] else None
+    return None

@@ -1,6 +1,6 @@
-"""Matches the keys of records in any letter case, and leaves the user's own keys as they are written."""
+"""Matches records' keys and keywords in any letter case, and leaves the user's own as they are written."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from faultstream.documents import shapes
@@ -30,29 +30,38 @@ def respelled(document: object, schema: object, origin: str, at: str = "") -> An
 
 
 def _respelled(value: object, shape: shapes.Shape, origin: str, at: str) -> Any:
+    if isinstance(value, str):
+        return _match(value, shapes.keywords_of(shape))
     if not isinstance(value, Mapping | list | tuple) or shape == shapes.ANYTHING:
         return value
     if not isinstance(value, Mapping):
         item = shapes.item_shape(shape)
         return [_respelled(each, item, origin, f"{at}[{index}]") for index, each in enumerate(value)]
-    mapping = _renamed(value, shapes.tag_shapes(shape), origin, at)  # The tag decides which keys there are.
+    # The tag comes first, since it decides which other keys there are.
+    mapping = _with_fields(value, shapes.tag_shapes(shape), shapes.ANYTHING, origin, at)
     record = shapes.record_for(mapping, shape)
-    own, other = shapes.field_shapes(record) if record else {}, shapes.value_shape(shape)
-    return {
-        key: _respelled(each, own.get(key, other), origin, shapes.joined(at, key))
-        for key, each in _renamed(mapping, own, origin, at).items()
-    }
+    return _with_fields(
+        mapping, shapes.field_shapes(record) if record else {}, shapes.value_shape(shape), origin, at
+    )
 
 
-def _renamed(mapping: Mapping[Any, Any], names: Iterable[str], origin: str, at: str) -> Mapping[Any, Any]:
-    if mapping.keys() <= (known := set(names)) or not known:
-        return mapping
+def _with_fields(
+    mapping: Mapping[Any, Any], fields: Mapping[str, shapes.Shape], other: shapes.Shape, origin: str, at: str
+) -> dict[Any, Any]:
+    """Respell the keys that are among `fields`, and all values. Other keys hold the shape `other`."""
     written_as: dict[Any, Any] = {}
     for key in mapping:
-        matches = [name for name in known if folded(name) == folded(key)]
-        name = matches[0] if len(matches) == 1 else key
-        if name in written_as:
+        if (name := _match(key, fields)) in written_as:
             cause = f"{quoted(str(written_as[name]))} and {quoted(str(key))} are the same key; keep one"
             raise InputError(": ".join(filter(None, (origin, printable(at), cause))))
         written_as[name] = key
-    return {name: mapping[key] for name, key in written_as.items()}
+    return {
+        name: _respelled(mapping[key], fields.get(name, other), origin, shapes.joined(at, name))
+        for name, key in written_as.items()
+    }
+
+
+def _match(written: object, names: Collection[str]) -> Any:
+    """Return the one name that is spelled like this, or else what was written."""
+    matches = [] if written in names else [name for name in names if folded(name) == folded(written)]
+    return matches[0] if len(matches) == 1 else written

@@ -31,6 +31,15 @@ def records_of(shape: Shape) -> list[Record]:
     return [form for form in forms_of(shape) if isinstance(form, Record)]
 
 
+def keywords_of(shape: Shape) -> list[str]:
+    """Return the words among which a value must choose. There are none if any text will do."""
+    forms = forms_of(shape)
+    if any(isinstance(form, inspect.StrType) for form in forms):
+        return []
+    literals = (form for form in forms if isinstance(form, inspect.LiteralType))
+    return [value for form in literals for value in form.values if isinstance(value, str)]
+
+
 def tag_of(record: Record) -> tuple[str, object] | None:
     """Return the key and the value that select a record from a union, such as ("kind", "cpu")."""
     if isinstance(record, inspect.StructType) and record.tag_field:

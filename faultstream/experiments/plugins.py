@@ -45,7 +45,7 @@ def create_sources(
 
 def source_kind(entry: object, otherwise: str, path: Path, at: str) -> str:
     entry = respelled(entry, _Source, str(path), at)
-    return str(entry.get("kind", otherwise)) if isinstance(entry, dict) else otherwise
+    return str(entry.get("kind") or otherwise) if isinstance(entry, dict) else otherwise
 
 
 def respelled_source(entry: object, kind: str, path: Path, at: str) -> Any:

@@ -47,7 +47,7 @@ def test_an_experiment_means_the_same_in_any_spelling(save):
         save(PLAIN + "faults: [{kind: memory, target: a, size_mb: 1, ramp: {size_mb: [5, 9]}}]")
     )
     other = load_plan(
-        save(RESPELLED + "FAULTS: [{Kind: memory, Target: a, SizeMB: 1, Ramp: {sizeMb: [5, 9]}}]")
+        save(RESPELLED + "FAULTS: [{Kind: Memory, Target: a, SizeMB: 1, Ramp: {sizeMb: [5, 9]}}]")
     )
     assert [step.fault.size_mb for step in other.steps] == [5, 9]
     assert (other.digest, other.faults, other.queries) == (plain.digest, plain.faults, plain.queries)
@@ -79,7 +79,7 @@ def test_a_campaigns_reproduction_holds_no_secret_in_any_spelling(save):
 
 
 def test_the_other_files_take_any_spelling(tmp_path):
-    rule = {"Type": "schema_drift", "atCall": 2, "Params": {"Rename": {"Id": "ID"}}}
+    rule = {"Type": "Schema-Drift", "atCall": 2, "Params": {"Rename": {"Id": "ID"}}}
     [fault] = parse_config({"Faults": [rule]}, "faults.json").faults
     assert (fault.at_call, fault.params.rename) == (2, {"Id": "ID"})
     assert roles_of({"CPU": {"Min-Change": 2}}, "")[0].min_change == 2

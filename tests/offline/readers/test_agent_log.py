@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import numpy as np
@@ -123,3 +124,14 @@ def test_a_log_that_cannot_be_a_run_is_refused(path, times, message):
             call(engine, at_s)
     with pytest.raises(InputError, match=message):
         read_agent_log(path, "calls", step_s=1)
+
+
+def test_a_log_reads_the_same_when_gzipped_or_rewritten_by_another_program(path):
+    with logged_engine(path) as engine:
+        call(engine, 0)
+        call(engine, 10)
+    lines = [json.dumps(json.loads(line) | {"v": 1.0}) for line in path.read_text().splitlines()]
+    (packed := path.with_suffix(".jsonl.gz")).write_bytes(gzip.compress("\n".join(lines).encode()))
+    [plain], [other] = find_recordings([path]), find_recordings([packed])
+    name = 'tool_error_ratio{service="model"}'
+    assert series(other.open(), name) == series(plain.open(), name) != {}
