@@ -17,6 +17,7 @@ from faultstream.offline.readers.files import opening_or_empty, plain_name, read
 from faultstream.offline.readers.options import NO_OPTIONS, ReadOptions
 from faultstream.offline.readers.search import find_recordings
 from faultstream.offline.readers.side_files import looks_like_calls, looks_like_faults, read_faults
+from faultstream.offline.readers.tables.header import looks_like_metrics
 from faultstream.producers.load.wrk.report import WrkReport, looks_like_wrk, parse_reports
 from faultstream.producers.prometheus.queries import queries_of
 from faultstream.runs.playback import Playable
@@ -85,7 +86,8 @@ def summarize(
             return _of_yaml(path)
         if name == "faults.csv" or looks_like_faults(opening):
             return FaultsSummary(faults=read_faults(path, notes, options), notes=tuple(notes))
-        if name == "calls.csv" or looks_like_calls(opening) or looks_like_dependencies(opening):
+        is_graph = looks_like_calls(opening) and not looks_like_metrics(opening)
+        if name == "calls.csv" or is_graph or looks_like_dependencies(opening):
             calls = read_call_graph(path, notes)
             services = sorted({service for call in calls for service in call})
             return CallsSummary(calls=calls, services=services, notes=tuple(notes))

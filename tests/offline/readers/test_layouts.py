@@ -11,7 +11,9 @@ from numpy import nan
 from numpy.testing import assert_array_equal
 
 from faultstream.errors import InputError
+from faultstream.offline.inspect import summarize
 from faultstream.offline.readers.dataset import Fault
+from faultstream.offline.readers.search import registered_readers
 
 T0 = 1_772_409_600
 TIMES = [T0 + 60 * row for row in range(12)]
@@ -43,6 +45,7 @@ LONG = {
     "an address": ("time,at,cpu", ["10.0.0.1"], ["10.0.0.2"], 'cpu{at="10.0.0.1"}', 'cpu{at="10.0.0.2"}'),
     "a class": ("time,kind,n", ["2xx"], ["5xx"], 'n{kind="2xx"}', 'n{kind="5xx"}'),
     "a code": ("time,status,n", [200], [500], 'n{status="200"}', 'n{status="500"}'),
+    "a code with a point": ("time,status,n", [200.0], [500.0], 'n{status="200"}', 'n{status="500"}'),
     "a code or a word": ("time,code,n", [200], ["late"], 'n{code="200"}', 'n{code="late"}'),
     "a quantile": ("time,quantile,n", [0.5], [0.99], 'n{quantile="0.5"}', 'n{quantile="0.99"}'),
     "a metric": ("time,metric,value", ["cpu"], ["memory"], "cpu", "memory"),
@@ -113,6 +116,17 @@ def test_a_label_that_begins_late_in_the_file_is_found(read):
 def test_words_that_describe_one_series_do_not_split_it(read, cells):
     dataset = read(table("time,weather,cpu", zip(TIMES, cells, LOW, strict=True)))
     assert (columns_of(dataset), uses_of(dataset)["left out"]) == ({"cpu": LOW}, ("weather",))
+
+
+@pytest.mark.parametrize(("name", "calm"), [("service", ""), ("target", "nobody")])
+def test_a_column_that_names_who_was_hit_does_not_split_the_series(read, name, calm):
+    cells = [calm] * 8 + ["db"] * 2 + [calm] * 2
+    assert read(table(f"time,{name},cpu", zip(TIMES, cells, LOW, strict=True))).series == ("cpu",)
+
+
+def test_inspect_takes_a_long_table_of_calls_for_metrics(lay_out):
+    path = lay_out({"x.csv": long_table("time,caller,callee,ms", ["web", "a"], ["web", "b"])}) / "x.csv"
+    assert summarize(path, registered_readers()).services == ["a", "b"]
 
 
 def test_a_state_does_not_split_the_series_of_a_long_table(read):

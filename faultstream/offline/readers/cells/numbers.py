@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -78,7 +79,7 @@ def is_number(cell: str) -> bool:
     """
     if cell.replace(".", "", 1).isdecimal():
         return True
-    match = _NUMBER.fullmatch(cell.strip())
+    match = _match(cell)
     return match is not None and bool(_possible_marks(match)) and (match["unit"] == "m" or _has_unit(match))
 
 
@@ -164,7 +165,7 @@ def _parse(cell: str, mark: str | None) -> tuple[float, Unit]:
             return float(cell), _NO_UNIT
     if is_missing(cell):
         return math.nan, _NO_UNIT
-    match = _NUMBER.fullmatch(cell.strip())
+    match = _match(cell)
     if not match or not (marks := _possible_marks(match)):
         raise ValueError(f"{quoted(cell)} is not a number; correct it or leave it empty")
     if not _has_unit(match):
@@ -179,6 +180,10 @@ def _parse(cell: str, mark: str | None) -> tuple[float, Unit]:
     digits = digits.replace(_OTHER_MARK[mark or marks[0]], "").replace(",", ".")
     power, unit = parse_unit(match["unit"])
     return float(f"{'' if match['sign'] in '+' else '-'}{digits}e{int(match['exponent'] or 0) + power}"), unit
+
+
+def _match(cell: str) -> re.Match[str] | None:
+    return _NUMBER.fullmatch(unicodedata.normalize("NFKC", cell).strip())  # East Asian digits are full-width.
 
 
 def _possible_marks(match: re.Match[str]) -> list[str]:

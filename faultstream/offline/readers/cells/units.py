@@ -1,11 +1,12 @@
 """The units that Grafana and people write after a number, and how they convert into each other."""
 
 import re
+import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
 _SECONDS = {
-    "ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "sec": 1, "second": 1, "min": 60,
+    "ns": 1e-9, "us": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "sec": 1, "second": 1, "min": 60,
     "minute": 60, "h": 3600, "hour": 3600, "day": 86_400, "week": 604_800, "year": 31_536_000,
     "msec": 1e-3, "millisecond": 1e-3, "microsecond": 1e-6, "nanosecond": 1e-9,
 }  # fmt: skip
@@ -47,6 +48,7 @@ def parse_unit(text: str) -> tuple[int, Unit]:
     >>> parse_unit("K req/s")[0], parse_unit("KiB")[1].size, parse_unit("sockets")[1].is_known
     (3, 1024.0, False)
     """
+    text = unicodedata.normalize("NFKC", text)
     if unit := _known(text):
         return 0, unit
     multiple = _MULTIPLE.match(text)

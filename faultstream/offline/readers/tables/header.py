@@ -13,7 +13,7 @@ from faultstream.offline.readers.cells.times import is_time
 from faultstream.offline.readers.dataset import MAX_CELLS, check_shape
 from faultstream.offline.readers.files import may_be_longer, outline_of_text, read_whole
 from faultstream.offline.readers.options import ReadOptions
-from faultstream.offline.readers.tables.labels import names_series
+from faultstream.offline.readers.tables.labels import is_plain_value, names_series
 from faultstream.offline.readers.tables.time_column import is_named_like_time
 
 _COLUMNS_LOOKED_AT = 100
@@ -37,7 +37,7 @@ def open_csv(path: Path, options: ReadOptions) -> CsvTable:
 
 
 def looks_like_metrics(text: str) -> bool:
-    """Whether a text has a header, and below it a time with some numbers."""
+    """Whether a text has a header, and below it a time with mostly numbers, or with labels and a number."""
 
     def is_header(header: Sequence[str], below: Sequence[str]) -> bool:
         is_dated = column_key(header[0]) == "date"  # Without a time of day, it may be any list.
@@ -45,7 +45,9 @@ def looks_like_metrics(text: str) -> bool:
             return _has_times_across(header, below)
         pairs = zip(header[:_COLUMNS_LOOKED_AT], below, strict=False)
         cells = [cell for name, cell in pairs if not (is_named_like_time(name) or is_clearly_time(cell))]
-        return bool(cells) and (any(map(is_number, cells)) or all(map(is_missing, cells)))
+        numbers, present = sum(map(is_number, cells)), len(cells) - sum(map(is_missing, cells))
+        is_long = any(names_series(name) or is_plain_value(name) for name in header[:_COLUMNS_LOOKED_AT])
+        return bool(cells) and (2 * numbers >= present or (is_long and numbers > 0))
 
     return find_table(text, "", is_header) is not None
 
@@ -63,9 +65,7 @@ def _find(text: str, origin: str, options: ReadOptions) -> CsvTable | None:
         if table := find_table(text, origin, test):
             return _Transposed.of(table) if _has_times_across(table.header, table.header) else table
     return (
-        _without_header(text, origin, min_columns=2)
-        or find_table(text, origin, _is_over_numbers, min_columns=1)
-        or _without_header(text, origin, min_columns=1)
+        _without_header(text, origin, 2) or _of_one_column(text, origin) or _without_header(text, origin, 1)
     )
 
 
@@ -102,6 +102,13 @@ def _is_over_numbers(header: Sequence[str], below: Sequence[str]) -> bool:
 
 def _has_times_across(header: Sequence[str], below: Sequence[str]) -> bool:
     return len(below) >= len(header) > 3 and all(map(is_clearly_time, header[-3:])) and not is_time(header[0])
+
+
+def _of_one_column(text: str, origin: str) -> CsvTable | None:
+    table = find_table(text, origin, _is_over_numbers, min_columns=1)
+    if table and table.header_line > 1:  # A mistyped first number looks like a header under a title.
+        table.notes.append(f"line {table.header_line} was taken for the header")
+    return table
 
 
 def _without_header(text: str, origin: str, min_columns: int) -> CsvTable | None:

@@ -27,7 +27,8 @@ def choose_labels(cells: Cells, free: Sequence[int], times: Callable[[], Floats]
     }
     if not candidates and not _has_repeats(cells):
         return {}
-    chosen = {c: label for c, label in candidates.items() if c not in numeric and names_series(header[c])}
+    named = [column for column in candidates if column not in numeric and names_series(header[column])]
+    chosen = {column: candidates[column] for column in named if candidates[column].is_mostly_filled}
     lines = _timelines(times(), chosen)
 
     # The column that resolves the most repeated times goes first, so that it leaves none for a mere state.

@@ -15,18 +15,26 @@ from faultstream.offline.readers.headers import series_name
 from faultstream.series import NAMING_LABELS, format_series, parse_series
 
 _METRIC = re.compile(r"(metric|kpi)(_?name)?|measurement|field")
-_MAY_BE_METRIC = re.compile(r"name|series(_name)?|variable|item|key|legend|label|target|counter")
+_SERIES = re.compile(r"name|series(_name)?|variable|item|key|legend|counter")
+_MAY_BE_METRIC = re.compile(f"{_SERIES.pattern}|label|target")
 _THING = re.compile(r"(host|machine|server|instance|device|sensor|cmdb|endpoint|namespace)(_?(name|id))?")
 _CODE = re.compile(
     r"(\w+_)?(id|status|code|port|shard|partition|worker|replica|rank|slot|core)|le|quantile|percentile|table|run"
+    r"|label|target"
 )
+_WHOLE = re.compile(r"^(\d{3,})\.0$")  # pandas writes 200.0 in a column of codes that has a gap.
 _PLAIN_VALUE = re.compile(r"(metric_)?val(ue)?s?|y")
 
 
 def names_series(name: str) -> bool:
     """Whether a column of text with this name is a label, whatever it holds."""
     key = column_key(name)
-    return key in NAMING_LABELS or any(each.fullmatch(key) for each in (_METRIC, _MAY_BE_METRIC, _THING))
+    return key in NAMING_LABELS or any(each.fullmatch(key) for each in (_METRIC, _SERIES, _THING))
+
+
+def is_plain_value(name: str) -> bool:
+    """Whether a column's name says nothing of its metric, which another column then gives."""
+    return _PLAIN_VALUE.fullmatch(column_key(name)) is not None
 
 
 def may_be_code(name: str) -> bool:
@@ -47,7 +55,9 @@ class Label:
 
     @classmethod
     def of(cls, cells: Sequence[str]) -> Self:
-        distinct = {cell: unicodedata.normalize("NFC", cell) for cell in dict.fromkeys(cells)}
+        distinct = {
+            cell: _WHOLE.sub(r"\1", unicodedata.normalize("NFC", cell)) for cell in dict.fromkeys(cells)
+        }
         numbers = {value: number for number, value in enumerate(dict.fromkeys(distinct.values()))}
         by_cell = {cell: numbers[value] for cell, value in distinct.items()}
         return cls(list(numbers), np.fromiter(map(by_cell.__getitem__, cells), np.intp, len(cells)))
@@ -83,7 +93,7 @@ def series_of(labels: Mapping[str, str], columns: Sequence[str]) -> list[str]:
     >>> series_of({"Service": "db"}, ["cpu", "memory"]), series_of({"Metric": 'up{job="db"}'}, ["Value"])
     (['cpu{service="db"}', 'memory{service="db"}'], ['up{job="db"}'])
     """
-    is_plain = len(columns) == 1 and _PLAIN_VALUE.fullmatch(column_key(columns[0])) is not None
+    is_plain = len(columns) == 1 and is_plain_value(columns[0])
     has_metric = any(_METRIC.fullmatch(column_key(name)) or name == "__name__" for name in labels)
     metrics, found = [], dict[str, str]()
     for name, value in labels.items():
@@ -104,6 +114,6 @@ def series_of(labels: Mapping[str, str], columns: Sequence[str]) -> list[str]:
     prefix = [metric for metric in metrics if metric not in ("", "value")]
     parsed = [parse_series(series_name(column)) for column in columns]
     return [
-        format_series("_".join(prefix if is_plain and prefix else [*prefix, metric]), own | found)
+        format_series("_".join(prefix if is_plain and prefix else [*prefix, metric]), found | own)
         for metric, own in parsed
     ]
