@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from faultstream.documents import parse_yaml, read_text
+from faultstream.documents import folded, parse_yaml, read_text
 from faultstream.errors import InputError, counted
 from faultstream.events import FaultEvent, Frame, Gap, Role
 from faultstream.offline.readers.base import CollectionReader, Reader, RecordingRef
@@ -102,7 +102,7 @@ def summarize(
 def _of_yaml(path: Path) -> RolesSummary:
     document = parse_yaml(read_text(path), str(path))
     entries = document if isinstance(document, dict) else {}
-    if "phases" in entries or "extends" in entries:
+    if {"phases", "extends"} & set(map(folded, entries)):
         raise InputError(f"{path}: is an experiment; check it with `faultstream run --dry-run`")
     if any(map(_is_role, entries.values())):
         said = roles_of(document, str(path))
@@ -116,7 +116,7 @@ def _of_yaml(path: Path) -> RolesSummary:
 
 def _is_role(entry: object) -> bool:
     if isinstance(entry, dict):
-        return bool(entry) and entry.keys() <= set(RoleEntry.__struct_fields__)
+        return bool(entry) and set(map(folded, entry)) <= set(map(folded, RoleEntry.__struct_fields__))
     return entry in get_args(Role)
 
 

@@ -105,7 +105,7 @@ class Cells:
     def times(self, column: int, unit: str | None = None, groups: Indices | None = None) -> Floats:
         """Parse a column of text as Unix seconds."""
         try:
-            return read_times(self.texts[column], self.options, self.table.notes, unit, groups)
+            return read_times(self.texts[column], self.options, self.table.notes, unit, groups, self.values)
         except CellError as error:
             raise self.error(error.row, column, error) from error
 
