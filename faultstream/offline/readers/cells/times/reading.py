@@ -18,7 +18,6 @@ def read_times(
     notes: list[str],
     unit: str | None = None,
     groups: Indices | None = None,
-    *,
     values: Floats | None = None,
 ) -> Floats:
     """Parse a column as Unix seconds, or raise `CellError`. Numbers are in `unit`, if it is known.
@@ -53,7 +52,6 @@ def localize(
     options: ReadOptions,
     notes: list[str],
     groups: Indices | None = None,
-    *,
     values: Floats | None = None,
 ) -> Floats:
     """Turn what a wall clock showed, in seconds since 1970 on that clock, into Unix seconds. NaN stays."""
