@@ -8,6 +8,7 @@ import pytest
 
 from faultstream.offline.readers.cells.times import CellError, localize, read_times
 from faultstream.offline.readers.options import ReadOptions
+from faultstream.offline.readers.tables.reader import read_table
 
 AUTUMN = {
     "Europe/Berlin": 1_792_890_000,
@@ -135,3 +136,17 @@ def test_a_zone_in_the_cells_needs_no_flag():
 def test_parsed_times_are_localized_and_a_missing_one_stays_missing():
     times = localize(np.array([np.nan, 7200.0]), ReadOptions(timezone="UTC+2"), [])
     np.testing.assert_array_equal(times, [np.nan, 0])
+
+
+@pytest.mark.parametrize("order", ["oldest first", "newest first", "by text"])
+@pytest.mark.parametrize("hosts", [[""], [",a", ",b"]], ids=["wide", "long"])
+@pytest.mark.parametrize("span", [(-120, 120, 5), (-60, 55, 5), (-180, 180, 60)])
+def test_a_table_keeps_each_value_at_its_time(tmp_path, order, hosts, span):
+    times = arranged(minutes(*span), order, "Europe/Berlin")
+    rows = [f"{written([time])[0]},{time % 977 + 0.5}{host}" for time in times for host in hosts]
+    (path := tmp_path / "export.csv").write_text(
+        "\n".join(["time,x" + ",host" * (len(hosts) > 1), *rows, ""])
+    )
+    dataset = read_table(path, ReadOptions(timezone="Europe/Berlin"))
+    assert dataset.times.tolist() == minutes(*span)
+    assert dataset.values.tolist() == [[time % 977 + 0.5] * len(hosts) for time in minutes(*span)]

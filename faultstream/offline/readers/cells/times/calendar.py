@@ -96,7 +96,7 @@ def _without_dates(clocks_s: Floats, period_s: int, column: Column) -> Floats:
         return np.select([ahead < -0.5, ahead > 0.99], [direction, -direction])
 
     periods = np.cumsum(turns(np.diff(clocks_s, prepend=clocks_s[0])))
-    series = rows_by(column.groups)
+    series = rows_by(column.groups) if column.has_series else []
     if np.count_nonzero(np.diff(column.groups)) < len(series):  # Each series follows the one before it whole.
         for rows in series:
             periods[rows] += turns(clocks_s[rows[:1]] - clocks_s[0]) - periods[rows[0]]

@@ -41,6 +41,11 @@ class Column:
     def only(self, kept: Indices) -> Self:
         return replace(self, rows=self.rows[kept], groups=self.groups[kept])
 
+    @property
+    def has_series(self) -> bool:
+        """False if each of several rows is a group by itself, as before a table's series are known."""
+        return len(self.groups) == 1 or len(np.unique(self.groups)) < len(self.groups)
+
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)

@@ -15,6 +15,8 @@ _BACKWARD_COST = 100
 
 def unfold(wall: Floats, earlier: Floats, later: Floats, column: Column) -> Floats:
     """Choose for each row the `earlier` or the `later` of the Unix times that it may stand for."""
+    if not column.has_series:
+        return np.where(_in_file_order(wall, earlier, later), later, earlier)
     twice = later > earlier
     second = np.zeros(len(wall), bool)
     unsettled = np.zeros(len(wall), bool)
@@ -35,13 +37,17 @@ def unfold(wall: Floats, earlier: Floats, later: Floats, column: Column) -> Floa
         cause = f"{on_the_wall(wall[row])} came twice, as the clocks went back"
         raise column.error(row, f"{cause}; write its offset after it, {offsets}")
     if unsettled.any():  # A series that lived only in that hour goes by the rows of the others.
-        rows = np.arange(len(wall))[:: direction_of(wall)]
-        second[rows] = np.where(unsettled[rows], _smoothest(earlier[rows], later[rows], 0), second[rows])
+        second[unsettled] = _in_file_order(wall, earlier, later)[unsettled]
     column.note(
         f"the clocks went back on {on_the_wall(wall[twice.argmax()]):%Y-%m-%d}; by the order of the rows, "
         f"{counted(int(second.sum()), 'time')} of the {int(twice.sum()):,} in that hour came after the change"
     )
     return np.where(second, later, earlier)
+
+
+def _in_file_order(wall: Floats, earlier: Floats, later: Floats) -> Mask:
+    direction = direction_of(wall)
+    return _smoothest(earlier[::direction], later[::direction], 0)[::direction]
 
 
 def _smoothest(earlier: Floats, later: Floats, step_s: float) -> Mask:
