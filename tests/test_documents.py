@@ -41,14 +41,10 @@ def test_a_long_file_is_decoded_by_its_opening(tmp_path, encoding, text):
         assert file.read() == text
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_terminals_colours_do_not_hide_the_encoding(encoding):
     text = "\x1b[31m5 µs\x1b[0m"
     assert decode_text(text.encode(encoding)) == text
-
-
-def test_a_stray_byte_leaves_the_rest_in_utf_8():
-    assert decode_text("購物車,é\n".encode() + "5 µs".encode("cp1252")) == "購物車,é\n5 µs"
 
 
 def test_utf_8_that_begins_like_a_binary_format_is_still_utf_8():

@@ -1,6 +1,5 @@
 """Turns the bytes of users' files into text."""
 
-import codecs
 import gzip
 import io
 import json
@@ -8,25 +7,23 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import cast
+
+import chardet
 
 from faultstream.errors import InputError, reading
 
 MAX_BYTES = 4 * 2**20
 GZIP = b"\x1f\x8b"
 
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    stray = cast(UnicodeDecodeError, error)
-    return stray.object[stray.start : stray.end].decode("cp1252", "replace"), stray.end
-
-
-codecs.register_error(_STRAY_BYTES := "faultstream.cp1252", _as_windows_1252)
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
 def decode_text(data: bytes) -> str:
     """Decode UTF-8, UTF-16 or Windows-1252, drop a byte-order mark, and end every line in a line feed."""
-    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), _STRAY_BYTES).read()
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, no_match_encoding="cp1252"
+    )
+    return io.TextIOWrapper(io.BytesIO(data), found["encoding"] or "utf-8", errors="replace").read()
 
 
 def read_text(path: Path) -> str:
@@ -50,6 +47,6 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
 
 @contextmanager
 def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
-    """Open a large file, gzipped or not, to be decoded as by `decode_text`."""
+    """Open a large file of JSON lines, gzipped or not."""
     with open_bytes(path) as file:
-        yield io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), _STRAY_BYTES)
+        yield io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors="replace")

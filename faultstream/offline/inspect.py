@@ -117,7 +117,7 @@ def _of_yaml(path: Path) -> RolesSummary:
 def _is_role(entry: object) -> bool:
     if isinstance(entry, dict):
         return bool(entry) and set(map(folded, entry)) <= set(map(folded, RoleEntry.__struct_fields__))
-    return entry in get_args(Role)
+    return folded(entry) in get_args(Role)
 
 
 def _of_recording(found: RecordingRef, options: ReadOptions) -> MetricsSummary:

@@ -1,22 +1,17 @@
 """Lets readers open text files, gzipped or not, and find a folder's files regardless of letter case."""
 
-import gzip
 import re
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from io import BufferedIOBase
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from faultstream.documents import decode_text
+from faultstream.documents import GZIP, decode_text, open_bytes
 from faultstream.errors import InputError, reading
 
 MAX_BYTES = 512 * 2**20
 """The limit on one file, once it is unpacked."""
 
-_GZIP = b"\x1f\x8b"
 _BEST_PACKING = 1032
 _HIDDEN = re.compile(r"\.|~\$|__MACOSX$")
 _OPENING_BYTES = 2**20
@@ -59,7 +54,7 @@ def plain_name(path: Path) -> str:
 
 def read_whole(path: Path) -> str:
     """Return a file's text. A binary file is refused, with an error that names its format if known."""
-    with _opened(path) as file:
+    with open_bytes(path) as file:
         is_too_large = path.stat().st_size > MAX_BYTES or len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES
     if is_too_large:
         raise InputError(f"{path}: is over the limit of {MAX_BYTES // 2**20} MiB unpacked; split it by time")
@@ -68,14 +63,14 @@ def read_whole(path: Path) -> str:
 
 def read_opening(path: Path) -> str:
     """Return the start of a file's text, which is enough to recognize its format."""
-    with _opened(path) as file:
+    with open_bytes(path) as file:
         return _decode(file.read(_OPENING_BYTES), path)
 
 
 def may_be_longer(path: Path, size: int) -> bool:
     """Whether a file may have more bytes than this, once it is unpacked."""
     with reading(path):
-        return path.stat().st_size * (_BEST_PACKING if first_bytes(path).startswith(_GZIP) else 1) > size
+        return path.stat().st_size * (_BEST_PACKING if first_bytes(path).startswith(GZIP) else 1) > size
 
 
 def outline_of_text(path: Path) -> tuple[str, int]:
@@ -84,7 +79,7 @@ def outline_of_text(path: Path) -> tuple[str, int]:
     This takes little time and memory, so a table's size can be checked before it is read.
     """
     lines, size = 0, 0
-    with _opened(path) as file:
+    with open_bytes(path) as file:
         opening = file.read(_OPENING_BYTES) + file.readline(_LINE_BYTES) + file.readline(_LINE_BYTES)
         while size <= MAX_BYTES and (chunk := file.read(_OPENING_BYTES)):
             ends = np.flatnonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))
@@ -105,16 +100,6 @@ def opening_or_empty(path: Path) -> str:
         return read_opening(path)
     except InputError:
         return ""
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[BufferedIOBase]:
-    with reading(path), path.open("rb") as file:
-        try:
-            yield gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP) else file
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            cause = "the gzip data is damaged or cut short; copy the file again"
-            raise InputError(f"{path}: {cause}") from error
 
 
 def _decode(data: bytes, path: Path) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from faultstream.documents import convert, parse_json
+from faultstream.documents import convert, parse_json, respelled
 from faultstream.durations import parse_duration
 from faultstream.errors import InputError, counted, quoted
 from faultstream.offline.readers.cells.csv_header import find_table, no_header
@@ -34,6 +34,13 @@ _Columns = Mapping[str, tuple[str, ...]]
 _TIME_COLUMNS: _Columns = {"start": ("start_time", "starttime"), "end": ("end_time", "endtime")}
 _FAULT_COLUMNS: _Columns = {**_TIME_COLUMNS, "target": ("service",), "kind": ("type", "fault", "fault_type")}
 _CALL_COLUMNS: _Columns = {"caller": (), "callee": ()}
+
+
+class _RecordingFile(ReadOptions, frozen=True, kw_only=True):
+    """The keys of recording.json."""
+
+    baseline_until: Any = None
+    roles: Any = None
 
 
 def with_side_files(dataset: Dataset, folder: FolderListing, options: ReadOptions = NO_OPTIONS) -> Dataset:
@@ -98,7 +105,7 @@ def with_recorded_options(options: ReadOptions, folder: FolderListing) -> ReadOp
     if not (path := folder.find("recording.json")):
         return options
     known = {*ReadOptions.__struct_fields__} - {"step_s", "window_s"}
-    said = {column_key(key): value for key, value in _document_of(path).items() if column_key(key) in known}
+    said = {key: value for key, value in _document_of(path).items() if key in known}
     recorded = convert(said | msgspec.to_builtins(options), ReadOptions, str(path))
     step_s = options.step_s or read_metadata(path, [], recorded).get("step_s")
     return msgspec.structs.replace(recorded, step_s=step_s)
@@ -166,12 +173,12 @@ def read_metadata(path: Path, notes: list[str], options: ReadOptions = NO_OPTION
         "baseline_until": lambda cell: float(read_times([cell], options, assumed)[0]),
     }
     metadata: dict[str, Any] = {}
-    for key, value in _document_of(path).items():
-        if (name := column_key(key)) == "roles":
+    for name, value in _document_of(path).items():
+        if name == "roles":
             metadata[name] = roles_of({} if value is None else value, f"{path}: roles")
         elif name not in parsers:
             if name not in ReadOptions.__struct_fields__:
-                notes.append(f"{path.name}: the unknown key {quoted(key)} was passed over")
+                notes.append(f"{path.name}: the unknown key {quoted(name)} was passed over")
         elif value is not None:
             try:
                 metadata[name] = parsers[name](str(value))
@@ -185,7 +192,7 @@ def _document_of(path: Path) -> dict[str, Any]:
     document = parse_json(read_whole(path), str(path))
     if not isinstance(document, dict):
         raise InputError(f'{path}: is not an object; write it like {{"step_s": 15}}')
-    return document
+    return dict(respelled(document, _RecordingFile, str(path)))
 
 
 def _parse_step(cell: str) -> float:

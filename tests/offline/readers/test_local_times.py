@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from faultstream.offline.readers.cells.times import CellError, localize, read_times
+from faultstream.offline.readers.cells.times import CellError, read_times
 from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.tables.reader import read_table
 
@@ -131,11 +131,6 @@ def test_a_time_that_the_zone_skipped_is_refused():
 def test_a_zone_in_the_cells_needs_no_flag():
     times = minutes(-90, 90, 10)
     assert read([f"{cell} Europe/Berlin" for cell in written(times)]) == times
-
-
-def test_parsed_times_are_localized_and_a_missing_one_stays_missing():
-    times = localize(np.array([np.nan, 7200.0]), ReadOptions(timezone="UTC+2"), [])
-    np.testing.assert_array_equal(times, [np.nan, 0])
 
 
 @pytest.mark.parametrize("order", ["oldest first", "newest first", "by text"])

@@ -6,6 +6,6 @@ clock showed, with `folds` for the hour that repeats, and `shifts` finds such an
 """
 
 from faultstream.offline.readers.cells.times.column import CellError
-from faultstream.offline.readers.cells.times.reading import is_time, localize, read_times
+from faultstream.offline.readers.cells.times.reading import is_time, read_times
 
-__all__ = ["CellError", "is_time", "localize", "read_times"]
+__all__ = ["CellError", "is_time", "read_times"]

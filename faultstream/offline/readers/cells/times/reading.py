@@ -7,7 +7,6 @@ import numpy as np
 from faultstream.detectors.base import Floats, Indices
 from faultstream.offline.readers.cells.times import calendar, numbers
 from faultstream.offline.readers.cells.times.column import Column
-from faultstream.offline.readers.cells.times.local import to_unix
 from faultstream.offline.readers.cells.times.stamps import parse_stamp
 from faultstream.offline.readers.options import ReadOptions
 
@@ -29,9 +28,11 @@ def read_times(
     >>> set(read_times(cells, ReadOptions(), []).tolist())
     {1700000000.5}
     """
-    column = _column(len(cells), options, notes, groups, values)
     if not len(cells):
         return np.empty(0)
+    groups = np.zeros(len(cells), np.intp) if groups is None else groups
+    values = values if values is None or values.size else None
+    column = Column(options, notes, np.arange(len(cells)), groups, values)
     if (plain := numbers.parse_plain(cells)) is not None:
         return numbers.to_seconds(plain, cells, unit, column)
     if (iso := calendar.read_iso(cells, column)) is not None:
@@ -47,29 +48,7 @@ def read_times(
     return times
 
 
-def localize(
-    wall: Floats,
-    options: ReadOptions,
-    notes: list[str],
-    groups: Indices | None = None,
-    values: Floats | None = None,
-) -> Floats:
-    """Turn what a wall clock showed, in seconds since 1970 on that clock, into Unix seconds. NaN stays."""
-    times, known = wall.astype(float), np.flatnonzero(np.isfinite(wall))
-    if len(known):
-        column = _column(len(wall), options, notes, groups, values).only(known)
-        times[known] = to_unix(times[known], options.zone, column)
-    return times
-
-
 def is_time(cell: str) -> bool:
     """Whether a cell is a time, even an ambiguous one."""
     text = cell.strip().removeprefix("'")
     return numbers.is_number(text) or parse_stamp(text) is not None
-
-
-def _column(
-    size: int, options: ReadOptions, notes: list[str], groups: Indices | None, values: Floats | None
-) -> Column:
-    groups = np.zeros(size, np.intp) if groups is None else groups
-    return Column(options, notes, np.arange(size), groups, values if values is None or values.size else None)
