@@ -54,6 +54,10 @@ class Episodes(Part):
         away: Mask = (self.age > 0) & (self.calm == 0)
         return away
 
+    def are_deployed(self, time: float) -> Mask:
+        """Which series a deploy excuses at this time. Zero is no deploy, also for a time below it."""
+        return self.deployed_until > max(time, 0.0)
+
     def follow(self, columns: Indices, scaled: Floats, is_out: Mask, is_ailing: Mask) -> None:
         """Add a window to the episodes of these series, and end those that are over."""
         age = self.age[columns] = self.age[columns] + 1

@@ -126,7 +126,7 @@ class Normal:
     def measure(self, window: Window) -> Moves:
         values = usable(window.values, window.columns.roles)
         traits, levels, episodes = self._prepare(window, values), self.levels, self.episodes
-        in_episode, deployed = indices(episodes.age > ZERO), indices(episodes.deployed_until > window.time)
+        in_episode, deployed = indices(episodes.age > ZERO), indices(episodes.are_deployed(window.time))
         spread, run_spread = levels.spreads(traits.least_variance, traits.least_count)
         stuck = self._stuck(in_episode, traits.roles)
         reading = Reading.of(values, traits, levels, self.cycles.known_band, spread, stuck)
@@ -335,9 +335,9 @@ class Normal:
     def _mark_settled(self, conditions: NDArray[np.int8], in_episode: Indices, time: float) -> None:
         episodes = self.episodes
         is_old = episodes.age[in_episode] >= self.tuning.settle_windows
-        if (due := in_episode[is_old | (episodes.deployed_until[in_episode] > time)]).size:
-            is_deployed = episodes.deployed_until[due] > time
-            due = due[is_deployed | episodes.have_settled(due, self.levels.level[0, due], self.step_s)]
+        is_deployed = episodes.are_deployed(time)
+        if (due := in_episode[is_old | is_deployed[in_episode]]).size:
+            due = due[is_deployed[due] | episodes.have_settled(due, self.levels.level[0, due], self.step_s)]
             was_ailing = conditions[due] >= Condition.RESTING
             conditions[due] = np.where(was_ailing, Condition.ENDURED, Condition.SETTLED)
 

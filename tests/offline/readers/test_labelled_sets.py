@@ -255,3 +255,20 @@ def test_a_renamed_tsb_ad_file_takes_the_users_step(lay_out):
 def test_a_list_that_is_named_is_said_to_be_no_recording(lay_out, name, text):
     with pytest.raises(InputError, match=f"{name}: .*; give"):
         find_recordings([lay_out({name: text}) / name])
+
+
+def test_training_before_time_zero_is_learned_like_any_other(lay_out):
+    def scores(start):
+        noise = np.random.default_rng(0).normal(0, 0.05, (2, 300))
+        waves = np.sin(np.arange(300) * 2 * np.pi / 50) + noise
+        files = {
+            f"{start}/a.{part}.csv": table(
+                "timestamp,value,is_anomaly", range(start, start + 300), wave, marks(300)
+            )
+            for part, wave in zip(("train", "test"), waves, strict=True)
+        }
+        root = lay_out(files)
+        faultstream.replay(root / str(start), root / f"out-{start}")
+        return np.genfromtxt(root / f"out-{start}/a/scores.csv", delimiter=",")[301:, 1]
+
+    np.testing.assert_allclose(scores(0), scores(14 * 86_400), equal_nan=False)
