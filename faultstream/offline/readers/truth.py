@@ -59,6 +59,8 @@ def flags_of(
     numbering = {cell: number for number, cell in enumerate(dict.fromkeys(cells))}
     rows = np.fromiter(map(numbering.__getitem__, cells), np.intp, len(cells))
     marks = [_mark_of(cell) for cell in numbering]
+    if len(marks) == 2 and any(re.fullmatch(_WRONG, column_key(cell)) for cell in numbering):
+        marks = [0.0 if isinstance(mark, str) else mark for mark in marks]  # Any word may stand for the rest.
     if doubt := _doubt_about(marks):
         if options.truth:
             row = int(np.argmax(rows == marks.index(doubt)))

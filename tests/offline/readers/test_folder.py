@@ -96,6 +96,20 @@ def test_a_fault_needs_no_target(lay_out, text, kind):
     assert (dataset.faults, dataset.notes) == ((Fault(1700000000, 1700000060, "", kind),), ())
 
 
+def test_side_files_are_read_in_the_recordings_zone_and_order_of_dates(lay_out):
+    files = {
+        "metrics.csv": METRICS,
+        "faults.csv": "start,end\n01/02/2024 13:00,01/02/2024 13:05\n",
+        "recording.json": '{"baseline_until": "01/02/2024 12:30", "date_order": "dmy"}',
+    }
+    (found,) = find_recordings([lay_out(files)])
+    dataset, noon = found.read(ReadOptions(timezone="Europe/Berlin")), 1706788800
+    assert (dataset.faults, dataset.baseline_until) == (
+        (Fault(noon, noon + 300, "", "unknown"),),
+        noon - 1800,
+    )
+
+
 def test_a_column_that_may_be_the_target_is_pointed_out(lay_out):
     faults = "start,end,pod\n1700000000,1700000060,web\n"
     [note] = read_one(lay_out({"metrics.csv": METRICS, "faults.csv": faults})).notes

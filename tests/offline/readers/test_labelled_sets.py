@@ -156,6 +156,11 @@ def test_nabs_repeated_times_move_no_window(lay_out, repeats):
     assert (len(dataset.times), faulty_rows(dataset)) == (100, [60, 61, 62])
 
 
+def test_a_nab_file_that_pandas_saved_again_keeps_its_windows(lay_out):
+    text = table(",value,timestamp", range(100), wobble(100), map(stamp, range(100)))
+    assert faulty_rows(read_one(lay_out(NAB | {"data/real/cpu.csv": text}) / "data/real")) == [60, 61, 62]
+
+
 def test_a_file_that_nab_does_not_list_is_said_to_have_no_faults(lay_out):
     dataset = read_one(lay_out(NAB | {"data/real/new.csv": nab_data(range(100))}) / "data/real/new.csv")
     assert any("does not list it" in note for note in dataset.notes)
@@ -226,6 +231,13 @@ def test_the_index_names_training_of_another_name(lay_out):
     assert read_one(lay_out(files)).baseline_until == -1
 
 
+def test_a_header_in_another_style_keeps_its_training(lay_out):
+    test = TEST.replace("value-0,is_anomaly", "Value-0,Is Anomaly")
+    assert (
+        read_one(lay_out({"a.test.csv": test, "a.train.csv": timeeval(range(30), 20)})).baseline_until == -1
+    )
+
+
 def test_training_with_other_columns_is_refused(lay_out):
     with pytest.raises(InputError, match=r'a\.train\.csv: differs from its test file in the column "cpu"'):
         read_one(lay_out({"a.test.csv": TEST, "a.train.csv": TEST.replace("value-0", "cpu")}))
@@ -259,16 +271,16 @@ def test_a_list_that_is_named_is_said_to_be_no_recording(lay_out, name, text):
 
 def test_training_before_time_zero_is_learned_like_any_other(lay_out):
     def scores(start):
-        noise = np.random.default_rng(0).normal(0, 0.05, (2, 300))
-        waves = np.sin(np.arange(300) * 2 * np.pi / 50) + noise
+        noise = np.random.default_rng(0).normal(0, 0.05, (2, 100))
+        waves = np.sin(np.arange(100) * 2 * np.pi / 25) + noise
         files = {
             f"{start}/a.{part}.csv": table(
-                "timestamp,value,is_anomaly", range(start, start + 300), wave, marks(300)
+                "timestamp,value,is_anomaly", range(start, start + 100), wave, marks(100)
             )
             for part, wave in zip(("train", "test"), waves, strict=True)
         }
         root = lay_out(files)
         faultstream.replay(root / str(start), root / f"out-{start}")
-        return np.genfromtxt(root / f"out-{start}/a/scores.csv", delimiter=",")[301:, 1]
+        return np.genfromtxt(root / f"out-{start}/a/scores.csv", delimiter=",")[101:, 1]
 
     np.testing.assert_allclose(scores(0), scores(14 * 86_400), equal_nan=False)

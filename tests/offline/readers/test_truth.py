@@ -22,6 +22,7 @@ def column(healthy, faulty):
         ("IsAnomaly", "0,0", "1,0"),
         ("attack", "False", "TRUE"),
         ("Label", "normal", "anomaly"),
+        ("label", "regulär", "Anomaly"),
         ("label", "BENIGN", "DDoS"),
         ("label", "", "cpu hog"),
         ("label", "0", "3"),

@@ -47,7 +47,7 @@ class NabReader(Reader):
     def recognizes(self, file: Path) -> bool:
         if not super().recognizes(file):
             return False
-        is_data = _windows_near(file) and columns_with(file, "value") == ["timestamp", "value"]
+        is_data = _windows_near(file) and columns_with(file, "timestamp", "value")
         return bool(is_data) or _is_result(file)
 
     def find_named(self, file: Path) -> RecordingRef | None:
@@ -59,9 +59,8 @@ class NabReader(Reader):
         """Results repeat the data for each detector, so a search that also covers the data skips them."""
         folders = (searched / folder for folder in file.relative_to(searched).parents[:-1])
         results = (folder for folder in folders if folder.name == "results")
-        return any(
-            folder.with_name("data").is_dir() and _windows_near(folder) for folder in results
-        ) and _is_result(file)
+        has_data = any(folder.with_name("data").is_dir() and _windows_near(folder) for folder in results)
+        return has_data and _is_result(file)
 
 
 def _windows_near(file: Path) -> Path | None:
@@ -99,7 +98,7 @@ def _with_windows(dataset: Dataset, file: Path, path: Path, options: ReadOptions
     keys = [key for key in listed if plain_name(Path(key)) == plain_name(file)]
     keys = [key for key in keys if Path(key).parent.name == file.resolve().parent.name] or keys
     if len(keys) != 1:
-        return replace(dataset, notes=(*dataset.notes, f"has no faults, as {path} does not list it"))
+        return replace(dataset, notes=(*dataset.notes, f"has no windows, as {path} does not list it"))
     cells = [cell for window in listed[keys[0]] for cell in window]
     try:
         edges = read_times(cells, options, [], groups=np.arange(len(cells)))

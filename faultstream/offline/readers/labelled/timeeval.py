@@ -92,10 +92,10 @@ def _listed_training(file: Path) -> Path | None:
 
 def _after_training(test: Dataset, training: Dataset, file: Path) -> Dataset:
     """Put the training rows in front of the test's, which keep their times, and make them the baseline."""
-    if unshared := set(test.series) ^ set(training.series):
+    places = {name.lower(): place for place, name in enumerate(training.series)}
+    if unshared := places.keys() ^ map(str.lower, test.series):
         raise InputError(f"{file}: differs from its test file in the column {quoted(min(unshared))}")
-    places = {name: place for place, name in enumerate(training.series)}
-    order, rows = [places[name] for name in test.series], len(training.times)
+    order, rows = [places[name.lower()] for name in test.series], len(training.times)
     if np.array_equal(test.values[:rows], training.values[:, order], equal_nan=True):
         if rows == len(test.times):
             return replace(test, notes=(*test.notes, f"{file.name} was passed over, as it has the same rows"))
