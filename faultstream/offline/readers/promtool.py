@@ -9,7 +9,6 @@ prometheus_client reads only the TYPE lines. It refuses the names and escapes th
 parse the same labels again on every line.
 """
 
-import contextlib
 import io
 import re
 from array import array
@@ -49,6 +48,7 @@ _COUNTER_ENDINGS = {
 }
 _ADVICE = "save `promtool query range` or `promtool tsdb dump`"
 _LINES_FOR_RECOGNITION = 20
+_LONG_OPENING = 2**19
 
 
 class PromtoolReader(Reader):
@@ -67,13 +67,15 @@ class PromtoolReader(Reader):
         if not _looks_like_samples(text):
             return False
         page = _Page(str(file))
-        with contextlib.suppress(InputError):  # Reading the file will name the cause.
-            for number, line in _lines(text):
+        try:
+            for number, line in _lines(text if len(text) < _LONG_OPENING else text.rpartition("\n")[0]):
                 page.add(number, line)
                 if page.has_history:
                     return True
+        except InputError:
+            return False
         # A scrape can be longer than the opening, so that no series comes twice in it.
-        return len(text) > 2**19 and not page.untimed and bool(page.series)
+        return len(text) >= _LONG_OPENING and not page.untimed and bool(page.series)
 
     def find_named(self, file: Path) -> RecordingRef | None:
         return RecordingRef(self, file) if _looks_like_samples(opening_or_empty(file)) else None

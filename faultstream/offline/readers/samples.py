@@ -51,7 +51,9 @@ def dataset_of(
     if all(len(times) < 2 for times in all_times):
         raise InputError(f"{origin}: no series has two samples; check the query and its time range")
     if periods_s:
-        grid = _Grid(_milliseconds(min(periods_s.values())), int(all_times[0][-1]), native=True)
+        finest = min(samples, key=lambda name: (periods_s[name], -len(samples[name][0])))
+        anchor = np.quantile(samples[finest][0], 0.5, method="lower")
+        grid = _Grid(_milliseconds(periods_s[finest]), int(anchor), native=True)
     else:
         grid = _Grid.fit(all_times, options.step_s)
     stretches = grid.stretches(all_times, notes)

@@ -79,14 +79,14 @@ def test_what_is_missing_is_noted_and_not_taken_for_zero(read):
         result("Errors", {2: 5, 3: 5}, "m2", StatusCode="PartialData"),
         result("Latency", {}, "m3"),
         Messages=[{"Code": "MaxMetricsExceeded", "Value": "Too many metrics"}],
+        NextToken="abc",
     )
     dataset = read(text, "saved.json")
     assert_array_equal(dataset.values[:, 1], [nan, nan, 5, 5])
     assert (dataset.columns[-1].taken_for, dataset.columns[-1].names) == ("left out", ("Latency",))
     assert dataset.notes[0] == 'CloudWatch warned: "Too many metrics"'
-    assert dataset.notes[1].startswith(
-        '"Errors" is incomplete, as "PartialData" says; ask again with the Next'
-    )
+    assert "ask again with its NextToken" in dataset.notes[1]
+    assert dataset.notes[2].startswith('"Errors" is incomplete, as "PartialData" says')
 
 
 def test_a_longer_period_lasts_and_a_missing_count_is_zero(read):
@@ -99,6 +99,11 @@ def test_a_longer_period_lasts_and_a_missing_count_is_zero(read):
     assert_array_equal(dataset.values[:, 0], [9, 9, 9, 9, 0, 9, 9, 9, 9, nan])
     assert dataset.values.T[1:].tolist() == [[1] * 5 + [2] * 5, [0, 7, 0, 0, 0, 0, 0, 0, 0, 8]]
     assert dataset.written.samples == 12
+
+
+def test_the_rows_are_the_times_of_the_shortest_period(read):
+    text = answer(result("CPU", {0.5: 1, 5.5: 2}), result("Load", dict.fromkeys(range(7), 1), "m2"))
+    assert (read(text, "saved.json").times - START).tolist() == list(range(0, 361, 60))
 
 
 def test_errors_alone_get_a_note_that_their_baseline_is_missing(read):

@@ -77,6 +77,7 @@ GAUGES = {
     "users": np.minimum(50 * ROWS, 2000),
     "grows_in_the_fault": np.cumsum(IN_FAULT * noisy(100)).round(),
     "ramp": np.minimum(2.5 * ROWS, 200).round(),
+    "staged_requests": 100 * np.maximum(0, (ROWS - 80) // 8),
     "drift": total() / 7,
     "value": total() * 4096,
     "daily_cycle": (1e5 * (2 + np.sin(ROWS / 30))).round(),
@@ -185,6 +186,12 @@ def test_rare_events_are_no_staircase(chance, size):
     events = size * (random().random((20, 200)) < chance)
     rates = converted({f'n_total{{a="{n}"}}': np.cumsum(each) for n, each in enumerate(events)})[0]
     assert_allclose(15 * np.array(list(rates.values()))[:, 1:], events[:, 1:])
+
+
+def test_a_few_ticks_of_cpu_time_are_no_staircase():
+    ticks = random().poisson(2.5, (50, 200)) / 100
+    notes = converted({f'cpu_seconds_total{{a="{n}"}}': np.cumsum(each) for n, each in enumerate(ticks)})[2]
+    assert notes == ["50 counters became rates a second"]
 
 
 @pytest.mark.parametrize("cut", [100, 151, 152, 153, 160, 215])

@@ -29,7 +29,7 @@ _HAS_DATAPOINT = re.compile(r'"Timestamps?"\s*:\s*(\[\s*)?["\d]')
 _USUAL_PERIOD_S = 300
 _LEAST_GAPS = 4
 _INCOMPLETE = {
-    "PartialData": "ask again with the NextToken, and append that answer to the file",
+    "PartialData": "ask for the rest, or for a shorter time",
     "Forbidden": "check the permissions",
 }
 

@@ -44,6 +44,7 @@ class _Answer(Struct, rename="pascal"):
     datapoints: list[_Datapoint] | None = None
     label: str | None = None
     messages: list[_Message] | None = None
+    next_token: str | None = None
 
 
 class Subject(NamedTuple):
@@ -71,6 +72,7 @@ def parts_of(text: str, origin: str, notes: list[str]) -> list[Part]:
     joined, count = re.subn(r"(?<=[}\]])(?=\s*\n\s*[{\[])", ",", text)
     parts: list[Part] = []
     messages: list[_Message] = []
+    answer = _Answer()
     for document in _answers(parse_json(f"[{joined}]" if count else text, origin)):
         answer = convert(document, _Answer, origin)
         messages += answer.messages or ()
@@ -84,6 +86,8 @@ def parts_of(text: str, origin: str, notes: list[str]) -> list[Part]:
         if answer.datapoints is not None:
             parts += _statistics(answer.label or "", answer.datapoints)
     notes += dict.fromkeys(f"CloudWatch warned: {quoted(each.value or each.code)}" for each in messages)
+    if answer.next_token:
+        notes.append("the answer has more pages; ask again with its NextToken, and append them to the file")
     return parts
 
 

@@ -66,8 +66,11 @@ def counts_up(values: Floats) -> bool:
     """Whether whole numbers rise at many times, however irregular, and hardly ever fall."""
     values = _present(values)
     steps = np.diff(values)
-    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    return bool(rises >= _LEAST_RISES * (1 + falls) and values.min() >= 0 and is_whole(values))
+    rises = steps[steps > 0]
+    if len(rises) < _LEAST_RISES * (1 + np.count_nonzero(steps < 0)):
+        return False
+    is_staged = rises.min() == rises.max() > 1  # A load test raises its rate in equal stages.
+    return bool(not is_staged and values.min() >= 0 and is_whole(values))
 
 
 def is_ramp_or_size(values: Floats) -> bool:

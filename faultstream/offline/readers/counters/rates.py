@@ -77,20 +77,28 @@ def _scrape_interval_s(times: Floats, gains: Floats) -> float | None:
     interval_s = float(singles_s.mean())
     if not 1.05 * step_s < interval_s <= _LONGEST_SCRAPE_S + step_s:
         return None
-    # Where only some scrapes are repeated, and once, chance makes the same pattern far more easily.
-    least_singles, least_gain = (0.75, 2) if interval_s >= 1.9 * step_s else (0.9, _MANY_EVENTS)
-    if is_single.mean() < least_singles:
-        return None
     # Scrapes keep to a schedule, from which chance events drift away.
-    if np.ptp(np.cumsum(singles_s - interval_s)) > step_s + 2 * _JITTER * interval_s:
+    drift_s = np.ptp(np.cumsum(singles_s - interval_s))
+    # Where only some scrapes are repeated, and once, chance makes the same pattern far more easily.
+    is_close = interval_s < 1.9 * step_s
+    if is_single.mean() < (0.9 if is_close else 0.75) or drift_s > step_s + 2 * _JITTER * interval_s:
         return None
-    # A count of a few events stands still by chance.
-    opening = gains[changes][~np.isnan(gains[changes])]
-    if not (opening % 1).any() and 2 * np.count_nonzero(opening >= least_gain) <= len(opening):
+    if _may_pause_by_chance(gains[changes], is_close):
         return None
     round_s = min(ROUND_STEPS_S, key=lambda round_s: abs(round_s - interval_s))
     is_round = round_s > step_s and abs(round_s - interval_s) <= 2 * step_s / len(singles_s)
     return float(round_s) if is_round else interval_s
+
+
+def _may_pause_by_chance(gains: Floats, is_close: bool) -> bool:
+    """Whether a counter gains only a few events at a time, or a few ticks of a clock."""
+    gains = np.nan_to_num(gains)
+    usual = np.quantile(gains, 0.5, method="lower")
+    if not (gains % 1).any():
+        return bool(usual < (_MANY_EVENTS if is_close else 2))
+    differences = np.diff(np.sort(gains))
+    tick = differences[differences > 1e-6 * usual].min(initial=np.inf)
+    return bool(is_close and usual < _MANY_EVENTS * tick < np.inf)
 
 
 def _held_rates(times: Floats, gains: Floats, interval_s: float) -> Floats:
