@@ -19,7 +19,9 @@ _COUNT = r"\d{1,20}"
 _NUMBER = rf"{_COUNT}(?:\.\d+)?"
 _NUMBER_OR_NAN = rf"(?:{_NUMBER}|-?nan|-?inf)"
 _UNIT = "(?:us|ms|s|m|h)"
-_TIME = f"{_NUMBER_OR_NAN}{_UNIT}"
+# wrk cuts a figure to the width of its column, which is 6 or more. An overlong one loses its unit first.
+_CUT_TIME = r"(?=[\d.]{6})\d{3,20}(?:\.\d{0,2})?"
+_TIME = f"(?:{_NUMBER_OR_NAN}{_UNIT}|{_CUT_TIME})"
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\ufeff\u200b]")
 _FAILED_START = re.compile(
@@ -42,7 +44,7 @@ _RATE = re.compile(rf"Requests/sec: ?({_COUNT}\.\d\d+)$")
 
 
 class LatencyPercentiles(Struct, frozen=True, kw_only=True):
-    """Latencies in milliseconds. A field is None where wrk printed nothing, or timed no response."""
+    """Latencies in milliseconds. A field is None where wrk printed no unit or no figure, or timed nothing."""
 
     p50: float | None = None
     p75: float | None = None
@@ -210,7 +212,8 @@ def _latency(body: list[_Line]) -> LatencyPercentiles:
             times["max"] = f"{highest[1]}ms"
     values = {name: _milliseconds(time) for name, time in times.items()}
     # When no response was timed wrk prints zeros, which would look like a very fast target.
-    return LatencyPercentiles(**values) if values["mean"] else LatencyPercentiles()
+    was_timed = values["mean"] or re.fullmatch(_CUT_TIME, times["mean"])
+    return LatencyPercentiles(**values) if was_timed else LatencyPercentiles()
 
 
 def _corrected_histogram(lines: list[_Line]) -> Iterator[_Line]:

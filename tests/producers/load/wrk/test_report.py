@@ -208,3 +208,17 @@ def test_damage_gives_one_line_of_error_or_one_report(start, length, garbage):
     except InputError as error:
         outcome = str(error).splitlines()
     assert len(outcome) == 1
+
+
+@pytest.mark.parametrize(
+    ("row", "mean"),
+    [("1822401 118003311 30744573", None), ("12.50ms 153722.8 5124095.", 12.5)],
+)
+def test_a_latency_that_lost_its_unit_is_unknown_and_the_rest_is_read(row, mean):
+    (report,) = parse(
+        f"Thread Stats Avg Stdev Max +/- Stdev\nLatency {row} 81.00%\n"
+        "Latency Distribution\n50% 2.00ms\n99%51240955\n6000 requests in 1.00m, 2.10MB read\n"
+        "Socket errors: connect 4, read 0, write 0, timeout 310\nRequests/sec: 100.00\n"
+    )
+    assert headline(report) == (6000, 60, 100, 0, 314, 2, None, None)
+    assert (report.latency_ms.mean, report.latency_ms.stdev) == (mean, None)
