@@ -21,6 +21,9 @@ READERS: Registry[Reader] = Registry(
     {  # The first reader that accepts a file reads it, so the most specific formats come first.
         "live": "faultstream.offline.readers.live:LiveRunReader",
         "rcaeval": "faultstream.offline.readers.rcaeval:RcaEvalReader",
+        "k6": "faultstream.offline.readers.load.k6:K6Reader",
+        "jmeter": "faultstream.offline.readers.load.jmeter:JMeterReader",
+        "locust": "faultstream.offline.readers.load.locust:LocustReader",
         "folder": "faultstream.offline.readers.folder:FolderReader",
         "nab": "faultstream.offline.readers.labelled.nab:NabReader",
         "timeeval": "faultstream.offline.readers.labelled.timeeval:TimeEvalReader",

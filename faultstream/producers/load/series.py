@@ -25,6 +25,8 @@ _NAMES = THROUGHPUT, ERROR_RATE, ERROR_RATIO, LATENCY = (
     "load_error_ratio",
     "load_latency_ms",
 )
+MEAN_LATENCY = "load_latency_mean_ms"
+"""Stands in for the quantiles where a recording has only the mean."""
 LATENCIES = {q: format_series(LATENCY, {"quantile": str(q)}) for q in QUANTILES}
 SERIES = (THROUGHPUT, ERROR_RATE, ERROR_RATIO, *LATENCIES.values())
 DECLARED = (

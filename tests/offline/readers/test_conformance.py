@@ -43,6 +43,8 @@ SAMPLES = {
     "prometheus": {"answer.json": json.dumps([{"metric": {}, "values": [[10, "1"], [25, "2"]]}])},
 }
 
+LOAD_LOGS = {"k6": "k6-mixed.csv", "jmeter": "jmeter-mixed.jtl", "locust": "locust-slow.csv.gz"}
+
 
 class CpuLogReader(Reader):
     kind = "cpulog"
@@ -74,6 +76,8 @@ def sample(lay_out):
 def test_every_built_in_reader_conforms(kind, lay_out, tmp_path):
     if kind == "live":
         sample = ROOT / "tests/formats/v1/recording"
+    elif kind in LOAD_LOGS:
+        sample = ROOT / "tests/offline/readers/load/recorded" / LOAD_LOGS[kind]
     elif kind == "arrow":
         pd.DataFrame({"time": [1, 2], "x": [3, 4]}).to_parquet(sample := tmp_path / "export.parquet")
     elif kind == "agent":

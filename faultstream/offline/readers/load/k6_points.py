@@ -1,0 +1,128 @@
+"""Parses the two forms of k6's output, CSV and JSON lines, into the same points."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from sys import intern
+
+import msgspec
+import numpy as np
+
+from faultstream.detectors.base import Floats, Indices
+from faultstream.errors import InputError, counted
+from faultstream.offline.readers.cells.csv_header import find_table, no_header
+from faultstream.offline.readers.cells.csv_table import lines_of
+from faultstream.offline.readers.cells.table import column_key
+from faultstream.offline.readers.cells.times import CellError, read_times
+from faultstream.offline.readers.dataset import ColumnUse
+from faultstream.offline.readers.load.base import left_out, places_of
+from faultstream.offline.readers.options import ReadOptions
+
+_COLUMNS = ("metric_name", "timestamp", "metric_value")
+_HEADER = re.compile(r"(?i)metric[_ ]name")
+_JSON_LINE = re.compile(r'(?m)^\s*\{(?=.*"type" *: *"(Metric|Point)")(?=.*"metric" *: *")(?=.*"data" *: *\{)')
+_ALL_TOGETHER = "all requests are counted together"
+
+
+@dataclass(frozen=True)
+class Points:
+    """The samples of all metrics, in the file's order."""
+
+    origin: str
+    lines: Sequence[int]
+    metrics: Sequence[str]
+    stamps: Sequence[str]
+    values: Floats
+    statuses: Sequence[str]
+    """Each point's tag `status`, or "" if it has none."""
+    notes: list[str]
+    columns: list[ColumnUse]
+
+    def times(self, rows: Indices, options: ReadOptions) -> Floats:
+        try:
+            return read_times([self.stamps[row] for row in rows.tolist()], options, self.notes)
+        except CellError as error:
+            raise self.error(int(rows[error.row]), error) from error
+
+    def error(self, row: int, cause: object) -> InputError:
+        return InputError(f"{self.origin}: line {self.lines[row]}: {cause}")
+
+
+def looks_like_points(opening: str) -> bool:
+    if _HEADER.search(opening) and (table := find_table(opening, "", _is_header)):
+        # Other long tables use these three names too, but have neither k6's last tag nor its metrics.
+        return "extra_tags" in places_of(table) or bool(re.search(r"\b(http_req\w+|vus_max)\b", opening))
+    return _JSON_LINE.search(opening) is not None
+
+
+def parse_points(text: str, origin: str, options: ReadOptions) -> Points:
+    return _of_json(text, origin) if _JSON_LINE.search(text[: 2**14]) else _of_csv(text, origin, options)
+
+
+def _is_header(header: Sequence[str], _: Sequence[str]) -> bool:
+    return set(_COLUMNS) <= set(map(column_key, header))
+
+
+def _of_csv(text: str, origin: str, options: ReadOptions) -> Points:
+    if not (table := find_table(text, origin, _is_header)):
+        raise no_header(text, origin, ", ".join(_COLUMNS))
+    places = places_of(table)
+    metric, stamp, value = (places[name] for name in _COLUMNS)
+    tags = [places["status"]] if "status" in places else []
+    cells = table.read([value], [metric, stamp, *tags], options)
+    others = (name for place, name in enumerate(table.header) if place not in (metric, stamp, value, *tags))
+    columns = [
+        ColumnUse("time", (table.header[stamp],), "when a request ended"),
+        ColumnUse("label", tuple(table.header[place] for place in (metric, *tags))),
+        *left_out(others, _ALL_TOGETHER),
+    ]
+    statuses = cells.texts[tags[0]] if tags else [""] * len(cells.lines)
+    names, stamps = cells.texts[metric], cells.texts[stamp]
+    return Points(origin, cells.lines, names, stamps, cells.values[:, 0], statuses, table.notes, columns)
+
+
+class _Tags(msgspec.Struct):
+    status: str | int | None = None
+
+
+class _Data(msgspec.Struct):
+    time: str | float = ""
+    value: float | None = None
+    tags: _Tags | None = None
+
+
+class _Line(msgspec.Struct):
+    type: str
+    metric: str
+    data: _Data
+
+
+def _of_json(text: str, origin: str) -> Points:
+    decode, notes = msgspec.json.Decoder(_Line, strict=False).decode, []
+    lines, metrics, stamps, values, statuses, foreign = [], [], [], [], [], []
+    for number, written in enumerate(lines_of(text), 1):
+        if not (content := written.strip("\ufeff \t\r\n")).startswith("{"):
+            foreign += [number] * bool(content)  # With `--out json=-`, k6's own messages come in between.
+            continue
+        try:
+            line = decode(content)
+        except (msgspec.DecodeError, RecursionError) as error:
+            if written.endswith("\n"):
+                raise InputError(f"{origin}: line {number}: is not a line of k6's output: {error}") from error
+            notes.append(f"line {number} is cut short and was passed over")
+            continue
+        if line.type == "Point":
+            status = line.data.tags.status if line.data.tags else None
+            lines.append(number)
+            metrics.append(intern(line.metric))
+            stamps.append(str(line.data.time))
+            values.append(line.data.value)
+            statuses.append("" if status is None else intern(str(status)))
+    if foreign:
+        notes.append(f"passed over {counted(len(foreign), 'line')} without JSON, from line {foreign[0]}")
+    columns = [
+        ColumnUse("time", ("data.time",), "when a request ended"),
+        ColumnUse("label", ("metric", "data.tags.status")),
+        *left_out(["the other tags"], _ALL_TOGETHER),
+    ]
+    return Points(origin, lines, metrics, stamps, np.array(values, float), statuses, notes, columns)
