@@ -115,7 +115,8 @@ def _role_rows(roles: Sequence[MetricRole]) -> _Rows:
 
 def _fault_rows(faults: Sequence[Fault]) -> _Rows:
     lines = [
-        f"{_utc(fault.start)}  {fault.kind} on {fault.target} for {format_duration(fault.end - fault.start)}"
+        f"{_utc(fault.start)}  {fault.kind}{fault.target and ' on '}{fault.target} "
+        f"for {format_duration(fault.end - fault.start)}"
         for fault in faults
     ]
     return _listed("faults", lines)

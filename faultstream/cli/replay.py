@@ -35,8 +35,9 @@ def replay(
 ) -> int:
     """Take recordings through the streams, and measure the detectors.
 
-    A PATH is a run's recording, a CSV file, Prometheus range-query JSON, an RCAEval case, an agent's
-    faults.jsonl, the study's archive, or a folder to search for any of these.
+    A PATH is a run's recording, a table in CSV, Parquet or Feather, an export of Prometheus, Grafana or
+    CloudWatch, a log of k6, JMeter or Locust, a labelled set, an agent's faults.jsonl, the study's archive,
+    or a folder to search for any of these.
     """
     from faultstream import api
     from faultstream.cli import tables

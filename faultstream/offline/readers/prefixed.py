@@ -21,7 +21,9 @@ def is_copied_from_rcaeval(dataset: Dataset) -> bool:
 def with_service_labels(dataset: Dataset) -> Dataset:
     """Rename series like carts_latency-50 to latency_50{service="carts"}, unless two would then collide."""
     series = tuple(
-        format_series(match[2].replace("-", "_"), {"service": match[1]})
+        format_series(
+            match[2].replace("-", "_"), {"node" if match[2][:5] == "node-" else "service": match[1]}
+        )
         if (match := SERVICE_PREFIXED.fullmatch(name))
         else name
         for name in dataset.series

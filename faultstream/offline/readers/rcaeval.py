@@ -14,7 +14,7 @@ from faultstream.offline.readers.dataset import ColumnUse, Dataset, Fault, Sampl
 from faultstream.offline.readers.files import FolderListing, plain_name, read_whole
 from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.prefixed import with_service_labels
-from faultstream.offline.readers.samples import dataset_of
+from faultstream.offline.readers.samples import dataset_of, with_series_listed
 from faultstream.offline.readers.side_files import SIDE_FILES, with_side_files
 from faultstream.offline.readers.tables import read_table
 from faultstream.series import Spellings, services_of
@@ -104,10 +104,7 @@ def _read_json(path: Path, options: ReadOptions) -> Dataset:
         if (timed := ~np.isnan(times)).any():
             series[name] = times[timed], values[timed]
     dataset = dataset_of(str(path), series, options, [])
-    uses = [ColumnUse("value", tuple(series))]
-    if others := tuple(name for name in document if name not in series):
-        uses.append(ColumnUse("left out", others, "no samples of a metric"))
-    return replace(dataset, columns=(*uses, *dataset.columns))
+    return with_series_listed(dataset, {"no samples": [name for name in document if name not in series]})
 
 
 def _with_other_files(dataset: Dataset, table: Path, folder: FolderListing) -> Dataset:

@@ -50,24 +50,25 @@ class Columns:
         self.times = self._time.read(self.cells, self.groups)
         self.value_columns, self.values = self._take_values()
 
-    def uses(self) -> list[ColumnUse]:
-        """Say what each column was taken for."""
+    def uses(self, of_series: Sequence[ColumnUse]) -> tuple[ColumnUse, ...]:
+        """Say what each column was taken for, given what is to be said of some series."""
+        explained = {name for use in of_series for name in use.names}
+        values = [column for column in self.value_columns if self.table.header[column] not in explained]
         units = dict(enumerate(self.table.units))
-        by_unit = _grouped(
-            (c, "" if is_missing(units.get(c, "")) else f"in {units[c]}") for c in self.value_columns
-        )
+        by_unit = _grouped((c, "" if is_missing(units.get(c, "")) else f"in {units[c]}") for c in values)
         no_time = "" if self._time.columns else "none; the rows are --step apart"
         uses = [
             ColumnUse("time", self._names(self._time.columns), no_time),
             ColumnUse("label", self._names(self.labels)),
             ColumnUse("truth", self._names(self._marks)),
             *(ColumnUse("value", self._names(columns), why) for why, columns in by_unit.items()),
+            *of_series,
             *(
                 ColumnUse("left out", self._names(each), why)
                 for why, each in _grouped(self._left_out.items()).items()
             ),
         ]
-        return [use for use in uses if use.names or use.why]
+        return tuple(use for use in uses if use.names or use.why)
 
     def labels_of_groups(self) -> list[dict[str, str]]:
         """Return each group's labels, by the names of their columns."""

@@ -12,9 +12,10 @@ from faultstream.offline.readers.cells.table import column_key
 from faultstream.offline.readers.cells.times import is_time
 from faultstream.offline.readers.dataset import MAX_CELLS, check_shape
 from faultstream.offline.readers.files import may_be_longer, outline_of_text, read_whole
-from faultstream.offline.readers.options import ReadOptions
+from faultstream.offline.readers.options import NO_OPTIONS, ReadOptions
 from faultstream.offline.readers.tables.labels import is_plain_value, names_series
 from faultstream.offline.readers.tables.time_column import is_named_like_time
+from faultstream.offline.readers.truth import may_be_truth
 
 _COLUMNS_LOOKED_AT = 100
 
@@ -44,12 +45,16 @@ def looks_like_metrics(text: str) -> bool:
         if not (_is_over_time(header, below) or (_is_over_named_time(header, below) and not is_dated)):
             return _has_times_across(header, below)
         pairs = zip(header[:_COLUMNS_LOOKED_AT], below, strict=False)
-        cells = [cell for name, cell in pairs if not (is_named_like_time(name) or is_clearly_time(cell))]
+        cells = [cell for name, cell in pairs if _may_be_value(name, cell)]
         numbers, present = sum(map(is_number, cells)), len(cells) - sum(map(is_missing, cells))
         is_long = any(names_series(name) or is_plain_value(name) for name in header[:_COLUMNS_LOOKED_AT])
         return bool(cells) and (2 * numbers >= present or (is_long and numbers > 0))
 
     return find_table(text, "", is_header) is not None
+
+
+def _may_be_value(name: str, cell: str) -> bool:
+    return not (is_named_like_time(name) or is_clearly_time(cell) or may_be_truth(name, NO_OPTIONS))
 
 
 def _find(text: str, origin: str, options: ReadOptions) -> CsvTable | None:

@@ -72,7 +72,7 @@ def read_table(path: Path, options: ReadOptions) -> Dataset:
     return replace(
         dataset,
         faults=_marked_faults(columns, dataset),
-        columns=(*columns.uses(), *dataset.columns),
+        columns=columns.uses(dataset.columns),
         notes=tuple(dict.fromkeys(dataset.notes)),
     )
 
