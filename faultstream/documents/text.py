@@ -15,7 +15,7 @@ from faultstream.errors import InputError, reading
 MAX_BYTES = 4 * 2**20
 GZIP = b"\x1f\x8b"
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
 def decode_text(data: bytes) -> str:

@@ -33,6 +33,11 @@ def test_a_recording_folder(tmp_path):
         ("up", "symptom"),
         ("n_total", None),
     ]
+    assert [(each["taken_for"], each["names"]) for each in found.pop("columns")] == [
+        ("time", ["time"]),
+        ("value", ['up{job="db"}']),
+        ("counter", ['n_total{pod="web-0"}', 'n_total{pod="web-1"}']),
+    ]
     assert found == {
         "kind": "folder",
         "name": tmp_path.name,
