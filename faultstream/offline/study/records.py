@@ -16,7 +16,6 @@ CPU = "cpu_cores"
 MEMORY = "memory_bytes"
 RESTARTS = "restarts"
 """A counter of a pod's restarts since the pod was created."""
-MEAN_LATENCY = "load_latency_mean_ms"
 # Only an archived run has these totals, each as one sample for its whole load job.
 RESPONSES = "load_requests_total"
 ERROR_RESPONSES = "load_error_responses_total"

@@ -15,7 +15,6 @@ from faultstream.offline.study.dataframes import Row
 from faultstream.offline.study.records import (
     CPU,
     ERROR_RESPONSES,
-    MEAN_LATENCY,
     MEMORY,
     RESPONSES,
     RESTARTS,
@@ -23,7 +22,7 @@ from faultstream.offline.study.records import (
     MeasuredRun,
 )
 from faultstream.offline.study.statistics import Sample
-from faultstream.producers.load.series import ERROR_RATIO, LATENCIES, THROUGHPUT
+from faultstream.producers.load.series import ERROR_RATIO, LATENCIES, MEAN_LATENCY, THROUGHPUT
 from faultstream.runs.phase_means import LoadMeans, load_means
 
 MB = 2**20

@@ -31,14 +31,13 @@ from faultstream.offline.study.design import CANDIDATES, SCENARIOS
 from faultstream.offline.study.records import (
     CPU,
     ERROR_RESPONSES,
-    MEAN_LATENCY,
     MEMORY,
     RESPONSES,
     RESTARTS,
     SOCKET_ERRORS,
     Identity,
 )
-from faultstream.producers.load.series import DECLARED, ERROR_RATIO, LATENCY, THROUGHPUT
+from faultstream.producers.load.series import DECLARED, ERROR_RATIO, LATENCY, MEAN_LATENCY, THROUGHPUT
 from faultstream.runs.playback import Playable
 from faultstream.series import format_series
 from faultstream.streams.hindsight.features import COLUMNS
