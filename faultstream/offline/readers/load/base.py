@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import numpy as np
 from faultstream.detectors.base import Floats
 from faultstream.events import SeriesRole
 from faultstream.offline.readers.base import Reader, RecordingRef
-from faultstream.offline.readers.cells.table import Table, column_key
+from faultstream.offline.readers.cells.table import column_key
 from faultstream.offline.readers.dataset import ROUND_STEPS_S, ColumnUse, Dataset
 from faultstream.offline.readers.files import FolderListing, opening_or_empty, read_whole
 from faultstream.offline.readers.folder import FolderReader
@@ -59,9 +59,9 @@ def opening_of(file: Path) -> str:
     return opening_or_empty(file)[:_OPENING_CHARS]
 
 
-def places_of(table: Table) -> dict[str, int]:
-    """Return each column's place by its `column_key`."""
-    return {column_key(name): place for place, name in enumerate(table.header)}
+def places_of(header: Sequence[str]) -> dict[str, int]:
+    """Return each column's place by its name, in lower case and with nothing between the words."""
+    return {column_key(name).replace("_", ""): place for place, name in enumerate(header)}
 
 
 def left_out(names: Iterable[str], why: str) -> list[ColumnUse]:

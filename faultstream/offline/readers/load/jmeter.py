@@ -60,7 +60,7 @@ class _Log:
     """A log's samples. Besides requests, they may be transactions, redirects and embedded resources."""
 
     def __init__(self, table: Table, options: ReadOptions) -> None:
-        self._table, self._places = table, places_of(table)
+        self._table, self._places = table, places_of(table.header)
         if not {"timestamp", "elapsed"} <= self._places.keys():
             raise InputError(f"{table.origin}: holds no sample with a time stamp and an elapsed time")
         self._numbers = [name for name in _NUMBERS if name in self._places]

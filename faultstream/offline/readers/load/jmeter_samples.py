@@ -1,17 +1,19 @@
 """Parses the two forms of JMeter's log, CSV and XML, into the same samples."""
 
 import csv
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.parsers import expat
 
 from faultstream.errors import InputError
-from faultstream.offline.readers.cells.csv_header import find_table, no_header
+from faultstream.offline.readers.cells.csv_header import MAX_TITLE_LINES, find_table, no_header
 from faultstream.offline.readers.cells.csv_table import CsvTable, lines_of
 from faultstream.offline.readers.cells.numbers import SEPARATOR
-from faultstream.offline.readers.cells.table import Cells, Table, column_key
+from faultstream.offline.readers.cells.table import Cells, Table
 from faultstream.offline.readers.cells.times import is_time
+from faultstream.offline.readers.load.base import places_of
 from faultstream.offline.readers.options import ReadOptions
 
 TRANSACTION = "Number of samples in transaction"
@@ -34,7 +36,7 @@ _SAMPLE_TAGS = ("httpSample", "sample")
 # JMeter writes any byte of a response as a reference, though XML forbids most control characters.
 _CONTROL = re.compile(r"&#(x(1?[0-9a-fA-F]|[fF]{3}[eEfF]|[dD][89a-fA-F]\w\w)|[12]?\d|3[01]);")
 _DELIMITED = re.compile(r"\s*timeStamp([^\w\s])elapsed\1.*")
-_BARE_ROW = re.compile(r'"?\d[^\n]{7,40}?([,;|\t])"?\d+"?\1')
+_BARE_ROW = re.compile(r'"?\d[^\n]{7,40}?([,;|\t]) *"?\d+"? *\1')
 
 
 def looks_like_samples(opening: str) -> bool:
@@ -51,7 +53,7 @@ def parse_samples(text: str, origin: str) -> Table:
 
 
 def _is_header(header: Sequence[str], _: Sequence[str]) -> bool:
-    names = set(map(column_key, header))
+    names = places_of(header).keys()
     marks = names & {"label", "responsecode", "threadname", "success"}
     return {"timestamp", "elapsed"} <= names and len(marks) > 1
 
@@ -61,19 +63,33 @@ def _csv_table(text: str, origin: str) -> CsvTable | None:
         return table
     if (found := _DELIMITED.match(text)) and _is_header(header := found[0].strip().split(found[1]), ()):
         return CsvTable(origin, text, found[1], header, found[0].count("\n") + 1)
-    if not (found := _BARE_ROW.match(text := text.lstrip("\n"))):
-        return None
-    try:
-        row = next(csv.reader(lines_of(text), delimiter=found[1]))
-    except csv.Error:
-        return None
-    if len(row) < len(_FIRST_COLUMNS) or not is_time(row[0]):
-        return None
-    if row[6] not in ("text", "bin", "") or row[7].lower() not in ("true", "false"):
-        return None
-    header = [*_FIRST_COLUMNS, *(f"column {n + 1}" for n in range(len(_FIRST_COLUMNS), len(row)))]
-    note = "it has no header, so its columns were taken to be in JMeter's default order"
-    return CsvTable(origin, text, found[1], header, 0, notes=[note])
+    return _without_header(text, origin)
+
+
+def _without_header(text: str, origin: str) -> CsvTable | None:
+    """Return the table if the first line with enough cells is a sample in JMeter's default order."""
+    start, width = 0, len(_FIRST_COLUMNS)
+    for number, line in enumerate(itertools.islice(lines_of(text), MAX_TITLE_LINES)):
+        if max(map(line.count, ",;|\t")) < width - 1:
+            start += len(line)
+            continue
+        if not (found := _BARE_ROW.match(line)):
+            break
+        try:
+            row = [
+                *map(
+                    str.strip,
+                    next(csv.reader(lines_of(text, start), delimiter=found[1], skipinitialspace=True)),
+                )
+            ]
+        except csv.Error:
+            break
+        if len(row) < width or row[6] not in ("text", "bin", "") or row[7].lower() not in ("true", "false"):
+            break
+        header = [*_FIRST_COLUMNS, *(f"column {place + 1}" for place in range(width, len(row)))]
+        note = "it has no header, so its columns were taken to be in JMeter's default order"
+        return CsvTable(origin, text, found[1], header, number, notes=[note]) if is_time(row[0]) else None
+    return None
 
 
 @dataclass

@@ -12,14 +12,14 @@ from faultstream.detectors.base import Floats, Indices
 from faultstream.errors import InputError, counted
 from faultstream.offline.readers.cells.csv_header import find_table, no_header
 from faultstream.offline.readers.cells.csv_table import lines_of
-from faultstream.offline.readers.cells.table import column_key
 from faultstream.offline.readers.cells.times import CellError, read_times
 from faultstream.offline.readers.dataset import ColumnUse
 from faultstream.offline.readers.load.base import left_out, places_of
 from faultstream.offline.readers.options import ReadOptions
 
 _COLUMNS = ("metric_name", "timestamp", "metric_value")
-_HEADER = re.compile(r"(?i)metric[_ ]name")
+_HEADER = re.compile(r"(?i)metric.?name")
+_OWN_METRIC = re.compile(r"\b(http_reqs|(http|grpc)_req_duration|vus_max)\b")
 _JSON_LINE = re.compile(r'(?m)^\s*\{(?=.*"type" *: *"(Metric|Point)")(?=.*"metric" *: *")(?=.*"data" *: *\{)')
 _ALL_TOGETHER = "all requests are counted together"
 
@@ -51,7 +51,7 @@ class Points:
 def looks_like_points(opening: str) -> bool:
     if _HEADER.search(opening) and (table := find_table(opening, "", _is_header)):
         # Other long tables use these three names too, but have neither k6's last tag nor its metrics.
-        return "extra_tags" in places_of(table) or bool(re.search(r"\b(http_req\w+|vus_max)\b", opening))
+        return "extratags" in places_of(table.header) or _OWN_METRIC.search(opening) is not None
     return _JSON_LINE.search(opening) is not None
 
 
@@ -60,14 +60,14 @@ def parse_points(text: str, origin: str, options: ReadOptions) -> Points:
 
 
 def _is_header(header: Sequence[str], _: Sequence[str]) -> bool:
-    return set(_COLUMNS) <= set(map(column_key, header))
+    return places_of(_COLUMNS).keys() <= places_of(header).keys()
 
 
 def _of_csv(text: str, origin: str, options: ReadOptions) -> Points:
     if not (table := find_table(text, origin, _is_header)):
         raise no_header(text, origin, ", ".join(_COLUMNS))
-    places = places_of(table)
-    metric, stamp, value = (places[name] for name in _COLUMNS)
+    places = places_of(table.header)
+    metric, stamp, value = (places[name] for name in places_of(_COLUMNS))
     tags = [places["status"]] if "status" in places else []
     cells = table.read([value], [metric, stamp, *tags], options)
     others = (name for place, name in enumerate(table.header) if place not in (metric, stamp, value, *tags))
@@ -76,7 +76,12 @@ def _of_csv(text: str, origin: str, options: ReadOptions) -> Points:
         ColumnUse("label", tuple(table.header[place] for place in (metric, *tags))),
         *left_out(others, _ALL_TOGETHER),
     ]
-    statuses = cells.texts[tags[0]] if tags else [""] * len(cells.lines)
+    # pandas saves a column of whole numbers that has gaps as 200.0.
+    statuses = (
+        [intern(cell.removesuffix(".0")) for cell in cells.texts[tags[0]]]
+        if tags
+        else [""] * len(cells.lines)
+    )
     names, stamps = cells.texts[metric], cells.texts[stamp]
     return Points(origin, cells.lines, names, stamps, cells.values[:, 0], statuses, table.notes, columns)
 

@@ -50,6 +50,11 @@ def test_other_delimiters(read, delimiter):
     assert column(read(jtl(steady(0, 2)).replace(",", delimiter)), THROUGHPUT) == [20, 20]
 
 
+def test_a_header_in_words_and_a_title_above_a_log_without_one(read, recorded):
+    assert says(read(jtl(steady(0, 2)).replace("timeStamp", "Time Stamp")), "40 requests")
+    assert says(read("Checkout, Tuesday\n\n" + recorded("jmeter-no-header")), "36 requests")
+
+
 def test_without_success_the_code_decides(read):
     rows = "".join(f"{MS + n},5,cart,{code}\n" for n, code in enumerate((200, 302, 404, 503)))
     assert column(read(f"timeStamp,elapsed,label,responseCode\n{rows}"), ERROR_RATIO) == [0.5]

@@ -33,7 +33,7 @@ def test_inspect_is_told_what_was_left_out(read, recorded):
 @pytest.mark.parametrize(
     ("metric", "statuses", "responses"),
     [
-        (HTTP, (200, 302, 503, 0), 3),
+        (HTTP, (200, 302, 503.0, 0.0), 3),
         ("grpc_req_duration", (0, 0, 14, 4), 4),
         ("ws_connecting", (101, 101, 502, 0), 3),
     ],
@@ -94,5 +94,5 @@ def test_a_summary_is_refused_with_the_flag_to_use(read):
 
 
 def test_another_long_table_with_these_column_names_is_not_k6(read):
-    rows = "".join(f"{name},{START + second},1\n" for second in range(3) for name in ("cpu", "memory"))
-    assert read(f"metric_name,timestamp,metric_value\n{rows}").series == ("cpu", "memory")
+    rows = "".join(f"{name},{START + second},1\n" for second in range(3) for name in ("cpu", "http_requests"))
+    assert read(f"metric_name,timestamp,metric_value\n{rows}").series == ("cpu", "http_requests")

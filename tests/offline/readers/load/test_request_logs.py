@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from faultstream.errors import InputError
+from faultstream.events import SeriesRole
 from faultstream.offline.readers.search import find_recordings
 from faultstream.producers.load.series import ERROR_RATE, ERROR_RATIO, SERIES, THROUGHPUT
 from faultstream.streams.glossary import Glossary
@@ -106,3 +107,8 @@ def test_a_healthy_test_opens_no_alert(alerts, recorded, name):
 )
 def test_published_cases(shared, alerts, case, fault):
     assert alerts((shared / "cases" / case).read_text()) == pytest.approx([at + 2 for at in fault], abs=2)
+
+
+def test_the_user_s_roles_can_have_the_throughput_judged(read):
+    roles = (*read(jtl(steady(0, 2))).roles, SeriesRole(series=THROUGHPUT, min_change=5))
+    assert [Glossary(each).meaning(THROUGHPUT).min_change for each in (roles[:-1], roles)] == [40, 5]
