@@ -136,6 +136,8 @@ class SeriesRole(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The least move that matters, in the series' own unit."""
     from_abort: bool = False
     """Whether an abort condition implies the entry, which then ranks with checks, below the user's word."""
+    why: str = ""
+    """A reader's reason for an entry that the user did not write."""
 
 
 class Expectations(Struct, frozen=True, kw_only=True):

@@ -98,7 +98,9 @@ class Glossary:
             meaning = _overlaid(meaning, declared, "its query says so")
         for rule in rules:
             if not rule.is_check:
-                meaning = _overlaid(meaning, rule.said, f"your roles name {rule.said.series}")
+                meaning = _overlaid(
+                    meaning, rule.said, rule.said.why or f"your roles name {rule.said.series}"
+                )
         return meaning
 
     def meanings(self, series: Iterable[str]) -> Iterator[Meaning]:

@@ -27,8 +27,8 @@ def load_roles(path: Path) -> tuple[SeriesRole, ...]:
 def roles_of(document: object, origin: str) -> tuple[SeriesRole, ...]:
     """Read a mapping from selectors to a role, or to `role`, `bad` and `min_change`.
 
-    >>> roles_of({'cpu{service="db"}': "symptom"}, "roles.yaml")
-    (SeriesRole(series='cpu{service="db"}', role='symptom', bad=None, min_change=None, from_abort=False),)
+    >>> [(said.series, said.role) for said in roles_of({'cpu{service="db"}': "symptom"}, "roles.yaml")]
+    [('cpu{service="db"}', 'symptom')]
     """
     if not isinstance(document, dict):
         raise InputError(f"{origin}: must map series to roles, as in `queue_depth: symptom`")

@@ -86,8 +86,8 @@ class CsvTable(Table):
     def _is_plain_row(self, text: str) -> bool:
         """Whether a line is one whole row of data, which its delimiters alone divide into cells."""
         return (
-            text[0].isdigit()
-            and text[0] != self.header[0][:1]
+            (text[0].isdigit() or (text[0].isalpha() and not _TOTAL.match(text)))
+            and not text.startswith(self.header[0] or self.delimiter)
             and '"' not in text
             and SEPARATOR not in text
             and text.count(self.delimiter) == len(self.header) - 1

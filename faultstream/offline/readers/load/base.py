@@ -88,4 +88,5 @@ def unplanned(series: str, throughput: Floats) -> SeriesRole:
 
     Unlike an ignored series, it still tells the detectors what share of the requests an error is.
     """
-    return SeriesRole(series=series, min_change=float(math.ceil(2 * np.nanmax(throughput, initial=1))))
+    beyond_reach = float(math.ceil(2 * np.nanmax(throughput, initial=1)))
+    return SeriesRole(series=series, min_change=beyond_reach, why="the planned rate is unknown")

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -168,16 +169,17 @@ def _roles_of_endpoint(
     labels: dict[str, str], own: dict[str, Floats], step_s: float, *, is_served: Mask
 ) -> Iterator[SeriesRole]:
     """Keep an endpoint's few requests from opening an alert by chance. They all count in the total."""
-    yield SeriesRole(series=_labelled(ERROR_RATE, labels), role="ignore")
+    role_of = partial(SeriesRole, why="one endpoint has few requests")
+    yield role_of(series=_labelled(ERROR_RATE, labels), role="ignore")
     if np.median(own[THROUGHPUT]) * step_s < _MIN_REQUESTS_PER_STEP:
-        yield SeriesRole(series=_labelled(ERROR_RATIO, labels), role="ignore")
+        yield role_of(series=_labelled(ERROR_RATIO, labels), role="ignore")
     else:
-        yield SeriesRole(series=_labelled(ERROR_RATIO, labels), min_change=_LEAST_ERROR_SHARE)
+        yield role_of(series=_labelled(ERROR_RATIO, labels), min_change=_LEAST_ERROR_SHARE)
     # A latency that has gaps while others are served would be taken to have vanished.
     for name in sorted(own.keys() - {THROUGHPUT, ERROR_RATE, ERROR_RATIO}):
         is_known = ~np.isnan(own[name])
         if (np.logical_or.accumulate(is_known) & ~is_known & is_served).any():
-            yield SeriesRole(series=_labelled(name, labels), role="ignore")
+            yield role_of(series=_labelled(name, labels), role="ignore")
 
 
 def _labelled(series: str, labels: dict[str, str]) -> str:
