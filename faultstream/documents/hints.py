@@ -57,8 +57,9 @@ def _cause(written: str, allowed: list[str], home: str, may_be_a_secret: bool) -
         return f"{quoted(key)} needs a colon and a space before its value"
     if may_be_a_secret and not (home or (close and len(key.split()) == 1)):
         return f"has an unknown key; put a secret in quotes; {listing}"
-    guess = f'did you mean "{by_fold[close[0]]}"?' if close else ""
-    return f"unknown key {quoted(key)}; " + ("; or ".join(filter(None, (home, guess))) or listing)
+    if close:
+        return f'unknown key {quoted(key)}; did you mean "{by_fold[close[0]]}"?{home and " If not, "}{home}'
+    return "; ".join(filter(None, (f"unknown key {quoted(key)}", home, listing)))
 
 
 def _may_be_a_secret(key: object, mapping: Mapping[Any, Any], path: str) -> bool:

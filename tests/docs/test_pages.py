@@ -80,6 +80,7 @@ def test_command_lines_use_flags_that_exist(page):
 @each_page
 def test_flags_in_the_text_exist(page):
     of_other_programs = {"--wait", "--latency", "--published", "--new-services"}
+    of_other_programs |= {"--csv", "--csv-full-history", "--reset-stats"}  # Locust's
     code = [span.content.split()[0] for span in spans(page) if span.type == "code_inline"]
     named = {word.partition("=")[0] for word in code if word.startswith("--")}
     assert named - of_other_programs <= flags_at_or_below(cli)

@@ -93,7 +93,7 @@ def test_the_other_files_take_any_spelling(tmp_path):
     [
         ("extend: a.yaml", 'unknown key "extend"; did you mean "extends"?'),
         ("recovery: 5m", 'unknown key "recovery"; it belongs under phases'),
-        ("fault: []", 'unknown key "fault"; it belongs under phases; or did you mean "faults"?'),
+        ("fault: []", 'unknown key "fault"; did you mean "faults"? If not, it belongs under phases'),
         ("load: {rates: 5}", 'load: unknown key "rates"; did you mean "rate"?'),
         ("load: {step: 5}", 'load: unknown key "step"; it belongs under telemetry'),
         ("load: {steps: 5}", 'unknown key "steps"; the keys here are generator, url, rate, timeout,'),
@@ -130,4 +130,4 @@ def test_a_secret_that_yaml_takes_for_a_key_is_not_repeated(save, written):
 def test_a_rules_misplaced_key_is_told_where_it_belongs(key, home):
     with pytest.raises(InputError) as caught:
         parse_config({"faults": [{"type": "slow", "rate": 1, key: 1}]}, "faults.json")
-    assert str(caught.value).endswith(f'faults[0]: unknown key "{key}"; it belongs {home}')
+    assert f'faults[0]: unknown key "{key}"; it belongs {home}; the keys here are type, ' in str(caught.value)

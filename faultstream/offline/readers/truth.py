@@ -17,9 +17,11 @@ from faultstream.offline.readers.options import ReadOptions
 _WRONG = "anomaly|anomalous|abnormal|attack|outlier|fault|faulty"
 _MAY_NAME_SERIES = re.compile(r"labels?|class")
 _NAMES = (  # Of several columns, the one with the earliest pattern counts.
-    re.compile(rf"(ground_?)?truth|(is_?)?({_WRONG})|normal_attack"),
+    re.compile(rf"(ground_?)?truth|(is_?)?({_WRONG})|normal_attack|y_true|gt|is_?(incident|failure)"),
     _MAY_NAME_SERIES,
-    re.compile(rf"({_WRONG}|true|gt)_?(label|flag|class|type|cat|category)|att_flag|attack_lable(_.*)?"),
+    re.compile(
+        rf"({_WRONG}|true|gt)_?(label|flag|class|type|cat|category|number)|att_flag|attack_lable(_.*)?"
+    ),
     re.compile(r"change_?point|attack_p\d"),
 )
 _HEALTHY = re.compile(r"false|no?|f|normal|benign|ok|healthy|nominal|good|baseline|natural|inlier")
@@ -104,12 +106,13 @@ def _is_count(marks: Sequence[float | str | None], rows: Indices) -> bool:
 
 
 def _names_series(name: str, rows: Indices, times: Floats | None) -> bool:
-    """Whether a label's values stand side by side at most times, as those of a long table's series do."""
+    """Whether a label's values come in turn or share most times, as a long table's series do."""
     if not _MAY_NAME_SERIES.fullmatch(column_key(name)) or not rows.any():
         return False
-    if times is None:
-        period = int(rows.max()) + 1
-        return len(rows) >= 2 * period and np.array_equal(rows[period:], rows[:-period])
+    period = int(rows.max()) + 1
+    is_cycle = len(rows) >= 2 * period and np.array_equal(rows[period:], rows[:-period])
+    if is_cycle or times is None:
+        return is_cycle
     moments = np.unique(times, return_inverse=True)[1]
     pairs = np.unique(moments * (rows.max() + 1) + rows)
     return bool(2 * len(pairs) > 3 * (moments.max() + 1))

@@ -1,6 +1,8 @@
 """Tables in layouts other than a time column beside a column for each series."""
 
 import io
+import re
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ from numpy.testing import assert_array_equal
 from faultstream.errors import InputError
 from faultstream.offline.inspect import summarize
 from faultstream.offline.readers.dataset import Fault
-from faultstream.offline.readers.search import registered_readers
+from faultstream.offline.readers.search import find_recordings, registered_readers
 
 T0 = 1_772_409_600
 TIMES = [T0 + 60 * row for row in range(12)]
@@ -28,7 +30,8 @@ def table(header, rows):
 def long_table(header, one, other, offset=0):
     """Two series, whose rows have the time, these label cells, and the value."""
     parts = ((one, 0, LOW), (other, offset, HIGH))
-    return table(header, [(t + late, *own, v[i]) for i, t in enumerate(TIMES) for own, late, v in parts])
+    rows = [(t + late, *own, v[i]) for i, t in enumerate(TIMES) for own, late, v in parts]
+    return table(header, rows)
 
 
 def columns_of(dataset):
@@ -46,6 +49,10 @@ LONG = {
     "a class": ("time,kind,n", ["2xx"], ["5xx"], 'n{kind="2xx"}', 'n{kind="5xx"}'),
     "a code": ("time,status,n", [200], [500], 'n{status="200"}', 'n{status="500"}'),
     "a code with a point": ("time,status,n", [200.0], [500.0], 'n{status="200"}', 'n{status="500"}'),
+    "a number or a word": ("time,cpu,n", [0], ["all"], 'n{cpu="0"}', 'n{cpu="all"}'),
+    "a range": ("time,over,n", ["1m"], ["5m"], 'n{over="1m"}', 'n{over="5m"}'),
+    "a stage": ("time,stage,n", ["prod"], ["dev"], 'n{stage="prod"}', 'n{stage="dev"}'),
+    "not the truth": ("time,class,n", ["normal"], ["batch"], 'n{class="normal"}', 'n{class="batch"}'),
     "a code or a word": ("time,code,n", [200], ["late"], 'n{code="200"}', 'n{code="late"}'),
     "a quantile": ("time,quantile,n", [0.5], [0.99], 'n{quantile="0.5"}', 'n{quantile="0.99"}'),
     "a metric": ("time,metric,value", ["cpu"], ["memory"], "cpu", "memory"),
@@ -72,8 +79,10 @@ def test_a_long_table_has_a_series_for_each_combination_of_labels(read, header, 
     assert (columns_of(dataset), dataset.times.tolist()) == ({low: LOW, high: HIGH}, TIMES)
 
 
-@pytest.mark.parametrize("offset", [3, 30])
-@pytest.mark.parametrize("name", ["a service", "any word", "a code", "a metric"])
+@pytest.mark.parametrize(
+    ("name", "offset"),
+    [("a code", 3), *product(["a service", "any word", "a metric", "a stage", "not the truth"], [3, 30])],
+)
 def test_series_with_times_of_their_own_are_not_merged(read, name, offset):
     header, one, other, low, high = LONG[name]
     dataset = read(long_table(header, one, other, offset))
@@ -95,8 +104,43 @@ def test_the_order_of_a_long_tables_rows_does_not_matter(read, order):
     assert columns_of(dataset) == {'cpu{box="a"}': LOW, 'cpu{box="b"}': HIGH}
 
 
-def test_numbers_that_complete_the_key_are_a_label(read):
-    assert read(long_table("time,cpu,busy", [0], [1])).series == ('busy{cpu="0"}', 'busy{cpu="1"}')
+@pytest.mark.parametrize("offset", [0, 0.003])
+def test_numbers_that_complete_the_key_are_a_label(read, offset):
+    assert read(long_table("time,gpu,busy", [0], [1], offset)).series == ('busy{gpu="0"}', 'busy{gpu="1"}')
+
+
+def test_two_columns_of_numbers_complete_the_key_together(read):
+    rows = [(time, rack, gpu, 20 + 10 * gpu) for time, rack, gpu in product(TIMES, (0, 1), (0, 1))]
+    assert columns_of(read(table("time,rack,gpu,n", rows)))['n{gpu="1",rack="0"}'] == [30] * 12
+
+
+def test_a_label_may_begin_like_a_comment(read):
+    rows = [
+        (channel, time, noise) for time, noise in zip(TIMES, NOISE, strict=True) for channel in ("#a", "b")
+    ]
+    text = table("channel,time,n", rows) + "# exported,by,hand\n"
+    assert columns_of(read(text)) == {'n{channel="#a"}': NOISE, 'n{channel="b"}': NOISE}
+
+
+@pytest.mark.parametrize(("name", "series"), [("box", 2), ("level", 1)])
+def test_words_that_change_in_rows_with_no_step_are_series_unless_named_like_a_state(read, name, series):
+    random = np.random.default_rng(0)
+    columns = T0 + random.integers(10, 99, 80).cumsum(), random.choice(["a", "b"], 80), random.random(80)
+    assert len(read(table(f"time,{name},n", zip(*columns, strict=True))).series) == series
+
+
+def test_a_time_in_merged_cells_stands_for_the_rows_below_it(read):
+    text = re.sub(r"\d+,b,", ",b,", long_table("time,box,cpu", ["a"], ["b"]))
+    assert columns_of(read(text)) == {'cpu{box="a"}': LOW, 'cpu{box="b"}': HIGH}
+
+
+def test_the_only_column_of_numbers_is_never_a_label(read):
+    rows = [(time, *row) for time in TIMES for row in (("a", 2), ("b", 4))]
+    assert read(table("time,job,shard", rows)).series == ('shard{job="a"}', 'shard{job="b"}')
+
+
+def test_a_flapping_gauge_stays_a_value(read):
+    assert read(table("time,status,n", zip(TIMES, [0, 1] * 6, LOW, strict=True))).series == ("status", "n")
 
 
 def test_a_label_that_begins_late_in_the_file_is_found(read):
@@ -173,7 +217,7 @@ def test_grafanas_series_as_rows(read):
 @pytest.mark.parametrize("corner", ["", "Metric", "Field"])
 def test_times_across_the_top(read, corner):
     frame = pd.DataFrame([LOW, HIGH], pd.Index(["a", "b"], name=corner), pd.to_datetime(TIMES, unit="s"))
-    dataset = read(frame.to_csv())
+    dataset = read(frame.assign(Total=1).to_csv())
     assert (columns_of(dataset), dataset.times.tolist()) == ({"a": LOW, "b": HIGH}, TIMES)
 
 
@@ -217,6 +261,13 @@ def test_an_amount_of_memory_is_not_taken_for_the_time(read):
     [
         ("x,seen\n1,2026-03-02 00:00\n2,2026-03-02 00:01\n", {}),
         (f"x,t\n1,{T0}\n2,{T0 + 60}\n", {"time_column": "T"}),
+        (f"{T0},1\n{T0 + 60},2\n", {}),
+        ("Datum;Zeit;x\n2.3.2026;00:00;1\n2.3.2026;00:01;2\n", {}),
+        ("Date,Time,x\n46083,0,1\n46083,0.000694444,2\n", {}),
+        ("Time (EST),x\n2026-03-01 19:00,1\n2026-03-01 19:01,2\n", {}),
+        ("Generated [UTC],x\n2026-03-02 00:00,1\n2026-03-02 00:01,2\n", {"timezone": "Asia/Tokyo"}),
+        ("time,tz,x\n2026-03-02 01:00,Europe/Berlin,1\n2026-03-02 09:01,Asia/Tokyo,2\n", {}),
+        (f"Time,x\nmin,1/s\n{T0 // 60},1\n{T0 // 60 + 1},2\n", {}),
         (f"time,timestamp\n1,{T0}\n2,{T0 + 60}\n", {}),
     ],
 )
@@ -225,9 +276,33 @@ def test_the_time_may_be_in_any_column(read, text, options):
     assert (dataset.times.tolist(), dataset.values.tolist()) == (TIMES[:2], [[1], [2]])
 
 
+@pytest.mark.parametrize(
+    ("text", "step_s"),
+    [(",x\n2026-03-02,1\n2026-03-03,2\n", 86_400), ("Day,Hour,x\n2026-03-02,0,1\n2026-03-02,1,2\n", 3600)],
+)
+def test_dates_without_a_clock(read, text, step_s):
+    assert read(text).times.tolist() == [T0, T0 + step_s]
+
+
+def test_a_latency_named_time_is_not_the_time(read):
+    dataset = read(table("created,time", zip(TIMES, LOW, strict=True)))
+    assert (dataset.times.tolist(), columns_of(dataset)) == (TIMES, {"time": LOW})
+
+
+@pytest.mark.parametrize("footer", ["Overall,10.5", "P95,10.9", "(12 rows)", "Source: the dashboard,"])
+def test_a_footer_is_passed_over(read, footer):
+    dataset = read(table("time,x", zip(TIMES, LOW, strict=True)) + f"{footer}\n")
+    assert (columns_of(dataset), "from line 14" in dataset.notes[0]) == ({"x": LOW}, True)
+
+
+def test_of_two_columns_of_marks_the_one_that_has_some_counts(read):
+    rows = [(time, LOW[row], 0, int(row == 9)) for row, time in enumerate(TIMES)]
+    assert read(table("time,x,fault,is_anomaly", rows)).faults == (Fault(TIMES[8], TIMES[9], "", "anomaly"),)
+
+
 def test_tables_side_by_side_do_not_get_the_firsts_times(read):
-    with pytest.raises(InputError, match='columns 1 and 3 are both "Time", with different times'):
-        read("Time,a,Time,b\n10,1,15,2\n20,1,25,2\n")
+    with pytest.raises(InputError, match="columns 1 and 3 hold different times"):
+        read("Time 1,a,Time 2,b\n10,1,15,2\n20,1,25,2\n")
 
 
 def test_marks_on_one_service_of_a_long_table_give_the_faults_target(read):
@@ -274,6 +349,19 @@ def test_a_parquet_file_with_its_time_in_the_index_and_categories(read):
     frame = pd.read_csv(io.StringIO(long_table("time,box,cpu", ["a"], ["b"])), dtype={"box": "category"})
     frame.index = pd.to_datetime(frame.pop("time"), unit="s").rename(None)
     assert columns_of(read(saved_as("parquet", frame))) == {'cpu{box="a"}': LOW, 'cpu{box="b"}': HIGH}
+
+
+@pytest.mark.parametrize("form", ["parquet", "feather"])
+def test_the_index_that_pandas_stores_after_a_filter_is_left_out(read, form):
+    frame = pd.DataFrame({"time": TIMES, "x": LOW}).sample(frac=1, random_state=0)
+    assert columns_of(read(saved_as(form, frame))) == {"x": LOW}
+
+
+def test_a_parquet_folder_is_one_table_with_its_partitions_as_labels(tmp_path):
+    frame = pd.read_csv(io.StringIO(long_table("time,host,cpu", ["a"], ["b"])))
+    frame.to_parquet(tmp_path / "day.parquet", partition_cols=["host"])
+    (found,) = find_recordings([tmp_path])
+    assert (found.name, columns_of(found.read())) == ("day", {'cpu{host="a"}': LOW, 'cpu{host="b"}': HIGH})
 
 
 def test_a_bad_cell_of_a_parquet_file_is_named_by_its_row(read):

@@ -57,6 +57,8 @@ FORMS = {
     "a row of units": HEADER + "(s),-,[ms]\n" + "".join(ROWS),
     "units under an unnamed time": HEADER.replace("time", "Zeit") + ",%,ms\n" + "".join(ROWS),
     "rows of totals": CLEAN + "\nTotal,0.1,=SUM(C2:C4)\nAverage,0.05,414.5\n",
+    "totals on top": HEADER + "Total,0.1,1243.625\n" + "".join(ROWS),
+    "units that are not known": HEADER + ",bar,kPa\n" + "".join(ROWS),
     "totals with no word": CLEAN + ",0.1,1243.625\n",
     "a row with no time": HEADER + ",5,5\n".join(ROWS),
     "a line break in a remark": FRAME.assign(remark=["a\nb", "", 'c,"d"']).to_csv(),
@@ -119,7 +121,8 @@ def test_values(read, cells, expected):
     [
         ("", "is empty"),
         ("time,x\n", "has 0 rows"),
-        ("1700000000,1\n1700000001,2\n", 'needs a header with "time"'),
+        ("Dear all,\nsee you soon\n", 'needs a header with "time"'),
+        ("time,x\n1,950 m\n2,1.2\n", 'export it without "m"'),
         ("time,x\n1,2\n\n2,oops\n", 'line 4, column "x": "oops" is not a number'),
         ("time,x,y\n1,oops,1\n2,2,1\n", 'line 2, column "x": "oops"'),
         ("time,x\n1,250m\n2,300m\n", 'export it without "m"'),
@@ -166,6 +169,11 @@ def test_the_first_of_two_rows_with_one_time_is_kept(read):
 @pytest.mark.parametrize(("decimal", "expected"), [("point", 1234), ("comma", 1.234)])
 def test_the_user_settles_the_decimal_mark(read, decimal, expected):
     assert read('time,x\n1,"1,234"\n2,7\n', decimal=decimal).values[:, 0].tolist() == [expected, 7]
+
+
+@pytest.mark.parametrize("text", ["1;950\n2;1,155\n", "1;950\n2;1.155\n", '1,950\n2,"1,155"\n'])
+def test_a_mark_among_whole_hundreds_sets_off_thousands(read, text):
+    assert read(f"time{text[1]}x\n{text}").values[:, 0].tolist() == [950, 1155]
 
 
 def test_columns_that_share_a_name_are_both_kept(read):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import feather, parquet
+from pyarrow import dataset, feather, parquet
 
 from faultstream.errors import InputError, printable, reading
 from faultstream.offline.readers.cells.numbers import SEPARATOR, Numbers
@@ -24,21 +24,15 @@ class ArrowTable(Table):
 
     def __init__(self, path: Path, is_parquet: bool) -> None:
         self.origin, self.notes = str(path), []
-        with _refusing_damage(path), path.open("rb") as file:
-            if is_parquet:
-                opened = parquet.ParquetFile(file)
-                check_shape(self.origin, opened.metadata.num_rows, opened.metadata.num_columns - 1)
-                table = opened.read(use_threads=False)
-            else:
-                rows = feather.read_table(file, columns=[0], use_threads=False).num_rows
-                check_shape(self.origin, rows, _feather_width(path) - 1)
-                table = feather.read_table(file, use_threads=False)
+        with _refusing_damage(path):
+            table = _read_parquet(path) if is_parquet else _read_feather(path)
             table.validate(full=True)
             table = table.flatten()
-            self.header = [
-                "" if name.startswith(_PANDAS_INDEX) else name.strip() for name in table.column_names
-            ]
-            self._columns = [_plain(column) for column in table.columns]
+            # pandas stores an unnamed index last, and writes it first in a CSV file.
+            names = ["" if name.startswith(_PANDAS_INDEX) else name.strip() for name in table.column_names]
+            order = sorted(range(len(names)), key=lambda column: bool(names[column]))
+            self.header = [names[column] for column in order]
+            self._columns = [_plain(table.column(column)) for column in order]
         self._lines = range(1, table.num_rows + 1)
 
     def opening(self, rows: int) -> list[list[str]]:
@@ -73,10 +67,24 @@ def _refusing_damage(path: Path) -> Iterator[None]:
             raise InputError(f"{path}: is damaged or cut short; copy the file again ({cause})") from error
 
 
-def _feather_width(path: Path) -> int:
+def _read_parquet(path: Path) -> pa.Table:
+    """Read a file, or a folder of parts, whose subfolders like host=a give a column."""
+    if path.is_dir():
+        parts = dataset.dataset(path, format="parquet", partitioning="hive")
+        check_shape(str(path), parts.count_rows(), len(parts.schema) - 1)
+        return parts.to_table(use_threads=False)
+    with path.open("rb") as file:
+        opened = parquet.ParquetFile(file)
+        check_shape(str(path), opened.metadata.num_rows, opened.metadata.num_columns - 1)
+        return opened.read(use_threads=False)
+
+
+def _read_feather(path: Path) -> pa.Table:
     with path.open("rb") as file:
         is_first_version = file.peek().startswith(b"FEA1")  # It is never compressed, so its size is its cost.
-        return 1 if is_first_version else len(pa.ipc.open_file(file).schema)
+        width = 1 if is_first_version else len(pa.ipc.open_file(file).schema)
+        check_shape(str(path), feather.read_table(file, columns=[0], use_threads=False).num_rows, width - 1)
+        return feather.read_table(file, use_threads=False)
 
 
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:

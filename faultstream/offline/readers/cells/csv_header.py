@@ -38,7 +38,9 @@ def find_table(text: str, origin: str, is_header: HeaderTest, min_columns: int =
             if len(header := _header_of(cells, delimiter)) < min_columns:
                 continue
             line, below = next(records, (0, []))
-            if _are_units(below) and any(map(_begins_with_digit, further := next(records, (0, []))[1])):
+            if _are_units(below, len(header)) and any(
+                map(_begins_with_digit, further := next(records, (0, []))[1])
+            ):
                 if is_header(header, further):
                     units = [cell.strip("[()]") for cell in below]
                     return CsvTable(origin, text, delimiter, header, line, units)
@@ -106,13 +108,14 @@ def _header_of(row: list[str], delimiter: str) -> list[str]:
     return cells
 
 
-def _are_units(row: Sequence[str]) -> bool:
-    """Whether a row has no number, and has a unit, a word in brackets, or nothing but dashes."""
-    if any(map(_begins_with_digit, row)):
+def _are_units(row: Sequence[str], width: int) -> bool:
+    """Whether a row has no number, and has a unit, a word in brackets, or nothing under the first name."""
+    if not row or any(map(_begins_with_digit, row)) or any(row[width:]):
         return False
     words = [cell for cell in row if not is_missing(cell)]
-    return not words or any(word[0] in "[(" or parse_unit(word)[1].is_known for word in words)
+    is_headed = is_missing(row[0]) or row[0].lower().startswith("unit")
+    return is_headed or any(word[0] in "[(" or parse_unit(word)[1].is_known for word in words)
 
 
 def _begins_with_digit(cell: str) -> bool:
-    return (cell[:1].isdigit() and cell != "1/s") or is_number(cell)
+    return not re.fullmatch(r"1/[a-z]+", cell) and (cell[:1].isdigit() or is_number(cell))

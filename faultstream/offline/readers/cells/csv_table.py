@@ -18,6 +18,7 @@ from faultstream.offline.readers.options import ReadOptions
 TOO_LONG = f"is over the limit of {csv.field_size_limit():,} characters"
 
 _BLOCK_CELLS = 2**15
+_FOOTER_LINES = 10
 _BLANK = re.compile(r'[\s,;|"]*$')
 # A comment begins with #, but is neither a column named "#" nor a spreadsheet's error such as #N/A.
 _COMMENT = re.compile(r"\s*(#(?![,;\t]|###|N/A|[A-Z/0]+[!?])|```)")
@@ -70,14 +71,16 @@ class CsvTable(Table):
                 yield line, text.removesuffix("\n").replace(self.delimiter, SEPARATOR)
             elif not self._holds_data(cells := self._record(line, text, lines)):
                 continue
-            elif self._is_total(cells):
+            elif self._is_total(line, cells):
                 totals.append(line)
             elif len(cells) < width and line == self._last_line:
                 notes.append(f"line {line} is cut short and was passed over")
             else:
                 yield line, _joined(cells if len(cells) == width else self._trimmed(line, cells))
         if totals:
-            notes.append(f"passed over {counted(len(totals), 'row')} of totals, from line {totals[0]}")
+            notes.append(
+                f"passed over {counted(len(totals), 'row')} of totals or remarks, from line {totals[0]}"
+            )
 
     @cached_property
     def _last_line(self) -> int:
@@ -86,7 +89,7 @@ class CsvTable(Table):
     def _is_plain_row(self, text: str) -> bool:
         """Whether a line is one whole row of data, which its delimiters alone divide into cells."""
         return (
-            (text[0].isdigit() or (text[0].isalpha() and not _TOTAL.match(text)))
+            (text[0].isdigit() or (text[0].isalpha() and self._anchor != 0 and not _TOTAL.match(text)))
             and not text.startswith(self.header[0] or self.delimiter)
             and '"' not in text
             and SEPARATOR not in text
@@ -101,7 +104,7 @@ class CsvTable(Table):
 
     def _record(self, line: int, text: str, later: Iterator[tuple[int, str]]) -> list[str]:
         """Return the cells that begin on a line. A quoted cell may take some of the later lines."""
-        if is_comment(text):
+        if self._is_remark(text.split(self.delimiter)):
             return []
         lines = itertools.chain([text], (each for _, each in later))
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
@@ -114,22 +117,39 @@ class CsvTable(Table):
             raise InputError(f"{self.origin}: line {line}: {cause}") from error
 
     def _holds_data(self, cells: list[str]) -> bool:
-        if not any(map(str.strip, cells)) or is_comment(cells[0]):
+        if not any(map(str.strip, cells)) or self._is_remark(cells):
             return False
         # Files joined with cat repeat their header.
         return cells[0].lstrip("\ufeff") != self.header[0] or cells[1:] != self.header[1:]
 
-    def _is_total(self, cells: list[str]) -> bool:
-        """Whether a row begins with a word like Total, and has no time. A series may have such a name."""
-        if not _TOTAL.match(next(filter(str.strip, cells))) or self._anchor is None:
+    def _is_total(self, line: int, cells: list[str]) -> bool:
+        """Whether a row has no time, and either begins with a word like Total or is a long table's footer."""
+        if self._anchor is None or self._has_time(cells):
             return False
-        return not any(cell.strip()[:1].isdigit() or is_time(cell) for cell in cells[self._anchor :][:1])
+        is_footer = line - self.header_line > _FOOTER_LINES > self._last_line - line
+        has_word = any(map(str.strip, cells[self._anchor : self._anchor + 1])) or len(cells) < len(
+            self.header
+        )
+        return bool(_TOTAL.match(next(filter(str.strip, cells)))) or (is_footer and has_word)
+
+    def _is_remark(self, cells: list[str]) -> bool:
+        """Whether a row is a comment. A label in front of the time may begin with #, as a channel's does."""
+        return is_comment(self.delimiter.join(cells[:2])) and not self._has_time(cells)
+
+    def _has_time(self, cells: list[str]) -> bool:
+        """Whether a row has a time or a number where the first row has."""
+        if self._anchor is None or self._anchor >= len(cells):
+            return False
+        cell = cells[self._anchor].strip(' "\n')
+        return cell[:1].isdigit() or is_number(cell) or is_time(cell)
 
     @cached_property
     def _anchor(self) -> int | None:
         """The column in which the first row has a time, or else its first number."""
         lines = itertools.islice(lines_of(self.text), self.header_line, None)
-        row = next((line for line in lines if not (is_blank(line) or is_comment(line))), "")
+        row = next(
+            (line for line in lines if not (is_blank(line) or is_comment(line) or _TOTAL.match(line))), ""
+        )
         first = [cell.strip(' "\n') for cell in row.split(self.delimiter)]
         tests = (is_clearly_time, is_number)
         return next((column for test in tests for column, cell in enumerate(first) if test(cell)), None)

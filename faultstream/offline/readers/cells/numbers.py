@@ -17,9 +17,11 @@ from faultstream.offline.readers.cells.units import Unit, parse_unit
 SEPARATOR = "\x1f"
 """Stands between the cells of a row once a file's own quoting is undone."""
 
+NO_NUMBER = "is not a number; correct it, leave it empty, or name a column of labels with --labels"
+
 _MISSING = re.compile(
     r"|[+-]?(nan|inf|infinity|∞)|null|none|nil|undefined|n/?a|n\.a\.|<na>|nat|\\N|no data|--?|\u2013|\u2014"
-    r"|#n/a|#div/0!|#num!|#value!",
+    r"|#n/a|#div/0!|#num!|#value!|#ref!|#name\?",
     re.IGNORECASE,
 )
 _NUMBER = re.compile(
@@ -43,6 +45,8 @@ _PROOFS = {
     )
     for mark, other in _OTHER_MARK.items()
 }
+_HUNDREDS = re.compile(r"^-?[1-9]\d\d(?![\d.,])", re.MULTILINE)
+_BLOCKS_FOR_GROUPING = 20
 _NO_UNIT = Unit("", "")
 
 
@@ -94,6 +98,20 @@ def evident_marks(blocks: Sequence[str]) -> set[str]:
         for mark, proofs in _PROOFS.items()
         if any(proof.search(block) for block in blocks for proof in proofs)
     }
+
+
+def grouping_marks(blocks: Sequence[str], width: int) -> set[str]:
+    r"""Return the marks that stand in a column with whole hundreds. With no decimal in sight, they group.
+
+    >>> grouping_marks(["950\n1,155"], 1), grouping_marks([f"950{SEPARATOR}1,155"], 2)
+    ({','}, set())
+    """
+    marks: set[str] = set()
+    for block in blocks[:_BLOCKS_FOR_GROUPING]:
+        cells = block.replace("\n", SEPARATOR).split(SEPARATOR)
+        for column in ("\n".join(cells[index::width]) for index in range(width)):
+            marks.update(mark for mark in _OTHER_MARK if mark in column and _HUNDREDS.search(column))
+    return marks
 
 
 def parse_numbers(blocks: list[str], lines: Sequence[int], width: int, mark: str | None) -> Numbers:
@@ -167,7 +185,7 @@ def _parse(cell: str, mark: str | None) -> tuple[float, Unit]:
         return math.nan, _NO_UNIT
     match = _match(cell)
     if not match or not (marks := _possible_marks(match)):
-        raise ValueError(f"{quoted(cell)} is not a number; correct it or leave it empty")
+        raise ValueError(f"{quoted(cell)} {NO_NUMBER}")
     if not _has_unit(match):
         unknown = quoted(match["unit"])
         raise ValueError(f"{quoted(cell)} is not a number in a known unit; export it without {unknown}")
@@ -192,7 +210,9 @@ def _possible_marks(match: re.Match[str]) -> list[str]:
 
 
 def _has_unit(match: re.Match[str]) -> bool:
-    """Whether what follows the digits is a known unit, or else one word after a space."""
+    """Whether what follows the digits is a known unit, or one word after a space that is no prefix."""
     _, unit = parse_unit(match["unit"])
     is_set_apart = bool(match["space"]) or unit.name != match["unit"]
-    return unit.is_known or (is_set_apart and unit.name[0].isalpha() and " " not in unit.name)
+    return unit.is_known or (
+        is_set_apart and unit.name[0].isalpha() and unit.name not in "mnμ" and " " not in unit.name
+    )

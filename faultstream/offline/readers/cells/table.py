@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from faultstream.detectors.base import Floats, Indices
 from faultstream.errors import InputError, counted, quoted
-from faultstream.offline.readers.cells.numbers import Numbers, evident_marks, parse_numbers
+from faultstream.offline.readers.cells.numbers import Numbers, evident_marks, grouping_marks, parse_numbers
 from faultstream.offline.readers.cells.times import CellError, read_times
 from faultstream.offline.readers.options import ReadOptions
 
@@ -74,12 +74,20 @@ class Table(ABC):
         if options.decimal:
             return parse_numbers(blocks, lines, width, _MARKS[options.decimal])
         has_commas = any("," in block for block in blocks)
-        marks = evident_marks(blocks) if has_commas or self.expects_commas else set()
-        if not marks and not has_commas:
+        if not (has_commas or self.expects_commas):
+            return parse_numbers(blocks, lines, width, ".")
+        marks = evident_marks(blocks)
+        if not marks and (grouping := grouping_marks(blocks, width)):
+            marks = {".", ","} - grouping
+            self.notes.append(
+                f"{quoted(min(grouping))} was read as setting off thousands; if not, give --decimal"
+            )
+        elif not marks and not has_commas:
             marks = {"."}
-        elif not marks and self.expects_commas and not any("." in block for block in blocks):
+        elif marks == {","} or (
+            not marks and self.expects_commas and not any("." in each for each in blocks)
+        ):
             marks = {","}
-        if marks == {","}:
             self.notes.append("commas were read as decimal marks; if they are not, give --decimal point")
         return parse_numbers(blocks, lines, width, marks.pop() if len(marks) == 1 else None)
 

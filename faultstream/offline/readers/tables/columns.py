@@ -9,7 +9,7 @@ import numpy as np
 from faultstream.detectors.base import Floats, Indices, Mask
 from faultstream.errors import InputError, counted, quoted
 from faultstream.offline.readers import truth
-from faultstream.offline.readers.cells.numbers import is_missing, is_number
+from faultstream.offline.readers.cells.numbers import NO_NUMBER, is_missing, is_number
 from faultstream.offline.readers.cells.table import Cells, Table, column_key
 from faultstream.offline.readers.cells.times import CellError
 from faultstream.offline.readers.dataset import ColumnUse, check_shape
@@ -95,16 +95,17 @@ class Columns:
         """Read the table. What may be a label or the truth is read both as text and as numbers."""
         codes = [column for column in self._free if may_be_code(self.table.header[column])]
         texts = sorted({*self._time.columns, *words, *codes, *self._marks, *(self._given_labels or ())})
+        earlier_notes = len(self.table.notes)
         cells = self.table.scan(
             [column for column in self._free if column not in words], texts, self._options
         )
         late = {  # These were empty in the opening.
             cells.number_columns[index]
             for index, (_, cause) in cells.numbers.refused.items()
-            if np.isnan(cells.values[:, index]).all() and cause.endswith("leave it empty")
+            if np.isnan(cells.values[:, index]).all() and NO_NUMBER in cause
         }
         if late:
-            self.table.notes.clear()
+            del self.table.notes[earlier_notes:]
             return self._scan(words | late)
         self._time.prepare(cells)
         if len(cells.lines) < 2:
@@ -142,7 +143,8 @@ class Columns:
             if marked is not None:
                 flags[column] = marked
         self._free = [column for column in self._free if column not in flags]
-        main = truth.main_of([self.table.header[column] for column in sorted(flags)]) if flags else None
+        marking = [column for column in sorted(flags) if flags[column].any()] or sorted(flags)
+        main = truth.main_of([self.table.header[column] for column in marking]) if flags else None
         self._marks = [column for column in sorted(flags) if self.table.header[column] == main][:1]
         self._left_out |= {
             column: "other marks; choose with --truth" for column in flags if column not in self._marks
@@ -153,7 +155,9 @@ class Columns:
         if self._given_labels is not None:
             labels = {column: Label.of(self.cells.texts[column]) for column in self._given_labels}
         else:
-            labels = choose_labels(self.cells, self._free, lambda: self._rough_times)
+            labels = choose_labels(
+                self.cells, self._free, (lambda: self._rough_times) if self._time.columns else None
+            )
         self._free = [column for column in self._free if column not in labels]
         return labels
 
@@ -171,14 +175,19 @@ class Columns:
         indexes = [index_of[column] for column in kept]
         cells.settle(indexes, self.groups)
         if not is_filled[indexes].any():
-            raise InputError(f"{self.table.origin}: has times but no values; check what was exported")
+            others = ", ".join(map(quoted, self._names(list(self._left_out)[:3])))
+            advice = f"{others} holds no numbers" if others else "check what was exported"
+            raise InputError(f"{self.table.origin}: has times but no values; {advice}")
         return kept, cells.values if len(indexes) == len(index_of) else cells.values.take(indexes, axis=1)
 
 
 def _holds_words(cells: Sequence[str]) -> bool:
     """Whether a column is text. One word among numbers is a mistake, and is refused later."""
-    if len(cells) > 2 and all(map(is_number, cells[:3])):
+    if cells and "".join(cells).replace(".", "").isdecimal() and all(cell.count(".") < 2 for cell in cells):
         return False
+    period = len(set(cells))
+    if 1 < period <= len(cells) / 3 and cells[period:] == cells[:-period]:  # Labels like all, 0, 1 or 1m, 5m.
+        return any(cell[-1:] == "m" or not (is_number(cell) or is_missing(cell)) for cell in cells[:period])
     words = [cell for cell in cells if not (is_number(cell) or is_missing(cell))]
     numbers = sum(map(is_number, cells)) if words else 0
     return len(words) > numbers and (not numbers or len(set(words)) > 1)

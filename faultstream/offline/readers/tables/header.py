@@ -41,8 +41,7 @@ def looks_like_metrics(text: str) -> bool:
     """Whether a text has a header, and below it a time with mostly numbers, or with labels and a number."""
 
     def is_header(header: Sequence[str], below: Sequence[str]) -> bool:
-        is_dated = column_key(header[0]) == "date"  # Without a time of day, it may be any list.
-        if not (_is_over_time(header, below) or (_is_over_named_time(header, below) and not is_dated)):
+        if not (_is_over_time(header, below) or _is_over_named_time(header, below)):
             return _has_times_across(header, below)
         pairs = zip(header[:_COLUMNS_LOOKED_AT], below, strict=False)
         cells = [cell for name, cell in pairs if _may_be_value(name, cell)]
@@ -100,13 +99,16 @@ def _is_over_numbers(header: Sequence[str], below: Sequence[str]) -> bool:
     """Whether a row of names stands over numbers. pandas calls unnamed columns 0, 1, 2 and so on."""
     names = header[:_COLUMNS_LOOKED_AT]
     counted = [name for name in names if is_number(name) or is_clearly_time(name)]
-    is_names = counted == list(map(str, range(len(counted)))) and names != ["0"]
+    first = 1 if counted[:1] == ["1"] and len(counted) < len(names) else 0
+    is_names = counted == [str(first + number) for number in range(len(counted))] and names != ["0"]
     is_as_wide = len(below) >= len(header) and not any(below[len(header) :])
     return is_names and is_as_wide and any(map(is_number, below[:_COLUMNS_LOOKED_AT]))
 
 
 def _has_times_across(header: Sequence[str], below: Sequence[str]) -> bool:
-    return len(below) >= len(header) > 3 and all(map(is_clearly_time, header[-3:])) and not is_time(header[0])
+    return (
+        len(below) >= len(header) and sum(map(is_clearly_time, header[-5:])) >= 3 and not is_time(header[0])
+    )
 
 
 def _of_one_column(text: str, origin: str) -> CsvTable | None:
@@ -117,12 +119,16 @@ def _of_one_column(text: str, origin: str) -> CsvTable | None:
 
 
 def _without_header(text: str, origin: str, min_columns: int) -> CsvTable | None:
-    """Return a table of nothing but numbers, with names for its columns."""
-    table = find_table(text, origin, lambda row, _: all(map(is_number, row)), min_columns)
-    if not table or table.header_line > 1 or is_clearly_time(table.header[0]):
+    """Return a table of nothing but numbers and times, with names for its columns."""
+    table = find_table(text, origin, lambda row, _: all(map(_is_data, row)), min_columns)
+    if not table or table.header_line > 1:
         return None
     names = [f"column_{number}" for number in range(1, len(table.header) + 1)]
     return replace(table, header=names, header_line=0)
+
+
+def _is_data(cell: str) -> bool:
+    return is_number(cell) or is_clearly_time(cell)
 
 
 @dataclass
@@ -144,4 +150,5 @@ class _Transposed(CsvTable):
         for line, row in self.source.rows(notes):
             cells = row.split(SEPARATOR)
             for time, value in zip(self.source.header[width:], cells[width:], strict=True):
-                yield line, SEPARATOR.join([*cells[:width], time, value])
+                if time[:1].isdigit() or is_time(time):  # A pivot table ends in a column of totals.
+                    yield line, SEPARATOR.join([*cells[:width], time, value])

@@ -1,23 +1,25 @@
 """Chooses the columns that tell a table's series apart, by their names and by how their values share time."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from faultstream.detectors.base import Floats, Indices, Mask
+from faultstream.detectors.base import Floats
 from faultstream.offline.readers.cells.table import Cells, column_key
-from faultstream.offline.readers.tables.labels import Label, may_be_code, names_series, split
+from faultstream.offline.readers.tables.labels import Label, may_be_code, names_series
+from faultstream.offline.readers.tables.timelines import Timelines
 
-_REMARK = re.compile(r"(note|comment|remark|description|annotation|message|event|phase|stage)s?")
+Labels = dict[int, Label]
+"""Labels by their columns."""
+
+_STATE = re.compile(r"(\w+_)?(state|status|level|severity|health|result|note|comment|remark|message|event)s?")
 _MAX_NUMBERED = 20
 """How many columns of numbers are tried as labels."""
-_UNEVEN = 0.2
-"""How far a gap between rows may be from the usual one, as a share of that, and still be a step."""
 
 
-def choose_labels(cells: Cells, free: Sequence[int], times: Callable[[], Floats]) -> dict[int, Label]:
-    """Return those of the free columns that are labels. `times` is called only if there is a choice."""
+def choose_labels(cells: Cells, free: Sequence[int], times: Callable[[], Floats] | None) -> Labels:
+    """Return those of the free columns that are labels. `times` is None for a table without times."""
     header, numeric = cells.table.header, set(cells.number_columns)
     candidates = {
         column: label
@@ -25,101 +27,68 @@ def choose_labels(cells: Cells, free: Sequence[int], times: Callable[[], Floats]
         if column in cells.texts and (column not in numeric or may_be_code(header[column]))
         if (label := Label.of(cells.texts[column])).recurs and any(label.values)
     }
-    if not candidates and not _has_repeats(cells):
-        return {}
-    named = [column for column in candidates if column not in numeric and names_series(header[column])]
-    chosen = {column: candidates[column] for column in named if candidates[column].is_mostly_filled}
-    lines = _timelines(times(), chosen)
+    chosen = {
+        column: label
+        for column, label in candidates.items()
+        if names_series(header[column]) and label.is_mostly_filled
+        if column not in numeric or (not times and header[column].lower().endswith("id"))
+    }
+    numbered = _numbered(cells, free)
+    if not times or not (candidates or numbered):
+        return chosen
+    lines = Timelines.of(times(), chosen.values())
 
     # The column that resolves the most repeated times goes first, so that it leaves none for a mere state.
     rest = sorted(candidates.keys() - chosen.keys(), key=lambda c: (lines.split(candidates[c]).repeats, c))
     for column in rest:
-        label = candidates[column]
-        may_take_turns = label.is_mostly_filled and not _REMARK.fullmatch(column_key(header[column]))
-        if lines.shares_times(label) or (may_take_turns and lines.takes_turns(label)):
+        if _divides(lines, label := candidates[column], header[column]):
             chosen[column], lines = label, lines.split(label)
-    for column, label in _numbered(cells, [c for c in free if c not in chosen]) if lines.repeats else ():
-        if lines.shares_times(label) and not (parts := lines.split(label)).repeats and parts.are_dense:
-            chosen[column], lines = label, parts
+    values = len(numeric.intersection(free) - chosen.keys())
+    chosen |= _numbers_that_divide(
+        lines, {c: each for c, each in numbered.items() if c not in chosen}, values - 1
+    )
+    lines = Timelines.of(lines.times, chosen.values())
     # What differs between series and never within one, such as their region, describes them.
     for column in rest if chosen else ():
-        if lines.is_constant(label := candidates[column]) and (len(label.values) > 1 or column in numeric):
+        label, is_last_value = candidates[column], numeric.intersection(free) - chosen.keys() == {column}
+        if lines.is_constant(label) and (len(label.values) > 1 or column in numeric) and not is_last_value:
             chosen[column] = label
+    return _without_slips(dict(sorted(chosen.items())), lines, cells.table.notes)
 
-    mended = {column: label.without_slips() for column, label in sorted(chosen.items())}
-    if all(np.array_equal(mended[column].rows, label.rows) for column, label in chosen.items()):
-        return mended
-    if _timelines(lines.times, mended).repeats > lines.repeats:
-        return dict(sorted(chosen.items()))
-    cells.table.notes.append(
-        "a label with a rare spelling, in another case or with a full stop, was read as the usual one"
-    )
+
+def _divides(lines: Timelines, label: Label, name: str) -> bool:
+    if lines.shares_times(label) or lines.is_crowded_by(label):
+        return True
+    return label.is_mostly_filled and not _STATE.fullmatch(column_key(name)) and lines.alternates(label)
+
+
+def _numbered(cells: Cells, free: Sequence[int]) -> Labels:
+    """Return the first columns that hold a few whole numbers, as the labels that they may be."""
+    labels, is_free = {}, set(free).__contains__
+    for index, column in enumerate(cells.number_columns[:_MAX_NUMBERED]):
+        if is_free(column) and ((values := cells.values[:, index]) == np.round(values)).all():
+            distinct, rows = np.unique(values, return_inverse=True)
+            if 1 < len(distinct) <= len(rows) / 2:
+                labels[column] = Label([f"{number:.0f}" for number in distinct], rows)
+    return labels
+
+
+def _numbers_that_divide(lines: Timelines, numbered: Labels, most: int) -> Labels:
+    """Take numbers for labels, from the left, only if that leaves a row for each series at each time."""
+    taken: Labels = {}
+    repeats = lines.repeats
+    for column, label in numbered.items():
+        is_key = lines.shares_times(label) and lines.split(label).are_dense
+        if len(taken) < most and (is_key or lines.is_crowded_by(label)):
+            taken[column], lines = label, lines.split(label)
+    return taken if lines.repeats <= repeats / 4 else {}
+
+
+def _without_slips(chosen: Labels, lines: Timelines, notes: list[str]) -> Labels:
+    """Mend rare spellings, unless they stand at the same times as the usual ones."""
+    mended = {column: label.without_slips() for column, label in chosen.items()}
+    is_same = all(np.array_equal(mended[column].rows, label.rows) for column, label in chosen.items())
+    if is_same or Timelines.of(lines.times, mended.values()).repeats > lines.repeats:
+        return chosen
+    notes.append("a label's rare spelling, in another case or with a full stop, was read as the usual one")
     return mended
-
-
-def _has_repeats(cells: Cells) -> bool:
-    """Whether many cells of some column of text repeat, as the times of a long table do."""
-    return any(4 * len(set(texts)) <= 3 * len(texts) for texts in cells.texts.values())
-
-
-def _numbered(cells: Cells, columns: Sequence[int]) -> Iterator[tuple[int, Label]]:
-    """Yield the columns that hold only whole numbers, as labels. The last one left is a value."""
-    index_of = {column: index for index, column in enumerate(cells.number_columns)}
-    numeric = [column for column in columns if column in index_of]
-    for column in numeric[:_MAX_NUMBERED] if len(numeric) > 1 else ():
-        distinct, rows = np.unique(cells.values[:, index_of[column]], return_inverse=True)
-        if (distinct == np.round(distinct)).all():
-            yield column, Label([f"{number:.0f}" for number in distinct], rows)
-
-
-def _timelines(times: Floats, labels: dict[int, Label]) -> "_Timelines":
-    groups = np.zeros(len(times), np.intp)
-    for label in labels.values():
-        groups = split(groups, label)
-    return _Timelines(times, groups)
-
-
-class _Timelines:
-    """The rows of some groups in order of time, to see whether a group holds more than one series."""
-
-    def __init__(self, times: Floats, groups: Indices) -> None:
-        self.times, self.groups = times, groups
-        order = np.lexsort((times, groups))
-        is_pair = np.diff(groups[order]) == 0
-        self._earlier, self._later = order[:-1][is_pair], order[1:][is_pair]
-        self._gaps = times[self._later] - times[self._earlier]
-        step = np.median(self._gaps[self._gaps > 0]) if self._gaps.any() else 1
-        self._is_uneven = abs(self._gaps - step) > _UNEVEN * step
-        self.repeats = int(np.count_nonzero(self._gaps == 0))
-        """How many rows have the time of another in their group."""
-
-    def split(self, label: Label) -> "_Timelines":
-        return _Timelines(self.times, split(self.groups, label))
-
-    @property
-    def are_dense(self) -> bool:
-        """Whether the groups have a row at most of the times."""
-        return bool(2 * len(self.times) > len(np.unique(self.times)) * (self.groups.max() + 1))
-
-    def is_constant(self, label: Label) -> bool:
-        return not self._changes(label).any()
-
-    def shares_times(self, label: Label) -> bool:
-        """Whether the label's values often stand at the same time."""
-        changes = self._changes(label)
-        return bool(np.count_nonzero(changes & (self._gaps == 0)) >= max(2, changes.sum() / 3))
-
-    def takes_turns(self, label: Label) -> bool:
-        """Whether the label's values are series whose times differ, and not the states of one series.
-
-        A state changes from one step to the next. Series crowd each other, or come in a fixed order.
-        """
-        changes, parts = self._changes(label), self.split(label)
-        if changes.sum() <= 2 * (parts.groups.max() + 1):
-            return False
-        is_cycle = changes.mean() > 0.5 and parts._is_uneven.mean() < 0.1
-        return bool(is_cycle or self._is_uneven[changes].mean() >= 1 / 3)
-
-    def _changes(self, label: Label) -> Mask:
-        changes: Mask = label.rows[self._earlier] != label.rows[self._later]
-        return changes

@@ -19,7 +19,7 @@ _SERIES = re.compile(r"name|series(_name)?|variable|item|key|legend|counter")
 _MAY_BE_METRIC = re.compile(f"{_SERIES.pattern}|label|target")
 _THING = re.compile(r"(host|machine|server|instance|device|sensor|cmdb|endpoint|namespace)(_?(name|id))?")
 _CODE = re.compile(
-    r"(\w+_)?(id|status|code|port|shard|partition|worker|replica|rank|slot|core)|le|quantile|percentile|table|run"
+    r"(\w+_)?(id|status|code|port)|shard|partition|worker|replica|rank|slot|core|le|quantile|percentile|table|run"
     r"|label|target"
 )
 _WHOLE = re.compile(r"^(\d{3,})\.0$")  # pandas writes 200.0 in a column of codes that has a gap.

@@ -10,7 +10,7 @@ from faultstream.offline.readers import truth
 from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.cells.table import Table
 from faultstream.offline.readers.dataset import Dataset, Fault
-from faultstream.offline.readers.files import first_bytes, plain_name, read_opening
+from faultstream.offline.readers.files import FolderListing, first_bytes, plain_name, read_opening
 from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.prefixed import is_copied_from_rcaeval, with_service_labels
 from faultstream.offline.readers.side_files import SIDE_FILES
@@ -64,6 +64,12 @@ class ArrowReader(_TableReader):
     def find_named(self, file: Path) -> RecordingRef | None:
         return RecordingRef(self, file) if first_bytes(file).startswith((_PARQUET, *_FEATHER)) else None
 
+    def find_in_folder(self, folder: FolderListing) -> RecordingRef | None:
+        """Spark and pandas write one table as a folder of parts, which they name like a file."""
+        is_table = folder.path.suffix.lower() == ".parquet" or folder.find("_success")
+        has_parts = is_table and any(folder.path.rglob("*.parquet"))
+        return RecordingRef(self, folder.path, owns="tree") if has_parts else None
+
 
 def read_table(path: Path, options: ReadOptions) -> Dataset:
     """Read a table in any layout, with its rows sorted by time and its counters turned into rates."""
@@ -78,7 +84,8 @@ def read_table(path: Path, options: ReadOptions) -> Dataset:
 
 
 def _open(path: Path, options: ReadOptions) -> Table:
-    if (start := first_bytes(path)).startswith((_PARQUET, *_FEATHER)):
+    start = _PARQUET if path.is_dir() else first_bytes(path)
+    if start.startswith((_PARQUET, *_FEATHER)):
         from faultstream.offline.readers.cells.arrow_table import ArrowTable  # pyarrow loads slowly.
 
         return ArrowTable(path, is_parquet=start.startswith(_PARQUET))
