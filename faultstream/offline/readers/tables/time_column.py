@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import accumulate
 
 import numpy as np
 
@@ -113,9 +112,8 @@ def _mend_timeless(cells: Cells, column: int, *, is_long: bool) -> None:
     rows, line = counted(int((~is_timed).sum()), "row"), cells.lines[int(is_timed.argmin())]
     if is_long and is_timed[0] and 2 * np.count_nonzero(is_timed[:-1] & ~is_timed[1:]) > is_timed.sum() > 1:
         notes.append(f"gave {rows} with no time that of the row above, from {cells.table.row_word} {line}")
-        cells.texts[column] = list(
-            accumulate(written, lambda above, cell: above if cell in missing else cell)
-        )
+        latest = np.maximum.accumulate(np.arange(len(written)) * is_timed)
+        cells.texts[column] = [written[row] for row in latest.tolist()]
     else:
         notes.append(f"passed over {rows} with no time, from {cells.table.row_word} {line}")
         cells.keep_rows(np.flatnonzero(is_timed))
