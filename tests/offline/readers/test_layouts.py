@@ -50,6 +50,7 @@ LONG = {
     "a code": ("time,status,n", [200], [500], 'n{status="200"}', 'n{status="500"}'),
     "a code with a point": ("time,status,n", [200.0], [500.0], 'n{status="200"}', 'n{status="500"}'),
     "a number or a word": ("time,cpu,n", [0], ["all"], 'n{cpu="0"}', 'n{cpu="all"}'),
+    "a date": ("time,of,n", ["2026-01-01"], ["2026-02-01"], 'n{of="2026-01-01"}', 'n{of="2026-02-01"}'),
     "a range": ("time,over,n", ["1m"], ["5m"], 'n{over="1m"}', 'n{over="5m"}'),
     "a stage": ("time,stage,n", ["prod"], ["dev"], 'n{stage="prod"}', 'n{stage="dev"}'),
     "not the truth": ("time,class,n", ["normal"], ["batch"], 'n{class="normal"}', 'n{class="batch"}'),
@@ -137,6 +138,17 @@ def test_a_time_in_merged_cells_stands_for_the_rows_below_it(read):
 def test_the_only_column_of_numbers_is_never_a_label(read):
     rows = [(time, *row) for time in TIMES for row in (("a", 2), ("b", 4))]
     assert read(table("time,job,shard", rows)).series == ('shard{job="a"}', 'shard{job="b"}')
+
+
+@pytest.mark.parametrize(("name", "calm", "hit"), [("errors", 0, 5), ("mode", "a", "b"), ("label", 0, 1)])
+def test_what_changes_between_the_passes_of_an_autumn_hour_is_no_label(read, name, calm, hit):
+    moments = pd.date_range("2026-10-24T23:30Z", periods=15, freq="10min")
+    clocks = moments.tz_convert("Europe/Berlin").tz_localize(None)
+    text = table(f"time,{name},cpu", zip(clocks, [calm] * 9 + [hit] * 6, [*LOW, *NOISE[:3]], strict=True))
+    dataset = read(text, timezone="Europe/Berlin")
+    assert (dataset.times.tolist(), dataset.series[-1]) == ([each.timestamp() for each in moments], "cpu")
+    with pytest.raises(InputError, match="--timezone"):
+        read(text)
 
 
 def test_a_flapping_gauge_stays_a_value(read):

@@ -19,6 +19,8 @@ from faultstream.offline.readers.tables.labels import Label, may_be_code, split
 from faultstream.offline.readers.tables.time_column import TimeColumn
 
 _INDEX = re.compile(r"|unnamed_\d+|index|level_0|row(_?(id|number))?")
+_MINUTES = re.compile(r"\d+m")
+_HOUR_S = 3600
 _OPENING_ROWS, _OPENING_CELLS = 200, 100_000
 
 
@@ -127,10 +129,16 @@ class Columns:
 
     @cached_property
     def _rough_times(self) -> Floats:
-        """The rows' times before the series are known, so with no regard to a repeated hour."""
-        if self._time.column is None:
+        """The rows' times before the series are known. An autumn hour's two passes are not two series."""
+        try:
             return self._time.read(self.cells, None)
-        return self._time.read(self.cells, np.arange(len(self.cells.lines)))
+        except InputError:
+            times = self._time.read(self.cells, np.arange(len(self.cells.lines)))
+            distinct, counts = np.unique(times, return_counts=True)
+            is_long = np.any(counts > 1) and np.ptp(distinct[counts > 1]) >= _HOUR_S
+            if not (is_long or self._options.timezone):
+                raise
+            return times
 
     def _take_truth(self) -> Mask | None:
         flags = {}
@@ -187,7 +195,9 @@ def _holds_words(cells: Sequence[str]) -> bool:
         return False
     period = len(set(cells))
     if 1 < period <= len(cells) / 3 and cells[period:] == cells[:-period]:  # Labels like all, 0, 1 or 1m, 5m.
-        return any(cell[-1:] == "m" or not (is_number(cell) or is_missing(cell)) for cell in cells[:period])
+        return any(
+            _MINUTES.fullmatch(cell) or not (is_number(cell) or is_missing(cell)) for cell in cells[:period]
+        )
     words = [cell for cell in cells if not (is_number(cell) or is_missing(cell))]
     numbers = sum(map(is_number, cells)) if words else 0
     return len(words) > numbers and (not numbers or len(set(words)) > 1)

@@ -76,7 +76,8 @@ class TimeColumn:
         if not options.time_column:
             _refuse_side_by_side(table, opening, time, repeats)
         parts = _parts_of(time, header, firsts, dates)
-        others = {*clear, *dates, *repeats}.difference(parts)
+        numbered = (column for column in dates if is_number(firsts[column]))  # Other dates may be labels.
+        others = {*clear, *numbered, *repeats}.difference(parts)
         return cls(time, parts, _remark_on(table, time), tuple(sorted(others)))
 
     def prepare(self, cells: Cells) -> None:
