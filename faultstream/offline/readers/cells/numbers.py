@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from faultstream.detectors.base import Floats
 from faultstream.errors import quoted
-from faultstream.offline.readers.cells.units import Unit, parse_unit
+from faultstream.offline.readers.cells.units import Unit, parse_unit, seconds_in
 
 SEPARATOR = "\x1f"
 """Stands between the cells of a row once a file's own quoting is undone."""
@@ -81,7 +81,7 @@ def is_number(cell: str) -> bool:
     >>> [is_number(cell) for cell in ("1,234", "250m", "3 sockets", "10.0.0.1", "5xx", "1st try", "3f2a")]
     [True, True, True, False, False, False, False]
     """
-    if cell.replace(".", "", 1).isdecimal():
+    if cell.replace(".", "", 1).isdecimal() or seconds_in(cell) is not None:
         return True
     match = _match(cell)
     return match is not None and bool(_possible_marks(match)) and (match["unit"] == "m" or _has_unit(match))
@@ -183,6 +183,8 @@ def _parse(cell: str, mark: str | None) -> tuple[float, Unit]:
             return float(cell), _NO_UNIT
     if is_missing(cell):
         return math.nan, _NO_UNIT
+    if (seconds := seconds_in(cell.strip())) is not None:
+        return seconds, parse_unit("s")[1]
     match = _match(cell)
     if not match or not (marks := _possible_marks(match)):
         raise ValueError(f"{quoted(cell)} {NO_NUMBER}")

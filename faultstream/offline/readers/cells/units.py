@@ -31,6 +31,8 @@ _PREFIXED = re.compile(rf"({'|'.join(_PREFIXES)})(Wh?|V|A|J|Hz|p/s)")
 _RATE = re.compile(r"([a-z]*)/(s|sec|m|min|h)|([a-z]{1,2})p([sm])")
 _MULTIPLE = re.compile(rf"({'|'.join(_MULTIPLES)})(?:\s+|$)")
 _COUNT = re.compile(r"|%|percent|pct|ratio|count|ops|reqs?|requests|°[CF]")
+_TERM = re.compile(r"(\d++(?:\.\d+)?) ?([a-z]++)[ ,:]*")
+_TERMS = re.compile(f"(?:{_TERM.pattern}){{2,6}}")
 
 
 class Unit(NamedTuple):
@@ -55,6 +57,20 @@ def parse_unit(text: str) -> tuple[int, Unit]:
     name = text[multiple.end() :] if multiple else text
     unit = _known(name) or Unit(name, name.lower().removesuffix("s"), is_known=False)
     return _MULTIPLES[multiple[1]] if multiple else 0, unit
+
+
+def seconds_in(text: str) -> float | None:
+    """Read a duration of several terms, as Go and Grafana write them. Return None for any other text.
+
+    >>> [seconds_in(text) for text in ("1m30s", "01h:00m:05s", "1 minute, 10 seconds", "5m", "2 by 4")]
+    [90.0, 3605.0, 70.0, None, None]
+    """
+    terms = _TERM.findall(text) if _TERMS.fullmatch(text) else []
+    units = [_known({"m": "min", "d": "day"}.get(name, name)) for _, name in terms]
+    sizes = [unit.size for unit in units if unit and unit.dimension == "time"]
+    if not terms or len(sizes) < len(terms):
+        return None
+    return sum(float(number) * size for (number, _), size in zip(terms, sizes, strict=True))
 
 
 def _known(name: str) -> Unit | None:

@@ -183,8 +183,8 @@ class Columns:
         indexes = [index_of[column] for column in kept]
         cells.settle(indexes, self.groups)
         if not is_filled[indexes].any():
-            others = ", ".join(map(quoted, self._names(list(self._left_out)[:3])))
-            advice = f"{others} holds no numbers" if others else "check what was exported"
+            others = ", ".join(map(quoted, self._names([*self._left_out, *self.labels][:3])))
+            advice = f"no numbers were found in {others}" if others else "check what was exported"
             raise InputError(f"{self.table.origin}: has times but no values; {advice}")
         return kept, cells.values if len(indexes) == len(index_of) else cells.values.take(indexes, axis=1)
 
