@@ -1,4 +1,4 @@
-"""What the readers of load tools share: finding a log by its content, the step, and the throughput's role."""
+"""What the readers of load tools share: finding a log by its content, and choosing the step."""
 
 import math
 from abc import abstractmethod
@@ -6,10 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from faultstream.detectors.base import Floats
-from faultstream.events import SeriesRole
 from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.cells.table import column_key
 from faultstream.offline.readers.dataset import ROUND_STEPS_S, ColumnUse, Dataset
@@ -81,12 +77,3 @@ def choose_step(options: ReadOptions, duration_s: float, requests: float, resolu
         allowed = [each for each in ROUND_STEPS_S if 1 <= each <= max(1, duration_s / _MIN_STEPS)]
         step_s = next((each for each in allowed if each >= enough_s), allowed[-1])
     return float(math.ceil(step_s / resolution_s) * resolution_s if resolution_s else step_s)
-
-
-def unplanned(series: str, throughput: Floats) -> SeriesRole:
-    """Say that no move of a throughput matters by itself, because the rate that was planned is unknown.
-
-    Unlike an ignored series, it still tells the detectors what share of the requests an error is.
-    """
-    beyond_reach = float(math.ceil(2 * np.nanmax(throughput, initial=1)))
-    return SeriesRole(series=series, min_change=beyond_reach, why="the planned rate is unknown")

@@ -11,17 +11,23 @@ from faultstream.offline.readers.cells.table import Table
 from faultstream.offline.readers.dataset import ColumnUse, Dataset
 from faultstream.offline.readers.load import requests
 from faultstream.offline.readers.load.base import LoadLogReader, left_out, places_of
-from faultstream.offline.readers.load.jmeter_samples import TRANSACTION, looks_like_samples, parse_samples
+from faultstream.offline.readers.load.jmeter_samples import (
+    NO_URL,
+    TRANSACTION,
+    looks_like_samples,
+    parse_samples,
+)
 from faultstream.offline.readers.options import ReadOptions
 
-_NUMBERS = ("elapsed", "idletime", "samplecount", "errorcount")
+_NUMBERS = ("elapsed", "idletime", "samplecount", "errorcount", "allthreads")
 _OUTCOMES = ("success", "responsecode")
-_IDENTITIES = ("label", "responsemessage", "threadname", "hostname")
+_IDENTITIES = ("label", "responsemessage", "threadname", "hostname", "url")
 _NO_RESPONSE = "Non HTTP response code"
 _FAILING_CODE = re.compile(rf"[45]\d\d$|{_NO_RESPONSE}")
 _NUMBERING = re.compile(r"(-\d+)+")
 _MAX_MERGED = 1e9
 _JITTER_S = 0.002
+_SCRIPT_MS = 5
 
 
 class JMeterReader(LoadLogReader):
@@ -68,28 +74,37 @@ class _Log:
         self._cells = table.read(self._present(*self._numbers), texts, options)
         if not self._cells.lines:
             raise InputError(f"{table.origin}: holds no sample; did the test run?")
-        self._stamps = self._cells.times(self._places["timestamp"])
         # In the sample sender's statistical mode, a row has the total time of several samples.
-        self._counts = self._number("samplecount", 1).clip(1, _MAX_MERGED).round()
-        self._latency_ms = self._number("elapsed", np.nan) / self._counts
-        if (wrong := requests.first_impossible(self._latency_ms)) is not None:
-            raise self._cells.error(wrong, self._places["elapsed"], requests.IMPOSSIBLE)
+        counts = self._number("samplecount", 1).clip(1, _MAX_MERGED).round()
+        latency_ms = self._number("elapsed", np.nan) / counts
+        rows = requests.possible_rows(
+            latency_ms, lambda row, cause: self._cells.error(row, self._places["elapsed"], cause), table.notes
+        )
+        if len(rows) < len(counts):
+            self._cells.keep_rows(rows)
+        self._counts, self._latency_ms = counts[rows], latency_ms[rows]
+        self._stamps = self._cells.times(self._places["timestamp"])
+        self._labels = _numbered(self._text("label"))
         self._threads = _numbered(list(zip(self._text("hostname"), self._text("threadname"), strict=True)))
 
     def requests(self) -> requests.Requests:
         times, resolution_s = requests.instants_of(self._stamps)
-        is_transaction = np.array([text.startswith(TRANSACTION) for text in self._text("responsemessage")])
+        failures = self._failures()
+        is_transaction, is_script = self._transactions_and_scripts(failures)
         is_part = self._sub_results(is_transaction, resolution_s)
-        is_request = ~is_transaction & ~is_part
+        is_request = ~is_transaction & ~is_part & ~is_script
         length_s = (self._latency_ms + self._number("idletime", 0) * is_transaction) / 1000
         starts = times - length_s if self._are_stamped_at_end(np.flatnonzero(is_request)) else times
         is_sum = self._sums(is_transaction, is_request, starts, length_s)
         for rows, what in ((is_part, "sub-result"), (is_sum, "transaction")):
             if count := int(rows.sum()):
                 self._table.notes.append(f"left out {counted(count, what)}, so that no request counts twice")
-        if not (kept := ~is_part & ~is_sum).any():
+        if count := int(is_script.sum()):
+            self._table.notes.append(f"left out {counted(count, 'quick sample')} with no URL, as of scripts")
+        if not (kept := ~is_part & ~is_sum & ~is_script).any():
             raise InputError(f"{self._table.origin}: holds only empty transactions, and no request")
-        failures = self._failures()
+        users = self._number("allthreads", np.nan)
+        is_counted = kept & (users > 0)
         has_no_response = np.array([code.startswith(_NO_RESPONSE) for code in self._text("responsecode")])
         return requests.Requests(
             starts=(starts + length_s - self._latency_ms / 1000)[kept],
@@ -99,6 +114,7 @@ class _Log:
             failures=failures[kept],
             is_unanswered=(has_no_response & (failures == self._counts))[kept],
             resolution_s=resolution_s,
+            users=((starts + length_s)[is_counted], users[is_counted]),
             written=requests.extent_of(self._stamps),
         )
 
@@ -110,6 +126,7 @@ class _Log:
             ColumnUse("time", names("timestamp")),
             ColumnUse("value", names("elapsed", "idletime"), "a request's latency, and when it ended"),
             ColumnUse("value", names(*_OUTCOMES, "samplecount", "errorcount"), "how many requests failed"),
+            ColumnUse("value", names("allthreads"), "it tells an outage from a change in the load"),
             ColumnUse("label", names(*_IDENTITIES), "they tell requests from transactions and sub-results"),
         ]
         used = {name for use in uses for name in use.names}
@@ -120,11 +137,11 @@ class _Log:
         return [self._places[key] for key in keys if key in self._places]
 
     def _text(self, key: str) -> list[str]:
-        return self._cells.texts[self._places[key]] if key in self._places else [""] * len(self._stamps)
+        return self._cells.texts[self._places[key]] if key in self._places else [""] * len(self._cells.lines)
 
     def _number(self, key: str, default: float) -> Floats:
         if key not in self._numbers:
-            return np.full(len(self._stamps), default, float)
+            return np.full(len(self._cells.lines), default, float)
         values = self._cells.values[:, self._numbers.index(key)]
         return np.where(np.isfinite(values), values, default)
 
@@ -141,6 +158,19 @@ class _Log:
             failed = np.array([bool(_FAILING_CODE.match(code)) for code in self._text("responsecode")])
         errors = self._number("errorcount", np.nan).clip(0, self._counts)
         return np.where((self._counts > 1) & ~np.isnan(errors), errors, failed * self._counts)
+
+    def _transactions_and_scripts(self, failures: Floats) -> tuple[Mask, Mask]:
+        """Return the samples of transaction controllers, and those of samplers that send nothing."""
+        messages, labels = self._text("responsemessage"), self._labels
+        is_marked = np.array([text.startswith(TRANSACTION) for text in messages])
+        is_local = np.array([url == NO_URL for url in self._text("url")])
+        is_local &= not is_local.all()  # No sample of a database's test has a URL.
+        # A transaction has no message if its thread was stopped within it.
+        is_bare = np.array([not text for text in messages])
+        is_transaction = is_marked | (is_bare & (is_local | np.isin(labels, labels[is_marked])))
+        is_quick = (np.bincount(labels, self._latency_ms) < _SCRIPT_MS * np.bincount(labels))[labels]
+        is_script = is_local & is_quick & ~np.isin(labels, labels[is_marked]) & (failures == 0)
+        return is_transaction & ~is_script, is_script
 
     def _sub_results(self, is_transaction: Mask, resolution_s: float) -> Mask:
         """A sub-result follows its parent in the same thread, before any other request of that thread."""
@@ -181,7 +211,7 @@ class _Log:
         first, last = (
             np.searchsorted(middles, self._threads + 1j * at) for at in (starts, starts + length_s)
         )
-        labels = _numbered(self._text("label"))
+        labels = self._labels
         has_requests = np.bincount(labels, is_transaction & (last > first))[labels] > 0
         is_empty = np.array([text.startswith(f"{TRANSACTION} : 0") for text in self._text("responsemessage")])
         sums: Mask = is_transaction & (has_requests | is_empty)

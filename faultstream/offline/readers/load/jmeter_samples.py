@@ -18,16 +18,22 @@ from faultstream.offline.readers.options import ReadOptions
 
 TRANSACTION = "Number of samples in transaction"
 """How the message of a transaction controller's sample begins, in every language."""
+NO_URL = "null"
 
 # Every version writes these columns first, unless it is told to leave some out.
 _FIRST_COLUMNS = (
     *("timeStamp", "elapsed", "label", "responseCode"),
     *("responseMessage", "threadName", "dataType", "success"),
 )
+# Since version 5, these follow by default.
+_LATER_COLUMNS = (
+    *("failureMessage", "bytes", "sentBytes", "grpThreads", "allThreads"),
+    *("URL", "Latency", "IdleTime", "Connect"),
+)
 _ATTRIBUTES = dict(
     zip(
-        ("ts", "t", "lb", "rc", "rm", "tn", "dt", "s", "it", "sc", "ec", "hn"),
-        (*_FIRST_COLUMNS, "IdleTime", "SampleCount", "ErrorCount", "Hostname"),
+        ("ts", "t", "lb", "rc", "rm", "tn", "dt", "s", "it", "sc", "ec", "hn", "na", "url"),
+        (*_FIRST_COLUMNS, "IdleTime", "SampleCount", "ErrorCount", "Hostname", "allThreads", "URL"),
         strict=True,
     )
 )
@@ -86,7 +92,9 @@ def _without_header(text: str, origin: str) -> CsvTable | None:
             break
         if len(row) < width or row[6] not in ("text", "bin", "") or row[7].lower() not in ("true", "false"):
             break
-        header = [*_FIRST_COLUMNS, *(f"column {place + 1}" for place in range(width, len(row)))]
+        header = [*_FIRST_COLUMNS, *_LATER_COLUMNS]
+        if len(row) != len(header) or not (row[13] == NO_URL or "://" in row[13]):
+            header[width:] = (f"column {place + 1}" for place in range(width, len(row)))
         note = "it has no header, so its columns were taken to be in JMeter's default order"
         return CsvTable(origin, text, found[1], header, number, notes=[note]) if is_time(row[0]) else None
     return None
@@ -113,6 +121,7 @@ class _XmlTable(Table):
             if tag in _SAMPLE_TAGS:
                 if all(are_transactions):
                     lines.append(parser.CurrentLineNumber)
+                    attributes["url"] = "http" if tag == "httpSample" else NO_URL
                     for attribute, cells in columns.items():
                         cells.append(shared.setdefault(cell := attributes.get(attribute, ""), cell))
                 are_transactions.append(attributes.get("rm", "").startswith(TRANSACTION))

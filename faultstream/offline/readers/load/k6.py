@@ -9,8 +9,8 @@ import numpy as np
 from faultstream.detectors.base import Floats, Indices, Mask
 from faultstream.errors import InputError, counted
 from faultstream.offline.readers.base import RecordingRef
-from faultstream.offline.readers.dataset import ColumnUse, Dataset
-from faultstream.offline.readers.load import requests
+from faultstream.offline.readers.dataset import ColumnUse, Dataset, Samples
+from faultstream.offline.readers.load import requests, roles
 from faultstream.offline.readers.load.base import LoadLogReader, left_out, opening_of
 from faultstream.offline.readers.load.k6_points import Points, looks_like_points, parse_points
 from faultstream.offline.readers.options import ReadOptions
@@ -27,10 +27,11 @@ _VERDICTS = {_HTTP: "http_req_failed", _BROWSER: "browser_http_req_failed"}
 _OTHER_USES = {
     "http_req_blocked": "how long a request waited for its connection",
     "checks": f"the share that failed is {FAILED_CHECKS}",
-    "vus": "whether users were still waiting at the end",
+    "vus": "it tells a hang or an outage from a change in the load",
     "iterations": "whether users were still waiting at the end",
 }
 _MIN_HANG_S = 5.0
+_MAX_UNCOUNTED_S = 5.0
 
 
 class K6Reader(LoadLogReader):
@@ -88,13 +89,15 @@ class _Run:
         return self._points.times(rows, self._options)
 
     def _requests(self) -> requests.Requests:
-        rows = self._rows(*self._durations)
-        latency_ms, stamps = self._points.values[rows], self._times(rows)
-        if (wrong := requests.first_impossible(latency_ms)) is not None:
-            raise self._points.error(rows[wrong], requests.IMPOSSIBLE)
+        points, every = self._points, self._rows(*self._durations)
+        kept = requests.possible_rows(
+            points.values[every], lambda row, cause: points.error(every[row], cause), points.notes
+        )
+        rows = every[kept]
+        latency_ms, stamps = points.values[rows], self._times(rows)
         ends, resolution_s = requests.instants_of(stamps)
-        failed = np.concatenate([self._failed(metric) for metric in self._durations])
-        has_no_status = np.array([self._points.statuses[row] == "0" for row in rows.tolist()])
+        failed = np.concatenate([self._failed(metric) for metric in self._durations])[kept]
+        has_no_status = np.array([points.statuses[row] == "0" for row in rows.tolist()])
         return requests.Requests(
             starts=ends - (latency_ms + self._blocked_ms(rows)) / 1000,
             ends=ends,
@@ -103,8 +106,16 @@ class _Run:
             failures=1.0 * failed,
             is_unanswered=failed & (has_no_status | (latency_ms == 0)),
             resolution_s=resolution_s,
+            users=self._users(),
             written=requests.extent_of(stamps),
         )
+
+    def _users(self) -> Samples:
+        """k6 counts its users every second while it runs, so there are none where the counts break off."""
+        rows = self._rows("vus")
+        times = self._times(rows)
+        breaks = np.sort(times)[:-1][np.diff(np.sort(times)) > _MAX_UNCOUNTED_S] + 1
+        return np.append(times, breaks), np.append(np.nan_to_num(self._points.values[rows]), 0 * breaks)
 
     def _failed(self, metric: str) -> Mask:
         """Go by k6's own verdicts, which follow the script's `expectedStatuses`, or else by the status."""
@@ -129,11 +140,12 @@ class _Run:
 
     def _with_unfinished(self, log: requests.Requests) -> requests.Requests:
         """k6 logs no request that the test's end cuts off. Users who finish nothing for long have one."""
-        users = self._rows("vus")
-        if not len(users := users[self._points.values[users] > 0]):
+        times, users = log.users
+        if not (users > 0).any():
             return log
         finished = np.append(log.ends, self._times(self._rows("iterations"))).max()
-        silent_s = self._times(users).max() - finished
+        # A few users may linger, as in a last sleep, after the others have finished.
+        silent_s = times[users > np.median(users[users > 0]) / 2].max() - finished
         if not max(_MIN_HANG_S, 2 * log.idle_s().max(initial=0)) < silent_s <= requests.MAX_LATENCY_MS / 1000:
             return log
         self._points.notes.append(f"its users finished nothing in the last {silent_s:.0f} s, which is a hang")
@@ -158,6 +170,8 @@ class _Run:
         )
         ratio = failed / np.where(checks, checks, np.nan)
         values = np.column_stack([dataset.values, ratio])
+        if roles.are_spread_evenly(1.0 * failed, 1.0 * checks):
+            dataset = replace(dataset, roles=(*dataset.roles, roles.spread_evenly(FAILED_CHECKS, ratio)))
         return replace(dataset, series=(*dataset.series, FAILED_CHECKS), values=values)
 
     def _uses(self) -> list[ColumnUse]:

@@ -1,7 +1,7 @@
 """Parses the two forms of k6's output, CSV and JSON lines, into the same points."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from sys import intern
 
@@ -20,7 +20,10 @@ from faultstream.offline.readers.options import ReadOptions
 _COLUMNS = ("metric_name", "timestamp", "metric_value")
 _HEADER = re.compile(r"(?i)metric.?name")
 _OWN_METRIC = re.compile(r"\b(http_reqs|(http|grpc)_req_duration|vus_max)\b")
-_JSON_LINE = re.compile(r'(?m)^\s*\{(?=.*"type" *: *"(Metric|Point)")(?=.*"metric" *: *")(?=.*"data" *: *\{)')
+_KEYS = r'(?=.*"type" *: *"(Metric|Point)")(?=.*"metric" *: *")(?=.*"data" *: *\{)'
+_JSON_LINE = re.compile(rf"(?m)^\s*\{{{_KEYS}")
+# `jq -s` puts the lines into an array, and `jq .` spreads each over several.
+_REFORMATTED = re.compile(rf'(?s)\s*(\[\s*\{{|\{{(?= *\r?\n))(?=\s*"(type|metric|data)"){_KEYS}')
 _ALL_TOGETHER = "all requests are counted together"
 
 
@@ -37,6 +40,8 @@ class Points:
     """Each point's tag `status`, or "" if it has none."""
     notes: list[str]
     columns: list[ColumnUse]
+    unit: str = "line"
+    """What `lines` counts."""
 
     def times(self, rows: Indices, options: ReadOptions) -> Floats:
         try:
@@ -45,18 +50,22 @@ class Points:
             raise self.error(int(rows[error.row]), error) from error
 
     def error(self, row: int, cause: object) -> InputError:
-        return InputError(f"{self.origin}: line {self.lines[row]}: {cause}")
+        return InputError(f"{self.origin}: {self.unit} {self.lines[row]}: {cause}")
 
 
 def looks_like_points(opening: str) -> bool:
     if _HEADER.search(opening) and (table := find_table(opening, "", _is_header)):
         # Other long tables use these three names too, but have neither k6's last tag nor its metrics.
         return "extratags" in places_of(table.header) or _OWN_METRIC.search(opening) is not None
-    return _JSON_LINE.search(opening) is not None
+    return _is_json(opening)
 
 
 def parse_points(text: str, origin: str, options: ReadOptions) -> Points:
-    return _of_json(text, origin) if _JSON_LINE.search(text[: 2**14]) else _of_csv(text, origin, options)
+    return _of_json(text, origin) if _is_json(text[: 2**14]) else _of_csv(text, origin, options)
+
+
+def _is_json(opening: str) -> bool:
+    return bool(_REFORMATTED.match(opening) or _JSON_LINE.search(opening))
 
 
 def _is_header(header: Sequence[str], _: Sequence[str]) -> bool:
@@ -102,20 +111,39 @@ class _Line(msgspec.Struct):
     data: _Data
 
 
-def _of_json(text: str, origin: str) -> Points:
-    decode, notes = msgspec.json.Decoder(_Line, strict=False).decode, []
-    lines, metrics, stamps, values, statuses, foreign = [], [], [], [], [], []
+def _json_lines(text: str, origin: str, notes: list[str]) -> Iterator[tuple[int, _Line]]:
+    decode, foreign = msgspec.json.Decoder(_Line, strict=False).decode, []
     for number, written in enumerate(lines_of(text), 1):
         if not (content := written.strip("\ufeff \t\r\n")).startswith("{"):
             foreign += [number] * bool(content)  # With `--out json=-`, k6's own messages come in between.
             continue
         try:
-            line = decode(content)
+            yield number, decode(content)
         except (msgspec.DecodeError, RecursionError) as error:
             if written.endswith("\n"):
                 raise InputError(f"{origin}: line {number}: is not a line of k6's output: {error}") from error
             notes.append(f"line {number} is cut short and was passed over")
-            continue
+    if foreign:
+        notes.append(f"passed over {counted(len(foreign), 'line')} without JSON, from line {foreign[0]}")
+
+
+def _json_objects(text: str, origin: str) -> list[_Line]:
+    try:
+        if text.lstrip().startswith("["):
+            return msgspec.json.decode(text, type=list[_Line], strict=False)
+        return msgspec.json.Decoder(_Line, strict=False).decode_lines(text)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{origin}: is not k6's output: {error}; give the file as k6 wrote it") from error
+
+
+def _of_json(text: str, origin: str) -> Points:
+    notes: list[str] = []
+    lines, metrics, stamps, values, statuses = [], [], [], [], []
+    unit = "object" if _REFORMATTED.match(text[: 2**14]) else "line"
+    numbered = (
+        _json_lines(text, origin, notes) if unit == "line" else enumerate(_json_objects(text, origin), 1)
+    )
+    for number, line in numbered:
         if line.type == "Point":
             status = line.data.tags.status if line.data.tags else None
             lines.append(number)
@@ -123,11 +151,9 @@ def _of_json(text: str, origin: str) -> Points:
             stamps.append(str(line.data.time))
             values.append(line.data.value)
             statuses.append("" if status is None else intern(str(status)))
-    if foreign:
-        notes.append(f"passed over {counted(len(foreign), 'line')} without JSON, from line {foreign[0]}")
     columns = [
         ColumnUse("time", ("data.time",), "when a request ended"),
         ColumnUse("label", ("metric", "data.tags.status")),
         *left_out(["the other tags"], _ALL_TOGETHER),
     ]
-    return Points(origin, lines, metrics, stamps, np.array(values, float), statuses, notes, columns)
+    return Points(origin, lines, metrics, stamps, np.array(values, float), statuses, notes, columns, unit)

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
 from faultstream.detectors.base import Floats, Indices, Mask
 from faultstream.errors import InputError, counted
@@ -16,9 +17,10 @@ from faultstream.offline.readers.cells.csv_header import find_table, no_header
 from faultstream.offline.readers.cells.table import Cells
 from faultstream.offline.readers.dataset import ColumnUse, Dataset, check_shape
 from faultstream.offline.readers.files import FolderListing, plain_name
-from faultstream.offline.readers.load.base import LoadLogReader, choose_step, left_out, opening_of, unplanned
+from faultstream.offline.readers.load.base import LoadLogReader, choose_step, left_out, opening_of
 from faultstream.offline.readers.load.locust_history import History, evenly
 from faultstream.offline.readers.load.requests import extent_of
+from faultstream.offline.readers.load.roles import error_roles, throughput_role, unplanned
 from faultstream.offline.readers.options import ReadOptions
 from faultstream.producers.load.series import ERROR_RATE, ERROR_RATIO, QUANTILES, SERIES, THROUGHPUT
 from faultstream.series import format_series, parse_series
@@ -41,6 +43,8 @@ _COLUMNS = {
     "max_ms": ("total max response time", "max response time"),
     **{f"{q:.0%}": (f"{q:.0%}",) for q in (*QUANTILES, 1)},
 }
+_RATES = {"requests": "requests/s", "failures": "failures/s"}
+"""The columns that stand in for the totals in a file that was saved without them."""
 _TEXTS = ("time", "method", "name")
 _TOTAL = ("", "Aggregated")
 _MARK = re.compile(r"(?i)requests/s")
@@ -81,27 +85,34 @@ class LocustReader(LoadLogReader):
 
 def _places(header: Sequence[str]) -> dict[str, int]:
     known = {" ".join(name.lower().replace("_", " ").split()): place for place, name in enumerate(header)}
-    return {key: known[name] for key, names in _COLUMNS.items() for name in names if name in known}
+    places = {key: known[name] for key, names in _COLUMNS.items() for name in names if name in known}
+    return places | {rate: known[rate] for key, rate in _RATES.items() if key not in places and rate in known}
 
 
 def _is_header(header: Sequence[str], _: Sequence[str]) -> bool:
-    return {"time", "name", "requests", "failures"} <= _places(header).keys()
+    keys = _places(header).keys()
+    has_counts = all(key in keys or (rate in keys and "users" in keys) for key, rate in _RATES.items())
+    return {"time", "name"} <= keys and has_counts
 
 
 def _dataset(cells: Cells, places: dict[str, int], options: ReadOptions) -> Dataset:
     origin, notes = cells.table.origin, cells.table.notes
     stamps = cells.times(places["time"])
     columns = dict(zip((key for key in places if key not in _TEXTS), cells.values.T, strict=True))
-    for key in ("requests", "failures"):
-        if len(wrong := np.flatnonzero(~((columns[key] >= 0) & (columns[key] < 2**53)))):
-            raise cells.error(wrong[0], places[key], "needs a count; correct or remove the line")
+    for key, rate in _RATES.items():
+        source = key if key in columns else rate
+        counts = columns[key] = columns[source]
+        if len(wrong := np.flatnonzero(~((counts >= 0) & (counts < 2**53)))):
+            raise cells.error(wrong[0], places[source], "needs a count; correct or remove the line")
+        if source == rate:
+            notes.append("it lacks the running totals, so Locust's own rates are used, which hide a hang")
     ticks = np.unique(stamps)
     if len(ticks) < 2 or not columns["requests"].any():
         raise InputError(f"{origin}: needs rows for two times, and a finished request; did the test run?")
     interval_s = float(np.quantile(np.diff(ticks), 0.5, method="lower"))
     times = evenly(ticks, interval_s)[np.searchsorted(ticks, stamps)]
     histories = {
-        endpoint: History(times[rows], {key: values[rows] for key, values in columns.items()})
+        endpoint: _history(times[rows], {key: values[rows] for key, values in columns.items()}, interval_s)
         for endpoint, rows in _endpoints(cells, places, stamps, columns["requests"]).items()
     }
     total = histories.get(_TOTAL) or next(iter(histories.values()))
@@ -120,19 +131,26 @@ def _dataset(cells: Cells, places: dict[str, int], options: ReadOptions) -> Data
         own = history.series(ends, step_s, by_mean=by_mean, shows_hangs=history is total)
         series |= {_labelled(each, labels): values for each, values in own.items()}
         # An endpoint's share of the requests is up to the script, and to chance.
-        if labels or not total.has_steady_users():
+        if labels:
             roles.append(unplanned(_labelled(THROUGHPUT, labels), own[THROUGHPUT]))
+        elif (
+            not total.has_steady_users()
+        ):  # Locust plans only its users, so with steady ones any fall counts.
+            roles.append(throughput_role(own[THROUGHPUT], total.users_at(ends - step_s / 2)))
         if history is not total:
             roles += _roles_of_endpoint(labels, own, step_s, is_served=is_served)
+        roles += (
+            structs.replace(each, series=_labelled(each.series, labels)) for each in error_roles(own, step_s)
+        )
     notes.append(
         f"{counted(total.requests, 'request')} were counted in steps of {step_s:g} s; --step sets another"
     )
     if by_mean:
         notes.append(
-            "its percentiles cover the whole test so far, so each step's mean latency is used instead; "
+            "nothing shows that its percentiles are recent, so each step's mean latency is used instead; "
             "Locust 2.2.2 and later write recent ones with --csv-full-history"
         )
-    elif total.has_running_percentiles():
+    elif total.has_running_percentiles() and total.has_changing_latency():
         notes.append("its percentiles may cover the whole test so far, and would then hide a short fault")
     return Dataset(
         ends,
@@ -144,6 +162,11 @@ def _dataset(cells: Cells, places: dict[str, int], options: ReadOptions) -> Data
         columns=_uses(cells.table.header, places, list(histories), by_mean=by_mean),
         written=extent_of(stamps),
     )
+
+
+def _history(times: Floats, columns: dict[str, Floats], interval_s: float) -> History:
+    totals = {key: np.cumsum(columns[rate]) * interval_s for key, rate in _RATES.items() if rate in columns}
+    return History(times, columns | totals)
 
 
 def _endpoints(
@@ -199,11 +222,12 @@ def _uses(
         ColumnUse("time", names("time")),
         ColumnUse("label", names("method", "name"), f"series for {listed}"),
         ColumnUse("counter", names("requests", "failures"), "running totals, which became rates"),
+        ColumnUse("value", names(*_RATES.values()), "in place of the running totals"),
         ColumnUse("counter" if by_mean else "value", names(*latencies), "the latency"),
         ColumnUse("value", names("users", "max_ms"), "they tell a hang from a change in the load"),
     ]
     used = {name for use in uses for name in use.names}
-    rates = [name for name in header if name.endswith("/s")]
+    rates = [name for name in header if name.endswith("/s") and name not in used]
     return (
         *(use for use in uses if use.names),
         *left_out(rates, "an average of earlier seconds, which stands still in a hang"),

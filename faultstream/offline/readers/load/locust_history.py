@@ -57,6 +57,9 @@ class History:
         ends: Floats = origin + step_s * np.concatenate([np.empty(0), *steps])
         return ends
 
+    def users_at(self, times: Floats) -> Floats:
+        return np.interp(times, self._times, self._column("users"))
+
     def has_steady_users(self) -> bool:
         """Whether the users kept one number after an early ramp-up, so that fewer responses mean harm."""
         users = self._column("users")[self._is_running]
@@ -71,6 +74,12 @@ class History:
 
         # Of two middle values, the median takes the lower and the percentile the higher.
         return not differing("100%", "max_ms").any() and bool(differing("50%", "median_ms").mean() < 0.1)
+
+    def has_changing_latency(self) -> bool:
+        """Whether any figure of the latency ever moves. If none does, the percentiles hide nothing."""
+        figures = np.array([self._column(key) for key in ("50%", "99%", "max_ms", "mean_ms")])
+        figures = figures[:, self._counts > 0]
+        return bool((np.abs(figures - figures[:, -1:]) > _ROUNDING * figures).any())
 
     def has_exact_means(self) -> bool:
         """Whether the running mean gives the time of a step's requests. Locust rounded it before 1.2."""

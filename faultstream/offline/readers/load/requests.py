@@ -1,24 +1,25 @@
 """Counts a log of single requests in steps, by the same rules as the live load generator."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from faultstream.detectors.base import Floats, Indices, Mask
 from faultstream.errors import InputError, counted
-from faultstream.offline.readers.dataset import ColumnUse, Dataset, Extent
-from faultstream.offline.readers.load.base import choose_step, unplanned
+from faultstream.offline.readers.dataset import ColumnUse, Dataset, Extent, Samples
+from faultstream.offline.readers.load.base import choose_step
+from faultstream.offline.readers.load.roles import error_roles, throughput_role
 from faultstream.offline.readers.options import ReadOptions
 from faultstream.producers.load.series import SERIES, SLOW_AFTER_S, THROUGHPUT, Wait
 from faultstream.producers.load.tally import StepTally
 
 MAX_STEPS = 1_000_000
 MAX_LATENCY_MS = 86_400_000
-IMPOSSIBLE = "a request's duration must be from 0 to a day, in milliseconds; correct or remove the line"
 
+_IMPOSSIBLE_SHARE = 0.05
 _PAUSE_S = 60.0
-"""A log is split where no request was under way for this long, as between two runs in one file."""
+"""A log is split where no request was under way for this long, unless its users stayed."""
 _STRAY_SHARE = 0.01
 _STRAY_AFTER_S = 86_400.0
 """A few requests this far from all others have a wrong time."""
@@ -38,7 +39,16 @@ class Requests:
     """The failures that got no response, such as timeouts and reset connections."""
     resolution_s: float
     """1 if the log's times were cut to whole seconds, and otherwise 0."""
+    users: Samples
+    """How many users ran at some times, in any order. It is empty if the log does not say."""
     written: Extent
+
+    def users_at(self, times: Floats) -> tuple[Floats, Floats]:
+        """Return the lower of the counts on either side of each time, or NaN, and how far apart they are."""
+        at, counts = self.users if len(self.users[0]) else (self.ends, np.full(len(self.ends), np.nan))
+        order = np.argsort(at, kind="stable")
+        earlier, later = order[(np.searchsorted(at[order], times) - [[1], [0]]).clip(0, len(at) - 1)]
+        return np.minimum(counts[earlier], counts[later]), at[later] - at[earlier]
 
     def idle_s(self) -> Floats:
         """Return how long no request was under way before each but the first, in the order of starting."""
@@ -55,10 +65,15 @@ def extent_of(stamps: Floats) -> Extent:
     return Extent(len(stamps), float(stamps.min()), float(stamps.max()))
 
 
-def first_impossible(latency_ms: Floats) -> int | None:
-    """Return the first row whose latency is missing, negative or over the limit."""
-    wrong = np.flatnonzero(~((latency_ms >= 0) & (latency_ms <= MAX_LATENCY_MS)))
-    return int(wrong[0]) if len(wrong) else None
+def possible_rows(latency_ms: Floats, error: Callable[[int, str], InputError], notes: list[str]) -> Indices:
+    """Return the rows with a possible latency. A clock that is set during a test spoils a few."""
+    is_possible = (latency_ms >= 0) & (latency_ms <= MAX_LATENCY_MS)
+    if len(wrong := np.flatnonzero(~is_possible)) > _IMPOSSIBLE_SHARE * len(latency_ms):
+        cause = "a request's duration must be from 0 to a day, in milliseconds; correct or remove the line"
+        raise error(int(wrong[0]), cause)
+    if len(wrong):
+        notes.append(f"passed over {counted(len(wrong), 'request')} with a duration not from 0 to a day")
+    return np.flatnonzero(is_possible)
 
 
 def dataset_of(
@@ -76,12 +91,16 @@ def dataset_of(
         f"{counted(int(total), 'request')}, of which {int(requests.failures.sum()):,} failed, were counted "
         f"in steps of {step_s:g} s; --step sets another"
     )
+    named = dict(zip(SERIES, values.T, strict=True))
     return Dataset(
         times,
         SERIES,
         values,
         step_s,
-        roles=(unplanned(THROUGHPUT, values[:, SERIES.index(THROUGHPUT)]),),
+        roles=(
+            throughput_role(named[THROUGHPUT], requests.users_at(times - step_s / 2)[0]),
+            *error_roles(named, step_s),
+        ),
         notes=tuple(dict.fromkeys(notes)),
         columns=tuple(columns),
         written=requests.written,
@@ -92,7 +111,11 @@ def _busy_spans(requests: Requests, notes: list[str]) -> Floats:
     """Return a row with the start and the end of each stretch of the log in which the load ran."""
     ends, idle_s = requests.ends[np.argsort(requests.starts)], requests.idle_s()
     usual_s = float(np.quantile(idle_s, 0.9, method="lower")) if len(idle_s) else 0
-    firsts = np.append(0, np.flatnonzero(idle_s > max(_PAUSE_S, 10 * usual_s)) + 1)
+    gaps = np.flatnonzero(idle_s > max(_PAUSE_S, 10 * usual_s))
+    # A silence is part of a run if the users stayed, or were not counted, and the log bridges it.
+    users, unseen_s = requests.users_at(np.sort(requests.starts)[gaps + 1] - idle_s[gaps] / 2)
+    have_left = users < max(1, np.median(requests.users_at(ends)[0]))
+    firsts = np.append(0, gaps[have_left | (unseen_s > (np.ptp(ends) - idle_s[gaps].sum()) / 2)] + 1)
     sizes = np.diff(firsts, append=len(ends))
     # The load has begun once its first request has ended. Until then, even a healthy step is empty.
     spans = np.column_stack([np.minimum.reduceat(ends, firsts), np.maximum.reduceat(ends, firsts)])

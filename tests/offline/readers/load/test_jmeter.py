@@ -77,3 +77,41 @@ def test_xml_of_a_stopped_test_with_binary_responses(read, recorded):
 def test_refusals(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+def beside(url, *others):
+    """Return a log of 20 requests to `url`, each followed by samples with no URL."""
+    samples = [(0, 40, "cart", "OK", "true", url), *((*other, "null") for other in others)]
+    rows = (
+        ",".join(map(str, (MS + 100 * n + at_ms, *rest, "Users 1-1")))
+        for n in range(20)
+        for at_ms, *rest in samples
+    )
+    return "\n".join(["timeStamp,elapsed,label,responseMessage,success,URL,threadName", *rows, ""])
+
+
+@pytest.mark.parametrize(
+    ("url", "other", "requests"),
+    [
+        ("http://shop/", (41, 0, "Debug Sampler", "OK", "true"), 20),
+        ("http://shop/", (41, 0, "script", "", "true"), 20),
+        ("http://shop/", (41, 0, "script", "Exception", "false"), 40),
+        ("http://shop/", (41, 30, "query", "OK", "true"), 40),
+        ("http://shop/", (41, 30, "query", "", "true"), 40),
+        ("http://shop/", (0, 40, "transaction", "", "true"), 20),
+        ("null", (41, 0, "query", "OK", "true"), 40),
+    ],
+)
+def test_samples_with_no_url(read, url, other, requests):
+    assert says(read(beside(url, other)), f"{requests} requests, of which")
+
+
+def test_a_script_in_xml_is_no_request(read):
+    row = '<httpSample t="40" ts="{0}" lb="cart" s="true"/><sample t="0" ts="{0}" lb="Debug" s="true"/>'
+    assert says(read("<testResults>" + "".join(row.format(MS + 99 * n) for n in range(9))), "9 requests")
+
+
+@pytest.mark.parametrize("sample", [(1, -MS), (-START, MS)])
+def test_an_impossible_elapsed_time_is_passed_over(read, sample):
+    data = read(jtl([*steady(0, 1), sample, *steady(1, 2)]))
+    assert (column(data, THROUGHPUT), says(data, "passed over 1 request")) == ([20, 20], True)

@@ -96,3 +96,22 @@ def test_a_summary_is_refused_with_the_flag_to_use(read):
 def test_another_long_table_with_these_column_names_is_not_k6(read):
     rows = "".join(f"{name},{START + second},1\n" for second in range(3) for name in ("cpu", "http_requests"))
     assert read(f"metric_name,timestamp,metric_value\n{rows}").series == ("cpu", "http_requests")
+
+
+def test_a_user_who_lingers_after_the_others_is_in_no_hang(read):
+    users = [("vus", second, 10 if second < 20 else 1, "") for second in range(30)]
+    assert column(read(k6_csv([*((HTTP, second, 7, 200) for second in range(20)), *users])), P50) == [7] * 20
+
+
+def test_an_impossible_duration_is_passed_over(read):
+    data = read(k6_csv([(HTTP, 0, -5, 500), *((HTTP, second, 7, 200) for second in range(30))]))
+    assert says(data, "30 requests, of which 0 failed")
+
+
+@pytest.mark.parametrize(("is_array", "indent"), [(True, 2), (True, None), (False, 2)])
+def test_json_that_went_through_jq(read, recorded, is_array, indent):
+    lines = [json.loads(line) for line in recorded("k6-mixed.json").splitlines()]
+    text = "\n".join(json.dumps(each, indent=indent) for each in ([lines] if is_array else lines))
+    assert says(read(text, "k6.json"), "15 requests, of which 9 failed")
+    with pytest.raises(InputError, match=r"is not k6's output: .*truncated"):
+        read(text[:-3], "k6.json")

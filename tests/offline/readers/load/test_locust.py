@@ -102,3 +102,17 @@ def test_the_other_files_of_a_test_stand_for_its_history(lay_out):
     (history := folder / "run_stats_history.csv").write_text(HEADER + row(0, 1) + row(1, 2))
     for paths in ([folder], sorted(folder.iterdir())):
         assert [found.path for found in find_recordings(paths)] == [history]
+
+
+def test_without_the_totals_locust_s_own_rates_are_used(read):
+    rows = "".join(f"{START + second},5,,Aggregated,10,1,40\n" for second in range(4))
+    data = read(f"Timestamp,User Count,Type,Name,Requests/s,Failures/s,50%\n{rows}")
+    assert [column(data, name) for name in (THROUGHPUT, ERROR_RATIO, P50)] == [[10] * 3, [0.1] * 3, [40] * 3]
+    assert says(data, "lacks the running totals")
+
+
+@pytest.mark.parametrize(("slowest_ms", "may_hide"), [(70, False), (900, True)])
+def test_percentiles_are_doubted_only_if_they_have_a_change_to_hide(read, slowest_ms, may_hide):
+    last = row(2, 30, slowest_ms=slowest_ms).replace(",70,", f",{slowest_ms},", 1)
+    data = read(HEADER + row(0, 10, slowest_ms=70) + row(1, 20, slowest_ms=70) + last)
+    assert says(data, "may cover the whole test") == may_hide
