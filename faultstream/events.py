@@ -79,6 +79,8 @@ class Metric(Struct, frozen=True, omit_defaults=True):
     """As in `SeriesRole`. What is None is left to the naming conventions."""
     derived_from: str = ""
     """For a query, a series name that says what its PromQL computes, such as `http_requests:rate`."""
+    is_rate: bool = False
+    """Whether the metric is a counter that was turned into rates a second, and has kept its name."""
 
     def __post_init__(self) -> None:
         for name in filter(None, (self.exported_as, *self.labels)):

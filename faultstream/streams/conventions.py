@@ -103,11 +103,12 @@ _SHARE = f"ratio|share|fraction|{_PERCENT}"
 _SIZE = "bytes?|size|[kmg]i?b"
 _REQUESTS = (
     "req(uest)?s?|rq|responses|[rqt]ps|rpm|traffic|throughput|goodput|workload|calls|queries|commands|[23]xx"
-    "|transactions|ops|served|invocations|rpcs|grpc (server|client) (started|handled)"
+    "|questions|transactions|ops|served|invocations|rpcs|grpc (server|client) (started|handled)"
 )
 _ERRORS = (
     "err(or)?s?|fail(s|ed|ing|ures?)?|faults?|5xx|exceptions?|panics?|deadlocks|timeouts|timed out"
     "|timeout (/s|total|count|rate|ratio)|timeout$|drops|dropped|reject(s|ed|ions?)|refused"
+    "|spillovers?|aborted connects"
     r"|(http|status|code|responses?|elb) 50\d|non 2xx"
 )
 _CRASHES = "restarts?|crash(es|loop)?|ooms?|oomkill(s|ed)?|@crashing"
@@ -262,6 +263,10 @@ CONVENTIONS = (
     Convention(_symptom("errors", "up", "errors"), f"{_ERRORS}|throttles|throttled requests|throttle events"),
     Convention(_symptom("requests that failed", "up", "errors"), "@failed", unless=_SIZE),
     # How much is asked of the system, and what it uses to answer.
+    Convention(
+        _traffic("what passes through a queue", "work"),
+        "(published|delivered|consumed|processed|ack|acked|acknowledged|(en|de)queued?( count)?) /s",
+    ),
     Convention(_resource("connections or a pool", "both"), _POOLS, unless="/s"),
     Convention(_resource("work in progress"), _WAITING),
     Convention(_traffic("bytes a second"), _SIZE, "/s", unless=f"{_COUNTED}|temp|alloc|allocated"),
@@ -299,6 +304,15 @@ def conventional_meaning(series: str, derived_from: str = "") -> Meaning:
     # Most labels have no tag, so many series share one entry of the cache.
     metric, derived = metric_of(series)[:_MAX_READ], metric_of(derived_from)[:_MAX_READ]
     return _look_up(metric, derived, tags_in(f"{series} {derived_from}"))
+
+
+def meaning_as_rate(series: str) -> Meaning:
+    """Return the meaning of a counter that was turned into a rate and has kept its name.
+
+    >>> [find("mysql_global_status_queries").role for find in (conventional_meaning, meaning_as_rate)]
+    ['ignore', 'traffic']
+    """
+    return _look_up(f"{metric_of(series)[:_MAX_READ].removesuffix('_total')}:rate", "", tags_in(series))
 
 
 def tags_in(text: str) -> frozenset[str]:

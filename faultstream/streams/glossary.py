@@ -15,7 +15,13 @@ from typing import Self
 from faultstream.detectors.meaning import Meaning
 from faultstream.events import Check, Metric, RunStarted, SeriesRole
 from faultstream.series import fold_series, format_series, metric_of, parse_series, split_series
-from faultstream.streams.conventions import BUILT_IN_METRICS, BYSTANDERS, conventional_meaning, tags_in
+from faultstream.streams.conventions import (
+    BUILT_IN_METRICS,
+    BYSTANDERS,
+    conventional_meaning,
+    meaning_as_rate,
+    tags_in,
+)
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,10 @@ class Glossary:
     def meaning(self, series: str) -> Meaning:
         """Return the meaning of a series, named as its source wrote it or as `fold_series` does."""
         declared = self._declared.get(metric_of(series))
-        meaning = conventional_meaning(series, declared.derived_from if declared else "")
+        if declared and declared.is_rate:
+            meaning = meaning_as_rate(series)
+        else:
+            meaning = conventional_meaning(series, declared.derived_from if declared else "")
         rules = self._matching(series)
         if meaning in BYSTANDERS:  # What is said of every pod's `ready` is not meant for a Job that ends.
             declared, rules = None, [rule for rule in rules if rule.labels]

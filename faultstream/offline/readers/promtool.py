@@ -4,6 +4,7 @@
     up{job="a"} 1 1700000000.000                  promtool tsdb dump-openmetrics, or /federate in milliseconds
     up{job="a"} =>                                promtool query range
     1 @[1700000000]
+    up{job="a"} => 1 @[1700000000]                promtool query instant, appended again and again
 
 prometheus_client reads only the TYPE lines. It refuses the names and escapes that promtool writes, and would
 parse the same labels again on every line.
@@ -18,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
-from faultstream.errors import InputError, quoted
+from faultstream.errors import InputError, counted, quoted
 from faultstream.offline.readers.base import Reader, RecordingRef
 from faultstream.offline.readers.dataset import Dataset, Samples, check_shape
 from faultstream.offline.readers.files import opening_or_empty, read_whole
@@ -37,7 +38,9 @@ _SAMPLE = re.compile(
     r"(?:\s+(?P<time>-?[\d.]+(?:[eE]\+?\d+)?))?(?:\s+#.*)?"
 )
 _POINT = re.compile(rf"(?:(?P<value>{_NUMBER})|Count: .*) @\[(?P<time>-?[\d.]+)\]")
-_INSTANT = re.compile(r"(.* =>|scalar:|string:) .* @\[[\d.]+\]")
+_INSTANT = re.compile(r"(?:(?P<series>.*?) =>|scalar:) (?P<point>[^>]* @\[[\d.]+\])")
+# A terminal's text also has the command, and what promtool logged.
+_CHATTER = re.compile(r"\$ |[^{]*\bpromtool(\.exe)? +(query|tsdb) |(level|ts|time)=\S+ |\d{4}/\d\d/\d\d \d")
 _METADATA = re.compile(r"#\s*(TYPE|HELP) \S+ ")
 _GO_ESCAPE = re.compile(r'(\\[\\"n])|\\(?:[abfrtv]|x[\da-f]{2}|u(?!d[89a-f])[\da-f]{4}|U000[\da-f]{5})')
 _LAST_LABELS = re.compile(r'\{(?:(?:[\w./-]+|"(?:[^"\\]|\\.)*")="(?:[^"\\]|\\.)*"(?:, )?)+\}$')
@@ -48,6 +51,7 @@ _COUNTER_ENDINGS = {
 }
 _ADVICE = "save `promtool query range` or `promtool tsdb dump`"
 _LINES_FOR_RECOGNITION = 20
+_MOST_CHATTER = 500
 _LONG_OPENING = 2**19
 
 
@@ -83,7 +87,8 @@ class PromtoolReader(Reader):
 
 def _looks_like_samples(text: str) -> bool:
     """Whether a text's first lines are Prometheus' and no other format's, such as a table with spaces."""
-    for _, line in islice(_lines(text), _LINES_FOR_RECOGNITION):
+    lines = (line for _, line in islice(_lines(text), _MOST_CHATTER) if not _CHATTER.match(line))
+    for line in islice(lines, _LINES_FOR_RECOGNITION):
         if _METADATA.match(line) or _POINT.fullmatch(line) or _INSTANT.fullmatch(line):
             return True
         sample = None if line.startswith("#") else _SAMPLE.fullmatch(line)
@@ -108,6 +113,11 @@ def read_promtool(path: Path, options: ReadOptions) -> Dataset:
         page.add(number, line)
     if last.strip() and not page.add_if_whole(whole.count("\n") + 2, last.strip()):
         notes.append("passed over the last line, which is cut short")
+    if page.chatter:
+        notes.append(f"passed over {counted(page.chatter, 'line')} of commands or logs")
+    if page.first_instant and not page.has_history:
+        cause = f"holds the values of one instant; {_ADVICE}, or query a range like up[1h]"
+        raise InputError(f"{origin}: line {page.first_instant}: {cause}")
     if not page.has_history:
         raise InputError(f"{origin}: holds a single scrape, with no series at two times; {_ADVICE}")
     dataset = dataset_of(origin, page.samples(), options, notes, declared=page.declared)
@@ -128,6 +138,9 @@ class _Page:
         self.untimed: set[str] = set()
         self.histograms: set[str] = set()
         self.has_history = False
+        self.chatter = 0
+        self.first_instant: int | None = None
+        """The number of the first line that an instant query wrote."""
         self._names: dict[str, str] = {}
         self._queried: str | None = None
         self._says_seconds = False
@@ -135,7 +148,7 @@ class _Page:
 
     def add(self, number: int, line: str) -> None:
         try:
-            self._add(line)
+            self._add(number, line)
         except ValueError as error:
             raise InputError(f"{self._origin}: line {number}: {error}") from error
 
@@ -158,7 +171,7 @@ class _Page:
             )
         return {name: (each[:, 0] / per_second, each[:, 1]) for name, each in pairs.items()}
 
-    def _add(self, line: str) -> None:
+    def _add(self, number: int, line: str) -> None:
         if line.startswith("#"):
             self._says_seconds |= line == "# EOF"
             self.declared |= _declared_by(line)
@@ -168,8 +181,11 @@ class _Page:
             self._queried, self._says_seconds = self._name(line.removesuffix(" =>")), True
         elif sample := _SAMPLE.fullmatch(line):
             self._keep(self._name(sample["series"]), sample["value"], sample["time"])
-        elif _INSTANT.fullmatch(line):
-            raise ValueError(f"holds the values of one instant; {_ADVICE}, or query a range like up[1h]")
+        elif (instant := _INSTANT.fullmatch(line)) and (point := _POINT.fullmatch(instant["point"])):
+            self.first_instant, self._says_seconds = self.first_instant or number, True
+            self._keep(self._name(instant["series"] or UNNAMED), point["value"], point["time"])
+        elif _CHATTER.match(line):
+            self.chatter += 1
         else:
             raise ValueError(f"{quoted(line)} is not a sample; write a series, a value and a timestamp")
 

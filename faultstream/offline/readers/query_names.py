@@ -26,7 +26,9 @@ _CALL = re.compile(
 )
 # These tell PromQL from a title like "max(latency)".
 _PROMQL = re.compile(r"\{|\[\s*[\d$[]|\b(?i:by|without)\s*\(|\w_(total|bucket|sum|count)\b|\w_\w.*[-+*/]")
-_OPERATOR = re.compile(r"""\w\s*(=~|!~|!=)\s*["'`]|\}\s*([-+*/]|offset\b)|\w_\w+ [-+*/] [\w(]+_\w""")
+_OPERATOR = re.compile(
+    r"""\w\s*(=~|!~|!=)\s*["'`]|\}\s*([-+*/]|offset\b)|\w_\w+ [-+*/] [\w(]+_\w|\w offset -?(\d+[smhdwy]|\$)"""
+)
 _NUMBER = re.compile(r"[\d.]+(e[-+]?\d+)?")
 _TIME_UNIT = re.compile(r"_(milli|micro|nano)?seconds|_ms(?![a-z])")
 _ONE_NAME = re.compile(r"([\w-]*\w)(-?\.[*+])?")
@@ -52,7 +54,7 @@ def query_series(query: str) -> tuple[str, dict[str, str]]:
     query = re.sub(rf"({_STRING.pattern})|\$\w+|\$\{{[^}}]*\}}", lambda found: found[1] or "1", query)
     try:
         metric, labels = parse_series(_name_of(parse(query)))
-        selector = first_selector(query) or ""
+        selector = first_selector(query) or first_selector(query.partition(" offset ")[0]) or ""
     except RecursionError:
         return "", {}
     return metric.removesuffix(":cumulative"), _owner_labels(selector) | labels
@@ -66,6 +68,8 @@ def _name_of(items: Items) -> str:
             return _name_of(group.items)
         case ["sum" | "avg" | "min" | "max", Group(name="") as group]:  # The labels came first.
             return _name_of(group.items)
+        case [str() as selector, "offset", _] | [str() as selector, "offset", "-", _]:
+            return _name_of([selector])
         case [Group(name="topk" | "bottomk", items=[_, ",", *rest])]:
             return _name_of(rest)
         case ["1" | "100" as whole, "-", *rest]:

@@ -101,6 +101,39 @@ def test_a_longer_period_lasts_and_a_missing_count_is_zero(read):
     assert dataset.written.samples == 12
 
 
+def beside_cpu(read, label, minutes, **fields):
+    cpu = result("CPUUtilization", dict.fromkeys(range(60), 1))
+    return read(answer(cpu, result(label, dict.fromkeys(minutes, 3), "m2", **fields)), "saved").values[:, 1]
+
+
+@pytest.mark.parametrize(("label", "every"), [("Errors", 10), ("Errors", 5), ("Invocations", 10)])
+def test_a_scheduled_count_is_not_held(read, label, every):
+    assert np.nansum(beside_cpu(read, label, range(0, 60, every))) == 3 * 60 / every
+
+
+def test_traffic_with_a_period_of_five_minutes_is_held(read):
+    assert beside_cpu(read, "RequestCount", range(0, 60, 5)).tolist() == [3] * 60
+
+
+def test_traffic_that_ends_early_is_zero_unless_it_may_be_yet_to_come(read):
+    assert beside_cpu(read, "RequestCount", range(30))[30:].tolist() == [0] * 30
+    assert np.isnan(beside_cpu(read, "RequestCount", range(56))[56:]).all()
+    assert np.isnan(beside_cpu(read, "RequestCount", range(30), StatusCode="PartialData")[30:]).all()
+
+
+@pytest.mark.parametrize(
+    ("label", "gap"),
+    [
+        ("SpilloverCount", 0),
+        ("NumberOfMessagesSent", 0),
+        ("NumberOfEmptyReceives", 0),
+        ("HealthyHostCount", nan),
+    ],
+)
+def test_only_a_count_is_zero_in_a_gap(read, label, gap):
+    assert_array_equal(beside_cpu(read, label, {*range(60)} - {20})[19:22], [3, gap, 3])
+
+
 def test_the_rows_are_the_times_of_the_shortest_period(read):
     text = answer(result("CPU", {0.5: 1, 5.5: 2}), result("Load", dict.fromkeys(range(7), 1), "m2"))
     assert (read(text, "saved.json").times - START).tolist() == list(range(0, 361, 60))

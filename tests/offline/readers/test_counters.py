@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from faultstream.events import Metric, SeriesRole
 from faultstream.offline.readers.counters import convert_counters
 from faultstream.offline.readers.options import ReadOptions
+from faultstream.streams.glossary import Glossary
 from tests.offline.readers.answers import alerts_of
 
 ROWS = np.arange(200.0)
@@ -61,6 +63,23 @@ COUNTERS = {
     "scraped_slowly": total()[(ROWS // 4 * 4).astype(int)],
     "with_holes": np.where(ROWS % 7 == 3, np.nan, total()),
     "http_errors": total(np.where(IN_FAULT, 20, 0.001)),
+    "orders_created": total(),
+    "user_logins": total() - 5e6,
+    "kafka_server_messages_in": total(),
+    "node_netstat_Tcp_ActiveOpens": total(),
+    "rabbitmq_queue_messages_delivered": total(),
+    "jvm_memory_allocated_bytes": total(),
+    "haproxy_backend_sessions": total(),
+    "total_connections": total() - 5e6,
+    "upstream_response_time_count": total(),
+    "node_cpu": total() / 100,
+    "tmp_disk_tables": restarted(total(), 120),
+    "energy_joules": restarted(total(), 120) / 7,
+    "process_time_ms": total() * 0.37,
+    "starts_quietly": total(100 * (ROWS > 8)),
+    "rare_errors": ROWS // 70,
+    "request_failures": 40 + np.cumsum(300 * IN_FAULT * (ROWS < 158)),
+    'responses{code="500"}': 500 * (ROWS < 100) + ROWS % 100 // 30,
     "idle_total": np.full(200, 7),
     "crash_loop_total": np.where(IN_FAULT, ROWS % 2 * 50, total()),
     "node_disk_read_bytes_total": np.full(200, 4096),
@@ -69,13 +88,22 @@ GAUGES = {
     "constant": np.full(200, 3),
     "steps_up": ROWS // 40,
     "process_resident_memory_bytes": total(),
+    "container_memory_working_set_bytes": total() - 4e6 * (ROWS > 120),
+    "rabbitmq_queue_messages": restarted(total(), 120),
+    "queue_messages_unacked": total(),
+    "go_goroutines": total(),
+    "db_connections": total(2) - 5e6 + 1000,
+    "cache_entries": total(0.3),
+    "errors": 20 * IN_FAULT,
+    "timeouts": IN_FAULT * (ROWS - 140) // 4,
+    "failed_pods": ROWS // 70,
     "disk_used": total(),
     "process_start_time_seconds": TIMES,
     "active_requests": total(),
     "requests_per_second": total(),
     "request_latency_ms": total(),
     "users": np.minimum(50 * ROWS, 2000),
-    "grows_in_the_fault": np.cumsum(IN_FAULT * noisy(100)).round(),
+    "grows_late": np.cumsum(IN_FAULT * noisy(100)).round(),
     "ramp": np.minimum(2.5 * ROWS, 200).round(),
     "staged_requests": 100 * np.maximum(0, (ROWS - 80) // 8),
     "drift": total() / 7,
@@ -99,6 +127,13 @@ def test_a_counter_is_recognized(name):
 @pytest.mark.parametrize("name", GAUGES)
 def test_a_gauge_is_left_as_it_is(name):
     assert_array_equal(converted({name: GAUGES[name]})[0][name], GAUGES[name])
+
+
+@pytest.mark.parametrize("name", ["disk_used", "drift", "ramp", "grows_late", "value", "failed_pods"])
+def test_a_gauge_that_only_rises_gets_a_note(name):
+    assert converted({name: GAUGES[name], "noise": noisy(5), "constant": GAUGES["constant"]})[2] == [
+        f'took "{name}" for a gauge: it only rises, but so may a level; if it is a counter, give --counters'
+    ]
 
 
 def test_a_quiet_series_is_a_counter_if_its_siblings_are():
@@ -135,6 +170,22 @@ def test_the_flags_settle_it_and_the_narrower_selector_wins():
     assert '--counters "typo" applies to no series' in notes
 
 
+@pytest.mark.parametrize(
+    ("name", "role"),
+    [
+        ("mysql_global_status_queries", "traffic"),
+        ("mysql_global_status_questions", "traffic"),
+        ("mysql_global_status_aborted_connects", "symptom"),
+        ("mysql_global_status_connections", None),
+        ("rabbitmq_queue_messages_delivered", "traffic"),
+    ],
+)
+def test_a_converted_counter_has_the_role_of_its_rate_unless_the_user_gives_one(name, role):
+    declared = [Metric(name, is_rate=True)]
+    assert Glossary(declared=declared).meaning(name).role == role
+    assert Glossary([SeriesRole(series="*", role="ignore")], declared=declared).is_ignored(name)
+
+
 def test_a_restart_of_one_pod_in_a_sum_makes_no_spike():
     rates = converted({"n_total": total() - 2e6 * (ROWS >= 100)})[0]["n_total"]
     assert (np.flatnonzero(np.isnan(rates)).tolist(), np.nanmax(rates) < 110) == ([0, 100], True)
@@ -150,8 +201,29 @@ def test_a_staircase_has_level_rates_and_its_standstill_is_zero(step_s, interval
     lag_s = 2.25 * interval_s + step_s
     is_busy = ((times > lag_s) & (times < 2100)) | (times > 3000 + lag_s)
     assert_allclose(rates[is_busy], 100, rtol=0.02 + 2 * jitter_s / interval_s)
-    assert not rates[(times > 2100 + lag_s) & (times < 3000)].any()
+    # One scrape that brings nothing may have been missed, so a standstill shows at the second.
+    assert not rates[(times > 2100 + 3.125 * interval_s + step_s) & (times < 3000)].any()
     assert not (rates[times < 2100] == 0).any()
+
+
+@pytest.mark.parametrize(("step_s", "interval_s"), [(15, 60), (1, 60), (14, 30), (25, 30), (5, 15)])
+def test_a_missed_scrape_is_spread_over_both_intervals(step_s, interval_s):
+    times, values = staircase(step_s, interval_s)
+    levels = np.unique(values)
+    values[values == levels[45]] = levels[44]
+    rates = converted({"n_total": values}, times)[0]["n_total"][times > 2 * interval_s]
+    assert np.count_nonzero(rates == 0) <= 1
+    assert_allclose(rates[rates > 0], 100, rtol=0.02)
+
+
+@pytest.mark.parametrize("phases", [(0, 1), (0, 0, 1), (0, 0, 2), (0, 0, 1, 2, 3)])
+def test_a_sum_of_staircases_is_level_over_their_period(phases):
+    each = np.cumsum(random().poisson(1500 * ~IN_FAULT))
+    values = sum(each[((ROWS - phase) // 4 * 4 + phase).clip(0).astype(int)] for phase in phases)
+    rates, _, notes = converted({"n_total": values})
+    assert_allclose(rates["n_total"][10:150], 100 * len(phases), rtol=0.06)
+    assert not rates["n_total"][159:170].any()
+    assert "every 1m" in notes[1]
 
 
 def test_each_staircase_has_its_own_interval():
@@ -214,6 +286,7 @@ def test_no_rate_uses_a_later_sample(cut):
 def test_a_replay_alerts_on_the_fault_alone(tmp_path, header, values, is_faulty):
     csv.writer(text := io.StringIO()).writerows([("time", header), *zip(TIMES, values, strict=True)])
     alerts = alerts_of(tmp_path, text.getvalue(), "export.csv")
-    assert [(0 <= each["opened"] - TIMES[150] <= 75, each["suspects"]) for each in alerts] == [
+    within_s = 105 if header.startswith("requests_total") else 75  # Two scrapes of 45 s, and a row.
+    assert [(0 <= each["opened"] - TIMES[150] <= within_s, each["suspects"]) for each in alerts] == [
         (True, ["api"])
     ] * is_faulty

@@ -30,6 +30,7 @@ QUERIES = {
     'sum(requests_total{service="api"})': ("requests_total", "traffic", "down"),
     'B sum(requests_total{service="api"})': ("requests_total", "traffic", "down"),
     'requests_total{service="api",code=~"5.."}': ("requests_total", "symptom", "up"),
+    'requests_total{service="api"} offset 1h': ("requests_total", "traffic", "down"),
     'count(up{job="api"} == 0)': ("value", None, "both"),
 }
 NAMES = {
@@ -74,6 +75,11 @@ def test_different_headers_get_different_names_that_stand_for_themselves():
     names = list(map(series_name, headers))
     assert len(set(names)) == len(headers)
     assert list(map(series_name, names)) == names
+
+
+@pytest.mark.parametrize("offset", ["1h", "-5m", "1h30m", "$shift"])
+def test_an_offset_keeps_the_metric(offset):
+    assert metric_of(series_name(f"requests_total offset {offset}")) == "requests_total"
 
 
 def test_a_dashboards_variable_is_no_service():

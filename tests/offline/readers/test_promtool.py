@@ -114,6 +114,28 @@ def test_a_line_that_is_cut_short_is_passed_over(read, lost):
 
 
 @pytest.mark.parametrize(
+    "chatter",
+    [
+        "$ promtool tsdb dump data/",
+        "me@host:~$ ./promtool query range http://localhost:9090 'up{job=\"a\"}'",
+        'level=info ts=2023-11-14T22:13:20Z caller=repair.go:57 msg="Found healthy block"',
+        'time=2023-11-14T22:13:20Z level=INFO msg="Replaying WAL"',
+    ],
+)
+def test_commands_and_logs_are_passed_over(read, chatter):
+    dataset = read(f"{chatter}\n" * 30 + lines("a", [1, 2]), "saved")
+    assert dataset.values.tolist() == [[1], [2]]
+    assert dataset.notes == ("passed over 30 lines of commands or logs",)
+
+
+def test_appended_instant_queries_are_a_history(read):
+    text = "".join(f'up{{job="a => b"}} => {n} @[{START + 15 * n}.5]\n' for n in range(3))
+    dataset = read(text, "saved")
+    assert (dataset.series, dataset.step_s) == (('up{job="a => b"}',), 15)
+    assert dataset.values.tolist() == [[0], [1], [2]]
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ('up{job="a"} => 1 @[1700000400.12]\n', r"line 1: holds the values of one instant; .* up\[1h\]"),

@@ -20,14 +20,18 @@ from faultstream.offline.readers.prometheus import looks_like_json
 from faultstream.offline.readers.samples import dataset_of, with_series_listed
 from faultstream.producers.base import MAX_NAME, NAME_TOO_LONG
 from faultstream.series import metric_of
-from faultstream.streams.conventions import conventional_meaning
+from faultstream.streams.conventions import conventional_meaning, words_of
 
 _ANSWER = re.compile(r'"(MetricDataResults|Datapoints)"\s*:\s*\[')
 # These pairs of keys are what is left when --query or jq has taken the envelope off.
 _BARE_KEYS = (('"Timestamps"', '"StatusCode"'), ('"Timestamps"', '"Label"'), ('"Timestamp"', '"Unit"'))
 _HAS_DATAPOINT = re.compile(r'"Timestamps?"\s*:\s*(\[\s*)?["\d]')
 _USUAL_PERIOD_S = 300
+_PUBLISHED_PERIODS_S = (60, 300, 3600, 86_400)
+_LONGEST_DELAY_S = 300
+"""How long after its period a datapoint may be yet to be published."""
 _LEAST_GAPS = 4
+_COUNT = re.compile(r"^number of |\bcount$")
 _INCOMPLETE = {
     "PartialData": "ask for the rest, or for a shorter time",
     "Forbidden": "check the permissions",
@@ -91,7 +95,7 @@ def read_cloudwatch(path: Path, options: ReadOptions) -> Dataset:
     declared = dict.fromkeys(map(metric_of, series), False)
     periods_s = _periods_s({name: times for name, (times, _) in series.items()})
     dataset = dataset_of(origin, series, options, notes, declared=declared, periods_s=periods_s)
-    _fill_counts(dataset, named, notes)
+    _fill_counts(dataset, named, periods_s, notes)
     empty = [name for name in named if name not in series]
     return with_series_listed(replace(dataset, notes=tuple(notes)), {"no datapoints": empty})
 
@@ -149,21 +153,45 @@ def _periods_s(times_of: dict[str, Floats]) -> dict[str, float]:
             found[name] = float(usual if np.mean(gaps == usual) >= 0.8 else np.gcd.reduce(gaps))
             is_certain[name] = len(gaps) >= _LEAST_GAPS or found[name] <= _USUAL_PERIOD_S
     shortest_s = min(found.values(), default=_USUAL_PERIOD_S)
-    return {name: found[name] if is_certain.get(name) else shortest_s for name in times_of}
+    periods_s = {name: found[name] if is_certain.get(name) else shortest_s for name in times_of}
+    # A scheduled job's counts are evenly spaced too, so a count's longer period needs more to show for it.
+    likely_s = {each for name, each in periods_s.items() if not _is_errors(name)} & {*_PUBLISHED_PERIODS_S}
+    return {
+        name: shortest_s if _is_count(name) and period_s not in likely_s else period_s
+        for name, period_s in periods_s.items()
+    }
 
 
-def _fill_counts(dataset: Dataset, named: dict[str, _Series], notes: list[str]) -> None:
+def _is_errors(name: str) -> bool:
+    meaning = conventional_meaning(name)
+    return meaning.measure == "errors" and not meaning.is_ratio
+
+
+def _is_count(name: str) -> bool:
+    """Whether a series counts the events of each period."""
+    meaning = conventional_meaning(name)
+    if meaning.role is None:
+        return bool(_COUNT.search(words_of(metric_of(name))))
+    return _is_errors(name) or meaning.measure in ("requests", "work")
+
+
+def _fill_counts(
+    dataset: Dataset, named: dict[str, _Series], periods_s: dict[str, float], notes: list[str]
+) -> None:
     """Write zeros where a count has no datapoint, since AWS publishes none for a period without events."""
-    filled, only_errors = [], True
+    filled, only_errors, times = [], True, dataset.times
     for name, values in zip(dataset.series, dataset.values.T, strict=True):
-        meaning, is_missing = conventional_meaning(name), np.isnan(values)
-        is_errors = meaning.measure == "errors" and not meaning.is_ratio
-        only_errors &= is_errors and bool((values > 0).all())
-        if not (is_errors or meaning.measure == "requests"):
+        only_errors &= _is_errors(name) and bool((values > 0).all())
+        is_missing = np.isnan(values)
+        if not _is_count(name) or is_missing.all():
             continue
-        # Outside its own datapoints, traffic may be yet to be published, and an incomplete series is unknown.
-        if not is_errors or named[name].status != "Complete":
-            is_missing &= np.maximum.accumulate(~is_missing) & np.maximum.accumulate(~is_missing[::-1])[::-1]
+        first, last = times[~is_missing][[0, -1]]
+        if named[name].status != "Complete":
+            is_missing &= (first < times) & (times < last)
+        elif not _is_errors(name):
+            # Traffic may have begun late, and its newest datapoints may be yet to be published.
+            has_stopped = times[-1] - last > _LONGEST_DELAY_S + periods_s[name]
+            is_missing &= (first < times) & ((times < last) | has_stopped)
         if is_missing.any():
             values[is_missing] = 0
             filled.append(name)

@@ -1,10 +1,12 @@
 """Turns one counter's totals into rates, allowing for restarts and for samples that repeat a scrape.
 
 A range query with a step under the scrape interval repeats each scrape, so the counter is a staircase. Its
-plain differences, like 0, 0, 0, 400, would hide an outage.
+plain differences, like 0, 0, 0, 400, would hide an outage. So would those of a sum over targets that are
+scraped at different moments, like 400, 0, 800, 0.
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from faultstream.detectors.base import Floats
 from faultstream.offline.readers.dataset import ROUND_STEPS_S
@@ -17,6 +19,7 @@ _LONGEST_SCRAPE_S = 300
 """Prometheus repeats a sample for five minutes at most."""
 _JITTER = 0.25
 """The share of its interval by which a scrape may be late."""
+_PATTERN_ROWS = 96
 
 
 def to_rates(times: Floats, values: Floats) -> float | None:
@@ -31,8 +34,12 @@ def to_rates(times: Floats, values: Floats) -> float | None:
     present = np.flatnonzero(~np.isnan(values))
     times, gains = times[present], _gains(values[present])
     interval_s = _scrape_interval_s(times, gains)
+    rates = _held_rates(times, gains, interval_s, may_miss=True) if interval_s else gains / np.diff(times)
+    if rows := _pattern_rows(times, gains, rates):
+        interval_s = rows * _step_s(times)
+        rates = np.concatenate([np.full(rows - 1, np.nan), sliding_window_view(rates, rows).mean(axis=1)])
     values[present[:1]] = np.nan
-    values[present[1:]] = _held_rates(times, gains, interval_s) if interval_s else gains / np.diff(times)
+    values[present[1:]] = rates
     return interval_s
 
 
@@ -49,7 +56,7 @@ def hold_bursts(times: Floats, rates: Floats, interval_s: float) -> None:
         # A counter that changes more often than the other one is scraped has an interval of its own.
         changes_per_scrape = np.mean(gains[:_OPENING_CHANGES] > 0) * interval_s / _step_s(times)
         if bursts.any() and changes_per_scrape <= 1 + _JITTER:
-            held = np.nan_to_num(_held_rates(times, bursts, interval_s))
+            held = np.nan_to_num(_held_rates(times, bursts, interval_s, may_miss=False))
             rates[rows] = held + np.where(bursts, 0, rates[rows])
 
 
@@ -90,6 +97,24 @@ def _scrape_interval_s(times: Floats, gains: Floats) -> float | None:
     return float(round_s) if is_round else interval_s
 
 
+def _pattern_rows(times: Floats, gains: Floats, rates: Floats) -> int | None:
+    """Return after how many rows the opening's rates repeat, if they are very uneven and repeat closely."""
+    changes = np.flatnonzero(gains)[:_OPENING_CHANGES]
+    if len(changes) < _OPENING_CHANGES // 2:
+        return None
+    opening = np.nan_to_num(rates[changes[0] : max(changes[-1], _PATTERN_ROWS)])
+    if opening.std() <= 0.15 * opening.mean() or _may_pause_by_chance(gains[changes], is_close=True):
+        return None
+    # Only rates that are uneven within every period count, and not those that a fault has moved.
+    for rows in range(2, min(len(opening) // 4, int(_LONGEST_SCRAPE_S / _step_s(times)), _PATTERN_ROWS) + 1):
+        periods = opening[: len(opening) // rows * rows].reshape(-1, rows)
+        pattern = np.median(periods, axis=0)
+        unevenness = np.abs(pattern - pattern.mean()).mean()
+        if unevenness > max(0.15 * pattern.mean(), 4 * np.abs(periods - pattern).mean()):
+            return rows
+    return None
+
+
 def _may_pause_by_chance(gains: Floats, is_close: bool) -> bool:
     """Whether a counter gains only a few events at a time, or a few ticks of a clock."""
     gains = np.nan_to_num(gains)
@@ -101,20 +126,31 @@ def _may_pause_by_chance(gains: Floats, is_close: bool) -> bool:
     return bool(is_close and usual < _MANY_EVENTS * tick < np.inf)
 
 
-def _held_rates(times: Floats, gains: Floats, interval_s: float) -> Floats:
-    """Give each sample the rate of the latest scrape, or zero once the next scrape must have come."""
+def _held_rates(times: Floats, gains: Floats, interval_s: float, *, may_miss: bool) -> Floats:
+    """Give each sample the rate of the latest scrape, or zero once the next scrape must have come.
+
+    With `may_miss`, one scrape may fail to come, and the next then brings the gains of both.
+    """
     step_s = _step_s(times)
     changes = np.flatnonzero(gains)
     changed_at = np.concatenate([times[:1], times[changes + 1]])
     gaps_s = np.diff(changed_at)
     # A gain belongs to one scrape, even after a standstill, unless samples are missing before it.
     follows_hole = times[changes + 1] - times[changes] > 1.5 * step_s
-    spans_s = interval_s * np.where(follows_hole, np.maximum(1, np.rint(gaps_s / interval_s)), 1)
+    scrapes = np.where(follows_hole, np.maximum(1, np.rint(gaps_s / interval_s)), 1)
+    if may_miss:
+        # Where the step is too coarse to tell a gap of one scrape from one of two, the gain tells.
+        slack_s = step_s + _JITTER * interval_s
+        has_doubled = gains[changes] > 1.5 * np.concatenate([[np.inf], gains[changes[:-1]]])
+        is_long = (gaps_s > interval_s + slack_s) | (has_doubled & (gaps_s > interval_s))
+        scrapes[is_long & (np.abs(gaps_s - 2 * interval_s) <= slack_s) & ~follows_hole] = 2
     is_early = gaps_s < (1 - _JITTER) * interval_s - step_s  # The scrapes have become more frequent.
     is_early[0] = False
-    rates = np.concatenate([[np.nan], gains[changes] / np.where(is_early, gaps_s, spans_s)])
+    rates = np.concatenate([[np.nan], gains[changes] / np.where(is_early, gaps_s, scrapes * interval_s)])
     latest = np.cumsum(gains != 0)
-    return np.where(times[1:] - changed_at[latest] < (1 + _JITTER) * interval_s, rates[latest], 0)
+    # The last row in which the second scrape may yet come is already zero, since one row opens no alert.
+    held_s = max((1 + _JITTER) * interval_s, may_miss * ((2 + _JITTER / 2) * interval_s - step_s))
+    return np.where(times[1:] - changed_at[latest] < held_s, rates[latest], 0)
 
 
 def _step_s(times: Floats) -> float:

@@ -1,12 +1,12 @@
 """Says which series are counters: by the user's flags, the file's types, the name, and last the values.
 
-Values alone cannot tell a counter from a disk that fills, so a name that says it is a level or a rate is
-believed. All series of one metric have one type, so a quiet series follows its busy siblings.
+Values alone cannot tell a counter from a disk that fills, so the more a name suggests a level, the more the
+values must show. All series of one metric have one type, so a quiet series follows its busy siblings.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from faultstream.offline.readers.dataset import Samples
 from faultstream.offline.readers.headers import NAMELESS, series_name
 from faultstream.offline.readers.options import ReadOptions
 from faultstream.series import fold_series, metric_of, parse_series
-from faultstream.streams.conventions import measure_of, words_of
+from faultstream.streams.conventions import meaning_as_rate, words_of
 
 
 class Reading(NamedTuple):
@@ -34,6 +34,7 @@ _NAMED = Reading(True, f"it is named like a counter; {_OR_GAUGE}")
 _RISES = Reading(True, f"its metric only rises, apart from restarts; {_OR_GAUGE}", is_surprising=True)
 _FALLS = Reading(False, f"it is named like a counter but often falls; {_OR_COUNTER}", is_surprising=True)
 _CAPACITY = Reading(False, f"its total is a capacity; {_OR_COUNTER}", is_surprising=True)
+_GROWS = Reading(False, f"it only rises, but so may a level; {_OR_COUNTER}", is_surprising=True)
 _DECLARED = Reading(True, f"the file says that it is a counter; {_OR_GAUGE}")
 
 
@@ -42,14 +43,18 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 
 # These are matched against a metric's name, spelled out as lower-case words.
-_COMPUTED = _words(r"/s|rate|ratio|percent|percentage|pct|%|[rqt]ps|rpm|per|avg|average|mean|median|p\d{2,4}")
-_ACCUMULATED = _words(
-    "cpu .*(seconds|time|ticks|usec|nanoseconds)|(seconds|duration|latency|bytes|size) (sum|count)$"
+_COMPUTED = _words(
+    r"/s|rate(?! limit)|ratio|percent|percentage|pct|%|[rqt]ps|rpm|per|avg|average|mean|median|p\d{2,4}"
 )
-_MOMENTARY = _words(
-    "current|active|open|pending|queued|queue$|backlog|lag|waiting|outstanding|in ?flight|in ?progress"
-    "|concurren(t|cy)|size|length|depth|used|usage|utili[sz]ation|free|available|max|min|limit|target"
-    "|latency|duration|response time|age|uptime|timestamp|(start|boot) time|created$|last|offset|version"
+_ACCUMULATED = _words(
+    "cpu .*(seconds|time|ticks|usec|nanos(econds)?)|(seconds|time|duration|latency|bytes|size) (sum|count)$"
+)
+_STATES = _words(
+    "current|active(?! opens)|open|pending|queued|backlog|lag|waiting|outstanding|in ?(flight|progress|use)"
+    "|ready|idle|live|running|connected|established|blocked|delayed|un\\w+ed|reserved|cached"
+    "|concurren(t|cy)|size|length|depth|used|usage|utili[sz]ation|free|available|max|min|(?<!rate )limit"
+    "|target|latency|duration|response time|age|uptime|timestamp|(start|boot) time|last|offset|version"
+    "|(seconds|bytes|requests|errors) created$"
 )
 _EVENTS = _words(
     "req(uest)?s?|responses|calls|queries|commands|transactions|commits?|operations|ops|hits|misses|packets"
@@ -57,10 +62,20 @@ _EVENTS = _words(
     "|rx|tx|received?|recv|sent|transmit(ted)?|reads?|writes?|written|io"
     "|accepted|handled|processed|served|completed|published|counter"
 )
-_LEVELS = _words(
-    "cpu|load|mem|memory|rss|heap|swap|cache|disk|fs|filesystem|storage|space|inodes|files|fds|queue|messages"
-    "|users?|vus|threads?|goroutines|workers|clients|sessions|conn(ection)?s?|replicas|pods|temp(erature)?"
+_STORE = (
+    "mem|memory|memstats|rss|heap|swap|disk|fs|filesystem|storage|space|inodes|fds|queue|threads?|goroutines"
 )
+_UNIT = "( (bytes|[kmg]i?b|count|total|celsius))*$"
+_STORES = _words(_STORE)
+# The last word of a name says what is measured: `user_logins` counts logins, and `logged_in_users` users.
+_PLAIN_LEVELS = _words(
+    f"({_STORE}|queue messages|cache|load( \\d+)?|users|vus|workers|replicas|pods|temp(erature)?){_UNIT}"
+)
+_LEVELS_OR_TOTALS = _words(
+    f"(cpu|messages|files|clients|sessions|conn(ection)?s?|entries|items|keys|objects|series|docs){_UNIT}"
+)
+_FLOWS = _words(f"(allocat|deliver|creat|consum|dequeu|ack(nowledg)?)(ed|ions|s)?{_UNIT}")
+_TIMES = _words("cpu|time|(milli|micro|nano)?seconds|ms")
 _CAPACITIES = _words(
     "(mem|memory|ram|heap|swap|disk|fs|filesystem|storage|space|capacity|inodes|cores|cpus|slots)"
     "( (bytes|[kmg]i?b))? total$"
@@ -81,10 +96,8 @@ def readings_of(
             readings |= dict.fromkeys(names if declared[metric] else (), _DECLARED)
         elif _is_named_like_counter(names[0], metric.lower(), known):
             readings.update(_unless_plainly_gauges(metric, names, series))
-        elif NAMELESS.fullmatch(metric):
-            readings |= dict.fromkeys(_rising_without_name(names, series), _RISES)
         else:
-            readings |= dict.fromkeys(_rising(metric, names, series), _RISES)
+            readings.update(_by_values(metric, names, series))
     return readings | _chosen(by_metric, options, notes)
 
 
@@ -112,37 +125,57 @@ def _unless_plainly_gauges(
             yield name, _NAMED
 
 
-def _rising_without_name(names: Sequence[str], series: Mapping[str, Samples]) -> list[str]:
-    """Judge each series apart, since they may come from several queries. Only rare errors follow the rest."""
-    others = [name for name in names if not evidence.falls_often(series[name][1])]
-    rising = {
-        name
-        for name in others
-        if evidence.rises_steadily(*series[name]) and not evidence.is_ramp_or_size(series[name][1])
-    }
-    return [name for name in others if name in rising or (rising and measure_of(name) == "errors")]
+def _by_values(
+    metric: str, names: Sequence[str], series: Mapping[str, Samples]
+) -> Iterator[tuple[str, Reading]]:
+    """Take a metric for a counter if more of its series rise like one than fall like a gauge."""
+    if not (others := [name for name in names if not evidence.falls_often(series[name][1])]):
+        return
+    if NAMELESS.fullmatch(metric):
+        # These may come from several queries, so each is judged apart. Only rare errors follow the rest.
+        counters = {name for name in others if evidence.rises_like_count(*series[name])}
+        counters |= {name for name in others if counters and _counts_errors(name)}
+    else:
+        is_counter, gauges = _test_for(words_of(metric)), len(names) - len(others)
+        rising = (True for name in others if is_counter(name, series[name]))
+        counters = set(others) if len(others) > gauges and any(islice(rising, gauges, None)) else set()
+    for name in others:
+        if name in counters:
+            yield name, _RISES
+        elif evidence.only_rises(series[name][1], least=1 if _counts_errors(name) else 3):
+            yield name, _GROWS
 
 
-def _rising(metric: str, names: Sequence[str], series: Mapping[str, Samples]) -> list[str]:
-    """Return a metric's series that may be counters, if more of them rise like one than fall like a gauge."""
-    words = words_of(metric)
-    counts_events = bool(_EVENTS.search(words) or _ACCUMULATED.search(words))
-    is_level = _MOMENTARY.search(words) or (_LEVELS.search(words) and not counts_events)
-    if _COMPUTED.search(words) or (is_level and not _ACCUMULATED.search(words)):
-        return []
+def _test_for(words: str) -> Callable[[str, Samples], bool]:
+    """Return what a series must show to be a counter, by how plainly its metric is named for a level."""
+    is_accumulated = _ACCUMULATED.search(words)
+    if _COMPUTED.search(words) or (
+        not is_accumulated and (_STATES.search(words) or _PLAIN_LEVELS.search(words))
+    ):
+        return lambda _name, _samples: False
+    counts_events = is_accumulated or _EVENTS.search(words)
+    is_store = _STORES.search(words) and not _FLOWS.search(words)
+    may_be_level = _LEVELS_OR_TOTALS.search(words) and not words.startswith("total ")
 
-    def rises(name: str) -> bool:
-        times, values = series[name]
+    def is_counter(name: str, samples: Samples) -> bool:
+        values = samples[1]
+        if _counts_errors(name) and evidence.keeps_its_gains(values):
+            return True
         if counts_events:
-            return evidence.rises_steadily(times, values) or evidence.counts_up(values)
-        if not evidence.rises_steadily(times, values) or evidence.is_ramp_or_size(values):
+            return evidence.rises_steadily(*samples) or evidence.counts_up(values)
+        if not evidence.rises_like_count(*samples):
             return False
-        return "seconds" in words or evidence.is_whole(values)
+        if evidence.restarts(values):
+            return True
+        if is_store or (may_be_level and not evidence.has_long_run(values)):
+            return False
+        return evidence.is_whole(values) or bool(_TIMES.search(words))
 
-    others = [name for name in names if not evidence.falls_often(series[name][1])]
-    gauges = len(names) - len(others)
-    rising = (True for name in others if rises(name))
-    return others if len(others) > gauges and any(islice(rising, gauges, None)) else []
+    return is_counter
+
+
+def _counts_errors(name: str) -> bool:
+    return meaning_as_rate(name).measure == "errors"
 
 
 def _chosen(
