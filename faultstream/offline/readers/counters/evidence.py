@@ -94,7 +94,7 @@ def only_rises(values: Floats, least: int) -> bool:
     values = _present(values)
     earlier, later = values[:-1], values[1:]
     fell, rises = later < earlier, np.count_nonzero(later > earlier)
-    is_seldom = rises >= max(least, 3 * np.count_nonzero(fell))
+    is_seldom = rises >= least and rises >= 3 * np.count_nonzero(fell)
     return bool(is_seldom and values.min() >= 0 and (2 * later[fell] <= earlier[fell]).all())
 
 
@@ -135,7 +135,7 @@ def is_whole(values: Floats) -> bool:
 def _levels(values: Floats) -> Floats:
     """Return the values without gaps and repeats."""
     values = _present(values)
-    return values[np.diff(values, prepend=np.nan) != 0]
+    return np.compress(np.diff(values, prepend=np.nan) != 0, values)
 
 
 def _rises(levels: Floats) -> Floats:

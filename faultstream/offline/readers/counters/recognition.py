@@ -140,9 +140,10 @@ def _by_values(
         rising = (True for name in others if is_counter(name, series[name]))
         counters = set(others) if len(others) > gauges and any(islice(rising, gauges, None)) else set()
     for name in others:
+        values = series[name][1]
         if name in counters:
             yield name, _RISES
-        elif evidence.only_rises(series[name][1], least=1 if _counts_errors(name) else 3):
+        elif evidence.only_rises(values, 1) and (evidence.only_rises(values, 3) or _counts_errors(name)):
             yield name, _GROWS
 
 
@@ -159,7 +160,7 @@ def _test_for(words: str) -> Callable[[str, Samples], bool]:
 
     def is_counter(name: str, samples: Samples) -> bool:
         values = samples[1]
-        if _counts_errors(name) and evidence.keeps_its_gains(values):
+        if evidence.keeps_its_gains(values) and _counts_errors(name):
             return True
         if counts_events:
             return evidence.rises_steadily(*samples) or evidence.counts_up(values)
