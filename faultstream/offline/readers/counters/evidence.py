@@ -83,18 +83,17 @@ def keeps_its_gains(values: Floats) -> bool:
     """
     values = _present(values)
     steps = np.diff(values)
-    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     stays = np.count_nonzero((steps == 0) & (values[1:] > 0))
-    is_kept = not falls or (stays > 3 * rises and rises >= 3 * falls)
-    return bool(is_kept and only_rises(values, least=2) and is_whole(values))
+    is_kept = not (steps < 0).any() or stays > 3 * np.count_nonzero(steps > 0)
+    return bool(is_kept and only_rises(values, 2, rises_per_fall=3) and is_whole(values))
 
 
-def only_rises(values: Floats, least: int) -> bool:
+def only_rises(values: Floats, least: int, rises_per_fall: int = _LEAST_RISES) -> bool:
     """Whether a series rises at least some times, and falls only far and seldom, as at a restart."""
     values = _present(values)
     earlier, later = values[:-1], values[1:]
     fell, rises = later < earlier, np.count_nonzero(later > earlier)
-    is_seldom = rises >= least and rises >= 3 * np.count_nonzero(fell)
+    is_seldom = rises >= least and rises >= rises_per_fall * np.count_nonzero(fell)
     return bool(is_seldom and values.min() >= 0 and (2 * later[fell] <= earlier[fell]).all())
 
 
