@@ -97,6 +97,7 @@ GAUGES = {
     "errors": 20 * IN_FAULT,
     "timeouts": IN_FAULT * (ROWS - 140) // 4,
     "failed_pods": ROWS // 70,
+    "seldom": ROWS % 120 // 30,
     "disk_used": total(),
     "process_start_time_seconds": TIMES,
     "active_requests": total(),
@@ -129,7 +130,9 @@ def test_a_gauge_is_left_as_it_is(name):
     assert_array_equal(converted({name: GAUGES[name]})[0][name], GAUGES[name])
 
 
-@pytest.mark.parametrize("name", ["disk_used", "drift", "ramp", "grows_late", "value", "failed_pods"])
+@pytest.mark.parametrize(
+    "name", ["disk_used", "drift", "ramp", "grows_late", "value", "failed_pods", "seldom"]
+)
 def test_a_gauge_that_only_rises_gets_a_note(name):
     assert converted({name: GAUGES[name], "noise": noisy(5), "constant": GAUGES["constant"]})[2] == [
         f'took "{name}" for a gauge: it only rises, but so may a level; if it is a counter, give --counters'

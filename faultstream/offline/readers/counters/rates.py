@@ -109,8 +109,10 @@ def _pattern_rows(times: Floats, gains: Floats, rates: Floats) -> int | None:
     for rows in range(2, min(len(opening) // 4, int(_LONGEST_SCRAPE_S / _step_s(times)), _PATTERN_ROWS) + 1):
         periods = opening[: len(opening) // rows * rows].reshape(-1, rows)
         pattern = np.median(periods, axis=0)
-        unevenness = np.abs(pattern - pattern.mean()).mean()
-        if unevenness > max(0.15 * pattern.mean(), 4 * np.abs(periods - pattern).mean()):
+        misfits = np.sqrt(np.square(periods - pattern).mean(axis=1))
+        # A mean over a long period blurs a short outage, so a rare odd row is better left as it is.
+        is_uneven = np.abs(pattern - pattern.mean()).mean() > 0.15 * pattern.mean()
+        if is_uneven and pattern.std() > 2 * np.quantile(misfits, 0.75):
             return rows
     return None
 

@@ -143,7 +143,9 @@ def _by_values(
         values = series[name][1]
         if name in counters:
             yield name, _RISES
-        elif evidence.only_rises(values, 1) and (evidence.only_rises(values, 3) or _counts_errors(name)):
+        elif evidence.only_rises(values, 1, rises_per_fall=3) and (
+            evidence.only_rises(values, 3) or evidence.keeps_its_gains(values) or _counts_errors(name)
+        ):
             yield name, _GROWS
 
 
