@@ -125,7 +125,7 @@ def _of_recording(found: RecordingRef, options: ReadOptions) -> MetricsSummary:
     if not isinstance(dataset, Dataset):
         return _of_events(found, dataset)
     written = dataset.written or Extent.of([(dataset.times, dataset.values)])
-    roles = roles_by_metric(Glossary(dataset.roles), dataset.series)
+    roles = roles_by_metric(Glossary(dataset.roles, declared=dataset.declared), dataset.series)
     return MetricsSummary(
         kind=found.kind,
         name=found.name,

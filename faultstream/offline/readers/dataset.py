@@ -13,6 +13,7 @@ from faultstream.errors import InputError
 from faultstream.events import (
     FaultEvent,
     Frame,
+    Metric,
     Progress,
     RunStarted,
     SeriesRole,
@@ -22,7 +23,7 @@ from faultstream.events import (
 )
 from faultstream.producers.base import MAX_SERIES
 from faultstream.runs.playback import Playable
-from faultstream.series import Calls
+from faultstream.series import Calls, metric_of
 from faultstream.streams.runner import new_run_id
 from faultstream.values import Values
 
@@ -109,6 +110,13 @@ class Dataset:
     written: Extent | None = None
     """The file's sample count and time range, for `inspect`, if they differ from the table's."""
 
+    @property
+    def declared(self) -> tuple[Metric, ...]:
+        """The metrics whose series were all turned into rates, and so have the roles of rates."""
+        counters = {name for use in self.columns if use.taken_for == "counter" for name in use.names}
+        others = {metric_of(name) for name in self.series if name not in counters} if counters else set()
+        return tuple(Metric(metric, is_rate=True) for metric in sorted({*map(metric_of, counters)} - others))
+
     def as_run(self, name: str) -> Playable:
         """Return the table as the events of a fresh run."""
         start, end = float(self.times[0]), float(self.times[-1])
@@ -119,7 +127,7 @@ class Dataset:
             name=name,
             start=start,
             step_s=self.step_s,
-            sources=(METRICS, FAULTS),
+            sources=(structs.replace(METRICS, metrics=self.declared), FAULTS),
             settings=Settings(baseline_until=baseline_until, calls=self.calls, roles=self.roles),
         )
         return Playable(started, lambda: self._events(started.run), self.notes)

@@ -280,11 +280,12 @@ def test_no_rate_uses_a_later_sample(cut):
     ("header", "values", "is_faulty"),
     [
         ('served_requests{service="api"}', total(100 * ~IN_FAULT), True),
+        ('mysql_global_status_queries{service="api"}', total(100 * ~IN_FAULT), True),
         ('served_requests{service="api"}', restarted(total(), 150), False),
         ('requests_total{service="api"}', total(100 * ~IN_FAULT)[(ROWS // 3 * 3).astype(int)], True),
         ('sum(rate(errors_total{service="api"}[5m]))', noisy(2) * (1 + 2 * IN_FAULT), True),
     ],
-    ids=["no _total", "restart", "staircase", "query"],
+    ids=["no _total", "ignored as a total", "restart", "staircase", "query"],
 )
 def test_a_replay_alerts_on_the_fault_alone(tmp_path, header, values, is_faulty):
     csv.writer(text := io.StringIO()).writerows([("time", header), *zip(TIMES, values, strict=True)])
