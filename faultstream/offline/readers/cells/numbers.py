@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +47,7 @@ _PROOFS = {
     for mark, other in _OTHER_MARK.items()
 }
 _HUNDREDS = re.compile(r"^-?[1-9]\d\d(?![\d.,])", re.MULTILINE)
-_BLOCKS_FOR_GROUPING = 20
+_TELLING_BLOCKS = 4
 _NO_UNIT = Unit("", "")
 
 
@@ -93,10 +94,11 @@ def evident_marks(blocks: Sequence[str]) -> set[str]:
     >>> evident_marks(["1,234"]), evident_marks(["1,234", "0.125"]), evident_marks(["1.234.567"])
     (set(), {'.'}, {','})
     """
+    telling = _telling(blocks)
     return {
         mark
         for mark, proofs in _PROOFS.items()
-        if any(proof.search(block) for block in blocks for proof in proofs)
+        if any(proof.search(block) for block in telling for proof in proofs)
     }
 
 
@@ -107,11 +109,17 @@ def grouping_marks(blocks: Sequence[str], width: int) -> set[str]:
     ({','}, set())
     """
     marks: set[str] = set()
-    for block in blocks[:_BLOCKS_FOR_GROUPING]:
+    for block in _telling(blocks):
         cells = block.replace("\n", SEPARATOR).split(SEPARATOR)
         for column in ("\n".join(cells[index::width]) for index in range(width)):
             marks.update(mark for mark in _OTHER_MARK if mark in column and _HUNDREDS.search(column))
     return marks
+
+
+def _telling(blocks: Sequence[str]) -> list[str]:
+    """Return the first blocks that have each mark. A later number that contradicts them is refused."""
+    having = (islice((block for block in blocks if mark in block), _TELLING_BLOCKS) for mark in _OTHER_MARK)
+    return list(dict.fromkeys(chain.from_iterable(having)))
 
 
 def parse_numbers(blocks: list[str], lines: Sequence[int], width: int, mark: str | None) -> Numbers:

@@ -12,7 +12,7 @@ from faultstream.detectors.base import Floats
 
 _GLANCE_SAMPLES = 24
 _OPENING_CHANGES = 30
-_LEAST_SAMPLES = 8
+LEAST_SAMPLES = 8
 _LEAST_RISES = 10
 _LEAST_FALLS = 3
 _LONGEST_SCRAPE_S = 300
@@ -29,7 +29,7 @@ def falls_often(values: Floats) -> bool:
     >>> [falls_often(np.array(each, float)) for each in ([5, 4] * 4, [5, 9, 1, 6, 11, 2, 7, 12, 0])]
     [True, False]
     """
-    if len(values) < _LEAST_SAMPLES:
+    if len(values) < LEAST_SAMPLES:
         return False
     # Most series of a wide table are settled here, where plain Python is quicker than numpy.
     falls = rises = 0

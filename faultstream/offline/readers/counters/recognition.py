@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from typing import NamedTuple
 
+from faultstream.detectors.base import Floats
 from faultstream.errors import quoted
 from faultstream.offline.readers.counters import evidence
 from faultstream.offline.readers.dataset import Samples
@@ -67,6 +68,7 @@ _STORE = (
 )
 _UNIT = "( (bytes|[kmg]i?b|count|total|celsius))*$"
 _STORES = _words(_STORE)
+_STORE_LEVELS = _words(f"({_STORE}){_UNIT}")
 # The last word of a name says what is measured: `user_logins` counts logins, and `logged_in_users` users.
 _PLAIN_LEVELS = _words(
     f"({_STORE}|queue messages|cache|load( \\d+)?|users|vus|workers|replicas|pods|temp(erature)?){_UNIT}"
@@ -139,14 +141,18 @@ def _by_values(
         is_counter, gauges = _test_for(words_of(metric)), len(names) - len(others)
         rising = (True for name in others if is_counter(name, series[name]))
         counters = set(others) if len(others) > gauges and any(islice(rising, gauges, None)) else set()
+    is_expected_to_grow = _COMPUTED.search(words := words_of(metric)) or _STORE_LEVELS.search(words)
     for name in others:
-        values = series[name][1]
         if name in counters:
             yield name, _RISES
-        elif evidence.only_rises(values, 1, rises_per_fall=3) and (
-            evidence.only_rises(values, 3) or evidence.keeps_its_gains(values) or _counts_errors(name)
-        ):
+        elif not is_expected_to_grow and _might_be_counter(name, series[name][1]):
             yield name, _GROWS
+
+
+def _might_be_counter(name: str, values: Floats) -> bool:
+    if len(values) < evidence.LEAST_SAMPLES or not evidence.only_rises(values, 1, rises_per_fall=3):
+        return False
+    return evidence.only_rises(values, 3) or evidence.keeps_its_gains(values) or _counts_errors(name)
 
 
 def _test_for(words: str) -> Callable[[str, Samples], bool]:
