@@ -233,6 +233,21 @@ def test_times_across_the_top(read, corner):
     assert (columns_of(dataset), dataset.times.tolist()) == ({"a": LOW, "b": HIGH}, TIMES)
 
 
+def test_elapsed_seconds_across_the_top(read):
+    dataset = read("metric,0,15,30\na,1,3,2\nb,6,4,5\n")
+    assert (columns_of(dataset), dataset.times.tolist()) == ({"a": [1, 3, 2], "b": [6, 4, 5]}, [0, 15, 30])
+
+
+def test_a_slip_in_one_of_two_labels_makes_no_series(read):
+    text = long_table("time,job,mode,n", ["api", "a"], ["api", "b"]).replace("api", "API", 1)
+    assert read(text).series == ('n{job="api",mode="a"}', 'n{job="api",mode="b"}')
+
+
+def test_a_rare_spelling_beside_the_usual_one_is_a_series(read):
+    rows = [*zip(TIMES, ["/a"] * 12, LOW, strict=True), (T0, "/A", 1)]
+    assert len(read(table("time,endpoint,n", rows)).series) == 2
+
+
 def test_many_values_at_each_time_are_averaged_only_when_asked(read):
     text = table("time,ms", [(T0 + n // 3, value) for n, value in enumerate(LOW)])
     with pytest.raises(InputError, match=r"line 3: repeats an earlier time.*--labels.*--step"):

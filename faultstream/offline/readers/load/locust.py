@@ -22,6 +22,7 @@ from faultstream.offline.readers.load.locust_history import History, evenly
 from faultstream.offline.readers.load.requests import extent_of
 from faultstream.offline.readers.load.roles import error_roles, throughput_role, unplanned
 from faultstream.offline.readers.options import ReadOptions
+from faultstream.offline.readers.tables.labels import Label
 from faultstream.producers.load.series import ERROR_RATE, ERROR_RATIO, QUANTILES, SERIES, THROUGHPUT
 from faultstream.series import format_series, parse_series
 
@@ -173,7 +174,8 @@ def _endpoints(
     cells: Cells, places: dict[str, int], stamps: Floats, requests: Floats
 ) -> dict[tuple[str, str], Indices]:
     """Return the rows of the total and of the busiest endpoints, with one row for each time, in order."""
-    names = cells.texts[places["name"]]
+    label = Label.of(cells.texts[places["name"]]).without_slips(stamps, cells.table.notes)
+    names = [label.values[index] for index in label.rows.tolist()]
     methods = cells.texts[places["method"]] if "method" in places else [""] * len(names)
     by_time: dict[tuple[str, str], dict[float, int]] = defaultdict(dict)
     for row, (method, name, stamp) in enumerate(zip(methods, names, stamps.tolist(), strict=True)):

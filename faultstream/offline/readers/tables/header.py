@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 
 from faultstream.errors import InputError
@@ -64,10 +65,12 @@ def _find(text: str, origin: str, options: ReadOptions) -> CsvTable | None:
         _names_time,  # This finds a header over a bad first row, so that the error can name that row.
         lambda header, below: _has_times_across(header, below) or _is_over_time(header, below),
         _is_over_numbers,
+        _has_numbers_across,
     ]
     for test in tests[not chosen :]:
         if table := find_table(text, origin, test):
-            return _Transposed.of(table) if _has_times_across(table.header, table.header) else table
+            is_across = test is _has_numbers_across or _has_times_across(table.header, table.header)
+            return _Transposed.of(table) if is_across else table
     return (
         _without_header(text, origin, 2) or _of_one_column(text, origin) or _without_header(text, origin, 1)
     )
@@ -111,6 +114,15 @@ def _has_times_across(header: Sequence[str], below: Sequence[str]) -> bool:
     )
 
 
+def _has_numbers_across(header: Sequence[str], below: Sequence[str]) -> bool:
+    """Whether rising numbers, such as elapsed seconds or a spreadsheet's days, head rows that have names."""
+    if not (len(below) >= len(header) > 3) or is_number(header[0]) or is_number(below[0]):
+        return False
+    digits = [cell.replace(",", ".") for cell in header[1:]]
+    is_plain = all(cell.replace(".", "", 1).isdecimal() for cell in digits)
+    return is_plain and all(earlier < later for earlier, later in pairwise(map(float, digits)))
+
+
 def _of_one_column(text: str, origin: str) -> CsvTable | None:
     table = find_table(text, origin, _is_over_numbers, min_columns=1)
     if table and table.header_line > 1:  # A mistyped first number looks like a header under a title.
@@ -139,7 +151,7 @@ class _Transposed(CsvTable):
 
     @classmethod
     def of(cls, table: CsvTable) -> "_Transposed":
-        labels = table.header[: next(i for i, name in enumerate(table.header) if is_clearly_time(name))]
+        labels = table.header[: next(i for i, name in enumerate(table.header) if i and is_time(name))]
         if not names_series(labels[0]):
             labels[0] = "series"
         header = [*labels, "time", "value"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from faultstream.detectors.base import Floats
 from faultstream.offline.readers.cells.table import Cells, column_key
-from faultstream.offline.readers.tables.labels import Label, may_be_code, names_series
+from faultstream.offline.readers.tables.labels import Label, may_be_code, names_series, split
 from faultstream.offline.readers.tables.timelines import Timelines
 
 Labels = dict[int, Label]
@@ -53,7 +53,15 @@ def choose_labels(cells: Cells, free: Sequence[int], times: Callable[[], Floats]
         label, is_last_value = candidates[column], numeric.intersection(free) - chosen.keys() == {column}
         if lines.is_constant(label) and (len(label.values) > 1 or column in numeric) and not is_last_value:
             chosen[column] = label
-    return _without_slips(dict(sorted(chosen.items())), lines, cells.table.notes)
+    return {column: _mended(column, chosen, lines.times, cells.table.notes) for column in sorted(chosen)}
+
+
+def _mended(column: int, chosen: Labels, times: Floats, notes: list[str]) -> Label:
+    """Mend a label's rare spellings. Rows are at one moment if they share the time and the other labels."""
+    moments = np.unique(times, return_inverse=True)[1]
+    for other in chosen.keys() - {column}:
+        moments = split(moments, chosen[other])
+    return chosen[column].without_slips(moments, notes)
 
 
 def _divides(lines: Timelines, label: Label, name: str) -> bool:
@@ -82,13 +90,3 @@ def _numbers_that_divide(lines: Timelines, numbered: Labels, most: int) -> Label
         if len(taken) < most and (is_key or lines.is_crowded_by(label)):
             taken[column], lines = label, lines.split(label)
     return taken if lines.repeats <= repeats / 4 else {}
-
-
-def _without_slips(chosen: Labels, lines: Timelines, notes: list[str]) -> Labels:
-    """Mend rare spellings, unless they stand at the same times as the usual ones."""
-    mended = {column: label.without_slips() for column, label in chosen.items()}
-    is_same = all(np.array_equal(mended[column].rows, label.rows) for column, label in chosen.items())
-    if is_same or Timelines.of(lines.times, mended.values()).repeats > lines.repeats:
-        return chosen
-    notes.append("a label's rare spelling, in another case or with a full stop, was read as the usual one")
-    return mended

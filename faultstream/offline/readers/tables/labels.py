@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from faultstream.detectors.base import Indices
+from faultstream.detectors.base import Floats, Indices
 from faultstream.offline.readers.cells.numbers import is_missing
 from faultstream.offline.readers.cells.table import column_key
 from faultstream.offline.readers.headers import series_name
@@ -71,15 +71,23 @@ class Label:
     def is_mostly_filled(self) -> bool:
         return bool(np.array([not is_missing(value) for value in self.values])[self.rows].mean() > 0.5)
 
-    def without_slips(self) -> Self:
-        """Read a rare spelling like CARTS as the usual one, which differs only in case or a full stop."""
+    def without_slips(self, moments: Floats | Indices, notes: list[str]) -> Self:
+        """Read a rare spelling like CARTS as the usual one, unless the two ever share a moment."""
         counts, meant = np.bincount(self.rows), np.arange(len(self.values))
         usual: dict[str, int] = {}
         for index in np.argsort(-counts, kind="stable").tolist():
             key = unicodedata.normalize("NFKC", self.values[index]).casefold().rstrip(".")
             if counts[first := usual.setdefault(key, index)] >= 10 * counts[index]:
                 meant[index] = first
-        return type(self)(self.values, meant[self.rows])
+        if np.array_equal(meant, np.arange(len(meant))):
+            return self
+        mended, at = type(self)(self.values, meant[self.rows]), np.unique(moments, return_inverse=True)[1]
+        if split(at, mended).max() < split(at, self).max():
+            return self
+        notes.append(
+            "a label's rare spelling, in another case or with a full stop, was read as the usual one"
+        )
+        return mended
 
 
 def split(groups: Indices, label: Label) -> Indices:

@@ -33,6 +33,11 @@ def test_running_totals_become_rates_across_a_reset(read):
     assert (column(data, ERROR_RATE), column(data, ERROR_RATIO)) == ([0, 5, 1, 0], [0, 0.5, 0.1, 0])
 
 
+def test_a_slip_in_a_name_makes_no_endpoint(read):
+    text = HEADER + "".join(row(second, 10 * second) for second in range(20))
+    assert read(text.replace("Aggregated", "AGGREGATED", 1)).series == SERIES
+
+
 def test_each_endpoint_has_its_series_over_the_whole_test(shared):
     [found] = find_recordings([shared / "cases/locust-full-history-refused"])
     data = found.read()
