@@ -391,6 +391,13 @@ def test_a_parquet_folder_is_one_table_with_its_partitions_as_labels(tmp_path):
     assert (found.name, columns_of(found.read())) == ("day", {'cpu{host="a"}': LOW, 'cpu{host="b"}': HIGH})
 
 
+@pytest.mark.parametrize("form", ["parquet", "feather"])
+def test_a_search_skips_a_table_of_something_else(tmp_path, form):
+    for name, column in (("people", [31, 47]), ("day", MOMENTS[:2])):
+        (tmp_path / f"{name}.{form}").write_bytes(saved_as(form, pd.DataFrame({"a": column, "b": [1, 2]})))
+    assert [found.name for found in find_recordings([tmp_path])] == ["day"]
+
+
 def test_a_bad_cell_of_a_parquet_file_is_named_by_its_row(read):
     with pytest.raises(InputError, match='row 2, column "a": "oops" is not a number'):
         read(saved_as("parquet", pd.DataFrame({"time": [1, 2, 3], "a": ["1", "oops", "3"]})))

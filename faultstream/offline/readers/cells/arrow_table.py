@@ -55,6 +55,17 @@ class ArrowTable(Table):
         return Cells(self, options, self._lines, numbers, parsed, columns)
 
 
+def columns_in(path: Path) -> dict[str, bool] | None:
+    """Return each column's name and whether its type is a time, without reading it. None if that fails."""
+    try:
+        with path.open("rb") as file:
+            is_parquet = file.peek().startswith(b"PAR1")
+            schema = parquet.read_schema(file) if is_parquet else pa.ipc.open_file(file).schema
+        return {field.name: pa.types.is_temporal(field.type) for field in schema}
+    except (pa.ArrowException, OSError, UnicodeError):
+        return None
+
+
 @contextmanager
 def _refusing_damage(path: Path) -> Iterator[None]:
     with reading(path):

@@ -18,6 +18,7 @@ from faultstream.offline.readers.tables.columns import Columns
 from faultstream.offline.readers.tables.header import looks_like_metrics, open_csv
 from faultstream.offline.readers.tables.labels import series_of
 from faultstream.offline.readers.tables.pivot import pivot
+from faultstream.offline.readers.tables.time_column import is_named_like_time
 from faultstream.series import fold_series
 
 _PARQUET, _FEATHER = b"PAR1", (b"ARROW1", b"FEA1")
@@ -59,7 +60,14 @@ class ArrowReader(_TableReader):
     suffixes = (".parquet", ".pq", ".feather", ".arrow")
 
     def recognizes(self, file: Path) -> bool:
-        return super().recognizes(file) and f"{file.stem.lower()}.csv" not in _NOT_RECORDINGS[1:]
+        if not super().recognizes(file) or f"{file.stem.lower()}.csv" in (*_NOT_RECORDINGS[1:], "spans.csv"):
+            return False
+        from faultstream.offline.readers.cells.arrow_table import columns_in  # pyarrow loads slowly.
+
+        columns = columns_in(file)  # A damaged file may be a recording; reading it names the cause.
+        return columns is None or any(
+            is_time or is_named_like_time(name) for name, is_time in columns.items()
+        )
 
     def find_named(self, file: Path) -> RecordingRef | None:
         return RecordingRef(self, file) if first_bytes(file).startswith((_PARQUET, *_FEATHER)) else None
