@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ _BEST_PACKING = 1032
 _HIDDEN = re.compile(r"\.|~\$|__MACOSX$")
 _OPENING_BYTES = 2**20
 _LINE_BYTES = 2**26
+_BLANK_BYTES = 4
+"""The longest line that may be blank: a Windows line end in UTF-16."""
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
@@ -64,7 +67,13 @@ def read_whole(path: Path) -> str:
 def read_opening(path: Path) -> str:
     """Return the start of a file's text, which is enough to recognize its format."""
     with open_bytes(path) as file:
-        return _decode(file.read(_OPENING_BYTES), path)
+        return _decode_opening(file.read(_OPENING_BYTES), path)
+
+
+@lru_cache(maxsize=1)
+def _decode_opening(data: bytes, path: Path) -> str:
+    """A search shows one file's opening to each reader in turn."""
+    return _decode(data, path)
 
 
 def may_be_longer(path: Path, size: int) -> bool:
@@ -83,7 +92,8 @@ def outline_of_text(path: Path) -> tuple[str, int]:
         opening = file.read(_OPENING_BYTES) + file.readline(_LINE_BYTES) + file.readline(_LINE_BYTES)
         while size <= MAX_BYTES and (chunk := file.read(_OPENING_BYTES)):
             ends = np.flatnonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))
-            lines, size = lines + int(np.count_nonzero(np.diff(ends, prepend=-9) > 4)), size + len(chunk)
+            lengths = np.diff(ends, prepend=-_BLANK_BYTES - 1)  # The first line began in the last chunk.
+            lines, size = lines + int(np.count_nonzero(lengths > _BLANK_BYTES)), size + len(chunk)
     return _decode(opening, path), lines
 
 
