@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from faultstream.detectors.base import Floats, Indices, Mask
+from faultstream.detectors.base import Floats, Mask
 from faultstream.errors import InputError, counted, quoted
 from faultstream.offline.readers import truth
 from faultstream.offline.readers.cells.numbers import NO_NUMBER, is_missing, is_number
@@ -15,7 +15,7 @@ from faultstream.offline.readers.cells.times import CellError
 from faultstream.offline.readers.dataset import ColumnUse, check_shape
 from faultstream.offline.readers.options import ReadOptions
 from faultstream.offline.readers.tables.label_choice import choose_labels
-from faultstream.offline.readers.tables.labels import Label, may_be_code, split
+from faultstream.offline.readers.tables.labels import Label, groups_of, may_be_code
 from faultstream.offline.readers.tables.time_column import TimeColumn
 
 _INDEX = re.compile(r"|unnamed_\d+|index|level_0|row(_?(id|number))?")
@@ -45,11 +45,11 @@ class Columns:
         self.flags = self._take_truth()
         """Which rows are marked as faulty, if a column says so."""
         self.labels = self._take_labels()
-        self.groups: Indices | None = None
+        self.groups = groups_of(self.labels.values(), len(self.cells.lines)) if self.labels else None
         """Numbers each row's combination of labels, if there are labels."""
-        for label in self.labels.values():
-            self.groups = split(np.zeros_like(label.rows) if self.groups is None else self.groups, label)
-        self.times = self._time.read(self.cells, self.groups)
+        self.times = (
+            self._ungrouped_times if self.groups is None else self._time.read(self.cells, self.groups)
+        )
         self.value_columns, self.values = self._take_values()
 
     def uses(self, of_series: Sequence[ColumnUse]) -> tuple[ColumnUse, ...]:
@@ -128,10 +128,14 @@ class Columns:
         return [self.table.column_named(name, "--labels") for name in names if name.lower() != "none"]
 
     @cached_property
+    def _ungrouped_times(self) -> Floats:
+        return self._time.read(self.cells, None)
+
+    @cached_property
     def _rough_times(self) -> Floats:
         """The rows' times before the series are known. An autumn hour's two passes are not two series."""
         try:
-            return self._time.read(self.cells, None)
+            return self._ungrouped_times
         except InputError:
             times = self._time.read(self.cells, np.arange(len(self.cells.lines)))
             distinct, counts = np.unique(times, return_counts=True)

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -93,6 +94,11 @@ class Label:
 def split(groups: Indices, label: Label) -> Indices:
     """Divide groups of rows by a label, and number the new groups from 0."""
     return np.unique(groups * len(label.values) + label.rows, return_inverse=True)[1]
+
+
+def groups_of(labels: Iterable[Label], rows: int) -> Indices:
+    """Number each row's combination of labels."""
+    return reduce(split, labels, np.zeros(rows, np.intp))
 
 
 def series_of(labels: Mapping[str, str], columns: Sequence[str]) -> list[str]:

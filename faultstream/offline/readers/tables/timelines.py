@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from faultstream.detectors.base import Floats, Indices, Mask
-from faultstream.offline.readers.tables.labels import Label, split
+from faultstream.offline.readers.tables.labels import Label, groups_of, split
 
 _UNEVEN = 0.2
 """How far a gap between rows may be from another, as a share of that, and still be the same step."""
@@ -28,10 +28,7 @@ class Timelines:
 
     @classmethod
     def of(cls, times: Floats, labels: Iterable[Label]) -> Self:
-        groups = np.zeros(len(times), np.intp)
-        for label in labels:
-            groups = split(groups, label)
-        return cls(times, groups)
+        return cls(times, groups_of(labels, len(times)))
 
     def split(self, label: Label) -> Self:
         return type(self)(self.times, split(self.groups, label))
