@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from faultstream.detectors.base import Floats
 from faultstream.events import SeriesRole
+from faultstream.offline.readers.truth import runs_of
 from faultstream.producers.load.series import ERROR_RATE, ERROR_RATIO, THROUGHPUT
 
 _LOW_SHARE, _FULL_SHARE = 0.4, 0.7
@@ -35,7 +36,7 @@ def throughput_role(throughput: Floats, users: Floats) -> SeriesRole:
     # A median of three steps ignores a lone step, and keeps an edge sharp.
     smooth = np.median(sliding_window_view(np.pad(throughput, 1, mode="edge"), 3), axis=1)
     usual = float(np.quantile(smooth, 0.75))
-    dips = np.flatnonzero(np.diff(smooth < _LOW_SHARE * usual, prepend=False, append=False)).reshape(-1, 2)
+    dips = np.column_stack(runs_of(smooth < _LOW_SHARE * usual))
     dips = dips[(dips[:, 0] > _EDGE_STEPS) & (dips[:, 1] < len(smooth) - 1)]
     for start, end in dips[np.argsort(dips[:, 0] - dips[:, 1])[:3]].tolist():
         # The step at each edge is partly in the dip.
