@@ -133,14 +133,16 @@ def _lone(named: RecordingRef, readers: Sequence[Reader]) -> RecordingRef:
     folder = FolderListing(named.path.parent)
     if not folder.find(*SIDE_FILES):
         return named
-    others = (each for each in _files_in(folder, folder.path, readers) if each.path.name != named.path.name)
-    is_shared = any(reader.find_in_folder(folder) for reader in readers) or any(others)
-    if plain_name(named.path) not in SIDE_FILES:
-        return replace(named, is_described=not is_shared)
-    # The shell pattern `run/*` also lists the side files, so a side file is taken to mean its recording.
-    if len(files := list(_files_in(folder, folder.path, readers))) != 1:
-        raise InputError(f"{named.path}: describes a recording, but no metrics.csv lies beside it")
-    return replace(files[0], is_described=True)
+    files = _files_in(folder, folder.path, readers)
+    if plain_name(named.path) in SIDE_FILES:
+        # The shell pattern `run/*` also lists the side files, so a side file is taken to mean its recording.
+        if len(found := list(files)) != 1:
+            raise InputError(f"{named.path}: describes a recording, but no metrics.csv lies beside it")
+        return replace(found[0], is_described=True)
+    is_whole = any(reader.find_in_folder(folder) for reader in readers)
+    return replace(
+        named, is_described=not is_whole and all(each.path.name == named.path.name for each in files)
+    )
 
 
 def _absolute(path: Path) -> Path:

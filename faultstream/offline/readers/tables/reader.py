@@ -23,7 +23,7 @@ from faultstream.series import fold_series
 
 _PARQUET, _FEATHER = b"PAR1", (b"ARROW1", b"FEA1")
 # These files belong to a recording folder, a run's results or an RCAEval case, so a search skips them.
-_NOT_RECORDINGS = ("metrics.csv", *SIDE_FILES, "scores.csv", "logs.csv", "traces.csv", "simple_data.csv")
+_NOT_RECORDINGS = (*SIDE_FILES, "scores.csv", "logs.csv", "traces.csv", "simple_data.csv")
 
 
 class _TableReader(Reader):
@@ -41,7 +41,7 @@ class CsvReader(_TableReader):
     suffixes = (".csv",)
 
     def recognizes(self, file: Path) -> bool:
-        if not super().recognizes(file) or plain_name(file) in _NOT_RECORDINGS:
+        if not super().recognizes(file) or plain_name(file) in ("metrics.csv", *_NOT_RECORDINGS):
             return False
         try:
             return looks_like_metrics(read_opening(file))
@@ -60,7 +60,7 @@ class ArrowReader(_TableReader):
     suffixes = (".parquet", ".pq", ".feather", ".arrow")
 
     def recognizes(self, file: Path) -> bool:
-        if not super().recognizes(file) or f"{file.stem.lower()}.csv" in (*_NOT_RECORDINGS[1:], "spans.csv"):
+        if not super().recognizes(file) or f"{file.stem.lower()}.csv" in (*_NOT_RECORDINGS, "spans.csv"):
             return False
         from faultstream.offline.readers.cells.arrow_table import columns_in  # pyarrow loads slowly.
 
