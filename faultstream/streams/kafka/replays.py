@@ -68,8 +68,10 @@ class ReplayProcess:
         try:
             await first_of(self._instruct(process.stdin), _relay(process.stdout))
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                process.kill()
+            if process.returncode is None:
+                # `process.kill` may reap a process that has just died, and asyncio then reports 255.
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(process.pid, signal.SIGKILL)
             process.stdin.close()
             code = await process.wait()
         return code
