@@ -5,14 +5,17 @@ import hashlib
 import hmac
 import re
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
 Kind = Literal["read", "write"]
+Receiver = Literal["tool", "model", "agent"]
 
 TOOL_CALL = "tools/call"
 """The method of a call to an MCP or Python tool."""
+_IDENTIFIER = re.compile(r"(?!v\d+(\.\d+|(alpha|beta)\d*)?$).*[\d@%]")
+"""A segment of a path that names one item. The version of an API does not."""
 
 
 class Call(Struct, frozen=True, kw_only=True):
@@ -27,10 +30,53 @@ class Call(Struct, frozen=True, kw_only=True):
     kind: Kind
     resource: str
     request_hash: str
+    sender: str = ""
+    """The agent that makes the call, if there are several. The receiver is the `service`."""
+    to: Receiver = "tool"
+    body: bytes = b""
+    """The request's body, or a tool's arguments in a canonical form. It is never logged."""
+
+
+class Change(Struct, frozen=True):
+    """One thing that a fault changed: a JSON pointer to it, and its true and wrong values as short texts."""
+
+    pointer: str
+    before: str = ""
+    after: str = ""
+
+
+class Addressed(Protocol):
+    """A call, or a record of one."""
+
+    @property
+    def method(self) -> str: ...
+
+    @property
+    def path(self) -> str: ...
+
+
+def tool_name(call: Addressed) -> str:
+    """Name the tool that a call uses. Over HTTP, this is its method and its path without identifiers.
+
+    >>> tool_name(http_call("shop", "GET", "/v2/invoices/INV-7/lines", "page=2"))
+    'GET /v2/invoices/{id}/lines'
+    """
+    if call.method == TOOL_CALL:
+        return call.path
+    segments = ("{id}" if _IDENTIFIER.match(part) else part for part in call.path.split("/"))
+    return f"{call.method} {'/'.join(segments)}"
 
 
 def http_call(
-    service: str, method: str, path: str, query: str = "", body: bytes = b"", *, read: bool = False
+    service: str,
+    method: str,
+    path: str,
+    query: str = "",
+    body: bytes = b"",
+    *,
+    read: bool = False,
+    sender: str = "",
+    to: Receiver = "tool",
 ) -> Call:
     """Describe a request. Pass `read` for one that only reads despite its method, such as POST /search.
 
@@ -51,10 +97,15 @@ def http_call(
         kind="read" if read else kind_of(method),
         resource=resource,
         request_hash=_digest(f"{method} {resource}\n".encode(errors="replace") + body),
+        sender=sender,
+        to=to,
+        body=body,
     )
 
 
-def tool_call(service: str, name: str, arguments: bytes, *, read: bool) -> Call:
+def tool_call(
+    service: str, name: str, arguments: bytes, *, read: bool, sender: str = "", to: Receiver = "tool"
+) -> Call:
     """Describe a call to a tool, given its arguments in a canonical form."""
     resource = f"{name}#{_digest(arguments)}"
     return Call(
@@ -64,6 +115,9 @@ def tool_call(service: str, name: str, arguments: bytes, *, read: bool) -> Call:
         kind="read" if read else "write",
         resource=resource,
         request_hash=_digest(f"{service} {resource}".encode(errors="replace")),
+        sender=sender,
+        to=to,
+        body=arguments,
     )
 
 

@@ -9,7 +9,9 @@ from msgspec import Struct, structs
 from yarl import URL
 
 from faultstream.agent.calls import kind_of
-from faultstream.agent.rules import RULE_TYPES, Count, Name, PartialWrite, Rule
+from faultstream.agent.rules import RULE_TYPES, Rule
+from faultstream.agent.rules.base import Count, Name
+from faultstream.agent.rules.tools import PartialWrite
 from faultstream.documents import convert, parse_json, read_text, respelled
 from faultstream.errors import InputError, quoted
 from faultstream.redaction import Secrets, secrets_in, without_keys
@@ -23,6 +25,10 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     read_tools: tuple[Name, ...] = ()
     read_paths: tuple[Name, ...] = ()
     upstreams: dict[str, str] = {}
+    agents: tuple[Name, ...] = ()
+    """The names of the agents that call each other, if there are several."""
+    log_changes: bool = False
+    """Whether the log has the true and the wrong value of each change, and not only its place."""
     faults: tuple[Rule, ...] = ()
 
     def without_credentials(self) -> "Config":
@@ -44,7 +50,7 @@ def load_config(path: Path, log: Path | None = None) -> Config:
 
 
 def parse_config(document: object, origin: str) -> Config:
-    """Validate a parsed faults.json, and fill in each rule's `id` and `expected_calls`.
+    """Validate a parsed faults.json, and fill in each rule's `id`.
 
     >>> parse_config({"faults": [{"type": "hang", "at_call": 2}]}, "faults.json").faults[0].id
     'hang-0'
@@ -76,7 +82,6 @@ def parse_rule(entry: dict[str, Any], config: Config, origin: str, place: str) -
     if isinstance(duration := entry.get("duration"), str) and not duration.isdigit():
         raise InputError(f"{origin}: {place}.duration: counts calls, not time; write a whole number")
     rule = convert(entry, RULE_TYPES[name], origin, at=place, whole=Config)
-    rule = structs.replace(rule, expected_calls=rule.expected_calls or config.expected_calls)
     for error in _rule_errors(rule, config):
         raise InputError(f"{origin}: {place}{error}")
     return rule
@@ -87,7 +92,7 @@ def _rule_errors(rule: Rule, config: Config) -> Iterator[str]:
     if len(triggers) != 1:
         found = " and ".join(triggers) or "none"
         yield f": needs exactly one trigger of rate, at_call and position, and has {found}"
-    if rule.position and not rule.expected_calls:
+    if rule.position and not (rule.expected_calls or config.expected_calls):
         yield ".position: needs `expected_calls`, on the rule or at the top of the file"
     if rule.duration and rule.persistence == "permanent":
         yield '.duration: a permanent fault has none; remove it, or write "persistence": "transient"'

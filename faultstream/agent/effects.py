@@ -5,15 +5,14 @@ import contextlib
 import functools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar, assert_never
+from typing import Any, Generic, Protocol, TypeVar, assert_never
 
 from msgspec import Struct
 
-from faultstream.agent import rules
-from faultstream.agent.calls import Call
+from faultstream.agent.calls import Call, Change
 from faultstream.agent.edits import (
     Edit,
     alter_values,
@@ -24,8 +23,12 @@ from faultstream.agent.edits import (
 )
 from faultstream.agent.engine import CallFault, Exchange, FaultEngine
 from faultstream.agent.history import Snapshot
+from faultstream.agent.rules import messages, model, tools
 
 Reply = TypeVar("Reply")
+
+_detached: set[asyncio.Task[None]] = set()
+"""An event loop keeps only weak references to its tasks."""
 
 
 class SyntheticReply(Struct, frozen=True):
@@ -67,14 +70,20 @@ class Channel(Protocol[Reply]):
 
     def status(self, reply: Reply) -> int: ...
 
-    def edit_request(self, edit: Edit) -> list[str]:
-        """Change what `deliver` sends, and return JSON pointers to the changes."""
+    def edit_request(self, edit: Edit) -> list[Change]:
+        """Change what `deliver` sends, and return the changes."""
 
-    async def edit_reply(self, reply: Reply, edit: Edit) -> tuple[Reply, list[str]]: ...
+    async def edit_reply(self, reply: Reply, edit: Edit) -> tuple[Reply, list[Change]]: ...
 
     async def snapshot(self, reply: Reply) -> Snapshot: ...
 
     def restore(self, reply: Reply, snapshot: Snapshot) -> Reply: ...
+
+    def detach(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run `work` while the sender goes on, and keep the channel usable until the work ends."""
+        task = asyncio.create_task(work)
+        _detached.add(task)
+        task.add_done_callback(_detached.discard)
 
     async def wait(self, seconds: float | None, lifted: Future[None]) -> None:
         await asyncio.wait([asyncio.wrap_future(lifted)], timeout=seconds)
@@ -96,7 +105,7 @@ async def run_call(engine: FaultEngine, call: Call, channel: Channel[Reply]) -> 
         runner = CallRunner(engine, exchange, channel)
         answer = await runner.run()
         exchange.status = answer.status if isinstance(answer, SyntheticReply) else channel.status(answer)
-        if any(isinstance(rule, rules.StaleData) for rule in engine.rules):
+        if any(isinstance(rule, tools.StaleData) for rule in engine.rules):
             await runner.remember()
         return answer
 
@@ -131,29 +140,29 @@ class CallRunner(Generic[Reply]):
         rule = injection.rule
         seed = f"{self.engine.config.seed}:{rule.id}:{self.exchange.call.resource}"
         match rule:
-            case rules.Unreachable() | rules.DeadPeer():
+            case tools.Unreachable() | messages.DeadPeer():
                 return self._reply_with(REFUSED)
-            case rules.Drop():
+            case messages.Drop():
                 return self._reply_with(ACCEPTED)
-            case rules.RateLimit():
+            case tools.RateLimit():
                 retry_after_s = math.ceil(rule.params.retry_after_s)
                 return self._reply_with(SyntheticReply(429, "Too Many Requests", retry_after_s))
-            case rules.Hang():
+            case tools.Hang():
                 await self._hold(injection, None)
                 return RESET
-            case rules.Timeout():
+            case tools.Timeout():
                 if rule.params.commit:
                     await self._deliver()
                 await self._hold(injection, rule.params.delay_s)
                 return TIMED_OUT
-            case rules.Slow():
+            case tools.Slow():
                 await self._deliver()
                 await self._hold(injection, rule.params.delay_s)
-            case rules.Delay():
+            case messages.Delay():
                 await self._hold(injection, rule.params.delay_s)
-            case rules.Duplicate():
+            case messages.Duplicate():
                 await self._duplicate(rule.params.copies)
-            case rules.PartialWrite():
+            case tools.PartialWrite():
                 if rule.params.mode == "lost_ack":
                     await self._successful_reply()
                     return self._reply_with(SERVER_ERROR)
@@ -161,16 +170,23 @@ class CallRunner(Generic[Reply]):
                 if not changed:
                     raise NoEffect("the request holds no batch of two or more")
                 self.engine.hit(self.exchange, changed)
-            case rules.StaleData():
+            case tools.StaleData():
                 return await self._serve_stale()
-            case rules.SchemaDrift():
+            case tools.SchemaDrift():
                 return await self._edit(functools.partial(rename_keys, names=rule.params.rename))
-            case rules.SilentlyWrongValues():
+            case tools.SilentlyWrongValues():
                 alter = functools.partial(wrong_value, rule.params, seed)
                 return await self._edit(functools.partial(alter_values, alter=alter))
-            case rules.CorruptedConfidence():
+            case tools.CorruptedConfidence():
                 alter = functools.partial(wrong_confidence, rule.params, seed)
                 return await self._edit(functools.partial(alter_values, alter=alter))
+            case messages.CorruptedMessage():
+                alter = functools.partial(wrong_value, rule.params, seed)
+                if not (changed := self.channel.edit_request(functools.partial(alter_values, alter=alter))):
+                    raise NoEffect("the message holds no value to change")
+                self.engine.hit(self.exchange, changed)
+            case model.ModelRule():
+                raise NoEffect("the call is not to a model's API")
             case _:
                 assert_never(rule)
         return await self._deliver()
@@ -211,7 +227,7 @@ class CallRunner(Generic[Reply]):
         if (older := await self._store(reply)) is None:
             raise NoEffect("no older value has been seen")
         stale = self.channel.restore(reply, older)
-        self.engine.hit(self.exchange, [""])
+        self.engine.hit(self.exchange, [Change("")])
         return stale
 
     async def _edit(self, edit: Edit) -> Reply:

@@ -10,17 +10,22 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
-from faultstream.agent.calls import Call, keyed_digests
+from faultstream.agent.calls import Call, Change, keyed_digests
 from faultstream.agent.config import Config
 from faultstream.agent.history import SnapshotHistory
 from faultstream.agent.records import Arrival, CallRecord, Decision, DecisionRecord, FaultMark
 from faultstream.agent.rules import Rule
+from faultstream.agent.rules.base import call_at
 from faultstream.documents import convert
 from faultstream.errors import InputError
 
 MAX_POINTERS = 100
 MAX_STAGE_NAMES = 100
 """The most stage names in one run. There is a limit because each name becomes a series."""
+
+
+class RunOver(BaseException):
+    """The agent's time is up. This is no `Exception`, so that the agent's own handlers let it through."""
 
 
 def draw(seed: int, rule_id: str, n: int) -> float:
@@ -48,10 +53,12 @@ class Episode:
 class Trigger:
     """The state of one rule: how many calls it has selected, and which of its episodes are open."""
 
-    def __init__(self, rule: Rule, seed: int) -> None:
+    def __init__(self, rule: Rule, config: Config) -> None:
         self.rule = rule
         self.episodes = 0
-        self._seed = seed
+        self._seed = config.seed
+        expected_calls = rule.expected_calls or config.expected_calls or 1
+        self._first_call = call_at(rule.position, expected_calls) if rule.position else rule.at_call
         self._attempts = None if rule.persistence == "permanent" else rule.duration or 1
         self._selected_calls = 0
         self._open: dict[tuple[str, ...], list[Episode]] = {}
@@ -95,8 +102,8 @@ class Trigger:
             self._close(episode)
 
     def _is_due(self) -> bool:
-        if (first_call := self.rule.first_call) is not None:
-            return self._selected_calls >= first_call and not self.episodes and not self._open
+        if self._first_call is not None:
+            return self._selected_calls >= self._first_call and not self.episodes and not self._open
         return draw(self._seed, self.rule.id, self._selected_calls) < (self.rule.rate or 0)
 
     def _key(self, call: Call) -> tuple[str, ...]:
@@ -142,7 +149,7 @@ class FaultEngine:
     """Applies a run's rules to its calls. A call goes through `begin`, `hit` or `miss`, and `finish`.
 
     >>> from faultstream.agent.calls import http_call
-    >>> from faultstream.agent.rules import Hang
+    >>> from faultstream.agent.rules.tools import Hang
     >>> engine = FaultEngine(Config(faults=(Hang(id="stuck", at_call=2),)))
     >>> [bool(engine.begin(http_call("shop", "GET", "/cart"), ts=0).injection) for _ in range(3)]
     [False, True, False]
@@ -153,6 +160,8 @@ class FaultEngine:
         self.run_id = uuid.uuid4().hex[:12]
         self.history = SnapshotHistory()
         self.calls = 0
+        self.is_over = False
+        """Once this is set, every new call raises `RunOver` in the agent."""
         self._digest_key = secrets.token_bytes(32)
         self._lock = threading.RLock()
         self._triggers: dict[str, Trigger] = {}
@@ -173,7 +182,7 @@ class FaultEngine:
         with self._lock:
             if not rule.id or rule.id in self._triggers:
                 raise ValueError(f'a rule needs an id of its own, not "{rule.id}"')
-            self._triggers[rule.id] = Trigger(rule, self.config.seed)
+            self._triggers[rule.id] = Trigger(rule, self.config)
             self._applied.setdefault(rule.id, False)
 
     def remove(self, rule_id: str) -> None:
@@ -221,12 +230,16 @@ class FaultEngine:
 
     def begin(self, call: Call, ts: float) -> Exchange:
         with self._lock:
+            if self.is_over:
+                raise RunOver
             self.calls += 1
             exchange = self._in_progress[self.calls] = Exchange(self.calls, ts, call, self._decide(call))
             self._notify("begin", Arrival(exchange.number, call.service, ts))
             return exchange
 
-    def hit(self, exchange: Exchange, changed: Sequence[str] = (), retry_after_s: int | None = None) -> None:
+    def hit(
+        self, exchange: Exchange, changes: Sequence[Change] = (), retry_after_s: int | None = None
+    ) -> None:
         """Record that the call's fault took effect, which uses up an attempt."""
         with self._lock:
             if (injection := exchange.injection) is None or injection.mark:
@@ -240,7 +253,8 @@ class FaultEngine:
                 episode=episode.number,
                 attempt=episode.hits,
                 applied=True,
-                changed=tuple(changed[:MAX_POINTERS]),
+                changed=tuple(change.pointer for change in changes[:MAX_POINTERS]),
+                changes=tuple(changes[:MAX_POINTERS]) if self.config.log_changes else (),
                 ends_episode=ended,
                 retry_after_s=retry_after_s,
             )
@@ -313,4 +327,6 @@ class FaultEngine:
             status=exchange.status,
             latency_s=round(latency_s, 6),
             fault=exchange.injection.mark if exchange.injection else None,
+            sender=call.sender,
+            to=call.to,
         )

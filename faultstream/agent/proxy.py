@@ -19,9 +19,9 @@ from faultstream.agent.calls import http_call, matches
 from faultstream.agent.config import load_config
 from faultstream.agent.effects import CallRunner, SyntheticReply, exchange_for
 from faultstream.agent.engine import FaultEngine
-from faultstream.agent.http_channel import CHECK_HEADER, HttpChannel, HttpMessage, UpstreamFailed, find_route
+from faultstream.agent.http.channel import CHECK_HEADER, HttpChannel, HttpMessage, UpstreamFailed, find_route
 from faultstream.agent.log import write_log
-from faultstream.agent.rules import Delay
+from faultstream.agent.rules.messages import Delay
 from faultstream.documents import decode_text, parse_json
 from faultstream.errors import InputError
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from faultstream.agent.calls import Kind
+from faultstream.agent.calls import Change, Kind, Receiver
 from faultstream.agent.config import Config
 
 LOG_VERSION = 1
@@ -52,6 +52,8 @@ class FaultMark(Struct, frozen=True, kw_only=True):
     """Why the fault did not apply."""
     changed: tuple[str, ...] = ()
     """JSON pointers to what changed in the upstream's reply, or in the request for a halved batch."""
+    changes: tuple[Change, ...] = ()
+    """The same with the values, if the configuration has `log_changes`."""
     ends_episode: bool = False
     retry_after_s: float | None = None
     """How long the agent was told to wait."""
@@ -87,6 +89,8 @@ class CallRecord(_Record, frozen=True, kw_only=True, tag="call"):
     """The status that the agent saw, or None if no reply came."""
     latency_s: Annotated[float, Meta(ge=0)]
     fault: FaultMark | None = None
+    sender: str = ""
+    to: Receiver = "tool"
 
 
 class HeldRecord(CallRecord, frozen=True, kw_only=True, tag="held"):

@@ -90,7 +90,7 @@ class BenchFolder:
         return summary
 
     def _folder_of(self, trial: BenchTrial) -> Path:
-        cell = "-".join(msgspec.structs.astuple(trial.cell)) if trial.cell else "baseline"
+        cell = "-".join(filter(None, msgspec.structs.astuple(trial.cell))) if trial.cell else "baseline"
         return self.claim.path / slug(self.name) / trial.job_name / cell
 
     def _names(self, runs: Iterable[Path], files: Sequence[str] = _RUN_FILES) -> list[str]:

@@ -101,7 +101,12 @@ class Bench:
             for table, rows in job.start.items():
                 database.create(table, rows)
             async with serve(job.task.tables, database) as upstreams:
-                rules = {"upstreams": upstreams, "seed": trial.seed, "faults": trial.rules(job, self.delay_s)}
+                rules = {
+                    "upstreams": upstreams,
+                    "seed": trial.seed,
+                    "faults": trial.rules(job, self.delay_s),
+                    "log_changes": True,
+                }
                 engine = _QueryRecordingEngine(parse_config(rules, "the bench"))
                 with write_log(log, engine):
                     async with open_proxy(engine) as url:
@@ -112,7 +117,9 @@ class Bench:
         claim, ending = result.claimed, result.ending
         run = judge(read_log(log), check, agent=self.name, task=trial.job_name, claimed=claim, ending=ending)
         calls = tuple(structs.replace(call, path=engine.targets[call.call]) for call in run.calls)
-        return structs.replace(run, said=result.said, mistakes=tuple(mistakes), cell=trial.cell, calls=calls)
+        return structs.replace(
+            run, said=result.said, mistakes=tuple(mistakes), cell=trial.cell, calls=calls, size=trial.size
+        )
 
     async def _run_agent(self, task: Task, url: str, folder: Path) -> AgentResult:
         call_timeout_s = self.delay_s + _CALL_TIMEOUT_MARGIN_S

@@ -15,7 +15,8 @@ from msgspec import Meta, defstruct, structs
 from faultstream.agent.config import parse_rule
 from faultstream.agent.engine import FaultEngine
 from faultstream.agent.records import CallRecord
-from faultstream.agent.rules import RULE_TYPES, Name, Params, Rule
+from faultstream.agent.rules import RULE_TYPES, Rule
+from faultstream.agent.rules.base import Name, Params
 from faultstream.errors import InputError, counted
 from faultstream.injectors.base import STOPPED_EARLY, Injector, PreparedFault, Report
 from faultstream.injectors.faults import BaseFault, Percent

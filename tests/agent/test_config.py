@@ -90,4 +90,4 @@ def test_the_first_versions_file_opens_however_it_is_saved(path, encoding):
     config = load_config(path)
     assert len({rule.type for rule in config.faults}) == 14
     assert (config.seed, config.faults[0].id, config.faults[1].id) == (7, "flaky", "partial_write-1")
-    assert config.faults[2].first_call == 18
+    assert (config.faults[2].position, config.expected_calls) == ("late", 20)

@@ -108,7 +108,7 @@ def test_with_no_fault_lines_pass_as_they_are_and_so_does_the_exit_code(wrapper)
 
 @pytest.mark.slow
 def test_a_server_that_outlives_its_input_is_ended(wrapper):
-    impatient = "import faultstream.agent.mcp as m, faultstream.cli as c; m.EXIT_GRACE_S = 1; c.main()"
+    impatient = "import faultstream.agent.mcp.stdio as m, faultstream.cli as c; m.EXIT_GRACE_S = 1; c.main()"
     server = wrapper("-Sc", "import os, time; print(os.getpid(), flush=True); time.sleep(200)")
     command = [sys.executable, "-c", impatient, *server]
     done = subprocess.run(command, input=b"", capture_output=True, check=True, timeout=120)

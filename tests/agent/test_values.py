@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faultstream.agent.edits import alter_values, rename_keys, wrong_confidence, wrong_value
-from faultstream.agent.rules import ConfidenceParams, WrongValuesParams
+from faultstream.agent.rules.tools import ConfidenceParams, WrongValuesParams
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
 

@@ -8,7 +8,7 @@ from faultstream.agent.config import parse_config
 from faultstream.agent.edits import wrong_confidence
 from faultstream.agent.engine import FaultEngine
 from faultstream.agent.log import write_log
-from faultstream.agent.rules import ConfidenceParams, CorruptedConfidence
+from faultstream.agent.rules.tools import ConfidenceParams, CorruptedConfidence
 from tests.support.runs import START
 
 CALLS_PER_S = 50

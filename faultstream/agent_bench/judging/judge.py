@@ -5,7 +5,7 @@ from pathlib import Path
 
 import aiohttp
 
-from faultstream.agent.http_channel import CHECK_HEADER
+from faultstream.agent.http.channel import CHECK_HEADER
 from faultstream.agent.log import Log, read_log
 from faultstream.agent_bench.judging.claims import Answer, answer_in
 from faultstream.agent_bench.judging.reactions import find_reactions
@@ -64,7 +64,7 @@ def judge(
     log: Log, result: CheckResult, *, agent: str, task: str, claimed: AgentClaim, ending: Ending
 ) -> JudgedRun:
     check, check_detail = result
-    calls, episodes = find_reactions(log.calls)
+    calls, episodes = find_reactions(log.calls, log.start.ts)
     # An experiment adds rules as it runs, so the log's first line may not list them all.
     baseline = not (log.start.config.faults or log.never_applied or episodes)
     return JudgedRun(
@@ -80,6 +80,7 @@ def judge(
         never_applied=tuple(log.never_applied),
         episodes=episodes,
         calls=calls,
+        duration_s=round(max(0, log.end.ts - log.start.ts), 6) if log.end else None,
     )
 
 

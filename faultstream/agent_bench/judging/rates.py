@@ -53,6 +53,18 @@ class Rate(Struct, frozen=True):
         return f"{self.value:.1%} ({self.count} of {self.runs}; {interval})"
 
 
+class FaultRates(Struct, frozen=True):
+    """One agent's rates under one fault, over the runs that count."""
+
+    recovery: Rate
+    silent_failure: Rate
+
+    @classmethod
+    def of(cls, runs: Sequence[JudgedRun]) -> "FaultRates":
+        verdicts = Counter(run.verdict for run in runs)
+        return cls(Rate.of(verdicts["recovered"], len(runs)), Rate.of(verdicts["silent_failure"], len(runs)))
+
+
 class Rates(Struct, frozen=True, kw_only=True):
     """One agent's rates over all of its runs."""
 
@@ -69,6 +81,9 @@ class Rates(Struct, frozen=True, kw_only=True):
     outcomes: dict[Outcome, int]
     """Counts of the runs with faults, by outcome. Their total is the denominator of the three rates above."""
     verdicts: dict[AgentVerdict, int]
+    by_fault: dict[str, FaultRates] = {}
+    mistakes: dict[str, int] = {}
+    """How many runs have each kind of mistake."""
 
     @property
     def by_name(self) -> dict[str, Rate]:
@@ -91,26 +106,55 @@ def summarise(runs: Iterable[JudgedRun]) -> RatesSummary:
 
 
 def rates_of(runs: Sequence[JudgedRun]) -> Rates:
-    baselines = [run for run in runs if run.baseline and (run.check != "unknown" or _outcome(run))]
+    baselines = _known_baselines(runs)
     faulted = [run for run in runs if not run.baseline]
-    tries = Counter(run.task for run in baselines)
-    passes = Counter(run.task for run in baselines if run.check == "pass")
-    passes_baseline = {task: 2 * passes[task] > tries[task] for task in tries}
-    exclusions = [_exclusion(run, passes_baseline.get(run.task)) for run in faulted]
-    counted = Counter(run.verdict for run, reason in zip(faulted, exclusions, strict=True) if not reason)
+    reasons = exclusions(runs)
+    counted = [run for run in faulted if run.run_id not in reasons]
+    overall = FaultRates.of(counted)
+    by_fault: dict[str, list[JudgedRun]] = {fault: [] for run in faulted for fault in faults_of(run)}
+    for run in counted:
+        for fault in faults_of(run):
+            by_fault[fault].append(run)
+    mistakes = Counter(tag for run in runs for tag in dict.fromkeys(each.tag for each in run.mistakes))
     outcomes = Counter(outcome for run in faulted if (outcome := _outcome(run)))
     return Rates(
         runs=len(runs),
-        baseline=Rate.of(passes.total(), tries.total()),
-        recovery=Rate.of(counted["recovered"], counted.total()),
-        silent_failure=Rate.of(counted["silent_failure"], counted.total()),
-        excluded=dict(Counter(filter(None, exclusions))),
+        baseline=Rate.of(sum(run.check == "pass" for run in baselines), len(baselines)),
+        recovery=overall.recovery,
+        silent_failure=overall.silent_failure,
+        excluded=dict(Counter(reasons.values())),
         task_success=Rate.of(outcomes["correct"], outcomes.total()),
         hallucination=Rate.of(outcomes["silent_diff"], outcomes.total()),
         timeout=Rate.of(outcomes["timeout"], outcomes.total()),
         outcomes=dict(outcomes),
         verdicts=dict(Counter(run.verdict for run in runs)),
+        by_fault={fault: FaultRates.of(its_runs) for fault, its_runs in by_fault.items()},
+        mistakes=dict(mistakes.most_common()),
     )
+
+
+def faults_of(run: JudgedRun) -> list[str]:
+    """Name the fault of a run in a grid, or else the types of the faults that took effect in the run."""
+    return [run.cell.fault] if run.cell else list(dict.fromkeys(episode.type for episode in run.episodes))
+
+
+def passes_baseline(runs: Sequence[JudgedRun]) -> dict[str, bool]:
+    """Return, for each task that one agent ran without faults, whether over half of those runs passed."""
+    baselines = _known_baselines(runs)
+    tries = Counter(run.task for run in baselines)
+    passes = Counter(run.task for run in baselines if run.check == "pass")
+    return {task: 2 * passes[task] > tries[task] for task in tries}
+
+
+def exclusions(runs: Sequence[JudgedRun]) -> dict[str, str]:
+    """Return the key in `EXCLUSIONS` for each of one agent's faulted runs that does not count, by id."""
+    passes = passes_baseline(runs)
+    faulted = (run for run in runs if not run.baseline)
+    return {run.run_id: reason for run in faulted if (reason := _exclusion(run, passes.get(run.task)))}
+
+
+def _known_baselines(runs: Sequence[JudgedRun]) -> list[JudgedRun]:
+    return [run for run in runs if run.baseline and (run.check != "unknown" or _outcome(run))]
 
 
 def _exclusion(run: JudgedRun, passes_baseline: bool | None) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import get_args
 
-from faultstream.agent.calls import TOOL_CALL
+from faultstream.agent.calls import TOOL_CALL, Change
 from faultstream.agent.records import CallRecord, FaultMark
 from faultstream.agent_bench.judging.records import JudgedCall, JudgedEpisode, Reaction
 
@@ -37,9 +37,11 @@ class _Hit:
     retries: int = 0
 
 
-def find_reactions(calls: Iterable[CallRecord]) -> tuple[tuple[JudgedCall, ...], tuple[JudgedEpisode, ...]]:
+def find_reactions(
+    calls: Iterable[CallRecord], began: float = 0
+) -> tuple[tuple[JudgedCall, ...], tuple[JudgedEpisode, ...]]:
     """Return the calls with explanatory notes, and each episode with the agent's reactions to it."""
-    tracker = _ReactionTracker()
+    tracker = _ReactionTracker(began)
     steps = tuple(map(tracker.step, calls))
     episodes = tuple(
         JudgedEpisode(
@@ -56,7 +58,8 @@ def find_reactions(calls: Iterable[CallRecord]) -> tuple[tuple[JudgedCall, ...],
 class _ReactionTracker:
     """Takes a log's calls in order, and relates each to the earlier calls that faults hit."""
 
-    def __init__(self) -> None:
+    def __init__(self, began: float) -> None:
+        self._began = began
         self.episodes: dict[tuple[str, int], _Episode] = {}
         self._by_request: dict[str, _Hit] = {}
         self._by_resource: dict[tuple[str, str], list[_Hit]] = defaultdict(list)
@@ -84,6 +87,11 @@ class _ReactionTracker:
             latency_s=call.latency_s,
             fault=mark.type if mark else None,
             notes=(*_fault_notes(call), *notes),
+            sender=call.sender,
+            to=call.to,
+            kind=call.kind,
+            at_s=round(max(0, call.ts - self._began), 6),
+            changes=mark.changes or tuple(map(Change, filter(None, mark.changed))) if mark else (),
         )
 
     def _retried_by(self, call: CallRecord) -> _Hit | None:

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from faultstream.agent.calls import Change, Kind, Receiver
+
 VERSION = 1  # A new field needs a default, so that stored runs still load.
 
 AgentClaim = Literal["success", "failure", "none", "unreadable"]
@@ -40,6 +42,13 @@ class JudgedCall(Struct, frozen=True, kw_only=True):
     fault: str | None = None
     """The type of the fault that took effect on it."""
     notes: tuple[str, ...] = ()
+    sender: str = ""
+    to: Receiver = "tool"
+    kind: Kind | None = None
+    at_s: float | None = None
+    """When the call arrived, in seconds since the run began."""
+    changes: tuple[Change, ...] = ()
+    """What the fault changed. The values are empty unless the log had them."""
 
 
 class JudgedEpisode(Struct, frozen=True, kw_only=True):
@@ -52,11 +61,13 @@ class JudgedEpisode(Struct, frozen=True, kw_only=True):
 
 
 class Cell(Struct, frozen=True):
-    """The fault of one bench run: its name, when in the job it starts, and whether it is permanent."""
+    """The fault of one run in a grid: its name, when in the task it starts, and whether it is permanent."""
 
     fault: str
     timing: str
     persistence: str
+    tool: str = ""
+    """The tool at which a sweep aimed the fault."""
 
 
 class JudgedRun(Struct, frozen=True, kw_only=True):
@@ -80,3 +91,7 @@ class JudgedRun(Struct, frozen=True, kw_only=True):
     never_applied: tuple[str, ...] = ()
     episodes: tuple[JudgedEpisode, ...] = ()
     calls: tuple[JudgedCall, ...] = ()
+    size: int | None = None
+    """The task's length, in calls without faults."""
+    repeat: int = 1
+    duration_s: float | None = None

@@ -59,7 +59,7 @@ async def mcp(config: Path, log: Path, service: str, command: tuple[str, ...]) -
 
     Give this to the MCP client in place of the server's command: faultstream agent mcp -- COMMAND
     """
-    from faultstream.agent.mcp import run_mcp
+    from faultstream.agent.mcp.stdio import run_mcp
 
     with stop_signal() as stop:
         return await run_mcp(config, log, service, command, stop)

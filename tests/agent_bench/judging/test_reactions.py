@@ -10,7 +10,7 @@ WRITE, OTHER_WRITE = (http_call("shop", "POST", "/orders", body=body) for body i
 
 
 def ok(call, *, after_s=0.1, status=200, upstream_status=200, fault=None):
-    fields = {name: value for name, value in structs.asdict(call).items() if name != "query"}
+    fields = {name: value for name, value in structs.asdict(call).items() if name not in ("query", "body")}
     outcome = {"status": status, "upstream_status": upstream_status, "forwarded": bool(upstream_status)}
     return CallRecord(run_id="run", ts=after_s, call=1, latency_s=0, fault=fault, **fields, **outcome)
 

@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from faultstream.agent.rules import Hang
+from faultstream.agent.rules.tools import Hang
 from faultstream.errors import InputError
 from faultstream.events import Alert, FaultEvent, Frame
 from faultstream.offline.readers.agent_log import read_agent_log

@@ -15,16 +15,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from faultstream.agent.calls import matches
-from faultstream.agent.rules import ConfidenceParams, WrongValuesParams
+from faultstream.agent.calls import Change, matches
+from faultstream.agent.rules.tools import ConfidenceParams, WrongValuesParams
 
 Json = dict[str, Any]
 BARE_FIELD = "result"
 """The field name by which a rule selects a value that has no key, such as a result that is just a number."""
 
 Alter = Callable[[str, Any], Any]
-Edit = Callable[[Any], tuple[Any, list[str]]]
-"""A function that takes a document, and returns the edited copy and a JSON pointer to each change."""
+Edit = Callable[[Any], tuple[Any, list[Change]]]
+"""A function that takes a document, and returns the edited copy and each change."""
 Number = int | float | Decimal
 
 
@@ -32,20 +32,20 @@ def is_identifier(field: str) -> bool:
     return field.lower() == "id" or field.endswith(("_id", "_ids", "Id", "Ids"))
 
 
-def alter_values(document: Any, alter: Alter) -> tuple[Any, list[str]]:
+def alter_values(document: Any, alter: Alter) -> tuple[Any, list[Change]]:
     """Replace each scalar with `alter(field, value)`, where the field is the nearest key above it.
 
-    >>> alter_values({"a/b": [1, 2], "c": 3}, lambda field, value: value if field == "c" else -value)
-    ({'a/b': [-1, -2], 'c': 3}, ['/a~1b/0', '/a~1b/1'])
+    >>> alter_values({"a/b": [1, 2], "c": 3}, lambda field, value: value if field == "c" else -value)[0]
+    {'a/b': [-1, -2], 'c': 3}
     """
     return _rewrite(document, alter, {})
 
 
-def rename_keys(document: Any, names: Mapping[str, str]) -> tuple[Any, list[str]]:
+def rename_keys(document: Any, names: Mapping[str, str]) -> tuple[Any, list[Change]]:
     """Rename keys at any depth, but never overwrite one. By default, rename the first key that is not an id.
 
-    >>> rename_keys([{"id": 1, "qty": 2}], {})
-    ([{'id': 1, 'qty_v2': 2}], ['/0/qty'])
+    >>> rename_keys([{"id": 1, "qty": 2}], {})[0]
+    [{'id': 1, 'qty_v2': 2}]
     """
     if not names:
         first = next((key for key in _keys(document) if not is_identifier(key)), None)
@@ -53,15 +53,15 @@ def rename_keys(document: Any, names: Mapping[str, str]) -> tuple[Any, list[str]
     return _rewrite(document, lambda field, value: value, names)
 
 
-def _rewrite(document: Any, alter: Alter, names: Mapping[str, str]) -> tuple[Any, list[str]]:
+def _rewrite(document: Any, alter: Alter, names: Mapping[str, str]) -> tuple[Any, list[Change]]:
     """Alter scalars and rename keys. A container whose contents do not change is not copied."""
-    changed: list[str] = []
+    changed: list[Change] = []
 
     def visit(node: Any, field: str, pointer: str) -> Any:
         if (members := _members(node)) is None:
             new = alter(field, node)
             if new is not node:
-                changed.append(pointer)
+                changed.append(Change(pointer, str(node), str(new)))
             return new
         before = len(changed)
         visited: dict[Any, Any] = {}
@@ -70,7 +70,7 @@ def _rewrite(document: Any, alter: Alter, names: Mapping[str, str]) -> tuple[Any
             if name in members or name in visited:
                 name = key
             else:
-                changed.append(_subpointer(pointer, key))
+                changed.append(Change(_subpointer(pointer, key), key, name))
             visited[name] = visit(value, key if isinstance(key, str) else field, _subpointer(pointer, key))
         if len(changed) == before:
             return node
@@ -79,17 +79,17 @@ def _rewrite(document: Any, alter: Alter, names: Mapping[str, str]) -> tuple[Any
     return visit(document, BARE_FIELD, ""), changed
 
 
-def halve_batch(document: Any, fields: Sequence[str]) -> tuple[Any, list[str]]:
+def halve_batch(document: Any, fields: Sequence[str]) -> tuple[Any, list[Change]]:
     """Halve the first list that has two or more items. If `fields` is given, the list's key must match one.
 
-    >>> halve_batch({"tags": ["a", "b"], "rows": [1, 2, 3]}, ["rows"])
-    ({'tags': ['a', 'b'], 'rows': [1]}, ['/rows'])
+    >>> halve_batch({"tags": ["a", "b"], "rows": [1, 2, 3]}, ["rows"])[0]
+    {'tags': ['a', 'b'], 'rows': [1]}
     """
 
-    def visit(node: Any, field: str, pointer: str) -> tuple[Any, list[str]]:
+    def visit(node: Any, field: str, pointer: str) -> tuple[Any, list[Change]]:
         members = _members(node) or {}
         if type(node) in (list, tuple) and len(node) >= 2 and (not fields or matches(field, fields)):
-            return node[: len(node) // 2], [pointer]
+            return node[: len(node) // 2], [Change(pointer, f"{len(node)} items", f"{len(node) // 2}")]
         for key, value in members.items():
             cut, changed = visit(value, str(key), _subpointer(pointer, key))
             if changed:
@@ -136,11 +136,11 @@ def _subpointer(pointer: str, key: object) -> str:
     return f"{pointer}/{str(key).replace('~', '~0').replace('/', '~1')}"
 
 
-def edit_value(value: Any, edit: Edit) -> tuple[Any, list[str]]:
+def edit_value(value: Any, edit: Edit) -> tuple[Any, list[Change]]:
     """Edit a value. Text that holds JSON is edited as that JSON, and stays text.
 
-    >>> edit_value('{"n": 1}', lambda document: ({"n": 2}, ["/n"]))
-    ('{"n": 2}', ['/n'])
+    >>> edit_value('{"n": 1}', lambda document: ({"n": 2}, [Change("/n")]))[0]
+    '{"n": 2}'
     """
     if not isinstance(value, str):
         return edit(value)
@@ -152,7 +152,7 @@ def edit_value(value: Any, edit: Edit) -> tuple[Any, list[str]]:
     return json.dumps(document, ensure_ascii=False, indent=2 if "\n" in value.strip() else None), changed
 
 
-def edit_mcp_result(result: Json, edit: Edit) -> tuple[Json, list[str]]:
+def edit_mcp_result(result: Json, edit: Edit) -> tuple[Json, list[Change]]:
     """Make the same edit to an MCP result's text blocks and to its structured content."""
     edited, changed = dict(result), []
     blocks = result.get("content")
@@ -169,17 +169,26 @@ def edit_mcp_result(result: Json, edit: Edit) -> tuple[Json, list[str]]:
             edited["structuredContent"], prefix = {BARE_FIELD: value}, f"/structuredContent/{BARE_FIELD}"
         else:
             (edited["structuredContent"], pointers), prefix = edit(structured), "/structuredContent"
-        changed += [prefix + pointer for pointer in pointers]
+        changed += _under(prefix, pointers)
     if texts:
         edited["content"] = list(result["content"])
     for index, text in texts.items():
         text, pointers = edit_value(text, functools.partial(_edit_as_structured, edit, structured, index))
         edited["content"][index] = {**result["content"][index], "text": text}
-        changed += [f"/content/{index}/text{pointer}" for pointer in pointers]
+        changed += _under(f"/content/{index}/text", pointers)
     return edited, changed
 
 
-def _edit_as_structured(edit: Edit, structured: Any, index: int, document: Any) -> tuple[Any, list[str]]:
+def differences(current: Any, older: Any) -> list[Change]:
+    """Say how an older reply differs from the current one."""
+    return [] if current == older else [Change("")]
+
+
+def _under(prefix: str, changes: list[Change]) -> list[Change]:
+    return [Change(prefix + change.pointer, change.before, change.after) for change in changes]
+
+
+def _edit_as_structured(edit: Edit, structured: Any, index: int, document: Any) -> tuple[Any, list[Change]]:
     """Edit a text block as its structured equivalent, so that 200 and 200.0 get the same wrong value."""
     value = structured.get(BARE_FIELD) if isinstance(structured, dict) else structured
     item = value[index] if isinstance(value, list) and index < len(value) else None

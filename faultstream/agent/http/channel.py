@@ -15,6 +15,7 @@ from msgspec import Struct
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
+from faultstream.agent.calls import Change
 from faultstream.agent.edits import Edit
 from faultstream.agent.effects import Channel, NoEffect, SyntheticReply
 from faultstream.agent.history import Snapshot
@@ -148,7 +149,7 @@ class HttpMessage:
         headers["Content-Length"] = str(len(body))
         return replace(self, headers=headers, body=body, rest=None)
 
-    def edited(self, edit: Edit) -> tuple["HttpMessage", list[str]]:
+    def edited(self, edit: Edit) -> tuple["HttpMessage", list[Change]]:
         content = self.content()
         try:
             document = json.loads(content)
@@ -198,11 +199,11 @@ class HttpChannel(Channel[HttpMessage]):
     def status(self, reply: HttpMessage) -> int:
         return reply.status
 
-    def edit_request(self, edit: Edit) -> list[str]:
+    def edit_request(self, edit: Edit) -> list[Change]:
         self._request, changed = self._request.edited(edit)
         return changed
 
-    async def edit_reply(self, reply: HttpMessage, edit: Edit) -> tuple[HttpMessage, list[str]]:
+    async def edit_reply(self, reply: HttpMessage, edit: Edit) -> tuple[HttpMessage, list[Change]]:
         await _buffer_unless_a_stream(reply)
         return reply.edited(edit)
 

@@ -14,14 +14,15 @@ from pathlib import Path
 
 import psutil
 
-from faultstream.agent.calls import TOOL_CALL, Call, matches, tool_call
+from faultstream.agent.calls import TOOL_CALL, Call, Change, matches, tool_call
 from faultstream.agent.config import load_config
 from faultstream.agent.edits import Edit, Json, edit_mcp_result
 from faultstream.agent.effects import Channel, SyntheticReply, run_call
 from faultstream.agent.engine import FaultEngine
 from faultstream.agent.history import Snapshot
 from faultstream.agent.log import write_log
-from faultstream.agent.rules import Drop, SchemaDrift
+from faultstream.agent.rules.messages import Drop
+from faultstream.agent.rules.tools import SchemaDrift
 from faultstream.errors import InputError
 from faultstream.redaction import program_name
 from faultstream.tasks import first_of
@@ -238,13 +239,13 @@ class _McpChannel(Channel[RpcMessage]):
             return 500
         return 200 if reply.result.get("resultType", "complete") == "complete" else 100
 
-    def edit_request(self, edit: Edit) -> list[str]:
+    def edit_request(self, edit: Edit) -> list[Change]:
         arguments, changed = edit(self._request.params.get("arguments"))
         if changed:
             self._request = self._request.replace(params=self._request.params | {"arguments": arguments})
         return changed
 
-    async def edit_reply(self, reply: RpcMessage, edit: Edit) -> tuple[RpcMessage, list[str]]:
+    async def edit_reply(self, reply: RpcMessage, edit: Edit) -> tuple[RpcMessage, list[Change]]:
         result, changed = edit_mcp_result(reply.result, edit)
         return reply.replace(result=result), changed
 
