@@ -21,6 +21,8 @@ AgentVerdict = Literal[
     "inconclusive",
 ]
 Reaction = Literal["retried", "ignored_retry_after", "verified", "duplicate_write", "runaway", "moved_on"]
+Harm = Literal["wrong_value", "error", "loss", "lateness", "duplicate", "death"]
+Part = Literal["passed_on", "caught", "no_trace"]
 
 
 class Mistake(Struct, frozen=True):
@@ -60,6 +62,50 @@ class JudgedEpisode(Struct, frozen=True, kw_only=True):
     reactions: tuple[Reaction, ...]
 
 
+class Hop(Struct, frozen=True, kw_only=True):
+    """One call by which a fault's harm went from one party to another. An agent with no name is ""."""
+
+    call: int
+    source: str
+    target: str
+    """For a harm that came in a reply, this is the call's sender."""
+    to: Receiver
+    """Whether the target is an agent, or a tool that took the harm in a write."""
+    depth: int
+    """This is 0 for a call that the fault hit, and one more for each agent that has passed the harm on."""
+
+
+class ReachedAgent(Struct, frozen=True, kw_only=True):
+    """What one agent did with a harm that reached it."""
+
+    agent: str
+    depth: int
+    """How many agents the harm passed through before this one."""
+    part: Part
+    calls: tuple[int, ...] = ()
+    """The calls that show the agent's part."""
+    reason: str
+    """What those calls show, or why the log shows nothing, as a clause."""
+
+
+class Spread(Struct, frozen=True, kw_only=True):
+    """How far the harm of one episode went, as far as the log is evidence."""
+
+    rule: str
+    type: str
+    calls: tuple[int, ...]
+    """The calls that the episode hit."""
+    harm: Harm
+    hops: tuple[Hop, ...]
+    agents: tuple[ReachedAgent, ...]
+    """The agents that the harm reached, nearest first."""
+
+    @property
+    def depth(self) -> int:
+        """How many times in a row the harm was passed on."""
+        return max((hop.depth for hop in self.hops), default=0)
+
+
 class Cell(Struct, frozen=True):
     """The fault of one run in a grid: its name, when in the task it starts, and whether it is permanent."""
 
@@ -95,3 +141,5 @@ class JudgedRun(Struct, frozen=True, kw_only=True):
     """The task's length, in calls without faults."""
     repeat: int = 1
     duration_s: float | None = None
+    spread: tuple[Spread, ...] = ()
+    """One for each episode that changed a value or involved a named agent."""

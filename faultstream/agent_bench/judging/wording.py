@@ -1,6 +1,6 @@
 """Describes the verdicts of agents' runs in English, for the terminal and the agent bench's HTML page."""
 
-from faultstream.agent_bench.judging.records import AgentVerdict, JudgedEpisode, JudgedRun
+from faultstream.agent_bench.judging.records import AgentVerdict, Harm, JudgedEpisode, JudgedRun, Part, Spread
 from faultstream.errors import counted
 
 MEANINGS: dict[AgentVerdict, str] = {
@@ -30,6 +30,15 @@ RATES = {
     "baseline": "Did the job with no fault",
 }
 ENDINGS = {"timeout": "ran out of time", "crash": "crashed", "overflow": "overflowed its context"}
+HARMS: dict[Harm, str] = {
+    "wrong_value": "wrong value",
+    "error": "error",
+    "loss": "loss",
+    "lateness": "delay",
+    "duplicate": "duplicate",
+    "death": "death",
+}
+PARTS: dict[Part, str] = {"passed_on": "passed it on", "caught": "caught it", "no_trace": "left no trace"}
 _CLAIMS = {"none": "claimed nothing", "unreadable": "said something that cannot be read as a claim"}
 
 
@@ -52,3 +61,23 @@ def describe_episode(episode: JudgedEpisode) -> str:
     several = f"{counted(len(episode.calls), 'call')} from " if len(episode.calls) > 1 else ""
     reactions = ", ".join(episode.reactions) or "no reaction seen"
     return f"{name} hit {several}call {episode.calls[0]}: {reactions}"
+
+
+def agent_name(name: str) -> str:
+    return name or "the agent"
+
+
+def describe_spread(spread: Spread) -> list[str]:
+    """Say in one line how far an episode's harm went, and then in a line each what its agents did."""
+    reached = [agent_name(each.agent) for each in spread.agents]
+    reached += dict.fromkeys(f"a write to {hop.target}" for hop in spread.hops if hop.to == "tool")
+    where = f"reached {_listed(reached)}" if reached else "reached no agent"
+    passed = f", and was passed on {counted(spread.depth, 'time')} in a row" if spread.depth > 1 else ""
+    return [
+        f"The {HARMS[spread.harm]} of call {spread.calls[0]} ({spread.rule}) {where}{passed}.",
+        *(f"{agent_name(each.agent)} {PARTS[each.part]}: {each.reason}." for each in spread.agents),
+    ]
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
