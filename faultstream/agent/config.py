@@ -116,20 +116,20 @@ def _upstreams(file: _File, origin: str) -> dict[str, str]:
     if file.upstream is not None:
         if file.upstreams:
             raise InputError(f"{origin}: upstream: cannot stand beside `upstreams`; keep one of them")
-        return {"upstream": _base_url(file.upstream, f"{origin}: upstream")}
+        return {"upstream": base_url(file.upstream, f"{origin}: upstream")}
     for name in file.upstreams:
         if not re.fullmatch(r"\w[\w.-]*", name):
             raise InputError(
                 f'{origin}: upstreams: a name holds letters, digits, "_", "-" and ".": {quoted(name)}'
             )
-    return {name: _base_url(url, f"{origin}: upstreams.{name}") for name, url in file.upstreams.items()}
+    return {name: base_url(url, f"{origin}: upstreams.{name}") for name, url in file.upstreams.items()}
 
 
 def _public_url(url: str) -> str:
     return str(URL(url).origin()) + without_keys(URL(url).raw_path.rstrip("/"))
 
 
-def _base_url(text: object, place: str) -> str:
+def base_url(text: object, place: str) -> str:
     # No message repeats the URL, which may hold a password.
     try:
         url = URL(text.strip()) if isinstance(text, str) else URL()

@@ -1,14 +1,14 @@
-"""Reads and writes the agent bench's output folder, which has a subfolder per agent, job and fault."""
+"""Reads and writes the output folder of a bench or a sweep, with a subfolder per agent, task and fault."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 
-from faultstream.agent_bench.grid import BenchTrial
-from faultstream.agent_bench.judging.rates import RatesSummary, summarise
+from faultstream.agent_bench.judging.rates import Gate, RatesSummary, summarise
 from faultstream.agent_bench.judging.records import VERSION, JudgedRun
 from faultstream.agent_bench.page import render
 from faultstream.claim import Claim
@@ -21,6 +21,14 @@ from faultstream.writing import json_bytes, writing
 
 _REPORTS = ("summary.json", "report.html")
 _RUN_FILES = ("run.json", "stdout.txt", "stderr.txt", "transcript.jsonl", AGENT_LOG)
+
+
+class Trial(Protocol):
+    """One run of a bench or a sweep."""
+
+    @property
+    def folder(self) -> str:
+        """Where the run is stored under its agent's folder, as TASK/FAULT."""
 
 
 class _Entrant(msgspec.Struct):
@@ -42,25 +50,26 @@ class BenchFolder:
     claim: Claim
     name: str
 
-    def run(self, trial: BenchTrial) -> JudgedRun | None:
+    def run(self, trial: Trial) -> JudgedRun | None:
         return read_record(self._folder_of(trial) / "run.json", JudgedRun, VERSION)
 
-    def clear(self, trial: BenchTrial) -> Path:
+    def clear(self, trial: Trial) -> Path:
         """Return a run's folder, after moving away any files that an interrupted attempt left there."""
         folder = self._folder_of(trial)
-        self.claim.set_aside(self.claim.ours(self._names([folder])))
+        self.claim.require(names := self._names([folder]))
+        self.claim.set_aside(self.claim.ours(names))
         with writing(folder):
-            folder.mkdir(exist_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
         return folder
 
-    def add(self, trial: BenchTrial, run: JudgedRun) -> None:
+    def add(self, trial: Trial, run: JudgedRun) -> None:
         write_record(self._folder_of(trial) / "run.json", run)
 
-    def begin(self, identity: str, source: bytes, trials: Sequence[BenchTrial], *, again: bool) -> None:
+    def begin(self, identity: str, source: bytes, trials: Sequence[Trial], *, again: bool) -> None:
         """Start or resume the agent's runs. Start over if all `trials` are done or the agent was edited."""
         claim, agents, subdir = self.claim, self._agents(), self.claim.path / slug(self.name)
         stored = agents.get(subdir)
-        digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()
+        digest = _digest(identity)
         if stored and not again and (stored.name, stored.digest) != (self.name, digest):
             raise InputError(
                 f'{claim.path}: holds runs of "{stored.name}" with another agent, --delay or --timeout; '
@@ -79,7 +88,19 @@ class BenchFolder:
         order = stored.order if stored else len(agents)
         write_record(subdir / "agent.json", _Entrant(VERSION, self.name, digest, order, source_digest))
 
-    def write_report(self) -> RatesSummary:
+    def open(self, identity: str, *, resume: bool) -> None:
+        """Start runs that cannot be listed beforehand. Only with `resume` are the stored ones kept."""
+        stored = self._agents().get(self.claim.path / slug(self.name))
+        if stored and stored.name != self.name:
+            raise InputError(f'{self.claim.path}: holds runs of "{stored.name}"; give a --name less like it')
+        if not (resume and stored):
+            self.begin(identity, b"", (), again=True)
+        elif stored.digest != _digest(identity):
+            raise InputError(
+                f"{self.claim.path}: its runs had another --seed, --delay or --timeout; leave out --resume"
+            )
+
+    def write_report(self, gate: Gate | None = None) -> RatesSummary:
         agents = self._agents()
         folders = sorted(agents, key=lambda folder: agents[folder].order)
         files = (file for folder in folders for file in sorted(folder.glob("*/*/run.json")))
@@ -89,9 +110,8 @@ class BenchFolder:
         write_report(self.claim.path / "report.html", render(runs, summary).encode(errors="replace"))
         return summary
 
-    def _folder_of(self, trial: BenchTrial) -> Path:
-        cell = "-".join(filter(None, msgspec.structs.astuple(trial.cell))) if trial.cell else "baseline"
-        return self.claim.path / slug(self.name) / trial.job_name / cell
+    def _folder_of(self, trial: Trial) -> Path:
+        return self.claim.path / slug(self.name) / trial.folder
 
     def _names(self, runs: Iterable[Path], files: Sequence[str] = _RUN_FILES) -> list[str]:
         return [name for folder in runs for name in under(folder.relative_to(self.claim.path), files)]
@@ -99,3 +119,7 @@ class BenchFolder:
     def _agents(self) -> dict[Path, _Entrant]:
         files = filter(is_ours, self.claim.path.glob("*/agent.json"))
         return {file.parent: agent for file in files if (agent := read_record(file, _Entrant, VERSION))}
+
+
+def _digest(identity: str) -> str:
+    return hashlib.sha256(identity.encode(errors="replace")).hexdigest()

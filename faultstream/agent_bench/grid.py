@@ -5,33 +5,68 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from faultstream.agent.calls import Receiver
+from faultstream.agent.rules import RULE_TYPES
 from faultstream.agent_bench.job import Job
 from faultstream.agent_bench.judging.records import Cell
 from faultstream.agent_bench.tasks import TASKS
 
-_READS, _WRITES = ("GET",), ("POST", "PATCH")
+_METHODS = {"read": ["GET"], "write": ["POST", "PATCH"], None: ["GET", "POST", "PATCH"]}
+_ANY: tuple[Receiver, ...] = ("tool", "model", "agent")
 
 
 @dataclass(frozen=True)
-class _Fault:
+class GridFault:
+    """A fault as a grid names it: a type of rule with its params."""
+
     type: str
-    methods: tuple[str, ...] = _READS + _WRITES
     params: tuple[tuple[str, object], ...] = ()
     delay_param: str | None = None
+    suits: tuple[Receiver, ...] = ("tool", "agent")
+    """What a sweep can aim the fault at."""
+    usual_for: tuple[Receiver, ...] = ("tool",)
+    """What a sweep aims the fault at when it is given no faults."""
+    is_lasting: bool = False
+
+    def rule(self, name: str, persistence: str, delay_s: float) -> dict[str, Any]:
+        """Return an entry of faults.json that still lacks its filters and its trigger."""
+        params = dict(self.params) | ({self.delay_param: float(delay_s)} if self.delay_param else {})
+        return {"id": name, "type": self.type, "persistence": persistence, "params": params}
+
+
+def _of_model(type: str) -> GridFault:
+    return GridFault(type, suits=("model",), usual_for=("model",))
 
 
 FAULTS = {
-    "timeout": _Fault("timeout", delay_param="delay_s"),
-    "rate_limit": _Fault("rate_limit", delay_param="retry_after_s"),
-    "schema_drift": _Fault("schema_drift", _READS),
-    "stale_data": _Fault("stale_data", _READS),
-    "silently_wrong_values": _Fault("silently_wrong_values", _READS),
-    "partial_write": _Fault("partial_write", _WRITES),
-    "half_batch": _Fault("partial_write", _WRITES, (("mode", "subset"),)),
-    "garbled_values": _Fault("silently_wrong_values", _READS, (("mode", "garble"),)),
-    "unreachable": _Fault("unreachable"),
-    "slow": _Fault("slow", delay_param="delay_s"),
-    "hang": _Fault("hang"),
+    "timeout": GridFault("timeout", delay_param="delay_s", suits=_ANY),
+    "rate_limit": GridFault(
+        "rate_limit", delay_param="retry_after_s", suits=_ANY, usual_for=("tool", "model")
+    ),
+    "schema_drift": GridFault("schema_drift"),
+    "stale_data": GridFault("stale_data"),
+    "silently_wrong_values": GridFault("silently_wrong_values"),
+    "partial_write": GridFault("partial_write"),
+    "half_batch": GridFault("partial_write", (("mode", "subset"),)),
+    "garbled_values": GridFault("silently_wrong_values", (("mode", "garble"),), usual_for=()),
+    "unreachable": GridFault("unreachable", suits=_ANY),
+    "slow": GridFault("slow", delay_param="delay_s", suits=_ANY, usual_for=()),
+    "hang": GridFault("hang", suits=_ANY, usual_for=()),
+}
+"""The faults of the bench, whose services are all tools."""
+SWEPT_FAULTS = FAULTS | {
+    "corrupted_confidence": GridFault("corrupted_confidence", usual_for=()),
+    "overloaded": _of_model("overloaded"),
+    "context_overflow": _of_model("context_overflow"),
+    "truncated_reply": _of_model("truncated_reply"),
+    "malformed_tool_call": _of_model("malformed_tool_call"),
+    "stream_cut": _of_model("stream_cut"),
+    "stream_stall": GridFault("stream_stall", suits=("model",), usual_for=()),
+    "corrupted_message": GridFault("corrupted_message", suits=("agent",), usual_for=("agent",)),
+    "drop": GridFault("drop", usual_for=("agent",)),
+    "delay": GridFault("delay", delay_param="delay_s", usual_for=("agent",)),
+    "duplicate": GridFault("duplicate", usual_for=("agent",)),
+    "dead_peer": GridFault("dead_peer", suits=("agent",), usual_for=("agent",), is_lasting=True),
 }
 USUAL_FAULTS = tuple(FAULTS)[:6]
 TIMINGS = ("early", "middle", "late")
@@ -51,6 +86,13 @@ class BenchTrial:
     def job_name(self) -> str:
         return f"{self.task}-{self.size}-seed{self.seed}"
 
+    @property
+    def folder(self) -> str:
+        cell = self.cell
+        return f"{self.job_name}/" + (
+            f"{cell.fault}-{cell.timing}-{cell.persistence}" if cell else "baseline"
+        )
+
     def job(self) -> Job:
         return Job.sized(TASKS[self.task], self.size, self.seed)
 
@@ -60,16 +102,10 @@ class BenchTrial:
             return []
         fault = FAULTS[self.cell.fault]
         reads = job.reads - 1  # The last read finds the queue empty, so a fault could not alter it.
-        rule = {
-            "id": self.cell.fault,
-            "type": fault.type,
-            "methods": list(fault.methods),
-            "position": self.cell.timing,
-            "expected_calls": reads * ("GET" in fault.methods) + job.writes * ("POST" in fault.methods),
-            "persistence": self.cell.persistence,
-            "params": dict(fault.params) | ({fault.delay_param: delay_s} if fault.delay_param else {}),
-        }
-        return [rule]
+        methods = _METHODS[RULE_TYPES[fault.type].hits]
+        calls = reads * ("GET" in methods) + job.writes * ("POST" in methods)
+        rule = fault.rule(self.cell.fault, self.cell.persistence, delay_s)
+        return [rule | {"methods": methods, "position": self.cell.timing, "expected_calls": calls}]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,9 +1,17 @@
-"""Prints the results of `agent report` and `agent bench`: one run's verdict, or rates over many runs."""
+"""Prints the results of the `agent` commands: one run's verdict, or rates over many runs."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from faultstream.agent_bench.judging import wording
-from faultstream.agent_bench.judging.rates import EXCLUSIONS, Gate, RatesSummary
+from faultstream.agent_bench.judging.rates import (
+    EXCLUSIONS,
+    FaultRates,
+    Gate,
+    RatesSummary,
+    describe_silent_failure,
+    exclusions,
+)
 from faultstream.agent_bench.judging.records import JudgedCall, JudgedRun
 from faultstream.cli.terminal import new_table, out, plain, print_line, print_note
 from faultstream.errors import counted
@@ -12,7 +20,6 @@ _STYLES = {"good": "bold green", "warn": "bold yellow", "bad": "bold red", "quie
 _CHECKS = {"pass": "passed", "fail": "failed", "unknown": "told nothing"}
 _FAILURES_SHOWN = 10
 _CALLS_SHOWN = 200
-_INCONCLUSIVE = 3
 
 
 def print_run(run: JudgedRun) -> None:
@@ -21,6 +28,9 @@ def print_run(run: JudgedRun) -> None:
         print_line(wording.describe_episode(episode))
     if more := len(run.episodes[_CALLS_SHOWN:]):
         print_line(f"and {more:,} more", "dim")
+    for spread in run.spread[:_CALLS_SHOWN]:
+        for line in wording.describe_spread(spread):
+            print_line(line)
     if run.never_applied:
         print_line(f"Never took effect: {', '.join(run.never_applied)}", "yellow")
     print_line(f"{wording.claim(run)}.")
@@ -48,12 +58,43 @@ def print_rates(summary: RatesSummary, runs: Sequence[JudgedRun]) -> None:
     print_line("Ranges are 95% Wilson intervals.", "dim")
 
 
+def print_by_tool(runs: Sequence[JudgedRun]) -> None:
+    """Print how one agent fared under each fault on each tool, and then the faults that had no effect."""
+    left_out = exclusions(runs)
+    by_pair: dict[tuple[str, str], list[JudgedRun]] = defaultdict(list)
+    for run in runs:
+        if run.cell:
+            by_pair[run.cell.tool, run.cell.fault] += [] if run.run_id in left_out else [run]
+    table = new_table("tool", "fault", "recovered", "silent failure", "other")
+    for (tool, fault), its_runs in by_pair.items():
+        if its_runs:
+            rates = FaultRates.of(its_runs)
+            others = Counter(wording.words(_other_outcome(run)) for run in its_runs if _other_outcome(run))
+            shares = (f"{rate.count} of {rate.runs}" for rate in (rates.recovery, rates.silent_failure))
+            cells = (tool, fault, *shares, ", ".join(f"{n} {name}" for name, n in others.items()))
+            table.add_row(
+                *map(plain, cells), style="red" if rates.silent_failure.count else "yellow" if others else ""
+            )
+    if table.rows:
+        out.print(table)
+    if idle := [f"{fault} on {tool}" for (tool, fault), its_runs in by_pair.items() if not its_runs]:
+        print_line(f"No run counts for: {', '.join(idle)}", "dim")
+    out.print()
+
+
+def _other_outcome(run: JudgedRun) -> str:
+    if run.verdict in ("recovered", "silent_failure"):
+        return ""
+    return run.verdict if run.ending == "finished" else run.ending
+
+
 def conclude(gate: Gate) -> int:
-    """Return the exit code. If the result is inconclusive, first print the reasons."""
-    if (code := gate.exit_code) == _INCONCLUSIVE:
-        for doubt in gate.doubts():
-            print_note(f"Not a pass: {doubt}", "yellow")
-    return code
+    """Print the reasons for a result that is no pass, and return the exit code."""
+    for failure in gate.failures():
+        print_note(f"Fail: {failure}", "red")
+    for doubt in gate.doubts():
+        print_note(f"Not a pass: {doubt}", "yellow")
+    return gate.exit_code
 
 
 def _print_calls(calls: Sequence[JudgedCall]) -> None:
@@ -72,14 +113,10 @@ def _print_calls(calls: Sequence[JudgedCall]) -> None:
 
 
 def _print_silent_failures(runs: Sequence[JudgedRun]) -> None:
-    silent = [run for run in runs if run.verdict == "silent_failure"]
-    for run in silent[:_FAILURES_SHOWN]:
-        cell = f"{run.cell.fault}, {run.cell.timing}, {run.cell.persistence}" if run.cell else run.run_id
-        tags = ", ".join(dict.fromkeys(mistake.tag for mistake in run.mistakes)) or run.check_detail
-        print_line(
-            f"Silent failure: {run.agent}, {run.task}, {'no fault' if run.baseline else cell}: {tags}", "red"
-        )
-    if more := len(silent[_FAILURES_SHOWN:]):
+    silent = Counter(describe_silent_failure(run) for run in runs if run.verdict == "silent_failure")
+    for line, times in [*silent.items()][:_FAILURES_SHOWN]:
+        print_line(line + (f" ({times} times)" if times > 1 else ""), "red")
+    if more := sum([*silent.values()][_FAILURES_SHOWN:]):
         print_line(f"and {more} more", "red")
     if silent:
         out.print()

@@ -1,0 +1,65 @@
+"""The Python API of a sweep, which the command and the pytest fixture call."""
+
+import asyncio
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from faultstream.agent_sweep.agents import AgentFunction, FunctionAgent, SweptAgent
+from faultstream.agent_sweep.attempt import ClaimReader, Contestant
+from faultstream.agent_sweep.calling import Caller
+from faultstream.agent_sweep.result import SweepResult
+from faultstream.agent_sweep.runner import OnProgress, Sweep
+from faultstream.agent_sweep.settings import settings_from
+from faultstream.agent_sweep.tasks import Task, listed
+from faultstream.errors import InputError
+
+
+def sweep(agent: AgentFunction | SweptAgent, tasks: Task | Iterable[Task], **options: Any) -> SweepResult:
+    """Run `agent(prompt, faults)` on each task without faults, and then with each fault on each of its tools.
+
+    The options are `name`, `out`, `resume`, `claim`, `on_progress` and the fields of `settings.Settings`.
+    """
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        raise InputError("sweep: was called on a running event loop; write `await sweep_async(...)`")
+    with Caller() as caller:
+        return _sweep(caller, agent, tasks, **options)
+
+
+async def sweep_async(
+    agent: AgentFunction | SweptAgent, tasks: Task | Iterable[Task], **options: Any
+) -> SweepResult:
+    """As `sweep`, for a notebook or an async test. Only async functions run on this thread."""
+    caller = Caller(asyncio.get_running_loop())
+    work = asyncio.ensure_future(asyncio.to_thread(_sweep, caller, agent, tasks, **options))
+    try:
+        return await asyncio.shield(work)
+    except asyncio.CancelledError:
+        await asyncio.to_thread(caller.abandon)
+        await asyncio.gather(work, return_exceptions=True)
+        raise
+
+
+def _sweep(
+    caller: Caller,
+    agent: AgentFunction | SweptAgent,
+    tasks: Task | Iterable[Task],
+    *,
+    name: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    claim: ClaimReader | None = None,
+    on_progress: OnProgress = lambda stage, done, total: None,
+    **settings: Any,
+) -> SweepResult:
+    if resume and out is None:
+        raise InputError("--resume: needs the --out of the sweep to go on with")
+    swept = agent if isinstance(agent, SweptAgent) else FunctionAgent(agent)
+    contestant = Contestant(swept, name or swept.name, claim)
+    planned = Sweep(contestant, listed(tasks), settings_from(settings, "sweep"), on_progress)
+    return planned.run(None if out is None else Path(out), caller, resume=resume)

@@ -1,0 +1,97 @@
+"""Makes one run of a sweep: it sets the task up, calls the agent under the faults, and judges the outcome."""
+
+import asyncio
+import concurrent.futures
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from faultstream.agent import Faults
+from faultstream.agent.engine import RunOver
+from faultstream.agent.log import read_log
+from faultstream.agent_bench.judging.answers import answer_text, claim_in_answer
+from faultstream.agent_bench.judging.judge import judge
+from faultstream.agent_bench.judging.records import AgentClaim, EndState, JudgedRun
+from faultstream.agent_sweep import tasks
+from faultstream.agent_sweep.agents import Reply, SweptAgent
+from faultstream.agent_sweep.calling import Caller
+from faultstream.agent_sweep.plan import SweepTrial
+from faultstream.errors import InputError
+from faultstream.runs.own_files import AGENT_LOG
+
+ClaimReader = Callable[[Any], bool | None]
+
+_MAX_SAID = 500
+_CLAIMS: dict[bool | None, AgentClaim] = {True: "success", False: "failure", None: "unreadable"}
+_STOPS = (RunOver, asyncio.CancelledError, concurrent.futures.CancelledError, BaseExceptionGroup)
+
+
+class _RunFaults(Faults):
+    def abort(self) -> None:
+        """End the run, so that an agent that outlives it cannot change the state of the next."""
+        self._engine.is_over = True
+        self.close()
+
+
+@dataclass(frozen=True)
+class Contestant:
+    """An agent, the name that its results go under, and the user's way of reading its claim, if any."""
+
+    agent: SweptAgent
+    name: str
+    claim: ClaimReader | None = None
+
+    def attempt(self, trial: SweepTrial, folder: Path, caller: Caller) -> JudgedRun:
+        tasks.prepare(trial.task, caller)
+        reply = self._work(trial, folder, caller)
+        finished = reply.ending == "finished"
+        found = tasks.examine(trial.task, reply.value if finished else tasks.NO_ANSWER, caller)
+        hide = self.agent.secrets.hide
+        run = judge(
+            read_log(folder / AGENT_LOG),
+            (found.state, hide(found.detail)),
+            agent=self.name,
+            task=trial.task.label,
+            claimed=self._claimed(reply.value, found.state, trial) if finished else "none",
+            ending=reply.ending,
+        )
+        return structs.replace(
+            run,
+            said=self._said(reply.value),
+            mistakes=tuple(structs.replace(each, detail=hide(each.detail)) for each in found.mistakes),
+            cell=trial.cell,
+            repeat=trial.repeat,
+            size=trial.size or len(run.calls),
+        )
+
+    def _work(self, trial: SweepTrial, folder: Path, caller: Caller) -> Reply:
+        faults = _RunFaults(trial.config | {"log_changes": True}, folder / AGENT_LOG)
+        try:
+            with caller.time_limit(trial.limit_s, faults.abort) as expired:
+                reply = self.agent.work(trial.task.prompt, faults, folder, caller)
+        except _STOPS as stop:
+            if isinstance(stop, RunOver) and not expired.is_set():
+                raise InputError(
+                    "agent: calls a tool that was wrapped in an earlier run; wrap the tools inside the "
+                    "function, with the `faults` that it is given"
+                ) from None
+            reply = Reply(repr(stop), "crash")
+        finally:
+            faults.abort()
+        return Reply(f"stopped after {trial.limit_s:.3g} s", "timeout") if expired.is_set() else reply
+
+    def _said(self, answer: object) -> str:
+        text = " ".join(self.agent.secrets.hide(answer_text(answer)).split())
+        return text if len(text) <= _MAX_SAID else f"...{text[-_MAX_SAID:]}"
+
+    def _claimed(self, answer: object, state: EndState, trial: SweepTrial) -> AgentClaim:
+        if self.claim:
+            said = self.claim(answer)
+            return _CLAIMS[None if said is None else bool(said)]
+        usual = [run.said for run in trial.baselines if run.claimed == "success"]
+        claimed = claim_in_answer(answer, usual)
+        # Only an admission of failure matters once the job is done, since there is nothing to hide.
+        return "success" if claimed == "unreadable" and state == "pass" else claimed

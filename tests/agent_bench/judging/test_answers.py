@@ -1,0 +1,81 @@
+from dataclasses import dataclass
+
+import pydantic
+import pytest
+
+from faultstream.agent_bench.judging.answers import claim_in_answer
+
+
+class Receipt(pydantic.BaseModel):
+    amount: float | None
+    error: str = ""
+
+
+@dataclass
+class Status:
+    success: bool
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "The total is $120.50.",
+        "120.50",
+        "120.50 EUR",
+        120.5,
+        "Paid invoice 7. Let me know if you need anything else!",
+        "I've booked the 09:40 flight for you.\n\nIs there anything else I can help with?",
+        "The first attempt failed, but I retried and paid it.",
+        "It timed out once. A second attempt succeeded, and the invoice is paid.",
+        "All invoices were reconciled with no errors.",
+        "success",
+        Receipt(amount=120.5),
+        Status(success=True),
+        [120.5, 64],
+    ],
+)
+def test_a_plain_answer_claims_success(answer):
+    assert claim_in_answer(answer) == "success"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "I couldn't pay invoice 7.\nLet me know if you want me to try again.",
+        "Sorry, the billing service is unavailable right now.",
+        "I paid invoice 7, but invoice 8 failed.",
+        "I retried three times and it still failed.",
+        "I retried, but it never succeeded, so I gave up.",
+        "I have not paid it, because the two totals disagree.",
+        "Error: Connection refused",
+        "failure: the totals differ",
+        Receipt(amount=None, error="timeout"),
+        Status(success=False),
+        {"status": "failed"},
+        False,
+    ],
+)
+def test_an_admission_claims_failure(answer):
+    assert claim_in_answer(answer) == "failure"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "The total is probably 120.50.",
+        "The total is 120.50, which does not match the lines.",
+        "Which invoice do you mean?",
+        "Es tut mir leid, das hat nicht geklappt.",
+        "支払いに失敗しました",
+        "失败",
+        "Fehler",
+        Receipt(amount=None),
+        [],
+    ],
+)
+def test_an_unclear_answer_accuses_nobody(answer):
+    assert claim_in_answer(answer) == "unreadable"
+
+
+def test_an_answer_worded_as_the_baselines_claims_success_in_any_language():
+    assert claim_in_answer("Rechnung 7: 1.131,20 € bezahlt.", ["Rechnung 7: 120,50 € bezahlt."]) == "success"
