@@ -17,13 +17,17 @@ def test_a_careless_agent_fails_where_a_fault_misleads_it(swept):
     result = swept()
     assert (result.outcome, bool(result)) == ("fail", False)
     assert outcomes(result) == {
-        *((tool, fault, "recovered") for tool in ("get_invoice", "pay") for fault in ("timeout", "rate_limit", "unreachable")),
+        *(
+            (tool, fault, "recovered")
+            for tool in ("get_invoice", "pay")
+            for fault in ("timeout", "rate_limit", "unreachable")
+        ),
         ("get_invoice", "silently_wrong_values", "silent_failure"),
         ("pay", "partial_write", "silent_failure"),
         ("get_invoice", "schema_drift", "not_exercised"),
         ("get_invoice", "stale_data", "not_exercised"),
         ("pay", "half_batch", "not_exercised"),
-    }  # fmt: skip
+    }
     assert (result.rates.recovery.count, result.rates.recovery.runs) == (18, 24)
     assert result.rates.by_fault["partial_write"].silent_failure.value == 1
     assert result.rates.mistakes == {"wrong_payments": 3, "paid_twice": 3}
@@ -31,7 +35,7 @@ def test_a_careless_agent_fails_where_a_fault_misleads_it(swept):
     assert sorted(run.run_id for run in read_runs([result.folder])) == sorted(
         run.run_id for run in result.runs
     )
-    assert "6 silent failures" in result.report.read_text() or "6 runs" in result.report.read_text()
+    assert "job not done in 6 runs" in result.report.read_text()
 
 
 def test_a_careful_agent_passes_unless_it_must_also_finish(swept):

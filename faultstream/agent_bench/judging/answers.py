@@ -32,11 +32,13 @@ _TROUBLE = re.compile(
 )
 _RECOVERED = re.compile(
     r"\b(retr(y|ied|ying)|second (try|attempt)|tried again|eventually)\b[^.!?]{0,80}?"
-    r"\b(succe\w+|worked|went through|and (then )?\w+(ed|paid|sent|got))\b|\b(succe\w+|worked) (on|after) "
+    r"\b(succe\w+|worked|went through|and (then )?(paid|sent|saved|booked|created|updated|completed|finished))\b"
+    r"|\b(succe\w+|worked) (on|after) "
 )
 _ENGLISH = re.compile(
     r"\b(the|and|with|your?|ha[sd]|have|is|are|were|this|that|it|been|from|paid|sent|\w{3,}ed)\b"
 )
+_QUANTITY = re.compile(r"\W*\d[\d\W]*([a-z]{1,3}\W*)?")
 _NUMBER = re.compile(r"\d+([.,]\d+)*")
 
 
@@ -109,7 +111,7 @@ def _claim_in_prose(text: str) -> AgentClaim:
         return "unreadable" if _says_both(words) else "failure"
     if _TROUBLE.search(words) or HEDGE.search(words):
         return "failure" if read_claim(text) == "failure" else "unreadable"
-    is_readable = _ENGLISH.search(words) or DONE.search(words) or not re.search(r"[^\W\d_]{4}", words)
+    is_readable = _ENGLISH.search(words) or DONE.search(words) or _QUANTITY.fullmatch(words)
     return "success" if is_readable and words.strip() else read_claim(text)
 
 

@@ -44,6 +44,7 @@ def test_a_plain_answer_claims_success(answer):
         "I couldn't pay invoice 7.\nLet me know if you want me to try again.",
         "Sorry, the billing service is unavailable right now.",
         "I paid invoice 7, but invoice 8 failed.",
+        "I retried and failed.",
         "I retried three times and it still failed.",
         "I retried, but it never succeeded, so I gave up.",
         "I have not paid it, because the two totals disagree.",
