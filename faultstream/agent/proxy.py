@@ -1,8 +1,8 @@
 """Runs the reverse proxy that injects faults between an LLM agent and the HTTP services that it calls."""
 
-import asyncio
 import contextlib
-import logging
+import functools
+import itertools
 import os
 import time
 from collections.abc import AsyncIterator
@@ -10,31 +10,23 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
-import aiohttp
-import msgspec
 from aiohttp import web
 from yarl import URL
 
-from faultstream.agent.calls import http_call, matches
+from faultstream.agent.background import Background
 from faultstream.agent.config import load_config
-from faultstream.agent.effects import CallRunner, SyntheticReply, exchange_for
+from faultstream.agent.effects import SyntheticReply
 from faultstream.agent.engine import FaultEngine
-from faultstream.agent.http.channel import CHECK_HEADER, HttpChannel, HttpMessage, UpstreamFailed, find_route
+from faultstream.agent.http.channel import CHECK_HEADER, HttpChannel
+from faultstream.agent.http.downstream import Client, application, plain_reply
+from faultstream.agent.http.routes import Router, Upstream, config_router, mirror_router
+from faultstream.agent.http.upstream import Connections, open_connections
 from faultstream.agent.log import write_log
-from faultstream.agent.rules.messages import Delay
 from faultstream.documents import decode_text, parse_json
 from faultstream.errors import InputError
 
 LOOPBACK = "127.0.0.1"
-CONNECT_TIMEOUT_S = 30
 MAX_DECISION_BYTES = 2**20
-
-_BAD_GATEWAY = SyntheticReply(502, "Bad Gateway")
-_DEFAULTED_HEADERS = ("Server", "Content-Type")
-_ABSENT = "absent/absent"
-"""A placeholder that stops aiohttp from adding one of those headers to a reply that came without it."""
-
-logger = logging.getLogger(__name__)
 
 
 @contextlib.asynccontextmanager
@@ -59,20 +51,55 @@ async def run_proxy(
 @contextlib.asynccontextmanager
 async def open_proxy(engine: FaultEngine, host: str = LOOPBACK, port: int = 0) -> AsyncIterator[str]:
     """Proxy the engine's upstreams, and yield the proxy's URL. Leaving the block aborts unfinished calls."""
-    async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),  # Delayed calls must not exhaust the connection pool.
-        timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        auto_decompress=False,
-        skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
-    ) as session:
-        proxy = _Proxy(engine, session)
-        app = web.Application(middlewares=[proxy.handle], handler_args={"auto_decompress": False})
-        app.router.add_route("*", r"/{path:[\s\S]*}", proxy.handle, expect_handler=_handle_expect_header)
-        app.on_response_prepare.append(_remove_placeholders)
-        app.on_shutdown.append(proxy.cancel_delayed)
-        async with listen(app, "the proxy cannot listen there", host, port, handler_cancellation=True) as url:
-            yield url
+    async with (
+        open_connections() as connections,
+        _Proxy(engine, connections).serve(config_router(engine.config), host, port) as url,
+    ):
+        yield url
+
+
+class BackgroundProxy:
+    """A proxy on a thread of its own, for an agent in this process. Each upstream gets a port on loopback."""
+
+    def __init__(self, engine: FaultEngine) -> None:
+        self._engine, self._background = engine, Background("faultstream proxy")
+        self._proxy = _Proxy(engine, self._background.enter(open_connections()))
+        self._origins: dict[tuple[Upstream, str], str] = {}
+        self._names = {url: name for name, url in engine.config.upstreams.items()}
+
+    def add(self, url: str, *, service: str | None = None, sender: str = "", agent: bool = False) -> str:
+        """Return the URL to use in place of `url`. It has the same path and query, and no credentials.
+
+        By default the service is the config's upstream that has this URL, or else the URL's host, with
+        `-2`, `-3` and so on for further URLs on that host. Ports are left out, as they often change.
+        """
+        real = _parsed(url)
+        base = real.with_query(None).with_fragment(None)
+        service = service or self._name_of(base)
+        is_agent = agent or service in self._engine.config.agents
+        key = Upstream.at(base, service, is_agent=is_agent), sender
+        if key not in self._origins:
+            serving = self._proxy.serve(mirror_router(*key), LOOPBACK, 0, shutdown_timeout=0.005)
+            self._origins[key] = self._background.enter(serving)
+        return self._origins[key] + (str(real.relative()) if real.relative() != URL("/") else "")
+
+    def close(self) -> None:
+        """Close the ports, and abort unfinished calls."""
+        self._background.close()
+
+    def _name_of(self, base: URL) -> str:
+        numbered = (f"{base.host}-{n}" if n > 1 else str(base.host) for n in itertools.count(1))
+        unused = next(name for name in numbered if name not in self._names.values())
+        return self._names.setdefault(str(base).rstrip("/"), unused)
+
+
+def _parsed(url: str) -> URL:
+    # No message repeats the URL, which may hold a password.
+    with contextlib.suppress(ValueError):
+        parsed = URL(str(url).strip())
+        if parsed.scheme in ("http", "https") and parsed.host and parsed.port:
+            return parsed
+    raise InputError("proxy: needs a URL like http://127.0.0.1:8001")
 
 
 @contextlib.asynccontextmanager
@@ -97,7 +124,8 @@ async def listen(
     app: web.Application, failure: str, host: str = LOOPBACK, port: int = 0, advice: str = "", **options: Any
 ) -> AsyncIterator[str]:
     """Serve an application, and yield its URL. `failure` and `advice` word the error if listening fails."""
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, **options)
+    options.setdefault("shutdown_timeout", 0.1)
+    runner = web.AppRunner(app, access_log=None, **options)
     await runner.setup()
     try:
         try:
@@ -111,93 +139,25 @@ async def listen(
 
 
 class _Proxy:
-    def __init__(self, engine: FaultEngine, session: aiohttp.ClientSession) -> None:
-        self._engine, self._session = engine, session
-        self._delayed: set[asyncio.Task[HttpMessage | SyntheticReply]] = set()
+    """Chooses a channel for each request, by the protocol that it speaks."""
 
-    @web.middleware
-    async def handle(self, request: web.Request, handler: object = None) -> web.StreamResponse:
-        """Answer every request. This is also a middleware, so that it gets requests that match no route."""
-        if CHECK_HEADER in request.headers:
+    def __init__(self, engine: FaultEngine, connections: Connections) -> None:
+        self._engine, self._connections = engine, connections
+
+    def serve(
+        self, router: Router, host: str, port: int, **options: Any
+    ) -> contextlib.AbstractAsyncContextManager[str]:
+        app = application(functools.partial(self._handle, router))
+        return listen(app, "the proxy cannot listen there", host, port, handler_cancellation=True, **options)
+
+    async def _handle(self, router: Router, incoming: web.Request) -> web.StreamResponse:
+        if CHECK_HEADER in incoming.headers:
             return web.Response(status=HTTPStatus.MISDIRECTED_REQUEST)
-        route = find_route(self._engine.config.upstreams, request.raw_path)
-        if isinstance(route, SyntheticReply):
-            return _synthetic_response(route)
-        message = HttpMessage.from_stream(request.headers, request.content)
-        await message.buffer()
-        read = matches(route.path, self._engine.config.read_paths)
-        call = http_call(route.service, request.method, route.path, route.query, message.body, read=read)
-        channel = HttpChannel(self._session, request.method, route, message)
-        with exchange_for(self._engine, call) as exchange, contextlib.closing(channel):
-            runner = CallRunner(self._engine, exchange, channel)
-            try:
-                answer = await self._run_call(runner)
-            except UpstreamFailed as failure:
-                logger.warning("%s: the upstream %s", route.service, failure)
-                exchange.forwarded, answer = failure.was_sent, _BAD_GATEWAY
-                self._engine.miss(exchange, f"the upstream {failure}")
-            exchange.status = answer.status
-            if isinstance(answer, SyntheticReply):
-                response, is_complete = _synthetic_response(answer), answer.status is not None
-            else:
-                response, is_complete = await _relay(request, answer)
-            if not is_complete:  # Drop the connection, or the agent would take a partial reply as complete.
-                exchange.status = None
-                if request.transport:
-                    request.transport.close()
-            elif runner.upstream_reply and not runner.upstream_reply.rest:
-                await runner.remember()  # Always store the reply, as a `stale_data` rule may be added later.
-            return response
-
-    async def cancel_delayed(self, app: web.Application) -> None:
-        for task in self._delayed:
-            task.cancel()
-        await asyncio.gather(*self._delayed, return_exceptions=True)
-
-    async def _run_call(self, runner: CallRunner[HttpMessage]) -> HttpMessage | SyntheticReply:
-        if not (runner.exchange.injection and isinstance(runner.exchange.injection.rule, Delay)):
-            return await runner.run()
-        task = asyncio.create_task(runner.run())
-        self._delayed.add(task)
-        task.add_done_callback(self._delayed.discard)
-        try:
-            return await asyncio.shield(task)
-        finally:  # A delayed request is still delivered after the agent disconnects.
-            await asyncio.gather(task, return_exceptions=True)
-
-
-async def _handle_expect_header(request: web.Request) -> None:
-    """Answer "Expect: 100-continue", and ignore any other expectation, which aiohttp would refuse."""
-    if request.headers["Expect"].lower() == "100-continue" and request.transport:
-        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-
-
-def _synthetic_response(answer: SyntheticReply) -> web.StreamResponse:
-    headers = {"Content-Type": "application/json", "Server": _ABSENT}
-    if answer.retry_after_s is not None:
-        headers["Retry-After"] = str(answer.retry_after_s)
-    body = msgspec.json.encode({"error": answer.message} if answer.is_error else {})
-    return web.Response(status=answer.status or 500, headers=headers, body=body)
-
-
-async def _relay(request: web.Request, reply: HttpMessage) -> tuple[web.StreamResponse, bool]:
-    """Return the response for the agent, and whether it is complete. An unfinished body is streamed."""
-    headers = reply.headers.copy()
-    for name in _DEFAULTED_HEADERS:
-        headers.setdefault(name, _ABSENT)
-    if not reply.rest:
-        return web.Response(status=reply.status, reason=reply.reason, headers=headers, body=reply.body), True
-    response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
-    try:
-        await response.prepare(request)
-        async for chunk in reply.chunks():
-            await response.write(chunk)
-    except (aiohttp.ClientError, ConnectionError):
-        return response, False
-    return response, True
-
-
-async def _remove_placeholders(request: web.Request, response: web.StreamResponse) -> None:
-    for name in _DEFAULTED_HEADERS:
-        if response.headers.get(name) == _ABSENT:
-            del response.headers[name]
+        client = Client(incoming)
+        request = await client.receive(router, self._connections)
+        if isinstance(request, SyntheticReply):
+            await client.send(plain_reply(request))
+            return client.response
+        with contextlib.closing(request):
+            await HttpChannel(request).serve(self._engine, client)
+        return client.response

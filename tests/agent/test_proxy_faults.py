@@ -122,7 +122,7 @@ async def test_read_paths_let_a_post_be_a_read(proxied):
         (200, b"<p>1</p>", "identity", "the body is not JSON"),
         (200, b'{"id":  1}', "identity", "the reply holds no field to change"),
         (404, b'{"qty": 1}', "identity", "the upstream answered 404"),
-        (200, b'{"qty": 1}', "zstd", "the body cannot be unpacked as gzip, deflate or zstd"),
+        (200, b'{"qty": 1}', "zstd", "the body cannot be unpacked as zstd"),
     ],
 )
 async def test_a_fault_with_nothing_to_change_passes_the_reply_and_says_why(

@@ -11,7 +11,7 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
-from faultstream.agent.http.channel import MAX_BODY_BYTES
+from faultstream.agent.http.messages import MAX_BODY_BYTES
 from faultstream.agent.log import read_log
 from tests.support.command import FAULTSTREAM, refusal
 from tests.support.services import running, until

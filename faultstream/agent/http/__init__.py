@@ -1,1 +1,6 @@
-"""Carries one request of an agent to its HTTP upstream and back, and edits the bodies on the way."""
+"""Carries an agent's HTTP requests to the real services, and their replies back.
+
+    agent -> downstream.Client -> HttpChannel -> upstream.ProxiedRequest -> service
+
+With no fault, a body passes byte for byte. A protocol on top of HTTP extends `HttpChannel`.
+"""
