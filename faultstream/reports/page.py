@@ -1,4 +1,4 @@
-"""Renders report.html and the other HTML pages. Each is one file, with no scripts and no network requests."""
+"""Renders report.html and the other HTML pages. Each is one file, which makes no network request."""
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 

@@ -123,6 +123,20 @@ def test_the_first_formats_runs_still_open():
     assert (rates["silent_failure"]["count"], rates["silent_failure"]["runs"]) == (1, 1)
 
 
+def test_a_page_is_written_for_a_log_or_for_judged_runs(tmp_path):
+    page = tmp_path / "new/page.html"
+    done = faultstream("agent", "report", SAMPLES / "faults.jsonl", "--html", page, exits=3)
+    assert f"Report: {page}" in done.stdout
+    assert "Not a pass: the end state of 1 run is not known." in page.read_text()
+    done = faultstream("agent", "report", SAMPLES / "bench", "--html", page, "--json", exits=1)
+    assert "agents" in json.loads(done.stdout)
+    assert "blind-retrier: 1 silent failure in 2 runs" in page.read_text()
+
+    page.write_text("mine")
+    assert "page.html: is in the way" in refusal("agent", "report", SAMPLES / "bench", "--html", page)
+    assert page.read_text() == "mine"
+
+
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [

@@ -1,0 +1,116 @@
+"""Lays runs out by fault, tool and timing, and sets apart the faults that never took effect."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from faultstream.agent_bench.grid import TIMINGS
+from faultstream.agent_bench.judging.rates import FaultRates, RatesSummary, faults_of
+from faultstream.agent_bench.judging.records import JudgedRun
+from faultstream.agent_bench.page import labels
+from faultstream.agent_bench.page.outcomes import by_agent, grouped, worst_groups_first
+
+
+class Target(NamedTuple):
+    """A row of a fault's table. Either part may be empty."""
+
+    tool: str
+    persistence: str
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A fault that took effect at least once. `runs` are by agent, and then by target, worst first."""
+
+    name: str
+    timings: list[str]
+    rates: dict[str, FaultRates]
+    runs: dict[str, dict[Target, list[JudgedRun]]]
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """The highest silent failure rate of any agent comes first, and then the lowest recovery rate."""
+        counted = (rates for rates in self.rates.values() if rates.recovery.runs)
+        ranks = ((-(rates.silent_failure.value or 0), rates.recovery.value or 0) for rates in counted)
+        return min(ranks, default=(1, 0))
+
+    def uncounted(self, agent: str) -> int:
+        """How many of an agent's runs the fault took effect in, and the rates still leave out."""
+        hit = {run.run_id for runs in self.runs[agent].values() for run in runs if run.episodes}
+        return len(hit) - self.rates[agent].recovery.runs
+
+    @staticmethod
+    def at(runs: Sequence[JudgedRun], timing: str) -> list[JudgedRun]:
+        return [run for run in runs if _timing(run) == timing]
+
+
+class Idle(NamedTuple):
+    """A rule that did nothing in some runs of an agent."""
+
+    agent: str
+    fault: str
+    tool: str
+    reason: str
+
+
+def by_fault(runs: Sequence[JudgedRun], summary: RatesSummary) -> list[Fault]:
+    tried = defaultdict(list)
+    for run in runs:
+        for name in faults_of(run):
+            tried[name].append(run)
+    faults = (
+        _fault(name, its_runs, summary)
+        for name, its_runs in worst_groups_first(tried).items()
+        if any(run.episodes for run in its_runs)
+    )
+    return sorted(faults, key=lambda fault: fault.rank)
+
+
+def without_effect(runs: Sequence[JudgedRun]) -> dict[Idle, list[JudgedRun]]:
+    idle = defaultdict(list)
+    for run in runs:
+        for rule in idle_rules(run):
+            idle[rule].append(run)
+    return dict(sorted(idle.items()))
+
+
+def idle_rules(run: JudgedRun) -> Iterator[Idle]:
+    if run.cell and not run.episodes:
+        yield Idle(run.agent, run.cell.fault, run.cell.tool, _reason(run))
+    else:
+        yield from (Idle(run.agent, rule, "", _reason(run, rule)) for rule in run.never_applied)
+
+
+def _fault(name: str, runs: Sequence[JudgedRun], summary: RatesSummary) -> Fault:
+    timings = grouped(runs, _timing)
+    return Fault(
+        name,
+        timings=list(dict.fromkeys([*(timing for timing in TIMINGS if timing in timings), *timings])),
+        rates={
+            agent: rates.by_fault[name] for agent, rates in summary.agents.items() if name in rates.by_fault
+        },
+        runs={agent: _by_target(name, its_runs) for agent, its_runs in by_agent(runs).items()},
+    )
+
+
+def _by_target(fault: str, runs: Sequence[JudgedRun]) -> dict[Target, list[JudgedRun]]:
+    rows = defaultdict(list)
+    for run in runs:
+        for tool in labels.tools(run, fault):
+            rows[Target(tool, run.cell.persistence if run.cell else "")].append(run)
+    hit = {target: runs for target, runs in sorted(rows.items()) if any(run.episodes for run in runs)}
+    return worst_groups_first(hit)
+
+
+def _timing(run: JudgedRun) -> str:
+    return run.cell.timing if run.cell else ""
+
+
+def _reason(run: JudgedRun, rule: str | None = None) -> str:
+    """Say why a rule, or the only rule of a grid's run, did nothing."""
+    notes = (note.partition(" had no effect") for call in run.calls for note in call.notes)
+    tries = [reason.removeprefix(": ") for name, tried, reason in notes if tried and rule in (None, name)]
+    if tries:
+        return "; ".join(dict.fromkeys(filter(None, tries))) or "it could change nothing"
+    return "no call set it off" if run.calls else "the agent made no call"
