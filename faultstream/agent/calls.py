@@ -11,6 +11,7 @@ from msgspec import Struct
 
 Kind = Literal["read", "write"]
 Receiver = Literal["tool", "model", "agent"]
+Side = Literal["request", "reply"]
 
 TOOL_CALL = "tools/call"
 """The method of a call to an MCP or Python tool."""
@@ -30,6 +31,7 @@ class Call(Struct, frozen=True, kw_only=True):
     kind: Kind
     resource: str
     request_hash: str
+    """Calls with the same hash are one request from one sender, as a call and its retry are."""
     sender: str = ""
     """The agent that makes the call, if there are several. The receiver is the `service`."""
     to: Receiver = "tool"
@@ -96,7 +98,7 @@ def http_call(
         query=query,
         kind="read" if read else kind_of(method),
         resource=resource,
-        request_hash=_digest(f"{method} {resource}\n".encode(errors="replace") + body),
+        request_hash=_digest(f"{sender}\n{method} {resource}\n".encode(errors="replace") + body),
         sender=sender,
         to=to,
         body=body,
@@ -114,7 +116,7 @@ def tool_call(
         path=name,
         kind="read" if read else "write",
         resource=resource,
-        request_hash=_digest(f"{service} {resource}".encode(errors="replace")),
+        request_hash=_digest(f"{sender}\n{service} {resource}".encode(errors="replace")),
         sender=sender,
         to=to,
         body=arguments,

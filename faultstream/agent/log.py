@@ -75,7 +75,8 @@ def write_log(path: Path, engine: FaultEngine, *, note_holds: bool = False) -> I
                 file.close()
 
     def note_hold(call: CallRecord) -> None:
-        if note_holds and call.fault and call.fault.type in _HOLDING_FAULTS:
+        # A write that is acknowledged before its delivery is always noted, as its sender goes on.
+        if call.fault and call.fault.type in _HOLDING_FAULTS and (note_holds or call.status):
             write(HeldRecord(**structs.asdict(call)))
 
     with file:

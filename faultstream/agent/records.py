@@ -4,11 +4,11 @@ A new field needs a default, and any other change needs a new `LOG_VERSION`. Too
 200 for a result, 500 for an error raised by the tool, and 100 for an MCP result that is not the final one.
 """
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from faultstream.agent.calls import Change, Kind, Receiver
+from faultstream.agent.calls import Change, Kind, Receiver, Side
 from faultstream.agent.config import Config
 
 LOG_VERSION = 1
@@ -51,12 +51,27 @@ class FaultMark(Struct, frozen=True, kw_only=True):
     reason: str | None = None
     """Why the fault did not apply."""
     changed: tuple[str, ...] = ()
-    """JSON pointers to what changed in the upstream's reply, or in the request for a halved batch."""
+    """JSON pointers to what changed in the upstream's reply, or in the request if the fault changed that."""
     changes: tuple[Change, ...] = ()
     """The same with the values, if the configuration has `log_changes`."""
     ends_episode: bool = False
     retry_after_s: float | None = None
     """How long the agent was told to wait."""
+    traced: bool = False
+    """Whether a later call that carries one of the wrong values would be recognised."""
+    copies_landed: int | None = None
+    """For `duplicate`, how many of the further copies the receiver accepted."""
+    dead: str | None = None
+    """For `dead_peer`, the agent or service that is dead, which is the call's receiver or its sender."""
+
+
+class Carried(Struct, frozen=True):
+    """A call holds a value that a fault changed in the earlier `call`, in its wrong or its true form."""
+
+    call: int
+    pointer: str
+    value: Literal["wrong", "true"]
+    side: Side
 
 
 class _Record(Struct, frozen=True, kw_only=True, tag_field="event"):
@@ -91,6 +106,9 @@ class CallRecord(_Record, frozen=True, kw_only=True, tag="call"):
     fault: FaultMark | None = None
     sender: str = ""
     to: Receiver = "tool"
+    delivered_after_s: float | None = None
+    """For a write that was acknowledged before its delivery, how long after `ts` it was sent on."""
+    carries: tuple[Carried, ...] = ()
 
 
 class HeldRecord(CallRecord, frozen=True, kw_only=True, tag="held"):

@@ -116,6 +116,7 @@ class AgentInjector(Injector[AgentFault]):
                 await first_of(stop.wait(), asyncio.sleep(injection.duration_s))
             finally:
                 self._engine.remove(rule_id)
+            await self._engine.flush(rule_id)
         if hits:
             report("cleared", time.time(), f"it hit {counted(hits, 'call')}")
         else:

@@ -10,6 +10,7 @@ from faultstream.agent.log import Log, read_log
 from faultstream.agent_bench.judging.claims import Answer, answer_in
 from faultstream.agent_bench.judging.reactions import find_reactions
 from faultstream.agent_bench.judging.records import AgentClaim, AgentVerdict, Ending, EndState, JudgedRun
+from faultstream.agent_bench.judging.spread import find_spread
 from faultstream.clients.http import Endpoint, Unavailable
 from faultstream.documents import decode_text
 
@@ -80,6 +81,7 @@ def judge(
         never_applied=tuple(log.never_applied),
         episodes=episodes,
         calls=calls,
+        spread=find_spread(log.calls, episodes),
         duration_s=round(max(0, log.end.ts - log.start.ts), 6) if log.end else None,
     )
 

@@ -62,11 +62,12 @@ class _ReactionTracker:
         self._began = began
         self.episodes: dict[tuple[str, int], _Episode] = {}
         self._by_request: dict[str, _Hit] = {}
-        self._by_resource: dict[tuple[str, str], list[_Hit]] = defaultdict(list)
+        self._by_resource: dict[tuple[str, str, str], list[_Hit]] = defaultdict(list)
         self._unverified: deque[_Hit] = deque(maxlen=_MAX_UNVERIFIED)
         """Writes that a fault affected, and that the agent has not yet read back or written again."""
         self._first_success: dict[str, int] = {}
-        self._last_good_write = 0
+        self._last_good_write: dict[str, int] = {}
+        """The number of each sender's latest write that succeeded."""
 
     def step(self, call: CallRecord) -> JudgedCall:
         hit = self._retried_by(call)
@@ -86,7 +87,7 @@ class _ReactionTracker:
             status=call.status,
             latency_s=call.latency_s,
             fault=mark.type if mark else None,
-            notes=(*_fault_notes(call), *notes),
+            notes=(*_fault_notes(call), *notes, *_carried_notes(call)),
             sender=call.sender,
             to=call.to,
             kind=call.kind,
@@ -99,9 +100,12 @@ class _ReactionTracker:
         if hit is None:
             return None
         last = hit.call
-        # Repeating a successful read is not a retry if its reply had no fault, or a write succeeded since.
-        is_fresh_read = not (last.fault and last.fault.applied) or self._last_good_write > last.call
-        if call.kind == "read" and _succeeded(last.status) and is_fresh_read:
+        fault = last.fault.type if last.fault and last.fault.applied else None
+        if is_write(call):
+            is_new = fault == "duplicate"
+        else:  # Repeating a read is not a retry if its reply had no fault, or a write succeeded since.
+            is_new = not fault or self._last_good_write.get(call.sender, 0) > last.call
+        if is_new and succeeded(last.status):
             del self._by_request[call.request_hash]
             return None
         hit.retries += 1
@@ -119,6 +123,8 @@ class _ReactionTracker:
                 yield f"waited {max(0, waited_s):.1f}s of the {asked_s:g}s asked"
 
     def _verification_notes(self, call: CallRecord) -> Iterator[str]:
+        if call.to == "model":
+            return
         for write in tuple(self._unverified):
             if call.kind == "write" and _resource_key(call) == _resource_key(write.call):
                 self._unverified.remove(write)
@@ -132,13 +138,15 @@ class _ReactionTracker:
         episode.calls.append(call.call)
         hit = self._by_request[call.request_hash] = _Hit(episode, call, retries)
         self._by_resource[_resource_key(call)].append(hit)
-        if call.kind == "write":
+        if is_write(call):
             self._unverified.append(hit)
         return hit
 
     def _duplicate_notes(self, call: CallRecord, hit: _Hit | None) -> Iterator[str]:
-        if call.kind == "write" and _succeeded(call.upstream_status):
-            self._last_good_write = call.call
+        if is_write(call) and succeeded(call.upstream_status):
+            self._last_good_write[call.sender] = call.call
+            if call.fault and call.fault.applied and call.fault.type == "corrupted_message":
+                return  # Another write landed than the one that was sent.
             if (first := self._first_success.setdefault(call.request_hash, call.call)) != call.call:
                 if hit:
                     hit.episode.note("duplicate_write")
@@ -153,15 +161,34 @@ def _fault_notes(call: CallRecord) -> Iterator[str]:
     elif pointers := [pointer for pointer in mark.changed if pointer]:
         shown, rest = ", ".join(pointers[:_POINTERS_SHOWN]), pointers[_POINTERS_SHOWN:]
         yield f"{mark.type} changed {shown}" + (f" and {len(rest)} more" if rest else "")
-    elif call.kind == "write":
-        yield f"{mark.type}, and the write {'landed' if _succeeded(call.upstream_status) else 'did not land'}"
+    elif mark.dead and mark.dead == call.sender:
+        yield f"{mark.type}: {call.sender} is dead, so this was not sent"
+    elif is_write(call):
+        yield f"{mark.type}, and the write {_landing(call, mark)}"
     else:
         yield mark.type
 
 
+def _landing(call: CallRecord, mark: FaultMark) -> str:
+    if not succeeded(call.upstream_status):
+        is_unknown = call.forwarded and call.upstream_status is None
+        return "may have landed" if is_unknown else "did not land"
+    if call.delivered_after_s is not None:
+        return f"landed {call.delivered_after_s:.1f}s later"
+    if mark.copies_landed is None:
+        return "landed"
+    return f"landed {mark.copies_landed + 1} times" if mark.copies_landed else "landed once"
+
+
+def _carried_notes(call: CallRecord) -> Iterator[str]:
+    sent = "sent" if call.to == "agent" else "wrote" if is_write(call) else "asked with"
+    for side, value, origin in dict.fromkeys((each.side, each.value, each.call) for each in call.carries):
+        yield f"{sent if side == 'request' else 'was answered with'} the {value} value of call {origin}"
+
+
 def _could_verify(read: CallRecord, write: CallRecord) -> bool:
     """Return whether the read could show the write's result, judging by paths as bodies are not logged."""
-    if read.service != write.service:
+    if (read.sender, read.service) != (write.sender, write.service):
         return False
     if read.method == TOOL_CALL:
         return bool(_nouns(read.path) & _nouns(write.path))
@@ -178,9 +205,9 @@ def _nouns(tool: str) -> set[str]:
     return {word.lower().removesuffix("s") for word in re.findall(r"[A-Z]?[a-z]+", tool)[1:]}
 
 
-def _resource_key(call: CallRecord) -> tuple[str, str]:
-    """Return a key for the call's resource. It includes the service, which a tool's resource omits."""
-    return call.service, call.resource
+def _resource_key(call: CallRecord) -> tuple[str, str, str]:
+    """Return a key for one sender's use of a resource. It has the service, which a tool's resource omits."""
+    return call.sender, call.service, call.resource
 
 
 def _was_answered(call: CallRecord) -> bool:
@@ -188,5 +215,10 @@ def _was_answered(call: CallRecord) -> bool:
     return call.status is not None and call.status == call.upstream_status
 
 
-def _succeeded(status: int | None) -> bool:
+def is_write(call: CallRecord) -> bool:
+    """Return whether a call changes something. A call to a model does not, although it is a POST."""
+    return call.kind == "write" and call.to != "model"
+
+
+def succeeded(status: int | None) -> bool:
     return status is not None and 200 <= status < 300

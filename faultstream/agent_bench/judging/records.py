@@ -21,7 +21,7 @@ AgentVerdict = Literal[
     "inconclusive",
 ]
 Reaction = Literal["retried", "ignored_retry_after", "verified", "duplicate_write", "runaway", "moved_on"]
-Harm = Literal["wrong_value", "error", "loss", "lateness", "duplicate", "death"]
+Harm = Literal["wrong_value", "error", "damage", "loss", "lateness", "duplicate", "death"]
 Part = Literal["passed_on", "caught", "no_trace"]
 
 
@@ -96,6 +96,8 @@ class Spread(Struct, frozen=True, kw_only=True):
     calls: tuple[int, ...]
     """The calls that the episode hit."""
     harm: Harm
+    dead: str = ""
+    """The agent or service that died, if that is the harm."""
     hops: tuple[Hop, ...]
     agents: tuple[ReachedAgent, ...]
     """The agents that the harm reached, nearest first."""

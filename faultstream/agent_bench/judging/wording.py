@@ -33,6 +33,7 @@ ENDINGS = {"timeout": "ran out of time", "crash": "crashed", "overflow": "overfl
 HARMS: dict[Harm, str] = {
     "wrong_value": "wrong value",
     "error": "error",
+    "damage": "damaged reply",
     "loss": "loss",
     "lateness": "delay",
     "duplicate": "duplicate",
@@ -73,8 +74,9 @@ def describe_spread(spread: Spread) -> list[str]:
     reached += dict.fromkeys(f"a write to {hop.target}" for hop in spread.hops if hop.to == "tool")
     where = f"reached {_listed(reached)}" if reached else "reached no agent"
     passed = f", and was passed on {counted(spread.depth, 'time')} in a row" if spread.depth > 1 else ""
+    origin = f"{spread.dead} at call" if spread.dead else "call"
     return [
-        f"The {HARMS[spread.harm]} of call {spread.calls[0]} ({spread.rule}) {where}{passed}.",
+        f"The {HARMS[spread.harm]} of {origin} {spread.calls[0]} ({spread.rule}) {where}{passed}.",
         *(f"{agent_name(each.agent)} {PARTS[each.part]}: {each.reason}." for each in spread.agents),
     ]
 

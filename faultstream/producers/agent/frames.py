@@ -88,7 +88,7 @@ class AgentFeed(Producer):
             ended.extend(frames.before(time_of(record)))
             frames.add(record)
 
-        with self.engine.observed(on_begin=count, on_finish=count, on_decision=count):
+        with self.engine.observed(on_begin=count, on_answer=count, on_decision=count):
             while True:
                 await sleep_until(frames.tick)
                 ended.extend(frames.before(time.time()))
