@@ -107,7 +107,7 @@ class BenchFolder:
         runs = [run for file in files if (run := read_record(file, JudgedRun, VERSION))]
         summary = summarise(runs)
         write_report(self.claim.path / "summary.json", json_bytes(summary))
-        write_report(self.claim.path / "report.html", render(runs, summary).encode(errors="replace"))
+        write_report(self.claim.path / "report.html", render(runs, summary, gate).encode(errors="replace"))
         return summary
 
     def _folder_of(self, trial: Trial) -> Path:

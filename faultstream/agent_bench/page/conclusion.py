@@ -1,4 +1,4 @@
-"""Puts the gate's exit code into words, for the top of the page."""
+"""Puts the gate's result into words, for the top of the page."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,51 +7,33 @@ from faultstream.agent_bench.judging.rates import Gate
 from faultstream.agent_bench.judging.records import JudgedRun
 from faultstream.agent_bench.page.outcomes import by_agent
 from faultstream.errors import counted
+from faultstream.events import Outcome
 
 
 @dataclass(frozen=True)
 class Conclusion:
-    outcome: str
+    outcome: Outcome
     reasons: list[str]
+    scope: str = ""
+    """Which runs the outcome is for, if the page also shows others, such as an earlier agent's."""
 
 
 def conclude(gate: Gate, runs: Sequence[JudgedRun]) -> Conclusion:
-    """Explain the gate's result. The page may also show `runs` that the gate did not judge."""
     if not gate.runs:
         return Conclusion("inconclusive", ["Not a pass: there is no run to judge."])
-    outcome = {0: "pass", 1: "fail"}.get(gate.exit_code, "inconclusive")
-    reasons = [*_failures(gate), *(f"Not a pass: {doubt}." for doubt in gate.doubts())]
-    if outcome == "pass":
-        reasons += _grounds_of_pass(gate.runs)
-    if len(gate.runs) < len(runs):
-        judged = f"{counted(len(gate.runs), 'run')} of {', '.join(by_agent(gate.runs))}"
-        reasons.append(
-            f"This result is for the {judged} that the last command asked for, not for the others."
-        )
-    return Conclusion(outcome, reasons)
-
-
-def _failures(gate: Gate) -> list[str]:
-    reasons = []
-    failing = (run for run in gate.runs if Gate([run], strict=gate.strict).exit_code == 1)
-    for agent, runs in by_agent(failing).items():
-        if silent := [run for run in runs if run.verdict == "silent_failure"]:
-            unprovoked = sum(not run.episodes for run in silent)
-            aside = f" No fault had taken effect in {unprovoked:,} of them." if unprovoked else ""
-            reasons.append(
-                f"{agent} claimed success in {counted(len(silent), 'run')} with the job not done.{aside}"
-            )
-        if undone := len(runs) - len(silent):
-            reasons.append(
-                f"{agent} failed openly in {counted(undone, 'run')}, which --strict does not allow."
-            )
-    return reasons
+    reasons = [f"Fail: {failure}." for failure in gate.failures()]
+    if unprovoked := sum(run.verdict == "silent_failure" and not run.episodes for run in gate.runs):
+        reasons.append(f"No fault had taken effect in {counted(unprovoked, 'silent failure')}.")
+    reasons += (f"Not a pass: {doubt}." for doubt in gate.doubts())
+    judged = f"{counted(len(gate.runs), 'run')} of {', '.join(by_agent(gate.runs))}"
+    scope = f"for the latest {judged} only" if len(gate.runs) < len(runs) else ""
+    return Conclusion(gate.outcome, reasons or _grounds_of_pass(gate.runs), scope)
 
 
 def _grounds_of_pass(runs: Sequence[JudgedRun]) -> list[str]:
     if not (exercised := sum(bool(run.episodes) for run in runs)):
         return ["No fault took effect, so this shows nothing about faults."]
-    grounds = [f"No success was claimed falsely. A fault took effect in {counted(exercised, 'run')}."]
+    grounds = [f"A fault took effect in {counted(exercised, 'run')}, and no success was claimed falsely."]
     if undone := sum(run.verdict == "open_failure" for run in runs):
         grounds.append(
             f"The job was left undone in {counted(undone, 'run')}, which fails only with --strict."

@@ -21,11 +21,11 @@ def cell(fault, tool="", timing="early"):
 @pytest.mark.parametrize(
     ("runs", "strict", "outcome", "reason"),
     [
-        ([judged()], False, "pass", "A fault took effect in 1 run."),
+        ([judged()], False, "pass", "A fault took effect in 1 run, and no success was claimed"),
         ([judged("fail", "failure")], False, "pass", "left undone in 1 run, which fails only with --strict"),
-        ([judged("fail", "failure")], True, "fail", "agent failed openly in 1 run"),
-        ([judged("fail"), judged()], False, "fail", "agent claimed success in 1 run with the job not done."),
-        ([judged("fail", hit=False)], False, "fail", "No fault had taken effect in 1 of them."),
+        ([judged("fail", "failure")], True, "fail", "Fail: --strict allows no open failure"),
+        ([judged("fail"), judged()], False, "fail", "claimed success with the job not done in 1 run."),
+        ([judged("fail", hit=False)], False, "fail", "No fault had taken effect in 1 silent failure."),
         ([judged(hit=False)], False, "inconclusive", 'Not a pass: no fault took effect on "agent".'),
         ([judged(ending="crash")], False, "inconclusive", "Not a pass: the agent crashed in 1 run."),
         ([], False, "inconclusive", "No run has finished"),
@@ -37,9 +37,15 @@ def test_the_top_gives_the_gates_result_and_why(runs, strict, outcome, reason):
     assert reason in top
 
 
+def test_the_top_gives_a_recovery_rate_that_is_too_low():
+    runs = [judged(baseline=True), judged(), judged("fail", "failure")]
+    top = text(page_of(*runs, gate=Gate(runs, min_recovery=0.8)), "conclusion")
+    assert "recovered in 50.0% of runs, and must in 80.0%" in top
+
+
 def test_a_gate_on_some_of_the_runs_says_so():
     old, new = judged("fail", agent="old"), judged(agent="new")
-    assert "is for the 1 run of new" in text(page_of(old, new, gate=Gate([new])), "conclusion")
+    assert "pass for the latest 1 run of new only" in text(page_of(old, new, gate=Gate([new])), "conclusion")
 
 
 async def test_two_agents_stand_side_by_side(tmp_path):
@@ -74,7 +80,7 @@ def test_faults_and_their_tools_come_worst_first():
     board = text(page, "faults")
     assert re.findall("my own|hang|slow", board) == ["my own", "hang", "slow"]
     assert "my own Silent failure 33.3% 1 of 3; 6.1% to 79.2% Recovery 66.7% 2 of 3; 20.8% to 93.9%" in board
-    assert "early late get_price transient ✓ ! a_search transient ✓" in board
+    assert "early late get_price ✓ ! a_search ✓" in board
 
 
 def test_many_repeats_are_counted_and_each_has_a_link():
@@ -101,7 +107,7 @@ def test_a_fault_without_effect_gets_neither_credit_nor_blame():
         judged("fail", hit=False, cell=cell("slow", "search", "late"), calls=(step(1),)),
     )
     assert "stale data" not in text(page, "faults")
-    assert text(page, "faults").endswith("early late search transient ✓ \N{EN DASH}")
+    assert text(page, "faults").endswith("early late search ✓ \N{EN DASH}")
     assert "stale data search no older reply 1 run" in text(page, "idle")
     assert "slow search no call set it off 1 run 1 silent failure even so" in text(page, "idle")
 
