@@ -13,6 +13,7 @@ from typing import Any
 from aiohttp import web
 from yarl import URL
 
+from faultstream.agent import model_api
 from faultstream.agent.background import Background
 from faultstream.agent.config import load_config
 from faultstream.agent.effects import SyntheticReply
@@ -159,5 +160,5 @@ class _Proxy:
             await client.send(plain_reply(request))
             return client.response
         with contextlib.closing(request):
-            await HttpChannel(request).serve(self._engine, client)
+            await (model_api.channel_for(request) or HttpChannel(request)).serve(self._engine, client)
         return client.response
