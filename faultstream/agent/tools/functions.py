@@ -1,189 +1,82 @@
-"""Routes the calls to an agent's Python tools through the fault engine."""
+"""Wraps a function in one of the same kind and signature, whose calls go through the fault engine."""
 
-import concurrent.futures
+import asyncio
 import contextlib
-import copy
+import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
-from typing import Any, cast
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
+from typing import Any
 
-import msgspec
-
-from faultstream.agent.calls import Change, Receiver, matches, tool_call
-from faultstream.agent.edits import Edit, edit_value
-from faultstream.agent.effects import REFUSED, RESET, TIMED_OUT, Channel, NoEffect, SyntheticReply, run_call
-from faultstream.agent.engine import FaultEngine
-from faultstream.agent.history import Snapshot
+from faultstream.agent.exchange import running_loop
+from faultstream.agent.tools.arguments import Arguments, Parameters
+from faultstream.agent.tools.awaiting import is_async, is_awaiting, returns_awaitable
+from faultstream.agent.tools.channel import Outcome, Route, ToolChannel
+from faultstream.agent.tools.langchain_calls import calling_tool, injected_names, results_of
 
 Function = Callable[..., Any]
 
-_ERRORS = {REFUSED: ConnectionRefusedError, RESET: ConnectionResetError, TIMED_OUT: TimeoutError}
-_FRAMEWORK_PARAMETERS = ("self", "callbacks", "run_manager", "runtime", "tool_call_id")
-"""Parameters that a framework sets for each call. We ignore them, or a retry would look like a new call."""
+
+def wrap_function(function: Function, route: Route, *, is_awaited: bool = False) -> Function:
+    """Wrap a function. Pass `is_awaited` if its results are known to be awaited, whatever its kind."""
+    route, parameters = route.for_tool(_name_of(function)), Parameters.of(function)
+    last_returned: type | None = None
+
+    def channel_for(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolChannel:
+        if (tool := calling_tool(wrapped)) is None:
+            return ToolChannel(route, function, Arguments(parameters, args, kwargs))
+        declared = dataclasses.replace(parameters, contexts=parameters.contexts | injected_names(tool))
+        return ToolChannel(route, function, Arguments(declared, args, kwargs), results_of(tool))
+
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        return (await channel_for(args, kwargs).run()).result()
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        nonlocal last_returned
+        channel, caller = channel_for(args, kwargs), sys._getframe().f_back
+
+        def caller_awaits() -> bool:
+            if caller and is_awaiting(caller):
+                return True
+            return _is_awaited(last_returned) if last_returned else returns_awaitable(function)
+
+        outcome = channel.run_blocking(caller_awaits)
+        last_returned = channel.returned or last_returned
+        if isinstance(outcome, Outcome):
+            return outcome.result()
+        # A task runs whether or not it is awaited, so what we return in its place must as well.
+        if last_returned and issubclass(last_returned, asyncio.Future) and (loop := running_loop()):
+            return loop.create_task(_result_of(outcome))
+        return _result_of(outcome)
+
+    def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        return (yield from plain(*args, **kwargs) or ())
+
+    async def async_generator(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        if (items := await coroutine(*args, **kwargs)) is not None:
+            async with contextlib.aclosing(items):
+                async for item in items:
+                    yield item
+
+    wrapper: Function = coroutine if is_awaited or is_async(function) else plain
+    if inspect.isgeneratorfunction(function):
+        wrapper = generator
+    elif inspect.isasyncgenfunction(function):
+        wrapper = async_generator
+    wrapped = functools.wraps(function)(wrapper)
+    return wrapped
 
 
-def wrap(
-    engine: FaultEngine,
-    tool: Any,
-    *,
-    name: str | None,
-    read: bool | None,
-    service: str,
-    sender: str,
-    to: Receiver,
-) -> Any:
-    """Return a function, or a copy of a framework's tool, whose calls go through the engine."""
-    is_langchain = hasattr(tool, "_run") and hasattr(tool, "args_schema")
-    name = name or getattr(tool, "name" if is_langchain else "__name__", None)
-    if not (name and (is_langchain or callable(tool))):
-        raise TypeError(f"{type(tool).__name__}: needs a LangChain tool, or a function with a name=")
-    if read is None:
-        read = matches(name, engine.config.read_tools)
-    if not is_langchain:
-        return _wrap(engine, sender, to, tool, service, name, read, has_artifact=False)
-    copied = copy.copy(tool)
-    has_artifact = getattr(tool, "response_format", None) == "content_and_artifact"
-    for attribute in _langchain_functions(tool):
-        wrapped = _wrap(engine, sender, to, getattr(copied, attribute), service, name, read, has_artifact)
-        object.__setattr__(copied, attribute, wrapped)
-    return copied
+def _name_of(function: Function) -> str:
+    if isinstance(function, functools.partial) and not hasattr(function, "__name__"):
+        return _name_of(function.func)
+    return getattr(function, "__name__", type(function).__name__)
 
 
-def _wrap(
-    engine: FaultEngine,
-    sender: str,
-    to: Receiver,
-    function: Function,
-    service: str,
-    name: str,
-    read: bool,
-    has_artifact: bool,
-) -> Function:
-    """Route a function's calls through the engine. With `has_artifact` it returns (content, artifact)."""
-    if inspect.isasyncgenfunction(function):
-        raise TypeError(f"{name}: is an async generator; decorate a function that returns its result")
-    signature = inspect.signature(function)
-    is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
-
-    async def run(bound: inspect.BoundArguments) -> _Outcome:
-        channel = _FunctionChannel(function, bound, is_async, has_artifact)
-        call = tool_call(
-            service, name, _canonical_bytes(channel.arguments()), read=read, sender=sender, to=to
-        )
-        answer = await run_call(engine, call, channel)
-        if not isinstance(answer, SyntheticReply):
-            return answer
-        if answer.is_error:
-            return _Outcome(error=_ERRORS.get(answer, RuntimeError)(answer.text))
-        return _Outcome((None, None) if has_artifact else None)
-
-    async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
-        return (await run(signature.bind(*args, **kwargs))).result()
-
-    def sync_wrapper(*args: Any, **kwargs: Any) -> Any:
-        return _run_without_loop(run(signature.bind(*args, **kwargs))).result()
-
-    return functools.wraps(function)(async_wrapper if is_async else sync_wrapper)
+def _is_awaited(result_type: type) -> bool:
+    return issubclass(result_type, Awaitable)
 
 
-def _langchain_functions(tool: Any) -> list[str]:
-    """Name the attributes to wrap, such that each call to the tool passes through exactly one.
-
-    A subclass of `BaseTool` has no public hook, so we wrap the `_run` and `_arun` methods that it implements.
-    """
-    if hasattr(tool, "func") and hasattr(tool, "coroutine"):
-        return [name for name in ("func", "coroutine") if getattr(tool, name)]
-    inherits_arun = type(tool)._arun.__module__.startswith("langchain_core.")  # The default calls `_run`.
-    return ["_run"] if inherits_arun else ["_run", "_arun"]
-
-
-@dataclass
-class _Outcome:
-    value: Any = None
-    error: Exception | None = None
-
-    def result(self) -> Any:
-        if self.error is not None:
-            raise self.error
-        return self.value
-
-
-@dataclass
-class _FunctionChannel(Channel[_Outcome]):
-    """Calls the wrapped function. With a sync function no method suspends, so no event loop is needed."""
-
-    _function: Function
-    _bound: inspect.BoundArguments
-    _is_async: bool
-    _has_artifact: bool
-
-    def arguments(self) -> dict[str, Any]:
-        """Return the agent's arguments by name, with defaults filled in, so that equal calls look equal."""
-        parameters = self._bound.signature.parameters
-        defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
-        return {
-            name: value
-            for name, value in (defaults | self._bound.arguments).items()
-            if name not in _FRAMEWORK_PARAMETERS and "RunnableConfig" not in str(parameters[name].annotation)
-        }
-
-    async def deliver(self) -> _Outcome:
-        try:
-            result = self._function(*self._bound.args, **self._bound.kwargs)
-            return _Outcome(await result if self._is_async else result)
-        except Exception as error:  # If raised from this coroutine, StopIteration would become RuntimeError.
-            return _Outcome(error=error)
-
-    def status(self, reply: _Outcome) -> int:
-        return 200 if reply.error is None else 500
-
-    def edit_request(self, edit: Edit) -> list[Change]:
-        given = {name: value for name, value in self.arguments().items() if name in self._bound.arguments}
-        arguments, changed = edit(given)
-        self._bound.arguments.update(arguments)
-        return changed
-
-    async def edit_reply(self, reply: _Outcome, edit: Edit) -> tuple[_Outcome, list[Change]]:
-        if self._has_artifact and isinstance(reply.value, tuple) and reply.value:
-            content, changed = edit_value(reply.value[0], edit)
-            return _Outcome((content, *reply.value[1:])), changed
-        value, changed = edit_value(reply.value, edit)
-        return _Outcome(value), changed
-
-    async def snapshot(self, reply: _Outcome) -> Snapshot:
-        try:
-            return Snapshot(_canonical_bytes(reply.value), copy.deepcopy(reply.value))
-        except Exception:  # Copying runs the user's code, which may raise anything.
-            raise NoEffect("the result cannot be copied") from None
-
-    def restore(self, reply: _Outcome, snapshot: Snapshot) -> _Outcome:
-        return _Outcome(copy.deepcopy(snapshot.value))
-
-    async def wait(self, seconds: float | None, lifted: concurrent.futures.Future[None]) -> None:
-        if self._is_async:
-            await super().wait(seconds, lifted)
-        else:
-            concurrent.futures.wait([lifted], timeout=seconds)
-
-
-def _run_without_loop(coroutine: Coroutine[Any, Any, _Outcome]) -> _Outcome:
-    try:
-        coroutine.send(None)
-    except StopIteration as end:
-        return cast(_Outcome, end.value)
-    raise AssertionError("a blocking call was suspended")
-
-
-def _canonical_bytes(value: object) -> bytes:
-    with contextlib.suppress(TypeError, ValueError, RecursionError):
-        return msgspec.json.encode(value, order="sorted", enc_hook=_encodable)
-    return repr(value).encode(errors="replace")
-
-
-def _encodable(value: Any) -> object:
-    if hasattr(type(value), "model_fields"):  # A Pydantic model.
-        return dict(value)
-    text = repr(value)
-    return type(value).__name__ if text == object.__repr__(value) else text  # Omit memory addresses.
+async def _result_of(outcome: Awaitable[Outcome]) -> Any:
+    return (await outcome).result()
