@@ -23,6 +23,7 @@ from faultstream.agent.http.downstream import Client, application, plain_reply
 from faultstream.agent.http.routes import Router, Upstream, config_router, mirror_router
 from faultstream.agent.http.upstream import Connections, open_connections
 from faultstream.agent.log import write_log
+from faultstream.agent.mcp.traffic import McpTraffic
 from faultstream.documents import decode_text, parse_json
 from faultstream.errors import InputError
 
@@ -51,12 +52,18 @@ async def run_proxy(
 
 @contextlib.asynccontextmanager
 async def open_proxy(engine: FaultEngine, host: str = LOOPBACK, port: int = 0) -> AsyncIterator[str]:
-    """Proxy the engine's upstreams, and yield the proxy's URL. Leaving the block aborts unfinished calls."""
+    """Proxy the engine's upstreams, and yield the proxy's URL.
+
+    Leaving the block delivers the delayed writes, and then aborts unfinished calls.
+    """
     async with (
         open_connections() as connections,
         _Proxy(engine, connections).serve(config_router(engine.config), host, port) as url,
     ):
-        yield url
+        try:
+            yield url
+        finally:
+            await engine.flush()
 
 
 class BackgroundProxy:
@@ -144,6 +151,7 @@ class _Proxy:
 
     def __init__(self, engine: FaultEngine, connections: Connections) -> None:
         self._engine, self._connections = engine, connections
+        self._mcp = McpTraffic(engine)
 
     def serve(
         self, router: Router, host: str, port: int, **options: Any
@@ -160,5 +168,6 @@ class _Proxy:
             await client.send(plain_reply(request))
             return client.response
         with contextlib.closing(request):
-            await (model_api.channel_for(request) or HttpChannel(request)).serve(self._engine, client)
+            if not await self._mcp.serve(request, client):
+                await (model_api.channel_for(request) or HttpChannel(request)).serve(self._engine, client)
         return client.response

@@ -9,7 +9,9 @@ import pytest
 
 from faultstream.agent.log import read_log
 from faultstream.agent.rules import RULE_TYPES
+from faultstream.agent.rules.model import ModelRule
 from tests.agent.cases import CASES
+from tests.agent.mcp_trial import CALLS, EVERY_FAULT, meet_every_fault
 from tests.support.command import FAULTSTREAM, faultstream, refusal
 from tests.support.services import ROOT, running, wait_for
 
@@ -31,49 +33,22 @@ def wrapper(tmp_path, log):
     return arguments
 
 
-async def outcome(client, name, arguments):
-    result = await client.call_tool(name, arguments)
-    [block] = result.content
-    if result.is_error:
-        return block.text
-    assert result.structured_content is None or result.structured_content == json.loads(block.text)
-    return result.structured_content
-
-
-def test_the_cases_leave_out_only_the_hang():
-    assert RULE_TYPES.keys() - {case.type for case in CASES.values()} == {"hang"}
+def test_the_cases_leave_out_only_the_faults_that_have_tests_of_their_own():
+    for_tools = {name for name, rule in RULE_TYPES.items() if not issubclass(rule, ModelRule)}
+    assert for_tools - {case.type for case in CASES.values()} <= {"hang", "corrupted_message"}
 
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 @pytest.mark.slow
 async def test_the_official_client_and_server_work_under_every_fault(wrapper, log, mode):
-    from mcp import Client, MCPError, StdioServerParameters
+    from mcp import Client, StdioServerParameters
 
-    rules = [
-        {"type": "hang", "path": "count", "at_call": 1},
-        {"type": "silently_wrong_values", "path": "get_prices", "at_call": 1},
-        *(case.rule(name) for name, case in CASES.items()),
-    ]
-    arguments = wrapper("-m", "tests.agent.mcp_server", faults=rules, read_tools=["get_*"])
+    arguments = wrapper("-m", "tests.agent.mcp_server", **EVERY_FAULT)
     server = StdioServerParameters(command=FAULTSTREAM[0], args=[*FAULTSTREAM[1:], *arguments], cwd=ROOT)
-    steps, results = [], {}
-
-    async def note(step, total, message):
-        steps.append(step)
-
     async with Client(server, mode=mode) as client:
-        assert len((await client.list_tools()).tools) == len(CASES) + 2
-        with pytest.raises(MCPError, match="timed out"):
-            await client.call_tool("count", {"to": 1}, read_timeout_seconds=0.2)
-        counted = await client.call_tool("count", {"to": 3}, progress_callback=note)
-        prices = await client.call_tool("get_prices")
-        for name, case in CASES.items():
-            results[name] = [await outcome(client, name, case.arguments) for _ in range(3)][1:]
-    assert (counted.content[0].text, steps) == ("done", [1, 2, 3])
-    assert prices.structured_content["result"] == [float(each.text) for each in prices.content] != [4.5, 200]
-    assert results == {name: case.results for name, case in CASES.items()}
+        await meet_every_fault(client)
     run = read_log(log)
-    assert (run.end.calls, run.end.never_applied, run.calls[0].status) == (3 + 3 * len(CASES), (), None)
+    assert (run.end.calls, run.end.never_applied, run.calls[0].status) == (CALLS, (), None)
 
 
 def call(id, name):

@@ -11,6 +11,9 @@ import pytest
 import zstandard
 from aiohttp import web
 
+from faultstream.agent.config import parse_config
+from faultstream.agent.engine import FaultEngine
+from faultstream.agent.proxy import open_proxy
 from tests.support.services import until
 
 FOR_EVER = {"delay_s": 3600}
@@ -155,25 +158,23 @@ async def test_a_dead_peer_stays_dead_on_every_path_while_the_others_live(proxie
     assert (await proxy.fetch("POST", "/critic/inbox"))[0] == 200
 
 
-@pytest.mark.parametrize(("type", "order"), [("slow", [b"1", b"2"]), ("delay", [b"2", b"1"])])
-async def test_a_later_message_overtakes_a_delayed_one_but_not_a_slow_one(proxied, upstream, type, order):
-    proxy = await proxied(first(type, **FOR_EVER) | {"id": "late"})
+async def test_a_later_message_does_not_overtake_a_slow_one(proxied, upstream):
+    proxy = await proxied(first("slow", **FOR_EVER) | {"id": "late"})
     held = asyncio.create_task(proxy.fetch("POST", data=b"1"))
     await until(lambda: proxy.hits, "the first message to be held")
     await proxy.fetch("POST", data=b"2")
     proxy.engine.remove("late")
-    assert (await held, upstream.bodies) == ((200, upstream.item), order)
+    assert (await held, upstream.bodies) == ((200, upstream.item), [b"1", b"2"])
 
 
-async def test_a_delayed_message_arrives_after_its_sender_has_left(proxied, upstream):
-    proxy = await proxied(first("delay", **FOR_EVER) | {"id": "late"})
-    held = asyncio.create_task(proxy.fetch("POST", data=b"1"))
-    await until(lambda: proxy.hits, "the message to be held")
-    held.cancel()
-    await proxy.fetch("POST", data=b"2")
-    proxy.engine.remove("late")
-    await until(lambda: len(proxy.calls) == 2, "the message to arrive")
-    assert upstream.bodies == [b"2", b"1"]
+async def test_a_delayed_message_is_answered_at_once_and_arrives_before_the_proxy_closes(upstream):
+    config = {"upstream": upstream.url, "faults": [first("delay", **FOR_EVER)]}
+    async with (
+        open_proxy(FaultEngine(parse_config(config, "test"))) as url,
+        aiohttp.ClientSession() as client,
+    ):
+        statuses = [(await client.post(url, data=body)).status for body in (b"1", b"2")]
+    assert (statuses, upstream.bodies) == ([202, 200], [b"2", b"1"])
 
 
 async def test_hung_calls_block_no_other_and_end_when_their_clients_leave(proxied, upstream):

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import Coroutine
 from typing import Any
 
@@ -24,8 +23,6 @@ TEXT_WAIT_S = 3
 """How long a fault waits for the end of text that has no length, which may be a feed that never ends."""
 
 _EDITS_THE_REPLY = (CorruptedConfidence, SchemaDrift, SilentlyWrongValues, StaleData)
-
-logger = logging.getLogger(__name__)
 
 
 class HttpChannel(Channel[HttpMessage]):
@@ -66,15 +63,7 @@ class HttpChannel(Channel[HttpMessage]):
             if exchange.injection and isinstance(exchange.injection.rule, _EDITS_THE_REPLY):
                 self._ask_for_the_body()
             runner = self.runner(engine, exchange)
-            work = run_to_upstream(runner)
-            if exchange.injection and exchange.injection.rule.type == "delay":
-                task = self.request.connections.start(work)
-                try:
-                    answer = await asyncio.shield(task)
-                finally:  # A delayed request is still delivered after the agent disconnects.
-                    await asyncio.gather(task, return_exceptions=True)
-            else:
-                answer = await work
+            answer = await run_to_upstream(runner)
             if isinstance(answer, SyntheticReply) and answer.status is None:
                 client.hang_up()
                 return
@@ -139,7 +128,7 @@ async def run_to_upstream(runner: CallRunner[Reply]) -> Reply | SyntheticReply:
     try:
         return await runner.run()
     except UpstreamFailed as failure:
-        logger.warning("%s: the upstream %s", runner.exchange.call.service, failure)
+        failure.warn(runner.exchange.call.service)
         runner.exchange.forwarded = failure.was_sent
         runner.engine.miss(runner.exchange, f"the upstream {failure}")
         return BAD_GATEWAY

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import re
 from collections.abc import AsyncIterator, Coroutine
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,8 @@ CONNECT_TIMEOUT_S = 30
 BROKEN = (aiohttp.ClientError, ConnectionError)
 """What reading a body raises when its connection breaks."""
 
+logger = logging.getLogger(__name__)
+
 
 class UpstreamFailed(ConnectionError):
     """The real upstream could not be reached, or broke off its reply."""
@@ -25,6 +28,9 @@ class UpstreamFailed(ConnectionError):
     def __init__(self, *, was_sent: bool) -> None:
         super().__init__("broke off its reply" if was_sent else "cannot be reached")
         self.was_sent = was_sent
+
+    def warn(self, service: str) -> None:
+        logger.warning("%s: the upstream %s", service, self)
 
 
 @dataclass

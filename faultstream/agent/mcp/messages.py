@@ -1,0 +1,80 @@
+"""Reads and writes the JSON-RPC messages of MCP."""
+
+import contextlib
+import json
+from typing import Any
+
+from faultstream.agent.calls import TOOL_CALL
+from faultstream.agent.effects import SyntheticReply
+
+Json = dict[str, Any]
+RequestId = str | int | float
+
+TOOL_LIST = "tools/list"
+_REQUEST_CANCELLED = -32800
+
+
+class RpcMessage:
+    """One JSON-RPC message, with the bytes that it came as. Anything but a JSON object has no fields."""
+
+    def __init__(self, raw: bytes) -> None:
+        self.raw = raw
+        self.fields: Json = {}
+        with contextlib.suppress(ValueError, RecursionError):
+            self.fields = as_object(json.loads(raw))
+
+    @classmethod
+    def of(cls, fields: Json) -> "RpcMessage":
+        return cls(json.dumps(fields, separators=(",", ":")).encode() + b"\n")
+
+    def replace(self, **fields: object) -> "RpcMessage":
+        return RpcMessage.of(self.fields | fields)
+
+    @property
+    def id(self) -> RequestId | None:
+        return _request_id(self.fields.get("id"))
+
+    @property
+    def method(self) -> str:
+        return str(self.fields.get("method", ""))
+
+    @property
+    def params(self) -> Json:
+        return as_object(self.fields.get("params"))
+
+    @property
+    def result(self) -> Json:
+        return as_object(self.fields.get("result"))
+
+    @property
+    def is_tool_call(self) -> bool:
+        return self.method == TOOL_CALL and self.id is not None and isinstance(self.params.get("name"), str)
+
+    @property
+    def is_reply(self) -> bool:
+        """A message with a method is the other side's own request, whose id may equal one of ours."""
+        return "method" not in self.fields and ("result" in self.fields or "error" in self.fields)
+
+    @property
+    def cancels(self) -> RequestId | None:
+        """The id of the request that this message cancels, if it does."""
+        return _request_id(self.params.get("requestId")) if self.method == "notifications/cancelled" else None
+
+    def answered(self, answer: SyntheticReply) -> "RpcMessage":
+        """Answer this call with a tool's result. Unlike a protocol error, a result reaches the model."""
+        content = [{"type": "text", "text": answer.text}]
+        result = {"content": content, "isError": answer.is_error, "resultType": "complete"}
+        return RpcMessage.of({"jsonrpc": "2.0", "id": self.id, "result": result})
+
+    def cancelled(self) -> "RpcMessage":
+        """Answer this request as the official server does once the client has cancelled it."""
+        error = {"code": _REQUEST_CANCELLED, "message": "Request cancelled"}
+        return RpcMessage.of({"jsonrpc": "2.0", "id": self.id, "error": error})
+
+
+def as_object(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _request_id(value: object) -> RequestId | None:
+    return value if isinstance(value, RequestId) else None
