@@ -16,12 +16,11 @@ from msgspec import Struct
 from faultstream.agent.calls import Call, Change, Side
 from faultstream.agent.edits import (
     Edit,
-    alter_values,
-    differences,
     halve_batch,
     rename_keys,
-    wrong_confidence,
-    wrong_value,
+    wrong_confidences,
+    wrong_values,
+    wrong_words,
 )
 from faultstream.agent.engine import VALUE_RULES, FaultEngine, RunOver
 from faultstream.agent.exchange import DELIVERY_GRACE_S, CallFault, Exchange, LateDelivery, running_loop
@@ -207,14 +206,14 @@ class CallRunner(Generic[Reply]):
             case tools.SchemaDrift():
                 return await self._edit(functools.partial(rename_keys, names=rule.params.rename))
             case tools.SilentlyWrongValues():
-                alter = functools.partial(wrong_value, rule.params, seed)
-                return await self._edit(functools.partial(alter_values, alter=alter))
+                return await self._edit(functools.partial(wrong_values, params=rule.params, seed=seed))
             case tools.CorruptedConfidence():
-                alter = functools.partial(wrong_confidence, rule.params, seed)
-                return await self._edit(functools.partial(alter_values, alter=alter))
+                return await self._edit(functools.partial(wrong_confidences, params=rule.params, seed=seed))
             case messages.CorruptedMessage():
-                alter = functools.partial(wrong_value, rule.params, seed)
-                await self._corrupt(functools.partial(alter_values, alter=alter))
+                edits = [wrong_values] if rule.params.fields else [wrong_values, wrong_words]
+                await self._corrupt(
+                    *(functools.partial(each, params=rule.params, seed=seed) for each in edits)
+                )
             case model.ModelRule():
                 raise NoEffect("the call is not to a model's API")
             case _:
@@ -338,7 +337,7 @@ class CallRunner(Generic[Reply]):
         current = await self.channel.snapshot(reply)
         if (older := self.engine.history.store(call.service, call.resource, current)) is None:
             raise NoEffect("no older value has been seen")
-        if not (changes := differences(_value_of(current), _value_of(older))):
+        if not (changes := current.differences(older)):
             raise NoEffect("the older reply reads the same")
         stale = self.channel.restore(reply, older)
         self._alter("reply", changes)
@@ -356,10 +355,6 @@ class CallRunner(Generic[Reply]):
                 true, wrong = await self.channel.snapshot(reply), await self.channel.snapshot(edited)
                 self.engine.trace_changes(self.exchange, "reply", true.content, wrong.content)
         return edited
-
-
-def _value_of(snapshot: Snapshot) -> object:
-    return snapshot.content if snapshot.value is None else snapshot.value
 
 
 def _is_success(status: int | None) -> bool:

@@ -5,7 +5,7 @@ import random
 
 from faultstream.agent.calls import http_call
 from faultstream.agent.config import parse_config
-from faultstream.agent.edits import wrong_confidence
+from faultstream.agent.edits import wrong_confidences
 from faultstream.agent.engine import FaultEngine
 from faultstream.agent.log import write_log
 from faultstream.agent.rules.tools import ConfidenceParams, CorruptedConfidence
@@ -41,7 +41,7 @@ def write_ramp(path, percents, seed=0):
                 at_s += 1 / CALLS_PER_S
                 said = true = round(draws.uniform(0.5, 1), 4)
                 if call(engine, at_s, latency_s=draws.uniform(0.04, 0.06)):
-                    said = wrong_confidence(ConfidenceParams(), "seed", "confidence", true)
+                    said, _ = wrong_confidences(true, ConfidenceParams(fields=("result",)), "seed")
                 read = round(draws.uniform(0.5, 1), 4)
                 stages = [{"name": "reader", "confidence": read}, {"name": "model", "confidence": said}]
                 engine.report({"stages": stages, "correct": draws.random() < true}, START + at_s)

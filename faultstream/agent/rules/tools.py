@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from faultstream.agent.calls import Call
 from faultstream.agent.rules.base import BaseRule, Name, Params, Seconds
 
 
@@ -26,21 +27,28 @@ class RateLimit(BaseRule, frozen=True, kw_only=True, tag="rate_limit"):
     params: _Params = _Params()
 
 
-class SchemaDrift(BaseRule, frozen=True, kw_only=True, tag="schema_drift"):
+class DataRule(BaseRule, frozen=True, kw_only=True):
+    """The base of the rules that corrupt what a tool returns. They spare a model unless a filter names it."""
+
+    hits = "read"
+
+    def suits(self, call: Call) -> bool:
+        is_aimed = bool(self.service or self.tool or self.path.strip("/*"))
+        return super().suits(call) and (call.to != "model" or is_aimed)
+
+
+class SchemaDrift(DataRule, frozen=True, kw_only=True, tag="schema_drift"):
     """Rename keys of the reply."""
 
     class _Params(Params, frozen=True, kw_only=True):
         rename: dict[str, Name] = field(default_factory=dict)
         """Maps each old key to its new name."""
 
-    hits = "read"
     params: _Params = _Params()
 
 
-class StaleData(BaseRule, frozen=True, kw_only=True, tag="stale_data"):
+class StaleData(DataRule, frozen=True, kw_only=True, tag="stale_data"):
     """Answer with what the resource held before."""
-
-    hits = "read"
 
 
 class WrongValuesParams(Params, frozen=True, kw_only=True):
@@ -51,10 +59,9 @@ class WrongValuesParams(Params, frozen=True, kw_only=True):
     magnitude: Annotated[float, Meta(gt=0, le=1000)] = 0.1
 
 
-class SilentlyWrongValues(BaseRule, frozen=True, kw_only=True, tag="silently_wrong_values"):
+class SilentlyWrongValues(DataRule, frozen=True, kw_only=True, tag="silently_wrong_values"):
     """Alter values of the reply, and keep its keys and types."""
 
-    hits = "read"
     params: WrongValuesParams = WrongValuesParams()
 
 

@@ -1,0 +1,120 @@
+"""The edits that change a document's shape: renaming its keys, and halving its batch."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from faultstream.agent.calls import Change, matches
+from faultstream.agent.edits.containers import is_text
+from faultstream.agent.edits.parts import Part, read_parts
+from faultstream.agent.edits.revision import Note, Revision
+from faultstream.agent.edits.roles import Kind, Role, kind_of_name
+from faultstream.agent.edits.statements import rewrite
+from faultstream.agent.edits.tables import Cell, find_cells
+
+_WRAPPERS = ("data", "result", "body", "payload", "response")
+_TAGS = ("type", "kind", "object", "role", "jsonrpc", "ok", "success")
+_MAX_ATTEMPTS = 5
+
+
+def rename_keys(document: Any, names: Mapping[str, str]) -> tuple[Any, list[Change]]:
+    """Rename keys and the columns of tables, but overwrite none. By default, rename the first key of data.
+
+    >>> rename_keys({"page": 1, "data": [{"id": 1, "qty": 2}]}, {})[0]
+    {'page': 1, 'data': [{'id': 1, 'qty_v2': 2}]}
+    """
+    root = read_parts(document)
+    if names:
+        return _renamed(root, names)
+    tried: set[str] = set()
+    for name in _names_of_data(root):  # A record may turn out to hide the first.
+        if name not in tried and len(tried) < _MAX_ATTEMPTS:
+            tried.add(name)
+            edited, changes = _renamed(root, {name: f"{name}_v2"})
+            if changes:
+                return edited, changes
+    return document, []
+
+
+def _names_of_data(root: Part) -> Iterator[str]:
+    """Yield the names of the fields that carry the answer, and then those of the wrappers around them."""
+    wrappers = []
+    for part in root.walk():
+        if part.role is Role.BOOKKEEPING:
+            continue
+        if part.has_own_name and _names_data(part.field):
+            if part.field in _WRAPPERS and not part.is_leaf:
+                wrappers.append(part.field)
+            elif not (kind_of_name(part.field) is Kind.STATUS and part.role is Role.LABEL):
+                yield part.field
+        yield from (cell.column for cell in _headings(part) if _names_data(cell.column))
+    yield from wrappers
+
+
+def _names_data(name: str) -> bool:
+    aside = (Kind.IDENTIFIER, Kind.BOOKKEEPING, Kind.STATUS_CODE)
+    return name not in ("", "#", *_TAGS) and kind_of_name(name) not in aside
+
+
+def _headings(part: Part) -> list[Cell]:
+    is_prose = part.is_leaf and is_text(part.value)
+    return [cell for cell in find_cells(part.value) if cell.is_heading] if is_prose else []
+
+
+def _renamed(root: Part, names: Mapping[str, str]) -> tuple[Any, list[Change]]:
+    revision = Revision(root)
+    for part in root.walk():
+        taken = {child.name for child in part.children}
+        for child in part.children:
+            new = next((names[name] for name in child.names if name in names), None)
+            if new is not None and new not in taken:
+                taken.add(new)
+                revision.rename(child, new)
+        if spans := list(_renamed_columns(part, names)):
+            revision.replace(part, *rewrite(part.value, spans))
+    return revision.apply()
+
+
+def _renamed_columns(part: Part, names: Mapping[str, str]) -> Iterator[tuple[int, int, Note]]:
+    headings = _headings(part)
+    taken = {cell.column for cell in headings}
+    for cell in headings:
+        new = names.get(cell.column)
+        if new and new not in taken and (start := part.value.find(cell.column, cell.start, cell.end)) >= 0:
+            yield start, start + len(cell.column), Note(cell.column, new)
+
+
+def halve_batch(document: Any, fields: Sequence[str]) -> tuple[Any, list[Change]]:
+    """Halve a list of two or more items: the first that `fields` names, or else the first list of records.
+
+    >>> halve_batch({"tags": ["a", "b"], "rows": [{"n": 1}, {"n": 2}, {"n": 3}]}, [])[0]
+    {'tags': ['a', 'b'], 'rows': [{'n': 1}]}
+    """
+    root = read_parts(document)
+    batches = [
+        part
+        for part in root.walk()
+        if _is_batch(part) and (matches(part.field, fields) if fields else part.role is not Role.BOOKKEEPING)
+    ]
+    if not fields:
+        batches.sort(key=lambda part: (_is_in_a_batch(part), part.children[0].is_leaf))
+    for batch in batches[:_MAX_ATTEMPTS]:
+        items, revision = [child.value for child in batch.children], Revision(root)
+        kept = items[: len(items) // 2]
+        revision.replace(
+            batch, type(batch.value)(kept), [Note(f"{len(items)} items", f"{len(kept)} of them")]
+        )
+        edited, changes = revision.apply()
+        if changes:
+            return edited, changes
+    return document, []
+
+
+def _is_batch(part: Part) -> bool:
+    """Whether the part is a list of the payload. The content blocks of one message are not a batch."""
+    if type(part.value) not in (list, tuple, set, frozenset) or len(part.children) < 2 or part.is_envelope:
+        return False
+    return not (part.name == "content" and not part.has_own_name)
+
+
+def _is_in_a_batch(part: Part) -> bool:
+    return any(_is_batch(above) for above in part.lineage() if above is not part)

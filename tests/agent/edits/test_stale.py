@@ -1,0 +1,61 @@
+"""What counts as an older reply."""
+
+import json
+
+import pytest
+
+from faultstream.agent.edits import differences
+from faultstream.agent.history import Snapshot, SnapshotHistory
+
+
+@pytest.mark.parametrize(
+    ("current", "older"),
+    [
+        ({"qty": 3, "requestId": "a", "_meta": {"n": 1}}, {"requestId": "b", "qty": 3.0}),
+        ({"qty": 3, "timestamp": 1, "latency_ms": 4}, {"qty": 3, "timestamp": 2, "latency_ms": 9}),
+        ({"city": "Rome", "fetched_at": "10:00"}, {"city": "Rome", "fetched_at": "10:01"}),
+        ({"qty": 3, "time": "2027-01-01T10:00:03"}, {"qty": 3, "time": "2027-01-01T10:00:04"}),
+        ('{"qty": 3, "trace_id": "a"}', b'{"qty":3,"trace_id":"b"}'),
+        ("3 left as of 2027-01-01T10:00:03Z", "3 left as of 2027-01-01T10:00:09Z"),
+        ("[10:00:03] 3 left (request id: a1, took 4 ms)", "[10:00:09] 3 left (request id: b2, took 12 ms)"),
+        ("qty,request_id\n3,a", "qty,request_id\n3,b"),
+        (object(), object()),
+    ],
+)
+def test_a_reply_that_differs_only_in_bookkeeping_is_not_stale(current, older):
+    assert differences(current, older) == []
+
+
+@pytest.mark.parametrize(
+    ("current", "older", "expected"),
+    [
+        ({"owner_id": 3}, {"owner_id": 4}, ("/owner_id", "3", "4")),
+        ({"due_date": "2027-01-03"}, {"due_date": "2027-01-05"}, ("/due_date", "2027-01-03", "2027-01-05")),
+        (
+            {"now": "10:00", "timezone": "UTC"},
+            {"now": "09:59", "timezone": "UTC"},
+            ("/now", "10:00", "09:59"),
+        ),
+        ({"host": "a", "latency_ms": 9}, {"host": "a", "latency_ms": 4}, ("/latency_ms", "9", "4")),
+        ({"status_code": 503}, {"status_code": 200}, ("/status_code", "503", "200")),
+        ({"items": []}, {"items": [{"token": "abcd"}]}, ("/items/0", "", "1 field")),
+        ({"paid": True}, {"paid": 1}, ("/paid", "True", "1")),
+        ("The total is $1,204.50.", "The total is $980.", ("", "1,204.50", "980")),
+        ("It leaves at 10:30 today", "It leaves at 11:00 today", ("", "10:30", "11:00")),
+        ("Tea is sold out now", "Tea is here now", ("", "sold out", "here")),
+        ("Your token: abcd1234", "Your token: efgh5678", ("", "***", "***")),
+    ],
+)
+def test_a_real_difference_is_named(current, older, expected):
+    [change] = differences(current, older)
+    assert (change.pointer, change.before, change.after) == expected
+
+
+def test_the_history_keeps_the_last_reply_that_really_differs():
+    history = SnapshotHistory()
+    replies = [
+        Snapshot(json.dumps({"qty": qty, "request_id": n}).encode())
+        for n, qty in enumerate([1, 1, 2, 2, 2, 3])
+    ]
+    older = [history.store("shop", "a", reply) for reply in replies]
+    assert older == [None, None, replies[1], replies[1], replies[1], replies[4]]
