@@ -1,6 +1,6 @@
 """Reads any reply into a tree of the parts that a model is shown, in which edits choose what to change."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -42,7 +42,7 @@ class Part:
         self.field: str = parent.field if parent else BARE_FIELD
         self.role: Role = parent.role if parent else Role.DATA
         self.container: Container | None = None
-        self.children: list[Part] | tuple[()] = ()
+        self.children: Sequence[Part] = ()
         self.routes: Routes | None = None
         self.twins = False
 

@@ -94,7 +94,8 @@ def shown_keys(part: Part, values: Mapping[Any, Any]) -> list[Any]:
     if container is None or not container.may_hide or part.is_envelope:
         return list(values)
     trials = [{key: values[key]} for key in values] if len(values) <= _MAX_SEPARATE_TRIALS else [values]
-    true_texts, shown = container.texts(part.value, nested=part.is_nested), []
+    true_texts = container.texts(part.value, nested=part.is_nested)
+    shown: list[Any] = []
     for trial in trials:
         try:
             if _texts_differ(part, container.replaced(trial), true_texts):
