@@ -54,8 +54,8 @@ LOADERS = {
     "mine.yaml": check_chart_values,
     "faults.json": load_config,
 }
-# These are read in test_tutorials.py, in the Kubernetes injector's tests, and with the plug-ins below.
-READ_ELSEWHERE = ("prometheus.yml", "role.yaml", "backlog.yaml")
+# These are read in test_tutorials.py, in the Kubernetes injector's tests, and with the plug-ins and sweeps.
+READ_ELSEWHERE = ("prometheus.yml", "role.yaml", "backlog.yaml", "sweep.yaml")
 FILES = [
     block
     for block in blocks(*PAGES)
