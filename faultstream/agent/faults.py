@@ -5,15 +5,18 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
-from faultstream.agent.calls import matches
 from faultstream.agent.config import load_config, parse_config
 from faultstream.agent.engine import FaultEngine
 from faultstream.agent.log import write_log
 from faultstream.agent.tools import wrap
+
+if TYPE_CHECKING:
+    from faultstream.agent.mcp.attached import AttachedServers
+    from faultstream.agent.proxy import BackgroundProxy
 
 T = TypeVar("T")
 
@@ -42,9 +45,9 @@ class Faults(contextlib.AbstractContextManager["Faults"]):
         self._engine = FaultEngine(
             parse_config(config, "config") if isinstance(config, Mapping) else load_config(Path(config))
         )
-        self._log = contextlib.ExitStack()
+        self._resources = contextlib.ExitStack()
         if log is not None:
-            self._log.enter_context(write_log(Path(log), self._engine, note_holds=True))
+            self._resources.enter_context(write_log(Path(log), self._engine, note_holds=True))
         atexit.register(self.close)
 
     @overload
@@ -93,18 +96,26 @@ class Faults(contextlib.AbstractContextManager["Faults"]):
     ) -> list[T]:
         """Wrap several tools as `tool` does. `read` has globs of the names of those that only read."""
         globs = [read] if isinstance(read, str) else list(read)
+        options: dict[str, Any] = {"name": None, "read": globs, "service": service, "sender": sender}
+        return [wrap(self._engine, tool, to="tool", **options) for tool in tools]
 
-        def reads(tool: T) -> bool | None:
-            return matches(getattr(tool, "name", None) or getattr(tool, "__name__", ""), globs) or None
-
-        return [self.tool(tool, read=reads(tool), service=service, sender=sender) for tool in tools]
-
-    def messages(self, send: T, /, *, sender: str, receiver: str) -> T:
-        """Wrap the function by which one agent sends messages to another."""
+    def messages(self, send: T, /, *, sender: str, receiver: str, read: bool = False) -> T:
+        """Wrap the function by which one agent sends to another. `read` says that it waits for an answer."""
         wrapped: T = wrap(
-            self._engine, send, name=None, read=None, service=receiver, sender=sender, to="agent"
+            self._engine, send, name=None, read=read, service=receiver, sender=sender, to="agent"
         )
         return wrapped
+
+    def proxy(self, url: str, /, *, service: str | None = None, sender: str = "", agent: bool = False) -> str:
+        """Return a URL to use in place of that of an HTTP service, an MCP server or a model's API.
+
+        With `agent`, the service is another agent, and calls to it are messages.
+        """
+        return self._proxy.add(url, service=service, sender=sender, agent=agent)
+
+    def mcp_command(self, command: Sequence[str], /, *, service: str = "mcp", sender: str = "") -> list[str]:
+        """Return a command line to use in place of that of a stdio MCP server."""
+        return self._mcp_servers.command(command, service=service, sender=sender)
 
     def decision(self, stages: Mapping[str, float] | None = None, *, correct: bool | None = None) -> None:
         """Log each stage's confidence in one decision, in the order they ran, and whether it was right."""
@@ -115,10 +126,30 @@ class Faults(contextlib.AbstractContextManager["Faults"]):
         """Release hung calls and finish the log. Later calls get no faults."""
         atexit.unregister(self.close)
         self._engine.close(time.time())
-        self._log.close()
+        self._resources.close()
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """As `close`, but a message that is delayed on this event loop is delivered first."""
+        await self._engine.flush()
+        self.close()
+
+    @functools.cached_property
+    def _proxy(self) -> "BackgroundProxy":
+        from faultstream.agent.proxy import BackgroundProxy
+
+        return self._resources.enter_context(contextlib.closing(BackgroundProxy(self._engine)))
+
+    @functools.cached_property
+    def _mcp_servers(self) -> "AttachedServers":
+        from faultstream.agent.mcp.attached import AttachedServers
+
+        return self._resources.enter_context(contextlib.closing(AttachedServers(self._engine)))
 
 
 def _to_python(value: Any) -> object:

@@ -100,7 +100,7 @@ class BenchFolder:
                 f"{self.claim.path}: its runs had another --seed, --delay or --timeout; leave out --resume"
             )
 
-    def write_report(self, gate: Gate | None = None) -> RatesSummary:
+    def write_report(self, gate: Gate) -> RatesSummary:
         agents = self._agents()
         folders = sorted(agents, key=lambda folder: agents[folder].order)
         files = (file for folder in folders for file in sorted(folder.glob("*/*/run.json")))

@@ -20,7 +20,7 @@ from faultstream.agent_bench.folder import BenchFolder
 from faultstream.agent_bench.grid import BenchTrial, TrialMatrix
 from faultstream.agent_bench.job import grade
 from faultstream.agent_bench.judging.judge import CheckResult, judge
-from faultstream.agent_bench.judging.rates import RatesSummary
+from faultstream.agent_bench.judging.rates import Gate, RatesSummary
 from faultstream.agent_bench.judging.records import JudgedRun
 from faultstream.agent_bench.services import serve
 from faultstream.agent_bench.tasks.base import Task
@@ -61,9 +61,10 @@ class Bench:
         out: Path | None = None,
         again: bool = False,
         parallel: int = 1,
+        strict: bool = False,
         on_start: Callable[[BenchProgress], None] = lambda progress: None,
         on_run: Callable[[BenchProgress], None] = lambda progress: None,
-    ) -> tuple[BenchProgress, RatesSummary]:
+    ) -> tuple[BenchProgress, RatesSummary, Gate]:
         """Run the trials not yet stored in `out`, until `stop` is set. The summary covers every agent there.
 
         Each run is stored as soon as it is graded, so an interruption loses only the runs in progress.
@@ -92,8 +93,12 @@ class Bench:
             try:
                 await first_of(stop.wait(), all_of(work() for _ in range(parallel)))
             finally:
-                summary = folder.write_report()
-        return progress, summary
+                is_whole = len(progress.runs) == progress.total
+                gate = Gate(
+                    progress.runs, strict=strict, baselines_suffice=not grid.faults, is_whole=is_whole
+                )
+                summary = folder.write_report(gate)
+        return progress, summary, gate
 
     async def run(self, trial: BenchTrial, folder: Path) -> JudgedRun:
         job, log = trial.job(), folder / "faults.jsonl"

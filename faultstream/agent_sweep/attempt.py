@@ -72,6 +72,7 @@ class Contestant:
         try:
             with caller.time_limit(trial.limit_s, faults.abort) as expired:
                 reply = self.agent.work(trial.task.prompt, faults, folder, caller)
+                faults.close()  # This delivers delayed messages, whose receivers may still call tools.
         except _STOPS as stop:
             if isinstance(stop, RunOver) and not expired.is_set():
                 raise InputError(

@@ -70,7 +70,8 @@ CASES = {
     "unreachable": Case("unreachable", True, [REFUSED, item(200)]),
     "slow": Case("slow", True, [item(200), item(300)], BRIEFLY),
     "drop": Case("drop", False, [None, {"stored": 4}]),
-    "delay": Case("delay", False, [{"stored": 4}, {"stored": 6}], BRIEFLY),
+    "delay": Case("delay", True, [item(200), item(300)], BRIEFLY),
     "duplicate": Case("duplicate", False, [{"stored": 4}, {"stored": 8}]),
+    "corrupted": Case("corrupted_message", False, [{"stored": 4}, {"stored": 6}]),
     "dead_peer": Case("dead_peer", False, [REFUSED, REFUSED]),  # Last, as it takes the other tools with it.
 }

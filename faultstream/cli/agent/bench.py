@@ -125,15 +125,12 @@ _agent_options = bundle(
 @strict_option
 @json_option
 @asynchronous
-async def bench(
-    agent: Agent, name: str | None, grid: TrialMatrix, strict: bool, as_json: bool, **options: Any
-) -> int:
+async def bench(agent: Agent, name: str | None, grid: TrialMatrix, as_json: bool, **options: Any) -> int:
     """Give an agent jobs on a database behind HTTP services, under a grid of faults, and grade the data.
 
     Repeat a flag of the grid for more values. Give the same --out again to resume, or with another agent to
     see the two side by side. A finished grid runs again. Exits with 1 on a silent failure.
     """
-    from faultstream.agent_bench.judging.rates import Gate
     from faultstream.agent_bench.runner import Bench, BenchProgress
     from faultstream.cli.agent import rate_tables
 
@@ -148,8 +145,8 @@ async def bench(
         show(bench.name, len(progress.runs), progress.total)
 
     with stop_signal() as stop, progress_bars() as show:
-        done, summary = await bench.run_grid(grid, stop, on_start=announce, on_run=advance, **options)
-    if len(done.runs) < done.total:
+        done, summary, gate = await bench.run_grid(grid, stop, on_start=announce, on_run=advance, **options)
+    if not gate.is_whole:
         print_note(f"Stopped after {counted(len(done.runs), 'run')}; go on with --out {done.folder}")
         raise click.Abort
     if as_json:
@@ -157,4 +154,4 @@ async def bench(
     else:
         rate_tables.print_rates(summary, done.runs)
         print_report_path(done.folder)
-    return rate_tables.conclude(Gate(done.runs, strict=strict, baselines_suffice=not grid.faults))
+    return rate_tables.conclude(gate)
