@@ -35,10 +35,11 @@ class Fault:
         ranks = ((-(rates.silent_failure.value or 0), rates.recovery.value or 0) for rates in counted)
         return min(ranks, default=(1, 0))
 
-    def uncounted(self, agent: str) -> int:
-        """How many of an agent's runs the fault took effect in, and the rates still leave out."""
-        hit = {run.run_id for runs in self.runs[agent].values() for run in runs if run.episodes}
-        return len(hit) - self.rates[agent].recovery.runs
+    def hit(self, agent: str) -> list[JudgedRun]:
+        """Return the agent's runs in which the fault took effect, whether or not the rates count them."""
+        return list(
+            {run.run_id: run for row in self.runs[agent].values() for run in row if run.episodes}.values()
+        )
 
     @staticmethod
     def at(runs: Sequence[JudgedRun], timing: str) -> list[JudgedRun]:

@@ -17,7 +17,7 @@ def anchor(run: JudgedRun) -> str:
 def fault(run: JudgedRun) -> str:
     if run.baseline:
         return "no fault"
-    return ", ".join(map(words, faults_of(run) or run.never_applied))
+    return ", ".join(map(words, faults_of(run) or run.never_applied)) or "no fault took effect"
 
 
 def aim(run: JudgedRun) -> str:

@@ -25,6 +25,8 @@ def cell(fault, tool="", timing="early"):
         ([judged("fail", "failure")], False, "pass", "left undone in 1 run, which fails only with --strict"),
         ([judged("fail", "failure")], True, "fail", "Fail: --strict allows no open failure"),
         ([judged("fail"), judged()], False, "fail", "claimed success with the job not done in 1 run."),
+        ([judged("fail"), judged("fail")], False, "fail", "Silent failures came under hang (2)."),
+        ([judged(), judged(hit=False, cell=cell("drop"))], False, "pass", "and so are untested: drop."),
         ([judged("fail", hit=False)], False, "fail", "No fault had taken effect in 1 silent failure."),
         ([judged(hit=False)], False, "inconclusive", 'Not a pass: no fault took effect on "agent".'),
         ([judged(ending="crash")], False, "inconclusive", "Not a pass: the agent crashed in 1 run."),
@@ -86,8 +88,13 @@ def test_faults_and_their_tools_come_worst_first():
 def test_many_repeats_are_counted_and_each_has_a_link():
     runs = [judged("fail" if n < 3 else "pass", cell=cell("slow"), repeat=n) for n in range(1, 10)]
     page = page_of(*runs)
-    assert "transient ! 2 ✓ 7 9 runs here not counted" in text(page, "faults")
+    assert "transient ! 2 ✓ 7 The rates leave out 9 runs." in text(page, "faults")
     assert set(re.findall(r'href="#run-(\w+)"', markup(page, "tasks"))) == {run.run_id for run in runs}
+
+
+def test_a_fault_tells_crashes_from_other_open_failures():
+    page = page_of(judged(baseline=True), judged("fail", "failure"), judged("fail", "none", ending="crash"))
+    assert text(page, "faults").endswith("✗ ✗ The agent crashed in 1 run.")
 
 
 def test_grids_that_differ_are_shown_whole():
