@@ -1,6 +1,7 @@
 """Renders report.html and the other HTML pages. Each is one file, which makes no network request."""
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import BytecodeCache, ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2.bccache import Bucket
 
 from faultstream.detectors.registry import CLOCK
 from faultstream.durations import format_duration
@@ -21,6 +22,23 @@ _CLOSE_UPS_PER_PAGE = 1500
 _MIN_BUCKETS = 50
 _MIN_ALERTS = 3
 _MIN_FAULTS = 40
+
+
+class _CompiledTemplates(BytecodeCache):
+    """Keeps compiled templates in memory, since each page has a new environment."""
+
+    def __init__(self) -> None:
+        self._code: dict[str, bytes] = {}
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        if code := self._code.get(bucket.key):
+            bucket.bytecode_from_string(code)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        self._code[bucket.key] = bucket.bytecode_to_string()
+
+
+_COMPILED = _CompiledTemplates()
 
 
 def render(summary: Summary) -> str:
@@ -46,6 +64,7 @@ def fill(template: str, package: str = __package__, **values: object) -> str:
     """Render a package's template. It can also use this package's base layout, style sheet and wording."""
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(package), PackageLoader(__package__)]),
+        bytecode_cache=_COMPILED,
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
