@@ -57,7 +57,7 @@ def lay_out(runs: Sequence[JudgedRun], write: Callable[[JudgedRun, Excerpt], str
             run = waiting.pop()
             anchors.append(anchor(run))
             html += write(run, Excerpt.of(run.calls, limit)).encode(errors="replace")
-        bundle = base64.b64encode(gzip.compress(html, compresslevel=6, mtime=0)).decode()
+        bundle = base64.b64encode(gzip.compress(html, mtime=0)).decode()
         accounts.bundles[" ".join(anchors)] = bundle
         packed_size += len(bundle)
     return accounts

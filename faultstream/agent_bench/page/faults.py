@@ -23,7 +23,6 @@ class Target(NamedTuple):
 class Fault:
     """A fault that took effect at least once. `runs` are by agent, and then by target, worst first."""
 
-    name: str
     timings: list[str]
     rates: dict[str, FaultRates]
     runs: dict[str, dict[Target, list[JudgedRun]]]
@@ -55,17 +54,17 @@ class Idle(NamedTuple):
     reason: str
 
 
-def by_fault(runs: Sequence[JudgedRun], summary: RatesSummary) -> list[Fault]:
+def by_fault(runs: Sequence[JudgedRun], summary: RatesSummary) -> dict[str, Fault]:
     tried = defaultdict(list)
     for run in runs:
         for name in faults_of(run):
             tried[name].append(run)
-    faults = (
-        _fault(name, its_runs, summary)
+    faults = {
+        name: _fault(name, its_runs, summary)
         for name, its_runs in worst_groups_first(tried).items()
         if any(run.episodes for run in its_runs)
-    )
-    return sorted(faults, key=lambda fault: fault.rank)
+    }
+    return dict(sorted(faults.items(), key=lambda row: row[1].rank))
 
 
 def without_effect(runs: Sequence[JudgedRun]) -> dict[Idle, list[JudgedRun]]:
@@ -86,7 +85,6 @@ def idle_rules(run: JudgedRun) -> Iterator[Idle]:
 def _fault(name: str, runs: Sequence[JudgedRun], summary: RatesSummary) -> Fault:
     timings = grouped(runs, _timing)
     return Fault(
-        name,
         timings=list(dict.fromkeys([*(timing for timing in TIMINGS if timing in timings), *timings])),
         rates={
             agent: rates.by_fault[name] for agent, rates in summary.agents.items() if name in rates.by_fault

@@ -16,23 +16,22 @@ _MAX_ROWS = 8
 class Length:
     """The runs that count towards the rates, by agent, for tasks of one length or range of lengths."""
 
-    label: str
     runs: dict[str, list[JudgedRun]]
 
     def rates(self, agent: str) -> FaultRates:
         return FaultRates.of(self.runs[agent])
 
 
-def by_length(runs: Sequence[JudgedRun]) -> list[Length]:
+def by_length(runs: Sequence[JudgedRun]) -> dict[str, Length]:
     """Return a row for each length, shortest first. Many lengths share a row for each power of two."""
     sizes = _sizes(runs)
     left_out = {run_id for its_runs in by_agent(runs).values() for run_id in exclusions(its_runs)}
     counting = [run for run in runs if not run.baseline and run.run_id not in left_out]
     many = len({sizes[run.run_id] for run in counting}) > _MAX_ROWS
     rows = grouped(counting, lambda run: sizes[run.run_id].bit_length() if many else sizes[run.run_id])
-    return [
-        Length(_label([sizes[run.run_id] for run in row]), by_agent(row)) for _, row in sorted(rows.items())
-    ]
+    return {
+        _label([sizes[run.run_id] for run in row]): Length(by_agent(row)) for _, row in sorted(rows.items())
+    }
 
 
 def _sizes(runs: Sequence[JudgedRun]) -> dict[str, int]:
