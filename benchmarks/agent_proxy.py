@@ -19,6 +19,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import aiohttp
 from aiohttp import web
@@ -26,7 +27,9 @@ from aiohttp import web
 WARM_UP = 200
 TIME_LIMIT_S = 300
 MAX_RATIO = 2
-BODY = json.dumps([{"id": n, "sku": f"item-{n}", "qty": n, "price": 4.5} for n in range(18)]).encode()
+EVENT_STREAM = "text/event-stream"
+ITEMS = [{"id": n, "sku": f"item-{n}", "qty": n, "price": 4.5} for n in range(18)]
+BODY = json.dumps(ITEMS).encode()
 RULES = [
     {"type": "hang", "path": "/stuck", "rate": 1},
     # These count every call, and never fire.
@@ -35,17 +38,70 @@ RULES = [
 ]
 
 
+def events(*documents: object) -> list[bytes]:
+    return [f"data: {json.dumps(document)}\n\n".encode() for document in documents]
+
+
+class Case(NamedTuple):
+    """A request, and its reply: one body, or the pieces of an event stream."""
+
+    method: str
+    path: str
+    body: bytes | None
+    reply: list[bytes]
+
+
+TEXT = [{"type": "text", "text": BODY.decode()}]
+TOOL_CALL = {
+    "jsonrpc": "2.0",
+    "id": 1,
+    "method": "tools/call",
+    "params": {"name": "get", "arguments": {"n": 1}},
+}
+RESULT = {"jsonrpc": "2.0", "id": 1, "result": {"content": TEXT, "structuredContent": {"result": ITEMS}}}
+PROGRESS = {
+    "jsonrpc": "2.0",
+    "method": "notifications/progress",
+    "params": {"progressToken": 1, "progress": 1},
+}
+PROMPT = {"model": "a-model", "stream": True, "messages": [{"role": "user", "content": TEXT}] * 8}
+TOKEN = {"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": {"content": "word "}}]}
+CASES = {
+    "GET": Case("GET", "/items", None, [BODY]),
+    "POST": Case("POST", "/items", BODY, [BODY]),
+    "MCP call, JSON": Case(
+        "POST", "/json/mcp", json.dumps(TOOL_CALL).encode(), [json.dumps(RESULT).encode()]
+    ),
+    "MCP call, events": Case("POST", "/mcp", json.dumps(TOOL_CALL).encode(), events(PROGRESS, RESULT)),
+    "Model, 50 events": Case("POST", "/chat/completions", json.dumps(PROMPT).encode(), events(*[TOKEN] * 50)),
+}
+REPLIES = {case.path: case.reply for case in CASES.values()}
+
+
 async def serve(upstream: str) -> None:
     """Be the upstream, or the bare forwarder to the one given."""
     async with aiohttp.ClientSession(auto_decompress=False) as session:
 
-        async def answer(_: web.BaseRequest) -> web.Response:
-            return web.Response(body=BODY, content_type="application/json")
+        async def answer(request: web.BaseRequest) -> web.StreamResponse:
+            await request.read()
+            if len(pieces := REPLIES[request.path]) == 1:
+                return web.Response(body=pieces[0], content_type="application/json")
+            response = web.StreamResponse(headers={"Content-Type": EVENT_STREAM})
+            await response.prepare(request)
+            for piece in pieces:
+                await response.write(piece)
+            return response
 
-        async def forward(request: web.BaseRequest) -> web.Response:
+        async def forward(request: web.BaseRequest) -> web.StreamResponse:
             url, body = upstream + request.raw_path, await request.read() or None
             async with session.request(request.method, url, headers=request.headers, data=body) as reply:
-                return web.Response(status=reply.status, headers=reply.headers, body=await reply.read())
+                if reply.content_type != EVENT_STREAM:
+                    return web.Response(status=reply.status, headers=reply.headers, body=await reply.read())
+                response = web.StreamResponse(status=reply.status, headers=reply.headers)
+                await response.prepare(request)
+                async for chunk in reply.content.iter_any():
+                    await response.write(chunk)
+                return response
 
         runner = web.ServerRunner(web.Server(forward if upstream else answer, access_log=None))
         await runner.setup()
@@ -65,14 +121,15 @@ def started(*arguments: str) -> Iterator[str]:
             process.terminate()
 
 
-async def median_ms(session: aiohttp.ClientSession, urls: list[str], method: str, count: int) -> list[float]:
+async def median_ms(session: aiohttp.ClientSession, urls: list[str], case: Case, count: int) -> list[float]:
+    """Time each URL until the last byte of its reply."""
     times: dict[str, list[float]] = {url: [] for url in urls}
-    order, body = random.Random(0), BODY if method == "POST" else None
+    order, expected = random.Random(0), b"".join(case.reply)
     for number in range(min(WARM_UP, count) + count):
         for url in order.sample(urls, len(urls)):
             start = time.perf_counter()
-            async with session.request(method, f"{url}/items/{number}?page=1", data=body) as reply:
-                if await reply.read() != BODY:
+            async with session.request(case.method, f"{url}{case.path}?n={number}", data=case.body) as reply:
+                if await reply.read() != expected:
                     sys.exit(f"{url}: answered {reply.status}, and not with the upstream's body")
             times[url].append(1000 * (time.perf_counter() - start))
     return [statistics.median(times[url][-count:]) for url in urls]
@@ -84,14 +141,14 @@ async def compare(urls: list[str], count: int, hung: int) -> float:
     ratios = []
     connector = aiohttp.TCPConnector(limit=0)
     async with asyncio.timeout(TIME_LIMIT_S), aiohttp.ClientSession(connector=connector) as session:
-        for method, held in (("GET", 0), ("POST", 0), ("GET", hung)):
+        for name, held in (*((name, 0) for name in CASES), ("GET", hung)):
             calls = [asyncio.ensure_future(session.get(f"{urls[-1]}/stuck")) for _ in range(held)]
-            direct, bare, proxy = await median_ms(session, urls, method, count)
+            direct, bare, proxy = await median_ms(session, urls, CASES[name], count)
             if not all(call.cancel() for call in calls):
                 sys.exit("a hung call ended early")
             ratios.append((proxy - direct) / (bare - direct))
             cells = " | ".join(f"{ms:.3f} ms" for ms in (direct, bare - direct, proxy - direct))
-            print(f"| {method}{f', while {held} hang' if held else ''} | {cells} | {ratios[-1]:.2f} |")
+            print(f"| {name}{f', while {held} hang' if held else ''} | {cells} | {ratios[-1]:.2f} |")
     return max(ratios)
 
 
@@ -106,7 +163,7 @@ def main() -> None:
         return
     with tempfile.TemporaryDirectory() as folder, started(__spec__.name, "--serve=") as upstream:
         config = Path(folder, "faults.json")
-        config.write_text(json.dumps({"upstream": upstream, "faults": RULES}))
+        config.write_text(json.dumps({"upstream": upstream, "faults": RULES, "read_tools": ["get"]}))
         flags = f"--config={config}", f"--log={folder}/faults.jsonl", "--port=0"
         with (
             started(__spec__.name, f"--serve={upstream}") as bare,
