@@ -10,6 +10,7 @@ what the forwarder does.
 import argparse
 import asyncio
 import contextlib
+import itertools
 import json
 import random
 import statistics
@@ -43,7 +44,7 @@ def events(*documents: object) -> list[bytes]:
 
 
 class Case(NamedTuple):
-    """A request, and its reply: one body, or the pieces of an event stream."""
+    """A request, and how its reply begins: one body, or the pieces of an event stream."""
 
     method: str
     path: str
@@ -67,7 +68,8 @@ PROGRESS = {
 PROMPT = {"model": "a-model", "stream": True, "messages": [{"role": "user", "content": TEXT}] * 8}
 TOKEN = {"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": {"content": "word "}}]}
 CASES = {
-    "GET": Case("GET", "/items", None, [BODY]),
+    "GET": Case("GET", "/items?page={}", None, [BODY]),
+    "GET, changing": Case("GET", "/changing", None, [BODY.removesuffix(b"]")]),
     "POST": Case("POST", "/items", BODY, [BODY]),
     "MCP call, JSON": Case(
         "POST", "/json/mcp", json.dumps(TOOL_CALL).encode(), [json.dumps(RESULT).encode()]
@@ -75,15 +77,18 @@ CASES = {
     "MCP call, events": Case("POST", "/mcp", json.dumps(TOOL_CALL).encode(), events(PROGRESS, RESULT)),
     "Model, 50 events": Case("POST", "/chat/completions", json.dumps(PROMPT).encode(), events(*[TOKEN] * 50)),
 }
-REPLIES = {case.path: case.reply for case in CASES.values()}
+REPLIES = {case.path.partition("?")[0]: case.reply for case in CASES.values()}
 
 
 async def serve(upstream: str) -> None:
     """Be the upstream, or the bare forwarder to the one given."""
+    reads = itertools.count()
     async with aiohttp.ClientSession(auto_decompress=False) as session:
 
         async def answer(request: web.BaseRequest) -> web.StreamResponse:
             await request.read()
+            if request.path == "/changing":
+                return web.json_response([*ITEMS, {"reads": next(reads)}])
             if len(pieces := REPLIES[request.path]) == 1:
                 return web.Response(body=pieces[0], content_type="application/json")
             response = web.StreamResponse(headers={"Content-Type": EVENT_STREAM})
@@ -128,8 +133,8 @@ async def median_ms(session: aiohttp.ClientSession, urls: list[str], case: Case,
     for number in range(min(WARM_UP, count) + count):
         for url in order.sample(urls, len(urls)):
             start = time.perf_counter()
-            async with session.request(case.method, f"{url}{case.path}?n={number}", data=case.body) as reply:
-                if await reply.read() != expected:
+            async with session.request(case.method, url + case.path.format(number), data=case.body) as reply:
+                if not (await reply.read()).startswith(expected):
                     sys.exit(f"{url}: answered {reply.status}, and not with the upstream's body")
             times[url].append(1000 * (time.perf_counter() - start))
     return [statistics.median(times[url][-count:]) for url in urls]

@@ -17,7 +17,7 @@ from faultstream.agent import model_api
 from faultstream.agent.background import Background
 from faultstream.agent.config import load_config
 from faultstream.agent.effects import SyntheticReply
-from faultstream.agent.engine import FaultEngine
+from faultstream.agent.engine import FaultEngine, RunOver
 from faultstream.agent.http.channel import CHECK_HEADER, HttpChannel
 from faultstream.agent.http.downstream import Client, application, plain_reply
 from faultstream.agent.http.routes import Router, Upstream, config_router, mirror_router
@@ -167,7 +167,11 @@ class _Proxy:
         if isinstance(request, SyntheticReply):
             await client.send(plain_reply(request))
             return client.response
-        with contextlib.closing(request):
+        try:
             if not await self._mcp.serve(request, client):
                 await (model_api.channel_for(request) or HttpChannel(request)).serve(self._engine, client)
+        except RunOver:
+            client.hang_up()
+        finally:
+            request.close()
         return client.response

@@ -1,6 +1,7 @@
 """Compressed bodies, text in its own charset, event streams, and caches."""
 
 import asyncio
+import codecs
 import gzip
 import json
 import tracemalloc
@@ -116,6 +117,29 @@ def test_an_event_is_written_as_it_is_read():
     )
 
 
+@pytest.mark.parametrize(
+    ("content_type", "text", "charset", "mark"),
+    [
+        ("text/plain", "Café owes you {} dollars.", "utf-8", b""),
+        ("text/plain", "Café owes you {} dollars.", "latin-1", b""),
+        ("text/plain; charset=utf-16", "Café owes you {} dollars.", "utf-16-be", codecs.BOM_UTF16_BE),
+        ("text/html", '<meta charset="shift_jis"><p>合計 {} 円</p>', "shift_jis", b""),
+        ('text/csv; charset="cp1251"', "чек,qty\r\nчек,{}\r\n", "cp1251", b""),
+        ("application/xml", '<?xml version="1.0" encoding="koi8-r"?><чек><qty>{}</qty></чек>', "koi8-r", b""),
+        ("application/x-ndjson", '{{"name": "é"}}\n{{"qty": {}}}\n', "utf-8", b""),
+        ("application/json", '{{"name": "é", "qty": {}}}', "utf-8", codecs.BOM_UTF8),
+    ],
+)
+async def test_text_with_no_length_is_edited_in_its_own_charset(
+    proxied, upstream, content_type, text, charset, mark
+):
+    answer(upstream, mark + text.format(500).encode(charset), Content_Type=content_type)
+    proxy = await proxied(WRONG)
+    async with proxy.client.get("/item") as response:
+        body = await response.read()
+    assert body in [mark + text.format(qty).encode(charset) for qty in range(450, 551) if qty != 500]
+
+
 async def test_a_text_feed_that_does_not_end_passes_whole(proxied, upstream, monkeypatch):
     received = asyncio.Event()
 
@@ -151,3 +175,11 @@ async def test_a_client_with_a_cache_gets_the_fault_and_no_validator_for_it(prox
             seen.append((response.status, "ETag" in response.headers, await response.read()))
     assert [each[:2] for each in seen] == [(200, True), (304, True), (200, False), (304, True)]
     assert json.loads(seen[2][2])["qty"] != 100
+
+
+async def test_a_stale_json_rpc_reply_answers_the_current_request(proxied, upstream):
+    proxy = await proxied({"type": "stale_data", "at_call": 2})
+    for number in (1, 2):
+        upstream.item = {"jsonrpc": "2.0", "id": number, "result": {"qty": number}}
+        _, reply = await proxy.fetch()
+    assert reply == {"jsonrpc": "2.0", "id": 2, "result": {"qty": 1}}

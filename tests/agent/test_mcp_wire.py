@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 
+import aiohttp
 import pytest
 from aiohttp import web
 
@@ -154,3 +155,19 @@ async def test_an_event_stream_at_sse_that_is_not_mcp_is_one_plain_call(proxied,
             assert await response.read() == expected
     assert [(call.status, call.forwarded) for call in proxy.calls] == [(200, True), (429, True)]
     assert len(upstream.requests) == 2
+
+
+async def test_calls_are_turned_away_quietly_once_the_agent_s_time_is_up(proxied, upstream, caplog):
+    proxy = await proxied()
+    proxy.engine.is_over = True
+    assert "error" in (await proxy.fetch("POST", "/mcp", json=CALL))[1]
+    with pytest.raises(aiohttp.ClientConnectionError):
+        await proxy.fetch("POST", "/pay")
+    assert (upstream.requests, caplog.text) == ([], "")
+
+
+async def test_a_result_that_only_a_lenient_parser_takes_is_still_edited(proxied, upstream):
+    answer(upstream, RESULT_EVENT.replace(b'"content"', b'"cut": "\\ud83d", "ratio": NaN, "content"'))
+    proxy = await proxied(WRONG, read_tools=["*"])
+    async with proxy.client.post("/mcp", json=CALL) as response:
+        assert quantity(await response.read()) != 100

@@ -7,7 +7,7 @@ from typing import Any
 
 from faultstream.agent.calls import Call, Change, http_call, matches
 from faultstream.agent.config import Config
-from faultstream.agent.edits import Edit
+from faultstream.agent.edits import Edit, with_older_payload
 from faultstream.agent.effects import CallRunner, Channel, NoEffect, Reply, SyntheticReply, exchange_for
 from faultstream.agent.engine import Exchange, FaultEngine
 from faultstream.agent.history import Snapshot
@@ -98,6 +98,10 @@ class HttpChannel(Channel[HttpMessage]):
             return Snapshot(content, content)
 
     def restore(self, reply: HttpMessage, snapshot: Snapshot) -> HttpMessage:
+        if isinstance(snapshot.value, str):
+            with contextlib.suppress(NoEffect):
+                current = reply.text()
+                return reply.with_content(current.encode(with_older_payload(current.value, snapshot.value)))
         return reply.with_content(snapshot.content)
 
     def detach(self, work: Coroutine[Any, Any, None]) -> None:

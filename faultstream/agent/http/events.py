@@ -8,7 +8,7 @@ from msgspec import Struct
 from faultstream.agent.effects import NoEffect
 from faultstream.agent.http.messages import MAX_BODY_BYTES, HttpMessage
 
-_BLANK_LINE = re.compile(rb"\r\n\r\n|\r?\n\n|\n\r\n|\r\r\n?|\n\r(?=[^\n])")
+_BLANK_LINE = re.compile(rb"\r\n\r\n|\r\n\n|\n\n|\n\r\n|\r\r\n?|\n\r(?=[^\n])")
 _OVERLAP = 3
 """How many bytes of a blank line's pattern can lie in an earlier chunk."""
 

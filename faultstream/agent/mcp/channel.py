@@ -5,11 +5,13 @@ import uuid
 from abc import abstractmethod
 from http import HTTPStatus
 
+import msgspec
+
 from faultstream.agent.calls import Change
-from faultstream.agent.edits import Edit, edit_mcp_result, edit_value
+from faultstream.agent.edits import Edit, Json, edit_mcp_result, edit_value
 from faultstream.agent.effects import Channel, NoEffect
 from faultstream.agent.history import Snapshot
-from faultstream.agent.mcp.messages import Json, RpcMessage, as_object
+from faultstream.agent.mcp.messages import RpcMessage, as_object
 
 _UNFINISHED = 100
 """The status of a reply that asks the client for input, or that only names a task that has begun."""
@@ -53,7 +55,10 @@ class McpChannel(Channel[RpcMessage]):
 
     async def snapshot(self, reply: RpcMessage) -> Snapshot:
         result = {key: value for key, value in _result(reply).items() if key != "_meta"}
-        return Snapshot(json.dumps(result).encode(), result)
+        try:
+            return Snapshot(msgspec.json.encode(result), result)
+        except UnicodeEncodeError:  # A server in JavaScript may cut a text in the middle of a character.
+            return Snapshot(json.dumps(result).encode(), result)
 
     def restore(self, reply: RpcMessage, snapshot: Snapshot) -> RpcMessage:
         meta = {key: value for key, value in reply.result.items() if key == "_meta"}

@@ -2,12 +2,13 @@
 
 import contextlib
 import json
-from typing import Any
+
+import msgspec
 
 from faultstream.agent.calls import TOOL_CALL
+from faultstream.agent.edits import Json
 from faultstream.agent.effects import SyntheticReply
 
-Json = dict[str, Any]
 RequestId = str | int | float
 
 TOOL_LIST = "tools/list"
@@ -19,9 +20,7 @@ class RpcMessage:
 
     def __init__(self, raw: bytes) -> None:
         self.raw = raw
-        self.fields: Json = {}
-        with contextlib.suppress(ValueError, RecursionError):
-            self.fields = as_object(json.loads(raw))
+        self.fields = as_object(_parsed(raw)) if raw else {}
 
     @classmethod
     def of(cls, fields: Json) -> "RpcMessage":
@@ -74,6 +73,14 @@ class RpcMessage:
 
 def as_object(value: object) -> Json:
     return value if isinstance(value, dict) else {}
+
+
+def _parsed(raw: bytes) -> object:
+    """msgspec is much faster, but refuses some JSON that MCP's libraries take, such as NaN."""
+    for parse in (msgspec.json.decode, json.loads):
+        with contextlib.suppress(ValueError, RecursionError):
+            return parse(raw)
+    return None
 
 
 def _request_id(value: object) -> RequestId | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from faultstream.agent.effects import SyntheticReply, run_call
+from faultstream.agent.engine import RunOver
 from faultstream.agent.mcp.catalog import Catalog
 from faultstream.agent.mcp.channel import McpChannel
 from faultstream.agent.mcp.messages import TOOL_LIST, RequestId, RpcMessage
@@ -79,6 +80,8 @@ class McpRelay:
         request = channel.request
         try:
             answer = await run_call(self._catalog.engine, self._catalog.describe(request), channel)
+        except RunOver:
+            answer = request.cancelled()
         finally:
             self._calls.pop(request.id, None)
         self._to_client(request.answered(answer) if isinstance(answer, SyntheticReply) else answer)

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import structs
 
 from faultstream.agent.effects import CallRunner, NoEffect, SyntheticReply, exchange_for
+from faultstream.agent.engine import RunOver
 from faultstream.agent.http.channel import BAD_GATEWAY, run_to_upstream
 from faultstream.agent.http.downstream import Client, plain_reply
 from faultstream.agent.http.events import Event, EventReader, read_events, with_events
@@ -171,7 +172,8 @@ class StreamableCall(McpChannel):
         answer: RpcMessage | SyntheticReply | None = None
         engine = self._catalog.engine
         try:
-            with exchange_for(engine, self._catalog.describe(self.request)) as exchange:
+            call = self._catalog.describe(self.request)
+            with contextlib.suppress(RunOver), exchange_for(engine, call) as exchange:
                 self.is_faulted = exchange.injection is not None
                 runner = CallRunner(engine, exchange, self)
                 answer = await run_to_upstream(runner)
