@@ -171,3 +171,19 @@ async def test_a_result_that_only_a_lenient_parser_takes_is_still_edited(proxied
     proxy = await proxied(WRONG, read_tools=["*"])
     async with proxy.client.post("/mcp", json=CALL) as response:
         assert quantity(await response.read()) != 100
+
+
+async def test_a_peer_that_dies_during_a_call_sends_no_result(proxied, upstream):
+    has_died = asyncio.Event()
+
+    async def reply(_):
+        await has_died.wait()
+        return web.Response(body=RESULT_EVENT, content_type="text/event-stream")
+
+    upstream.reply = reply
+    proxy = await proxied({"type": "dead_peer", "at_call": 2}, agents=["shop"])
+    first = asyncio.ensure_future(proxy.client.post("/mcp", json=CALL))
+    await until(lambda: upstream.requests, "the first call to arrive")
+    await proxy.fetch("POST", "/mcp", json=CALL | {"id": 2})
+    has_died.set()
+    assert b'"isError":true' in await (await first).read()

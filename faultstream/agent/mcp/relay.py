@@ -25,6 +25,7 @@ class McpRelay:
         self._calls: dict[RequestId | None, asyncio.Task[None]] = {}
         self.replies: dict[RequestId | None, asyncio.Future[RpcMessage]] = {}
         self.detached: set[asyncio.Task[None]] = set()
+        self.is_closed = False
 
     async def from_client(self, message: RpcMessage, to_server: Send) -> None:
         """Take a message. It has been given to `to_server` on return, unless a fault holds it back."""
@@ -71,6 +72,7 @@ class McpRelay:
             await self._catalog.engine.flush()
 
     async def close(self) -> None:
+        self.is_closed = True
         tasks = [*self._calls.values(), *self.detached]
         for task in tasks:
             task.cancel()
@@ -93,6 +95,8 @@ class _RelayedCall(McpChannel):
         self._relay, self._to_server = relay, to_server
 
     async def ask(self, request: RpcMessage) -> RpcMessage:
+        if self._relay.is_closed:
+            raise ConnectionResetError
         self._relay.replies[request.id] = asyncio.get_running_loop().create_future()
         self._to_server(request)
         return await self._relay.replies[request.id]

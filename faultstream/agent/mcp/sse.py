@@ -85,7 +85,8 @@ class SseSession:
     def _relinked(self, event: Event) -> Event:
         if not self._get.route.reaches(self._endpoint):
             return event
-        return event.with_data(self._get.route.proxy_path(str(self._endpoint.relative())))
+        path = self._get.route.proxy_path(str(self._endpoint.relative()))
+        return event if path == event.data else event.with_data(path)
 
     def _to_client(self, message: RpcMessage) -> None:
         if isinstance(message, EventMessage):

@@ -50,7 +50,9 @@ async def run_mcp(config: Path, log: Path, service: str, command: Sequence[str],
             raise InputError(f"{program_name(command[0])}: cannot be run: {error.strerror}") from None
         relay = McpRelay(Catalog(engine, service), functools.partial(_print, stop))
         try:
-            await first_of(_follow_client(relay, server), _follow_server(relay, server), stop.wait())
+            await first_of(
+                _follow_client(relay, server), _follow_server(relay, server), _stopped(relay, stop)
+            )
             code = 0 if stop.is_set() else server.returncode or 0
             return code if code >= 0 else 128 - code
         finally:
@@ -68,6 +70,11 @@ async def _follow_server(relay: McpRelay, server: Process) -> None:
     assert server.stdout
     await relay.follow_server(server.stdout)
     await server.wait()
+
+
+async def _stopped(relay: McpRelay, stop: asyncio.Event) -> None:
+    await stop.wait()
+    await relay.flush()
 
 
 def _print(stop: asyncio.Event, message: RpcMessage) -> None:

@@ -19,6 +19,7 @@ from faultstream.agent.http.upstream import BROKEN, ProxiedRequest, UpstreamFail
 from faultstream.agent.mcp.catalog import Catalog
 from faultstream.agent.mcp.channel import McpChannel
 from faultstream.agent.mcp.messages import RpcMessage, as_object
+from faultstream.agent.rules.messages import DeadPeer
 
 SESSION_HEADER = "Mcp-Session-Id"
 _MAX_REDIRECTS = 5
@@ -174,7 +175,9 @@ class StreamableCall(McpChannel):
         try:
             call = self._catalog.describe(self.request)
             with contextlib.suppress(RunOver), exchange_for(engine, call) as exchange:
-                self.is_faulted = exchange.injection is not None
+                # A peer that dies during the call loses its reply, though no fault was chosen at the start.
+                may_die = call.to == "agent" and any(isinstance(rule, DeadPeer) for rule in engine.rules)
+                self.is_faulted = exchange.injection is not None or may_die
                 runner = CallRunner(engine, exchange, self)
                 answer = await run_to_upstream(runner)
                 exchange.status = answer.status if isinstance(answer, SyntheticReply) else self.status(answer)

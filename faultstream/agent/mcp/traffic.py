@@ -131,6 +131,10 @@ class McpTraffic:
             reply = await request.send()
         except UpstreamFailed:
             return False
+        if request.redirect(reply):  # Only the stream at the end of the redirects is a call, if any is.
+            request.relink(reply)
+            await client.send(reply)
+            return True
         if (endpoint := await find_endpoint(request, reply)) is None:
             request.opened = reply
             return False
