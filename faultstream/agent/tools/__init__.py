@@ -3,8 +3,8 @@
     wrap -> functions | langchain | pydantic_ai | openai_agents -> channel -> effects
 
 Each of the four returns a stand-in for a tool, and leaves the tool itself as it was. The stand-in runs every
-call through a `channel.ToolChannel`. `arguments` says what identifies a call, and `results` what the model
-reads of a result. A framework's module is imported only when one of its objects is given.
+call through a `channel.ToolChannel`. `arguments` and `contexts` say what identifies a call, and `results`
+what the model reads of a result. A framework is imported only when one of its objects is given.
 """
 
 import importlib

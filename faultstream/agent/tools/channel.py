@@ -15,14 +15,14 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 from faultstream.agent.calls import Change, Receiver, matches, tool_call
-from faultstream.agent.edits import Edit, edit_value
+from faultstream.agent.edits import Edit, edit_value, with_older_payload
 from faultstream.agent.effects import REFUSED, RESET, TIMED_OUT, Channel, NoEffect, SyntheticReply, run_call
 from faultstream.agent.engine import FaultEngine
 from faultstream.agent.exchange import running_loop
 from faultstream.agent.history import Snapshot
 from faultstream.agent.tools.arguments import Arguments, canonical_bytes
 from faultstream.agent.tools.classes import is_a
-from faultstream.agent.tools.results import Results, in_place_of, is_lazy, reports_failure
+from faultstream.agent.tools.results import Results, is_lazy, reports_failure
 
 T = TypeVar("T")
 
@@ -125,7 +125,7 @@ class ToolChannel(Channel[Outcome]):
         try:
             result = self._function(*self._arguments.args, **self._arguments.kwargs)
             self.returned = type(result)
-            if inspect.isawaitable(result) and not is_lazy(result):
+            if self._is_to_be_awaited(result):
                 await self._join_loop()
                 result = await result
             if self._detached:  # The caller has had its answer, so nothing else will run a generator.
@@ -160,7 +160,7 @@ class ToolChannel(Channel[Outcome]):
             raise NoEffect("the result cannot be copied") from None
 
     def restore(self, reply: Outcome, snapshot: Snapshot) -> Outcome:
-        older = in_place_of(self._results.shown(reply.value), copy.deepcopy(snapshot.value))
+        older = with_older_payload(self._results.shown(reply.value), copy.deepcopy(snapshot.value))
         return Outcome(self._results.showing(reply.value, older))
 
     def detach(self, work: Coroutine[Any, Any, None]) -> None:
@@ -174,6 +174,13 @@ class ToolChannel(Channel[Outcome]):
             await super().wait(seconds, lifted)
         else:
             concurrent.futures.wait([lifted], timeout=seconds)
+
+    def _is_to_be_awaited(self, result: object) -> bool:
+        if not inspect.isawaitable(result):
+            return False
+        # An HTTP client's request may be meant for `async with`, which an awaitable of ours would not suit.
+        is_block = isinstance(result, contextlib.AbstractAsyncContextManager)
+        return not is_block or self._is_on_loop or self._caller_awaits()
 
     async def _read_to_end(self, result: Any) -> Any:
         if isinstance(result, AsyncIterator):

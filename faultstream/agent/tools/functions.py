@@ -26,7 +26,9 @@ def wrap_function(function: Function, route: Route, *, is_awaited: bool = False)
     def channel_for(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolChannel:
         if (tool := calling_tool(wrapped)) is None:
             return ToolChannel(route, function, Arguments(parameters, args, kwargs))
-        declared = dataclasses.replace(parameters, contexts=parameters.contexts | injected_names(tool))
+        declared = dataclasses.replace(
+            parameters, contexts=parameters.contexts | injected_names(tool.args_schema)
+        )
         return ToolChannel(route, function, Arguments(declared, args, kwargs), results_of(tool))
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
@@ -75,7 +77,8 @@ def _name_of(function: Function) -> str:
 
 
 def _is_awaited(result_type: type) -> bool:
-    return issubclass(result_type, Awaitable)
+    is_block = issubclass(result_type, contextlib.AbstractAsyncContextManager)
+    return issubclass(result_type, Awaitable) and not is_block
 
 
 async def _result_of(outcome: Awaitable[Outcome]) -> Any:

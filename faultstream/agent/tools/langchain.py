@@ -28,8 +28,15 @@ def wrap(tool: BaseTool, route: Route) -> BaseTool:
         return tool.model_copy(update={"func": func, "coroutine": coroutine})
     handlers = {name: getattr(tool, name) for name in ("handle_tool_error", "handle_validation_error")}
     copied = tool.model_copy(update={name: _Handler(each) for name, each in handlers.items() if each})
-    copied.__class__ = _subclass(type(tool), route, Parameters(contexts=injected_names(tool)))
+    object.__setattr__(copied, "__class__", _subclass(type(tool), route, _parameters_of(tool)))
     return copied
+
+
+def _parameters_of(tool: BaseTool) -> Parameters:
+    defaults = {name: each["default"] for name, each in tool.args.items() if "default" in each}
+    return Parameters(
+        tuple(tool.args)[:1], defaults=defaults, contexts=injected_names(tool.get_input_schema())
+    )
 
 
 def _is_read_only(metadata: Mapping[str, Any]) -> bool:
@@ -57,7 +64,7 @@ def _subclass(base: type[BaseTool], route: Route, parameters: Parameters) -> typ
         outcome = channel_for(deliver, tool_input).run_blocking()
         assert isinstance(outcome, Outcome), "`deliver` returns nothing to await"
         if outcome.is_injected:
-            return _stand_in(self, outcome).run(_chosen(tool_input), *args, **options)
+            return _stand_in(self, outcome).run(chosen(tool_input), *args, **options)
         return outcome.result()
 
     async def arun(self: BaseTool, tool_input: ToolInput, *args: Any, **options: Any) -> Any:
@@ -67,10 +74,10 @@ def _subclass(base: type[BaseTool], route: Route, parameters: Parameters) -> typ
 
         outcome = await channel_for(deliver, tool_input).run()
         if outcome.is_injected:
-            return await _stand_in(self, outcome).arun(_chosen(tool_input), *args, **options)
+            return await _stand_in(self, outcome).arun(chosen(tool_input), *args, **options)
         return outcome.result()
 
-    def _chosen(tool_input: ToolInput) -> dict[str, Any]:
+    def chosen(tool_input: ToolInput) -> dict[str, Any]:
         named = tool_input if isinstance(tool_input, dict) else {"tool_input": tool_input}
         return Arguments(parameters, (), named).chosen()
 

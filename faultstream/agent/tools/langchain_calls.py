@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from faultstream.agent.tools.arguments import marks_context
+from faultstream.agent.tools.contexts import marks_context
 from faultstream.agent.tools.results import ContentAndArtifact, Results
 
 _MAX_FRAMES = 12
@@ -33,9 +33,9 @@ def _leads_to(outer: Callable[..., Any], function: Callable[..., Any]) -> bool:
     return inspect.unwrap(getattr(outer, "__func__", outer), stop=lambda each: each is function) is function
 
 
-def injected_names(tool: Any) -> frozenset[str]:
+def injected_names(schema: Any) -> frozenset[str]:
     """Name the arguments in a tool's schema that LangChain fills in, and hides from the model."""
-    fields = getattr(tool.get_input_schema(), "model_fields", {})
+    fields = getattr(schema, "model_fields", {})
     return frozenset(
         name
         for name, field in fields.items()

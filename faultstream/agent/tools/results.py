@@ -1,9 +1,8 @@
 """Says what a tool's result means: which part of it the model reads, and whether it reports a failure."""
 
 import contextlib
-import inspect
-import itertools
-from collections.abc import AsyncIterator, Iterator
+import io
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from typing import Any
 
 from faultstream.agent.tools.classes import is_a
@@ -40,10 +39,11 @@ def _is_pair(result: Any) -> bool:
 
 
 def is_lazy(result: Any) -> bool:
-    """Return whether a result does its work only as the caller iterates over it or enters it."""
-    is_request = inspect.isawaitable(result) and isinstance(result, contextlib.AbstractAsyncContextManager)
+    """Return whether a result does its work only as the caller iterates over it, enters it or awaits it."""
+    if isinstance(result, io.IOBase) or hasattr(type(result), "fetchone"):
+        return False  # A response and a database's cursor are iterators over work that has been done.
     is_block = isinstance(result, contextlib.ContextDecorator | contextlib.AsyncContextDecorator)
-    return is_request or is_block or isinstance(result, Iterator | AsyncIterator)
+    return is_block or isinstance(result, Iterator | AsyncIterator | Coroutine)
 
 
 def reports_failure(result: Any) -> bool:
@@ -51,13 +51,6 @@ def reports_failure(result: Any) -> bool:
     if is_a(result, "mcp.CallToolResult", "mcp_types.CallToolResult", "fastmcp.CallToolResult"):
         return bool(result.is_error if hasattr(result, "is_error") else result.isError)
     return any(message.status == "error" for message in _tool_messages(result))
-
-
-def in_place_of(current: Any, older: Any) -> Any:
-    """Make a copy of an older result answer the current call. A `ToolMessage` names the call it answers."""
-    for old, new in zip(_tool_messages(older), itertools.cycle(_tool_messages(current))):
-        old.tool_call_id, old.id = new.tool_call_id, new.id
-    return older
 
 
 def _tool_messages(result: Any) -> list[Any]:

@@ -16,6 +16,8 @@ from tests.support.services import ROOT
 
 CASES = {name: case for name, case in cases.CASES.items() if name != "delay"}
 """A delayed write races with the next call, so it has tests of its own."""
+A_FEW_FAULTS = {"faults": ["silently_wrong_values", "partial_write"], "timings": ["early"]}
+EVERY_FAULT = {"persistences": ["transient", "permanent"]}
 
 
 def faults_of(log, *rules):
@@ -49,6 +51,10 @@ def made_async(function):
     return wrapper
 
 
+def in_turns(calls, at_once):
+    return [calls[start : start + at_once] for start in range(0, len(calls), at_once)]
+
+
 def parsed(text):
     """Read a result as `CASES` gives it."""
     return ast.literal_eval(text) if text.startswith("{") else None if text in ("None", "null", "") else text
@@ -79,14 +85,16 @@ class Conformance:
             metafunc.parametrize("way", self.ways)
 
     async def test_the_model_reads_every_fault(self, framework, way, log):
-        for index, (name, case) in enumerate(CASES.items()):
-            function = shop_function(case.read, is_async=index % 2)
-            with faults_of(log, case.rule(function.__name__)) as faults:
-                tool = framework.WAYS[way](function, faults.tool)
-                texts = await framework.model_reads([tool], [(function.__name__, case.arguments)] * 3)
-            assert [parsed(text) for text in texts[1:]] == case.results, name
-            assert (read_log(log).end.calls, read_log(log).never_applied) == (3, []), name
-            log.unlink()
+        tools, calls = [], [(name, case.arguments) for name, case in CASES.items()]
+        with faults_of(log, *(case.rule(name) for name, case in CASES.items())) as faults:
+            for index, (name, case) in enumerate(CASES.items()):
+                function = shop_function(case.read, is_async=index % 2)
+                function.__name__ = name
+                tools.append(framework.WAYS[way](function, faults.tool(read=case.read, service=name)))
+            texts = await framework.model_reads(tools, calls * 3, at_once=len(calls))
+        read = {name: [*map(parsed, texts[index :: len(calls)][1:])] for index, name in enumerate(CASES)}
+        assert read == {name: case.results for name, case in CASES.items()}
+        assert (read_log(log).end.calls, read_log(log).never_applied) == (len(texts), [])
 
     async def test_the_model_is_shown_the_same_tool(self, framework, way, log):
         def pay(amount: float, note: str = "") -> str:
@@ -106,8 +114,10 @@ class Conformance:
             assert await framework.model_reads([tool], [("get_total", {})]) == ["42 disks failed"]
         assert logged(log) == [(500, False)]
 
-    @pytest.mark.slow
-    def test_the_careless_example_fails_silently_and_the_careful_one_passes(self, tmp_path, monkeypatch):
+    @pytest.mark.parametrize("chosen", [A_FEW_FAULTS, pytest.param(EVERY_FAULT, marks=pytest.mark.soak)])
+    def test_the_careless_example_fails_silently_and_the_careful_one_passes(
+        self, chosen, tmp_path, monkeypatch
+    ):
         from faultstream.agent_sweep import sweep
         from faultstream.agent_sweep.files import load_subject
 
@@ -115,10 +125,14 @@ class Conformance:
         results = {}
         for name in ("careless", "careful"):
             subject = load_subject(f"{ROOT}/examples/agent/sweep/{self.example}:{name}")
-            options = {"repeats": 1, "delay": 0, "out": tmp_path / name}
-            results[name] = sweep(subject.agent, subject.tasks[:1], **options)
+            options = {"repeats": 1, "delay": 0, "out": tmp_path / name} | chosen
+            tasks = subject.tasks[:1] if chosen is A_FEW_FAULTS else subject.tasks
+            results[name] = sweep(subject.agent, tasks, **options)
         silent = {(run.cell.fault, run.cell.tool) for run in results["careless"].silent_failures}
         assert results["careless"].outcome == "fail"
         assert {("silently_wrong_values", "get_order"), ("partial_write", "refund")} <= silent
         assert results["careful"].outcome == "pass"
-        assert results["careful"].rates.recovery.value == 1
+        transient = [
+            run for run in results["careful"].runs if run.cell and run.cell.persistence == "transient"
+        ]
+        assert {run.verdict for run in transient} - {"not_exercised"} == {"recovered"}

@@ -5,11 +5,14 @@ import collections
 import functools
 import inspect
 import queue
+import sqlite3
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from dataclasses import dataclass
 
+import aiohttp
 import pytest
 
 from faultstream.agent.log import read_log
@@ -115,6 +118,27 @@ async def test_a_fault_that_needs_a_finished_call_does_not_apply_to_a_lazy_resul
     assert logged(log) == [(200, False)] * 3
 
 
+def test_a_write_that_returns_a_cursor_is_duplicated(log):
+    with (
+        faults_of(log, {"type": "duplicate", "rate": 1}) as faults,
+        closing(sqlite3.connect(":memory:")) as db,
+    ):
+        db.execute("create table rows (n)")
+        faults.tool(db.execute)("insert into rows values (1)")
+        assert db.execute("select count(*) from rows").fetchone() == (2,)
+
+
+async def test_a_request_can_be_awaited_or_entered(log, upstream):
+    with faults_of(log, {"type": "duplicate", "rate": 1}) as faults:
+        async with aiohttp.ClientSession() as session:
+            post = faults.tool(session.post)
+            async with post(upstream.url) as entered:
+                assert (entered.status, len(upstream.requests)) == (200, 1)
+            awaited = await post(upstream.url)
+            assert (awaited.status, len(upstream.requests)) == (200, 3)
+    assert logged(log) == [(200, False), (200, True)]
+
+
 def test_a_generator_can_be_refused_or_dropped(log):
     with faults_of(log, {"type": "unreachable", "at_call": 1}, {"type": "drop", "at_call": 2}) as faults:
         rows = faults.tool(lambda: (yield 1))
@@ -193,11 +217,25 @@ def test_a_message_is_corrupted_however_it_is_passed_and_the_senders_copy_is_not
     with faults_of(log, {"type": "corrupted_message", "rate": 1}) as faults:
         faults.messages(send, sender="a", receiver="b")(0, bid, [0], price=0)
         put = faults.messages(inbox.put, sender="a", receiver="b")
-        put({"amount": 0})
-        put("hello", timeout=5)
+        put('{"amount": 0}')
+        put(None, timeout=5)
     assert (received, bid) == ([(1, (Bid(1), [1]), {"price": 1})], Bid(0))
-    assert list(inbox.queue) == [{"amount": 1}, "hello"]
+    assert list(inbox.queue) == ['{"amount": 1}', None]
     assert [applied for _, applied in logged(log)] == [True, True, False]
+
+
+class Offer:
+    def __init__(self, amount):
+        self.amount = amount
+
+
+def test_a_bare_number_or_a_plain_object_in_a_queue_is_corrupted(log):
+    inbox, offer = queue.Queue(), Offer(0)
+    with faults_of(log, {"type": "corrupted_message", "rate": 1}) as faults:
+        for message in (0, offer):
+            faults.messages(inbox.put, sender="a", receiver="b")(message)
+    number, received = inbox.queue
+    assert (number, type(received), received.amount, offer.amount) == (1, Offer, 1, 0)
 
 
 DELAY = {"type": "delay", "at_call": 1, "params": {"delay_s": 0.01}}
