@@ -21,6 +21,8 @@ from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
 
+from tests.agent.tools.conformance import in_turns
+
 State = Annotated[dict, InjectedState]
 THREAD = {"configurable": {"thread_id": "1"}}
 
@@ -65,14 +67,16 @@ async def errors_as_text(request, handler):
         return ToolMessage(str(error), tool_call_id=request.tool_call["id"], status="error")
 
 
-def agent_of(tools, calls, **options):
+def agent_of(tools, calls, at_once=1, **options):
     asked = [{"name": name, "args": args, "id": f"call_{n}"} for n, (name, args) in enumerate(calls)]
-    model = Scripted(messages=iter([*(AIMessage("", tool_calls=[each]) for each in asked), "Done."]))
+    model = Scripted(
+        messages=iter([*(AIMessage("", tool_calls=turn) for turn in in_turns(asked, at_once)), "Done."])
+    )
     return create_agent(model, tools, middleware=[errors_as_text], store=InMemoryStore(), **options)
 
 
-async def model_reads(tools, calls):
-    state = await agent_of(tools, calls).ainvoke({"messages": ["Go."]})
+async def model_reads(tools, calls, at_once=1):
+    state = await agent_of(tools, calls, at_once).ainvoke({"messages": ["Go."]})
     answers = [message for message in state["messages"] if message.type == "tool"]
     assert [each.tool_call_id for each in answers] == [f"call_{n}" for n in range(len(calls))]
     return [each.text for each in answers]

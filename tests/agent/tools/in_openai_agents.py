@@ -9,6 +9,8 @@ from agents.mcp import MCPServer
 from agents.testing import ScriptedModel, assistant_message, function_call
 from mcp import Client
 
+from tests.agent.tools.conformance import in_turns
+
 
 def tool(function, **options):
     return function_tool(function, failure_error_function=lambda context, error: str(error), **options)
@@ -32,8 +34,8 @@ async def schema_of(made):
     return made.name, made.description, made.params_json_schema, made.strict_json_schema
 
 
-def agent_of(tools, calls, answers=("Done.",), **options):
-    steps = [[function_call(*call, call_id=f"call_{n}")] for n, call in enumerate(calls)]
+def agent_of(tools, calls, answers=("Done.",), at_once=1, **options):
+    steps = in_turns([function_call(*call, call_id=f"call_{n}") for n, call in enumerate(calls)], at_once)
     model = ScriptedModel([*steps, *([assistant_message(each)] for each in answers)])
     return Agent(name="agent", model=model, tools=tools, **options)
 
@@ -64,9 +66,12 @@ class InProcess(MCPServer):
 
     async def connect(self):
         await self._client.__aenter__()
+        return self
 
-    async def cleanup(self):
+    async def cleanup(self, *_):
         await self._client.__aexit__(None, None, None)
+
+    __aenter__, __aexit__ = connect, cleanup
 
     async def list_tools(self, run_context=None, agent=None):
         return (await self._client.list_tools()).tools

@@ -18,6 +18,8 @@ from pydantic_ai.capabilities import Hooks
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.toolsets import AbstractToolset
 
+from tests.agent.tools.conformance import in_turns
+
 WAYS = {
     "tool": lambda function, wrap: wrap(Tool(function, max_retries=3, metadata={"team": "a"})),
     "function": lambda function, wrap: wrap(function),
@@ -25,13 +27,16 @@ WAYS = {
 }
 
 
-async def run(tools, calls, *, catch=True):
+async def run(tools, calls, *, catch=True, at_once=1):
     """Return the run's result, and the definitions of the tools that the model was shown."""
-    steps, shown = iter([*(ToolCallPart(*call) for call in calls), TextPart("Done.")]), []
+    turns, shown = (
+        iter([*in_turns([ToolCallPart(*call) for call in calls], at_once), [TextPart("Done.")]]),
+        [],
+    )
 
     async def model(messages, info):
         shown[:] = info.function_tools
-        return ModelResponse([next(steps)])
+        return ModelResponse(next(turns))
 
     async def as_text(ctx, *, error, **_):
         return str(error)
