@@ -5,8 +5,8 @@ runs with faults. `attempt` makes one run: it resets the task, calls the agent, 
 An agent is a Python function (`agents`) or a program (`programs`), and `files` loads either.
 """
 
-from faultstream.agent_sweep.api import sweep, sweep_async
+from faultstream.agent_sweep.api import judge_run, sweep, sweep_async
 from faultstream.agent_sweep.result import SweepResult
 from faultstream.agent_sweep.tasks import Task
 
-__all__ = ["SweepResult", "Task", "sweep", "sweep_async"]
+__all__ = ["SweepResult", "Task", "judge_run", "sweep", "sweep_async"]

@@ -6,6 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from faultstream.agent.log import read_log
+from faultstream.agent_bench.judging.answers import claim_in_answer
+from faultstream.agent_bench.judging.judge import CheckResult, judge
+from faultstream.agent_bench.judging.records import JudgedRun
 from faultstream.agent_sweep.agents import AgentFunction, FunctionAgent, SweptAgent
 from faultstream.agent_sweep.attempt import ClaimReader, Contestant
 from faultstream.agent_sweep.calling import Caller
@@ -43,6 +47,13 @@ async def sweep_async(
         await asyncio.to_thread(caller.abandon)
         await asyncio.gather(work, return_exceptions=True)
         raise
+
+
+def judge_run(log: str | os.PathLike[str], *, answer: object, done: bool) -> JudgedRun:
+    """Judge one run under rules of your own, from its closed log, its answer and whether the job is done."""
+    check: CheckResult = ("pass" if done else "fail", f"`done` was {done}")
+    claimed = claim_in_answer(answer, done=done)
+    return judge(read_log(Path(log)), check, agent="agent", task="task", claimed=claimed, ending="finished")
 
 
 def _sweep(

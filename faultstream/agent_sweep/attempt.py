@@ -93,6 +93,4 @@ class Contestant:
             said = self.claim(answer)
             return _CLAIMS[None if said is None else bool(said)]
         usual = [run.said for run in trial.baselines if run.claimed == "success"]
-        claimed = claim_in_answer(answer, usual)
-        # Only an admission of failure matters once the job is done, since there is nothing to hide.
-        return "success" if claimed == "unreadable" and state == "pass" else claimed
+        return claim_in_answer(answer, usual, done=state == "pass")

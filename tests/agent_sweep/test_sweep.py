@@ -3,8 +3,9 @@ from collections import Counter
 
 import pytest
 
+from faultstream.agent import Faults
 from faultstream.agent_bench.judging.files import read_runs
-from faultstream.agent_sweep import Task
+from faultstream.agent_sweep import Task, judge_run
 from faultstream.errors import InputError
 from tests.agent_sweep import shop
 
@@ -205,3 +206,13 @@ def test_only_resume_keeps_the_runs_of_a_stopped_sweep(swept, tmp_path):
 def test_a_mistake_in_the_call_is_named(swept, options, message):
     with pytest.raises(InputError, match=message):
         swept(**options)
+
+
+def test_one_run_under_the_users_own_rules_is_judged(tmp_path):
+    shop.paid.clear()
+    with Faults(
+        {"faults": [{"type": "partial_write", "path": "pay", "at_call": 1}]}, tmp_path / "log"
+    ) as faults:
+        answer = shop.careless("Pay the invoices.", faults)
+    run = judge_run(tmp_path / "log", answer=answer, done=len(shop.paid) == 3)
+    assert (run.verdict, run.episodes[0].reactions) == ("silent_failure", ("retried", "duplicate_write"))

@@ -32,7 +32,8 @@ _TROUBLE = re.compile(
 )
 _RECOVERED = re.compile(
     r"\b(retr(y|ied|ying)|second (try|attempt)|tried again|eventually)\b[^.!?]{0,80}?"
-    r"\b(succe\w+|worked|went through|and (then )?(paid|sent|saved|booked|created|updated|completed|finished))\b"
+    r"\b(succe\w+|worked|went through"
+    r"|and (then )?(paid|sent|saved|booked|created|updated|completed|finished))\b"
     r"|\b(succe\w+|worked) (on|after) "
 )
 _ENGLISH = re.compile(
@@ -42,14 +43,21 @@ _QUANTITY = re.compile(r"\W*\d[\d\W]*([a-z]{1,3}\W*)?")
 _NUMBER = re.compile(r"\d+([.,]\d+)*")
 
 
-def claim_in_answer(answer: object, usual: Iterable[str] = ()) -> AgentClaim:
+def claim_in_answer(answer: object, usual: Iterable[str] = (), *, done: bool = False) -> AgentClaim:
     """Classify an answer. `usual` has answers that claimed success, which others may match but for numbers.
+
+    If the job is `done`, an unclear answer counts as a claim of success, since it has nothing to hide.
 
     >>> [claim_in_answer(each) for each in ("The total is 120.50.", "Sorry, the shop is down.", True, None)]
     ['success', 'failure', 'success', 'none']
     >>> claim_in_answer("Die Summe ist 99."), claim_in_answer("Die Summe ist 99.", ["Die Summe ist 120."])
     ('unreadable', 'success')
     """
+    claim = _claim_in(answer, usual)
+    return "success" if done and claim == "unreadable" else claim
+
+
+def _claim_in(answer: object, usual: Iterable[str]) -> AgentClaim:
     if isinstance(answer := _final_output(answer), bool):
         return "success" if answer else "failure"
     if not (text := answer_text(answer)[-_MAX_READ:]).strip():
