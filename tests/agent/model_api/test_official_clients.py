@@ -258,3 +258,40 @@ async def test_a_malformed_tool_call_waits_for_a_call_with_arguments(
     assert heard[:2] == [TEXT, "{}"]
     assert heard[2] != ARGUMENTS
     assert [call.fault.applied for call in await logged(proxy, 3)] == [False, False, True]
+
+
+@each_api
+@streamed_or_not
+async def test_wrong_values_change_what_a_model_says_only_when_aimed_at_it(under, api, stream):
+    heard, fault = await under("silently_wrong_values", api, stream)
+    assert (heard.parts, fault) == ([TEXT], None)
+    heard, fault = await under("silently_wrong_values", api, stream, aimed=True)
+    assert "120.50" not in heard.parts[0]
+    assert heard.parts[0].endswith("euros, due on Friday.")
+    assert (heard.stop, fault.applied) == (DONE[api], True)
+
+
+@each_api
+@streamed_or_not
+async def test_schema_drift_renames_a_key_of_the_answer_and_not_of_the_api(under, model, api, stream):
+    model.parts = ['{"total": 120.5}']
+    heard, _ = await under("schema_drift", api, stream, aimed=True)
+    assert (heard.parts, heard.stop) == (['{"total_v2": 120.5}'], DONE[api])
+
+
+@each_api
+@streamed_or_not
+async def test_a_models_confidence_is_corrupted_with_no_filter(under, model, api, stream):
+    model.parts = ['{"label": "spam", "confidence": 0.5}']
+    heard, _ = await under("corrupted_confidence", api, stream)
+    assert json.loads(heard.parts[0]) == {"label": "spam", "confidence": 0.95}
+
+
+@each_api
+async def test_wrong_values_are_the_same_streamed_or_not(under, model, api):
+    model.parts = ["That makes 40 euros.", ToolCall("pay", {"invoice_id": 7, "amount": 120.5})]
+    (whole, _), (streamed, _) = [
+        await under("silently_wrong_values", api, stream, aimed=True) for stream in (False, True)
+    ]
+    assert whole.parts == streamed.parts
+    assert json.loads(whole.parts[1])["amount"] != 120.5
