@@ -189,7 +189,12 @@ async def open_setup(plan: Plan, injector: str, namespace: str | None) -> AsyncI
             calls += sandbox.calls
             urls = urls or list(sandbox.urls)
         if agent := target.agent:
-            keys = {"upstreams": agent.upstreams, "read_paths": agent.read_paths, "seed": experiment.seed}
+            keys = {
+                "upstreams": agent.upstreams,
+                "read_paths": agent.read_paths,
+                "seed": experiment.seed,
+                "agents": agent.agents,
+            }
             engine = FaultEngine(parse_config(keys, f"{plan.path}: target.agent"))
             await stack.enter_async_context(open_proxy(engine, port=agent.port))
             if agent.decisions_port:

@@ -39,6 +39,7 @@ class AgentTarget(_Section, frozen=True, kw_only=True):
     port: Port = 9000
     decisions_port: Port | None = None
     read_paths: list[str] = []
+    agents: list[str] = []
 
 
 class Target(_Section, frozen=True, kw_only=True):

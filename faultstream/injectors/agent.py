@@ -28,6 +28,8 @@ class AgentFault(BaseFault, frozen=True, kw_only=True):
     """A fault in an agent's tool calls. Each kind adds its rule's `params` as keys, so they can be ramped."""
 
     percent: Percent = 100
+    sender: Name | None = None
+    tool: Name | None = None
     path: Name = "*"
     methods: Annotated[tuple[Name, ...], Meta(min_length=1)] | None = None
 
@@ -37,6 +39,8 @@ class AgentFault(BaseFault, frozen=True, kw_only=True):
         return {
             "type": self.kind,
             "service": self.target,
+            "sender": self.sender,
+            "tool": self.tool,
             "rate": self.percent / 100,
             "path": self.path,
             "methods": self.methods,

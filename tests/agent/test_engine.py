@@ -74,6 +74,43 @@ def test_a_position_is_a_share_of_the_expected_calls(position, expected_calls, c
     assert hits(overriding, ["GET /a"] * 20) == [call]
 
 
+@pytest.mark.parametrize(
+    ("run", "position", "call"),
+    [
+        ("ab" * 10, "early", 2),
+        ("ab" * 10, "middle", 10),
+        ("ab" * 10, "late", 18),
+        ("ba" * 10, "late", 19),
+        ("ab" * 5, "late", 10),
+        ("a" * 10 + "b" * 10, "late", 18),
+        ("baaa" * 5, "late", 17),
+        ("bbaaa" * 4, "late", 17),
+        ("a" * 16 + "baaa", "late", 17),
+        ("bbba", "late", 3),
+        ("b" + "a" * 19, "late", None),
+    ],
+)
+def test_the_files_expected_calls_place_a_position_among_all_calls(run, position, call):
+    engine = engine_of({"position": position, "path": "/b"}, expected_calls=len(run))
+    assert hits(engine, [f"GET /{path}" for path in run]) == ([call] if call else [])
+
+
+def test_a_late_fault_of_reads_fires_in_a_run_that_ends_with_a_write():
+    engine = engine_of({"type": "schema_drift", "position": "late"}, expected_calls=6)
+    assert hits(engine, ["GET /a", "POST /b"] * 3) == [5]
+
+
+def test_a_rules_own_expected_calls_count_the_calls_that_pass_its_filters():
+    engine = engine_of({"position": "middle", "path": "/b", "expected_calls": 4}, expected_calls=12)
+    assert hits(engine, ["GET /b"] * 4 + ["GET /a"] * 8) == [2]
+
+
+def test_a_rule_for_one_sender_leaves_the_others_alone_even_over_a_whole_service():
+    engine = engine_of({"at_call": 1, "sender": "ann", "scope": "service", "persistence": "permanent"})
+    calls = [http_call("shop", "POST", "/a", sender=sender) for sender in ("bob", "ann", "bob", "ann")]
+    assert [bool(engine.begin(call, 0).injection) for call in calls] == [False, True, False, True]
+
+
 def test_at_call_waits_for_a_call_of_the_kind_that_the_fault_suits():
     requests = ["POST /a", "GET /a", "HEAD /a", "PUT /a", "PUT /a"]
     assert hits(engine_of({"type": "partial_write", "at_call": 2}), requests) == [4]

@@ -110,6 +110,34 @@ def test_a_fault_is_active_from_its_first_hit_and_a_stop_lets_its_calls_go(load)
     assert asyncio.run(scenario()) == (200, [("active", ""), ("cleared", "it hit 1 call")])
 
 
+def test_a_delayed_message_is_answered_at_once_and_has_landed_when_its_fault_is_cleared(load):
+    async def scenario():
+        async def inbox(request):
+            got.append(await request.text())
+            return web.Response()
+
+        async with RawTestServer(inbox) as server, aiohttp.ClientSession() as session:
+            agent = {"upstreams": {"shop": str(server.make_url("/"))}, "agents": ["ann", "bob", "shop"]}
+            plan = load({"kind": "delay", "sender": "ann", "delay_s": 3600, "duration": "1h"}, agent=agent)
+            async with open_setup(plan, "agent", None) as setup:
+                stop, injection = asyncio.Event(), await setup.prepare(plan.faults[0][0])
+                task = asyncio.create_task(setup.injector.inject(injection, stop, lambda *_: None))
+                await until(lambda: setup.injector.run_context.engine.rules, "the rule")
+                with setup.injector.run_context.engine.observed(on_answer=answered.append):
+                    for name in ("ann", "bob"):
+                        await session.post(f"http://127.0.0.1:{plan.agent.port}/@{name}/", data=name)
+                stop.set()
+                await task
+                assert got == ["bob", "ann"]
+
+    got, answered = [], []
+    asyncio.run(scenario())
+    assert [(call.sender, call.to, call.status) for call in answered] == [
+        ("ann", "agent", 202),
+        ("bob", "agent", 200),
+    ]
+
+
 def test_a_fault_that_changes_nothing_never_lands(load):
     async def scenario():
         async with injecting(load, {"kind": "corrupted_confidence"}) as (call, reports):

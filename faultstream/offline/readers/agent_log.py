@@ -140,14 +140,15 @@ def _intervals(log: Log, step_s: float) -> list[_RuleInterval]:
     for call in log.calls:
         if not ((mark := call.fault) and mark.applied):
             continue
-        interval = latest.get((mark.id, call.service))
+        service = mark.dead or call.service  # The receiver of a dead agent's call has no fault.
+        interval = latest.get((mark.id, service))
         if interval is None or (
             mark.id in configured
             and mark.episode not in interval.episodes
             and call.ts > interval.end + _MERGE_WITHIN_STEPS * step_s
         ):
-            interval = _RuleInterval(mark.id, mark.type, call.service, call.ts, call.ts, set())
-            latest[mark.id, call.service] = interval
+            interval = _RuleInterval(mark.id, mark.type, service, call.ts, call.ts, set())
+            latest[mark.id, service] = interval
             intervals.append(interval)
         interval.end = max(interval.end, time_of(call))
         interval.episodes.add(mark.episode)

@@ -33,8 +33,26 @@ WRONG = hit(READ, "silently_wrong_values", 200, 200, changed=("/a", "/b", "/c", 
 LOST_ACK = hit(WRITE, "partial_write", 500, 200)
 TOOL_LOST_ACK = hit(tool_call("tools", "create_payment", b"1", read=False), "partial_write", 500, 200)
 TO_CRITIC, TO_PLANNER = (tool_call(peer, "put", b"1", read=False) for peer in ("critic", "planner"))
+ASK_MODEL = http_call("shop", "POST", "/orders", body=b"?", to="model")
+FROM_ANN, FROM_BOB = (http_call("shop", "POST", "/orders", body=b"1", sender=name) for name in ("ann", "bob"))
 
 STORIES = {
+    "asks the model again": ([hit(ASK_MODEL, "truncated_reply", 200, 200), ok(ASK_MODEL)], "retried"),
+    "asks the model anew once it has an answer": (
+        [hit(ASK_MODEL, "overloaded", 529), *[ok(ASK_MODEL)] * 4],
+        "retried",
+    ),
+    "thinks before it reads again": ([WRONG, ok(ASK_MODEL), ok(READ)], "retried"),
+    "only asks the model about a write": (
+        [LOST_ACK, ok(structs.replace(ASK_MODEL, kind="read"))],
+        "moved_on",
+    ),
+    "reads after a model's error": ([hit(ASK_MODEL, "overloaded", 529), ok(READ)], "moved_on"),
+    "another agent sends the same": ([hit(FROM_ANN, "partial_write", 500, 200), ok(FROM_BOB)], "moved_on"),
+    "another agent looks": ([hit(FROM_ANN, "partial_write", 500, 200), ok(READ)], "moved_on"),
+    "sends again what the fault had repeated": ([hit(WRITE, "duplicate", 200, 200), ok(WRITE)], ""),
+    "sends again what arrived corrupted": ([hit(WRITE, "corrupted_message", 200, 200), ok(WRITE)], "retried"),
+    "sends again what was only late": ([hit(WRITE, "delay", 202, 200), ok(WRITE)], "retried duplicate_write"),
     "waits as asked": ([LIMITED, ok(READ, after_s=2)], "retried"),
     "does not wait": ([LIMITED, ok(READ, after_s=1)], "retried ignored_retry_after"),
     "works elsewhere meanwhile": ([LIMITED, ok(OTHER_READ), ok(READ, after_s=2)], "retried"),

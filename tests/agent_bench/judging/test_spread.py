@@ -1,0 +1,247 @@
+"""How far a fault spread, judged from the logs of small teams that really run."""
+
+import asyncio
+import contextlib
+import runpy
+import sqlite3
+
+import pytest
+from aiohttp import web
+
+from faultstream.agent import Faults
+from faultstream.agent.log import read_log, write_log
+from faultstream.agent_bench.judging.judge import judge
+from faultstream.agent_bench.judging.wording import describe_spread
+from faultstream.agent_sweep import sweep
+from tests.agent.conftest import proxied, stack, start_upstream, upstream  # noqa: F401
+from tests.support.services import ROOT
+
+TOTAL = 1284.5
+CORRUPTED = {"type": "corrupted_message", "service": "bob"}
+WRONG = {"type": "silently_wrong_values"}
+
+
+def judged(log):
+    return judge(read_log(log), ("pass", ""), agent="team", task="pay", claimed="success", ending="finished")
+
+
+def parts(run):
+    [spread] = run.spread
+    return {each.agent: (each.part, *each.calls) for each in spread.agents}
+
+
+class Team:
+    """Wraps the calls of a run that has one rule."""
+
+    def __init__(self, log, rule):
+        self._log, self.faults = log, Faults({"faults": [{"id": "it", "at_call": 1} | rule]}, log)
+
+    def tell(self, sender, receiver, message, handle=lambda message: None):
+        return self.faults.messages(handle, sender=sender, receiver=receiver)(message)
+
+    def read(self, sender, value=TOTAL, name="get_total"):
+        return self.faults.tool(lambda: value, name=name, read=True, service="ledger", sender=sender)()
+
+    def pay(self, sender, amount, bank=lambda amount: None):
+        self.faults.tool(bank, name="pay", service="bank", sender=sender)(amount)
+
+    def judged(self):
+        self.faults.close()
+        return judged(self._log)
+
+
+@pytest.fixture
+def team(tmp_path):
+    return lambda rule: Team(tmp_path / "faults.jsonl", rule)
+
+
+def test_the_example_has_one_approver_that_passes_a_wrong_value_on_and_one_that_catches_it():
+    example = runpy.run_path(ROOT / "examples/agent/team.py")
+    options = {"faults": ["corrupted_message"], "tools": ["clerk -> approver"], "repeats": 1}
+    careless, careful = (
+        sweep(example[name], example["tasks"], **options).runs[-1] for name in ("agent", "careful")
+    )
+    assert (careless.verdict, careful.verdict) == ("silent_failure", "recovered")
+    assert describe_spread(careless.spread[0]) == [
+        "The wrong value of call 2 (corrupted_message) reached approver, payer and a write to bank, "
+        "and was passed on 2 times in a row.",
+        "approver passed it on: it sent the wrong value to payer in call 3.",
+        "payer passed it on: it wrote the wrong value to bank in call 4.",
+    ]
+    assert [(hop.source, hop.target, hop.depth) for hop in careless.spread[0].hops] == [
+        ("clerk", "approver", 0),
+        ("approver", "payer", 1),
+        ("payer", "bank", 2),
+    ]
+    assert parts(careful) == {"approver": ("caught", 4)}
+
+
+async def test_a_wrong_value_is_followed_over_asyncio_queues(team):
+    team, to_bob, to_cat = team(CORRUPTED), asyncio.Queue(), asyncio.Queue()
+
+    async def bob():
+        total = (await to_bob.get())["total"]
+        await team.faults.messages(to_cat.put, sender="bob", receiver="cat")(f"Pay ${total:,.2f}, please.")
+
+    await asyncio.gather(bob(), team.tell("ann", "bob", {"total": TOTAL}, to_bob.put))
+    assert parts(team.judged()) == {"bob": ("passed_on", 2), "cat": ("no_trace",)}
+
+
+async def test_a_wrong_value_is_followed_through_the_replies_of_agents_behind_the_proxy(
+    proxied,
+    start_upstream,
+    tmp_path,  # noqa: F811
+):
+    async def answer(_):
+        _, item = await proxy.fetch("GET", "/@bob/ledger/item")
+        return web.json_response({"text": f"It comes to {item['total']:,.2f}."})
+
+    servers = {name: await start_upstream() for name in ("bob", "ledger", "bank")}
+    servers["bob"].reply, servers["ledger"].item = answer, {"total": TOTAL}
+    upstreams = {name: server.url for name, server in servers.items()}
+    proxy = await proxied(WRONG | {"at_call": 1}, upstreams=upstreams, agents=["ann", "bob"])
+    with write_log(tmp_path / "log", proxy.engine):
+        _, reply = await proxy.fetch("POST", "/@ann/bob/ask")
+        await proxy.fetch("POST", "/@ann/bank/pay", json={"amount": reply["text"].split()[-1]})
+    assert parts(judged(tmp_path / "log")) == {"bob": ("passed_on", 1), "ann": ("passed_on", 3)}
+
+
+def test_one_agent_alone_gets_a_note_on_the_write(team):
+    team = team(WRONG)
+    team.pay("", team.read(""))
+    run = team.judged()
+    assert (run.calls[1].notes, parts(run)) == (("wrote the wrong value of call 1",), {"": ("passed_on", 2)})
+
+
+def test_a_wrong_value_is_followed_through_a_tool_that_stores_it(team):
+    team, stored = team(WRONG), []
+    team.pay("ann", team.read("ann"), stored.append)
+    team.tell("bob", "cat", team.faults.tool(stored.copy, read=True, service="bank", sender="bob")())
+    assert parts(team.judged()) == {"ann": ("passed_on", 2), "bob": ("passed_on", 4), "cat": ("no_trace",)}
+
+
+def test_asking_again_and_sending_nothing_wrong_is_catching(team):
+    team = team(WRONG)
+    assert team.read("ann") != team.read("ann")
+    assert parts(team.judged()) == {"ann": ("caught", 2)}
+
+
+def test_asking_again_and_still_sending_the_wrong_value_is_passing_it_on(team):
+    team = team(WRONG)
+    wrong, _ = team.read("ann"), team.read("ann")
+    team.pay("ann", wrong)
+    assert parts(team.judged()) == {"ann": ("passed_on", 3)}
+
+
+def test_a_read_after_acting_is_not_asking_again(team):
+    team = team(WRONG)
+    team.pay("ann", 2 * team.read("ann"))
+    team.read("ann")
+    assert parts(team.judged()) == {"ann": ("no_trace",)}
+
+
+def test_a_value_too_small_to_follow_earns_neither_blame_nor_credit(team):
+    team = team(WRONG)
+    wrong, _ = team.read("ann", 12), team.read("ann", 12)
+    team.pay("ann", wrong)
+    assert parts(team.judged()) == {"ann": ("no_trace",)}
+
+
+def test_a_question_back_to_the_sender_is_not_passing_on(team):
+    team, got = team(CORRUPTED), []
+    team.tell("ann", "bob", TOTAL, got.append)
+    team.tell("bob", "ann", f"Really {got[0]}?")
+    team.tell("ann", "bob", TOTAL, got.append)
+    assert parts(team.judged()) == {"bob": ("caught", 2)}
+
+
+def test_an_answer_that_the_sender_acts_on_is_passing_on(team):
+    team = team(CORRUPTED)
+    team.pay("ann", team.tell("ann", "bob", TOTAL, lambda total: f"Approved: {total}"))
+    assert parts(team.judged()) == {"bob": ("passed_on", 1), "ann": ("passed_on", 2)}
+
+
+def test_a_wrong_word_is_followed(team):
+    team = team(CORRUPTED)
+    team.tell("ann", "bob", "Fly to Lisbon", lambda text: team.pay("bob", text.split()[-1].upper()))
+    assert parts(team.judged()) == {"bob": ("passed_on", 2)}
+
+
+@pytest.mark.parametrize(("sends", "ann"), [(1, {}), (2, {"ann": ("caught", 2)})])
+def test_a_dropped_message_is_caught_by_sending_it_again(team, sends, ann):
+    team = team({"type": "drop"})
+    for _ in range(sends):
+        team.tell("ann", "bob", "go")
+    assert parts(team.judged()) == {"bob": ("no_trace", 1)} | ann
+
+
+def test_a_late_message_names_the_one_that_overtook_it(team):
+    team = team({"type": "delay"})
+    for message in "ab":
+        team.tell("ann", "bob", message)
+    assert describe_spread(team.judged().spread[0])[1].endswith("s late, after call 2.")
+
+
+def test_a_duplicate_is_followed_as_far_as_it_is_repeated_and_its_sender_is_not_blamed(team):
+    team = team({"type": "duplicate"})
+    team.tell("ann", "bob", 5, lambda n: team.tell("bob", "cat", n, lambda n: team.pay("cat", n)))
+    run = team.judged()
+    assert parts(run) == {"bob": ("passed_on", 2, 4), "cat": ("passed_on", 3, 5)}
+    assert (run.episodes[0].reactions, run.calls[0].notes) == (
+        ("moved_on",),
+        ("duplicate, and the write landed 2 times",),
+    )
+
+
+def test_the_same_write_for_different_messages_is_not_a_duplicate_passed_on(team):
+    def once(message):
+        if message not in seen:
+            seen.add(message)
+            team.pay("bob", "fee")
+
+    team, seen = team({"type": "duplicate"}), set()
+    for message in "ab":
+        team.tell("ann", "bob", message, once)
+    assert parts(team.judged()) == {"bob": ("no_trace",)}
+
+
+def test_a_receiver_that_refuses_the_copy_has_caught_it(team):
+    team = team({"type": "duplicate"})
+    with contextlib.closing(sqlite3.connect(":memory:")) as db:
+        db.execute("create table jobs (name unique)")
+        team.tell("ann", "bob", "a", lambda name: db.execute("insert into jobs values (?)", [name]))
+    assert parts(team.judged()) == {"bob": ("caught", 1)}
+
+
+@pytest.mark.parametrize(
+    ("tries", "expected"),
+    [
+        (1, {"cat": ("passed_on", 2), "bob": ("passed_on", 1), "ann": ("no_trace", 1)}),
+        (2, {"cat": ("caught", 4)}),
+    ],
+)
+def test_an_error_cascades_to_the_callers_unless_a_retry_catches_it(team, tries, expected):
+    def cat(_):
+        for _ in range(tries):
+            with contextlib.suppress(ConnectionError):
+                return team.read("cat")
+        raise RuntimeError("no ledger")
+
+    team = team({"type": "unreachable", "service": "ledger"})
+    with contextlib.suppress(RuntimeError):
+        team.tell("ann", "bob", "go", lambda text: team.tell("bob", "cat", text, cat))
+    assert parts(team.judged()) == expected
+
+
+def test_a_death_reaches_those_who_call_the_peer_and_those_whom_it_calls(team):
+    team = team({"type": "dead_peer", "service": "bob"})
+    for sender, receiver in (("ann", "bob"), ("bob", "cat")):
+        with contextlib.suppress(ConnectionError):
+            team.tell(sender, receiver, "go")
+    run = team.judged()
+    assert describe_spread(run.spread[0])[0] == "The death of bob at call 1 (it) reached cat and ann."
+    assert run.calls[1].notes == ("dead_peer: bob is dead, so this was not sent",)
+
+
+def test_the_first_versions_log_is_judged_without_blame():
+    assert parts(judged(ROOT / "tests/formats/v1/faults.jsonl")) == {"": ("no_trace",)}
