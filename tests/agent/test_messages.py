@@ -264,8 +264,9 @@ async def test_close_on_the_event_loop_drops_a_delayed_message_for_good(log):
 
 @pytest.mark.slow
 def test_a_delayed_message_lands_before_the_process_exits(log):
+    config = {"faults": [first("delay", **FOR_EVER)]}
     script = (
-        f"from faultstream.agent import Faults; faults = Faults({{'faults': [{first('delay', **FOR_EVER)}]}}); "
+        f"from faultstream.agent import Faults; faults = Faults({config}); "
         "faults.messages(lambda text: print(text), sender='ann', receiver='bob')('late'); print('sent')"
     )
     ran = subprocess.run([sys.executable, "-c", script], cwd=log.parent, capture_output=True, timeout=120)

@@ -3,6 +3,8 @@
 An agent is said to have passed a harm on, or caught it, only if certain calls show that.
 """
 
+import bisect
+import itertools
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from http import HTTPStatus
@@ -69,20 +71,20 @@ class _Run:
         self.agents = {call.sender for call in calls} | {call.service for call in calls if call.to == "agent"}
         self.sent: dict[str, list[CallRecord]] = defaultdict(list)
         self.received: dict[str, list[CallRecord]] = defaultdict(list)
-        self.requests: dict[str, list[CallRecord]] = defaultdict(list)
+        self._good: dict[str, list[CallRecord]] = defaultdict(list)
         self.sendings: dict[int, list[_Sending]] = defaultdict(list)
         """What carries the values of each faulted call."""
         for call in calls:
             self.sent[call.sender].append(call)
             self.received[call.service].append(call)
-            self.requests[call.request_hash].append(call)
+            if _is_good(call):
+                self._good[call.request_hash].append(call)
             for carried in call.carries:
                 self.sendings[carried.call].append(_Sending(call, carried))
 
     def good_repeat(self, call: CallRecord) -> CallRecord | None:
         """Return the next call of the same request that succeeded with no fault."""
-        later = (each for each in self.requests[call.request_hash] if each.call > call.call)
-        return next(filter(_is_good, later), None)
+        return next(_after(call, self._good[call.request_hash]), None)
 
 
 def find_spread(calls: Sequence[CallRecord], episodes: Iterable[JudgedEpisode]) -> tuple[Spread, ...]:
@@ -178,7 +180,8 @@ class _ValueTrail(_Trail):
         """Judge one party, and return the arrivals of the wrong value that it caused."""
         wrong, is_agent = self._sendings[arrival.party, "wrong"], arrival.party in self._run.agents
         if is_agent:
-            wrong = [each for each in wrong if not self._is_echo(each, arrival, seen)]
+            if self._ends_at_source(arrival, seen):
+                wrong = [each for each in wrong if each.target != arrival.source]
             self._conclude(arrival, self._passed(wrong) if wrong else self._kept(arrival))
         return [
             self._hop(each.call, each.source, each.target, arrival.depth + is_agent)
@@ -186,12 +189,11 @@ class _ValueTrail(_Trail):
             if self._arrived(each)
         ]
 
-    def _is_echo(self, sending: _Sending, arrival: _Arrival, seen: set[str]) -> bool:
-        """Return whether a value only went back to the agent that it came from, as in a question about it."""
-        if sending.target != arrival.source or sending.target not in self._run.agents:
-            return False
-        onward = self._sendings[sending.target, "wrong"]
-        return sending.target in seen or all(each.target == arrival.party for each in onward)
+    def _ends_at_source(self, arrival: _Arrival, seen: set[str]) -> bool:
+        """Return whether sending the value back to the agent that it came from took it no further."""
+        onward = self._sendings[arrival.source, "wrong"]
+        is_end = arrival.source in seen or all(each.target == arrival.party for each in onward)
+        return arrival.source in self._run.agents and is_end
 
     def _arrived(self, sending: _Sending) -> bool:
         if sending.carried.side == "reply":
@@ -212,7 +214,7 @@ class _ValueTrail(_Trail):
         if call.service == arrival.party and call.upstream_status in range(400, 500):
             return _Finding("caught", f"it refused call {call.call}", [call])
         if not self._is_traced:
-            return _Finding("no_trace", "the values are too small, common or familiar to it to be followed")
+            return _Finding("no_trace", "the log could not follow the values, as with small or familiar ones")
         if again := self._asked_again(arrival):
             reason = f"it asked again in call {again.call}, and did not send the wrong value on"
             return _Finding("caught", reason, [again])
@@ -224,8 +226,8 @@ class _ValueTrail(_Trail):
     def _asked_again(self, arrival: _Arrival) -> CallRecord | None:
         """Return the call in which an agent went back to the value's source, before it did anything else."""
         origin, resent = arrival.call, self._run.good_repeat(arrival.call)
-        for call in self._run.sent[arrival.party]:
-            if call.call <= origin.call or call.to == "model":
+        for call in _after(origin, self._run.sent[arrival.party]):
+            if call.to == "model":
                 continue
             if origin.sender == arrival.party:
                 asks = call.request_hash == origin.request_hash
@@ -268,6 +270,7 @@ class _LinkTrail(_Trail):
             elif receiver in self._run.agents:
                 self._follow_missing(self._hop(hits[0], sender, receiver, 0), hits)
         for sender, hits in suffered.items():
+            hits.sort(key=lambda hit: hit.call)
             self._follow_failure(self._hop(hits[0], hits[0].service, sender, 0), hits)
 
     def _follow_missing(self, arrival: _Arrival, hits: Sequence[CallRecord]) -> None:
@@ -287,8 +290,8 @@ class _LinkTrail(_Trail):
         landed = hit.ts + hit.delivered_after_s
         ahead = (
             f", after call {call.call}"
-            for call in self._run.received[hit.service]
-            if call.call > hit.call and call.forwarded and call.ts + (call.delivered_after_s or 0) < landed
+            for call in _after(hit, self._run.received[hit.service])
+            if call.forwarded and call.ts + (call.delivered_after_s or 0) < landed
         )
         return f"it got call {hit.call} {hit.delivered_after_s:.1f}s late{next(ahead, '')}"
 
@@ -322,35 +325,35 @@ class _LinkTrail(_Trail):
 
     def _follow_failure(self, arrival: _Arrival, failures: Sequence[CallRecord]) -> None:
         """Judge an agent whose own calls failed or were slow, and follow it to the callers that it failed."""
-        repeats = [self._run.good_repeat(failure) for failure in failures]
-        caused = [
-            outer
-            for outer in self._run.received[arrival.party]
-            if _failed_by_itself(outer)
-            and any(
-                _is_during(failure, outer) and not (repeat and _is_during(repeat, outer))
-                for failure, repeat in zip(failures, repeats, strict=True)
-            )
-        ]
+        received = filter(_failed_by_itself, self._run.received[arrival.party])
+        caused = [outer for outer in received if self._has_open_failure(outer, failures)]
+        repeats = [repeat for each in failures if (repeat := self._run.good_repeat(each))]
         if caused:
             reason = f"it then failed call {caused[0].call} from {agent_name(caused[0].sender)}"
             self._conclude(arrival, _Finding("passed_on", reason, caused))
-        elif all(repeats) and self._harm != "lateness":
-            good = list(filter(None, repeats))
-            self._conclude(
-                arrival, _Finding("caught", f"it tried again with success in call {good[-1].call}", good)
-            )
+        elif len(repeats) == len(failures) and self._harm != "lateness":
+            reason = f"it tried again with success in call {repeats[-1].call}"
+            self._conclude(arrival, _Finding("caught", reason, repeats))
         else:
-            failure = next(
-                (each for each, repeat in zip(failures, repeats, strict=True) if not repeat), failures[0]
-            )
-            reason = f"no later call shows what came of call {failure.call}"
-            self._conclude(arrival, _Finding("no_trace", reason, failures))
+            self._conclude(arrival, _Finding("no_trace", "no later call shows what came of it", failures))
         for sender in dict.fromkeys(outer.sender for outer in caused):
             its_own = [outer for outer in caused if outer.sender == sender]
             onward = self._hop(its_own[0], arrival.party, sender, arrival.depth + 1)
             if sender not in self.agents and sender != self._dead:
                 self._follow_failure(onward, its_own)
+
+    def _has_open_failure(self, outer: CallRecord, failures: Sequence[CallRecord]) -> bool:
+        """Return whether one of the failures came while a call was being answered, and was not made good."""
+        for failure in itertools.takewhile(lambda each: _is_during(each, outer), _after(outer, failures)):
+            repeat = self._run.good_repeat(failure)
+            if not (repeat and _is_during(repeat, outer)):
+                return True
+        return False
+
+
+def _after(call: CallRecord, calls: Sequence[CallRecord]) -> Iterator[CallRecord]:
+    start = bisect.bisect(calls, call.call, key=lambda each: each.call)
+    return (calls[index] for index in range(start, len(calls)))
 
 
 def _mark(hit: CallRecord) -> FaultMark:
@@ -379,4 +382,4 @@ def _failed_by_itself(call: CallRecord) -> bool:
 
 
 def _is_during(inner: CallRecord, outer: CallRecord) -> bool:
-    return outer.call < inner.call and inner.ts <= outer.ts + outer.latency_s
+    return inner.ts <= outer.ts + outer.latency_s

@@ -44,7 +44,7 @@ STORIES = {
     ),
     "thinks before it reads again": ([WRONG, ok(ASK_MODEL), ok(READ)], "retried"),
     "only asks the model about a write": (
-        [LOST_ACK, ok(structs.replace(ASK_MODEL, kind="read"))],
+        [LOST_ACK, ok(structs.replace(READ, to="model"))],
         "moved_on",
     ),
     "reads after a model's error": ([hit(ASK_MODEL, "overloaded", 529), ok(READ)], "moved_on"),

@@ -2,18 +2,20 @@
 
 import asyncio
 import contextlib
+import json
 import runpy
 import sqlite3
 
 import pytest
-from aiohttp import web
+from aiohttp import ClientSession, web
+from aiohttp.test_utils import RawTestServer
 
 from faultstream.agent import Faults
-from faultstream.agent.log import read_log, write_log
+from faultstream.agent.log import read_log
+from faultstream.agent.proxy import run_proxy
 from faultstream.agent_bench.judging.judge import judge
 from faultstream.agent_bench.judging.wording import describe_spread
 from faultstream.agent_sweep import sweep
-from tests.agent.conftest import proxied, stack, start_upstream, upstream  # noqa: F401
 from tests.support.services import ROOT
 
 TOTAL = 1284.5
@@ -87,23 +89,24 @@ async def test_a_wrong_value_is_followed_over_asyncio_queues(team):
     assert parts(team.judged()) == {"bob": ("passed_on", 2), "cat": ("no_trace",)}
 
 
-async def test_a_wrong_value_is_followed_through_the_replies_of_agents_behind_the_proxy(
-    proxied,
-    start_upstream,
-    tmp_path,  # noqa: F811
-):
-    async def answer(_):
-        _, item = await proxy.fetch("GET", "/@bob/ledger/item")
-        return web.json_response({"text": f"It comes to {item['total']:,.2f}."})
+async def test_a_wrong_value_is_followed_through_the_replies_of_agents_behind_the_proxy(tmp_path):
+    async def post(path, body=None):
+        async with session.post(url + path, json=body) as response:
+            return await response.json()
 
-    servers = {name: await start_upstream() for name in ("bob", "ledger", "bank")}
-    servers["bob"].reply, servers["ledger"].item = answer, {"total": TOTAL}
-    upstreams = {name: server.url for name, server in servers.items()}
-    proxy = await proxied(WRONG | {"at_call": 1}, upstreams=upstreams, agents=["ann", "bob"])
-    with write_log(tmp_path / "log", proxy.engine):
-        _, reply = await proxy.fetch("POST", "/@ann/bob/ask")
-        await proxy.fetch("POST", "/@ann/bank/pay", json={"amount": reply["text"].split()[-1]})
-    assert parts(judged(tmp_path / "log")) == {"bob": ("passed_on", 1), "ann": ("passed_on", 3)}
+    async def serve(request):
+        if request.path != "/ask":
+            return web.json_response({"total": TOTAL} if request.path == "/total" else {})
+        return web.json_response(f"It comes to {(await post('/@bob/ledger/total'))['total']:,.2f}.")
+
+    config, log = tmp_path / "faults.json", tmp_path / "faults.jsonl"
+    async with RawTestServer(serve) as server, ClientSession() as session:
+        upstreams = dict.fromkeys(("bob", "ledger", "bank"), str(server.make_url("/")))
+        names = {"upstreams": upstreams, "agents": ["ann", "bob"], "read_paths": ["/total"]}
+        config.write_text(json.dumps(names | {"faults": [WRONG | {"at_call": 1}]}))
+        async with run_proxy(config, log) as (_, [url]):
+            await post("/@ann/bank/pay", {"amount": (await post("/@ann/bob/ask")).split()[-1]})
+    assert parts(judged(log)) == {"bob": ("passed_on", 1), "ann": ("passed_on", 3)}
 
 
 def test_one_agent_alone_gets_a_note_on_the_write(team):

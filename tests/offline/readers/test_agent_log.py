@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 
+from faultstream.agent.calls import http_call
 from faultstream.agent.rules.tools import Hang
 from faultstream.errors import InputError
 from faultstream.events import Alert, FaultEvent, Frame
@@ -135,3 +136,13 @@ def test_a_log_reads_the_same_when_gzipped_or_rewritten_by_another_program(path)
     [plain], [other] = find_recordings([path]), find_recordings([packed])
     name = 'tool_error_ratio{service="model"}'
     assert series(other.open(), name) == series(plain.open(), name) != {}
+
+
+def test_a_dead_agents_own_calls_count_as_its_fault_and_not_as_their_receivers(path):
+    with logged_engine(path, {"type": "dead_peer", "service": "bob", "at_call": 30}) as engine:
+        for at_s in range(60):
+            for sender, service in (("ann", "bob"), ("bob", "cat")):
+                exchange = engine.begin(http_call(service, "POST", "/", sender=sender), START + at_s)
+                engine.hit(exchange)
+                engine.finish(exchange, 0.01)
+    assert faults(read_agent_log(path, "team")) == [("1", "active", "bob", 29)]
