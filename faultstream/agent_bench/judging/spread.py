@@ -227,8 +227,6 @@ class _ValueTrail(_Trail):
         """Return the call in which an agent went back to the value's source, before it did anything else."""
         origin, resent = arrival.call, self._run.good_repeat(arrival.call)
         for call in _after(origin, self._run.sent[arrival.party]):
-            if call.to == "model":
-                continue
             if origin.sender == arrival.party:
                 asks = call.request_hash == origin.request_hash
             else:
