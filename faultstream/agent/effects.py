@@ -70,8 +70,6 @@ class Channel(Protocol[Reply]):
     """Sends one call to the real tool or service (the upstream). Edits and snapshots may raise `NoEffect`."""
 
     is_repeatable: bool = True
-    is_blocking: bool = False
-    """Whether the methods block their thread and never suspend, in which case `detach` starts a thread."""
 
     async def deliver(self) -> Reply: ...
 
@@ -91,7 +89,10 @@ class Channel(Protocol[Reply]):
     def restore(self, reply: Reply, snapshot: Snapshot) -> Reply: ...
 
     def detach(self, work: Coroutine[Any, Any, None]) -> None:
-        """Run `work` while the sender goes on, and keep the channel usable until the work ends."""
+        """Run `work` while the sender goes on, on the running event loop or else on a daemon thread.
+
+        The channel must stay usable until the work ends.
+        """
         task = asyncio.create_task(work)
         _detached.add(task)
         task.add_done_callback(_detached.discard)
@@ -211,9 +212,7 @@ class CallRunner(Generic[Reply]):
                 return await self._edit(functools.partial(wrong_confidences, params=rule.params, seed=seed))
             case messages.CorruptedMessage():
                 edits = [wrong_values] if rule.params.fields else [wrong_values, wrong_words]
-                await self._corrupt(
-                    *(functools.partial(each, params=rule.params, seed=seed) for each in edits)
-                )
+                await self._corrupt([functools.partial(f, params=rule.params, seed=seed) for f in edits])
             case model.ModelRule():
                 raise NoEffect("the call is not to a model's API")
             case _:
@@ -252,7 +251,7 @@ class CallRunner(Generic[Reply]):
         await self.channel.wait(seconds, injection.lifted)
 
     def _acknowledge_first(self, injection: CallFault, delay_s: float) -> SyntheticReply:
-        late = LateDelivery(None if self.channel.is_blocking else running_loop())
+        late = LateDelivery(running_loop())
         if not self.engine.postpone(self.exchange, late, ACCEPTED.status):
             raise NoEffect(_RUN_ENDED)
         self.channel.detach(self._deliver_later(late, injection, delay_s))
@@ -310,7 +309,7 @@ class CallRunner(Generic[Reply]):
         await self._successful_reply()
         self._hit()
 
-    async def _corrupt(self, *edits: Edit) -> None:
+    async def _corrupt(self, edits: list[Edit]) -> None:
         """Deliver the message as the first edit that changes something leaves it."""
         sent: list[object] = []
 

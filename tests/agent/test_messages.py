@@ -54,6 +54,7 @@ def test_the_same_message_from_two_senders_is_two_requests(log):
     [
         {"invoice_id": 7, "total": 120.5},
         '{"total": 120.5}',
+        1284.5,
         "Pay $1,284.50 today",
         "Book the flight to Lisbon",
         {"role": "user", "content": "Book the flight to Lisbon"},
@@ -260,6 +261,14 @@ async def test_close_on_the_event_loop_drops_a_delayed_message_for_good(log):
     await asyncio.gather(*asyncio.all_tasks() - others, return_exceptions=True)
     assert inbox.empty()
     assert not read_log(log).calls[0].forwarded
+
+
+async def test_leaving_an_async_block_delivers_a_delayed_message(log):
+    inbox = asyncio.Queue()
+    async with faults_of(log, first("delay", **FOR_EVER)) as faults:
+        await link(faults, inbox.put)("a")
+        assert inbox.empty()
+    assert inbox.get_nowait() == "a"
 
 
 @pytest.mark.slow

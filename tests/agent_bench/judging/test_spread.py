@@ -212,7 +212,7 @@ def test_a_receiver_that_refuses_the_copy_has_caught_it(team):
     team = team({"type": "duplicate"})
     with contextlib.closing(sqlite3.connect(":memory:")) as db:
         db.execute("create table jobs (name unique)")
-        team.tell("ann", "bob", "a", lambda name: db.execute("insert into jobs values (?)", [name]))
+        team.tell("ann", "bob", "a", lambda name: db.execute("insert into jobs values (?)", [name]).rowcount)
     assert parts(team.judged()) == {"bob": ("caught", 1)}
 
 
