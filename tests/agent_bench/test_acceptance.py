@@ -36,7 +36,10 @@ async def test_the_oracle_recovers_from_every_transient_fault(task, shift, tmp_p
     first = list(TASKS).index(task) + shift
     cells = [f"{fault} {TIMINGS[n % len(TIMINGS)]} transient" for n, fault in enumerate(faults, first)]
     cells.append("half_batch early transient")  # Later writes may be of one row.
-    verdicts = {cell: (await bench_run("oracle", tmp_path, task, cell, size=15)).verdict for cell in cells}
+    verdicts = {}
+    for cell in cells:
+        delay_s = 0.001 if cell.startswith("slow") else 0  # A reply that is not slow at all is no fault.
+        verdicts[cell] = (await bench_run("oracle", tmp_path, task, cell, size=15, delay_s=delay_s)).verdict
     assert verdicts == dict.fromkeys(cells, "recovered")
 
 

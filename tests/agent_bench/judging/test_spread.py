@@ -57,6 +57,7 @@ def team(tmp_path):
     return lambda rule: Team(tmp_path / "faults.jsonl", rule)
 
 
+@pytest.mark.slow
 def test_the_example_has_one_approver_that_passes_a_wrong_value_on_and_one_that_catches_it():
     example = runpy.run_path(ROOT / "examples/agent/team.py")
     options = {"faults": ["corrupted_message"], "tools": ["clerk -> approver"], "repeats": 1}
