@@ -192,7 +192,9 @@ class CallRunner(Generic[Reply]):
                 await self._deliver()
                 await self._hold(injection, rule.params.delay_s)
             case messages.Delay():
-                if self.exchange.call.kind == "write" and self.exchange.call.to != "model":
+                # A request that cannot be repeated is still being read from its sender, who must stay.
+                call = self.exchange.call
+                if call.kind == "write" and call.to != "model" and self.channel.is_repeatable:
                     return self._acknowledge_first(injection, rule.params.delay_s)
                 await self._hold(injection, rule.params.delay_s)
             case messages.Duplicate():

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import io
 import json
 import queue
 import subprocess
@@ -293,3 +294,9 @@ async def test_the_proxy_acknowledges_a_delayed_write_and_makes_a_read_wait(prox
     assert (upstream.bodies, read.done()) == ([b"2", b"1"], False)
     proxy.engine.remove("late")
     assert await read == (200, upstream.item)
+
+
+async def test_a_delayed_request_too_large_to_keep_waits_and_arrives_whole(proxied, upstream):
+    proxy, body = await proxied(first("delay", delay_s=0.01)), b"x" * 10 * 2**20
+    assert (await proxy.fetch("POST", data=io.BytesIO(body)))[0] == 200
+    assert [len(each) for each in upstream.bodies] == [len(body)]
