@@ -24,6 +24,7 @@ class Fault:
     """A fault that took effect at least once. `runs` are by agent, and then by target, worst first."""
 
     timings: list[str]
+    """The timings of all faults, so that their columns line up."""
     rates: dict[str, FaultRates]
     runs: dict[str, dict[Target, list[JudgedRun]]]
 
@@ -59,8 +60,10 @@ def by_fault(runs: Sequence[JudgedRun], summary: RatesSummary) -> dict[str, Faul
     for run in runs:
         for name in faults_of(run):
             tried[name].append(run)
+    used = grouped((run for its_runs in tried.values() for run in its_runs), _timing)
+    timings = list(dict.fromkeys([*(timing for timing in TIMINGS if timing in used), *used]))
     faults = {
-        name: _fault(name, its_runs, summary)
+        name: _fault(name, its_runs, timings, summary)
         for name, its_runs in worst_groups_first(tried).items()
         if any(run.episodes for run in its_runs)
     }
@@ -82,10 +85,9 @@ def idle_rules(run: JudgedRun) -> Iterator[Idle]:
         yield from (Idle(run.agent, rule, "", _reason(run, rule)) for rule in run.never_applied)
 
 
-def _fault(name: str, runs: Sequence[JudgedRun], summary: RatesSummary) -> Fault:
-    timings = grouped(runs, _timing)
+def _fault(name: str, runs: Sequence[JudgedRun], timings: list[str], summary: RatesSummary) -> Fault:
     return Fault(
-        timings=list(dict.fromkeys([*(timing for timing in TIMINGS if timing in timings), *timings])),
+        timings=timings,
         rates={
             agent: rates.by_fault[name] for agent, rates in summary.agents.items() if name in rates.by_fault
         },
