@@ -6,7 +6,7 @@ value: parsed JSON, text, Python objects, or a framework's or a protocol's envel
     reply --parts--> a tree of what the model reads --wrong, shapes--> a revision --> the edited copy
 
 `containers` and `records` open values, `envelopes` finds the payload in them, `roles` tells data from
-bookkeeping, and `prose` does that for the numbers in a text. `stale` compares two trees.
+bookkeeping, and `prose` with `context` does that for the numbers in a text. `stale` compares two trees.
 """
 
 from collections.abc import Callable

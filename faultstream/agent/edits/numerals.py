@@ -9,7 +9,6 @@ _MAX_LENGTH = 40
 _FORMATS = [
     re.compile(pattern)
     for pattern in (
-        r"(?P<whole>\d*)(?P<group>)(?:(?P<point>\.)(?P<fraction>\d+))?",
         r"(?P<whole>[1-9]\d{0,2}(?P<group>[,'’ \u00a0\u202f])(?:\d{2,3}(?P=group))*\d{3})"  # noqa: RUF001
         r"(?:(?P<point>\.)(?P<fraction>\d+))?",
         r"(?P<whole>[1-9]\d{0,2}(?P<group>[. \u00a0\u202f])(?:\d{3}(?P=group))*\d{3})"
@@ -17,6 +16,7 @@ _FORMATS = [
         r"(?P<whole>\d+)(?P<group>)(?P<point>,)(?P<fraction>\d+)",
     )
 ]
+_PLAIN = re.compile(r"-?(?:[1-9]\d{0,29}|0)?(?:\.(\d{1,30}))?(?<=\d)")
 _ADDRESS = re.compile(r"(?:[12]?\d?\d\.){3}[12]?\d?\d")
 
 
@@ -49,12 +49,14 @@ def read_numeral(text: str) -> Numeral | None:
     >>> read_numeral("1,204.50").value, read_numeral("-1,5").value, read_numeral("1.2.3"), read_numeral("007")
     (Decimal('1204.50'), Decimal('-1.5'), None, None)
     """
+    if plain := _PLAIN.fullmatch(text):
+        return Numeral(Decimal(text), len(plain[1] or ""), ".", "", False)
     digits = text.removeprefix("-")
     if len(digits) > _MAX_LENGTH or re.match(r"0\d", digits) or _ADDRESS.fullmatch(digits):
         return None
     if not (found := next(filter(None, (each.fullmatch(digits) for each in _FORMATS)), None)):
         return None
     whole, group, fraction = found["whole"], found["group"], found["fraction"] or ""
-    value = Decimal(f"{'-' * (digits != text)}{whole.replace(group, '') or 0}.{fraction}")
+    value = Decimal(f"{'-' * (digits != text)}{whole.replace(group, '')}.{fraction}")
     is_indian = bool(group) and any(len(each) == 2 for each in whole.split(group)[1:])
     return Numeral(value, len(fraction), found["point"] or ("," if group == "." else "."), group, is_indian)

@@ -1,13 +1,14 @@
-"""Finds the numbers in a text, and tells from the words around each whether it is an amount or a label."""
+"""Finds the numbers in a text, apart from the digits of dates, codes, addresses and markup."""
 
 import functools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from faultstream.agent.edits.context import CURRENCY, UNITS, Context, context_of, continued
 from faultstream.agent.edits.numerals import Numeral, read_numeral
-from faultstream.agent.edits.roles import BARE_FIELD, Kind, Neighbours, Role, kind_of_name, words_of
-from faultstream.agent.edits.tables import find_cells
+from faultstream.agent.edits.roles import BARE_FIELD, Role, role_of_name, words_of
+from faultstream.agent.edits.tables import Cell, find_cells
 
 _MONTH = (
     r"(?:Jan(?:uary?)?|Feb(?:ruary?)?|Mar(?:ch)?|Apr(?:il)?|Ma[yi]|Jun[ei]?|Jul[yi]?|Aug(?:ust)?|März|"
@@ -17,7 +18,6 @@ _HTML_TAGS = (
     "a|body|br|button|circle|col|div|font|form|h[1-6]|hr|html|iframe|img|input|li|link|meta|ol|option|p|path|"
     "rect|section|select|span|svg|table|td|textarea|th|tr|ul|video"
 )
-_CURRENCY = r"(?:[$€£¥₹₩₽₺₪]|\b(?:USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|MXN|Rs\.?|kr\.?))"
 _NOT_AMOUNTS = rf"""
     (?:://|www\.|\?(?=\w{{1,40}}=)|(?<![^\s("'])/(?=\w)|;base64,)[^\s"'<>]*+  # A URL or a path
   | <(?i:(?:script|style)\b(?:[^<]|<(?!/))*+|(?:{_HTML_TAGS})\s[^<>]*+)|<[?!][^<>]*+|&\#\w+;
@@ -31,74 +31,21 @@ _NOT_AMOUNTS = rf"""
   | (?<=\w)\[\d{{1,3}}\]|\[\d{{1,3}}\](?=\ \w|\.)|\(\d\)(?=\ \w)
 """
 _TOKEN = re.compile(
-    rf"""{_NOT_AMOUNTS}
-  | (?P<digits>
-        [1-9]\d{{0,2}}(?:\ \d{{3}}){{1,4}}(?:,\d\d?\b|(?=\ ?{_CURRENCY}))
+    rf"""(?![a-ce-su-vx-z,])(?:{_NOT_AMOUNTS})  # Most characters of a text begin none of these.
+  | (?=[\d.])(?P<digits>
+        [1-9]\d{{0,2}}(?:\ \d{{3}}){{1,4}}(?:,\d\d?\b|(?=\ ?{CURRENCY}))
       | (?:(?<![\w.)])\.)?\d++(?:[.,'\u2019\u00a0\u202f]\d++)*+
     )""",
     re.VERBOSE | re.ASCII,
 )
-_UNITS = (
-    r"%|°|[kKMBx]\b|(?i:bn|[kmc]?m|[km]?g|m?l|lbs?|oz|ft|mi|mph|km/?h|[mn]?s|secs?|mins?|h|hrs?|d|[kmgt]i?b|"
-    r"[km]?wh?|[kmg]?hz|pcs|e[-+]?\d+|usd|eur|gbp)\b"
-)
-_COUNTED = (
-    r"(?i:percent|dollars?|euros?|pounds?|cents?|units?|items?|pieces?|left|remaining|available|more|"
-    r"in stock|points?|(?:second|minute|hour|day|night|week|month|year)s?|people|seats|times|degrees)\b"
-)
 _GLUED_BEFORE = re.compile(r"(?:[A-Za-z_#№@/\\^]|[A-Za-z0-9][-\u2013]|\d:|[A-Za-z0-9]\.|\*\*\*|\# )\Z")
 _GLUED_AFTER = re.compile(r"[A-Za-z_@年月日时時号]|[-\u2013/:]\d|\.[A-Za-z]{2,4}\b(?<![A-Z]..)|-\w*\d")
-_FREE_BEFORE = re.compile(rf"(?:{_CURRENCY}|\bx|\\[nt])\Z")
-_FREE_AFTER = re.compile(rf"(?:{_UNITS})(?!-\w)|/(?:5|10|100)\b(?![/.-]\d)")
-_MONEY_BEFORE, _MONEY_AFTER = re.compile(rf"{_CURRENCY} ?\Z"), re.compile(rf"\s?{_CURRENCY}(?! ?\d)")
-_MEASURE = re.compile(rf"\s?(?:{_UNITS})|\s{_COUNTED}")
-_CLOCK_OR_STREET = re.compile(
-    r" ?(?i:[ap]\.?m\b|o'clock|uhr\b)"
-    r"| (?:[A-Z]\w+\.? ){1,3}(?:St|Street|Ave|Avenue|Rd|Road|Lane|Blvd|Drive|Way)\b"
-)
-_KEY = re.compile(rf"""(?:["'*`]*\s?[:=]|>|</t[hd]>\s*<td>)[\s"'*`\[]*(?:{_CURRENCY} ?)?\Z""")
-_CLAUSE_END = re.compile(r"(?s).*(?:[\n;,|{}!?<\"']|\.\s)")
-_NEXT_WORDS = re.compile(r"[%\s]{1,2}(?!and\b|or\b)([^\W\d]+)\b(?![:=])(?: (?!and\b)([^\W\d]+)\b(?![:=]))?")
-_SERIES = re.compile(r",? ?(?:and |or |of |to |& )?")
-_SERIES_AHEAD = re.compile(r"(?:,| and| or| to| &) \d")
-_QUANTITIES = frozenset(
-    {"amount", "total", "subtotal", "sum", "balance", "price", "cost", "count", "qty", "quantity", "value"}
-    | {
-        "population",
-        "revenue",
-        "salary",
-        "budget",
-        "size",
-        "bytes",
-        "cents",
-        "due",
-        "stock",
-        "score",
-        "result",
-    }
-    | {"answer", "equals", "limit", "usage", "volume", "views"}
-)
-_LINKS = ("is", "was", "are", "were")
-_BEFORE_A_YEAR = ("in", "since", "until", "by", "from", "during", "copyright", "fy", "founded", "born")
-_VERSIONED = ("version", "v", "release", "section", "chapter", "figure", "python", "java", "node", "ubuntu")
-_MIN_SERIAL_DIGITS = 7
+_FREE_BEFORE = re.compile(rf"(?:{CURRENCY}|\bx|\\[nt])\Z")
+_FREE_AFTER = re.compile(rf"(?:{UNITS})(?!-\w)|/(?:5|10|100)\b(?![/.-]\d)")
+_BARE = re.compile(r" *(-?[0-9]+(?:\.[0-9]+)?) *")
 _BEFORE, _AFTER = 60, 30
-_ALONE = Neighbours({"": None})
-
-
-class Context(NamedTuple):
-    """What the words around a number say about it."""
-
-    role: Role
-    label: tuple[str, ...] = ()
-    """The words that may name the number, with an empty one between those before it and those after it."""
-    key: str = ""
-    """The name in `name: 12`, a tag's name, or a column's."""
-    kind: Kind = Kind.PLAIN
-    is_money: bool = False
-    is_amount: bool = False
-    """Whether the number has a currency or a unit."""
-    is_percent: bool = False
+_ALIKE = str.maketrans("123456789", "0" * 9)
+"""The digits near a number say nothing about it, and without them most contexts are in the cache."""
 
 
 class Mention(NamedTuple):
@@ -119,40 +66,55 @@ def find_numbers(text: str, field: str = BARE_FIELD, role: Role = Role.DATA) -> 
         return
     position = 0
     for cell in find_cells(text):
-        yield from _scan(text, position, cell.start, field, role)
+        if cell.start - position > 1:
+            yield from _scan(text, position, cell.start, field, role)
         if not cell.is_heading:
-            value = 0.5 if "." in text[cell.start : cell.end] else 1
-            column_role = max(role, _ALONE.role(cell.column, value))
-            for start, end, numeral, context in _scan(text, cell.start, cell.end, cell.column, column_role):
-                label = _joined(cell.column, cell.row, context.label)
-                yield Mention(
-                    start, end, numeral, context._replace(label=label, key=context.key or cell.column)
-                )
+            yield from _scan_cell(text, cell, role)
         position = cell.end
     yield from _scan(text, position, len(text), field, role)
 
 
+def _scan_cell(text: str, cell: Cell, role: Role) -> Iterator[Mention]:
+    row = cell.row if cell.row[:1].isalpha() else ""
+    role = max(role, role_of_name(cell.column, 0.5 if "." in text[cell.start : cell.end] else 1))
+    if (bare := _BARE.fullmatch(text, cell.start, cell.end)) and (numeral := read_numeral(bare[1])):
+        context = context_of("", "", cell.column, _digits(numeral, len(bare[1])), False)
+        yield Mention(*bare.span(1), numeral, _in_table(_within(context, role), cell.column, row))
+    else:
+        for start, end, numeral, context in _scan(text, cell.start, cell.end, cell.column, role):
+            yield Mention(start, end, numeral, _in_table(context, cell.column, row))
+
+
 @functools.lru_cache(maxsize=1024)
-def _joined(column: str, row: str, label: tuple[str, ...]) -> tuple[str, ...]:
-    return (*words_of(column), "", *words_of(row), "", *label)
+def _in_table(context: Context, column: str, row: str) -> Context:
+    label = (*words_of(column), "", *words_of(row), "", *context.label)
+    return context._replace(label=label, key=context.key or column)
+
+
+def _within(context: Context, role: Role) -> Context:
+    """Apply the role of the field or column that holds the text. Money is data even in a label."""
+    is_kept = role <= context.role or (role is Role.LABEL and context.is_money)
+    return context if is_kept else context._replace(role=role)
+
+
+def _digits(numeral: Numeral, length: int) -> int:
+    return 0 if numeral.places or numeral.group or numeral.value < 0 else length
 
 
 def _scan(text: str, start: int, end: int, field: str, role: Role) -> Iterator[Mention]:
-    if end - start < 2 and not text[start:end].isdigit():
-        return
     previous: Mention | None = None
     claimed = start  # The words before this belong to an earlier number.
     for first, last, numeral in _numerals(text, start, end):
-        before, after = text[max(claimed, first - _BEFORE) : first], text[last : min(end, last + _AFTER)]
+        before = text[max(claimed, first - _BEFORE) : first]
+        after = text[last : min(end, last + _AFTER)]
         if _is_glued(text[max(start, first - 4) : first], after[:8]):
             continue
-        digits = last - first if not (numeral.places or numeral.group or numeral.value < 0) else 0
+        digits = _digits(numeral, last - first)
         is_year = digits == 4 and 1900 <= numeral.value < 2100
-        context = _context(before, after, field, digits, is_year)
-        if previous and context.role is not Role.BOOKKEEPING and digits:
-            context = _continued(previous.context, text[max(previous.end, first - _BEFORE) : first], context)
-        if role is not Role.DATA and not (role is Role.LABEL and context.is_money):
-            context = context._replace(role=max(role, context.role))
+        context = context_of(before.translate(_ALIKE), after.translate(_ALIKE), field, digits, is_year)
+        if previous and digits and context.role is not Role.BOOKKEEPING:
+            context = continued(previous.context, text[max(previous.end, first - _BEFORE) : first], context)
+        context = _within(context, role)
         if context.role is Role.DATA and not before.endswith(" for "):
             claimed = last
         yield (previous := Mention(first, last, numeral, context))
@@ -180,102 +142,3 @@ def _is_glued(before: str, after: str) -> bool:
         (_GLUED_BEFORE.search(before) and not _FREE_BEFORE.search(before))
         or (_GLUED_AFTER.match(after) and not _FREE_AFTER.match(after))
     )
-
-
-@functools.lru_cache(maxsize=4096)
-def _context(before: str, after: str, field: str, digits: int, is_year: bool) -> Context:
-    """Judge a number. `digits` is their count if it is written as a plain whole number, and otherwise 0."""
-    is_money = bool(_MONEY_BEFORE.search(before[-5:]) or _MONEY_AFTER.match(after))
-    is_measure = is_money or bool(_MEASURE.match(after))
-    keyed = _KEY.search(before, max(0, len(before) - 20))
-    clause = before[: keyed.start()] if keyed else before
-    if ended := _CLAUSE_END.match(clause.replace("o. ", "o  ")):  # "No. 12" is one clause.
-        clause = clause[ended.end() :]
-    words = words_of(clause)
-    following = None if keyed else _NEXT_WORDS.match(after)
-    label = (*_naming_words(words), "", *words_of(following[0] if following else ""))
-    kind, key = _kind(clause, words, is_keyed=bool(keyed))
-    if words and not keyed and _SERIES_AHEAD.match(after) and kind_of_name(words[-1][:-1]) is Kind.ENTITY:
-        kind = Kind.ENTITY  # "Invoices 7 and 8"
-    if is_money:
-        role = Role.DATA
-    elif _CLOCK_OR_STREET.match(after):
-        role = Role.LABEL
-    elif keyed and kind is not Kind.PLAIN:
-        role = _ALONE.role(key, 10 ** (digits - 1) if digits else 0.5)
-        role = Role.DATA if is_measure and role is Role.LABEL else role
-    elif kind in (Kind.BOOKKEEPING, Kind.STATUS_CODE, Kind.STAMP):
-        role = Role.BOOKKEEPING
-    elif is_measure:
-        role = Role.DATA
-    elif not digits:
-        role = Role.LABEL if words and words[-1] in _VERSIONED else Role.DATA
-    else:
-        role = _role_of_whole_number(before, clause, words or words_of(field), kind, digits, is_year)
-    is_percent = after.lstrip().startswith(("%", "percent"))
-    return Context(
-        role,
-        label,
-        key if keyed else "",
-        Kind.PLAIN if is_measure else kind,
-        is_money,
-        is_measure,
-        is_percent,
-    )
-
-
-def _naming_words(words: list[str]) -> list[str]:
-    """Leave out the words that name another number, as in "invoice 7 totals 9" and "total for 3 items"."""
-    if words[-1:] == ["for"]:
-        return []
-    return [
-        word
-        for word, following in zip(words, [*words[1:], ""], strict=False)
-        if not (word.isdigit() or following.isdigit())
-    ]
-
-
-def _kind(clause: str, words: list[str], *, is_keyed: bool) -> tuple[Kind, str]:
-    """Return what the last words before a number suggest, and those words."""
-    if is_keyed and re.search(r"(?:\A|\s)\w*(?:_|[a-z][A-Z])\w*\Z", clause):  # The key is a name from code.
-        name = clause.split()[-1]
-        return kind_of_name(name), name
-    is_linked = bool(words) and words[-1] in _LINKS
-    words = words[:-1] if is_linked else words
-    if not is_keyed and words[-2:] in (["ending", "in"], ["ends", "in"], ["ending", "with"]):
-        return Kind.LABEL, ""
-    for name in ("_".join(words[-2:]), "".join(words[-1:])):
-        kind = kind_of_name(name)
-        is_stray = "per" in words[-2:] or (not is_keyed and name.endswith(("at", "on", "now")))
-        if kind is not Kind.PLAIN and not is_stray and not (is_linked and kind is Kind.ENTITY):
-            return kind, name
-    return Kind.PLAIN, "_".join(words[-3:])
-
-
-def _role_of_whole_number(
-    before: str, clause: str, words: list[str], kind: Kind, digits: int, is_year: bool
-) -> Role:
-    if kind in (Kind.IDENTIFIER, Kind.LABEL, Kind.ENTITY) or (kind is Kind.STATUS and digits == 3):
-        return Role.LABEL
-    if kind is Kind.PAGING and words[-1] in ("page", "offset"):
-        return Role.BOOKKEEPING
-    if not _QUANTITIES.isdisjoint(words[-3:]):
-        return Role.DATA
-    after_a_preposition = bool(words) and words[-1] in _BEFORE_A_YEAR
-    if is_year and (after_a_preposition or re.search(r"(?:\(|© ?|[QH]\d )\Z", before)):
-        return Role.LABEL
-    if digits >= _MIN_SERIAL_DIGITS or re.search(r"(?:\b[A-Z]{2}|[a-z][A-Z]\w*|[a-z] [A-Z]\w+) \Z", clause):
-        return Role.DOUBTFUL  # It may be a serial number, or a part of a name such as Boeing 747.
-    return Role.DATA
-
-
-def _continued(previous: Context, between: str, context: Context) -> Context:
-    """Give a number the role of the one before it in "orders 7 and 8" and in "page=2, limit=20"."""
-    if previous.kind is Kind.PAGING and context.kind in (Kind.PAGING, Kind.LIMIT, Kind.COUNTER):
-        return context._replace(role=Role.BOOKKEEPING, kind=Kind.PAGING)
-    if previous.role < Role.LABEL or not _SERIES.fullmatch(between) or context.is_amount:
-        return context
-    is_one = not "".join(previous.label).endswith(("s", "and", "or")) and previous.label[0] != ""
-    if "," in between and (is_one or context.label[-1] not in ("", "is", "are", "have", "were")):
-        return context
-    return context._replace(role=previous.role, kind=previous.kind)

@@ -88,6 +88,18 @@ class Revision:
         return copied if changed else part.value, [each for below in changed.values() for each in below]
 
 
+def rewrite(text: str, spans: Iterable[tuple[int, int, Note]]) -> tuple[str, list[Note]]:
+    """Replace spans of a text, given in order, with what their notes say comes after."""
+    notes: list[Note] = []
+    pieces, position = [], 0
+    for start, end, note in spans:
+        pieces += [text[position:start], note.after]
+        if len(notes) < MAX_CHANGES:
+            notes.append(note)
+        position = end
+    return "".join(pieces) + text[position:], notes
+
+
 def shown_keys(part: Part, values: Mapping[Any, Any]) -> list[Any]:
     """Return the keys whose new values show in the part's text. A custom `__str__` may leave some out."""
     container = part.container

@@ -45,10 +45,10 @@ class Kind(enum.Enum):
     COUNTER = enum.auto()
 
 
-ENTITIES = (
-    "account|apartment|apt|article|batch|booking|bug|build|case|channel|chapter|claim|contract|customer|"
+_ENTITIES = (
+    "account|apartment|apt|article|batch|booking|bug|build|cart|case|channel|chapter|contract|customer|"
     "employee|ext|extension|figure|flight|floor|gate|invoice|issue|item|job|line|member|option|order|part|"
-    "patient|payment|phase|platform|policy|pr|product|question|receipt|record|refund|request|reservation|"
+    "patient|phase|platform|policy|pr|product|question|receipt|record|request|reservation|"
     "room|route|row|rule|seat|section|shipment|step|store|suite|table|task|terminal|ticket|track|"
     "transaction|user|warehouse|zone"
 )
@@ -64,7 +64,7 @@ _PATTERNS = {
         r"(api|schema|protocol)_version|"
         r"system_fingerprint|(from_|is_)?cached?(_hit)?|cache_(age|ttl)\w*|retry_after\w*|"
         r"(x_)?rate_?limit_\w+|(\w+_)?cursor|(next_|continuation_)(page_)?token|page_token|typename|"
-        rf"(took|elapsed|time_taken|(elapsed|query|search|processing|execution|generation)_?time){_TIME_UNIT}"
+        rf"(took|elapsed|time_taken|(elapsed|query|search|processing|execution|generation)_?(time|ms)){_TIME_UNIT}"
     ),
     Kind.STAMP: (
         r"(\w+_)?(timestamp|ts)(_(ms|utc))?|now|as_of|(server|current|request|response)_(date|time_utc)|"
@@ -92,16 +92,18 @@ _PATTERNS = {
     Kind.IDENTIFIER: r"(\w+_)?(ids?|uuid|guid)",
     Kind.LABEL: (
         r"(\w+_)?(sku|isbn|ean|upc|gtin|iban|vin|ssn|pid|pk|ref|reference|code|zip|zipcode|postcode|phone|"
-        r"mobile|tel|telephone|fax|version|revision|port|index|idx|seq|sequence|serial|hash|sha|checksum|"
+        r"mobile|tel|telephone|fax|version|revision|port|idx|seq|sequence|serial|hash|sha|checksum|"
         r"key|token|secret|password|pin|otp|cvv|url|uri|href|link|path|file|filename|email|address|street|"
         r"ip|host|name|slug|model|type|kind|role|date|dob|datetime|timezone|tz|epoch|no|nr)|"
-        r"\w+_(number|num|at)|last_?4|v|((?!\w*per_)\w+_)?year|month|day|hour|minute|weekday|quarter|jsonrpc"
+        r"\w+_(number|num|at)|last_?4|v|q|query|jsonrpc|((row|item|chunk|line)_)?index|"
+        r"((birth|release|fiscal|tax|model|start|end|publication|exp|expiry)_)?(year|month)|"
+        r"day|hour|minute|weekday|quarter"
     ),
     Kind.TIME: (
         r"(\w+_)?(time|start|end|since|until|created|updated|modified|expires|expiry|deadline|dt|mtime|"
         r"exp|iat|sunrise|sunset|on)"
     ),
-    Kind.ENTITY: ENTITIES,
+    Kind.ENTITY: _ENTITIES,
 }
 _KINDS = [(re.compile(pattern), kind) for kind, pattern in _PATTERNS.items()]
 _PAYLOADS = frozenset(
@@ -232,3 +234,9 @@ class Neighbours:
     def _lengths(self) -> set[int]:
         """The lengths of the lists among the fields."""
         return {len(value) for value in self._fields.values() if isinstance(value, list | tuple)}
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def role_of_name(name: str, value: float) -> Role:
+    """Return the role of a value that a text names, whose neighbours are unknown."""
+    return Neighbours({"": None}).role(name, value)

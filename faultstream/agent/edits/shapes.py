@@ -6,9 +6,8 @@ from typing import Any
 from faultstream.agent.calls import Change, matches
 from faultstream.agent.edits.containers import is_text
 from faultstream.agent.edits.parts import Part, read_parts
-from faultstream.agent.edits.revision import Note, Revision
+from faultstream.agent.edits.revision import Note, Revision, rewrite
 from faultstream.agent.edits.roles import Kind, Role, kind_of_name
-from faultstream.agent.edits.statements import rewrite
 from faultstream.agent.edits.tables import Cell, find_cells
 
 _WRAPPERS = ("data", "result", "body", "payload", "response")

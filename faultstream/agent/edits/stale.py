@@ -12,7 +12,7 @@ from faultstream.agent.edits.parts import Part, read_parts
 from faultstream.agent.edits.revision import MAX_CHANGES, Note, Revision, change_of, shown_keys
 from faultstream.agent.edits.roles import Role
 from faultstream.agent.edits.statements import exact, is_boolean
-from faultstream.agent.edits.texts import differing_words, without_bookkeeping
+from faultstream.agent.edits.texts import differing_words, text_differences
 
 Difference = tuple[Part, Note]
 
@@ -73,10 +73,7 @@ def _keeps_its_shape(now: Part, then: Part) -> bool:
 def _compare_leaves(now: Part, then: Part) -> Iterator[Note]:
     if is_text(now.value) and is_text(then.value):
         if now.value != then.value:
-            is_prose = now.role is Role.DATA
-            texts = [without_bookkeeping(each.value) if is_prose else each.value for each in (now, then)]
-            if texts[0].split() != texts[1].split():
-                yield from differing_words(*texts)
+            yield from (text_differences if now.role is Role.DATA else differing_words)(now.value, then.value)
     elif (number := exact(now.value)) is None or number != exact(then.value):
         before, after = _describe(now), _describe(then)
         if before != after:

@@ -11,7 +11,7 @@ from faultstream.agent.calls import matches
 from faultstream.agent.edits.containers import is_text
 from faultstream.agent.edits.parts import Part
 from faultstream.agent.edits.prose import Mention, find_numbers
-from faultstream.agent.edits.revision import Note, Revision
+from faultstream.agent.edits.revision import Note, Revision, rewrite
 from faultstream.agent.edits.roles import BARE_FIELD, Kind, Role, kind_of_name, words_of
 
 _MAX_EXPONENT = 400
@@ -157,17 +157,7 @@ def _written(text: str, numbers: Iterable[tuple[Statement, Decimal]]) -> Iterato
     for statement, new in numbers:
         assert statement.mention
         start, end, numeral, context = statement.mention
-        yield start, end, Note(text[start:end], numeral.write(new), context.key or " ".join(context.label))
-
-
-def rewrite(text: str, spans: Iterable[tuple[int, int, Note]]) -> tuple[str, list[Note]]:
-    """Replace spans of a text, given in order, with what their notes say comes after."""
-    pieces, notes, position = [], [], 0
-    for start, end, note in spans:
-        pieces += [text[position:start], note.after]
-        notes.append(note)
-        position = end
-    return "".join(pieces) + text[position:], notes
+        yield start, end, Note(text[start:end], numeral.write(new), context.name)
 
 
 def _cast_like(original: Any, new: Decimal) -> Any:

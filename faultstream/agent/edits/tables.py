@@ -1,4 +1,4 @@
-"""Finds the cells of the Markdown, CSV and HTML tables in a text, each with the header that names it."""
+"""Finds the cells of the Markdown, CSV, HTML and aligned tables in a text, each with its heading."""
 
 import itertools
 import re
@@ -10,6 +10,8 @@ _CELLS = {
     delimiter: re.compile(rf'(?:^|(?<=[{delimiter}]))(?: *+"(?:[^"]|"")*+")?[^{delimiter}]*')
     for delimiter in "|\t;,"
 }
+_ALIGNED = "  "
+_CELLS[_ALIGNED] = re.compile(r"\S+(?: \S+)*")
 _HEADING = re.compile(r"(?:[^\W\d]|[#%$€£*_(])[^:={}<>\[\]]{0,60}|\d{4}|")
 _RULE = re.compile(r"[\s|:+-]+")
 _HTML_CELL = re.compile(r"(?i)<(tr|th|td|/table)\b[^<>]*>((?:[^<]|<(?!/?t(?:r|h|d|able)\b))*+)")
@@ -44,7 +46,7 @@ def find_cells(text: str) -> Iterator[Cell]:
         for row in rows:
             first = _label(text, row[0])
             for span, name in zip(row, [names[0], first] if is_of_pairs else names, strict=False):
-                yield Cell(*span, name, row=first)
+                yield Cell(*span, name or "#", row=first)
 
 
 def _label(text: str, span: Span) -> str:
@@ -58,9 +60,13 @@ def _delimited_tables(text: str) -> Iterator[list[list[Span]]]:
     for line in _LINE.finditer(text):
         if table and _RULE.fullmatch(line[0]):
             continue
-        if table and delimiter in line[0] and len(row := _split(line, delimiter)) == len(table[0]):
-            table.append(row)
-            continue
+        if table and delimiter in line[0]:
+            row = _split(line, delimiter)
+            if delimiter == _ALIGNED and len(table) == 1 and len(row) == len(table[0]) + 1:
+                table[0].insert(0, (table[0][0][0],) * 2)  # The index of a printed frame has no heading.
+            if len(row) == len(table[0]):
+                table.append(row)
+                continue
         if len(table) > 1:
             yield table
         delimiter = next((each for each in _CELLS if each in line[0]), "")
@@ -71,6 +77,8 @@ def _delimited_tables(text: str) -> Iterator[list[list[Span]]]:
 
 
 def _is_header(names: list[str], line: str, delimiter: str) -> bool:
+    if len(names) < 2 and delimiter != "|":
+        return False
     if not any(name[:1].isalpha() for name in names) or not all(map(_HEADING.fullmatch, names)):
         return False
     is_sentence = line.rstrip().endswith((".", "!", "?")) or any(re.search(r"\W\d", name) for name in names)

@@ -1,11 +1,11 @@
 """Compares two texts word by word, with or without their bookkeeping."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from faultstream.agent.edits.prose import find_numbers
-from faultstream.agent.edits.revision import Note
+from faultstream.agent.edits.revision import Note, rewrite
 from faultstream.agent.edits.roles import STAMP_VERBS, Kind, Role, kind_of_name
 from faultstream.agent.edits.tables import find_cells
 
@@ -13,39 +13,54 @@ _ZONE = r"(?:\ ?(?:Z|UTC|GMT|[AP]M|[+-]\d\d:?\d\d)\b)*"
 _DATE, _CLOCK = r"\d{4}-\d\d-\d\d", rf"\d\d?:\d\d(?::\d\d(?:[.,]\d{{1,9}})?)?{_ZONE}"
 _STAMP = re.compile(
     rf"""(?ix)
-    \b(?:request|req|trace|span|correlation)[\ _-]?id\W{{1,5}}[\w-]++
-  | \b(?:request|trace)\W{{1,3}}(?=[a-z_-]{{0,40}}\d)[\w-]{{6,}}+
-  | \breq[_-]\w++
-  | (?:\b(?:as[\ _]of|timestamp|{STAMP_VERBS})(?:[\ _]?(?:at|on))?\W{{1,5}})
+    \b(?:(?:request|req|trace|span|correlation)[\ _-]?id\W{{1,5}}[\w-]++
+  | (?:request|trace)\W{{1,3}}(?=[a-z_-]{{0,40}}\d)[\w-]{{6,}}+
+  | req[_-]\w++
+  | (?:(?:as[\ _]of|timestamp|{STAMP_VERBS})(?:[\ _]?(?:at|on))?\W{{1,5}})
     (?:{_DATE}(?:[T\ ]{_CLOCK})?|{_CLOCK}|\d{{10}}[\d.]*+)
   | (?:(?<=[\[(])|(?m:^))(?:{_DATE}[T\ ])?(?=\d\d:\d\d:){_CLOCK}
-  | {_DATE}[T\ ](?=\d\d:\d\d:\d\d\.\d{{0,8}}[1-9]){_CLOCK}
+  | {_DATE}[T\ ](?=\d\d:\d\d:\d\d\.\d{{0,8}}[1-9]){_CLOCK})
     """
 )
+_SENTENCE_END = re.compile(r"\n|(?<=[.>]) (?=[A-Z<])|(?<=>)(?=<[^/])")
 _TOKEN = re.compile(r"""[^\s<>|;"]+""")
 _PUNCTUATION = ".,:!?()[]{}'*$€£%"
 _LABEL_WORDS = 3
 
 
-def without_bookkeeping(text: str) -> str:
-    """Remove the request ids, time stamps and timings of a text, unless they are all that it says.
+def text_differences(before: str, after: str) -> Iterator[Note]:
+    """Yield the words that differ, apart from request ids, time stamps and timings beside other text.
 
-    >>> without_bookkeeping("3 left (as of 10:00:02, took 12 ms)")
-    '3 left (, took  ms)'
+    >>> [note[:2] for note in text_differences("3 left. Took 12 ms", "4 left. Took 9 ms")]
+    [('3', '4')]
     """
-    spans = [found.span() for found in _STAMP.finditer(text)]
-    spans += [(each.start, each.end) for each in find_numbers(text) if each.context.role is Role.BOOKKEEPING]
-    spans += [
-        (cell.start, cell.end)
-        for cell in find_cells(text)
-        if kind_of_name(cell.column) in (Kind.BOOKKEEPING, Kind.STAMP)
-    ]
-    pieces, position = [], 0
-    for start, end in sorted(spans):
-        pieces.append(text[position:start])
-        position = max(position, end)
-    rest = "".join(pieces) + text[position:]
+    old, new = (_SENTENCE_END.split(_without_stamps(text)) for text in (before, after))
+    if len(old) != len(new):
+        yield from differing_words(" ".join(old), " ".join(new))
+        return
+    for pair in zip(old, new, strict=True):
+        if pair[0] != pair[1]:
+            first, second = map(_without_counters, pair)
+            if first.split() != second.split():
+                yield from differing_words(first, second)
+
+
+def _without_stamps(text: str) -> str:
+    columns = (Kind.BOOKKEEPING, Kind.STAMP)
+    cells = ((cell.start, cell.end) for cell in find_cells(text) if kind_of_name(cell.column) in columns)
+    rest = _STAMP.sub("", _without(text, cells))
     return rest if re.search(r"\w", rest) else text
+
+
+def _without_counters(text: str) -> str:
+    numbers = find_numbers(text)
+    return _without(
+        text, ((each.start, each.end) for each in numbers if each.context.role is Role.BOOKKEEPING)
+    )
+
+
+def _without(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    return rewrite(text, ((start, end, Note("", "")) for start, end in spans))[0]
 
 
 def differing_words(before: str, after: str) -> Iterator[Note]:

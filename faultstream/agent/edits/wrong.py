@@ -11,15 +11,14 @@ from faultstream.agent.edits.containers import is_text
 from faultstream.agent.edits.distortions import absurd, mistyped, moved_confidence, nudged, scrambled
 from faultstream.agent.edits.opposites import find_opposites
 from faultstream.agent.edits.parts import Part, read_parts
-from faultstream.agent.edits.revision import Note, Revision
-from faultstream.agent.edits.roles import Kind, Neighbours, Role, kind_of_name, words_of
+from faultstream.agent.edits.revision import Note, Revision, rewrite
+from faultstream.agent.edits.roles import Kind, Role, kind_of_name, role_of_name, words_of
 from faultstream.agent.edits.statements import (
     Selection,
     Statement,
     find_statements,
     is_boolean,
     restate,
-    rewrite,
 )
 from faultstream.agent.edits.texts import differing_words
 from faultstream.agent.rules.tools import ConfidenceParams, WrongValuesParams
@@ -107,13 +106,12 @@ def _change_numbers(
 
 
 def _reverse_truths(revision: Revision, parts: Iterable[Part]) -> None:
-    alone = Neighbours({"": None})
     for part in parts:
         if is_boolean(part.value):
             revision.replace(part, type(part.value)(not part.value))
         elif part.is_leaf and is_text(part.value):
             spans = [
-                each for each in find_opposites(part.value) if alone.role(each[2].label, True) is Role.DATA
+                each for each in find_opposites(part.value) if role_of_name(each[2].label, True) is Role.DATA
             ]
             if spans:
                 revision.replace(part, *rewrite(part.value, spans))

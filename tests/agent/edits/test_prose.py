@@ -37,6 +37,9 @@ TEXTS = [
     "{'items': [{'id': 7, 'qty': ~12~}], 'total': 45, 'page': 1}",
     "价格是~120~元, 2027年1月3日",
     "~42~",
+    "   id  qty  price\n0   7    ~3~    ~4.5~\n1   8    ~9~    ~2.5~",
+    "Showing 1-10 of 45. 1 USD = ~0.92~ EUR. Population: ~67,390,000~ (2020), in Albany, NY 12207",
+    "Stock of this item: ~40~. Revenue last year: ~5000~. Payment 7001 came. Refund: ~250~. Year: 2026",
     "Tea ~4~\nMilk ~12~\nIt is ~18~ degrees at ~60~ mph, ~5~ per order",
 ]
 
