@@ -10,6 +10,8 @@ from faultstream.agent.edits import differences
 
 MAX_BYTES = 64 * 2**20
 MAX_RESOURCES = 10_000
+MAX_UNCOMPARED = 16
+_MAX_UNCOMPARED_BYTES = 2**20
 
 
 class Snapshot(Struct, frozen=True):
@@ -27,7 +29,7 @@ class Snapshot(Struct, frozen=True):
 
 
 class SnapshotHistory:
-    """Holds the last two distinct snapshots of each resource, evicting the least recently read."""
+    """Holds the recent snapshots of each resource, newest first, and evicts the least recently read."""
 
     def __init__(self) -> None:
         self._latest: OrderedDict[tuple[str, str], list[Snapshot]] = OrderedDict()
@@ -37,14 +39,24 @@ class SnapshotHistory:
     def store(self, service: str, resource: str, current: Snapshot) -> Snapshot | None:
         """Remember a snapshot, and return the latest one that differs from it in more than bookkeeping."""
         with self._lock:
-            known = self._latest.pop((service, resource), [])
-            # The earlier snapshot differs from the later one, and so from any that is like the later one.
-            older = known[:1] if known and current.differences(known[0]) else known[1:]
-            kept = self._latest[service, resource] = [current, *older]
-            self._bytes += _size(kept) - _size(known)
-            while self._bytes > MAX_BYTES or len(self._latest) > MAX_RESOURCES:
-                self._bytes -= _size(self._latest.popitem(last=False)[1])
-        return older[0] if older else None
+            older = next(filter(current.differences, self._latest.get((service, resource), ())), None)
+            self._keep((service, resource), [current] if older is None else [current, older])
+        return older
+
+    def append(self, service: str, resource: str, current: Snapshot) -> None:
+        """Remember a snapshot without the cost of comparing it, for a rule that may be added later."""
+        with self._lock:
+            known = self._latest.get((service, resource), ())
+            kept = [current, *(each for each in known if each.content != current.content)][:MAX_UNCOMPARED]
+            while len(kept) > 2 and _size(kept) > _MAX_UNCOMPARED_BYTES:
+                kept.pop()
+            self._keep((service, resource), kept)
+
+    def _keep(self, key: tuple[str, str], snapshots: list[Snapshot]) -> None:
+        self._bytes += _size(snapshots) - _size(self._latest.pop(key, []))
+        self._latest[key] = snapshots
+        while self._bytes > MAX_BYTES or len(self._latest) > MAX_RESOURCES:
+            self._bytes -= _size(self._latest.popitem(last=False)[1])
 
 
 def _size(snapshots: list[Snapshot]) -> int:

@@ -100,7 +100,7 @@ class _Array(Container):
 
     def replaced(self, values: Mapping[Any, Any]) -> Any:
         copied = self.value.copy()
-        copied[...] = values[0]
+        copied[...] = sys.modules["numpy"].array(values[0], copied.dtype).reshape(copied.shape)
         return copied
 
 

@@ -20,7 +20,8 @@ _MONEY_BEFORE, _MONEY_AFTER = re.compile(rf"{CURRENCY} ?\Z"), re.compile(rf"\s?{
 _MEASURE = re.compile(rf"\s?(?:{UNITS})|\s{_COUNTED}")
 _NAME_AHEAD = re.compile(
     r" ?(?i:[ap]\.?m\b|o'clock|uhr\b)"
-    r"| (?:Pro|Plus|Mini|Ultra)\b| (?:[A-Z]\w+\.? ){1,3}(?:St|Street|Ave|Avenue|Rd|Road|Lane|Blvd|Drive|Way)\b"
+    r"| (?:Pro|Plus|Mini|Ultra)\b"
+    r"| (?:[A-Z]\w+\.? ){1,3}(?:St|Street|Ave|Avenue|Rd|Road|Lane|Blvd|Drive|Way)\b"
 )
 _RATE = re.compile(r" [A-Z]{3} (?:=|is|equals) ")
 _SHOWN_OF = re.compile(r"\d[-\u2013]\d+ of \Z")

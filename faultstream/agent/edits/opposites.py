@@ -26,12 +26,12 @@ _PAIRS = (
     ("locked", "unlocked"),
     ("passed", "failed"),
     ("on time", "delayed"),
-    ("shipped", "pending"),
+    ("completed", "pending"),
     ("running", "stopped"),
 )
 _OPPOSITES = dict(_PAIRS) | {second: first for first, second in _PAIRS}
 _OPPOSITES |= {"sold out": "in stock", "canceled": "confirmed", "overdue": "paid", "declined": "approved"}
-_OPPOSITES |= dict.fromkeys(("delivered", "completed"), "pending")
+_OPPOSITES |= dict.fromkeys(("delivered", "shipped"), "pending")
 _STATE = "|".join(map(re.escape, _OPPOSITES))
 _STATED = re.compile(
     rf"""(?ix)

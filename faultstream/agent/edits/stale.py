@@ -97,9 +97,11 @@ def with_older_payload(current: Any, older: Any) -> Any:
     >>> with_older_payload({"jsonrpc": "2.0", "id": 2, "result": 5}, {"jsonrpc": "2.0", "id": 1, "result": 4})
     {'jsonrpc': '2.0', 'id': 2, 'result': 4}
     """
-    revision = Revision(now := read_parts(current))
-    _put_back(revision, now, read_parts(older))
-    return revision.apply()[0] if _wraps(now) else older
+    if not _wraps(now := read_parts(current)):
+        return older
+    _put_back(revision := Revision(now), now, read_parts(older))
+    served, changes = revision.apply()
+    return served if changes else older
 
 
 def _put_back(revision: Revision, now: Part, then: Part) -> None:

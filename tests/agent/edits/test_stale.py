@@ -1,7 +1,5 @@
 """What counts as an older reply."""
 
-import json
-
 import pytest
 
 from faultstream.agent.edits import differences
@@ -51,11 +49,22 @@ def test_a_real_difference_is_named(current, older, expected):
     assert (change.pointer, change.before, change.after) == expected
 
 
+def snapshots(*quantities):
+    return [Snapshot(b'{"qty": %d, "request_id": %d}' % (qty, n)) for n, qty in enumerate(quantities)]
+
+
 def test_the_history_keeps_the_last_reply_that_really_differs():
     history = SnapshotHistory()
-    replies = [
-        Snapshot(json.dumps({"qty": qty, "request_id": n}).encode())
-        for n, qty in enumerate([1, 1, 2, 2, 2, 3])
-    ]
+    replies = snapshots(1, 1, 2, 2, 2, 3)
     older = [history.store("shop", "a", reply) for reply in replies]
     assert older == [None, None, replies[1], replies[1], replies[1], replies[4]]
+
+
+def test_replies_that_were_not_compared_serve_a_later_rule(monkeypatch):
+    history = SnapshotHistory()
+    *earlier, current = replies = snapshots(1, 1, 2, 2, 2)
+    with monkeypatch.context() as patch:
+        patch.delattr(Snapshot, "differences")
+        for reply in earlier:
+            history.append("shop", "a", reply)
+    assert history.store("shop", "a", current) == replies[1]
