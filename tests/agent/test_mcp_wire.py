@@ -47,11 +47,12 @@ async def test_only_tool_calls_are_faulted_and_counted_even_with_no_header_of_mc
         rpc("notifications/initialized", None),
         *map(rpc, ("tools/list", "ping", "resources/read")),
         {"jsonrpc": "2.0", "id": 0, "result": {}},
+        [rpc("ping"), rpc("tools/list", 2)],
     ]
     replies = [await proxy.fetch("POST", "/mcp", json=message) for message in others]
     replies += [await proxy.fetch("GET", "/mcp", headers=EVENTS)]
     replies += [await proxy.fetch("DELETE", "/mcp", headers=SESSION)]
-    assert (replies, proxy.calls) == ([(200, upstream.item)] * 8, [])
+    assert (replies, proxy.calls) == ([(200, upstream.item)] * 9, [])
     status, reply = await proxy.fetch("POST", "/mcp", json=CALL)
     assert (status, reply["id"], reply["result"]["isError"]) == (200, 1, True)
     assert [(call.call, call.path, call.status) for call in proxy.calls] == [(1, "get_item", 429)]

@@ -11,10 +11,10 @@ from yarl import URL
 from faultstream.agent.effects import NoEffect
 from faultstream.agent.engine import FaultEngine
 from faultstream.agent.http.downstream import Client
-from faultstream.agent.http.messages import EVENT_STREAM
+from faultstream.agent.http.messages import EVENT_STREAM, HttpMessage
 from faultstream.agent.http.upstream import ProxiedRequest, UpstreamFailed
 from faultstream.agent.mcp.catalog import Catalog
-from faultstream.agent.mcp.messages import TOOL_LIST, RpcMessage
+from faultstream.agent.mcp.messages import TOOL_LIST, RequestId, RpcMessage
 from faultstream.agent.mcp.sse import SseSession, find_endpoint
 from faultstream.agent.mcp.streamable import SESSION_HEADER, StreamableCall, forward
 
@@ -74,43 +74,62 @@ class McpTraffic:
             return isinstance(message.params.get("protocolVersion"), str)
         if _endpoint(request) not in self._endpoints:
             return False
-        return message.is_reply or message.method.startswith(_SHARED_METHODS) or _asks_for_events(request)
+        is_batch = message.raw.lstrip().startswith(b"[")
+        is_shared = message.is_reply or message.method.startswith(_SHARED_METHODS)
+        return is_batch or is_shared or _asks_for_events(request)
 
     async def _serve_streamable(self, request: ProxiedRequest, message: RpcMessage, client: Client) -> None:
-        headers, route = request.message.headers, request.route
+        route = request.route
         if route.path == "/" and route.mount is not None:
             # The upstream's URL is the endpoint itself, and a client cannot ask for less than "/".
             url = route.upstream.url(route.upstream.base_path or "/", route.query)
             request.route = structs.replace(route, url=url)
-        catalog, session = self._catalog(request), (_endpoint(request), headers.get(SESSION_HEADER, ""))
+        session = _endpoint(request), request.message.headers.get(SESSION_HEADER, "")
         if message.fields:
-            self._endpoints.add(session[0])
+            self._endpoints.add(_endpoint(request))
         if message.is_tool_call:
-            await self._begin(StreamableCall(request, message, catalog), session).serve(client)
+            await self._begin(StreamableCall(request, message, self._catalog(request)), session).serve(client)
             return
-        calls = [call for call, its_session in self._running.items() if its_session == session]
-        if message.cancels is not None:
-            # Without sessions, two clients may use one id, and we cannot tell whose call is meant.
-            meant = [call for call in calls if call.request.id == message.cancels]
-            if len(meant) == 1 and meant[0].is_faulted:
-                meant[0].task.cancel()
-        elif request.method == "DELETE" and any(call.detached for call in calls):
-            await self._engine.flush()
-        last_event = headers.get("Last-Event-ID")
-        calls += [call for call, its_session in self._replayable if its_session == session]
-        resumed = next((call for call in calls if last_event in call.event_ids), None)
-        may_list = message.method == TOOL_LIST or (last_event and not resumed)
-        reply = await forward(request, catalog if may_list else None)
-        if request.method == "DELETE" and reply.status < 300:
-            for call in calls:
-                call.task.cancel()
-        elif message.method == "initialize" and reply.status == 202:
+        if last_event := request.message.headers.get("Last-Event-ID"):
+            reply = await self._resume(request, session, last_event)
+        elif request.method == "DELETE":
+            reply = await self._end_session(request, session)
+        else:
+            self._cancel(message.cancels, session)
+            reply = await forward(request, self._catalog(request) if message.method == TOOL_LIST else None)
+        if message.method == "initialize" and reply.status == 202:
             self._unpaired.add(route.url)
             logger.warning(
                 '%s: an MCP session over HTTP+SSE gets no faults, since its stream has no "sse" in its path',
                 route.service,
             )
-        await client.send(resumed.follow(reply) if resumed and reply.media_type == EVENT_STREAM else reply)
+        await client.send(reply)
+
+    async def _resume(self, request: ProxiedRequest, session: Session, last_event: str) -> HttpMessage:
+        for call, its_session in (*self._running.items(), *self._replayable):
+            if its_session == session and last_event in call.event_ids:
+                reply = await forward(request)
+                return call.follow(reply) if reply.media_type == EVENT_STREAM else reply
+        return await forward(request, self._catalog(request))  # The stream may be that of a listing.
+
+    async def _end_session(self, request: ProxiedRequest, session: Session) -> HttpMessage:
+        if any(call.detached for call in self._calls_in(session)):
+            await self._engine.flush()
+        reply = await forward(request)
+        if reply.status < 300:
+            for call in self._calls_in(session):
+                call.task.cancel()
+        return reply
+
+    def _cancel(self, id: RequestId | None, session: Session) -> None:
+        """End a call that a fault may be holding. The server ends any other."""
+        meant = [call for call in self._calls_in(session) if call.request.id == id]
+        # Without sessions, two clients may use one id, and we cannot tell whose call is meant.
+        if len(meant) == 1 and meant[0].is_faulted:
+            meant[0].task.cancel()
+
+    def _calls_in(self, session: Session) -> list[StreamableCall]:
+        return [call for call, its_session in self._running.items() if its_session == session]
 
     def _begin(self, call: StreamableCall, session: Session) -> StreamableCall:
         def end(_: object) -> None:
