@@ -8,7 +8,9 @@ from msgspec import Struct
 from faultstream.agent.effects import NoEffect
 from faultstream.agent.http.messages import MAX_BODY_BYTES, HttpMessage
 
-_BLANK_LINE = re.compile(rb"\r\n\r\n|\r\n\n|\n\n|\n\r\n|\r\r\n?|\n\r(?=[^\n])")
+_BLANK_AFTER_LF = re.compile(rb"\n(?:\r?\n|\r(?=[^\n]))")
+_BLANK_AFTER_ANY = re.compile(_BLANK_AFTER_LF.pattern + rb"|\r\r\n?")
+"""Few servers end lines with CR alone, and this pattern takes twenty times as long to find."""
 _OVERLAP = 3
 """How many bytes of a blank line's pattern can lie in an earlier chunk."""
 
@@ -62,7 +64,8 @@ class EventReader:
         for piece in self._decompressor.feed(chunk):
             searched = max(0, len(unfinished) - _OVERLAP)
             unfinished += piece
-            while blank_line := _BLANK_LINE.search(unfinished, searched):
+            pattern = _BLANK_AFTER_ANY if unfinished.find(b"\r\r", searched) >= 0 else _BLANK_AFTER_LF
+            while blank_line := pattern.search(unfinished, searched):
                 raw, searched = self._take(blank_line.end()), 0
                 yield Event(raw) if self._is_oversized else Event.parse(raw)
                 self._is_oversized = False
