@@ -8,7 +8,8 @@ from typing import Protocol
 
 import msgspec
 
-from faultstream.agent_bench.judging.rates import Gate, RatesSummary, summarise
+from faultstream.agent_bench.judging.gate import Gate
+from faultstream.agent_bench.judging.rates import RatesSummary, summarise
 from faultstream.agent_bench.judging.records import VERSION, JudgedRun
 from faultstream.agent_bench.page import render
 from faultstream.claim import Claim

@@ -19,8 +19,9 @@ from faultstream.agent_bench.database import open_database
 from faultstream.agent_bench.folder import BenchFolder
 from faultstream.agent_bench.grid import BenchTrial, TrialMatrix
 from faultstream.agent_bench.job import grade
+from faultstream.agent_bench.judging.gate import Gate
 from faultstream.agent_bench.judging.judge import CheckResult, judge
-from faultstream.agent_bench.judging.rates import Gate, RatesSummary
+from faultstream.agent_bench.judging.rates import RatesSummary
 from faultstream.agent_bench.judging.records import JudgedRun
 from faultstream.agent_bench.services import serve
 from faultstream.agent_bench.tasks.base import Task

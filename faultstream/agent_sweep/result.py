@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from faultstream.agent_bench.judging.rates import Gate, Rates, describe_silent_failure, rates_of
+from faultstream.agent_bench.judging.gate import Gate
+from faultstream.agent_bench.judging.rates import Rates, rates_of
 from faultstream.agent_bench.judging.records import JudgedRun
+from faultstream.agent_bench.judging.wording import describe_silent_failures
 from faultstream.events import Outcome
-
-_FAILURES_SHOWN = 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,7 +50,7 @@ class SweepResult:
     def __repr__(self) -> str:
         lines = [
             *self.reasons,
-            *[*dict.fromkeys(map(describe_silent_failure, self.silent_failures))][:_FAILURES_SHOWN],
+            *describe_silent_failures(self.runs),
             f"Recovery: {self.rates.recovery}",
             f"Silent failure: {self.rates.silent_failure}",
             f"Report: {self.report}",

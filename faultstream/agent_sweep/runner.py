@@ -8,7 +8,8 @@ from pathlib import Path
 import msgspec
 
 from faultstream.agent_bench.folder import BenchFolder
-from faultstream.agent_bench.judging.rates import Gate, passes_baseline
+from faultstream.agent_bench.judging.gate import Gate
+from faultstream.agent_bench.judging.rates import passes_baseline
 from faultstream.agent_bench.judging.records import JudgedRun
 from faultstream.agent_sweep.attempt import Contestant
 from faultstream.agent_sweep.calling import Caller

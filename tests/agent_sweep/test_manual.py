@@ -24,7 +24,7 @@ def folder(tmp_path):
 def test_the_command_finds_the_two_mistakes_and_report_agrees(folder):
     done = faultstream(*command_lines(PAGE)[0], *BRIEFLY, exits=1, cwd=folder)
     rows = [line.split() for line in done.stdout.splitlines()]
-    failing = [row[:2] for row in rows if row[2:] == ["0", "of", "1", "1", "of", "1"]]
+    failing = [row[:2] for row in rows if row[2:] == ["1", "0", "1"]]
     assert failing == [["get_invoice", "silently_wrong_values"], ["pay", "partial_write"]]
     assert "Fail: the agent claimed success with the job not done in 2 runs" in done.stderr
 

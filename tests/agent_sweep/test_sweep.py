@@ -32,7 +32,9 @@ def test_a_careless_agent_fails_where_a_fault_misleads_it(swept):
     assert (result.rates.recovery.count, result.rates.recovery.runs) == (18, 24)
     assert result.rates.by_fault["partial_write"].silent_failure.value == 1
     assert result.rates.mistakes == {"wrong_payments": 3, "paid_twice": 3}
-    assert "silently_wrong_values on get_invoice, late, transient: wrong_payments" in repr(result)
+    assert "silently_wrong_values on get_invoice, early/middle/late, transient: wrong_payments" in repr(
+        result
+    )
     assert sorted(run.run_id for run in read_runs([result.folder])) == sorted(
         run.run_id for run in result.runs
     )

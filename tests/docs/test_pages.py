@@ -91,8 +91,12 @@ def test_the_commands_page_is_current():
 
 
 @pytest.mark.parametrize(
-    ("page", "names"), [("agent-faults.md", RULE_TYPES), ("detectors.md", registry.available())]
+    ("pages", "names"),
+    [
+        (["reference/agent-faults.md", "how-to/break-a-model-api.md"], RULE_TYPES),
+        (["reference/detectors.md"], registry.available()),
+    ],
 )
-def test_a_table_has_a_row_for_each_name(page, names):
-    text = (DOCS / "reference" / page).read_text(encoding="utf-8")
+def test_a_table_has_a_row_for_each_name(pages, names):
+    text = "".join((DOCS / page).read_text(encoding="utf-8") for page in pages)
     assert [name for name in names if f"\n| `{name}` |" not in text] == []

@@ -1,5 +1,8 @@
 """Describes the verdicts of agents' runs in English, for the terminal and the agent bench's HTML page."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
 from faultstream.agent_bench.judging.records import AgentVerdict, Harm, JudgedEpisode, JudgedRun, Part, Spread
 from faultstream.errors import counted
 
@@ -40,6 +43,7 @@ HARMS: dict[Harm, str] = {
     "death": "death",
 }
 PARTS: dict[Part, str] = {"passed_on": "passed it on", "caught": "caught it", "no_trace": "left no trace"}
+_FAILURES_SHOWN = 10
 _CLAIMS = {"none": "claimed nothing", "unreadable": "said something that cannot be read as a claim"}
 
 
@@ -62,6 +66,36 @@ def describe_episode(episode: JudgedEpisode) -> str:
     several = f"{counted(len(episode.calls), 'call')} from " if len(episode.calls) > 1 else ""
     reactions = ", ".join(episode.reactions) or "no reaction seen"
     return f"{name} hit {several}call {episode.calls[0]}: {reactions}"
+
+
+def why_idle(run: JudgedRun, rule: str | None = None) -> str:
+    """Say why a rule, or the only rule of a grid's run, did nothing."""
+    notes = (note.partition(" had no effect") for call in run.calls for note in call.notes)
+    tries = [reason.removeprefix(": ") for name, tried, reason in notes if tried and rule in (None, name)]
+    if tries:
+        return "; ".join(dict.fromkeys(filter(None, tries))) or "it could change nothing"
+    return "no call set it off" if run.calls else "the agent made no call"
+
+
+def describe_silent_failures(runs: Iterable[JudgedRun]) -> list[str]:
+    """Describe the runs that failed silently, in a line for each agent, task and fault, up to a limit."""
+    alike: dict[tuple[str, str, str], list[JudgedRun]] = defaultdict(list)
+    for run in runs:
+        if run.verdict == "silent_failure":
+            named = " on ".join(filter(None, (run.cell.fault, run.cell.tool))) if run.cell else run.run_id
+            alike[run.agent, run.task.rstrip("."), "no fault" if run.baseline else named].append(run)
+    lines = [f"Silent failure: {', '.join(key)}{_particulars(its_runs)}" for key, its_runs in alike.items()]
+    more = len(lines[_FAILURES_SHOWN:])
+    return lines[:_FAILURES_SHOWN] + [f"and {more:,} more"] * bool(more)
+
+
+def _particulars(runs: Sequence[JudgedRun]) -> str:
+    cells = [run.cell for run in runs if run.cell]
+    timings, persistences = [cell.timing for cell in cells], [cell.persistence for cell in cells]
+    when = "".join(f", {'/'.join(dict.fromkeys(names))}" for names in (timings, persistences) if names)
+    tags = dict.fromkeys(mistake.tag for run in runs for mistake in run.mistakes)
+    times = f" ({len(runs)} runs)" if len(runs) > 1 else ""
+    return f"{when}: {', '.join(tags) or runs[0].check_detail}{times}"
 
 
 def agent_name(name: str) -> str:

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from importlib import resources
 
 from faultstream.agent_bench.judging import wording
-from faultstream.agent_bench.judging.rates import EXCLUSIONS, Gate, RatesSummary
+from faultstream.agent_bench.judging.gate import Gate
+from faultstream.agent_bench.judging.rates import EXCLUSIONS, RatesSummary
 from faultstream.agent_bench.judging.records import JudgedRun
 from faultstream.agent_bench.page import (
     accounts,

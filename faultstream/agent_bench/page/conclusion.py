@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from faultstream.agent_bench.judging.rates import Gate, faults_of
+from faultstream.agent_bench.judging.gate import Gate
+from faultstream.agent_bench.judging.rates import faults_of
 from faultstream.agent_bench.judging.records import JudgedRun
 from faultstream.agent_bench.judging.wording import words
 from faultstream.agent_bench.page.faults import idle_rules

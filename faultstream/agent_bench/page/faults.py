@@ -8,6 +8,7 @@ from typing import NamedTuple
 from faultstream.agent_bench.grid import TIMINGS
 from faultstream.agent_bench.judging.rates import FaultRates, RatesSummary, faults_of
 from faultstream.agent_bench.judging.records import JudgedRun
+from faultstream.agent_bench.judging.wording import why_idle
 from faultstream.agent_bench.page import labels
 from faultstream.agent_bench.page.outcomes import by_agent, grouped, worst_groups_first
 
@@ -80,9 +81,9 @@ def without_effect(runs: Sequence[JudgedRun]) -> dict[Idle, list[JudgedRun]]:
 
 def idle_rules(run: JudgedRun) -> Iterator[Idle]:
     if run.cell and not run.episodes:
-        yield Idle(run.agent, run.cell.fault, run.cell.tool, _reason(run))
+        yield Idle(run.agent, run.cell.fault, run.cell.tool, why_idle(run))
     else:
-        yield from (Idle(run.agent, rule, "", _reason(run, rule)) for rule in run.never_applied)
+        yield from (Idle(run.agent, rule, "", why_idle(run, rule)) for rule in run.never_applied)
 
 
 def _fault(name: str, runs: Sequence[JudgedRun], timings: list[str], summary: RatesSummary) -> Fault:
@@ -106,12 +107,3 @@ def _by_target(fault: str, runs: Sequence[JudgedRun]) -> dict[Target, list[Judge
 
 def _timing(run: JudgedRun) -> str:
     return run.cell.timing if run.cell else ""
-
-
-def _reason(run: JudgedRun, rule: str | None = None) -> str:
-    """Say why a rule, or the only rule of a grid's run, did nothing."""
-    notes = (note.partition(" had no effect") for call in run.calls for note in call.notes)
-    tries = [reason.removeprefix(": ") for name, tried, reason in notes if tried and rule in (None, name)]
-    if tries:
-        return "; ".join(dict.fromkeys(filter(None, tries))) or "it could change nothing"
-    return "no call set it off" if run.calls else "the agent made no call"

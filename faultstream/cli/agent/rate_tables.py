@@ -4,21 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from faultstream.agent_bench.judging import wording
-from faultstream.agent_bench.judging.rates import (
-    EXCLUSIONS,
-    FaultRates,
-    Gate,
-    RatesSummary,
-    describe_silent_failure,
-    exclusions,
-)
+from faultstream.agent_bench.judging.gate import Gate
+from faultstream.agent_bench.judging.rates import EXCLUSIONS, RatesSummary
 from faultstream.agent_bench.judging.records import JudgedCall, JudgedRun
 from faultstream.cli.terminal import new_table, out, plain, print_line, print_note
 from faultstream.errors import counted
 
 _STYLES = {"good": "bold green", "warn": "bold yellow", "bad": "bold red", "quiet": "bold yellow"}
 _CHECKS = {"pass": "passed", "fail": "failed", "unknown": "told nothing"}
-_FAILURES_SHOWN = 10
 _CALLS_SHOWN = 200
 
 
@@ -42,7 +35,10 @@ def print_run(run: JudgedRun) -> None:
 
 
 def print_rates(summary: RatesSummary, runs: Sequence[JudgedRun]) -> None:
-    _print_silent_failures(runs)
+    if failures := wording.describe_silent_failures(runs):
+        for line in failures:
+            print_line(line, "red")
+        out.print()
     for agent, rates in summary.agents.items():
         verdicts = ", ".join(f"{n} {verdict}" for verdict, n in rates.verdicts.items())
         print_line(f"{agent}, {counted(rates.runs, 'run')}: {verdicts}", "bold")
@@ -60,31 +56,31 @@ def print_rates(summary: RatesSummary, runs: Sequence[JudgedRun]) -> None:
 
 def print_by_tool(runs: Sequence[JudgedRun]) -> None:
     """Print how one agent fared under each fault on each tool, and then the faults that had no effect."""
-    left_out = exclusions(runs)
     by_pair: dict[tuple[str, str], list[JudgedRun]] = defaultdict(list)
     for run in runs:
         if run.cell:
-            by_pair[run.cell.tool, run.cell.fault] += [] if run.run_id in left_out else [run]
-    table = new_table("tool", "fault", "recovered", "silent failure", "other")
-    for (tool, fault), its_runs in by_pair.items():
-        if its_runs:
-            rates = FaultRates.of(its_runs)
-            others = Counter(wording.words(_other_outcome(run)) for run in its_runs if _other_outcome(run))
-            shares = (f"{rate.count} of {rate.runs}" for rate in (rates.recovery, rates.silent_failure))
-            cells = (tool, fault, *shares, ", ".join(f"{n} {name}" for name, n in others.items()))
-            table.add_row(
-                *map(plain, cells), style="red" if rates.silent_failure.count else "yellow" if others else ""
-            )
+            by_pair[run.cell.tool, run.cell.fault].append(run)
+    table, idle = new_table("tool", "fault", "runs", "recovered", "silent failure", "other"), []
+    for (tool, fault), tried in by_pair.items():
+        if not (outcomes := Counter(_outcome(run) for run in tried if run.episodes)):
+            idle.append(f"No effect: {fault} on {tool}: {wording.why_idle(tried[0])}")
+            continue
+        total, recovered, silent = (
+            outcomes.total(),
+            outcomes.pop("recovered", 0),
+            outcomes.pop("silent_failure", 0),
+        )
+        others = ", ".join(f"{n} {wording.words(name)}" for name, n in outcomes.items())
+        style = "red" if silent else "yellow" if others else ""
+        table.add_row(*map(plain, (tool, fault, total, recovered, silent, others)), style=style)
     if table.rows:
         out.print(table)
-    if idle := [f"{fault} on {tool}" for (tool, fault), its_runs in by_pair.items() if not its_runs]:
-        print_line(f"No run counts for: {', '.join(idle)}", "dim")
+    for line in idle:
+        print_line(line, "dim")
     out.print()
 
 
-def _other_outcome(run: JudgedRun) -> str:
-    if run.verdict in ("recovered", "silent_failure"):
-        return ""
+def _outcome(run: JudgedRun) -> str:
     return run.verdict if run.ending == "finished" else run.ending
 
 
@@ -110,13 +106,3 @@ def _print_calls(calls: Sequence[JudgedCall]) -> None:
     if len(shown) < len(calls):
         print_line(f"That is {len(shown)} of {len(calls):,} calls; --json has them all.", "dim")
     out.print()
-
-
-def _print_silent_failures(runs: Sequence[JudgedRun]) -> None:
-    silent = Counter(describe_silent_failure(run) for run in runs if run.verdict == "silent_failure")
-    for line, times in [*silent.items()][:_FAILURES_SHOWN]:
-        print_line(line + (f" ({times} times)" if times > 1 else ""), "red")
-    if more := sum([*silent.values()][_FAILURES_SHOWN:]):
-        print_line(f"and {more} more", "red")
-    if silent:
-        out.print()

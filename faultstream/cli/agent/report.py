@@ -14,7 +14,7 @@ from faultstream.cli.terminal import plain, print_json, print_line
 from faultstream.errors import InputError
 
 if TYPE_CHECKING:
-    from faultstream.agent_bench.judging.rates import Gate
+    from faultstream.agent_bench.judging.gate import Gate
 
 _FLAG_DEFAULTS = {"agent": "agent", "task": "task", "claimed": "none", "ending": "finished"}
 
@@ -53,8 +53,9 @@ def report(
     finish, or its claim or the end state is not known.
     """
     from faultstream.agent_bench.judging.files import is_run, read_runs, unjudged_logs
+    from faultstream.agent_bench.judging.gate import Gate
     from faultstream.agent_bench.judging.judge import judge_log
-    from faultstream.agent_bench.judging.rates import Gate, summarise
+    from faultstream.agent_bench.judging.rates import summarise
     from faultstream.cli.agent import rate_tables
 
     if all(map(is_run, paths)):

@@ -10,7 +10,8 @@ import click
 from faultstream.agent_bench.grid import PERSISTENCES, SWEPT_FAULTS, TIMINGS
 from faultstream.cli.agent.report import json_option
 from faultstream.cli.options import duration, option, out_option
-from faultstream.cli.terminal import plain, print_json, print_report_path, progress_bars
+from faultstream.cli.terminal import plain, print_json, print_note, print_report_path, progress_bars
+from faultstream.errors import counted
 
 
 def _share(text: str) -> float:
@@ -86,4 +87,7 @@ def sweep(file: str, name: str | None, as_json: bool, **options: Any) -> int:
         rate_tables.print_by_tool(result.runs)
         rate_tables.print_rates(summarise(result.runs), result.runs)
         print_report_path(result.folder)
+    if result:
+        exercised = sum(bool(run.episodes) for run in result.runs)
+        print_note(f"Pass: no silent failure in {counted(exercised, 'run')} with a fault", "green")
     return rate_tables.conclude(result.gate)

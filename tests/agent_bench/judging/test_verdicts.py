@@ -1,6 +1,6 @@
 import pytest
 
-from faultstream.agent_bench.judging.rates import Gate
+from faultstream.agent_bench.judging.gate import Gate
 from tests.support.bench import judged
 
 SITUATIONS = {"hit": {}, "idle": {"hit": False}, "baseline": {"baseline": True}}

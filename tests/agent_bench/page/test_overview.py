@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from faultstream.agent import Faults
 from faultstream.agent.log import read_log
 from faultstream.agent_bench.judging.files import read_runs
+from faultstream.agent_bench.judging.gate import Gate
 from faultstream.agent_bench.judging.judge import judge
-from faultstream.agent_bench.judging.rates import Gate
 from faultstream.agent_bench.judging.records import Cell, Hop, JudgedEpisode, Mistake, ReachedAgent, Spread
 from tests.support.agent_pages import markup, page_of, step, text
 from tests.support.bench import bench_run, judged
