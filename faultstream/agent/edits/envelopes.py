@@ -5,7 +5,10 @@ its keys, so that no framework has to be imported.
 """
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any, NamedTuple
+
+from faultstream.agent.edits.roles import Neighbours, Role
 
 Route = tuple[str, ...]
 """The keys that lead to a payload. `*` is each item of a list, and `-1` is the last one."""
@@ -115,7 +118,7 @@ def _protocol(fields: Mapping[str, Any]) -> Envelope | None:
         return _around("text")
     if "contextId" in fields or ("artifacts" in fields and _field(fields.get("status"), "state")):
         holders = ("", "artifacts/*/", "artifact/", "status/message/")
-        if not {"parts", "artifacts", "artifact", "status"}.isdisjoint(fields):
+        if _field(fields.get("status"), "state") or not {"parts", "artifacts", "artifact"}.isdisjoint(fields):
             return _around(*(holder + route for holder in holders for route in _PARTS))
     if len(fields) == 1 and any(
         _field(each, "contextId") or _field(each, "parts") for each in fields.values()
@@ -144,11 +147,12 @@ def _mcp_result(structured: Any, blocks: list[Any]) -> Envelope:
 
 def _model_reply(fields: Mapping[str, Any]) -> Envelope | None:
     """Recognise a chat message, and the replies of OpenAI's, Anthropic's and Google's APIs."""
-    if _word(fields.get("role")) in _SPEAKERS and not {"content", "parts", "tool_calls"}.isdisjoint(fields):
+    is_message = not {"content", "parts", "tool_calls"}.isdisjoint(fields)
+    if is_message and _word(fields.get("role")) in _SPEAKERS and not _has_amounts(fields):
         return _around(*_CHAT, *_PARTS)
     choice, candidate, message = (_last(fields.get(key)) for key in ("choices", "candidates", "messages"))
     is_completion = _word(fields.get("object")).startswith(("chat.completion", "text_completion"))
-    if is_completion or _field(choice, "message") or _field(choice, "delta"):
+    if is_completion or any(_field(_field(choice, key), "content") for key in ("message", "delta")):
         chats = (f"choices/*/{holder}/{route}" for holder in ("message", "delta") for route in _CHAT)
         return _around(*chats, "choices/*/text")
     if _word(fields.get("object")) == "response" and "output" in fields:
@@ -171,7 +175,8 @@ def _block(fields: Mapping[str, Any], is_block: bool) -> Envelope | None:
     block = _BLOCKS[kind]
     is_filled = all(route[0] in fields for route in block.routes)
     given = {key for key, value in fields.items() if value is not None}
-    return block if is_block or (is_filled and given <= _BLOCK_KEYS) else None
+    is_plain = given <= _BLOCK_KEYS or (kind == "text" and not _has_amounts(fields))
+    return block if is_block or (is_filled and is_plain) else None
 
 
 def _web_api(fields: Mapping[str, Any]) -> Envelope | None:
@@ -183,6 +188,15 @@ def _web_api(fields: Mapping[str, Any]) -> Envelope | None:
     if isinstance(data, Mapping) and fields.keys() <= {"data", "errors", "extensions"}:
         return _around("data")
     return None
+
+
+def _has_amounts(fields: Mapping[str, Any]) -> bool:
+    """Whether an object has numbers that are data, which a message or a block has not."""
+    neighbours = Neighbours(fields)
+    return any(
+        type(value) in (int, float, Decimal) and neighbours.role(name, value) is Role.DATA
+        for name, value in fields.items()
+    )
 
 
 def _field(holder: Any, key: str) -> Any:

@@ -100,7 +100,7 @@ _PATTERNS = {
         r"day|hour|minute|weekday|quarter"
     ),
     Kind.TIME: (
-        r"(\w+_)?(time|start|end|since|until|created|updated|modified|expires|expiry|deadline|dt|mtime|"
+        r"(\w+_)?(time|start|end|since|until|created|generated|updated|modified|expires|expiry|deadline|dt|mtime|"
         r"exp|iat|sunrise|sunset|on)"
     ),
     Kind.ENTITY: _ENTITIES,
@@ -110,6 +110,7 @@ _PAYLOADS = frozenset(
     {"data", "result", "results", "items", "content", "text", "answer", "output", "body", "payload"}
     | {"response", "records", "rows", "hits", "value", "message"}
 )
+_STAMP_NAMES = ("time", "created", "generated", "updated", "modified", "dt")
 _CLOCK_FIELDS = ("timezone", "tz", "date", "datetime", "weekday", "utc_offset")
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:(?!00(?!\.\d*[1-9]))\d\d")
@@ -183,7 +184,7 @@ class Neighbours:
         is_epoch = is_epoch and value >= _MIN_EPOCH_S
         if not (is_epoch or (isinstance(value, str | datetime) and _INSTANT.match(str(value)))):
             return Role.DATA
-        is_stamp = name.lower() in ("time", "updated", "modified", "dt") and self._has_data
+        is_stamp = name.lower() in _STAMP_NAMES and self._has_data
         return Role.BOOKKEEPING if is_stamp else Role.LABEL
 
     def _role_of_usage(self, name: str, value: Any) -> Role:

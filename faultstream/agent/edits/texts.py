@@ -19,7 +19,7 @@ _STAMP = re.compile(
   | (?:(?:as[\ _]of|timestamp|{STAMP_VERBS})(?:[\ _]?(?:at|on))?\W{{1,5}})
     (?:{_DATE}(?:[T\ ]{_CLOCK})?|{_CLOCK}|\d{{10}}[\d.]*+)
   | (?:(?<=[\[(])|(?m:^))(?:{_DATE}[T\ ])?(?=\d\d:\d\d:){_CLOCK}
-  | {_DATE}[T\ ](?=\d\d:\d\d:\d\d\.\d{{0,8}}[1-9]){_CLOCK})
+  | {_DATE}[T\ ](?=\d\d:\d\d:(?!00(?!\.\d{{0,8}}[1-9]))){_CLOCK})
     """
 )
 _SENTENCE_END = re.compile(r"\n|(?<=[.>]) (?=[A-Z<])|(?<=>)(?=<[^/])")

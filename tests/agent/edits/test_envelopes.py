@@ -33,6 +33,7 @@ def a2a_task(payload, n):
 # Each puts a payload in an envelope whose bookkeeping depends on `n`.
 ENVELOPES = {
     "block": lambda payload, n: [text_block(payload), {"type": "image", "data": str(n), "mimeType": "a/b"}],
+    "odd block": lambda payload, n: text_block(payload) | {"lang": "en", "created": 1798761600 + n},
     "json-rpc": lambda payload, n: {"jsonrpc": "2.0", "id": n, "result": payload},
     "json-rpc text": lambda payload, n: json.dumps({"jsonrpc": "2.0", "id": n, "result": payload}),
     "mcp": lambda payload, n: {
@@ -141,8 +142,9 @@ def test_an_older_payload_is_served_in_the_current_envelope(name):
     [
         ({"type": "file", "url": "a", "size": 120}, "/size"),
         ({"type": "text", "text": "hello", "words": 120}, "/words"),
-        ({"role": "admin", "content": "a", "seats": 120}, "/seats"),
-        ({"choices": [{"label": "a", "votes": 120}]}, "/choices/0/votes"),
+        ({"role": "user", "content": "a", "seats": 120}, "/seats"),
+        ({"contextId": "c", "status": "ok", "qty": 120}, "/qty"),
+        ({"choices": [{"message": "a", "votes": 120}]}, "/choices/0/votes"),
         ({"content": [{"type": "book", "price": 120}]}, "/content/0/price"),
     ],
 )

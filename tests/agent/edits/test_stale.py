@@ -17,6 +17,8 @@ from faultstream.agent.history import Snapshot, SnapshotHistory
         ("3 left as of 2027-01-01T10:00:03Z", "3 left as of 2027-01-01T10:00:09Z"),
         ("[10:00:03] 3 left (request id: a1, took 4 ms)", "[10:00:09] 3 left (request id: b2, took 12 ms)"),
         ("qty,request_id\n3,a", "qty,request_id\n3,b"),
+        ("3 left at 2027-01-01T10:00:03Z", "3 left at 2027-01-01T10:00:09Z"),
+        ({"qty": 3, "created": 1798761600}, {"qty": 3, "created": 1798761601}),
         (object(), object()),
     ],
 )
