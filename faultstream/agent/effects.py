@@ -163,9 +163,8 @@ class CallRunner(Generic[Reply]):
             with contextlib.suppress(NoEffect, RecursionError):
                 snapshot = await self.channel.snapshot(self.upstream_reply)
                 if is_stored:
-                    history = self.engine.history
                     is_wanted = any(isinstance(rule, tools.StaleData) for rule in self.engine.rules)
-                    (history.store if is_wanted else history.append)(call.service, call.resource, snapshot)
+                    self.engine.history.append(call.service, call.resource, snapshot, is_wanted=is_wanted)
                 if is_traced:
                     self.engine.trace_reply(self.exchange, snapshot.content)
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections import OrderedDict
+from itertools import islice
 
 from msgspec import Struct
 
@@ -43,13 +44,16 @@ class SnapshotHistory:
             self._keep((service, resource), [current] if older is None else [current, older])
         return older
 
-    def append(self, service: str, resource: str, current: Snapshot) -> None:
-        """Remember a snapshot without the cost of comparing it, for a rule that may be added later."""
+    def append(self, service: str, resource: str, current: Snapshot, *, is_wanted: bool) -> None:
+        """Remember a snapshot, and put off the cost of comparing it until the resource's share is full.
+
+        Then the oldest are dropped uncompared, unless a rule wants the last one that really differs.
+        """
         with self._lock:
             known = self._latest.get((service, resource), ())
-            kept = [current, *(each for each in known if each.content != current.content)][:MAX_UNCOMPARED]
-            while len(kept) > 2 and _size(kept) > _MAX_UNCOMPARED_BYTES:
-                kept.pop()
+            kept = [current, *(each for each in known if each.content != current.content)]
+            while len(kept) > 2 and (len(kept) > MAX_UNCOMPARED or _size(kept) > _MAX_UNCOMPARED_BYTES):
+                kept = [current, *islice(filter(current.differences, kept), 1)] if is_wanted else kept[:-1]
             self._keep((service, resource), kept)
 
     def _keep(self, key: tuple[str, str], snapshots: list[Snapshot]) -> None:

@@ -68,5 +68,13 @@ def test_replies_that_were_not_compared_serve_a_later_rule(monkeypatch):
     with monkeypatch.context() as patch:
         patch.delattr(Snapshot, "differences")
         for reply in earlier:
-            history.append("shop", "a", reply)
+            history.append("shop", "a", reply, is_wanted=False)
     assert history.store("shop", "a", current) == replies[1]
+
+
+def test_a_waiting_rule_keeps_the_last_real_difference_through_any_number_of_reads():
+    history = SnapshotHistory()
+    *earlier, current = replies = snapshots(1, 2, 3, *[2] * 50)
+    for reply in earlier:
+        history.append("shop", "a", reply, is_wanted=True)
+    assert history.store("shop", "a", current) == replies[2]
