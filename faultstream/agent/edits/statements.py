@@ -30,11 +30,16 @@ class Statement(NamedTuple):
     mention: Mention | None = None
 
     @property
+    def is_in_text(self) -> bool:
+        """Whether the number is only a piece of a string."""
+        return self.mention is not None and self.mention.end - self.mention.start < len(self.part.value)
+
+    @property
     def is_in_words(self) -> bool:
         """Whether the number stands among other text, and under no key of its own."""
         if self.mention is None or self.mention.context.key:
             return False
-        return self.mention.end - self.mention.start < len(self.part.value) or not self.part.has_own_name
+        return self.is_in_text or not self.part.has_own_name
 
 
 def find_statements(root: Part) -> list[Statement]:

@@ -39,7 +39,7 @@ def wrong_values(document: Any, params: WrongValuesParams, seed: str) -> tuple[A
     {'id': 7, 'in_stock': False}
     """
     root = read_parts(document)
-    statements = find_statements(root)
+    statements = [each for each in find_statements(root) if params.in_text or not each.is_in_text]
     if params.fields:
         return _wrong_fields(root, statements, params, seed)
     for role in (Role.DATA, None, Role.DOUBTFUL):

@@ -57,6 +57,8 @@ class WrongValuesParams(Params, frozen=True, kw_only=True):
     fields: tuple[Name, ...] = ()
     mode: Literal["delta", "garble"] = "delta"
     magnitude: Annotated[float, Meta(gt=0, le=1000)] = 0.1
+    in_text: bool = True
+    """With false, a number that stands among other text stays true, and so can give the wrong one away."""
 
 
 class SilentlyWrongValues(DataRule, frozen=True, kw_only=True, tag="silently_wrong_values"):

@@ -93,6 +93,12 @@ def test_a_fact_stated_several_times_gets_one_wrong_value(fields, mode, seed):
     assert edited == reply(edited["total"]) != reply(1204.5)
 
 
+@pytest.mark.parametrize("fields", [(), ("total", "due")])
+def test_numbers_in_text_can_be_left_true(fields):
+    reply = {"total": 120, "due": "120", "note": "Pay 120, total: 120"}
+    assert pointers(wrong(reply, fields=fields, in_text=False)) == ["/total", "/due"]
+
+
 def test_a_fact_that_is_whole_in_one_place_stays_whole_and_cents_move_with_dollars():
     edited, _ = wrong({"qty": 200.0, "note": "200 left", "cents": 12055, "price": "$120.55"})
     assert edited["note"] == f"{edited['qty']:.0f} left" != "200 left"
