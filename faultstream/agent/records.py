@@ -138,3 +138,7 @@ class Arrival(Struct, frozen=True):
     call: int
     service: str
     ts: float
+
+
+def succeeded(status: int | None) -> bool:
+    return status is not None and 200 <= status < 300

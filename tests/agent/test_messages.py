@@ -13,7 +13,8 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from faultstream.agent import Faults, exchange
+from faultstream.agent import Faults
+from faultstream.agent.engine import late
 from faultstream.agent.log import read_log
 from tests.support.services import until
 
@@ -206,9 +207,9 @@ def test_a_delayed_message_is_overtaken_and_then_lands_by_itself(log):
         for message in "ab":
             link(faults, inbox.put)(message)
         assert [inbox.get(timeout=10) for _ in "ab"] == ["b", "a"]
-    late = read_log(log).calls[0]
-    assert (late.status, late.upstream_status) == (202, 200)
-    assert late.latency_s < 0.29 <= late.delivered_after_s
+    call = read_log(log).calls[0]
+    assert (call.status, call.upstream_status) == (202, 200)
+    assert call.latency_s < 0.29 <= call.delivered_after_s
 
 
 def test_close_delivers_a_delayed_message_before_it_returns(log):
@@ -223,7 +224,7 @@ def test_close_delivers_a_delayed_message_before_it_returns(log):
 
 
 def test_close_gives_up_on_a_receiver_that_takes_nothing(log, monkeypatch):
-    monkeypatch.setattr(exchange, "DELIVERY_GRACE_S", 0.3)
+    monkeypatch.setattr(late, "DELIVERY_GRACE_S", 0.3)
     free = threading.Event()
     with faults_of(log, first("delay", **FOR_EVER)) as faults:
         link(faults, lambda message: free.wait(10))("a")

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from faultstream.agent import Faults, tracing
+from faultstream.agent import Faults
 from faultstream.agent.calls import Change, http_call
+from faultstream.agent.engine import tracing
+from faultstream.agent.engine.tracing import Tracer
 from faultstream.agent.log import read_log
-from faultstream.agent.tracing import Tracer
 
 READ = http_call("ledger", "GET", "/invoice", sender="ann")
 

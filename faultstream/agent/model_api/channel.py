@@ -5,8 +5,7 @@ from msgspec import structs
 from faultstream.agent.calls import Call, http_call
 from faultstream.agent.config import Config
 from faultstream.agent.effects import NoEffect, SyntheticReply
-from faultstream.agent.engine import FaultEngine
-from faultstream.agent.exchange import Exchange
+from faultstream.agent.engine import Exchange, FaultEngine
 from faultstream.agent.history import Snapshot
 from faultstream.agent.http.channel import HttpChannel
 from faultstream.agent.http.messages import HttpMessage

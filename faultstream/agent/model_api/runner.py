@@ -12,8 +12,7 @@ from multidict import CIMultiDict
 from faultstream.agent.calls import Change
 from faultstream.agent.edits import Edit
 from faultstream.agent.effects import CallRunner, NoEffect, SyntheticReply
-from faultstream.agent.engine import VALUE_RULES
-from faultstream.agent.exchange import CallFault
+from faultstream.agent.engine import VALUE_RULES, CallFault, Episode
 from faultstream.agent.http.events import Event, with_events
 from faultstream.agent.http.messages import EVENT_STREAM, HttpMessage
 from faultstream.agent.http.upstream import BROKEN, buffer_reply
@@ -21,7 +20,6 @@ from faultstream.agent.model_api.content import Content
 from faultstream.agent.model_api.stream import Allowance, Stream, event_of, is_stream
 from faultstream.agent.model_api.wire import ApiError, Json, WireFormat, parse_object
 from faultstream.agent.rules import model
-from faultstream.agent.triggers import Episode
 
 BYTES_PER_TOKEN = 4
 """A rough size for a token of English, as the proxy has no tokenizer."""
@@ -80,13 +78,13 @@ class ModelRunner(CallRunner[HttpMessage]):
         return await super()._inject(injection)
 
     async def _edit(self, edit: Edit) -> HttpMessage:
-        if not is_stream(await self._successful_reply(), self.wire):
+        if not is_stream(await self.successful_reply(), self.wire):
             return await super()._edit(edit)
 
         def edit_content(content: Content, documents: list[Json]) -> tuple[list[Json], list[Change]]:
             true, changes = content.encoded(), content.edit(edit)
             if self.exchange.injection and isinstance(self.exchange.injection.rule, VALUE_RULES):
-                self._alter("reply", changes)
+                self.alter("reply", changes)
                 self.engine.trace_changes(self.exchange, "reply", true, content.encoded())
             return documents, changes
 
@@ -94,7 +92,7 @@ class ModelRunner(CallRunner[HttpMessage]):
         return await self._rewritten(lambda _: 0, edit_content)
 
     def _refuse(self, error: ApiError | list[Json]) -> HttpMessage:
-        self._hit()
+        self.hit()
         if isinstance(error, ApiError):
             return HttpMessage.of_json(*error)
         events = b"".join(event_of(document).raw for document in error)
@@ -124,7 +122,7 @@ class ModelRunner(CallRunner[HttpMessage]):
             documents, changes = rewrite(stream.content, stream.held)
             return _Ending(changes, stream.rest(documents))
 
-        reply = await self._successful_reply()
+        reply = await self.successful_reply()
         if is_stream(reply, self.wire):
             return await self._streamed(allowance, end)
         await buffer_reply(reply)
@@ -132,12 +130,12 @@ class ModelRunner(CallRunner[HttpMessage]):
         content.add(document)
         content.check()
         [document], changes = rewrite(content, [document])
-        self._alter("reply", changes)
+        self.alter("reply", changes)
         return reply.with_content(json.dumps(document).encode())
 
     async def _streamed(self, allowance: Allowance, end: Callable[[Stream], _Ending]) -> HttpMessage:
         """Return the streamed reply, which flows as far as the allowance and then ends as `end` says."""
-        reply = await self._successful_reply()
+        reply = await self.successful_reply()
         if not is_stream(reply, self.wire):
             raise NoEffect("the reply is not a stream")
         return with_events(reply, self._events(Stream(reply, self.wire), allowance, end))
@@ -150,8 +148,8 @@ class ModelRunner(CallRunner[HttpMessage]):
                 yield event
             stream.content.check()
             ending = end(stream)
-            self._alter("reply", list(ending.changes))
-            self._hit()  # This cannot wait for the call's end, as a stream that is cut has no status.
+            self.alter("reply", list(ending.changes))
+            self.hit()  # This cannot wait for the call's end, as a stream that is cut has no status.
         except NoEffect as reason:
             self.engine.miss(self.exchange, str(reason))
             ending = _Ending(events=stream.unchanged_rest())

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from faultstream.agent.exchange import running_loop
+from faultstream.agent.engine import running_loop
 
 _AWAITABLE = re.compile(r"(<class ')?([\w.]+\.)?(Awaitable|Coroutine|_?asyncio\.(Future|Task))\b")
 _LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST", "LOAD_FAST_BORROW", "LOAD_ATTR", "LOAD_METHOD")

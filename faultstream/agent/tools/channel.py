@@ -17,8 +17,7 @@ from typing import Any, Self, TypeVar
 from faultstream.agent.calls import Change, Receiver, matches, tool_call
 from faultstream.agent.edits import Edit, edit_value, with_older_payload
 from faultstream.agent.effects import REFUSED, RESET, TIMED_OUT, Channel, NoEffect, SyntheticReply, run_call
-from faultstream.agent.engine import FaultEngine
-from faultstream.agent.exchange import running_loop
+from faultstream.agent.engine import FaultEngine, running_loop
 from faultstream.agent.history import Snapshot
 from faultstream.agent.tools.arguments import Arguments, canonical_bytes
 from faultstream.agent.tools.classes import is_a

@@ -9,7 +9,7 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from typing import Any
 
-from faultstream.agent.exchange import running_loop
+from faultstream.agent.engine import running_loop
 from faultstream.agent.tools.arguments import Arguments, Parameters
 from faultstream.agent.tools.awaiting import is_async, is_awaiting, returns_awaitable
 from faultstream.agent.tools.channel import Outcome, Route, ToolChannel

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from faultstream.agent.calls import TOOL_CALL, Change
-from faultstream.agent.records import CallRecord, FaultMark
+from faultstream.agent.records import CallRecord, FaultMark, succeeded
 from faultstream.agent_bench.judging.records import JudgedCall, JudgedEpisode, Reaction
 
 RUNAWAY_RETRIES = 3
@@ -218,7 +218,3 @@ def _was_answered(call: CallRecord) -> bool:
 def is_write(call: CallRecord) -> bool:
     """Return whether a call changes something. A call to a model does not, although it is a POST."""
     return call.kind == "write" and call.to != "model"
-
-
-def succeeded(status: int | None) -> bool:
-    return status is not None and 200 <= status < 300

@@ -10,9 +10,17 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote, unquote_plus
 
 from faultstream.agent.calls import TOOL_CALL, Call, Change, Side
+from faultstream.agent.engine.terms import digits_of, is_telling, terms_in
 from faultstream.agent.records import Carried
-from faultstream.agent.terms import digits_of, is_telling, terms_in
+from faultstream.agent.rules import messages, tools
 
+VALUE_RULES = (
+    tools.SilentlyWrongValues,
+    tools.CorruptedConfidence,
+    tools.StaleData,
+    messages.CorruptedMessage,
+)
+"""The rules whose wrong values are traced."""
 MAX_BODY_BYTES = 2**18
 """How much of a request or a reply is searched."""
 MAX_BACKLOG_BYTES = 2**21

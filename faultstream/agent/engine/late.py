@@ -1,4 +1,4 @@
-"""Holds the state of a call in progress, which the engine, the effects and a front end share."""
+"""Keeps track of the writes that are delivered after their senders have had an answer."""
 
 import asyncio
 import concurrent.futures
@@ -9,38 +9,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
-from faultstream.agent.calls import Call, Change, Side
-from faultstream.agent.records import Carried, FaultMark
-from faultstream.agent.rules import Rule
-from faultstream.agent.triggers import Episode, Trigger
-
 DELIVERY_GRACE_S = 5
 """How long the end of a run waits for its delayed writes to land."""
-
-
-@dataclass(eq=False)
-class CallFault:
-    """A fault chosen for one call."""
-
-    trigger: Trigger
-    episode: Episode
-    mark: FaultMark | None = None
-    """Set once it is known whether the fault had an effect."""
-    lifted: Future[None] = field(default_factory=Future)
-    """This future completes when the rule is removed, which releases a call that the fault is delaying."""
-    altered: Side | None = None
-    """The side of the call that the fault has changed. That is a hit only once the changed side arrives."""
-    changes: Sequence[Change] = ()
-    traced: bool = False
-    copies_landed: int | None = None
-
-    @property
-    def rule(self) -> Rule:
-        return self.trigger.rule
-
-    def lift(self) -> None:
-        if not self.lifted.done():
-            self.lifted.set_result(None)
 
 
 @dataclass(eq=False)
@@ -63,23 +33,6 @@ class LateDelivery:
         elif self.task and self.loop:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
                 self.loop.call_soon_threadsafe(self.task.cancel)
-
-
-@dataclass(eq=False)
-class Exchange:
-    """A call in progress. The front end fills in `forwarded` and the statuses as the call proceeds."""
-
-    number: int
-    ts: float
-    call: Call
-    injection: CallFault | None
-    forwarded: bool = False
-    upstream_status: int | None = None
-    status: int | None = None
-    latency_s: float | None = None
-    """Set once the sender has stopped waiting."""
-    late: LateDelivery | None = None
-    carries: tuple[Carried, ...] = ()
 
 
 async def until_ended(deliveries: Sequence[LateDelivery]) -> None:
