@@ -5,6 +5,7 @@ that withholds its first call has to answer in the same form, and must not block
 no way to ask, so we read the bytecode of the function and of its caller.
 """
 
+import collections
 import contextlib
 import dis
 import functools
@@ -12,7 +13,7 @@ import inspect
 import itertools
 import re
 from collections.abc import Iterator
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from faultstream.agent.engine import running_loop
@@ -27,7 +28,12 @@ def is_async(function: Any) -> bool:
 
 def is_awaiting(caller: FrameType) -> bool:
     """Return whether the call that a frame is making stands directly after `await`."""
-    later = (each for each in dis.get_instructions(caller.f_code) if each.offset > caller.f_lasti)
+    return _awaits_after(caller.f_code, caller.f_lasti)
+
+
+@functools.lru_cache(maxsize=1024)
+def _awaits_after(code: CodeType, offset: int) -> bool:
+    later = (each for each in dis.get_instructions(code) if each.offset > offset)
     return next(later).opname == "GET_AWAITABLE"
 
 
@@ -56,21 +62,28 @@ def _tail_calls(function: Any) -> Iterator[Any]:
         function = function.__call__
     if not inspect.isfunction(plain := getattr(function, "__func__", function)):
         return
-    scope, instructions = _scope_of(function, plain), list(dis.get_instructions(plain))
-    for call, following in itertools.pairwise(instructions):
-        if call.opname.startswith("CALL") and following.opname == "RETURN_VALUE":
-            # The names that make up the callee are those whose source begins where the call's does.
-            names = [
-                each.argval for each in instructions if each.opname in _LOADS and _start(each) == _start(call)
-            ]
-            callee = scope.get(names[0]) if names else None
-            for name in names[1:]:
-                callee = inspect.getattr_static(callee, name, None)
-            yield callee
+    scope = collections.ChainMap(_locals_of(function, plain), plain.__globals__)
+    for names in _returned_callees(plain.__code__):
+        callee = scope.get(names[0]) if names else None
+        for name in names[1:]:
+            callee = inspect.getattr_static(callee, name, None)
+        yield callee
 
 
-def _scope_of(function: Any, plain: Any) -> dict[str, Any]:
-    code, scope = plain.__code__, dict(plain.__globals__)
+@functools.lru_cache(maxsize=1024)
+def _returned_callees(code: CodeType) -> list[list[str]]:
+    """List the names that make up each callee, which are those whose source begins where the call's does."""
+    instructions = list(dis.get_instructions(code))
+    return [
+        [each.argval for each in instructions if each.opname in _LOADS and _start(each) == _start(call)]
+        for call, following in itertools.pairwise(instructions)
+        if call.opname.startswith("CALL") and following.opname == "RETURN_VALUE"
+    ]
+
+
+def _locals_of(function: Any, plain: Any) -> dict[str, Any]:
+    """Return the variables that have a value before the function runs."""
+    code, scope = plain.__code__, {}
     for name, cell in zip(code.co_freevars, plain.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # The variable has no value yet.
             scope[name] = cell.cell_contents

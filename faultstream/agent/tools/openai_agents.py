@@ -8,13 +8,8 @@ import json
 from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
-from agents import FunctionTool, RunContextWrapper, ToolOriginType, function_tool
+from agents import FunctionTool, function_tool
 from agents.mcp import MCPServer
-from agents.tool import (
-    get_function_tool_origin,
-    maybe_invoke_function_tool_failure_error_function,
-    set_function_tool_failure_error_function,
-)
 from agents.tool_context import ToolContext
 from mcp.types import CallToolResult, TextContent
 
@@ -22,6 +17,8 @@ from faultstream.agent.tools.arguments import Arguments, Parameters
 from faultstream.agent.tools.channel import Outcome, Route, ToolChannel
 from faultstream.agent.tools.functions import wrap_function
 from faultstream.agent.tools.results import Results
+
+Invoker = Callable[[ToolContext[Any], str], Awaitable[Any]]
 
 
 def wrap(tool: FunctionTool | MCPServer, route: Route) -> object:
@@ -39,49 +36,41 @@ def wrap(tool: FunctionTool | MCPServer, route: Route) -> object:
             strict_mode=tool.strict_json_schema,
         )
         return _invoking(tool, rebuilt.on_invoke_tool)
-
-    async def invoke(context: ToolContext[Any], text: str) -> Any:
-        return await _invoke(tool, route, context, text)
-
-    return _invoking(tool, invoke)
+    return _invoking(tool, _faulted_from_outside(tool, route))
 
 
-def _invoking(tool: FunctionTool, invoke: Callable[[ToolContext[Any], str], Awaitable[Any]]) -> FunctionTool:
+def _invoking(tool: FunctionTool, invoke: Invoker) -> FunctionTool:
     copied = copy.copy(tool)
     copied.on_invoke_tool = invoke
     return copy.copy(copied)  # Copying binds an invoker of the SDK's to the copy's error handler.
 
 
-async def _invoke(tool: FunctionTool, route: Route, context: ToolContext[Any], text: str) -> Any:
-    """Fault a tool from outside, as we must if it is an agent, or has an `on_invoke_tool` of the user's."""
-    given = _parsed(text)
-    origin = get_function_tool_origin(tool)
-    is_agent = origin is not None and origin.type is ToolOriginType.AGENT_AS_TOOL
-
-    async def as_text(_: RunContextWrapper[Any], error: Exception) -> Any:
-        return await maybe_invoke_function_tool_failure_error_function(
-            function_tool=tool, context=context, error=error
-        )
-
-    async def deliver(**arguments: Any) -> Outcome:
-        errors = []
-
-        async def note(wrapper: RunContextWrapper[Any], error: Exception) -> Any:
-            errors.append(error)
-            return await as_text(wrapper, error)
-
-        noting = set_function_tool_failure_error_function(copy.copy(tool), note)
-        result = await noting.on_invoke_tool(context, text if arguments == given else json.dumps(arguments))
-        # An agent that stops for an approval has no output yet.
-        return Outcome(result, is_failure=bool(errors), is_paused=is_agent and result is None)
-
-    outcome = await ToolChannel(route, deliver, Arguments(Parameters(), (), given)).run()
+def _faulted_from_outside(tool: FunctionTool, route: Route) -> Invoker:
+    """Fault a tool whose function is out of reach: an agent, or one with the user's own `on_invoke_tool`."""
+    without_handler = function_tool(lambda: None, name_override=tool.name, failure_error_function=None)
+    raising = _invoking(without_handler, tool.on_invoke_tool).on_invoke_tool
     # Only an invoker that the SDK built turns errors into text. Any other lets them end the run.
-    is_handled = type(tool.on_invoke_tool).__module__.startswith("agents.")
-    error = outcome.error if outcome.is_injected and is_handled else None
-    if error and (message := await as_text(context, error)) is not None:
-        return message
-    return outcome.result()
+    has_handler = raising is not tool.on_invoke_tool
+    may_pause = has_handler and getattr(tool, "__wrapped__", None) is None
+
+    async def invoke(context: ToolContext[Any], text: str) -> Any:
+        given = _parsed(text)
+
+        async def deliver(**arguments: Any) -> Outcome:
+            result = await raising(context, text if arguments == given else json.dumps(arguments))
+            # An agent that stops for an approval has no output yet.
+            return Outcome(result, is_paused=may_pause and result is None)
+
+        outcome = await ToolChannel(route, deliver, Arguments(Parameters(), (), given)).run()
+        if not (outcome.error and has_handler):
+            return outcome.result()
+
+        async def fail() -> Any:
+            return outcome.result()
+
+        return await _invoking(tool, function_tool(fail).on_invoke_tool).on_invoke_tool(context, "{}")
+
+    return invoke
 
 
 def _parsed(text: str) -> dict[str, Any]:

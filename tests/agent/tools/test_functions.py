@@ -154,6 +154,15 @@ def test_a_call_whose_argument_gets_used_up_is_not_duplicated(log):
     assert (stored, logged(log)) == ([1], [(200, False)])
 
 
+def test_refusing_a_call_again_reads_no_bytecode(log, monkeypatch):
+    with faults_of(log, {"type": "unreachable", "rate": 1}) as faults:
+        send = faults.tool(lambda row: str(row))
+        for _ in range(2):
+            with pytest.raises(ConnectionRefusedError):
+                send(1)
+            monkeypatch.setattr("faultstream.agent.tools.awaiting.dis", None)
+
+
 def test_a_rate_limit_says_how_long_to_wait(log):
     rule = {"type": "rate_limit", "rate": 1, "params": {"retry_after_s": 2}}
     with faults_of(log, rule) as faults, pytest.raises(RuntimeError) as raised:

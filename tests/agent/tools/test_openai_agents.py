@@ -72,6 +72,17 @@ async def test_an_agent_as_a_tool_can_be_down_or_wrong(framework, log):
     assert logged(log) == [(None, True), (200, True), (500, False)]
 
 
+async def test_an_agent_as_a_tool_gives_its_own_errors_and_injected_ones_to_its_handler(framework, log):
+    def name_error(context, error):
+        return type(error).__name__
+
+    clerk = framework.agent_of([], [], []).as_tool("file", "Files.", failure_error_function=name_error)
+    calls = [("file", {"input": "File."})] * 2
+    [own] = await framework.model_reads([clerk], calls[:1])
+    with faults_of(log, {"type": "unreachable", "at_call": 1}) as faults:
+        assert await framework.model_reads([faults.tool(clerk)], calls) == ["ConnectionRefusedError", own]
+
+
 async def test_an_agent_as_a_tool_works_twice_when_duplicated(framework, log):
     clerk = framework.agent_of([], [], ["First.", "Second."])
     with faults_of(log, {"type": "duplicate", "rate": 1}) as faults:
