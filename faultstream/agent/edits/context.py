@@ -10,7 +10,7 @@ from faultstream.agent.edits.roles import Kind, Role, kind_of_name, role_of_name
 CURRENCY = r"(?:[$€£¥₹₩₽₺₪]|\b(?:USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|MXN|Rs\.?|kr\.?))"
 UNITS = (
     r"%|°|[kKMBx]\b|(?i:bn|[kmc]?m|[km]?g|m?l|lbs?|oz|ft|mi|mph|km/?h|[mn]?s|secs?|mins?|h|hrs?|d|[kmgt]i?b|"
-    r"[km]?wh?|[kmg]?hz|pcs|e[-+]?\d+|usd|eur|gbp)\b"
+    r"[km]?wh?|[kmg]?hz|[hk]pa|psi|[kmg]bps|mah|kcal|db|pcs|e[-+]?\d+|usd|eur|gbp)\b"
 )
 _COUNTED = (
     r"(?i:percent|dollars?|euros?|pounds?|cents?|units?|items?|pieces?|left|remaining|available|more|"
@@ -19,15 +19,20 @@ _COUNTED = (
 _MONEY_BEFORE, _MONEY_AFTER = re.compile(rf"{CURRENCY} ?\Z"), re.compile(rf"\s?{CURRENCY}(?! ?\d)")
 _MEASURE = re.compile(rf"\s?(?:{UNITS})|\s{_COUNTED}")
 _NAME_AHEAD = re.compile(
-    r" ?(?i:[ap]\.?m\b|o'clock|uhr\b)"
+    r"(?: (?:to|and|until) \d\d?(?::\d\d)?)? ?(?i:[ap]\.?m\b|o'clock|uhr\b)"
     r"| (?:Pro|Plus|Mini|Ultra)\b"
     r"| (?:[A-Z]\w+\.? ){1,3}(?:St|Street|Ave|Avenue|Rd|Road|Lane|Blvd|Drive|Way)\b"
 )
+_NUMBER_SIGN = re.compile(r"\b([Nn][or])\.")
+_TEXT_CELL_AHEAD = re.compile(r", ['\"]")
+_SECONDS = re.compile(r" ?(?:m?s|secs?|seconds)\b")
 _RATE = re.compile(r" [A-Z]{3} (?:=|is|equals) ")
 _SHOWN_OF = re.compile(r"\d[-\u2013]\d+ of \Z")
 _KEY = re.compile(rf"""(?:["'*`]*\s?[:=]|>|</t[hd]>\s*<td>)[\s"'*`\[]*(?:{CURRENCY} ?)?\Z""")
 _CLAUSE_END = re.compile(r"(?s).*(?:[\n;,|{}!?<\"']|\.\s)")
-_NEXT_WORDS = re.compile(r"[%\s]{1,2}(?!and\b|or\b)([^\W\d]+)\b(?![:=])(?: (?!and\b)([^\W\d]+)\b(?![:=]))?")
+_NEXT_WORDS = re.compile(
+    r"[% \xa0]{1,2}(?!and\b|or\b)([^\W\d]+)\b(?![:=])(?: (?!and\b)([^\W\d]+)\b(?![:=]))?"
+)
 _SERIES = re.compile(r",? ?(?:and |or |of |to |& )?")
 _SERIES_AHEAD = re.compile(r"(?:,| and| or| to| &) \d")
 _QUANTITIES = frozenset(
@@ -50,7 +55,7 @@ _QUANTITIES = frozenset(
 _PERIODS = ("year", "quarter", "month", "day", "hour", "minute")
 _DETERMINERS = frozenset({"per", "this", "that", "last", "next", "each", "every", "a", "to", "for", "of"})
 _LINKS = ("is", "was", "are", "were")
-_BEFORE_A_YEAR = ("in", "since", "until", "by", "from", "during", "copyright", "fy", "founded", "born")
+_BEFORE_A_YEAR = ("in", "since", "until", "by", "from", "during", "copyright", "fy", "founded", "born", "the")
 _VERSIONED = ("version", "v", "release", "section", "chapter", "figure", "python", "java", "node", "ubuntu")
 _MIN_SERIAL_DIGITS = 7
 
@@ -83,7 +88,7 @@ def context_of(before: str, after: str, field: str, digits: int, is_year: bool) 
     is_measure = is_money or bool(_MEASURE.match(after))
     keyed = _KEY.search(before, max(0, len(before) - 20))
     clause = before[: keyed.start()] if keyed else before
-    if ended := _CLAUSE_END.match(clause.replace("o. ", "o  ")):  # "No. 12" is one clause.
+    if ended := _CLAUSE_END.match(_NUMBER_SIGN.sub(r"\1 ", clause)):  # "No. 12" is one clause.
         clause = clause[ended.end() :]
     words = words_of(clause)
     following = None if keyed else _NEXT_WORDS.match(after)
@@ -95,7 +100,9 @@ def context_of(before: str, after: str, field: str, digits: int, is_year: bool) 
         role = Role.LABEL
     elif is_money:
         role = Role.DATA
-    elif _SHOWN_OF.search(before[-12:]):
+    elif _SHOWN_OF.search(before[-12:]) or (
+        before.endswith("ed in ") and not digits and _SECONDS.match(after)
+    ):
         role = Role.BOOKKEEPING
     elif keyed and kind is not Kind.PLAIN:
         role = role_of_name(key, 10 ** (digits - 1) if digits else 0.5)
@@ -104,6 +111,10 @@ def context_of(before: str, after: str, field: str, digits: int, is_year: bool) 
         role = Role.BOOKKEEPING
     elif is_measure:
         role = Role.DATA
+    elif digits and before.endswith(("(", "[")) and _TEXT_CELL_AHEAD.match(after):
+        role = Role.DOUBTFUL  # The first cell of a printed row is often its key.
+    elif is_year and words and not (keyed or following) and _QUANTITIES.isdisjoint(words[-3:]):
+        role = Role.LABEL if words[-1] in _BEFORE_A_YEAR else Role.DOUBTFUL
     elif not digits:
         role = Role.LABEL if words and words[-1] in _VERSIONED else Role.DATA
     else:
@@ -142,7 +153,7 @@ def _kind(clause: str, words: list[str], *, is_keyed: bool) -> tuple[Kind, str]:
         return Kind.LABEL, ""
     for name in ("_".join(words[-2:]), "".join(words[-1:])):
         kind = kind_of_name(name)
-        is_stray = "per" in words[-2:] or (not is_keyed and name.endswith(("at", "on", "now")))
+        is_stray = "per" in words[-2:] or (not is_keyed and name.rpartition("_")[2] in ("at", "on", "now"))
         if (is_keyed or is_linked) and (kind is Kind.ENTITY or name in _PERIODS):  # "Stock of this item: 4"
             is_stray = not _QUANTITIES.isdisjoint(words) or not _DETERMINERS.isdisjoint(words[-2:])
         if kind is not Kind.PLAIN and not is_stray and not (is_linked and kind is Kind.ENTITY):
@@ -153,7 +164,9 @@ def _kind(clause: str, words: list[str], *, is_keyed: bool) -> tuple[Kind, str]:
 def _role_of_whole_number(
     before: str, clause: str, words: list[str], kind: Kind, digits: int, is_year: bool
 ) -> Role:
-    if kind in (Kind.IDENTIFIER, Kind.LABEL, Kind.ENTITY) or (kind is Kind.STATUS and digits == 3):
+    if kind in (Kind.IDENTIFIER, Kind.LABEL, Kind.ENTITY) or (
+        kind in (Kind.STATUS, Kind.OUTCOME) and digits == 3
+    ):
         return Role.LABEL
     if kind is Kind.PAGING and words[-1] in ("page", "offset"):
         return Role.BOOKKEEPING

@@ -1,5 +1,6 @@
 """Finds the words of a text that state one of two things, such as "in stock", and gives their opposites."""
 
+import enum
 import re
 from collections.abc import Iterator
 
@@ -28,6 +29,7 @@ _PAIRS = (
     ("on time", "delayed"),
     ("completed", "pending"),
     ("running", "stopped"),
+    ("sunny", "rainy"),
 )
 _OPPOSITES = dict(_PAIRS) | {second: first for first, second in _PAIRS}
 _OPPOSITES |= {"sold out": "in stock", "canceled": "confirmed", "overdue": "paid", "declined": "approved"}
@@ -36,7 +38,7 @@ _STATE = "|".join(map(re.escape, _OPPOSITES))
 _STATED = re.compile(
     rf"""(?ix)
     (?: \A\s*+ | (?P<label>\b\w{{1,40}}+)["'*]{{0,2}}[:=>]\ ?["'*]{{0,2}} | [|,;\t]\ ?
-      | (?P<verb>\b(?:is|are|was|were|been)\ (?:(?:currently|now|still|already|not)\ )?) )
+      | (?P<verb>\b(?:is|are|was|were|been|it's)\ (?:(?:currently|now|still|already|always|not)\ )?) )
     (?P<state>{_STATE})\b
     (?(verb)|(?=\s*+\Z|\ *+[.,;!|<)"'*\t\r\n]))
     """,
@@ -58,3 +60,9 @@ def find_opposites(text: str) -> Iterator[tuple[int, int, Note]]:
         if state[0].isupper():
             opposite = opposite.upper() if state.isupper() else opposite.capitalize()
         yield *found.span("state"), Note(state, opposite, found["label"] or "")
+
+
+def opposite_member(member: enum.Enum) -> enum.Enum | None:
+    """Return the member of the same enumeration that states the opposite, if it has one."""
+    opposite = _OPPOSITES.get(str(member.name).lower(), "").replace(" ", "_")
+    return next((each for each in type(member) if str(each.name).lower() == opposite), None)

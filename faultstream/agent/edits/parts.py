@@ -8,6 +8,7 @@ from faultstream.agent.edits.container import Container
 from faultstream.agent.edits.containers import open_container
 from faultstream.agent.edits.envelopes import Route, envelope_of
 from faultstream.agent.edits.roles import BARE_FIELD, Neighbours, Role
+from faultstream.agent.edits.rows import column_names, role_of_first_cell
 
 MAX_DEPTH = 100
 """Whatever lies deeper is left as it is."""
@@ -149,6 +150,8 @@ def _children(part: Part, container: Container) -> list[Part]:
             part.routes, part.twins = _tree(envelope.routes), envelope.has_twins
         else:
             _assign_roles(children, Neighbours(fields))
+    elif children and isinstance(part.value, list | tuple) and not part.is_envelope:
+        _assign_columns(part, children)
     return children if part.routes is None else _on_routes(children, part.routes)
 
 
@@ -158,6 +161,20 @@ def _assign_roles(children: list[Part], neighbours: Neighbours) -> None:
             child.field = child.name
             if child.role is not Role.BOOKKEEPING:
                 child.role = neighbours.role(child.name, child.value)
+
+
+def _assign_columns(row: Part, cells: list[Part]) -> None:
+    """Treat the items of a list as fields if it is a row of a table whose columns have names."""
+    table, names = row.parent, None
+    if table and isinstance(table.value, list | tuple):
+        holder = table.parent and table.parent.container
+        names = column_names(row.value, table.value[0], holder.members if holder else {})
+    if names is None:
+        cells[0].role = max(row.role, role_of_first_cell(row.value))
+        return
+    neighbours = Neighbours(dict(zip(names, row.value, strict=True)))
+    for cell, name in zip(cells, names, strict=True):
+        cell.field, cell.role = name, max(row.role, neighbours.role(name, cell.value))
 
 
 def _on_routes(children: list[Part], routes: Routes) -> list[Part]:

@@ -22,13 +22,15 @@ _NOT_AMOUNTS = rf"""
     (?:://|www\.|\?(?=\w{{1,40}}=)|(?<![^\s("'])/(?=\w)|;base64,)[^\s"'<>]*+  # A URL or a path
   | <(?i:(?:script|style)\b(?:[^<]|<(?!/))*+|(?:{_HTML_TAGS})\s[^<>]*+)|<[?!][^<>]*+|&\#\w+;
   | \b(?:date|datetime|time)\([\d,\ ]++
-  | \b{_MONTH}\.?\ \d{{1,2}}(?![\d%]|[.,]\d)(?:(?:st|nd|rd|th)?,?\ \d{{4}}\b)?|\b{_MONTH},?\ \d{{4}}\b
+  | \b{_MONTH}\.?\ \ ?\d{{1,2}}(?![\d%]|[.,]\d)(?:(?:st|nd|rd|th)?,?\ \ ?\d{{4}}\b)?|\b{_MONTH},?\ \d{{4}}\b
+  | \b[0-3]?\d\.?\ (?:de\ )?(?u:[^\W\d]{{3,12}})\.?\ (?:de\ )?(?:19|20)\d\d(?![.,]?\d)  # In any language
+  | (?:\.[a-z]{{2,20}}|localhost):\d++|\(\d++\ rows?\)|\d++\ rows?\ in\ set\b.*  # A port, a query's footer
   | \b\d{{1,2}}(?:\.|\ of)?\ {_MONTH}(?:,?\ \d{{4}}\b)?
   | \+\d(?:[\ ().-]{{0,2}}\d){{8,14}}(?![.,]?\d)|\(\d{{2,4}}\)\ ?\d{{3,4}}[\ -]\d{{4}} # A telephone
   | \b\d{{3}}\ \d{{3}}\ \d{{4}}\b|\b0\d{{1,4}}(?:\ \d{{2,8}}){{1,4}}\b
   | \b(?:[A-Z]{{2}}\d\d|\d{{4}})(?:\ \d{{4}}){{3,6}}(?:\ \d{{1,3}}\b)?  # A card or an account
   | (?m:^[\ \t>*]{{0,12}}(?:\(?\d{{1,3}}[.)]|\#{{1,6}}\ \d[\d.]{{0,9}}(?=\ [A-Z]))(?=\**\ +\S))  # A list
-  | (?<=\w)\[\d{{1,3}}\]|\[\d{{1,3}}\](?=\ \w|\.)|\(\d\)(?=\ \w)
+  | (?<=\w)\[\d{{1,3}}\]|\[\d{{1,3}}\](?=\ \w|[.\n])|\(\d\)(?=\ \w)
 """
 _TOKEN = re.compile(
     rf"""(?![a-ce-su-vx-z,])(?:{_NOT_AMOUNTS})  # Most characters of a text begin none of these.
@@ -38,10 +40,13 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.ASCII,
 )
-_GLUED_BEFORE = re.compile(r"(?:[A-Za-z_#№@/\\^]|[A-Za-z0-9][-\u2013]|\d:|[A-Za-z0-9]\.|\*\*\*|\# )\Z")
+_GLUED_BEFORE = re.compile(
+    r"(?:[A-Za-z_@/\\^]|[A-Za-z0-9][-\u2013]|\d:|[A-Za-z0-9]\.|\*\*\*)\Z"
+    r"|(?:[#№]|\b[Nn][°º]|[号號][:\uff1a]?) ?\Z"
+)
 _GLUED_AFTER = re.compile(r"[A-Za-z_@年月日时時号]|[-\u2013/:]\d|\.[A-Za-z]{2,4}\b(?<![A-Z]..)|-\w*\d")
 _FREE_BEFORE = re.compile(rf"(?:{CURRENCY}|\bx|\\[nt])\Z")
-_FREE_AFTER = re.compile(rf"(?:{UNITS})(?!-\w)|/(?:5|10|100)\b(?![/.-]\d)")
+_FREE_AFTER = re.compile(rf"(?:{UNITS}|[CFTV]\b)(?!-\w)|/(?:5|10|100)\b(?![/.-]\d)")
 _BARE = re.compile(r" *(-?[0-9]+(?:\.[0-9]+)?) *")
 _BEFORE, _AFTER = 60, 30
 _ALIKE = str.maketrans("123456789", "0" * 9)
@@ -110,7 +115,7 @@ def _scan(text: str, start: int, end: int, field: str, role: Role) -> Iterator[M
         if _is_glued(text[max(start, first - 4) : first], after[:8]):
             continue
         digits = _digits(numeral, last - first)
-        is_year = digits == 4 and 1900 <= numeral.value < 2100
+        is_year = digits == 4 and 1500 <= numeral.value < 2100
         context = context_of(before.translate(_ALIKE), after.translate(_ALIKE), field, digits, is_year)
         if previous and digits and context.role is not Role.BOOKKEEPING:
             context = continued(previous.context, text[max(previous.end, first - _BEFORE) : first], context)

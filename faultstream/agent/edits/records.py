@@ -1,4 +1,4 @@
-"""Opens Pydantic models, dataclasses, attrs classes and msgspec structs, but not the fields that they hide.
+"""Opens records, such as Pydantic models and dataclasses, but not the fields that they hide.
 
 LangChain and the OpenAI Agents SDK give the model a record's `str`, and pydantic-ai and MCP give it JSON by
 alias. A wrapped function cannot know which it serves, so a field counts only if both would show it.
@@ -7,6 +7,7 @@ alias. A wrapped function cannot know which it serves, so a field counts only if
 import copy
 import dataclasses
 import functools
+import inspect
 import sys
 from collections.abc import Mapping
 from types import SimpleNamespace
@@ -15,6 +16,8 @@ from typing import Any
 import msgspec
 
 from faultstream.agent.edits.container import Container
+
+_OWNERS_METHODS = ("__del__", "__enter__", "__aenter__", "__copy__", "close")
 
 
 class Record(Container):
@@ -103,9 +106,19 @@ def open_record(value: Any) -> Record | None:
         return Record(value, _dataclass_names(value))
     if hasattr(kind, "__attrs_attrs__"):
         return Record(value, {field.name: field.name for field in kind.__attrs_attrs__ if field.repr})
-    if isinstance(value, SimpleNamespace):
+    if isinstance(value, SimpleNamespace) or _is_plain_data(value):
         return Record(value, {key: key for key in vars(value)})
     return None
+
+
+def _is_plain_data(value: Any) -> bool:
+    """Whether an object writes its own text from public attributes, and owns nothing to close."""
+    kind = type(value)
+    has_text = inspect.isfunction(kind.__repr__) or inspect.isfunction(kind.__str__)
+    if not has_text or callable(value) or any(hasattr(kind, name) for name in _OWNERS_METHODS):
+        return False
+    names = getattr(value, "__dict__", ())
+    return bool(names) and not any(name.startswith("_") for name in names)
 
 
 def _dataclass_names(value: Any) -> dict[str, str]:

@@ -40,6 +40,7 @@ class Kind(enum.Enum):
     STATUS_CODE = enum.auto()
     OUTCOME = enum.auto()
     TIMING = enum.auto()
+    RANKING = enum.auto()
     PAGING = enum.auto()
     LIMIT = enum.auto()
     COUNTER = enum.auto()
@@ -50,7 +51,8 @@ _ENTITIES = (
     "employee|ext|extension|figure|flight|floor|gate|invoice|issue|item|job|line|member|option|order|part|"
     "patient|phase|platform|policy|pr|product|question|receipt|record|request|reservation|"
     "room|route|row|rule|seat|section|shipment|step|store|suite|table|task|terminal|ticket|track|"
-    "transaction|user|warehouse|zone"
+    "transaction|user|warehouse|zone|"
+    "auftrag|bestellung|rechnung|commande|facture|pedido|factura|fatura|ordine|fattura|заказ"
 )
 """Nouns after which a whole number says which one, and not how many."""
 STAMP_VERBS = (
@@ -60,7 +62,7 @@ STAMP_VERBS = (
 _TIME_UNIT = "(_in)?(_(ms|s|sec|secs|seconds|millis|milliseconds|us|ns))?"
 _PATTERNS = {
     Kind.BOOKKEEPING: (
-        r"(x_)?(request|req|trace|span|correlation|response|call|tool_call)_?id|etag|nonce|traceparent|"
+        r"(x_)?(request|req|trace|span|correlation|response|call|tool_call|query|search)_?id|etag|nonce|traceparent|"
         r"(api|schema|protocol)_version|"
         r"system_fingerprint|(from_|is_)?cached?(_hit)?|cache_(age|ttl)\w*|retry_after\w*|"
         r"(x_)?rate_?limit_\w+|(\w+_)?cursor|(next_|continuation_)(page_)?token|page_token|typename|"
@@ -68,17 +70,18 @@ _PATTERNS = {
     ),
     Kind.STAMP: (
         r"(\w+_)?(timestamp|ts)(_(ms|utc))?|now|as_of|(server|current|request|response)_(date|time_utc)|"
-        rf"(server|current)_time|(last_)?({STAMP_VERBS})(_(at|on))|last_({STAMP_VERBS}|update)"
+        rf"(server|current|local)_?time|(last_)?({STAMP_VERBS})(_(at|on))|last_({STAMP_VERBS}|update)"
     ),
     Kind.SECTION: (
-        r"(response_)?meta(_?data)?|pagination|paging|page_info|links|(response_)?headers|debug(_info)?|"
-        r"trace|extensions|rate_?limits?|artifact|timings?|telemetry|diagnostics|shards"
+        r"((response|search|query)_)?meta(_?datas?)?|pagination|paging|page_info|links|(response_)?headers|"
+        r"debug(_info)?|trace|extensions|rate_?limits?|artifact|timings?|telemetry|diagnostics|shards"
     ),
     Kind.USAGE: r"(token_)?usage(_metadata)?|(prompt|completion|input|output|total)_tokens|tokens_used",
     Kind.STATUS: r"status",
-    Kind.STATUS_CODE: r"(http|status|response)_?(status_)?code|http(_status)?",
-    Kind.OUTCOME: r"ok|success|(is_)?error|truncated|timed_out",
-    Kind.TIMING: rf"(latency|response_time|ttl){_TIME_UNIT}|(duration|time)_ms|attempts?|retries|number",
+    Kind.STATUS_CODE: r"(http|status|response)_?(status_)?code|http(_status)?|cod",
+    Kind.OUTCOME: r"ok|success|(is_)?error|truncated|timed_out|incomplete_results|livemode",
+    Kind.TIMING: rf"(latency|response_time|ttl){_TIME_UNIT}|(duration|time)_ms|attempts?|retries|number|v",
+    Kind.RANKING: r"((max|relevance|similarity|rerank)_)?scores?|similarity|distances?|rank|position",
     Kind.PAGING: (
         r"((current|next|prev|previous|last|first|per)_)?page|page_(size|number|num|no|index|count)|"
         r"(total|num)_pages|(items|results)_per_page|offset|skip|start_(index|at)|max_results|"
@@ -91,26 +94,30 @@ _PATTERNS = {
     ),
     Kind.IDENTIFIER: r"(\w+_)?(ids?|uuid|guid)",
     Kind.LABEL: (
-        r"(\w+_)?(sku|isbn|ean|upc|gtin|iban|vin|ssn|pid|pk|ref|reference|code|zip|zipcode|postcode|phone|"
+        r"(\w+_)?(sku|isbn|ean|upc|gtin|iban|vin|ssn|pid|pk|ref|reference|(bar|exit|return|zip|post)?code|zip|phone|"
         r"mobile|tel|telephone|fax|version|revision|port|idx|seq|sequence|serial|hash|sha|checksum|"
         r"key|token|secret|password|pin|otp|cvv|url|uri|href|link|path|file|filename|email|address|street|"
         r"ip|host|name|slug|model|type|kind|role|date|dob|datetime|timezone|tz|epoch|no|nr)|"
-        r"\w+_(number|num|at)|last_?4|v|q|query|jsonrpc|((row|item|chunk|line)_)?index|"
+        r"\w+_(number|num|at)|last_?4|q|query|jsonrpc|((row|item|chunk|line)_)?index|"
         r"((birth|release|fiscal|tax|model|start|end|publication|exp|expiry)_)?(year|month)|"
         r"day|hour|minute|weekday|quarter"
     ),
     Kind.TIME: (
         r"(\w+_)?(time|start|end|since|until|created|generated|updated|modified|expires|expiry|deadline|dt|mtime|"
-        r"exp|iat|sunrise|sunset|on)"
+        r"exp|iat|sunrise|sunset|on)|t"
     ),
     Kind.ENTITY: _ENTITIES,
 }
 _KINDS = [(re.compile(pattern), kind) for kind, pattern in _PATTERNS.items()]
 _PAYLOADS = frozenset(
     {"data", "result", "results", "items", "content", "text", "answer", "output", "body", "payload"}
-    | {"response", "records", "rows", "hits", "value", "message"}
+    | {"response", "records", "rows", "hits", "value", "message", "matches", "documents"}
 )
-_STAMP_NAMES = ("time", "created", "generated", "updated", "modified", "dt")
+_PASSAGES = frozenset(
+    {"text", "content", "page_content", "snippet", "excerpt", "chunk", "document", "documents"}
+    | {"_source", "hits", "payload"}
+)
+_STAMP_NAMES = ("time", "created", "generated", "updated", "modified", "dt", "t")
 _CLOCK_FIELDS = ("timezone", "tz", "date", "datetime", "weekday", "utc_offset")
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:(?!00(?!\.\d*[1-9]))\d\d")
@@ -150,7 +157,8 @@ class Neighbours:
     def role(self, name: str, value: Any) -> Role:
         match kind := kind_of_name(name):
             case Kind.PLAIN:
-                return Role.DATA
+                is_run_time = "stdout" in self._fields and name.startswith("duration")
+                return Role.BOOKKEEPING if is_run_time else Role.DATA
             case Kind.IDENTIFIER | Kind.LABEL:
                 return Role.LABEL
             case Kind.ENTITY:
@@ -163,7 +171,11 @@ class Neighbours:
                 return Role.BOOKKEEPING if self._has_data else Role.LABEL
             case Kind.SECTION:
                 is_amount = isinstance(value, int | float | Decimal) and not self._has_payload
-                return Role.BOOKKEEPING if self._has_data and not is_amount else Role.DATA
+                is_passage = name == "metadata" and self._is_a_vector
+                return Role.BOOKKEEPING if self._has_data and not (is_amount or is_passage) else Role.DATA
+            case Kind.RANKING:
+                is_points = isinstance(value, int) and name not in ("rank", "position")
+                return Role.BOOKKEEPING if self._is_a_hit and not is_points else Role.DATA
             case Kind.USAGE:
                 return self._role_of_usage(name, value)
             case Kind.STATUS:
@@ -172,6 +184,8 @@ class Neighbours:
                 return Role.LABEL if is_code or is_fine else Role.DATA
             case Kind.OUTCOME:
                 return Role.LABEL if isinstance(value, bool) else Role.DATA
+            case Kind.TIMING if name == "number" and ("id" in self._fields or "title" in self._fields):
+                return Role.LABEL
             case Kind.TIMING:
                 return Role.BOOKKEEPING if self._has_payload else Role.DOUBTFUL
             case Kind.PAGING | Kind.LIMIT | Kind.COUNTER:
@@ -196,6 +210,8 @@ class Neighbours:
         return Role.BOOKKEEPING if counts_tokens and self._has_answer else Role.DATA
 
     def _role_in_paging(self, kind: Kind, value: Any) -> Role:
+        if isinstance(value, Mapping) and "hits" in self._fields:  # Elasticsearch's total.
+            return Role.BOOKKEEPING
         if not isinstance(value, int) and not (isinstance(value, str) and kind is Kind.PAGING):
             return Role.DATA if value is not None else Role.BOOKKEEPING
         if kind is Kind.COUNTER:
@@ -225,7 +241,21 @@ class Neighbours:
     @functools.cached_property
     def _has_answer(self) -> bool:
         """Whether the object does more than say what it is about."""
-        return "name" in self._fields or not {Kind.PLAIN, Kind.COUNTER}.isdisjoint(self._kinds)
+        return "name" in self._fields or not {Kind.PLAIN, Kind.COUNTER, Kind.RANKING}.isdisjoint(self._kinds)
+
+    @functools.cached_property
+    def _is_a_hit(self) -> bool:
+        """Whether the object is something that a search found, whose score only says how well it matched."""
+        is_verdict = "label" in self._fields or "sentiment" in self._fields
+        return self._is_a_vector or not (is_verdict or _PASSAGES.isdisjoint(self._fields))
+
+    @functools.cached_property
+    def _is_a_vector(self) -> bool:
+        """Whether the object is a vector store's match, which says all that it has to say in `metadata`."""
+        metadata = self._fields.get("metadata")
+        if not isinstance(metadata, Mapping) or not _PASSAGES.isdisjoint(self._fields):
+            return False
+        return Kind.RANKING in self._kinds and not (_PASSAGES | {"name", "title"}).isdisjoint(metadata)
 
     @functools.cached_property
     def _has_payload(self) -> bool:

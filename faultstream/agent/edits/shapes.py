@@ -11,6 +11,8 @@ from faultstream.agent.edits.roles import Kind, Role, kind_of_name
 from faultstream.agent.edits.tables import Cell, find_cells
 
 _WRAPPERS = ("data", "result", "body", "payload", "response")
+_ASIDES = ("query", "q", "url", "number")
+"""These repeat the question or say where the answer is."""
 _TAGS = ("type", "kind", "object", "role", "jsonrpc", "ok", "success")
 _MAX_ATTEMPTS = 5
 
@@ -35,18 +37,18 @@ def rename_keys(document: Any, names: Mapping[str, str]) -> tuple[Any, list[Chan
 
 
 def _names_of_data(root: Part) -> Iterator[str]:
-    """Yield the names of the fields that carry the answer, and then those of the wrappers around them."""
-    wrappers = []
+    """Yield the names of the fields that carry the answer, and then those of wrappers and asides."""
+    others = []
     for part in root.walk():
         if part.role is Role.BOOKKEEPING:
             continue
         if part.has_own_name and _names_data(part.field):
-            if part.field in _WRAPPERS and not part.is_leaf:
-                wrappers.append(part.field)
-            elif not (kind_of_name(part.field) is Kind.STATUS and part.role is Role.LABEL):
+            if part.field in (_ASIDES if part.is_leaf else _WRAPPERS):
+                others.append(part.field)
+            elif not (kind_of_name(part.field) in (Kind.STATUS, Kind.OUTCOME) and part.role is Role.LABEL):
                 yield part.field
         yield from (cell.column for cell in _headings(part) if _names_data(cell.column))
-    yield from wrappers
+    yield from others
 
 
 def _names_data(name: str) -> bool:

@@ -104,7 +104,7 @@ class Selection:
     def names(self, part: Part) -> bool:
         """Whether a glob matches the nearest name above the part."""
         named = part if part.has_own_name else next((each for each in part.lineage() if each.names), part)
-        return any(map(self._matches, named.names or [part.field]))
+        return any(map(self._matches, [*named.names, part.field]))
 
     def holds(self, part: Part | None) -> bool:
         """Whether a glob matches any name above the part."""
@@ -142,7 +142,8 @@ class Selection:
 
     def _matches(self, name: str) -> bool:
         if name not in self._fields:
-            self._fields[name] = matches(name, self._globs)
+            in_words = "_".join(words_of(name))
+            self._fields[name] = matches(name, self._globs) or matches(in_words, self._globs)
         return self._fields[name]
 
 

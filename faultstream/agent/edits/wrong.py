@@ -1,5 +1,6 @@
 """The edits that make values wrong: numbers, truths, confidences, and the words of a message."""
 
+import enum
 import functools
 import re
 from collections.abc import Iterable, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 from faultstream.agent.calls import Change
 from faultstream.agent.edits.containers import is_text
 from faultstream.agent.edits.distortions import absurd, mistyped, moved_confidence, nudged, scrambled
-from faultstream.agent.edits.opposites import find_opposites
+from faultstream.agent.edits.opposites import find_opposites, opposite_member
 from faultstream.agent.edits.parts import Part, read_parts
 from faultstream.agent.edits.revision import Note, Revision, rewrite
 from faultstream.agent.edits.roles import Kind, Role, kind_of_name, role_of_name, words_of
@@ -109,6 +110,9 @@ def _reverse_truths(revision: Revision, parts: Iterable[Part]) -> None:
     for part in parts:
         if is_boolean(part.value):
             revision.replace(part, type(part.value)(not part.value))
+        elif isinstance(part.value, enum.Enum):
+            if (opposite := opposite_member(part.value)) is not None:
+                revision.replace(part, opposite)
         elif part.is_leaf and is_text(part.value):
             spans = [
                 each for each in find_opposites(part.value) if role_of_name(each[2].label, True) is Role.DATA
@@ -125,7 +129,7 @@ def _wrong_fields(
     _change_numbers(revision, chosen, params, seed)
     with_numbers = {each.part for each in chosen}
     for part in root.walk():
-        if is_boolean(part.value) and selection.names(part):
+        if (is_boolean(part.value) or isinstance(part.value, enum.Enum)) and selection.names(part):
             _reverse_truths(revision, [part])
         elif part.is_leaf and is_text(part.value) and part not in with_numbers:
             _change_text(revision, part, selection, params, seed)

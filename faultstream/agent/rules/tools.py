@@ -70,7 +70,10 @@ class SilentlyWrongValues(DataRule, frozen=True, kw_only=True, tag="silently_wro
 class ConfidenceParams(Params, frozen=True, kw_only=True):
     """The `params` of `corrupted_confidence`."""
 
-    fields: tuple[Name, ...] = ("confidence", "*_confidence", "confidence_*", "probability", "score")
+    fields: tuple[Name, ...] = (
+        *("confidence", "*_confidence", "confidence_*", "confidences", "confident", "certainty"),
+        *("probability", "probabilities", "score", "scores"),
+    )
     mode: Literal["inflate", "deflate", "invert", "random"] = "inflate"
     magnitude: Annotated[float, Meta(gt=0, le=1)] = 0.9
     """How far a score moves towards the value that `mode` aims at. With 1, the score moves all the way."""

@@ -95,6 +95,25 @@ def test_a_frame_keeps_its_identifiers_and_types_and_can_drift():
     assert differences(true, true[:1]) != []
 
 
+class Printed:
+    def __init__(self):
+        self.qty, self.cost = 50, 40
+
+    def __repr__(self):
+        return f"{self.qty} left"
+
+
+class Connection(Printed):
+    def close(self):
+        """Closing a copy would close the original too."""
+
+
+def test_an_object_of_any_class_is_edited_in_what_its_own_text_shows():
+    changed, _ = edit = wrong(true := Printed())
+    assert (pointers(edit), true.qty, changed.cost) == (["/qty"], 50, 40)
+    assert rename_keys(true, {})[1] == wrong(Connection())[1] == []
+
+
 class Opaque:
     qty = 50
 

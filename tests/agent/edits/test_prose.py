@@ -41,6 +41,15 @@ TEXTS = [
     "Showing 1-10 of 45. 1 USD = ~0.92~ EUR. Population: ~67,390,000~ (2020), in Albany, NY 12207",
     "Stock of this item: ~40~. Revenue last year: ~5000~. Payment 7001 came. Refund: ~250~. Year: 2026",
     "Tea ~4~\nMilk ~12~\nIt is ~18~ degrees at ~60~ mph, ~5~ per order",
+    "It is ~-3.5~C, at most ~41~F, at ~1013~hPa, in seat 12C. The cap is $~2.9~T",
+    "Transaction 5512 for reservation 88 was processed in 0.52s: ~3~ nights",
+    "Rechnung Nr. 2041, pedido 1042, n° 77, 订单号12345: ~45,90~ €",
+    "Le 5 mars 2024, el 5 de marzo de 2024, 5 марта 2024: ~14~ jours",
+    "# Report 2024\nBuilt in 1889, ~330~ m tall [1]\nThe 2023 total is ~2024~. We sold ~1999~ cups",
+    "-rw-r--r-- bob ~4096~ Jan  5 10:22 a.txt\ndrwxr-xr-x bob ~512~ Mar 12  2023 src",
+    "From 10 to 11 am, db.example:5432 gave error 503 for ~30~ minutes",
+    " id | salary\n----+-------\n  1 |  ~52000~\n(1 row)\n1 row in set (0.02 sec)",
+    "[(1, 'Ada', ~52000~), (2, 'Bob', Decimal('~48000.50~'))]",
 ]
 
 

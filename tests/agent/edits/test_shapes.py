@@ -20,6 +20,8 @@ def test_a_rename_reaches_any_depth_and_overwrites_no_key():
         ('{"status":"ok","page":1,"meta":{"a":1},"data":[{"id":7,"qty":1.50}]}', '"qty_v2":1.50'),
         ('{"result": "{\\"qty\\": 3}"}', '\\"qty_v2\\"'),
         ("{'id': 7, 'qty': 3}", "'qty_v2'"),
+        ('{"query": "tea", "timed_out": false, "url": "/items", "hits": 3}', '"hits_v2"'),
+        ('{"url": "/items"}', '"url_v2"'),
         ("id,qty\n7,3", "id,qty_v2\n"),
         ("| id | qty |\n|---|---|\n| 7 | 3 |", "| qty_v2 |"),
     ],

@@ -19,6 +19,13 @@ from faultstream.agent.history import Snapshot, SnapshotHistory
         ("qty,request_id\n3,a", "qty,request_id\n3,b"),
         ("3 left at 2027-01-01T10:00:03Z", "3 left at 2027-01-01T10:00:09Z"),
         ({"qty": 3, "created": 1798761600}, {"qty": 3, "created": 1798761601}),
+        (
+            {"c": 4.5, "t": 1798761600, "localtime": "10:00"},
+            {"c": 4.5, "t": 1798761605, "localtime": "10:01"},
+        ),
+        ({"rows": [1], "query_id": "a", "search_metadata": {"id": "a"}}, {"rows": [1], "query_id": "b"}),
+        ({"stdout": "5 passed in 0.52s", "duration": 0.6}, {"stdout": "5 passed in 0.61s", "duration": 0.7}),
+        ([{"text": "No fee", "score": 0.81}], [{"text": "No fee", "score": 0.82}]),
         (object(), object()),
     ],
 )

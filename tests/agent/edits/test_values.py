@@ -1,5 +1,6 @@
 """Which fields of a document are made wrong, and how."""
 
+import enum
 import json
 import math
 from decimal import Decimal
@@ -14,6 +15,7 @@ from faultstream.agent.rules.tools import WrongValuesParams
 from tests.agent.edits.calls import befores, overconfident, pointers, wrong
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
+State = enum.Enum("State", "PAID UNPAID DRAFT")
 
 
 @pytest.mark.parametrize("mode", ["delta", "garble"])
@@ -73,6 +75,44 @@ def test_data_with_a_bookkeepers_name_can_be_made_wrong(document, expected):
     assert pointers(wrong(document)) == expected
 
 
+@pytest.mark.parametrize(
+    ("document", "expected"),
+    [
+        ([{"text": "The fee is $25", "score": 0.8, "rank": 1}], ["/0/text"]),
+        ([{"snippet": "There is a fee", "distance": 0.2, "position": 1}], []),
+        ({"documents": [["It is 25"]], "metadatas": [[{"n": 3}]], "distances": [[0.3]]}, ["/documents/0/0"]),
+        ({"id": "a", "score": 0.9, "metadata": {"text": "The fee is $25"}}, ["/metadata/text"]),
+        ({"total": {"value": 1}, "hits": [{"_score": 1.3, "_source": {"qty": 4}}]}, ["/hits/0/_source/qty"]),
+        ({"id": "a", "score": 0.9, "metadata": {"rows": 3}}, ["/score"]),
+        ({"text": "Fine tea", "label": "praise", "score": 0.9}, ["/score"]),
+        ({"content": "A post", "score": 120}, ["/score"]),
+        ({"name": "Cafe", "distance": 1.2}, ["/distance"]),
+    ],
+)
+def test_a_search_hit_is_wrong_in_what_it_says_and_not_in_how_well_it_matched(document, expected):
+    assert pointers(wrong(document)) == expected
+
+
+@pytest.mark.parametrize(
+    ("document", "expected"),
+    [
+        ({"columns": ["qty", "id"], "rows": [[3, 7]]}, ["/rows/0/0"]),
+        ([["order_id", "year", "total"], ["7", "2026", "120"]], ["/1/2"]),
+        ([(7, "Ada", 52000)], ["/0/2"]),
+        ([(42, "Rock")], ["/0/0"]),
+        ([[1798761600000, 4.5], [1798761660000, 4.6]], ["/0/1", "/1/1"]),
+        ([[3, 4]], ["/0/0", "/0/1"]),
+    ],
+)
+def test_a_row_keeps_its_key_and_its_time(document, expected):
+    assert pointers(wrong(document)) == expected
+
+
+def test_fields_select_a_column_and_a_key_in_any_spelling():
+    assert pointers(wrong({"columns": ["qty", "price"], "rows": [[3, 3]]}, fields=("qty",))) == ["/rows/0/0"]
+    assert pointers(wrong({"unitPrice": 4, "qty": 3}, fields=("unit_price",))) == ["/unitPrice"]
+
+
 def test_fields_override_the_default():
     document = {"id": 7, "items": [{"qty": 3}], "page": 2, "meta": {"rows": 9, "id": 4}, "day": "2027-01-03"}
     edit = wrong(document, fields=("page", "meta", "day"))
@@ -118,6 +158,12 @@ def test_an_identifier_that_prose_repeats_stays_true():
         ("Yes", "No"),
         ({"id": 7, "status": "paid"}, {"id": 7, "status": "unpaid"}),
         ("Item 7 is in stock.", "Item 7 is out of stock."),
+        ("It's always sunny in Paris", "It's always rainy in Paris"),
+        ({"state": State.PAID, "other": State.DRAFT}, {"state": State.UNPAID, "other": State.DRAFT}),
+        (
+            {"number": 12, "title": "Crash", "livemode": True},
+            {"number": 12, "title": "Crash", "livemode": True},
+        ),
         ("Paris", "Paris"),
         ("There is no open order", "There is no open order"),
         ({"items": [], "more": False}, {"items": [], "more": False}),
@@ -175,6 +221,8 @@ def test_a_confidence_stays_a_probability(mode, score, seed):
     ("true", "expected"),
     [
         ({"confidence": "0.60", "note": "60% sure of 3"}, {"confidence": "0.80", "note": "80% sure of 3"}),
+        ({"Confidence": 60, "scores": [0.6]}, {"Confidence": 80, "scores": [0.8]}),
+        ("I am 60% confident", "I am 80% confident"),
         ("Cat (confidence: 0.6), 3 seen", "Cat (confidence: 0.8), 3 seen"),
         ("Spam, with 1% probability. 4 links", "Spam, with 50% probability. 4 links"),
         ("| label | Score |\n|---|---|\n| 2 cats | 0.6 |", "| label | Score |\n|---|---|\n| 2 cats | 0.8 |"),
