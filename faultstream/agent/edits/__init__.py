@@ -3,19 +3,23 @@
 An edit changes what a model would read and act on, or it changes nothing and reports no change. It takes any
 value: parsed JSON, text, Python objects, or a framework's or a protocol's envelope around one of them.
 
-    reply --parts--> a tree of what the model reads --wrong, shapes--> a revision --> the edited copy
+    reply --parts--> a tree of what the model reads --an edit--> a revision --> the edited copy
 
-`containers` and `records` open values, `envelopes` finds the payload in them, `roles` tells data from
-bookkeeping, and `prose` with `context` does that for the numbers in a text. `stale` compares two trees.
+The edits are `wrong`, `confidences`, `words`, `drift` and `batches`, and `stale` compares two trees.
+`containers` and `records` open values, and `envelopes` finds the payload in them. `names`, `roles` and `rows`
+tell data from bookkeeping, and `prose` with `context` does that for the numbers in a text.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 from faultstream.agent.calls import Change
-from faultstream.agent.edits.shapes import halve_batch, rename_keys
+from faultstream.agent.edits.batches import halve_batch
+from faultstream.agent.edits.confidences import wrong_confidences
+from faultstream.agent.edits.drift import rename_keys
 from faultstream.agent.edits.stale import differences, with_older_payload
-from faultstream.agent.edits.wrong import wrong_confidences, wrong_values, wrong_words
+from faultstream.agent.edits.words import wrong_words
+from faultstream.agent.edits.wrong import wrong_values
 
 __all__ = [
     "Edit",

@@ -5,7 +5,8 @@ import re
 from itertools import takewhile
 from typing import NamedTuple
 
-from faultstream.agent.edits.roles import Kind, Role, kind_of_name, role_of_name, words_of
+from faultstream.agent.edits.names import Kind, kind_of_name, words_of
+from faultstream.agent.edits.roles import Role, role_of_name
 
 CURRENCY = r"(?:[$€£¥₹₩₽₺₪]|\b(?:USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|MXN|Rs\.?|kr\.?))"
 UNITS = (

@@ -7,7 +7,7 @@ import random
 import string
 from decimal import Decimal
 
-from faultstream.agent.rules.tools import ConfidenceParams
+from faultstream.agent.rules.tools import ConfidenceParams, WrongValuesParams
 
 _EXACT = decimal.Context(prec=2000)
 """The thread's own context may round, or trap."""
@@ -56,7 +56,11 @@ def moved_confidence(score: Decimal, top: int, places: int, params: ConfidencePa
     return Decimal(f"{true + params.magnitude * (goals[params.mode] - true):.{places}f}")
 
 
-def mistyped(text: str, seed: str) -> str:
+def misspelt(text: str, params: WrongValuesParams, seed: str) -> str:
+    return _scrambled(text, seed) if params.mode == "garble" else _mistyped(text, seed)
+
+
+def _mistyped(text: str, seed: str) -> str:
     """Replace a digit with a digit or a letter with a letter, so that a date or a code keeps its format."""
     rng = _seeded(seed, text)
     indexes = [index for index, character in enumerate(text) if character.isalnum()]
@@ -69,7 +73,7 @@ def mistyped(text: str, seed: str) -> str:
     return text[:index] + new + text[index + 1 :]
 
 
-def scrambled(text: str, seed: str) -> str:
+def _scrambled(text: str, seed: str) -> str:
     return "".join(_seeded(seed, text).choices("#%&?@~^$", k=min(len(text), 40) + 3))
 
 

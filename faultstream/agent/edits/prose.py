@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from faultstream.agent.edits.context import CURRENCY, UNITS, Context, context_of, continued
+from faultstream.agent.edits.names import words_of
 from faultstream.agent.edits.numerals import Numeral, read_numeral
-from faultstream.agent.edits.roles import BARE_FIELD, Role, role_of_name, words_of
+from faultstream.agent.edits.roles import BARE_FIELD, Role, role_of_name
 from faultstream.agent.edits.tables import Cell, find_cells
 
 _MONTH = (

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
+from faultstream.agent.edits.names import STAMP_VERBS, Kind, kind_of_name
 from faultstream.agent.edits.prose import find_numbers
 from faultstream.agent.edits.revision import Note, rewrite
-from faultstream.agent.edits.roles import STAMP_VERBS, Kind, Role, kind_of_name
+from faultstream.agent.edits.roles import Role
 from faultstream.agent.edits.tables import find_cells
 
 _ZONE = r"(?:\ ?(?:Z|UTC|GMT|[AP]M|[+-]\d\d:?\d\d)\b)*"

@@ -1,34 +1,26 @@
-"""The edits that make values wrong: numbers, truths, confidences, and the words of a message."""
+"""The edit of `silently_wrong_values`, which changes numbers, truths, and the strings that a rule names."""
 
 import enum
 import functools
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
 from faultstream.agent.calls import Change
 from faultstream.agent.edits.containers import is_text
-from faultstream.agent.edits.distortions import absurd, mistyped, moved_confidence, nudged, scrambled
+from faultstream.agent.edits.distortions import absurd, misspelt, nudged
+from faultstream.agent.edits.names import Kind, kind_of_name, words_of
 from faultstream.agent.edits.opposites import find_opposites, opposite_member
 from faultstream.agent.edits.parts import Part, read_parts
-from faultstream.agent.edits.revision import Note, Revision, rewrite
-from faultstream.agent.edits.roles import Kind, Role, kind_of_name, role_of_name, words_of
-from faultstream.agent.edits.statements import (
-    Selection,
-    Statement,
-    find_statements,
-    is_boolean,
-    restate,
-)
+from faultstream.agent.edits.revision import Revision, rewrite
+from faultstream.agent.edits.roles import Role, role_of_name
+from faultstream.agent.edits.selection import Selection, with_repetitions
+from faultstream.agent.edits.statements import Statement, find_statements, is_boolean, restate
 from faultstream.agent.edits.texts import differing_words
-from faultstream.agent.rules.tools import ConfidenceParams, WrongValuesParams
+from faultstream.agent.rules.tools import WrongValuesParams
 
 _MIN_TELLING_ID = 100
 """A smaller number in a text may equal an identifier by chance."""
-_CONFIDENCE_PLACES = 4
-_WORD = re.compile(r"(?<![\w/@.<-])[^\W\d_]{3,40}(?![\w/@:=-]|\.\w)")
-_ADDRESSING = ("to", "from", "sender", "receiver", "recipient", "agent", "method", "action")
 
 
 def wrong_values(document: Any, params: WrongValuesParams, seed: str) -> tuple[Any, list[Change]]:
@@ -70,22 +62,7 @@ def _by_default(statements: list[Statement], role: Role) -> list[Statement]:
         and not (each.value in identifiers and each.mention and not each.mention.context.is_amount)
         for each in statements
     ]
-    return _with_repetitions(statements, chosen)
-
-
-def _with_repetitions(statements: list[Statement], chosen: Sequence[bool]) -> list[Statement]:
-    """Return the chosen statements, and those in words that give one of the same numbers again."""
-    facts = {each.value.copy_abs() for each, is_chosen in zip(statements, chosen, strict=True) if is_chosen}
-    return [
-        each
-        for each, is_chosen in zip(statements, chosen, strict=True)
-        if is_chosen or (each.role < Role.LABEL and each.is_in_words and _repeats(each, facts))
-    ]
-
-
-def _repeats(statement: Statement, facts: set[Decimal]) -> bool:
-    is_percent = statement.mention is not None and statement.mention.context.is_percent
-    return statement.value.copy_abs() in facts or (is_percent and statement.value.scaleb(-2) in facts)
+    return with_repetitions(statements, chosen)
 
 
 def _change_numbers(
@@ -125,7 +102,7 @@ def _wrong_fields(
     root: Part, statements: list[Statement], params: WrongValuesParams, seed: str
 ) -> tuple[Any, list[Change]]:
     selection, revision = Selection(params.fields), Revision(root)
-    chosen = _with_repetitions(statements, [selection.selects(each) for each in statements])
+    chosen = with_repetitions(statements, [selection.selects(each) for each in statements])
     _change_numbers(revision, chosen, params, seed)
     with_numbers = {each.part for each in chosen}
     for part in root.walk():
@@ -141,63 +118,9 @@ def _change_text(
 ) -> None:
     """Misspell a text that `fields` names, or else reverse the states in it whose labels they name."""
     if selection.names(part):
-        new = _misspelt(part.value, params, seed)
+        new = misspelt(part.value, params, seed)
         revision.replace(part, new, differing_words(part.value, new))
     elif spans := [
         each for each in find_opposites(part.value) if selection.labels((*words_of(each[2].label),))
     ]:
         revision.replace(part, *rewrite(part.value, spans))
-
-
-def _misspelt(text: str, params: WrongValuesParams, seed: str) -> str:
-    return scrambled(text, seed) if params.mode == "garble" else mistyped(text, seed)
-
-
-def wrong_words(document: Any, params: WrongValuesParams, seed: str) -> tuple[Any, list[Change]]:
-    """Misspell the most telling word of a message wherever it stands: a name, or else the longest word.
-
-    >>> [change.before for change in wrong_words("Book the flights to Porto", WrongValuesParams(), "seed")[1]]
-    ['Porto']
-    """
-    root = read_parts(document)
-    texts = [
-        part
-        for part in root.walk()
-        if part.is_leaf and is_text(part.value) and part.role is Role.DATA and part.field not in _ADDRESSING
-    ]
-    words = (word for part in texts for word in _WORD.finditer(part.value))
-    revision = Revision(root)
-    if best := max(words, key=lambda word: (_is_name(word), len(word[0])), default=None):
-        note = Note(best[0], _misspelt(best[0], params, seed))
-        for part in texts:
-            if spans := [(*word.span(), note) for word in _WORD.finditer(part.value) if word[0] == best[0]]:
-                revision.replace(part, *rewrite(part.value, spans))
-    return revision.apply()
-
-
-def _is_name(word: re.Match[str]) -> bool:
-    before = word.string[max(0, word.start() - 2) : word.start()]
-    return word[0].istitle() and before[:1].isalnum() and before.endswith(" ")
-
-
-def wrong_confidences(document: Any, params: ConfidenceParams, seed: str) -> tuple[Any, list[Change]]:
-    """Distort confidences within their range. Values up to 1 are fractions, and larger ones are percentages.
-
-    >>> halfway = ConfidenceParams(magnitude=0.5)
-    >>> wrong_confidences({"score": [0.6, 250], "text": "60% sure"}, halfway, "seed")[0]
-    {'score': [0.8, 250], 'text': '80% sure'}
-    """
-    root, selection = read_parts(document), Selection(params.fields)
-    scores = [each for each in find_statements(root) if 0 <= each.value <= 100]
-    chosen = _with_repetitions(scores, [selection.selects(each) for each in scores])
-    revision = Revision(root)
-    restate(revision, ((each, _wrong_confidence(each, params, seed)) for each in chosen))
-    return revision.apply()
-
-
-def _wrong_confidence(score: Statement, params: ConfidenceParams, seed: str) -> Decimal:
-    is_percent = score.value > 1 or (score.mention is not None and score.mention.context.is_percent)
-    # JSON often writes 1.0 as 1, so a whole 0 or 1 may become a fraction. A whole percentage stays whole.
-    stays_whole = is_percent and not score.places
-    places = 0 if stays_whole else max(_CONFIDENCE_PLACES, score.places)
-    return moved_confidence(score.value, 100 if is_percent else 1, places, params, seed)

@@ -14,9 +14,9 @@ from typing import Any
 
 from faultstream.agent.calls import Receiver
 from faultstream.agent.engine import FaultEngine
-from faultstream.agent.tools.channel import Route
 from faultstream.agent.tools.classes import is_a, lineage
 from faultstream.agent.tools.functions import wrap_function
+from faultstream.agent.tools.route import Route
 
 __all__ = ["wrap"]
 

@@ -5,23 +5,23 @@ import concurrent.futures
 import contextlib
 import contextvars
 import copy
-import dataclasses
 import inspect
 import itertools
 import threading
 import types
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
-from faultstream.agent.calls import Change, Receiver, matches, tool_call
+from faultstream.agent.calls import Change, tool_call
 from faultstream.agent.edits import Edit, edit_value, with_older_payload
 from faultstream.agent.effects import REFUSED, RESET, TIMED_OUT, Channel, NoEffect, SyntheticReply, run_call
-from faultstream.agent.engine import FaultEngine, running_loop
+from faultstream.agent.engine import running_loop
 from faultstream.agent.history import Snapshot
 from faultstream.agent.tools.arguments import Arguments, canonical_bytes
 from faultstream.agent.tools.classes import is_a
 from faultstream.agent.tools.results import Results, is_lazy, reports_failure
+from faultstream.agent.tools.route import Route
 
 T = TypeVar("T")
 
@@ -30,33 +30,6 @@ _PAUSES = ("langgraph.GraphBubbleUp", "pydantic_ai.ApprovalRequired", "pydantic_
 """Exceptions by which a tool hands control to its framework. They are neither results nor failures."""
 _MAX_ITEMS = 10_000
 """How much of a delayed generator's output is read, since a generator may never end."""
-
-
-@dataclass(frozen=True)
-class Route:
-    """Where a tool's calls go, and how they are logged."""
-
-    engine: FaultEngine
-    name: str
-    read: bool | Sequence[str] | None
-    """Whether the tool only reads, or globs of the names of tools that do."""
-    service: str
-    sender: str
-    to: Receiver
-
-    def for_tool(self, name: str, *, read_only_hint: object = None) -> Self:
-        """Fill in what the user left out from what a tool says about itself."""
-        name, read = self.name or name, self.read
-        if not isinstance(read, bool):
-            read = bool(read_only_hint) or matches(name, [*(read or ()), *self.engine.config.read_tools])
-        return dataclasses.replace(self, name=name, read=read)
-
-    def for_several(self, tools: object) -> Self:
-        if self.name:
-            raise TypeError(
-                f"{type(tools).__name__}: holds several tools, so give it a service= and no name="
-            )
-        return self
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from typing import Any
 from faultstream.agent.engine import running_loop
 from faultstream.agent.tools.arguments import Arguments, Parameters
 from faultstream.agent.tools.awaiting import is_async, is_awaiting, returns_awaitable
-from faultstream.agent.tools.channel import Outcome, Route, ToolChannel
+from faultstream.agent.tools.channel import Outcome, ToolChannel
 from faultstream.agent.tools.langchain_calls import calling_tool, injected_names, results_of
+from faultstream.agent.tools.route import Route
 
 Function = Callable[..., Any]
 

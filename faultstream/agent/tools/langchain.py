@@ -9,10 +9,11 @@ from typing import Any
 from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
 
 from faultstream.agent.tools.arguments import Arguments, Parameters
-from faultstream.agent.tools.channel import Outcome, Route, ToolChannel
+from faultstream.agent.tools.channel import Outcome, ToolChannel
 from faultstream.agent.tools.functions import wrap_function
 from faultstream.agent.tools.langchain_calls import injected_names
 from faultstream.agent.tools.results import reports_failure
+from faultstream.agent.tools.route import Route
 
 ToolInput = str | dict[str, Any]
 

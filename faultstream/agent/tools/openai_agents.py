@@ -14,9 +14,10 @@ from agents.tool_context import ToolContext
 from mcp.types import CallToolResult, TextContent
 
 from faultstream.agent.tools.arguments import Arguments, Parameters
-from faultstream.agent.tools.channel import Outcome, Route, ToolChannel
+from faultstream.agent.tools.channel import Outcome, ToolChannel
 from faultstream.agent.tools.functions import wrap_function
 from faultstream.agent.tools.results import Results
+from faultstream.agent.tools.route import Route
 
 Invoker = Callable[[ToolContext[Any], str], Awaitable[Any]]
 

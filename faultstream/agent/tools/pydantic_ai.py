@@ -11,8 +11,9 @@ from pydantic_ai import FunctionToolset, ModelRetry, RunContext, Tool, ToolFaile
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from faultstream.agent.tools.arguments import Arguments, Parameters
-from faultstream.agent.tools.channel import Route, ToolChannel
+from faultstream.agent.tools.channel import ToolChannel
 from faultstream.agent.tools.functions import wrap_function
+from faultstream.agent.tools.route import Route
 
 
 def wrap(tool: Tool[Any] | AbstractToolset[Any], route: Route) -> Tool[Any] | AbstractToolset[Any]:

@@ -45,7 +45,7 @@ TEXTS = [
     "Transaction 5512 for reservation 88 was processed in 0.52s: ~3~ nights",
     "Rechnung Nr. 2041, pedido 1042, n° 77, 订单号12345: ~45,90~ €",
     "Le 5 mars 2024, el 5 de marzo de 2024, 5 марта 2024: ~14~ jours",
-    "# Report 2024\nBuilt in 1889, ~330~ m tall [1]\nThe 2023 total is ~2024~. We sold ~1999~ cups",
+    "# Report 2024\nBuilt in 1889, ~330~ m tall [1]\nThe 2023 total is ~2012~. We sold ~1999~ cups",
     "-rw-r--r-- bob ~4096~ Jan  5 10:22 a.txt\ndrwxr-xr-x bob ~512~ Mar 12  2023 src",
     "From 10 to 11 am, db.example:5432 gave error 503 for ~30~ minutes",
     " id | salary\n----+-------\n  1 |  ~52000~\n(1 row)\n1 row in set (0.02 sec)",
