@@ -47,6 +47,10 @@ class Change(Struct, frozen=True):
     after: str = ""
 
 
+class NoEffect(Exception):
+    """The fault cannot act on this call. The message is the reason, for the log."""
+
+
 class Addressed(Protocol):
     """A call, or a record of one."""
 

@@ -1,5 +1,6 @@
 """Triggers, persistence and scope, with no traffic."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -209,3 +210,12 @@ def test_history_forgets_the_resource_read_longest_ago(monkeypatch, limit):
         known.store("shop", resource, Snapshot(b"1"))
     assert known.store("shop", "a", Snapshot(b"2")) == Snapshot(b"1")
     assert known.store("shop", "b", Snapshot(b"2")) is None
+
+
+def test_close_finishes_a_call_whose_sender_can_still_be_waited_for():
+    engine = engine_of()
+    exchange = engine.begin(http_call("shop", "GET", "/a"), 0)
+    engine.close(1)
+    assert not engine.wait_for_callers(0)
+    threading.Timer(0.01, engine.finish, (exchange, 2)).start()
+    assert engine.wait_for_callers(10)

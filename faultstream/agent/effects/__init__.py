@@ -5,7 +5,8 @@ for each fault. The cases are made of the steps in `passage`. `writes` has the f
 receiver gets, `delays` the late delivery of a write, and `replies` the answers that we make up.
 """
 
-from faultstream.agent.effects.channel import Channel, NoEffect, Reply
+from faultstream.agent.calls import NoEffect
+from faultstream.agent.effects.channel import Channel, Reply
 from faultstream.agent.effects.replies import REFUSED, RESET, TIMED_OUT, SyntheticReply
 from faultstream.agent.effects.runner import CallRunner, exchange_for, run_call
 

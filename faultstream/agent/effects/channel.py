@@ -15,10 +15,6 @@ _detached: set[asyncio.Task[None]] = set()
 """An event loop keeps only weak references to its tasks."""
 
 
-class NoEffect(Exception):
-    """The fault cannot act on this call. The message is the reason, for the log."""
-
-
 class Channel(Protocol[Reply]):
     """Sends one call to the real tool or service (the upstream). Edits and snapshots may raise `NoEffect`."""
 

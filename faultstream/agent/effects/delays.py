@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import time
 
-from faultstream.agent.effects.channel import NoEffect, Reply, was_sent
+from faultstream.agent.calls import NoEffect
+from faultstream.agent.effects.channel import Reply, was_sent
 from faultstream.agent.effects.passage import RUN_ENDED, Passage
 from faultstream.agent.effects.replies import ACCEPTED, SyntheticReply
 from faultstream.agent.engine import CallFault, RunOver

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic
 
-from faultstream.agent.calls import Change, Side
-from faultstream.agent.effects.channel import Channel, NoEffect, Reply
+from faultstream.agent.calls import Change, NoEffect, Side
+from faultstream.agent.effects.channel import Channel, Reply
 from faultstream.agent.effects.replies import SyntheticReply
 from faultstream.agent.engine import CallFault, Exchange, FaultEngine
 from faultstream.agent.records import succeeded

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import assert_never
 
-from faultstream.agent.calls import Call
+from faultstream.agent.calls import Call, NoEffect
 from faultstream.agent.edits import (
     Edit,
     halve_batch,
@@ -18,7 +18,7 @@ from faultstream.agent.edits import (
     wrong_words,
 )
 from faultstream.agent.effects import delays, writes
-from faultstream.agent.effects.channel import Channel, NoEffect, Reply
+from faultstream.agent.effects.channel import Channel, Reply
 from faultstream.agent.effects.passage import Passage
 from faultstream.agent.effects.replies import (
     ACCEPTED,

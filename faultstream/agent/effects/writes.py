@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from faultstream.agent.calls import Change
+from faultstream.agent.calls import Change, NoEffect
 from faultstream.agent.edits import Edit
-from faultstream.agent.effects.channel import NoEffect, Reply, was_sent
+from faultstream.agent.effects.channel import Reply, was_sent
 from faultstream.agent.effects.passage import Passage
 from faultstream.agent.engine import CallFault
 from faultstream.agent.records import succeeded

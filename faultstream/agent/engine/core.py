@@ -45,6 +45,9 @@ class FaultEngine:
         self._in_progress: dict[int, Exchange] = {}
         self._observers = Observers()
         self.observed = self._observers.observed
+        self._callers: set[Exchange] = set()
+        """The calls whose senders are still inside them. `close` finishes a call, but cannot end that."""
+        self._caller_left = threading.Condition(self._lock)
         self._tracer: Tracer | None = None
         self._latest_calls: dict[str, int] = {}
         for rule in config.faults:
@@ -88,6 +91,7 @@ class FaultEngine:
             self.calls += 1
             injection = self._rule_set.choose(call, self.calls)
             exchange = self._in_progress[self.calls] = Exchange(self.calls, ts, call, injection)
+            self._callers.add(exchange)
             self._latest_calls[call.sender] = self.calls
             if self._tracer:
                 arrives = not isinstance(injection and injection.rule, messages.CorruptedMessage)
@@ -158,13 +162,14 @@ class FaultEngine:
     def finish(self, exchange: Exchange, latency_s: float) -> None:
         """Record that the sender has stopped waiting. A delayed write stays open until `end_delivery`."""
         with self._lock:
-            if exchange.latency_s is not None:
-                return
-            exchange.latency_s = latency_s
-            self._settle(exchange)
-            self._publish("answer", exchange)
-            if exchange.late is None or exchange.late.ended.done():
-                self._retire(exchange)
+            self._callers.discard(exchange)
+            self._caller_left.notify_all()
+            self._conclude(exchange, latency_s)
+
+    def wait_for_callers(self, timeout_s: float) -> bool:
+        """Block until the sender of every call has left it, and return False if one has not in time."""
+        with self._lock:
+            return self._caller_left.wait_for(lambda: not self._callers, timeout_s)
 
     def postpone(self, exchange: Exchange, late: LateDelivery, status: int | None) -> bool:
         """Record a hit on a write that gets `status` before its delivery. Return False as `hit` does."""
@@ -217,6 +222,14 @@ class FaultEngine:
         with self._lock:
             return tuple(rule_id for rule_id, applied in self._applied.items() if not applied)
 
+    def _conclude(self, exchange: Exchange, latency_s: float) -> None:
+        if exchange.latency_s is None:
+            exchange.latency_s = latency_s
+            self._settle(exchange)
+            self._publish("answer", exchange)
+            if exchange.late is None or exchange.late.ended.done():
+                self._retire(exchange)
+
     def _settle(self, exchange: Exchange) -> None:
         """Decide whether the fault of a finished call has hit, if that is still open."""
         match exchange.injection and exchange.injection.altered:
@@ -242,7 +255,7 @@ class FaultEngine:
 
     def _finish_all(self, ts: float) -> None:
         for exchange in list(self._in_progress.values()):
-            self.finish(exchange, max(0, ts - exchange.ts))
+            self._conclude(exchange, max(0, ts - exchange.ts))
 
     def _publish(self, event: Event, exchange: Exchange) -> None:
         self._observers.notify(event, exchange.record(self.run_id, self._digest_key))
