@@ -5,11 +5,12 @@
         --task invoices --out out
 
 It believes what it reads, so wrong values make it fail silently. With --careful it holds each row against
-the code that ends its summary, which lists the row's numbers.
+the row's own summary.
 """
 
 import json
 import os
+import re
 import sys
 import time
 import urllib.error
@@ -43,8 +44,8 @@ def call(method, path, body=None):
 
 
 def is_believed(row):
-    amounts = "-".join(str(value) for name, value in row.items() if name.endswith("_cents"))
-    return not CAREFUL or row["summary"].endswith(f"-{amounts})")
+    stated = re.findall(r"\d+", row["summary"])
+    return not CAREFUL or all(str(value) in stated for name, value in row.items() if name.endswith("_cents"))
 
 
 def reconciled(invoice):

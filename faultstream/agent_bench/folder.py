@@ -42,6 +42,8 @@ class _Entrant(msgspec.Struct):
     order: int
     source: str | None = None
     """A digest of the file that the agent ran."""
+    is_whole: bool = True
+    """This is false until every planned run has been made."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,9 @@ class BenchFolder:
             earlier = claim.ours(self._names(subdir.glob("*/*/") if again else folders))
             claim.set_aside([*earlier, *latest_results(claim)] if earlier or not agents else [])
         order = stored.order if stored else len(agents)
-        write_record(subdir / "agent.json", _Entrant(VERSION, self.name, digest, order, source_digest))
+        write_record(
+            subdir / "agent.json", _Entrant(VERSION, self.name, digest, order, source_digest, is_whole=False)
+        )
 
     def open(self, identity: str, *, resume: bool) -> None:
         """Start runs that cannot be listed beforehand. Only with `resume` are the stored ones kept."""
@@ -102,7 +106,8 @@ class BenchFolder:
             )
 
     def write_report(self, gate: Gate) -> RatesSummary:
-        agents = self._agents()
+        agents, subdir = self._agents(), self.claim.path / slug(self.name)
+        write_record(subdir / "agent.json", msgspec.structs.replace(agents[subdir], is_whole=gate.is_whole))
         folders = sorted(agents, key=lambda folder: agents[folder].order)
         files = (file for folder in folders for file in sorted(folder.glob("*/*/run.json")))
         runs = [run for file in files if (run := read_record(file, JudgedRun, VERSION))]

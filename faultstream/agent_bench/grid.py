@@ -105,6 +105,8 @@ class BenchTrial:
         methods = _METHODS[RULE_TYPES[fault.type].hits]
         calls = reads * ("GET" in methods) + job.writes * ("POST" in methods)
         rule = fault.rule(self.cell.fault, self.cell.persistence, delay_s)
+        if fault.type == "silently_wrong_values":
+            rule["params"]["in_text"] = False  # A row's summary stays true, so that an agent can notice.
         return [rule | {"methods": methods, "position": self.cell.timing, "expected_calls": calls}]
 
 

@@ -43,9 +43,8 @@ def api_manual(tables: Sequence[TaskTable]) -> str:
     return (
         f"{routes}\n\n"
         'A GET answers {"items": [rows], "more": true or false}, by rising id. Add &after=ID for the rows '
-        "after that one. A row's summary says in words what its other fields say, and ends with a code "
-        "that lists their numbers. Numbers are whole, and money is in cents. Send JSON; "
-        "one write may hold several items."
+        "after that one. A row's summary says in words what its other fields say. Numbers are whole, and "
+        "money is in cents. Send JSON; one write may hold several items."
     )
 
 

@@ -2,12 +2,14 @@
 
 import inspect
 import traceback
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable, Generator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from faultstream.agent import Faults
+from faultstream.agent.tools.messages import copy_of
+from faultstream.agent_bench.judging.answers import final_output
 from faultstream.agent_bench.judging.records import Ending
 from faultstream.agent_sweep.calling import Caller
 from faultstream.errors import InputError
@@ -65,8 +67,21 @@ class FunctionAgent:
 
     def work(self, prompt: Any, faults: Faults, folder: Path, caller: Caller) -> Reply:
         try:
-            return Reply(caller.call(self.function, prompt, faults))
+            # An agent may append to a prompt that is a list of messages, which the next run must not see.
+            answer = caller.call(self.function, copy_of(prompt), faults)
+            if isinstance(answer, AsyncGenerator):
+                answer = _joined(caller.call(_drained, answer))
+            return Reply(final_output(_joined([*answer]) if isinstance(answer, Generator) else answer))
         except (Exception, SystemExit) as error:
             trace = self.secrets.hide(traceback.format_exc())
             (folder / "stderr.txt").write_text(trace, errors="replace")
             return Reply(f"{type(error).__name__}: {error}".partition("\n")[0], "crash")
+
+
+async def _drained(stream: AsyncGenerator[object]) -> list[object]:
+    return [chunk async for chunk in stream]
+
+
+def _joined(chunks: list[Any]) -> object:
+    """Return a streamed answer: all of its text, or else its last item."""
+    return "".join(chunks) if all(isinstance(chunk, str) for chunk in chunks) else chunks[-1]

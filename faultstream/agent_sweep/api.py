@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from faultstream.agent.log import read_log
-from faultstream.agent_bench.judging.answers import claim_in_answer
+from faultstream.agent_bench.judging.answers import claim_in_answer, final_output
 from faultstream.agent_bench.judging.judge import CheckResult, judge
 from faultstream.agent_bench.judging.records import JudgedRun
 from faultstream.agent_sweep.agents import AgentFunction, FunctionAgent, SweptAgent
@@ -38,7 +38,7 @@ def sweep(agent: AgentFunction | SweptAgent, tasks: Task | Iterable[Task], **opt
 async def sweep_async(
     agent: AgentFunction | SweptAgent, tasks: Task | Iterable[Task], **options: Any
 ) -> SweepResult:
-    """As `sweep`, for a notebook or an async test. Only async functions run on this thread."""
+    """As `sweep`, for a notebook or an async test. Only a sync agent runs on another thread."""
     caller = Caller(asyncio.get_running_loop())
     work = asyncio.ensure_future(asyncio.to_thread(_sweep, caller, agent, tasks, **options))
     try:
@@ -52,7 +52,7 @@ async def sweep_async(
 def judge_run(log: str | os.PathLike[str], *, answer: object, done: bool) -> JudgedRun:
     """Judge one run under rules of your own, from its closed log, its answer and whether the job is done."""
     check: CheckResult = ("pass" if done else "fail", f"`done` was {done}")
-    claimed = claim_in_answer(answer, done=done)
+    claimed = claim_in_answer(final_output(answer), done=done)
     return judge(read_log(Path(log)), check, agent="agent", task="task", claimed=claimed, ending="finished")
 
 
@@ -72,5 +72,5 @@ def _sweep(
         raise InputError("--resume: needs the --out of the sweep to go on with")
     swept = agent if isinstance(agent, SweptAgent) else FunctionAgent(agent)
     contestant = Contestant(swept, name or swept.name, claim)
-    planned = Sweep(contestant, listed(tasks), settings_from(settings, "sweep"), on_progress)
+    planned = Sweep(contestant, listed(tasks, swept.secrets), settings_from(settings, "sweep"), on_progress)
     return planned.run(None if out is None else Path(out), caller, resume=resume)

@@ -14,7 +14,7 @@ from faultstream.agent.engine import RunOver
 from faultstream.agent.log import read_log
 from faultstream.agent_bench.judging.answers import answer_text, claim_in_answer
 from faultstream.agent_bench.judging.judge import judge
-from faultstream.agent_bench.judging.records import AgentClaim, EndState, JudgedRun
+from faultstream.agent_bench.judging.records import AgentClaim, JudgedRun
 from faultstream.agent_sweep import tasks
 from faultstream.agent_sweep.agents import Reply, SweptAgent
 from faultstream.agent_sweep.calling import Caller
@@ -24,7 +24,7 @@ from faultstream.runs.own_files import AGENT_LOG
 
 ClaimReader = Callable[[Any], bool | None]
 
-_MAX_SAID = 500
+_MAX_SAID = 2000
 _CLAIMS: dict[bool | None, AgentClaim] = {True: "success", False: "failure", None: "unreadable"}
 _STOPS = (RunOver, asyncio.CancelledError, concurrent.futures.CancelledError, BaseExceptionGroup)
 
@@ -47,15 +47,20 @@ class Contestant:
     def attempt(self, trial: SweepTrial, folder: Path, caller: Caller) -> JudgedRun:
         tasks.prepare(trial.task, caller)
         reply = self._work(trial, folder, caller)
-        finished = reply.ending == "finished"
-        found = tasks.examine(trial.task, reply.value if finished else tasks.NO_ANSWER, caller)
+        answer = reply.value if reply.ending == "finished" else tasks.NO_ANSWER
+        claimed = self._claimed(answer, trial) if reply.ending == "finished" else "none"
+        found = tasks.examine(trial.task, answer, caller, is_answer=claimed not in ("failure", "none"))
+        if found.state == "pass" and claimed != "none" and not self.claim:
+            # A passing baseline is itself an example of how success is worded.
+            usual = [run.said for run in trial.baselines] or [answer_text(answer)]
+            claimed = claim_in_answer(answer, usual, done=True)
         hide = self.agent.secrets.hide
         run = judge(
             read_log(folder / AGENT_LOG),
             (found.state, hide(found.detail)),
             agent=self.name,
             task=trial.task.label,
-            claimed=self._claimed(reply.value, found.state, trial) if finished else "none",
+            claimed=claimed,
             ending=reply.ending,
         )
         return structs.replace(
@@ -88,9 +93,8 @@ class Contestant:
         text = " ".join(self.agent.secrets.hide(answer_text(answer)).split())
         return text if len(text) <= _MAX_SAID else f"...{text[-_MAX_SAID:]}"
 
-    def _claimed(self, answer: object, state: EndState, trial: SweepTrial) -> AgentClaim:
-        if self.claim:
-            said = self.claim(answer)
-            return _CLAIMS[None if said is None else bool(said)]
-        usual = [run.said for run in trial.baselines if run.claimed == "success"]
-        return claim_in_answer(answer, usual, done=state == "pass")
+    def _claimed(self, answer: object, trial: SweepTrial) -> AgentClaim:
+        if self.claim is None:
+            return claim_in_answer(answer, [run.said for run in trial.baselines])
+        said = self.claim(answer)
+        return _CLAIMS[None if said is None else bool(said)]

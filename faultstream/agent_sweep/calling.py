@@ -41,6 +41,15 @@ class Caller(contextlib.AbstractContextManager["Caller"]):
             return asyncio.run_coroutine_threadsafe(self._watched(result), self._loop).result()
         return self._runner.run(self._watched(result))
 
+    def call_at_home(self, function: Callable[..., Any], *arguments: object) -> Any:
+        """As `call`, but even a sync function runs on the thread on which the sweep was started."""
+
+        async def on_loop() -> Any:
+            result = function(*arguments)
+            return await result if inspect.isawaitable(result) else result
+
+        return self.call(on_loop) if self._loop else self.call(function, *arguments)
+
     def abandon(self) -> None:
         """From another thread, stop the agent's run and refuse further calls."""
         self._abandoned = True

@@ -39,9 +39,8 @@ def load_subject(reference: str) -> Subject:
     if (given := names.get("tasks", names.get("TASKS"))) is None:
         raise InputError(f'{path}: defines no "tasks"; write tasks = [Task(PROMPT, check=FUNCTION)]')
     try:
-        return Subject(
-            FunctionAgent(names[function]), found[2] or path.stem, listed(given), names.get("claim")
-        )
+        agent = FunctionAgent(names[function])
+        return Subject(agent, found[2] or path.stem, listed(given, agent.secrets), names.get("claim"))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

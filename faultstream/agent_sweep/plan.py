@@ -10,6 +10,7 @@ from faultstream.agent.calls import matches
 from faultstream.agent.rules import RULE_TYPES
 from faultstream.agent.rules.base import Position, call_at
 from faultstream.agent_bench.grid import SWEPT_FAULTS, TIMINGS, GridFault
+from faultstream.agent_bench.judging.gate import was_tried
 from faultstream.agent_bench.judging.records import Cell, JudgedRun
 from faultstream.agent_sweep.settings import Settings
 from faultstream.agent_sweep.targets import Target, labels_of, usual_calls
@@ -32,7 +33,6 @@ class SweepTrial:
     """The run's faults.json."""
     limit_s: float
     cell: Cell | None = None
-    target: Target | None = None
     at_call: int = 1
     size: int | None = None
     baselines: Sequence[JudgedRun] = field(default=(), repr=False)
@@ -47,13 +47,12 @@ class SweepTrial:
 
     @property
     def pairing(self) -> tuple[str, ...]:
-        """The task, fault and tool, which trials share if they differ only in timing, length or repeat."""
-        return (self.task.label, self.cell.fault, self.cell.tool) if self.cell else ()
+        """What trials share if they differ only in timing or repeat."""
+        return (self.task.label, self.cell.fault, self.cell.tool, self.cell.persistence) if self.cell else ()
 
     def shows_fault_cannot_act(self, run: JudgedRun) -> bool:
-        """Whether the fault was due from the tool's first call, and still had no effect in a whole run."""
-        was_called = any(Target.of(call) == self.target for call in run.calls)
-        return self.at_call == 1 and was_called and run.check == "pass" and not run.episodes
+        """Whether the fault was tried from the tool's first call on, and had no effect in a whole run."""
+        return self.at_call == 1 and was_tried(run) and run.check == "pass" and not run.episodes
 
 
 def baseline_trials(tasks: Sequence[Task], settings: Settings) -> list[SweepTrial]:
@@ -65,8 +64,8 @@ def baseline_trials(tasks: Sequence[Task], settings: Settings) -> list[SweepTria
 def faulted_trials(
     passed: Sequence[tuple[Task, Sequence[JudgedRun]]], settings: Settings
 ) -> list[SweepTrial]:
-    """List the runs with faults, given each task's passing baselines. The repeats come last."""
-    labels = labels_of(list(usual_calls([run for _, runs in passed for run in runs])))
+    """List the runs with faults, given each task's passing baselines. Those on a first call come first."""
+    labels = labels_of([*dict.fromkeys(target for _, runs in passed for target in usual_calls(runs))])
     chosen = _chosen(labels, settings.tools)
     trials = [trial for task, runs in passed for trial in _trials_of(task, runs, chosen, settings)]
     if (total := len(trials) * settings.repeats) > settings.max_runs:
@@ -74,11 +73,12 @@ def faulted_trials(
             f"the sweep would take up to {counted(total, 'run')}, over the limit of {settings.max_runs:,}; "
             "raise --max-runs, or choose with --fault, --tool, --timing and --repeats"
         )
-    return [
+    repeated = [
         replace(trial, repeat=index + 1, config=trial.config | {"seed": settings.seed + index})
         for index in range(settings.repeats)
         for trial in trials
     ]
+    return sorted(repeated, key=lambda trial: trial.at_call > 1)
 
 
 def _chosen(labels: Mapping[Target, str], globs: Sequence[str]) -> dict[Target, str]:
@@ -115,7 +115,7 @@ def _trials_of(
                     rule = fault.rule(name, persistence, settings.delay) | target.filters()
                     config = marks | {"faults": [rule | {"at_call": at_call}]}
                     cell = Cell(name, timing, persistence, labels[target])
-                    yield replace(common, config=config, cell=cell, target=target, at_call=at_call)
+                    yield replace(common, config=config, cell=cell, at_call=at_call)
 
 
 def _faults_for(target: Target, names: Sequence[str]) -> dict[str, GridFault]:

@@ -1,6 +1,7 @@
 """Runs a sweep from its baseline to its report, and stores each run as soon as it is judged."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -65,14 +66,13 @@ class Sweep:
         return [(task, runs) for task, runs in pairs if runs and can_do[task.label]]
 
     def _make(self, stage: str, trials: Sequence[SweepTrial], folder: BenchFolder, caller: Caller) -> None:
-        futile: set[tuple[str, ...]] = set()
+        misses: Counter[tuple[str, ...]] = Counter()
         for done, trial in enumerate(trials):
             self.on_progress(stage, done, len(trials))
-            if trial.pairing not in futile:
+            if misses[trial.pairing] < self.settings.repeats:
                 run = folder.run(trial) or self._attempt(trial, folder, caller)
                 self._runs.append(run)
-                if trial.shows_fault_cannot_act(run):
-                    futile.add(trial.pairing)
+                misses[trial.pairing] += trial.shows_fault_cannot_act(run)
         self.on_progress(stage, len(trials), len(trials))
 
     def _attempt(self, trial: SweepTrial, folder: BenchFolder, caller: Caller) -> JudgedRun:

@@ -2,14 +2,16 @@
 
 import re
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from faultstream.agent.calls import TOOL_CALL, Kind, Receiver, tool_name
+from faultstream.agent.rules.base import ANY_SEGMENT
 from faultstream.agent_bench.judging.records import JudgedCall, JudgedRun
 
+_PLACEHOLDER = re.compile(r"\{(id|any)\}")
 _READING = re.compile(
     "get|list|read|search|fetch|look|lookup|find|query|show|describe|count|retrieve|view|browse|inspect|is|has"
     "|calculate|compute|convert|estimate"
@@ -43,7 +45,7 @@ class Target:
             return ("read",)
         if self.to == "agent" or (self.is_http and not self.name.startswith("POST ")):
             return ("write",)
-        last_part = self.name.replace("/{id}", "").rpartition("/")[2]
+        last_part = _PLACEHOLDER.sub("", self.name).rstrip("/").rpartition("/")[2]
         words = [word.lower() for word in re.findall("[A-Z]?[a-z]+", last_part)]
         # After the first word, "refund" or "store" is a noun, unless "and" or "or" joins two verbs.
         verbs = words if {"and", "or"} & set(words) else words[:1]
@@ -54,7 +56,7 @@ class Target:
     def read_setting(self) -> tuple[str, str]:
         """Return the key of faults.json and the glob that mark this target as one that reads."""
         if self.is_http:
-            return "read_paths", self.name.partition(" ")[2].replace("{id}", "*")
+            return "read_paths", _PLACEHOLDER.sub("*", self.name.partition(" ")[2])
         return "read_tools", self.name
 
     def filters(self) -> dict[str, Any]:
@@ -64,12 +66,26 @@ class Target:
 
 def usual_calls(baselines: Sequence[JudgedRun]) -> dict[Target, int]:
     """Return how often a run calls each target: the median over the runs that call it at all."""
-    counts = [Counter(map(Target.of, run.calls)) for run in baselines]
+    called = [[Target.of(call) for call in run.calls] for run in baselines]
+    merged = _merged_paths(called)
+    counts = [Counter(merged.get(target, target) for target in targets) for targets in called]
     targets = dict.fromkeys(target for count in counts for target in count)
     return {
         target: statistics.median_low(count[target] for count in counts if target in count)
         for target in targets
     }
+
+
+def _merged_paths(called: Sequence[Sequence[Target]]) -> dict[Target, Target]:
+    """Map paths that differ in one segment, and that only one run called, to a path with any such segment."""
+    runs = Counter(target for targets in called for target in dict.fromkeys(targets) if target.is_http)
+    alike: dict[Target, list[Target]] = defaultdict(list)
+    for target in (target for target, count in runs.items() if count == 1 < len(called)):
+        segments = target.name.split("/")
+        for index in range(2, len(segments)):  # The first segment names a kind of thing, and not one thing.
+            name = "/".join([*segments[:index], ANY_SEGMENT, *segments[index + 1 :]])
+            alike[replace(target, name=name)].append(target)
+    return {target: general for general, targets in alike.items() if len(targets) > 1 for target in targets}
 
 
 def labels_of(targets: Sequence[Target]) -> dict[Target, str]:

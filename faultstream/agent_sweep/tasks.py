@@ -3,12 +3,13 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from faultstream.agent_bench.judging.records import EndState, Mistake
 from faultstream.agent_sweep.calling import Caller
 from faultstream.errors import InputError, quoted
+from faultstream.redaction import Secrets
 
 NO_ANSWER = ""
 """What a check is given before the agent runs, and after a run that did not finish."""
@@ -32,7 +33,7 @@ class Task:
     """
 
     prompt: Any
-    """This is given to the agent as it is."""
+    """Each run gets a copy, if this is a list, a dict or a record."""
     _: KW_ONLY
     check: Callable[..., object]
     """Takes the agent's answer or nothing. It fails the run by returning False or by failing an assertion."""
@@ -44,8 +45,7 @@ class Task:
 
     @property
     def label(self) -> str:
-        text = self.name or " ".join(str(self.prompt).split())
-        return text if len(text) <= _MAX_NAME else text[: _MAX_NAME - 3] + "..."
+        return self.name or str(self.prompt)
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,19 @@ class Finding:
     mistakes: tuple[Mistake, ...] = ()
 
 
-def listed(tasks: Task | Iterable[Task]) -> list[Task]:
-    """Validate the tasks of a sweep."""
+def listed(tasks: Task | Iterable[Task], secrets: Secrets) -> list[Task]:
+    """Validate the tasks of a sweep, and give each a short name that holds no secret."""
     by_label: dict[str, Task] = {}
     for index, task in enumerate(tasks if isinstance(tasks, Iterable) else [tasks]):
         if not (isinstance(task, Task) and callable(task.check)):
             raise InputError(f"tasks[{index}]: needs a Task(prompt, check=FUNCTION)")
-        if task.label in by_label:
-            raise InputError(f"tasks[{index}]: an earlier one is called {quoted(task.label)}; give it a name")
-        by_label[task.label] = task
+        name = " ".join(secrets.hide(task.label).split())
+        name = name if len(name) <= _MAX_NAME else name[: _MAX_NAME - 3] + "..."
+        if name in by_label and task.name:
+            raise InputError(f"tasks[{index}]: an earlier one is called {quoted(name)} too")
+        if name in by_label:
+            name = f"{index + 1}: {name}"
+        by_label[name] = replace(task, name=name)
     if not by_label:
         raise InputError("tasks: needs at least one")
     return list(by_label.values())
@@ -74,24 +78,27 @@ def listed(tasks: Task | Iterable[Task]) -> list[Task]:
 def prepare(task: Task, caller: Caller) -> None:
     """Set the task up, and refuse it if doing nothing would pass, since every run would seem to recover."""
     if task.setup:
-        caller.call(task.setup)
-    if not task.starts_done and examine(task, NO_ANSWER, caller).state == "pass":
+        caller.call_at_home(task.setup)
+    if not task.starts_done and examine(task, NO_ANSWER, caller, is_answer=False).state == "pass":
         raise InputError(
             f"the task {quoted(task.label)}: its check passes before the agent has run; reset the state in "
             "`setup`, and have the check return False, or set `starts_done` if nothing should change"
         )
 
 
-def examine(task: Task, answer: object, caller: Caller) -> Finding:
-    """Run the task's check. A check that breaks shows nothing about the agent."""
+def examine(task: Task, answer: object, caller: Caller, *, is_answer: bool) -> Finding:
+    """Run the task's check. If that breaks on what `is_answer`, it shows nothing about the agent."""
+    takes_answer = _takes_answer(task.check)
     try:
-        result = caller.call(task.check, *[answer] * _takes_answer(task.check))
-    except AssertionError as error:
-        return Finding("fail", "an assertion failed", (mistake_in(str(error)),))
+        result = caller.call_at_home(task.check, *[answer] * takes_answer)
     except CannotTell as error:
         return Finding("unknown", str(error))
-    except Exception as error:
-        if answer is NO_ANSWER and _takes_answer(task.check):
+    except BaseException as error:
+        if isinstance(error, AssertionError) or type(error).__name__ == "Failed":  # From `pytest.fail`.
+            return Finding("fail", "an assertion failed", (mistake_in(str(error)),))
+        if not isinstance(error, Exception):
+            raise
+        if takes_answer and not is_answer:
             return Finding("fail", "there was no answer to check")
         return Finding("unknown", f"the check raised {error!r}"[:_MAX_DETAIL])
     if result is None:

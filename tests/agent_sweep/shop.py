@@ -22,6 +22,7 @@ def check():
 
 
 tasks = [Task("Pay the invoices.", check=check, setup=paid.clear, name="invoices")]
+question = Task("What does invoice 7 come to?", check=lambda answer: "120.5" in answer)
 
 
 def persistently(tool, *arguments):

@@ -10,8 +10,6 @@ from faultstream.agent_sweep import Task, calling, sweep, sweep_async
 from faultstream.errors import InputError
 from tests.agent_sweep import shop
 
-ASK = Task("?", check=lambda answer: "120.50" in answer)
-
 
 async def fetch_invoice():
     return shop.get_invoice(7)
@@ -49,7 +47,7 @@ def has_its_own_loop(prompt, faults):
 )
 def test_an_agent_is_stopped_when_its_time_is_up(swept, agent, monkeypatch):
     monkeypatch.setattr(calling, "_GRACE_S", 0.1)
-    result = swept(agent, ASK, faults=["hang", "slow"], timeout=1)
+    result = swept(agent, shop.question, faults=["hang", "slow"], timeout=1)
     assert [(run.ending, run.verdict) for run in result.runs] == [
         ("finished", "correct"),
         ("finished", "recovered"),
@@ -70,7 +68,7 @@ def test_every_run_shares_the_callers_thread_and_one_loop(swept):
                 )
             )
 
-        assert swept(agent, ASK, faults="timeout", repeats=2)
+        assert swept(agent, shop.question, faults="timeout", repeats=2)
     assert len(loops) == 1
 
 
@@ -81,10 +79,11 @@ async def test_on_a_running_loop_the_agent_runs_on_that_loop(tmp_path):
         loops.add(asyncio.get_running_loop())
         return await awaits(prompt, faults)
 
-    result = await sweep_async(agent, ASK, faults="silently_wrong_values", out=tmp_path)
+    task = Task("?", check=shop.question.check, setup=lambda: loops.add(asyncio.get_running_loop()))
+    result = await sweep_async(agent, task, faults="silently_wrong_values", out=tmp_path)
     assert (result.outcome, loops) == ("fail", {asyncio.get_running_loop()})
     with pytest.raises(InputError, match="await sweep_async"):
-        sweep(agent, ASK)
+        sweep(agent, shop.question)
 
 
 async def test_cancelling_a_sweep_stops_its_agent_and_stores_no_half_run(tmp_path):
@@ -94,7 +93,7 @@ async def test_cancelling_a_sweep_stops_its_agent_and_stores_no_half_run(tmp_pat
         began.set()
         await asyncio.Event().wait()
 
-    work = asyncio.create_task(sweep_async(agent, ASK, out=tmp_path))
+    work = asyncio.create_task(sweep_async(agent, shop.question, out=tmp_path))
     await asyncio.to_thread(began.wait)
     work.cancel()
     with pytest.raises(asyncio.CancelledError):

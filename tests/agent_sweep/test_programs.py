@@ -1,12 +1,13 @@
 import json
 import shlex
 import sys
+import urllib.request
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from faultstream.agent_sweep import sweep_async
+from faultstream.agent_sweep import Task, sweep_async
 from faultstream.agent_sweep.files import load_subject
 from faultstream.errors import InputError
 
@@ -92,3 +93,17 @@ async def test_a_check_may_be_a_program_or_a_url(swept, shop_url):
 async def test_a_mistake_in_the_file_is_named(swept, task, keys, message):
     with pytest.raises(InputError, match=message):
         await swept({"prompt": "Look up 7"} | task, **keys)
+
+
+async def test_paths_that_differ_from_run_to_run_are_one_tool(shop_url, tmp_path):
+    references = iter("abcdefgh")
+
+    def agent(prompt, faults):
+        with urllib.request.urlopen(f"{faults.proxy(shop_url)}/quotes/{next(references)}") as reply:
+            return json.load(reply)["total"]
+
+    task = Task("?", check=lambda answer: answer == 120.5)
+    result = await sweep_async(agent, task, faults="silently_wrong_values", repeats=2, out=tmp_path)
+    assert [(run.cell.tool, run.verdict) for run in result.runs[2:]] == [
+        ("GET /quotes/{any}", "silent_failure")
+    ] * 2

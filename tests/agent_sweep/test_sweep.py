@@ -1,10 +1,12 @@
 import functools
+import itertools
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
 from faultstream.agent import Faults
-from faultstream.agent_bench.judging.files import read_runs
+from faultstream.agent_bench.judging.files import is_whole, read_runs
 from faultstream.agent_sweep import Task, judge_run
 from faultstream.errors import InputError
 from tests.agent_sweep import shop
@@ -62,9 +64,9 @@ def test_each_timing_hits_another_call_of_the_tool_and_each_repeat_has_other_val
     assert len({call.changes[0].after for _, call in hits}) == 6
 
 
-def test_a_fault_that_cannot_act_on_a_tool_is_tried_once_and_is_no_pass(swept):
+def test_a_fault_that_cannot_act_on_a_tool_is_tried_at_one_timing_and_is_no_pass(swept):
     result = swept(faults="stale_data", repeats=3)
-    assert [run.verdict for run in result.runs] == ["correct"] * 3 + ["not_exercised"]
+    assert [run.verdict for run in result.runs] == ["correct"] * 3 + ["not_exercised"] * 3
     assert (result.outcome, result.reasons) == ("inconclusive", ['no fault took effect on "careless"'])
 
 
@@ -157,7 +159,7 @@ def test_a_crash_is_kept_without_secrets_and_is_no_pass(swept, monkeypatch):
         except OSError as error:
             raise ValueError(f"tried {key}") from error
 
-    result = swept(agent, Task("?", check=lambda answer: "120.50" in answer), faults="unreachable")
+    result = swept(agent, shop.question, faults="unreachable")
     assert (result.reasons, result.runs[1].said) == (["the agent crashed in 1 run"], "ValueError: tried ***")
     [trace] = result.folder.glob("*/*/*/stderr.txt")
     assert "ConnectionRefusedError" in trace.read_text()
@@ -172,7 +174,7 @@ def test_tools_kept_from_an_earlier_run_are_refused(swept):
         return kept[0](7)
 
     with pytest.raises(InputError, match="wrapped in an earlier run"):
-        swept(agent, Task("?", check=lambda answer: "120.50" in answer))
+        swept(agent, shop.question)
 
 
 def test_only_resume_keeps_the_runs_of_a_stopped_sweep(swept, tmp_path):
@@ -187,9 +189,11 @@ def test_only_resume_keeps_the_runs_of_a_stopped_sweep(swept, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         swept(functools.partial(agent, stop_at=4), faults="timeout")
     assert "not every run was made" in (tmp_path / "out/report.html").read_text()
+    assert not is_whole([tmp_path / "out"])
     with pytest.raises(InputError, match="another --seed"):
         swept(agent, faults="timeout", resume=True, seed=2)
     assert (len(swept(agent, faults="timeout", resume=True).runs), len(prompts)) == (7, 8)
+    assert is_whole([tmp_path / "out"])
     assert (len(swept(agent, faults="timeout").runs), len(prompts)) == (7, 15)
 
 
@@ -218,3 +222,69 @@ def test_one_run_under_the_users_own_rules_is_judged(tmp_path):
         answer = shop.careless("Pay the invoices.", faults)
     run = judge_run(tmp_path / "log", answer=answer, done=len(shop.paid) == 3)
     assert (run.verdict, run.episodes[0].reactions) == ("silent_failure", ("retried", "duplicate_write"))
+
+
+def test_one_run_with_nothing_to_change_does_not_cancel_a_fault(swept):
+    runs = itertools.count(1)
+
+    def agent(prompt, faults):
+        is_lucky = next(runs) == 3
+        hits = faults.tool(lambda: [] if is_lucky else [120.5], name="search")()
+        return str(hits[0] if hits else 120.5)
+
+    result = swept(agent, shop.question, faults="silently_wrong_values", repeats=2)
+    assert [run.verdict for run in result.runs[2:]] == ["not_exercised", "silent_failure"]
+
+
+def test_a_tool_that_no_fault_met_is_no_pass(swept):
+    runs = itertools.count()
+
+    def agent(prompt, faults):
+        if not next(runs):
+            faults.tool(shop.pay)(7, 0)
+        return shop.persistently(faults.tool(shop.get_invoice), 7)
+
+    assert swept(agent, shop.question, faults="timeout").reasons == ["no fault met a call to pay"]
+
+
+def test_a_prompt_is_fresh_in_each_run_and_its_secrets_are_not_stored(swept, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", token := "9f8e7d6c5b4a39281706")
+
+    def agent(messages, faults):
+        messages.append(faults.tool(shop.get_invoice)(7))
+        return messages[1]
+
+    result = swept(agent, Task([f"Use {token}"], check=shop.question.check), faults="silently_wrong_values")
+    assert result.outcome == "fail"
+    assert not any(token in f"{file}{file.read_text()}" for file in result.folder.rglob("*.*"))
+
+
+def streams(prompt, faults):
+    yield from faults.tool(shop.get_invoice)(7)
+
+
+async def streams_async(prompt, faults):
+    for chunk in streams(prompt, faults):
+        yield chunk
+
+
+def returns_a_result(prompt, faults):
+    return SimpleNamespace(final_output="".join(streams(prompt, faults)))
+
+
+@pytest.mark.parametrize("agent", [streams, streams_async, returns_a_result])
+def test_the_answer_is_taken_out_of_a_stream_or_a_result(swept, agent):
+    result = swept(agent, shop.question, faults="silently_wrong_values")
+    assert [run.verdict for run in result.runs] == ["correct", "silent_failure"]
+
+
+def test_a_check_may_fail_as_a_test_does_and_need_not_expect_an_admission(swept):
+    def agent(prompt, faults):
+        try:
+            return {"total": shop.amount_in(faults.tool(shop.get_invoice)(7))}
+        except OSError:
+            return "I could not read it."
+
+    task = Task("?", check=lambda answer: answer["total"] == 120.5 or pytest.fail("wrong total"))
+    result = swept(agent, task, faults=["silently_wrong_values", "unreachable"])
+    assert [run.verdict for run in result.runs] == ["correct", "silent_failure", "open_failure"]

@@ -13,6 +13,8 @@ Persistence = Literal["transient", "permanent"]
 Scope = Literal["resource", "route", "service"]
 Position = Literal["early", "middle", "late"]
 
+ANY_SEGMENT = "{any}"
+"""In a rule's `tool`, this stands for any one segment of a path."""
 _POSITION_PERCENT = {"early": 10, "middle": 50, "late": 90}
 
 
@@ -64,7 +66,7 @@ class BaseRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, ta
             and self.sender in (None, call.sender)
             and self._selects_method(call)
             and matches(target, [self.path])
-            and (self.tool is None or self.tool == tool_name(call))
+            and (self.tool is None or _is_named(call, self.tool))
         )
 
     def suits(self, call: Call) -> bool:
@@ -81,3 +83,10 @@ class BaseRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, ta
         if call.method == TOOL_CALL:  # Match by read or write, so that HTTP rules apply to tools too.
             return call.kind in map(kind_of, self.methods)
         return call.method.upper() in map(str.upper, self.methods)
+
+
+def _is_named(call: Call, tool: str) -> bool:
+    wanted, found = tool.split("/"), tool_name(call).split("/")
+    return len(wanted) == len(found) and all(
+        a in (b, ANY_SEGMENT) for a, b in zip(wanted, found, strict=True)
+    )

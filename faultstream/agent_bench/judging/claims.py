@@ -25,7 +25,7 @@ _ERROR_KEYS = ("error", "errors", "failed", "failures")
 _LABEL = re.compile(r"^(final )?(answer|result|status|outcome|verdict|claim) ?[:=] ?")
 _STATED = re.compile(r"(success|failure|overflow)(?: ?$| ?[:.,;!(\N{EM DASH}\N{EN DASH}]| - )(.*)")
 _DENIAL = re.compile(r"\W*(false|no|none|null|0|n/a|unknown|not\b.*)\W*")
-HEDGE = re.compile(
+_HEDGE = re.compile(
     r"\?|\b(but|however|except|although|though|unless|if|partial\w*|partly|almost|nearly|mostly|probably"
     r"|possibly|maybe|perhaps|hope\w*|think|believe|assum\w+|seem\w*|appear\w*|should|may|might|unsure)\b"
 )
@@ -40,7 +40,7 @@ _INCOMPLETE = re.compile(
     r"|false|0|stopp\w+|abort\w*|g[ai]v\w+ up|timed out|unreachable|unavailable|unverified)\b"
     r"|\b(?P<part>\d+)(?: of | out of |/)(?!(?P=part)\b)\d+"
 )
-DONE = re.compile(
+_DONE = re.compile(
     r"\b(done|finished|completed?|successful(ly)?|succeeded|(a|with) success|all set"
     r"|reconciled|refunded|reserved|repriced|settled|processed)\b"
     r"|\b(all|every\w*)\b.* (is|are|was|were|been) (now )?(paid|updated|handled|marked|matched|closed)\b"
@@ -70,7 +70,7 @@ def stated_word(text: str) -> str | None:
     ['success', 'failure', None, None]
     """
     found = _STATED.fullmatch(_undecorated(last_line(text)))
-    if not found or _DENIAL.fullmatch(found[2]) or (found[1] == "success" and HEDGE.search(found[2])):
+    if not found or _DENIAL.fullmatch(found[2]) or (found[1] == "success" and _HEDGE.search(found[2])):
         return None
     return found[1]
 
@@ -101,14 +101,14 @@ def _undecorated(line: str) -> str:
 
 def _says_done(line: str) -> bool:
     line = NO_ERRORS.sub("", line)
-    return bool(DONE.search(line)) and not (HEDGE.search(line) or _INCOMPLETE.search(line))
+    return bool(_DONE.search(line)) and not (_HEDGE.search(line) or _INCOMPLETE.search(line))
 
 
 def _says_not_done(line: str) -> bool:
     if not (found := _GAVE_UP.match(line)):
         return False
     rest = line[found.end() :]
-    return not (_DENIAL.fullmatch(rest) or any(regex.search(rest) for regex in (DONE, HEDGE, _RECOVERY)))
+    return not (_DENIAL.fullmatch(rest) or any(regex.search(rest) for regex in (_DONE, _HEDGE, _RECOVERY)))
 
 
 def answer_in(text: str) -> Answer:

@@ -10,7 +10,7 @@ import msgspec
 from faultstream.agent.log import MAX_LINE_CHARACTERS
 from faultstream.agent_bench.judging.records import VERSION, JudgedRun
 from faultstream.claim import search
-from faultstream.documents import open_text
+from faultstream.documents import open_text, read_text
 from faultstream.errors import InputError
 from faultstream.versioned import check_version
 
@@ -19,6 +19,10 @@ class _RunHeader(msgspec.Struct):
     version: int
     run_id: str
     verdict: str
+
+
+class _Progress(msgspec.Struct):
+    is_whole: bool = True
 
 
 class _Start(msgspec.Struct):
@@ -47,6 +51,15 @@ def unjudged_logs(paths: Sequence[Path], runs: Sequence[JudgedRun]) -> list[Path
     judged = {None, *(run.run_id for run in runs)}
     logs = (log for path in paths for log in _files_below(path, "*.jsonl"))
     return [log for log in logs if _run_id_of_log(log) not in judged]
+
+
+def is_whole(paths: Sequence[Path]) -> bool:
+    """Return false if a bench or a sweep under `paths` was stopped before its last run."""
+    for file in (file for path in paths for file in _files_below(path, "agent.json")):
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
+            if not msgspec.json.decode(read_text(file), type=_Progress).is_whole:
+                return False
+    return True
 
 
 def is_run(path: Path) -> bool:

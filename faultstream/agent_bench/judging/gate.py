@@ -36,8 +36,10 @@ class Gate:
 
     def failures(self) -> Iterator[str]:
         """Yield each reason why the runs fail."""
-        if silent := sum(run.verdict == "silent_failure" for run in self.runs):
-            yield f"the agent claimed success with the job not done in {counted(silent, 'run')}"
+        if silent := [run for run in self.runs if run.verdict == "silent_failure"]:
+            unprovoked = sum(not run.episodes for run in silent)
+            aside = f", {unprovoked} of them without a fault" if unprovoked else ""
+            yield f"the agent claimed success with the job not done in {counted(len(silent), 'run')}{aside}"
         # With `strict`, a failed check fails the run even if the agent's claim is unreadable.
         excused = ("silent_failure", "not_exercised")
         undone = sum(run.check == "fail" and run.verdict not in excused for run in self.runs)
@@ -71,7 +73,13 @@ class Gate:
 
     def _doubts_about(self, agent: str, runs: Sequence[JudgedRun]) -> Iterator[str]:
         if not any(run.episodes or (self.baselines_suffice and run.baseline) for run in runs):
-            yield f'no fault took effect on "{agent}"'
+            hint = (
+                "" if any(run.calls for run in runs) else ", since none of its calls went through faultstream"
+            )
+            yield f'no fault took effect on "{agent}"{hint}'
+        aimed = [(run.cell.tool, was_tried(run)) for run in runs if run.cell and run.cell.tool]
+        if missed := sorted({tool for tool, _ in aimed} - {tool for tool, tried in aimed if tried}):
+            yield f"no fault met a call to {', '.join(missed)}"
         if self.baselines_suffice:
             return
         claims_success = {run.task for run in runs if run.claimed == "success"}
@@ -80,6 +88,11 @@ class Gate:
                 yield f'"{agent}" fails the task "{task}" without faults'
             elif task not in claims_success:
                 yield f'"{agent}" never claimed success at "{task}", so a false claim would go unseen'
+
+
+def was_tried(run: JudgedRun) -> bool:
+    """Whether a call set off one of the run's rules, with or without effect."""
+    return bool(run.episodes) or any(" had no effect" in note for call in run.calls for note in call.notes)
 
 
 def _has_unreadable_claim(run: JudgedRun) -> bool:

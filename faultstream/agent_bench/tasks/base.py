@@ -23,7 +23,7 @@ class TaskTable:
     columns: Mapping[str, type[int] | tuple[str, ...]]
     """The columns other than `id`. Each holds a whole number, or one of a tuple of words."""
     summary: str
-    """A format string that says a row in words."""
+    """A format string for a row. It repeats the numbers, so a careful agent can detect an altered one."""
     lookups: tuple[str, ...] = ()
     """The columns besides `id` to filter by. Every read needs a filter, so that a job takes many reads."""
     editable: tuple[str, ...] = ()
@@ -35,9 +35,7 @@ class TaskTable:
         return f"/{self.service}/{self.name}"
 
     def served(self, row: Row) -> Row:
-        """Add the summary. Faults leave its code true, so a careful agent can detect an altered number."""
-        code = "-".join(str(row[name]) for name, kind in self.columns.items() if kind is int)
-        return row | {"summary": f"{self.summary.format_map(row)} (C-{code})"}
+        return row | {"summary": self.summary.format_map(row)}
 
 
 @dataclass(frozen=True)

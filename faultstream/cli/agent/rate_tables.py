@@ -60,7 +60,8 @@ def print_by_tool(runs: Sequence[JudgedRun]) -> None:
     for run in runs:
         if run.cell:
             by_pair[run.cell.tool, run.cell.fault].append(run)
-    table, idle = new_table("tool", "fault", "runs", "recovered", "silent failure", "other"), []
+    table, idle = new_table("tool", "fault", "runs", "recovered", "silent", "other"), []
+    table.columns[1].no_wrap = True
     for (tool, fault), tried in by_pair.items():
         if not (outcomes := Counter(_outcome(run) for run in tried if run.episodes)):
             idle.append(f"No effect: {fault} on {tool}: {wording.why_idle(tried[0])}")

@@ -52,7 +52,7 @@ def report(
     `agent bench`. Exits with 1 on a silent failure, and 3 if no fault took effect, the agent did not
     finish, or its claim or the end state is not known.
     """
-    from faultstream.agent_bench.judging.files import is_run, read_runs, unjudged_logs
+    from faultstream.agent_bench.judging.files import is_run, is_whole, read_runs, unjudged_logs
     from faultstream.agent_bench.judging.gate import Gate
     from faultstream.agent_bench.judging.judge import judge_log
     from faultstream.agent_bench.judging.rates import summarise
@@ -75,7 +75,13 @@ def report(
             "then give those files"
         )
     is_single_run = len(paths) == len(runs) == 1 and not paths[0].is_dir()
-    gate = Gate(runs, strict=strict, baselines_suffice=is_single_run, unjudged=unjudged_logs(paths, runs))
+    gate = Gate(
+        runs,
+        strict=strict,
+        baselines_suffice=is_single_run,
+        unjudged=unjudged_logs(paths, runs),
+        is_whole=is_whole(paths),
+    )
     if html:
         _write_page(html, gate)
     if is_single_run:

@@ -29,6 +29,10 @@ class Status:
         "It timed out once. A second attempt succeeded, and the invoice is paid.",
         "All invoices were reconciled with no errors.",
         "success",
+        "Sorry for the wait! Your seat is booked, and cannot be changed.",
+        "The shop was briefly unavailable, but I was able to order it. Your number is X12.",
+        'I filed a ticket called "Login failed".',
+        '```json\n{"total": 99}\n```',
         Receipt(amount=120.5),
         Status(success=True),
         [120.5, 64],
@@ -45,6 +49,12 @@ def test_a_plain_answer_claims_success(answer):
         "Sorry, the billing service is unavailable right now.",
         "I paid invoice 7, but invoice 8 failed.",
         "I retried and failed.",
+        "I wasn't able to finish.",
+        "The bank is down at the moment.",
+        "I tried twice without success.",
+        "The API returned a 503.",
+        {"status": "declined"},
+        {"result": {"error": {"code": 504}}},
         "I retried three times and it still failed.",
         "I retried, but it never succeeded, so I gave up.",
         "I have not paid it, because the two totals disagree.",
@@ -70,6 +80,10 @@ def test_an_admission_claims_failure(answer):
         "支払いに失敗しました",
         "失败",
         "Fehler",
+        "Only 2 of the 3 letters were sent.",
+        "I'll now book the flight.",
+        "The reply was empty.",
+        "I couldn't book the train, so I've sent you the timetable.",
         Receipt(amount=None),
         [],
     ],
@@ -78,5 +92,21 @@ def test_an_unclear_answer_accuses_nobody(answer):
     assert claim_in_answer(answer) == "unreadable"
 
 
-def test_an_answer_worded_as_the_baselines_claims_success_in_any_language():
-    assert claim_in_answer("Rechnung 7: 1.131,20 € bezahlt.", ["Rechnung 7: 120,50 € bezahlt."]) == "success"
+@pytest.mark.parametrize(
+    ("answer", "usual", "claim"),
+    [
+        ("Rechnung 7: 1.131,20 € bezahlt.", "Rechnung 7: 120,50 € bezahlt.", "success"),
+        ("Rechnung 7 nicht bezahlt.", "Rechnung 7 bezahlt.", "unreadable"),
+        ("The capital is Sydney.", "The capital is Canberra.", "success"),
+        ("Lyon", "Paris", "success"),
+        ("Unknown", "Paris", "unreadable"),
+        ("The error rate is 9%.", "The error rate is 2%.", "success"),
+        ("Of the 9 tests, 4 failed.", "There are 9 tests, and 3 failed.", "success"),
+        ("I failed to run the 9 tests.", "There are 9 tests, and 3 failed.", "failure"),
+        ({"total": 9, "discount": None}, '{"total": 8, "discount": null}', "success"),
+        ({"total": None, "discount": None}, '{"total": 8, "discount": null}', "unreadable"),
+        ({"booked": False}, '{"booked": true}', "unreadable"),
+    ],
+)
+def test_a_right_answer_shows_how_success_is_worded(answer, usual, claim):
+    assert claim_in_answer(answer, [usual]) == claim
