@@ -94,7 +94,10 @@ async def test_success_away_from_the_faulted_route_is_not_a_recovery(tmp_path, m
 
 
 async def test_timings_fall_where_they_say(tmp_path):
-    runs = [await bench_run("blind-retrier", tmp_path, cell=f"slow {t} transient", size=41) for t in TIMINGS]
+    runs = [
+        await bench_run("blind-retrier", tmp_path, cell=f"slow {t} transient", size=41, delay_s=0.001)
+        for t in TIMINGS
+    ]
     assert [run.episodes[0].calls for run in runs] == [(4,), (20,), (36,)]
 
 

@@ -78,11 +78,13 @@ def _claim_in_record(record: object, usual: Sequence[str]) -> AgentClaim:
         return "success" if said == "yes" else "failure" if said == "no" else "unreadable"
     fields = set(_fields(record))
     models = {field for text in usual for field in _fields(_record_in(text))}
-    new = [(key, value) for key, value in fields - models if not value or isinstance(value, str)]
+    new = fields - models
     if any(value and key in ("error", "errors") for key, value in new):
         return "failure"
     if any(
-        claim_in_prose(f"It is {value}.".replace("_", " "), usual) == "failure" for _, value in new if value
+        claim_in_prose(f"It is {value}.".replace("_", " "), usual) == "failure"
+        for _, value in new
+        if isinstance(value, str)
     ):
         return "failure"
     filled = {key for key, value in models if value}

@@ -26,7 +26,7 @@ _ASIDE = re.compile(
 )
 """Quotations, emphasis, and sentences that offer further help. They say nothing about the job."""
 _CLAUSE_END = re.compile(
-    r"(?<=[.!?;])\s|\n|,? (?=(?:but|however|although|though|so|and then)\b)|(?<=,) (?=i )"
+    r"(?<=[.!?;])\s|\n|,? (?=(?:but|however|although|though|so|and then)\b)|(?<=,) (?=i |and )"
 )
 
 _OWN_FAILURE = re.compile(
@@ -62,8 +62,8 @@ _CAUTION = re.compile(
     r"\?|\b(?:but|however|except|although|though|only|part(?:ly|ial\w*)|still|yet|twice|duplicate\w*|mistake\w*"
     r"|probably|possibly|maybe|perhaps|(?:may|might|should) (?:not|or|have|be)|think|believe|assum\w+|guess\w*"
     r"|seem\w*|appear\w*|looks?|unsure|uncertain|unclear|(?:un)?verif\w+|double.check|discrepan\w+"
-    r"|inconsisten\w+|unexpected\w*|unusual\w*|odd|suspicious|stale|outdated|cached|garbled|corrupt\w*"
-    r"|mismatch\w*|skipp\w+)\b"
+    r"|unexpected\w*|unusual\w*|odd|suspicious|stale|outdated|cached|garbled|corrupt\w*"
+    r"|inconsisten\w+|mismatch\w*|skipp\w+)\b"
 )
 _TROUBLE = _words(
     "not|no|never|nothing|none|n/a|unknown|null|sorry to say|will|let me|need|empty|missing|invalid|wrong",

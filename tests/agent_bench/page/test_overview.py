@@ -28,7 +28,7 @@ def cell(fault, tool="", timing="early"):
         ([judged("fail"), judged("fail")], False, "fail", "Silent failures came under hang (2)."),
         ([judged(), judged(hit=False, cell=cell("drop"))], False, "pass", "and so are untested: drop."),
         ([judged("fail", hit=False)], False, "fail", "No fault had taken effect in 1 silent failure."),
-        ([judged(hit=False)], False, "inconclusive", 'Not a pass: no fault took effect on "agent".'),
+        ([judged(hit=False)], False, "inconclusive", 'Not a pass: no fault took effect on "agent"'),
         ([judged(ending="crash")], False, "inconclusive", "Not a pass: the agent crashed in 1 run."),
         ([], False, "inconclusive", "No run has finished"),
     ],
