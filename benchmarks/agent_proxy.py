@@ -67,15 +67,22 @@ PROGRESS = {
 }
 PROMPT = {"model": "a-model", "stream": True, "messages": [{"role": "user", "content": TEXT}] * 8}
 TOKEN = {"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": {"content": "word "}}]}
+LONG_PROMPT = PROMPT | {"messages": PROMPT["messages"][:1] * 370}
+LONG_TEXT = [{"type": "text", "text": json.dumps(ITEMS * 52)}]
+LONG_RESULT = RESULT | {"result": {"content": LONG_TEXT, "structuredContent": {"result": ITEMS * 52}}}
+CALL_BODY = json.dumps(TOOL_CALL).encode()
 CASES = {
     "GET": Case("GET", "/items?page={}", None, [BODY]),
     "GET, changing": Case("GET", "/changing", None, [BODY.removesuffix(b"]")]),
     "POST": Case("POST", "/items", BODY, [BODY]),
-    "MCP call, JSON": Case(
-        "POST", "/json/mcp", json.dumps(TOOL_CALL).encode(), [json.dumps(RESULT).encode()]
-    ),
-    "MCP call, events": Case("POST", "/mcp", json.dumps(TOOL_CALL).encode(), events(PROGRESS, RESULT)),
+    "MCP call, JSON": Case("POST", "/json/mcp", CALL_BODY, [json.dumps(RESULT).encode()]),
+    "MCP call, events": Case("POST", "/mcp", CALL_BODY, events(PROGRESS, RESULT)),
+    "MCP call, 110 KB of JSON": Case("POST", "/long/json/mcp", CALL_BODY, [json.dumps(LONG_RESULT).encode()]),
+    "MCP call, 110 KB event": Case("POST", "/long/mcp", CALL_BODY, events(PROGRESS, LONG_RESULT)),
     "Model, 50 events": Case("POST", "/chat/completions", json.dumps(PROMPT).encode(), events(*[TOKEN] * 50)),
+    "Model, 450 KB prompt": Case(
+        "POST", "/chat/completions", json.dumps(LONG_PROMPT).encode(), events(*[TOKEN] * 50)
+    ),
 }
 REPLIES = {case.path.partition("?")[0]: case.reply for case in CASES.values()}
 

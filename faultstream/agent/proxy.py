@@ -168,8 +168,10 @@ class _Proxy:
             await client.send(plain_reply(request))
             return client.response
         try:
-            if not await self._mcp.serve(request, client):
-                await (model_api.channel_for(request) or HttpChannel(request)).serve(self._engine, client)
+            if to_model := model_api.channel_for(request):
+                await to_model.serve(self._engine, client)
+            elif not await self._mcp.serve(request, client):
+                await HttpChannel(request).serve(self._engine, client)
         except RunOver:
             client.hang_up()
         finally:

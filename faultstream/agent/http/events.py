@@ -1,5 +1,6 @@
 """Reads server-sent events from a streaming body as they arrive, and writes them to one."""
 
+import codecs
 import re
 from collections.abc import AsyncIterable, AsyncIterator, Iterator
 
@@ -8,9 +9,8 @@ from msgspec import Struct
 from faultstream.agent.effects import NoEffect
 from faultstream.agent.http.messages import MAX_BODY_BYTES, HttpMessage
 
-_BLANK_AFTER_LF = re.compile(rb"\n(?:\r?\n|\r(?=[^\n]))")
-_BLANK_AFTER_ANY = re.compile(_BLANK_AFTER_LF.pattern + rb"|\r\r\n?")
-"""Few servers end lines with CR alone, and this pattern takes twenty times as long to find."""
+_BLANK_LINE = re.compile(rb"\n(?:\r?\n|\r(?=[^\n]))|\r\r\n?")
+_FIELD = re.compile(rb"(event|data|id)(?:: ?|$)")
 _OVERLAP = 3
 """How many bytes of a blank line's pattern can lie in an earlier chunk."""
 
@@ -32,9 +32,12 @@ class Event(Struct, frozen=True):
     @classmethod
     def parse(cls, raw: bytes) -> "Event":
         fields: dict[bytes, list[str]] = {}
-        for line in raw.removeprefix(b"\xef\xbb\xbf").splitlines():
-            field, _, value = line.partition(b":")
-            fields.setdefault(field, []).append(value.removeprefix(b" ").decode(errors="replace"))
+        start = len(codecs.BOM_UTF8) if raw.startswith(codecs.BOM_UTF8) else 0
+        for end in _line_ends(raw):
+            if field := _FIELD.match(raw, start, end):
+                value = str(memoryview(raw)[field.end() : end], errors="replace")
+                fields.setdefault(field[1], []).append(value)
+            start = end + 1
         name, id = fields.get(b"event", [""])[-1], fields[b"id"][-1] if b"id" in fields else None
         return cls(raw, name, "\n".join(fields.get(b"data", ())), id)
 
@@ -44,7 +47,7 @@ class Event(Struct, frozen=True):
 
     def with_data(self, data: str) -> "Event":
         """Return a copy with other data, which keeps the other fields and the style of line end."""
-        lines = self.raw.removeprefix(b"\xef\xbb\xbf").splitlines()
+        lines = self.raw.removeprefix(codecs.BOM_UTF8).splitlines()
         kept = [line for line in lines if line and line.partition(b":")[0] != b"data"]
         added = [b"data: " + line for line in data.encode(errors="backslashreplace").splitlines()]
         line_end = b"\r\n" if self.raw.endswith(b"\r\n") else b"\n"
@@ -64,9 +67,8 @@ class EventReader:
         for piece in self._decompressor.feed(chunk):
             searched = max(0, len(unfinished) - _OVERLAP)
             unfinished += piece
-            pattern = _BLANK_AFTER_ANY if unfinished.find(b"\r\r", searched) >= 0 else _BLANK_AFTER_LF
-            while blank_line := pattern.search(unfinished, searched):
-                raw, searched = self._take(blank_line.end()), 0
+            while end := _end_of_event(unfinished, searched):
+                raw, searched = self._take(end), 0
                 yield Event(raw) if self._is_oversized else Event.parse(raw)
                 self._is_oversized = False
             if len(unfinished) > MAX_BODY_BYTES:
@@ -78,9 +80,29 @@ class EventReader:
             yield Event(self._take(len(self._unfinished)))
 
     def _take(self, size: int) -> bytes:
-        taken = bytes(self._unfinished[:size])
+        taken = bytes(memoryview(self._unfinished)[:size])
         del self._unfinished[:size]
         return taken
+
+
+def _line_ends(text: bytes | bytearray, start: int = 0) -> Iterator[int]:
+    """Yield the index of each CR and LF. On a long line, `find` is far faster than a pattern or a split."""
+    while True:
+        lf = text.find(b"\n", start)
+        while (cr := text.find(b"\r", start, None if lf < 0 else lf)) >= 0:
+            yield cr
+            start = cr + 1
+        if lf < 0:
+            return
+        yield lf
+        start = lf + 1
+
+
+def _end_of_event(text: bytearray, start: int) -> int | None:
+    for line_end in _line_ends(text, start):
+        if blank_line := _BLANK_LINE.match(text, line_end):
+            return blank_line.end()
+    return None
 
 
 def read_events(message: HttpMessage) -> AsyncIterator[Event]:

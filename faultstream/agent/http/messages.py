@@ -78,28 +78,29 @@ class HttpMessage:
         """Read the rest of the body into memory, but stop once it exceeds `MAX_BODY_BYTES`."""
         if not self.rest:
             return
-        body = bytearray(self.body)
+        chunks, size = [self.body], len(self.body)
         try:
-            while self.rest and len(body) <= MAX_BODY_BYTES:
+            while self.rest and size <= MAX_BODY_BYTES:
                 if (chunk := await anext(self.rest, None)) is None:
                     self.rest = None
                 else:
-                    body += chunk
+                    chunks.append(chunk)
+                    size += len(chunk)
         finally:  # A caller that stops waiting can still pass the whole body on.
-            self.body = bytes(body)
+            self.body = b"".join(chunks)
 
     async def chunks(self) -> AsyncIterator[bytes]:
         """Yield the body as it arrives. Afterwards `body` holds all of it, if it is within the limit."""
         if self.body:
             yield self.body
         if self.rest:
-            body = bytearray(self.body)
+            chunks, size = [self.body], len(self.body)
             async for chunk in self.rest:
-                if len(body) <= MAX_BODY_BYTES:
-                    body += chunk
+                if (size := size + len(chunk)) <= MAX_BODY_BYTES:
+                    chunks.append(chunk)
                 yield chunk
-            if len(body) <= MAX_BODY_BYTES:
-                self.body, self.rest = bytes(body), None
+            if size <= MAX_BODY_BYTES:
+                self.body, self.rest = b"".join(chunks), None
 
     def content(self) -> bytes:
         """Return the whole body, decompressed, or raise `NoEffect`."""

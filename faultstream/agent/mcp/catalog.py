@@ -3,6 +3,8 @@
 import json
 from dataclasses import dataclass, field
 
+import msgspec
+
 from faultstream.agent.calls import Call, Receiver, matches, tool_call
 from faultstream.agent.engine import FaultEngine
 from faultstream.agent.mcp.messages import RpcMessage, as_object
@@ -52,7 +54,10 @@ class Catalog:
     def _call(self, name: str, arguments: object) -> Call:
         name = name.encode(errors="replace").decode()
         read = self.read_only.get(name) or matches(name, self.engine.config.read_tools)
-        canonical = json.dumps(arguments, sort_keys=True).encode()
+        try:
+            canonical = msgspec.json.encode(arguments, order="sorted")
+        except UnicodeEncodeError:  # A client in JavaScript may cut a text in the middle of a character.
+            canonical = json.dumps(arguments, sort_keys=True).encode()
         return tool_call(self.service, name, canonical, read=read, sender=self.sender, to=self.to)
 
     def _can_break(self, call: Call, schema: object) -> bool:

@@ -1,6 +1,5 @@
 """Delivers one call to an MCP tool over any transport, and edits its arguments and its result."""
 
-import json
 import uuid
 from abc import abstractmethod
 from http import HTTPStatus
@@ -8,13 +7,24 @@ from http import HTTPStatus
 import msgspec
 
 from faultstream.agent.calls import Change
-from faultstream.agent.edits import Edit, Json, edit_mcp_result, edit_value
+from faultstream.agent.edits import Edit, Json, differences, edit_mcp_result, edit_value
 from faultstream.agent.effects import Channel, NoEffect
 from faultstream.agent.history import Snapshot
-from faultstream.agent.mcp.messages import RpcMessage, as_object
+from faultstream.agent.mcp.messages import RpcMessage, as_object, parse
 
 _UNFINISHED = 100
 """The status of a reply that asks the client for input, or that only names a task that has begun."""
+_NO_RESULT = "the reply holds no result that can be read"
+
+
+class _ResultSnapshot(Snapshot, frozen=True):
+    """A result as JSON text, which is parsed only if `stale_data` comes to compare it."""
+
+    def differences(self, older: Snapshot) -> list[Change]:
+        if self.content == older.content:
+            return []
+        results = parse(self.content), parse(older.content)
+        return differences(*results) if all(results) else []
 
 
 class McpChannel(Channel[RpcMessage]):
@@ -33,11 +43,12 @@ class McpChannel(Channel[RpcMessage]):
         return await self.ask(_repeated(self.request) if was_sent else self.request)
 
     def status(self, reply: RpcMessage) -> int:
-        result = reply.result
-        if "error" in reply.fields or result.get("isError"):
+        result = reply.outline.get("result", {})
+        said = {key: parse(bytes(result[key])) for key in ("isError", "resultType") if key in result}
+        if "error" in reply.outline or said.get("isError"):
             return 500
         is_task = "task" in result and "content" not in result
-        return _UNFINISHED if is_task or result.get("resultType", "complete") != "complete" else 200
+        return _UNFINISHED if is_task or said.get("resultType", "complete") != "complete" else 200
 
     def confirm(self, reply: RpcMessage) -> None:
         if self.status(reply) in (_UNFINISHED, HTTPStatus.ACCEPTED):
@@ -54,15 +65,13 @@ class McpChannel(Channel[RpcMessage]):
         return reply.replace(result=result), changes
 
     async def snapshot(self, reply: RpcMessage) -> Snapshot:
-        result = {key: value for key, value in _result(reply).items() if key != "_meta"}
-        try:
-            return Snapshot(msgspec.json.encode(result), result)
-        except UnicodeEncodeError:  # A server in JavaScript may cut a text in the middle of a character.
-            return Snapshot(json.dumps(result).encode(), result)
+        if not (result := reply.outline.get("result")):
+            raise NoEffect(_NO_RESULT)
+        return _ResultSnapshot(msgspec.json.encode({key: result[key] for key in result if key != "_meta"}))
 
     def restore(self, reply: RpcMessage, snapshot: Snapshot) -> RpcMessage:
         meta = {key: value for key, value in reply.result.items() if key == "_meta"}
-        return reply.replace(result=as_object(snapshot.value) | meta)
+        return reply.replace(result=as_object(parse(snapshot.content)) | meta)
 
 
 def _repeated(request: RpcMessage) -> RpcMessage:
@@ -75,5 +84,5 @@ def _repeated(request: RpcMessage) -> RpcMessage:
 
 def _result(reply: RpcMessage) -> Json:
     if not reply.result:
-        raise NoEffect("the reply holds no result that can be read")
+        raise NoEffect(_NO_RESULT)
     return reply.result

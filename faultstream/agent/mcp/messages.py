@@ -1,7 +1,9 @@
 """Reads and writes the JSON-RPC messages of MCP."""
 
 import contextlib
+import functools
 import json
+from typing import TypedDict, cast
 
 import msgspec
 
@@ -15,12 +17,25 @@ TOOL_LIST = "tools/list"
 _REQUEST_CANCELLED = -32800
 
 
+class _Outline(TypedDict, total=False):
+    """A message whose result is left as JSON text, because it may be long, and few calls get a fault."""
+
+    id: object
+    method: object
+    params: object
+    error: object
+    result: dict[str, msgspec.Raw]
+
+
+_OUTLINE = msgspec.json.Decoder(_Outline)
+
+
 class RpcMessage:
     """One JSON-RPC message, with the bytes that it came as. Anything but a JSON object has no fields."""
 
     def __init__(self, raw: bytes) -> None:
         self.raw = raw
-        self.fields = as_object(_parsed(raw)) if raw else {}
+        self.outline = _outline_of(raw) if raw else {}
 
     @classmethod
     def of(cls, fields: Json) -> "RpcMessage":
@@ -29,17 +44,21 @@ class RpcMessage:
     def replace(self, **fields: object) -> "RpcMessage":
         return RpcMessage.of(self.fields | fields)
 
+    @functools.cached_property
+    def fields(self) -> Json:
+        return as_object(parse(self.raw))
+
     @property
     def id(self) -> RequestId | None:
-        return _request_id(self.fields.get("id"))
+        return _request_id(self.outline.get("id"))
 
     @property
     def method(self) -> str:
-        return str(self.fields.get("method", ""))
+        return str(self.outline.get("method", ""))
 
     @property
     def params(self) -> Json:
-        return as_object(self.fields.get("params"))
+        return as_object(self.outline.get("params"))
 
     @property
     def result(self) -> Json:
@@ -52,7 +71,7 @@ class RpcMessage:
     @property
     def is_reply(self) -> bool:
         """A message with a method is the other side's own request, whose id may equal one of ours."""
-        return "method" not in self.fields and ("result" in self.fields or "error" in self.fields)
+        return "method" not in self.outline and ("result" in self.outline or "error" in self.outline)
 
     @property
     def cancels(self) -> RequestId | None:
@@ -75,12 +94,24 @@ def as_object(value: object) -> Json:
     return value if isinstance(value, dict) else {}
 
 
-def _parsed(raw: bytes) -> object:
+def parse(raw: bytes) -> object:
     """msgspec is much faster, but refuses some JSON that MCP's libraries take, such as NaN."""
-    for parse in (msgspec.json.decode, json.loads):
+    for decode in (msgspec.json.decode, json.loads):
         with contextlib.suppress(ValueError, RecursionError):
-            return parse(raw)
+            return decode(raw)
     return None
+
+
+def _outline_of(raw: bytes) -> _Outline:
+    with contextlib.suppress(ValueError, RecursionError):
+        return _OUTLINE.decode(raw)
+    fields = as_object(parse(raw))
+    if "result" in fields:
+        fields["result"] = {
+            key.encode(errors="replace").decode(): msgspec.Raw(json.dumps(value))
+            for key, value in as_object(fields["result"]).items()
+        }
+    return cast(_Outline, fields)
 
 
 def _request_id(value: object) -> RequestId | None:

@@ -1,5 +1,7 @@
 """Recognises a request to a model's API, and takes it through the proxy as a call to a model."""
 
+import zlib
+
 from msgspec import structs
 
 from faultstream.agent.calls import Call, http_call
@@ -15,7 +17,7 @@ from faultstream.agent.model_api.messages import Messages
 from faultstream.agent.model_api.responses import Responses
 from faultstream.agent.model_api.runner import ModelRunner
 from faultstream.agent.model_api.stream import is_stream
-from faultstream.agent.model_api.wire import WireFormat, parse_object
+from faultstream.agent.model_api.wire import WireFormat, outline_of
 
 FORMATS: tuple[type[WireFormat], ...] = (ChatCompletions, Responses, Messages)
 
@@ -36,7 +38,9 @@ class ModelChannel(HttpChannel):
             return http_call(*place, body, read=True, sender=route.sender, to="model")
 
         model = str(self._wire.request.get("model", "")).encode(errors="replace")
-        return structs.replace(read_of(self._body), resource=read_of(model).resource)
+        # A checksum tells a retry from another prompt, and takes much less time than a hash.
+        checksum = f"{len(self._body)} {zlib.crc32(self._body)}".encode()
+        return structs.replace(read_of(checksum), resource=read_of(model).resource, body=self._body)
 
     def worded(self, answer: SyntheticReply) -> HttpMessage:
         match answer.status:
@@ -66,5 +70,5 @@ def channel_for(request: ProxiedRequest) -> ModelChannel | None:
     except NoEffect:
         return None
     is_azure = "api-version" in url.query or (url.host or "").endswith(".azure.com")
-    wire = wire_format(parse_object(body), is_azure)
+    wire = wire_format(outline_of(body), is_azure)
     return ModelChannel(request, wire, body) if wire.is_model_request() else None

@@ -3,9 +3,32 @@
 import abc
 import json
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
+
+import msgspec
 
 Json = dict[str, Any]
+
+
+class _Turn(TypedDict, total=False):
+    role: object
+
+
+class _Outline(TypedDict, total=False):
+    """All that any format reads of a request. The conversation's text, which may be long, is skipped."""
+
+    model: object
+    stream: object
+    max_tokens: object
+    anthropic_version: object
+    prompt: object
+    messages: list[_Turn]
+    input: msgspec.Raw
+    previous_response_id: msgspec.Raw
+    conversation: msgspec.Raw
+
+
+_OUTLINE = msgspec.json.Decoder(_Outline)
 
 
 class ApiError(NamedTuple):
@@ -56,6 +79,7 @@ class WireFormat(abc.ABC):
     """One call in a provider's format. A *document* is a whole reply, or the data of one event."""
 
     request: Json
+    """The request as `outline_of` gives it."""
     is_azure: bool = False
 
     @property
@@ -104,6 +128,18 @@ class WireFormat(abc.ABC):
         """Return the error for a prompt that is too long, or the events of a stream that reports it."""
 
 
+def outline_of(request: bytes) -> Json:
+    """Return the fields of a request that say which API it is for, and how to answer it.
+
+    >>> outline_of(b'{"model": "tiny", "messages": [{"role": "user", "content": "Hello"}], "seed": 1}')
+    {'model': 'tiny', 'messages': [{'role': 'user'}]}
+    """
+    try:
+        return dict(_OUTLINE.decode(request))
+    except (ValueError, RecursionError):  # It has other types, or JSON that only a lenient parser takes.
+        return parse_object(request)
+
+
 def parse_object(text: str | bytes) -> Json:
     """Return the JSON object in a text, or an empty one if the text holds anything else."""
     try:
@@ -126,4 +162,6 @@ def objects(items: object) -> list[tuple[int, Json]]:
 
 def is_conversation(messages: object) -> bool:
     """Return whether a value is a list of messages that each have a role."""
-    return isinstance(messages, list) and 0 < len(messages) == sum("role" in m for _, m in objects(messages))
+    if not (isinstance(messages, list) and messages):
+        return False
+    return all(isinstance(message, dict) and "role" in message for message in messages)

@@ -208,3 +208,14 @@ async def test_stale_data_is_the_models_previous_answer_unless_it_is_streamed(pr
     assert b"Monday" not in bodies[1]
     assert json.loads(bodies[2])["content"][0]["text"] == "Monday"
     assert (await logged(proxy, 3))[1].fault.reason == "the reply is a stream"
+
+
+@pytest.mark.parametrize("extra", [b"", b', "temperature": NaN'], ids=["strict", "lenient"])
+async def test_a_retry_is_told_from_another_prompt_of_the_same_length(proxied, logged, extra):
+    proxy = await proxied()
+    for text in (b"Pay 12", b"Pay 12", b"Pay 21"):
+        body = b'{"messages": [{"role": "user", "content": "%b"}], "model": "tiny"%b}' % (text, extra)
+        await proxy.fetch("POST", "/chat/completions", data=body)
+    first, retry, other = await logged(proxy, 3)
+    assert first.request_hash == retry.request_hash != other.request_hash
+    assert (first.to, first.resource) == ("model", other.resource)
