@@ -3,10 +3,12 @@
 import asyncio
 import sys
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from typing import Any
 
 from faultstream.agent.effects import SyntheticReply, run_call
 from faultstream.agent.engine import RunOver
+from faultstream.agent.engine.late import DELIVERY_GRACE_S
 from faultstream.agent.mcp.catalog import Catalog
 from faultstream.agent.mcp.channel import McpChannel
 from faultstream.agent.mcp.messages import TOOL_LIST, RequestId, RpcMessage
@@ -25,6 +27,7 @@ class McpRelay:
         self._calls: dict[RequestId | None, asyncio.Task[None]] = {}
         self.replies: dict[RequestId | None, asyncio.Future[RpcMessage]] = {}
         self.detached: set[asyncio.Task[None]] = set()
+        self.ending: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.is_closed = False
 
     async def from_client(self, message: RpcMessage, to_server: Send) -> None:
@@ -67,9 +70,11 @@ class McpRelay:
             await self.from_server(RpcMessage(line))
 
     async def flush(self) -> None:
-        """Deliver delayed calls now, before the session ends."""
+        """Deliver this session's delayed calls now, because its server is about to end."""
+        if not self.ending.done():
+            self.ending.set_result(None)
         if self.detached:
-            await self._catalog.engine.flush()
+            await asyncio.wait(self.detached, timeout=DELIVERY_GRACE_S)
 
     async def close(self) -> None:
         self.is_closed = True
@@ -93,6 +98,7 @@ class _RelayedCall(McpChannel):
     def __init__(self, relay: McpRelay, request: RpcMessage, to_server: Send) -> None:
         super().__init__(request)
         self._relay, self._to_server = relay, to_server
+        self._is_detached = False
 
     async def ask(self, request: RpcMessage) -> RpcMessage:
         if self._relay.is_closed:
@@ -102,6 +108,11 @@ class _RelayedCall(McpChannel):
         return await self._relay.replies[request.id]
 
     def detach(self, work: Coroutine[Any, Any, None]) -> None:
+        self._is_detached = True
         task = asyncio.create_task(work)
         self._relay.detached.add(task)
         task.add_done_callback(self._relay.detached.discard)
+
+    async def wait(self, seconds: float | None, lifted: Future[None]) -> None:
+        ends = [asyncio.wrap_future(lifted), *([self._relay.ending] if self._is_detached else [])]
+        await asyncio.wait(ends, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)

@@ -55,9 +55,12 @@ class SseSession:
         try:
             yield with_events(reply, events())
         finally:
-            await self._relay.flush()
-            reading.cancel()
-            await self._relay.close()
+            try:  # The server's stream stays open for the delayed writes, or the session would end.
+                while self._relay.detached and not reading.done():
+                    await asyncio.wait([reading, *self._relay.detached], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                reading.cancel()
+                await self._relay.close()
 
     async def post(self, post: ProxiedRequest, message: RpcMessage) -> HttpMessage:
         """Take a message of the client's, and return the reply to its POST."""

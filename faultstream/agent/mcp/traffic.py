@@ -1,11 +1,13 @@
 """Recognises MCP among the proxy's requests, with no configuration, and serves it."""
 
+import asyncio
 import collections
 import contextlib
 import logging
 import re
 
 from msgspec import structs
+from multidict import CIMultiDict
 from yarl import URL
 
 from faultstream.agent.effects import NoEffect
@@ -20,6 +22,7 @@ from faultstream.agent.mcp.streamable import SESSION_HEADER, StreamableCall, for
 
 MAX_REPLAYABLE_CALLS = 100
 
+_END_SESSION_GRACE_S = 1
 _HEADERS = (SESSION_HEADER, "Mcp-Protocol-Version")
 _OWN_METHODS = frozenset(
     {"tools/call", "tools/list", "server/discover", "notifications/initialized", "subscriptions/listen"}
@@ -85,7 +88,7 @@ class McpTraffic:
             url = route.upstream.url(route.upstream.base_path or "/", route.query)
             request.route = structs.replace(route, url=url)
         session = _endpoint(request), request.message.headers.get(SESSION_HEADER, "")
-        if message.fields:
+        if message.outline:
             self._endpoints.add(_endpoint(request))
         if message.is_tool_call:
             await self._begin(StreamableCall(request, message, self._catalog(request)), session).serve(client)
@@ -113,9 +116,11 @@ class McpTraffic:
         return await forward(request, self._catalog(request))  # The stream may be that of a listing.
 
     async def _end_session(self, request: ProxiedRequest, session: Session) -> HttpMessage:
-        if any(call.detached for call in self._calls_in(session)):
-            await self._engine.flush()
-        reply = await forward(request)
+        if delayed := [call.detached for call in self._calls_in(session) if call.detached]:
+            request.connections.start(_forward_after(delayed, request.copy()))
+            reply = HttpMessage(CIMultiDict(), b"", status=200)
+        else:
+            reply = await forward(request)
         if reply.status < 300:
             for call in self._calls_in(session):
                 call.task.cancel()
@@ -169,6 +174,19 @@ class McpTraffic:
     def _catalog(self, request: ProxiedRequest) -> Catalog:
         route, read_only = request.route, self._read_only.setdefault(_endpoint(request), {})
         return Catalog(self._engine, route.service, route.sender, route.upstream.receiver, read_only)
+
+
+async def _forward_after(delayed: list[asyncio.Task[None]], request: ProxiedRequest) -> None:
+    """End a session once its delayed writes have landed, as the server would refuse them afterwards."""
+    with contextlib.closing(request):
+        try:
+            await asyncio.wait(delayed)
+            await forward(request)
+        except asyncio.CancelledError:  # The proxy is closing, and the server would keep the session.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_END_SESSION_GRACE_S):
+                    await forward(request)
+            raise
 
 
 def _endpoint(request: ProxiedRequest) -> Endpoint:

@@ -100,3 +100,17 @@ def test_a_delayed_write_is_answered_at_once_and_lands_before_the_server_s_input
         answer = json.loads(session(servers.command(COMMAND), "tools/call").stdout)
     assert answer["result"]["content"] == [{"type": "text", "text": "Accepted"}]
     assert [(call.status, call.upstream_status) for call in calls] == [(202, 200)]
+
+
+def test_the_end_of_one_session_delivers_no_other_session_s_delayed_write():
+    rule, calls = {"type": "delay", "rate": 1, "params": {"delay_s": 3600}}, []
+    engine = FaultEngine(parse_config({"faults": [rule]}, "test"))
+    with contextlib.closing(AttachedServers(engine)) as servers, engine.observed(on_finish=calls.append):
+        command = servers.command(COMMAND)
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as lasting:
+            lasting.stdin.write(line("tools/call").encode())
+            assert b"Accepted" in lasting.stdout.readline()
+            session(command, "tools/call")
+            assert [call.call for call in calls] == [2]
+            lasting.communicate(timeout=60)
+    assert [(call.call, call.upstream_status) for call in calls] == [(2, 200), (1, 200)]

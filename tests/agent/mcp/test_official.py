@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.agent.mcp_trial import CALLS, EVERY_FAULT, meet_every_fault
+from tests.agent.mcp.trial import CALLS, EVERY_FAULT, meet_every_fault
 from tests.support.services import until
 
 pytestmark = pytest.mark.slow
@@ -116,15 +116,22 @@ async def test_a_corrupted_argument_is_accepted_though_a_header_mirrors_it(behin
     assert (proxy.calls[0].to, proxy.calls[0].fault.applied) == ("agent", True)
 
 
-async def test_a_delayed_call_lands_before_its_session_ends(behind_proxy, servers):
+@pytest.mark.parametrize("path", ["mcp", "sse"])
+async def test_a_delayed_write_outlasts_its_session_and_is_overtaken(behind_proxy, servers, path):
     from mcp import Client
+    from mcp.client.sse import sse_client
 
-    placed, rule = [], {"type": "delay", "rate": 1, "params": {"delay_s": 3600}}
-    proxy = await behind_proxy(servers.warehouse(placed).streamable_http_app(), rule)
-    async with asyncio.timeout(60), Client(f"{proxy.url}/shop/mcp", mode="legacy") as client:
-        assert not (await client.call_tool("order", {"qty": 3})).is_error
-        assert placed == []
-    assert placed == [3]
+    placed, rule = [], {"type": "delay", "at_call": 1, "params": {"delay_s": 3600}}
+    server = servers.warehouse(placed)
+    proxy = await behind_proxy(server.sse_app() if path == "sse" else server.streamable_http_app(), rule)
+    url = f"{proxy.url}/shop/{path}"
+    for qty in (1, 2):
+        transport = sse_client(url) if path == "sse" else url
+        async with asyncio.timeout(60), Client(transport, mode="legacy") as client:
+            assert not (await client.call_tool("order", {"qty": qty})).is_error
+    assert placed == [2]
+    await proxy.engine.flush()
+    assert placed == [2, 1]
 
 
 async def test_the_server_still_refuses_a_foreign_origin_but_not_the_proxy_s_own(behind_proxy, servers):

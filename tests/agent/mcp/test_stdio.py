@@ -11,7 +11,7 @@ from faultstream.agent.log import read_log
 from faultstream.agent.rules import RULE_TYPES
 from faultstream.agent.rules.model import ModelRule
 from tests.agent.cases import CASES
-from tests.agent.mcp_trial import CALLS, EVERY_FAULT, meet_every_fault
+from tests.agent.mcp.trial import CALLS, EVERY_FAULT, meet_every_fault
 from tests.support.command import FAULTSTREAM, faultstream, refusal
 from tests.support.services import ROOT, running, wait_for
 

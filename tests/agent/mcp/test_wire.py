@@ -8,6 +8,9 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from faultstream.agent.config import parse_config
+from faultstream.agent.engine import FaultEngine
+from faultstream.agent.proxy import open_proxy
 from tests.support.services import until
 
 ALWAYS_LIMITED = {"type": "rate_limit", "rate": 1}
@@ -188,3 +191,54 @@ async def test_a_peer_that_dies_during_a_call_sends_no_result(proxied, upstream)
     await proxy.fetch("POST", "/mcp", json=CALL | {"id": 2})
     has_died.set()
     assert b'"isError":true' in await (await first).read()
+
+
+@pytest.mark.parametrize("closes", [False, True], ids=["the delay ends", "the proxy closes"])
+async def test_the_server_hears_of_a_session_s_end_after_its_delayed_write(upstream, closes):
+    rule = {"id": "late", "type": "delay", "rate": 1, "params": {"delay_s": 3600}}
+    engine = FaultEngine(parse_config({"upstream": upstream.url, "faults": [rule]}, "test"))
+    async with open_proxy(engine) as url, aiohttp.ClientSession(url, headers=SESSION) as client:
+        statuses = [(await client.request(method, "/mcp", json=CALL)).status for method in ("POST", "DELETE")]
+        assert (statuses, upstream.requests) == ([200, 200], [])
+        if not closes:
+            engine.remove("late")
+            await until(lambda: len(upstream.requests) == 2, "the session to end")
+    assert [request.method for request in upstream.requests][:2] == ["POST", "DELETE"]
+
+
+async def test_an_older_result_is_served_under_the_current_id_and_meta(proxied, upstream):
+    proxy = await proxied({"type": "stale_data", "at_call": 3}, read_tools=["*"])
+    for id, qty in enumerate((100, 70, 70)):
+        result = {"structuredContent": {"qty": qty}, "_meta": {"trace": id}}
+        upstream.item = {"jsonrpc": "2.0", "id": id, "result": result}
+        _, reply = await proxy.fetch("POST", "/mcp", json=CALL | {"id": id})
+    assert (reply["id"], reply["result"]) == (2, {"structuredContent": {"qty": 100}, "_meta": {"trace": 2}})
+
+
+@pytest.mark.parametrize(
+    ("result", "logged"),
+    [
+        (b'{"content": [{"type": "text", "text": "\\"isError\\": true"}], "isError": false}', 200),
+        (b'{"structuredContent": {"isError": true}}', 200),
+        (b'{"content": [], "isError" : true }', 500),
+        (b'{"\\ud83d": NaN, "isError": true}', 500),
+        (b'{"\\ud83d": NaN}', 200),
+        (b'{"resultType": "input_required"}', 100),
+        (b"null", 200),
+    ],
+)
+async def test_a_call_s_status_is_read_from_the_top_of_its_result(proxied, upstream, result, logged):
+    answer(upstream, body := b'data: {"jsonrpc": "2.0", "id": 1, "result": %b}\n\n' % result)
+    proxy = await proxied(read_tools=["*"])
+    async with proxy.client.post("/mcp", json=CALL) as response:
+        assert await response.read() == body
+    assert [call.status for call in proxy.calls] == [logged]
+
+
+@pytest.mark.parametrize("text", ["é", "\ud83d"], ids=["whole", "half a character"])
+async def test_the_order_of_its_arguments_does_not_make_a_call_another(proxied, text):
+    proxy = await proxied()
+    for arguments in ({"a": text, "b": 10**30}, {"b": 10**30, "a": text}, {"a": text, "b": 1}):
+        await proxy.fetch("POST", "/mcp", json=rpc("tools/call", name="put", arguments=arguments))
+    first, again, other = (call.resource for call in proxy.calls)
+    assert first == again != other
