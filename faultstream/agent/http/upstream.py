@@ -12,6 +12,7 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
+from faultstream.agent.http.gateways import gateway_for
 from faultstream.agent.http.messages import HttpMessage
 from faultstream.agent.http.routes import Route
 
@@ -25,8 +26,8 @@ logger = logging.getLogger(__name__)
 class UpstreamFailed(ConnectionError):
     """The real upstream could not be reached, or broke off its reply."""
 
-    def __init__(self, *, was_sent: bool) -> None:
-        super().__init__("broke off its reply" if was_sent else "cannot be reached")
+    def __init__(self, *, was_sent: bool, cause: str = "") -> None:
+        super().__init__("broke off its reply" if was_sent else f"cannot be reached{cause}")
         self.was_sent = was_sent
 
     def warn(self, service: str) -> None:
@@ -39,6 +40,12 @@ class Connections:
 
     session: aiohttp.ClientSession
     tasks: set[asyncio.Task[Any]] = field(default_factory=set)
+    _gateways: dict[URL, URL | None] = field(default_factory=dict, init=False)
+
+    def gateway(self, base: URL) -> URL | None:
+        if base not in self._gateways:
+            self._gateways[base] = gateway_for(base)
+        return self._gateways[base]
 
     def start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         task = asyncio.create_task(work)
@@ -90,12 +97,12 @@ class ProxiedRequest:
                 headers=message.headers,
                 data=message.chunks() if message.rest else message.body or None,
                 allow_redirects=False,
+                proxy=self.connections.gateway(self.route.upstream.base),
             )
             self._responses.append(response)
             reply = HttpMessage.from_stream(response.headers, response.content)
         except (aiohttp.ClientError, TimeoutError) as error:
-            never_connected = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
-            raise UpstreamFailed(was_sent=not never_connected) from None
+            raise _failure(error) from None
         reply.status, reply.reason = response.status, response.reason
         return reply
 
@@ -136,6 +143,22 @@ async def buffer_reply(reply: HttpMessage) -> None:
         await reply.buffer()
     except BROKEN:
         raise UpstreamFailed(was_sent=True) from None
+
+
+def _failure(error: Exception) -> UpstreamFailed:
+    """Word aiohttp's error without its own text, which may hold a URL with a key or a password."""
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            cause = ": its certificate is not trusted; SSL_CERT_FILE can name the authority that signed it"
+        case aiohttp.ClientHttpProxyError():
+            cause = f": the environment's proxy answered {error.status}"
+        case aiohttp.ClientProxyConnectionError():
+            cause = ": the environment's proxy takes no connection"
+        case aiohttp.ClientConnectorError() | aiohttp.ConnectionTimeoutError():
+            cause = ""
+        case _:
+            return UpstreamFailed(was_sent=True)
+    return UpstreamFailed(was_sent=False, cause=cause)
 
 
 def _scope_cookies(headers: CIMultiDict[str], route: Route) -> None:
