@@ -78,8 +78,12 @@ class Context(NamedTuple):
     @property
     def name(self) -> str:
         """The number's key, or else the last word before it that may name it."""
-        before = takewhile(bool, self.label)
-        return self.key or next((word for word in reversed([*before]) if word not in _LINKS), "")
+        return self.key or _last_word(self.label)
+
+
+@functools.lru_cache(maxsize=4096)
+def _last_word(label: tuple[str, ...]) -> str:
+    return next((word for word in reversed([*takewhile(bool, label)]) if word not in _LINKS), "")
 
 
 @functools.lru_cache(maxsize=4096)

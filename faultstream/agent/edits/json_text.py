@@ -11,6 +11,8 @@ import msgspec
 
 _START = re.compile(r'\A[\s\ufeff]*+(?=["\[{])|(?=\{\s{0,80}")|(?=\[\s{0,80}\{)')
 _GAP = re.compile(r"[\s,:]*")
+_PLAIN = re.compile(r'[\s,:]*+(?:"[^"\\]*+"|[\w.+-]++)')
+"""A value that is passed faster by this than by the parser."""
 _MAX_FAILURES = 20
 """A failed attempt may read all of the text, so their number is limited."""
 
@@ -79,7 +81,10 @@ def rewrite_json(text: str, old: Any, new: Any) -> str:
             return end
         position = start + 1
         for old_item, new_item in zip(_items(old), _items(new), strict=False):
-            position = visit(skip_gap(position), old_item, new_item)
+            if new_item is old_item and (plain := _PLAIN.match(text, position)):
+                position = plain.end()
+            else:
+                position = visit(skip_gap(position), old_item, new_item)
         if len(new) < len(old):
             last_kept = position
             for item in old[len(new) :]:

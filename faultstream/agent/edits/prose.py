@@ -48,6 +48,7 @@ _GLUED_BEFORE = re.compile(
 _GLUED_AFTER = re.compile(r"[A-Za-z_@年月日时時号]|[-\u2013/:]\d|\.[A-Za-z]{2,4}\b(?<![A-Z]..)|-\w*\d")
 _FREE_BEFORE = re.compile(rf"(?:{CURRENCY}|\bx|\\[nt])\Z")
 _FREE_AFTER = re.compile(rf"(?:{UNITS}|[CFTV]\b)(?!-\w)|/(?:5|10|100)\b(?![/.-]\d)")
+_DIGIT = re.compile(r"[0-9]")
 _BARE = re.compile(r" *(-?[0-9]+(?:\.[0-9]+)?) *")
 _BEFORE, _AFTER = 60, 30
 _ALIKE = str.maketrans("123456789", "0" * 9)
@@ -68,7 +69,7 @@ def find_numbers(text: str, field: str = BARE_FIELD, role: Role = Role.DATA) -> 
     >>> [(text[each.start : each.end], each.context.role.name) for each in find_numbers(text)]
     [('7', 'LABEL'), ('1,204.50', 'DATA')]
     """
-    if not re.search(r"[0-9]", text):
+    if not _DIGIT.search(text):
         return
     position = 0
     for cell in find_cells(text):
@@ -84,11 +85,17 @@ def _scan_cell(text: str, cell: Cell, role: Role) -> Iterator[Mention]:
     row = cell.row if cell.row[:1].isalpha() else ""
     role = max(role, role_of_name(cell.column, 0.5 if "." in text[cell.start : cell.end] else 1))
     if (bare := _BARE.fullmatch(text, cell.start, cell.end)) and (numeral := read_numeral(bare[1])):
-        context = context_of("", "", cell.column, _digits(numeral, len(bare[1])), False)
-        yield Mention(*bare.span(1), numeral, _in_table(_within(context, role), cell.column, row))
+        yield Mention(
+            *bare.span(1), numeral, _of_bare_cell(cell.column, row, role, _digits(numeral, len(bare[1])))
+        )
     else:
         for start, end, numeral, context in _scan(text, cell.start, cell.end, cell.column, role):
             yield Mention(start, end, numeral, _in_table(context, cell.column, row))
+
+
+@functools.lru_cache(maxsize=1024)
+def _of_bare_cell(column: str, row: str, role: Role, digits: int) -> Context:
+    return _in_table(_within(context_of("", "", column, digits, False), role), column, row)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -14,6 +14,7 @@ _ALIGNED = "  "
 _CELLS[_ALIGNED] = re.compile(r"\S+(?: \S+)*")
 _HEADING = re.compile(r"(?:[^\W\d]|[#%$€£*_(])[^:={}<>\[\]]{0,60}|\d{4}|")
 _RULE = re.compile(r"[\s|:+-]+")
+_HTML_TABLE = re.compile(r"(?i)<t[hd]\b")
 _HTML_CELL = re.compile(r"(?i)<(tr|th|td|/table)\b[^<>]*>((?:[^<]|<(?!/?t(?:r|h|d|able)\b))*+)")
 _KEY_HEADINGS = ("", "field", "key", "metric", "property", "attribute", "parameter")
 
@@ -35,7 +36,7 @@ def find_cells(text: str) -> Iterator[Cell]:
     >>> [(cell.column, cell.start) for cell in find_cells("id,qty\\n7,120") if not cell.is_heading]
     [('id', 7), ('qty', 9)]
     """
-    if re.search(r"(?i)<t[hd]\b", text):
+    if "<" in text and _HTML_TABLE.search(text):
         tables: Iterable[list[list[Span]]] = _html_tables(text)
     else:
         tables = _delimited_tables(text) if "\n" in text else ()
