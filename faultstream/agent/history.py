@@ -6,7 +6,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from faultstream.agent.calls import Change
+from faultstream.agent.calls import Change, NoEffect
 from faultstream.agent.edits import differences
 
 MAX_BYTES = 64 * 2**20
@@ -40,8 +40,11 @@ class SnapshotHistory:
     def store(self, service: str, resource: str, current: Snapshot) -> Snapshot | None:
         """Remember a snapshot, and return the latest one that differs from it in more than bookkeeping."""
         with self._lock:
-            older = next(filter(current.differences, self._latest.get((service, resource), ())), None)
-            self._keep((service, resource), [current] if older is None else [current, older])
+            older = None
+            try:
+                older = next(filter(current.differences, self._latest.get((service, resource), ())), None)
+            finally:  # A snapshot that is too large to compare must not stay in the way of later ones.
+                self._keep((service, resource), [current] if older is None else [current, older])
         return older
 
     def append(self, service: str, resource: str, current: Snapshot, *, is_wanted: bool) -> None:
@@ -53,7 +56,12 @@ class SnapshotHistory:
             known = self._latest.get((service, resource), ())
             kept = [current, *(each for each in known if each.content != current.content)]
             while len(kept) > 2 and (len(kept) > MAX_UNCOMPARED or _size(kept) > _MAX_UNCOMPARED_BYTES):
-                kept = [current, *islice(filter(current.differences, kept), 1)] if is_wanted else kept[:-1]
+                try:
+                    kept = (
+                        [current, *islice(filter(current.differences, kept), 1)] if is_wanted else kept[:-1]
+                    )
+                except NoEffect:
+                    kept = [current]
             self._keep((service, resource), kept)
 
     def _keep(self, key: tuple[str, str], snapshots: list[Snapshot]) -> None:

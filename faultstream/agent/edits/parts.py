@@ -1,19 +1,25 @@
 """Reads any reply into a tree of the parts that a model is shown, in which edits choose what to change."""
 
+import contextlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
+from faultstream.agent.calls import NoEffect
 from faultstream.agent.edits.container import Container
-from faultstream.agent.edits.containers import open_container
+from faultstream.agent.edits.containers import is_text, open_container
 from faultstream.agent.edits.envelopes import Route, envelope_of
 from faultstream.agent.edits.roles import BARE_FIELD, Neighbours, Role
 from faultstream.agent.edits.rows import column_names, role_of_first_cell
 
 MAX_DEPTH = 100
 """Whatever lies deeper is left as it is."""
-_MAX_REPEATS = 200_000
-"""How many members of shared objects are read again. A graph can have far more paths than nodes."""
+MAX_VALUES = 100_000
+"""How many fields, items and numbers in text a reply may have. An edit of so many takes a few seconds."""
+_NUMBER = re.compile(r"[0-9](?<![\w.+/].)")
+"""The first digit of a number, and none in base64."""
 _SCALARS = (int, float, bool, Decimal, type(None))
 _BLOCK_HOLDERS = ("content", "output")
 
@@ -98,7 +104,7 @@ class Part:
 
 
 def read_parts(value: Any) -> Part:
-    """Return the tree of a reply's parts.
+    """Return the tree of a reply's parts, or raise `NoEffect` if it has too many.
 
     >>> reply = {"jsonrpc": "2.0", "id": 1, "result": '{"qty": 3, "request_id": 9}'}
     >>> [(part.pointer, part.role.name) for part in read_parts(reply).walk() if part.is_leaf]
@@ -111,29 +117,29 @@ def read_parts(value: Any) -> Part:
 class _Reader:
     def __init__(self) -> None:
         self._above: set[int] = set()
-        self._seen: set[int] = set()
-        self._repeats = 0
+        self._room = MAX_VALUES
 
     def read(self, part: Part, depth: int) -> None:
-        identity = id(part.value)
-        is_repeat = identity in self._seen
-        if depth > MAX_DEPTH or identity in self._above or (is_repeat and self._repeats > _MAX_REPEATS):
+        if depth > MAX_DEPTH or (identity := id(part.value)) in self._above:
             part.routes = {}
             return
-        try:
-            if container := open_container(part.value):
-                part.children = _children(part, container)
-                part.container = container
-        except Exception:  # Reading runs the user's code, which may raise anything.
-            return
-        if part.children:
-            self._repeats += len(part.children) * is_repeat
-            self._seen.add(identity)
-            self._above.add(identity)
-            for child in part.children:
-                if type(child.value) not in _SCALARS:
-                    self.read(child, depth + 1)
-            self._above.remove(identity)
+        numbers = (
+            sum(1 for _ in islice(_NUMBER.finditer(part.value), MAX_VALUES + 1)) if is_text(part.value) else 0
+        )
+        size = numbers
+        with contextlib.suppress(Exception):  # Reading runs the user's code, which may raise anything.
+            if numbers <= self._room and (container := open_container(part.value)):
+                size = len(container.members)
+                if size <= self._room:
+                    part.children, part.container = _children(part, container), container
+        self._room -= size
+        if self._room < 0:
+            raise NoEffect(f"the data has over {MAX_VALUES:,} values, which would take too long to edit")
+        self._above.add(identity)
+        for child in part.children:
+            if type(child.value) not in _SCALARS:
+                self.read(child, depth + 1)
+        self._above.remove(identity)
 
 
 def _children(part: Part, container: Container) -> list[Part]:

@@ -24,7 +24,8 @@ _NOT_AMOUNTS = rf"""
   | <(?i:(?:script|style)\b(?:[^<]|<(?!/))*+|(?:{_HTML_TAGS})\s[^<>]*+)|<[?!][^<>]*+|&\#\w+;
   | \b(?:date|datetime|time)\([\d,\ ]++
   | \b{_MONTH}\.?\ \ ?\d{{1,2}}(?![\d%]|[.,]\d)(?:(?:st|nd|rd|th)?,?\ \ ?\d{{4}}\b)?|\b{_MONTH},?\ \d{{4}}\b
-  | \b[0-3]?\d\.?\ (?:de\ )?(?u:[^\W\d]{{3,12}})\.?\ (?:de\ )?(?:19|20)\d\d(?![.,]?\d)  # In any language
+  | \b[0-3]?\d\.?\ (?:de\ )?(?:mars|(?u:[^\W\d]{{3,12}})(?<!s))  # A date in another language
+    \.?\ (?:de\ )?(?:19|20)\d\d(?![.,]?\d)
   | (?:\.[a-z]{{2,20}}|localhost):\d++|\(\d++\ rows?\)|\d++\ rows?\ in\ set\b.*  # A port, a query's footer
   | \b\d{{1,2}}(?:\.|\ of)?\ {_MONTH}(?:,?\ \d{{4}}\b)?
   | \+\d(?:[\ ().-]{{0,2}}\d){{8,14}}(?![.,]?\d)|\(\d{{2,4}}\)\ ?\d{{3,4}}[\ -]\d{{4}} # A telephone
@@ -34,7 +35,8 @@ _NOT_AMOUNTS = rf"""
   | (?<=\w)\[\d{{1,3}}\]|\[\d{{1,3}}\](?=\ \w|[.\n])|\(\d\)(?=\ \w)
 """
 _TOKEN = re.compile(
-    rf"""(?![a-ce-su-vx-z,])(?:{_NOT_AMOUNTS})  # Most characters of a text begin none of these.
+    rf"""(?<![\w+/])[\w+/]{{40}}[\w+/]*+  # Base64
+  | (?![a-ce-su-vx-z,])(?:{_NOT_AMOUNTS})  # Most characters of a text begin none of these.
   | (?=[\d.])(?P<digits>
         [1-9]\d{{0,2}}(?:\ \d{{3}}){{1,4}}(?:,\d\d?\b|(?=\ ?{CURRENCY}))
       | (?:(?<![\w.)])\.)?\d++(?:[.,'\u2019\u00a0\u202f]\d++)*+
