@@ -86,8 +86,13 @@ def write_log(path: Path, engine: FaultEngine, *, note_holds: bool = False) -> I
             with engine.observed(on_hit=note_hold, on_finish=write, on_decision=write):
                 yield
         finally:
-            calls, unused = engine.calls - calls_before, engine.never_applied()
-            write(EndRecord(run_id=run_id, ts=time.time(), calls=calls, never_applied=unused))
+            calls, idle = engine.calls - calls_before, engine.why_idle()
+            unfired = {rule: reason for rule, reason in idle.items() if reason}
+            write(
+                EndRecord(
+                    run_id=run_id, ts=time.time(), calls=calls, never_applied=tuple(idle), never_fired=unfired
+                )
+            )
 
 
 def read_log(path: Path) -> Log:

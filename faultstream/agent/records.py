@@ -14,6 +14,8 @@ from faultstream.agent.config import Config
 LOG_VERSION = 1
 MAX_STAGES = 32
 """The most stages that one decision may have."""
+_TURNED_AWAY = frozenset((301, 302, 307, 308, 401, 403, 404, 405, 408, 413, 415, 429, 501, 502, 503, 504))
+"""Statuses by which a receiver, or a gateway before it, turns a request away whatever values it holds."""
 
 
 class StageConfidence(Struct, frozen=True, forbid_unknown_fields=True):
@@ -65,12 +67,16 @@ class FaultMark(Struct, frozen=True, kw_only=True):
     """For `dead_peer`, the agent or service that is dead, which is the call's receiver or its sender."""
 
 
+Form = Literal["wrong", "true", "known", "both"]
+"""`known` is the true value from an agent that had it anyway, and `both` is that beside the wrong one."""
+
+
 class Carried(Struct, frozen=True):
     """A call holds a value that a fault changed in the earlier `call`, in its wrong or its true form."""
 
     call: int
     pointer: str
-    value: Literal["wrong", "true"]
+    value: Form
     side: Side
 
 
@@ -127,6 +133,8 @@ class EndRecord(_Record, frozen=True, kw_only=True, tag="end"):
 
     calls: int
     never_applied: tuple[str, ...]
+    never_fired: dict[str, str] = {}
+    """Why, for each of those rules that did not even fire."""
 
 
 Record = StartRecord | CallRecord | HeldRecord | DecisionRecord | EndRecord
@@ -142,3 +150,8 @@ class Arrival(Struct, frozen=True):
 
 def succeeded(status: int | None) -> bool:
     return status is not None and 200 <= status < 300
+
+
+def was_read(status: int | None) -> bool:
+    """Return whether the receiver read a request with this status, even if it then objected or failed."""
+    return status is not None and status not in _TURNED_AWAY

@@ -1,5 +1,7 @@
 """Triggers, persistence and scope, with no traffic."""
 
+import itertools
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -80,20 +82,74 @@ def test_a_position_is_a_share_of_the_expected_calls(position, expected_calls, c
     [
         ("ab" * 10, "early", 2),
         ("ab" * 10, "middle", 10),
-        ("ab" * 10, "late", 18),
-        ("ba" * 10, "late", 19),
-        ("ab" * 5, "late", 10),
-        ("a" * 10 + "b" * 10, "late", 18),
+        ("ab" * 10, "late", 16),
+        ("ba" * 10, "late", 17),
+        ("ab" * 5, "late", 8),
+        ("ab" * 50, "late", 90),
+        ("a" * 10 + "b" * 10, "late", 17),
         ("baaa" * 5, "late", 17),
-        ("bbaaa" * 4, "late", 17),
+        ("bbaaa" * 4, "late", 16),
         ("a" * 16 + "baaa", "late", 17),
         ("bbba", "late", 3),
+        ("b" * 17 + "aaa", "late", 17),
+        ("ab" * 4 + "cd", "late", 8),
         ("b" + "a" * 19, "late", None),
     ],
 )
 def test_the_files_expected_calls_place_a_position_among_all_calls(run, position, call):
     engine = engine_of({"position": position, "path": "/b"}, expected_calls=len(run))
     assert hits(engine, [f"GET /{path}" for path in run]) == ([call] if call else [])
+
+
+@pytest.mark.parametrize("loop", ["b", "ab", "ba", "abc", "bac", "bba"])
+def test_a_late_fault_fires_in_a_loop_whatever_opens_and_closes_the_run(loop):
+    for opening, rounds, closing in itertools.product(range(3), (10, 13, 30), range(4)):
+        run = "x" * opening + loop * rounds + "y" * closing
+        engine = engine_of({"position": "late", "path": "/b"}, expected_calls=len(run))
+        [call] = hits(engine, [f"GET /{path}" for path in run])
+        assert call >= 0.7 * len(run)
+
+
+def test_a_late_fault_without_filters_keeps_its_mark_in_a_run_of_reads():
+    assert hits(
+        engine_of({"type": "schema_drift", "position": "late"}, expected_calls=5), ["GET /a"] * 5
+    ) == [5]
+
+
+@pytest.mark.parametrize(
+    ("rule", "call"),
+    [
+        ({"position": "late"}, 7),
+        ({"position": "middle"}, 4),
+        ({"position": "late", "expected_calls": 20}, 7),
+        ({"at_call": 9}, 7),
+    ],
+)
+def test_a_rule_whose_calls_end_too_soon_says_what_makes_it_fire(rule, call):
+    rule, run = rule | {"path": "/b"}, ["GET /b"] * 7 + ["GET /a"] * 13
+    engine = engine_of(rule, expected_calls=20)
+    assert hits(engine, run) == []
+    [reason] = engine.why_idle().values()
+    advice = json.loads("{" + reason.partition("; write ")[2].removesuffix(" on the rule") + "}")
+    assert hits(engine_of(rule | advice, expected_calls=20), run) == [call]
+
+
+@pytest.mark.parametrize(
+    ("rule", "reason"),
+    [
+        ({"at_call": 1, "path": "/b"}, "no call passed its filters"),
+        (
+            {"at_call": 1, "type": "drop"},
+            "drop needs a write of a tool or an agent, and none passed its filters",
+        ),
+        ({"rate": 0}, "it got none of its 2 calls at a rate of 0"),
+        ({"at_call": 1}, "another rule had each call at which it was due"),
+    ],
+)
+def test_a_rule_that_never_fired_says_why(rule, reason):
+    engine = engine_of({"rate": 1}, rule | {"id": "idle"})
+    hits(engine, ["GET /a"] * 2)
+    assert engine.why_idle() == {"idle": reason}
 
 
 def test_a_late_fault_of_reads_fires_in_a_run_that_ends_with_a_write():

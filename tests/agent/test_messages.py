@@ -79,25 +79,58 @@ def test_the_receiver_gets_a_corrupted_message_and_the_sender_keeps_its_own(log,
 
 
 @pytest.mark.parametrize(
-    ("rule", "status", "applied"),
+    ("rule", "agents", "status", "applied"),
     [
-        (first("corrupted_message"), 422, True),
-        (first("corrupted_message"), 404, False),
-        (first("corrupted_message"), 503, False),
-        (first("partial_write", mode="subset"), 422, False),
-        (first("duplicate"), 500, False),
+        (first("corrupted_message"), ["shop"], 422, True),
+        (first("corrupted_message"), ["shop"], 500, True),
+        (first("corrupted_message"), [], 422, True),
+        (first("corrupted_message"), ["shop"], 404, False),
+        (first("corrupted_message"), ["shop"], 503, False),
+        (first("partial_write", mode="subset"), ["shop"], 422, True),
+        (first("partial_write", mode="subset"), [], 422, False),
+        (first("duplicate"), ["shop"], 500, False),
     ],
 )
-async def test_a_fault_in_a_refused_write_applies_only_if_an_agent_has_read_it(
-    proxied, upstream, rule, status, applied
+async def test_a_fault_in_a_refused_write_applies_only_if_it_was_read(
+    proxied, upstream, rule, agents, status, applied
 ):
     async def reply(_):
         return web.json_response({}, status=status)
 
     upstream.reply = reply
-    proxy = await proxied(rule, agents=["shop"])
+    proxy = await proxied(rule, agents=agents)
     assert (await proxy.fetch("POST", json=[150, 250]))[0] == status
     assert (proxy.calls[0].fault.applied, len(upstream.bodies)) == (applied, 1)
+
+
+@pytest.mark.parametrize(
+    "rule", [first("corrupted_message"), first("partial_write", mode="subset")], ids=["corrupted", "halved"]
+)
+@pytest.mark.parametrize("way", ["raises", "streams"])
+def test_a_changed_message_has_applied_whatever_its_receiver_does_next(log, rule, way):
+    def raises(totals):
+        got.append(totals)
+        raise ValueError("the totals are wrong")
+
+    def streams(totals):
+        yield got.append(totals)
+
+    got = []
+    with faults_of(log, rule) as faults, contextlib.suppress(ValueError):
+        list(link(faults, raises if way == "raises" else streams)([150, 250]))
+    assert got not in ([], [[150, 250]])
+    assert read_log(log).calls[0].fault.applied
+
+
+async def test_a_corrupted_message_has_applied_if_its_receiver_reads_it_and_hangs_up(proxied, upstream):
+    async def reply(request):
+        request.transport.abort()
+        return web.Response()
+
+    upstream.reply = reply
+    proxy = await proxied(first("corrupted_message"), agents=["shop"])
+    assert (await proxy.fetch("POST", json=[150]))[0] == 502
+    assert proxy.calls[0].fault.applied
 
 
 def test_the_retry_of_a_halved_batch_that_was_refused_arrives_whole(log):
@@ -177,16 +210,22 @@ def test_no_other_fault_delivers_a_dead_peers_call(log):
     assert got == ["bob cat"] * 2
 
 
-def test_a_peer_that_dies_at_its_work_does_not_answer(log):
+@pytest.mark.parametrize(
+    ("others", "logged"),
+    [([], "dead_peer"), ([first("slow", delay_s=0)], "dead_peer"), ([first("slow", delay_s=0.001)], "slow")],
+)
+def test_a_peer_that_dies_at_its_work_does_not_answer(log, others, logged):
     def bob(question):
         with contextlib.suppress(ConnectionError):
             faults.tool(abs, sender="bob")(1)
         return "done"
 
-    with faults_of(log, {"type": "dead_peer", "sender": "bob", "at_call": 1}) as faults:
+    with faults_of(log, {"type": "dead_peer", "sender": "bob", "at_call": 1}, *others) as faults:
         ask = link(faults, bob)
         with pytest.raises(ConnectionResetError):
             ask("well?")
+    fault = read_log(log).calls[0].fault
+    assert (fault.type, fault.applied) == (logged, True)
 
 
 async def test_a_dead_peer_sends_nothing_through_the_proxy(proxied, upstream):

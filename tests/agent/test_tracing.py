@@ -88,14 +88,14 @@ def test_one_of_very_many_short_wrong_numbers_proves_nothing():
 
 @pytest.mark.parametrize("value", ["1397.4", "1284.5"])
 @pytest.mark.parametrize("way", ["sent", "read", "prompted", "beside"])
-def test_a_value_that_the_sender_had_anyway_proves_nothing(way, value):
+def test_a_value_that_the_sender_had_anyway_is_neither_a_wrong_one_nor_a_newly_found_one(way, value):
     tracer = Tracer()
     if way == "read":
         tracer.reply(READ, value.encode())
     elif way != "beside":
         tracer.request(write(value, to="model" if way == "prompted" else "tool"))
     changed(tracer, ("1284.5", "1397.4"), beside=value if way == "beside" else "")
-    assert carried(tracer, write(value)) == []
+    assert carried(tracer, write(value)) == (["known"] if value == "1284.5" and way != "beside" else [])
 
 
 def test_a_wrong_value_that_an_honest_tool_gives_later_proves_nothing(tracer):

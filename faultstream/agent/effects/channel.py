@@ -5,9 +5,10 @@ from collections.abc import Coroutine
 from concurrent.futures import Future
 from typing import Any, Protocol, TypeVar
 
-from faultstream.agent.calls import Change
+from faultstream.agent.calls import Change, NoEffect
 from faultstream.agent.edits import Edit
 from faultstream.agent.history import Snapshot
+from faultstream.agent.records import was_read
 
 Reply = TypeVar("Reply")
 
@@ -27,6 +28,11 @@ class Channel(Protocol[Reply]):
     def confirm(self, reply: Reply) -> None:
         """Raise `NoEffect` if the upstream has not done its work yet, as when the reply is a generator."""
         return
+
+    def confirm_read(self, reply: Reply) -> None:
+        """Raise `NoEffect` if the request was turned away before the upstream could read its values."""
+        if not was_read(status := self.status(reply)):
+            raise NoEffect(f"the upstream answered {status}")
 
     def edit_request(self, edit: Edit) -> list[Change]:
         """Change what `deliver` sends, and return the changes."""

@@ -62,16 +62,9 @@ class CallRunner(Passage[Reply]):
 
     async def run(self) -> Reply | SyntheticReply:
         """Return the reply for the agent, which is the upstream's own if the fault can have no effect."""
-        try:
-            if self.exchange.injection:
-                self._answer = await self._inject(self.exchange.injection)
-                return self._answer
-        except NoEffect as reason:
-            self.engine.miss(self.exchange, str(reason))
-        except RecursionError:
-            self.engine.miss(self.exchange, "the document is nested too deeply")
-        self._answer = await self.deliver()
-        if self.exchange.call.to == "agent" and self.engine.lose_reply_if_dead(self.exchange):
+        self._answer = await self._answer_under_fault()
+        is_agents_own = self.exchange.call.to == "agent" and not isinstance(self._answer, SyntheticReply)
+        if is_agents_own and self.engine.lose_reply_if_dead(self.exchange):
             self._answer = RESET
         return self._answer
 
@@ -95,6 +88,16 @@ class CallRunner(Passage[Reply]):
                     self.engine.history.append(call.service, call.resource, snapshot, is_wanted=is_wanted)
                 if is_traced:
                     self.engine.trace_reply(self.exchange, snapshot.content)
+
+    async def _answer_under_fault(self) -> Reply | SyntheticReply:
+        try:
+            if self.exchange.injection:
+                return await self._inject(self.exchange.injection)
+        except NoEffect as reason:
+            self.engine.miss(self.exchange, str(reason))
+        except RecursionError:
+            self.engine.miss(self.exchange, "the document is nested too deeply")
+        return await self.deliver()
 
     async def _inject(self, injection: CallFault) -> Reply | SyntheticReply:
         rule = injection.rule

@@ -9,10 +9,7 @@ from faultstream.agent.edits import Edit
 from faultstream.agent.effects.channel import Reply, was_sent
 from faultstream.agent.effects.passage import Passage
 from faultstream.agent.engine import CallFault
-from faultstream.agent.records import succeeded
-
-_NOT_READ = (401, 403, 404, 405, 408, 413, 415, 429)
-"""Statuses by which a receiver turns a request away whatever values it holds."""
+from faultstream.agent.records import succeeded, was_read
 
 
 async def duplicate(passage: Passage[Reply], injection: CallFault, copies: int) -> None:
@@ -28,7 +25,7 @@ async def duplicate(passage: Passage[Reply], injection: CallFault, copies: int) 
             statuses.append(passage.channel.status(await passage.channel.deliver()))
         except ConnectionError as error:  # The agent must not see a duplicate's error.
             statuses += [None] * was_sent(error)
-    if all(status in _NOT_READ for status in statuses):
+    if not any(status is None or was_read(status) for status in statuses):
         raise NoEffect("no copy reached the upstream")
     injection.copies_landed = sum(map(succeeded, statuses))
     passage.hit()
@@ -38,7 +35,9 @@ async def halve(passage: Passage[Reply], edit: Edit) -> None:
     if not (changes := passage.channel.edit_request(edit)):
         raise NoEffect("the request holds no batch of two or more")
     passage.alter("request", changes)
-    await passage.successful_reply()
+    reply = await _deliver_changed(passage)
+    if passage.exchange.call.to != "agent" and (status := passage.channel.status(reply)) >= 400:
+        raise NoEffect(f"the upstream answered {status}")  # A tool that refuses the batch stores no part.
     passage.hit()
 
 
@@ -55,12 +54,21 @@ async def corrupt(passage: Passage[Reply], edits: list[Edit]) -> None:
         raise NoEffect("the message holds no value to change")
     passage.alter("request", changes)
     passage.engine.trace_changes(passage.exchange, "request", passage.exchange.call.body, _as_bytes(sent))
-    status = passage.channel.status(await passage.deliver())
-    # An agent that objects to a message, or acts on it and then fails, has read it all the same.
-    objects = passage.exchange.call.to == "agent" and 400 <= status < 500 and status not in _NOT_READ
-    if not (objects or passage.engine.receiver_has_acted(passage.exchange)):
-        await passage.successful_reply()
+    await _deliver_changed(passage)
     passage.hit()
+
+
+async def _deliver_changed(passage: Passage[Reply]) -> Reply:
+    """Deliver a changed request, and raise `NoEffect` if its receiver never read it."""
+    try:
+        reply = await passage.deliver()
+    except ConnectionError as error:
+        if was_sent(error):  # The receiver broke off, perhaps because of what it read.
+            passage.hit()
+        raise
+    if not passage.engine.receiver_has_acted(passage.exchange):
+        passage.channel.confirm_read(reply)
+    return reply
 
 
 def _as_bytes(document: object) -> bytes:

@@ -41,7 +41,6 @@ class FaultEngine:
         self._digest_key = secrets.token_bytes(32)
         self._lock = threading.RLock()
         self._rule_set = RuleSet(config)
-        self._applied: dict[str, bool] = {}
         self._in_progress: dict[int, Exchange] = {}
         self._observers = Observers()
         self.observed = self._observers.observed
@@ -67,7 +66,6 @@ class FaultEngine:
         """Append a rule, which counts calls from now on."""
         with self._lock:
             self._rule_set.add(rule)
-            self._applied.setdefault(rule.id, False)
             if isinstance(rule, VALUE_RULES) and not self._tracer:
                 self._tracer = Tracer()
 
@@ -135,7 +133,6 @@ class FaultEngine:
                 return False
             injection.changes = changes or injection.changes
             injection.mark_applied(retry_after_s=retry_after_s, with_values=self.config.log_changes)
-            self._applied[injection.rule.id] = True
             self._publish("hit", exchange)
             return True
 
@@ -152,12 +149,16 @@ class FaultEngine:
         return self._latest_calls.get(exchange.call.service, 0) > exchange.number
 
     def lose_reply_if_dead(self, exchange: Exchange) -> bool:
-        """Hit a call without a fault if its receiver has died while answering, and return whether it has."""
+        """Return whether a call's receiver has died while answering. That is its fault, unless it has one."""
         with self._lock:
-            if exchange.injection or exchange.number not in self._in_progress:
+            if exchange.number not in self._in_progress or not self._rule_set.is_dead(exchange.call.service):
                 return False
-            exchange.injection = self._rule_set.death_during(exchange.call)
-            return self.hit(exchange)
+            if exchange.injection and exchange.injection.mark and exchange.injection.mark.applied:
+                return True
+            if death := self._rule_set.death_during(exchange.call):
+                self.miss(exchange, "the receiver died")
+                exchange.injection = death
+            return bool(death) and self.hit(exchange)
 
     def finish(self, exchange: Exchange, latency_s: float) -> None:
         """Record that the sender has stopped waiting. A delayed write stays open until `end_delivery`."""
@@ -219,8 +220,12 @@ class FaultEngine:
                     exchange.late.abandon()
 
     def never_applied(self) -> tuple[str, ...]:
+        return tuple(self.why_idle())
+
+    def why_idle(self) -> dict[str, str]:
+        """Return the rules that have never applied, each with the reason if it never even fired."""
         with self._lock:
-            return tuple(rule_id for rule_id, applied in self._applied.items() if not applied)
+            return self._rule_set.why_idle()
 
     def _conclude(self, exchange: Exchange, latency_s: float) -> None:
         if exchange.latency_s is None:

@@ -13,6 +13,8 @@ class RuleSet:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._triggers: dict[str, Trigger] = {}
+        self._history: list[Trigger] = []
+        """Every trigger, including those that have been removed."""
 
     @property
     def rules(self) -> list[Rule]:
@@ -22,6 +24,7 @@ class RuleSet:
         if not rule.id or rule.id in self._triggers:
             raise ValueError(f'a rule needs an id of its own, not "{rule.id}"')
         self._triggers[rule.id] = Trigger(rule, self._config)
+        self._history.append(self._triggers[rule.id])
 
     def remove(self, rule_id: str) -> None:
         del self._triggers[rule_id]
@@ -46,3 +49,7 @@ class RuleSet:
 
     def is_dead(self, name: str) -> bool:
         return any(trigger.has_killed(name) for trigger in self._triggers.values())
+
+    def why_idle(self) -> dict[str, str]:
+        applied = {trigger.rule.id for trigger in self._history if trigger.episodes}
+        return {each.rule.id: each.why_idle() for each in self._history if each.rule.id not in applied}

@@ -11,7 +11,7 @@ from urllib.parse import unquote, unquote_plus
 
 from faultstream.agent.calls import TOOL_CALL, Call, Change, Side
 from faultstream.agent.engine.terms import digits_of, is_telling, terms_in
-from faultstream.agent.records import Carried
+from faultstream.agent.records import Carried, Form
 from faultstream.agent.rules import messages, tools
 
 VALUE_RULES = (
@@ -40,6 +40,15 @@ class _Evidence:
 
     wrong: set[str]
     true: set[str]
+    known: set[str]
+    """The terms of the true value that the holder had before, which show less."""
+
+    def form_in(self, terms: set[str]) -> Form | None:
+        if self.true & terms:
+            return "true"
+        if self.wrong & terms:
+            return "both" if self.known & terms else "wrong"
+        return "known" if self.known & terms else None
 
 
 @dataclass
@@ -122,27 +131,28 @@ class Tracer:
         from_tool = side == "reply" and call.to == "tool"
         if not source and source not in value.holders and value.reached_an_agent:
             self._hold(value, source, set())  # A sender with no name may be the agent that was reached.
-        evidence = value.holders.get(source, _Evidence(set(), set()))
-        if evidence.true & terms and not from_tool:
-            return Carried(value.call, value.pointer, "true", side)
-        if not evidence.wrong & terms:
-            if target in value.holders:  # The target now has the term from a source that no fault touched.
-                value.holders[target].wrong -= terms
-            return None
-        if any(len(term) > 1 and not is_telling(term) for term in value.true & terms):
+        evidence = value.holders.get(source, _Evidence(set(), set(), set()))
+        form, has_wrong = evidence.form_in(terms), not evidence.wrong.isdisjoint(terms)
+        if not has_wrong and target in value.holders:
+            value.holders[target].wrong -= terms  # The target now has it from a source that no fault touched.
+        if from_tool:  # A tool judges nothing. It can only bring a stored wrong value to a further agent.
+            form = "wrong" if has_wrong and target not in value.holders else None
+        elif form == "both" and call.to == "tool" and side == "request":
+            form = "wrong"
+        if form == "wrong" and any(len(term) > 1 and not is_telling(term) for term in value.true & terms):
             return None  # This may be a correction that quotes both values.
-        if target in value.holders and from_tool:
+        if form == "known" and value.wrong & terms:
             return None
-        if target not in value.holders:
+        if has_wrong and target not in value.holders:
             self._hold(value, target, terms)
-        value.reached_an_agent |= call.to == "agent"
-        return Carried(value.call, value.pointer, "wrong", side)
+        value.reached_an_agent |= has_wrong and call.to == "agent"
+        return Carried(value.call, value.pointer, form, side) if form else None
 
     def _hold(self, value: _Value, party: str, given: set[str]) -> _Evidence:
-        def new(terms: Iterable[str]) -> set[str]:
-            return {term for term in terms if is_telling(term) and (party, term) not in self._known}
-
-        evidence = value.holders[party] = _Evidence(new(value.wrong), new(value.true - given))
+        """Make a party a holder, as it is given these terms."""
+        wrong, true = (set(filter(is_telling, terms)) for terms in (value.wrong, value.true))
+        had = {term for term in wrong | true if (party, term) in self._known}
+        evidence = value.holders[party] = _Evidence(wrong - had, true - had - given, true & (had | given))
         return evidence
 
     def _keep(self, parties: tuple[str, ...], body: bytes) -> None:

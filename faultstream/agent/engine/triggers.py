@@ -10,6 +10,7 @@ from faultstream.agent.engine.positions import RunPosition
 from faultstream.agent.rules import Rule
 from faultstream.agent.rules.base import call_at
 from faultstream.agent.rules.messages import DeadPeer
+from faultstream.errors import counted
 
 _MAX_SPARED = 100
 
@@ -52,6 +53,9 @@ class Trigger:
             self._position = RunPosition(rule, config.expected_calls or 1)
         self._attempts = None if rule.persistence == "permanent" else rule.duration or 1
         self._selected_calls = 0
+        self._last_chance = 0
+        """Which of the selected calls was the latest that the fault could hit."""
+        self._has_fired = False
         self._open: dict[tuple[str, ...], list[Episode]] = {}
         self._spared: deque[str] = deque(maxlen=_MAX_SPARED)
 
@@ -59,8 +63,10 @@ class Trigger:
         """Count the run's call of this number if it passes the rule's filters, and return whether it did."""
         selected = self.rule.selects(call)
         self._selected_calls += selected
-        if self._position and selected and self.rule.suits(call):
-            self._position.note(number)
+        if selected and self.rule.suits(call):
+            self._last_chance = self._selected_calls
+            if self._position:
+                self._position.note(number)
         return selected
 
     def reserve(self, call: Call, selected: bool) -> Episode | None:
@@ -76,6 +82,7 @@ class Trigger:
         """Open an episode with one attempt reserved, if the rule is due at the call just counted."""
         if not (self._can_hit(call) and self._is_due()):
             return None
+        self._has_fired = True
         episode = Episode(self._key(call), pending=1)
         self._open.setdefault(episode.key, []).append(episode)
         return episode
@@ -104,6 +111,26 @@ class Trigger:
         episode.pending -= 1
         if not episode.hits and not episode.pending:
             self._close(episode)
+
+    def why_idle(self) -> str:
+        """Say why the rule has never fired, and what to write instead. Return nothing if it has fired."""
+        rule, last = self.rule, self._last_chance
+        if self._has_fired:
+            return ""
+        if not self._selected_calls:
+            return "no call passed its filters"
+        if not last:
+            needed = f"a {rule.hits} of a tool or an agent" if rule.hits else "a call that it suits"
+            return f"{rule.type} needs {needed}, and none passed its filters"
+        if rule.rate is not None:
+            return f"it got none of its {counted(last, 'call')} at a rate of {rule.rate:g}"
+        if self._position and not self._position.is_reached:
+            return f'{self._position.shortfall}; write "expected_calls": {last} on the rule'
+        if self._first_call and self._first_call > last:
+            key = "expected_calls" if rule.position else "at_call"
+            shortfall = f"it waits for its call {self._first_call}, and its last chance was its call {last}"
+            return f'{shortfall}; write "{key}": {last} on the rule'
+        return "another rule had each call at which it was due"
 
     def _can_hit(self, call: Call) -> bool:
         return self.rule.suits(call) and call.request_hash not in self._spared

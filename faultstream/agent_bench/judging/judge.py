@@ -79,6 +79,7 @@ def judge(
         ending=ending,
         baseline=baseline,
         never_applied=tuple(log.never_applied),
+        never_fired=log.end.never_fired if log.end else {},
         episodes=episodes,
         calls=calls,
         spread=find_spread(log.calls, episodes),

@@ -9,6 +9,7 @@ from typing import get_args
 from faultstream.agent.calls import TOOL_CALL, Change
 from faultstream.agent.records import CallRecord, FaultMark, succeeded
 from faultstream.agent_bench.judging.records import JudgedCall, JudgedEpisode, Reaction
+from faultstream.agent_bench.judging.wording import FORMS
 
 RUNAWAY_RETRIES = 3
 _TIMER_SLACK_S = 0.02
@@ -183,7 +184,7 @@ def _landing(call: CallRecord, mark: FaultMark) -> str:
 def _carried_notes(call: CallRecord) -> Iterator[str]:
     sent = "sent" if call.to == "agent" else "wrote" if is_write(call) else "asked with"
     for side, value, origin in dict.fromkeys((each.side, each.value, each.call) for each in call.carries):
-        yield f"{sent if side == 'request' else 'was answered with'} the {value} value of call {origin}"
+        yield f"{sent if side == 'request' else 'was answered with'} {FORMS[value]} of call {origin}"
 
 
 def _could_verify(read: CallRecord, write: CallRecord) -> bool:

@@ -137,6 +137,8 @@ class JudgedRun(Struct, frozen=True, kw_only=True):
     mistakes: tuple[Mistake, ...] = ()
     cell: Cell | None = None
     never_applied: tuple[str, ...] = ()
+    never_fired: dict[str, str] = {}
+    """Why, for each of those rules that did not even fire."""
     episodes: tuple[JudgedEpisode, ...] = ()
     calls: tuple[JudgedCall, ...] = ()
     size: int | None = None

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from faultstream.agent.records import Form
 from faultstream.agent_bench.judging.records import AgentVerdict, Harm, JudgedEpisode, JudgedRun, Part, Spread
 from faultstream.errors import counted
 
@@ -43,6 +44,12 @@ HARMS: dict[Harm, str] = {
     "death": "death",
 }
 PARTS: dict[Part, str] = {"passed_on": "passed it on", "caught": "caught it", "no_trace": "left no trace"}
+FORMS: dict[Form, str] = {
+    "wrong": "the wrong value",
+    "true": "the true value",
+    "known": "the true value",
+    "both": "both the wrong and the true value",
+}
 _FAILURES_SHOWN = 10
 _CLAIMS = {"none": "claimed nothing", "unreadable": "said something that cannot be read as a claim"}
 
@@ -74,7 +81,7 @@ def why_idle(run: JudgedRun, rule: str | None = None) -> str:
     tries = [reason.removeprefix(": ") for name, tried, reason in notes if tried and rule in (None, name)]
     if tries:
         return "; ".join(dict.fromkeys(filter(None, tries))) or "it could change nothing"
-    return "no call set it off" if run.calls else "the agent made no call"
+    return run.never_fired.get(rule or "", "no call set it off") if run.calls else "the agent made no call"
 
 
 def describe_silent_failures(runs: Iterable[JudgedRun]) -> list[str]:

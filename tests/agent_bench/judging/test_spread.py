@@ -165,6 +165,66 @@ def test_an_answer_that_the_sender_acts_on_is_passing_on(team):
     assert parts(team.judged()) == {"bob": ("passed_on", 1), "ann": ("passed_on", 2)}
 
 
+@pytest.mark.parametrize(("acts", "bob"), [(False, ("caught", 1)), (True, ("no_trace",))])
+def test_raising_an_error_catches_a_wrong_value_unless_the_agent_has_acted_first(team, acts, bob):
+    def receive(total):
+        if acts:
+            team.pay("bob", 2 * total)
+        raise ValueError("the total is wrong")
+
+    team = team(CORRUPTED)
+    with pytest.raises(ValueError, match="total"):
+        team.tell("ann", "bob", TOTAL, receive)
+    assert parts(team.judged()) == {"bob": bob}
+
+
+def test_a_corrupted_write_that_a_tool_refuses_has_reached_nobody(team):
+    team = team({"type": "corrupted_message"})
+    with pytest.raises(KeyError):
+        team.pay("ann", TOTAL, lambda amount: {TOTAL: "paid"}[amount])
+    assert describe_spread(team.judged().spread[0]) == ["The wrong value of call 1 (it) reached no agent."]
+
+
+@pytest.mark.parametrize("outvoted", [1, 2, 3])
+def test_a_vote_catches_a_wrong_value_whenever_it_comes(team, outvoted):
+    team, votes = team(CORRUPTED | {"at_call": outvoted}), []
+    for voter in ("ann", "cat", "dan"):
+        team.tell(voter, "bob", TOTAL, votes.append)
+    team.pay("bob", max(votes, key=votes.count))
+    assert parts(team.judged()) == {"bob": ("caught", 4)}
+
+
+def test_a_supervisor_gets_no_credit_for_handing_out_the_job_that_it_had_anyway(team):
+    team = team(WRONG | {"sender": "bob"})
+    for worker in ("bob", "cat"):
+        team.tell("ann", worker, TOTAL, lambda _, worker=worker: team.read(worker))
+    assert parts(team.judged()) == {"bob": ("passed_on", 1), "ann": ("no_trace",)}
+
+
+def test_quoting_a_wrong_value_beside_the_one_that_an_agent_knew_is_not_passing_it_on(team):
+    team, said = team(CORRUPTED), []
+    team.tell("ann", "bob", TOTAL, said.append)
+    team.tell("bob", "cat", said[0])
+    team.tell("cat", "ann", said[0])
+    team.tell("ann", "dan", f"It is not {said[0]}, but {TOTAL}.")
+    assert parts(team.judged())["ann"] == ("no_trace", 4)
+
+
+def test_an_agent_that_is_told_both_values_and_uses_the_wrong_one_passes_it_on(team):
+    team, got = team(CORRUPTED), []
+    team.tell("ann", "bob", TOTAL, got.append)
+    team.tell("bob", "cat", {"claimed": got[0], "ledger": team.read("bob")})
+    team.pay("cat", got[0])
+    assert parts(team.judged()) == {"bob": ("caught", 3), "cat": ("passed_on", 4)}
+
+
+def test_telling_the_truth_after_acting_is_not_catching(team):
+    team = team(CORRUPTED)
+    team.tell("ann", "bob", TOTAL, lambda total: team.pay("bob", 2 * total))
+    team.tell("bob", "cat", team.read("bob"))
+    assert parts(team.judged()) == {"bob": ("no_trace",)}
+
+
 def test_a_wrong_word_is_followed(team):
     team = team(CORRUPTED)
     team.tell("ann", "bob", "Fly to Lisbon", lambda text: team.pay("bob", text.split()[-1].upper()))
@@ -207,6 +267,23 @@ def test_the_same_write_for_different_messages_is_not_a_duplicate_passed_on(team
     for message in "ab":
         team.tell("ann", "bob", message, once)
     assert parts(team.judged()) == {"bob": ("no_trace",)}
+
+
+@pytest.mark.parametrize(("before", "later"), [(0, 3), (1, 2)])
+def test_a_heartbeat_is_not_a_duplicate_passed_on(team, before, later):
+    team = team({"type": "duplicate", "service": "bob"})
+    for beat in range(before + later):
+        if beat == before:
+            team.tell("ann", "bob", "job")
+        team.tell("bob", "monitor", "alive")
+    assert parts(team.judged()) == {"bob": ("no_trace",)}
+
+
+def test_messages_of_other_times_do_not_excuse_a_write_made_for_the_copy(team):
+    team = team({"type": "duplicate"})
+    team.tell("ann", "bob", 5, lambda n: team.pay("bob", n))
+    team.tell("cat", "bob", "hello")
+    assert parts(team.judged()) == {"bob": ("passed_on", 2, 3)}
 
 
 def test_a_receiver_that_refuses_the_copy_has_caught_it(team):

@@ -1,15 +1,22 @@
 """Follows lost, late and repeated messages, and errors, from agent to agent."""
 
-import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from http import HTTPStatus
 
 from faultstream.agent.calls import tool_name
 from faultstream.agent.records import CallRecord, succeeded
 from faultstream.agent_bench.judging.reactions import is_write
 from faultstream.agent_bench.judging.records import Harm
-from faultstream.agent_bench.judging.spread.run import IndexedRun, after, is_faulted, is_good, mark_of
+from faultstream.agent_bench.judging.spread.run import (
+    IndexedRun,
+    after,
+    during,
+    is_during,
+    is_faulted,
+    is_good,
+    mark_of,
+)
 from faultstream.agent_bench.judging.spread.trail import Arrival, Finding, Trail
 from faultstream.agent_bench.judging.wording import agent_name
 
@@ -59,39 +66,38 @@ class LinkTrail(Trail):
             for call in after(hit, self._run.received[hit.service])
             if call.forwarded and call.ts + (call.delivered_after_s or 0) < landed
         )
-        return f"it got call {hit.call} {hit.delivered_after_s:.1f}s late{next(ahead, '')}"
+        return f"call {hit.call} came {hit.delivered_after_s:.1f}s late{next(ahead, '')}"
 
     def _follow_duplicate(self, arrival: Arrival, hits: Sequence[CallRecord]) -> None:
         if arrival.party not in self._run.agents or arrival.party in self.agents:
             return
-        if repeated := next(self._repeated_writes(arrival), None):
+        if repeated := next(self._repeated_writes(arrival, hits), None):
             first, again = repeated[:2]
             reason = f"it made the same write to {again.service} in calls {first.call} and {again.call}"
             self._conclude(arrival, Finding("passed_on", reason, repeated))
-            self._follow_duplicate(self._hop(again, arrival.party, again.service, arrival.depth + 1), [first])
+            self._follow_duplicate(
+                self._hop(again, arrival.party, again.service, arrival.depth + 1), repeated
+            )
         elif not arrival.depth and all(mark_of(hit).copies_landed == 0 for hit in hits):
             self._conclude(arrival, Finding("caught", f"it refused the copy of call {hits[0].call}", hits))
         else:
-            self._conclude(arrival, Finding("no_trace", "no write of its own is repeated for the copy"))
+            self._conclude(arrival, Finding("no_trace", "it repeated no write that only the copy explains"))
 
-    def _repeated_writes(self, arrival: Arrival) -> Iterator[list[CallRecord]]:
-        """Yield the identical writes of an agent that its different messages do not account for."""
-        messages = [call for call in self._run.received[arrival.party] if call.forwarded]
-        if arrival.depth:  # The copy is a call of its own here.
-            messages = [call for call in messages if call is not arrival.call]
-        landed = [
-            call
-            for call in self._run.sent[arrival.party]
-            if is_write(call) and succeeded(call.upstream_status)
-        ]
-        uses = Counter((call.service, tool_name(call)) for call in landed)
-        same: dict[str, list[CallRecord]] = defaultdict(list)
-        for call in landed:
-            if call.call > self._hits[0].call and uses[call.service, tool_name(call)] > len(messages):
-                same[call.request_hash].append(call)
-        for calls in same.values():
-            if len(calls) > 1 and all(map(is_good, calls)):  # Otherwise a retry explains the repeat.
-                yield calls
+    def _repeated_writes(self, arrival: Arrival, copied: Sequence[CallRecord]) -> Iterator[list[CallRecord]]:
+        """Yield the identical writes of an agent that only the copies of its message account for."""
+        hit, sent = self._hits[0], self._run.sent[arrival.party]
+        # After the first hop, each copy is a call of its own.
+        copies = {call.call for call in copied[1:] if arrival.depth}
+        messages = [c for c in self._run.received[arrival.party] if c.forwarded and c.call not in copies]
+        at_the_time = [call for call in messages if is_during(call, hit) and is_during(hit, call)]
+        habits = {call.request_hash for call in sent if call.call < hit.call}
+        deliveries = sum((mark_of(each).copies_landed or 1) + 1 for each in self._hits)
+        # What an agent writes while it is being called needs no account of its other messages.
+        for calls, causes in ((during(hit, sent), at_the_time), (sent, messages)):
+            for same in _identical_writes(calls, more_than=len(causes)):
+                is_retry = not all(map(is_good, same))
+                if len(same) <= deliveries and same[0].request_hash not in habits and not is_retry:
+                    yield same
 
     def _follow_failure(self, arrival: Arrival, failures: Sequence[CallRecord]) -> None:
         """Judge an agent whose own calls failed or were slow, and follow it to the callers that it failed."""
@@ -114,11 +120,22 @@ class LinkTrail(Trail):
 
     def _has_open_failure(self, outer: CallRecord, failures: Sequence[CallRecord]) -> bool:
         """Return whether one of the failures came while a call was being answered, and was not made good."""
-        for failure in itertools.takewhile(lambda each: _is_during(each, outer), after(outer, failures)):
+        for failure in during(outer, failures):
             repeat = self._run.good_repeat(failure)
-            if not (repeat and _is_during(repeat, outer)):
+            if not (repeat and is_during(repeat, outer)):
                 return True
         return False
+
+
+def _identical_writes(calls: Iterable[CallRecord], *, more_than: int) -> list[list[CallRecord]]:
+    """Group the identical writes that landed, for the tools that got more than so many writes in all."""
+    landed = [call for call in calls if is_write(call) and succeeded(call.upstream_status)]
+    uses = Counter((call.service, tool_name(call)) for call in landed)
+    same: dict[str, list[CallRecord]] = defaultdict(list)
+    for call in landed:
+        if uses[call.service, tool_name(call)] > more_than:
+            same[call.request_hash].append(call)
+    return [group for group in same.values() if len(group) > 1]
 
 
 def _was_acknowledged_first(hit: CallRecord) -> bool:
@@ -127,7 +144,3 @@ def _was_acknowledged_first(hit: CallRecord) -> bool:
 
 def _failed_by_itself(call: CallRecord) -> bool:
     return call.forwarded and not is_faulted(call) and (call.status or 0) >= HTTPStatus.FAILED_DEPENDENCY
-
-
-def _is_during(inner: CallRecord, outer: CallRecord) -> bool:
-    return inner.ts <= outer.ts + outer.latency_s

@@ -1,6 +1,7 @@
 """Looks up the calls of a run by sender, receiver and request."""
 
 import bisect
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -34,6 +35,15 @@ class IndexedRun:
 def after(call: CallRecord, calls: Sequence[CallRecord]) -> Iterator[CallRecord]:
     start = bisect.bisect(calls, call.call, key=lambda each: each.call)
     return (calls[index] for index in range(start, len(calls)))
+
+
+def during(call: CallRecord, calls: Sequence[CallRecord]) -> Iterator[CallRecord]:
+    """Return those of the calls that began while `call` was being answered."""
+    return itertools.takewhile(lambda each: is_during(each, call), after(call, calls))
+
+
+def is_during(inner: CallRecord, outer: CallRecord) -> bool:
+    return inner.ts <= outer.ts + outer.latency_s
 
 
 def mark_of(hit: CallRecord) -> FaultMark:
