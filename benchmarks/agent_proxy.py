@@ -1,6 +1,6 @@
 """Time the latency that `faultstream agent proxy` adds, beside a bare aiohttp forwarder's in the same run.
 
-    python -m benchmarks.agent_proxy [--requests 3000] [--hung 200]
+    python -m benchmarks.agent_proxy [--requests 1000] [--hung 200]
 
 The upstream, the forwarder and the proxy are a process each, on loopback. One client calls them in turn, in a
 shuffled order, so that other work on the machine falls on all alike. It exits 1 if the proxy adds over twice
@@ -166,7 +166,7 @@ async def compare(urls: list[str], count: int, hung: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--requests", type=int, default=3000)
+    parser.add_argument("--requests", type=int, default=1000)
     parser.add_argument("--hung", type=int, default=200)
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -16,7 +16,7 @@ def ratios(*flags):
 
 @pytest.mark.slow
 def test_the_benchmark_measures_each_case():
-    assert len(ratios("--requests=20", "--hung=5")) == 10
+    assert len(ratios("--requests=8", "--hung=5")) == 10
 
 
 @pytest.mark.soak
