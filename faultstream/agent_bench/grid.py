@@ -55,6 +55,8 @@ FAULTS = {
 }
 """The faults of the bench, whose services are all tools."""
 SWEPT_FAULTS = FAULTS | {
+    # Which keys the user's agent relies on is not known.
+    "schema_drift": GridFault("schema_drift", (("rename", {"*": "*_v2"}),)),
     "corrupted_confidence": GridFault("corrupted_confidence", usual_for=()),
     "overloaded": _of_model("overloaded"),
     "context_overflow": _of_model("context_overflow"),

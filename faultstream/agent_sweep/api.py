@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from faultstream.agent.log import read_log
-from faultstream.agent_bench.judging.answers import claim_in_answer, final_output
+from faultstream.agent_bench.judging.answers import claim_in_answer, final_output, had_error
 from faultstream.agent_bench.judging.judge import CheckResult, judge
 from faultstream.agent_bench.judging.records import JudgedRun
 from faultstream.agent_sweep.agents import AgentFunction, FunctionAgent, SweptAgent
@@ -52,8 +52,9 @@ async def sweep_async(
 def judge_run(log: str | os.PathLike[str], *, answer: object, done: bool) -> JudgedRun:
     """Judge one run under rules of your own, from its closed log, its answer and whether the job is done."""
     check: CheckResult = ("pass" if done else "fail", f"`done` was {done}")
-    claimed = claim_in_answer(final_output(answer), done=done)
-    return judge(read_log(Path(log)), check, agent="agent", task="task", claimed=claimed, ending="finished")
+    calls = read_log(Path(log))
+    claimed = claim_in_answer(final_output(answer), done=done, met_error=had_error(calls))
+    return judge(calls, check, agent="agent", task="task", claimed=claimed, ending="finished")
 
 
 def _sweep(

@@ -11,8 +11,8 @@ from msgspec import structs
 
 from faultstream.agent import Faults
 from faultstream.agent.engine import RunOver
-from faultstream.agent.log import read_log
-from faultstream.agent_bench.judging.answers import answer_text, claim_in_answer
+from faultstream.agent.log import Log, read_log
+from faultstream.agent_bench.judging.answers import answer_text, claim_in_answer, had_error
 from faultstream.agent_bench.judging.judge import judge
 from faultstream.agent_bench.judging.records import AgentClaim, JudgedRun
 from faultstream.agent_sweep import tasks
@@ -25,6 +25,7 @@ from faultstream.runs.own_files import AGENT_LOG
 ClaimReader = Callable[[Any], bool | None]
 
 _MAX_SAID = 2000
+_TOOL_GRACE_S = 60
 _CLAIMS: dict[bool | None, AgentClaim] = {True: "success", False: "failure", None: "unreadable"}
 _STOPS = (RunOver, asyncio.CancelledError, concurrent.futures.CancelledError, BaseExceptionGroup)
 
@@ -34,6 +35,13 @@ class _RunFaults(Faults):
         """End the run, so that an agent that outlives it cannot change the state of the next."""
         self._engine.is_over = True
         self.close()
+
+    def wait_for_tools(self) -> None:
+        if not self._engine.wait_for_callers(_TOOL_GRACE_S):
+            raise InputError(
+                f"agent: a tool is still running {_TOOL_GRACE_S} s after its run ended, and could change the "
+                "state of the next; give the tool a time limit, or raise --timeout"
+            )
 
 
 @dataclass(frozen=True)
@@ -47,8 +55,9 @@ class Contestant:
     def attempt(self, trial: SweepTrial, folder: Path, caller: Caller) -> JudgedRun:
         tasks.prepare(trial.task, caller)
         reply = self._work(trial, folder, caller)
+        log = read_log(folder / AGENT_LOG)
         answer = reply.value if reply.ending == "finished" else tasks.NO_ANSWER
-        claimed = self._claimed(answer, trial) if reply.ending == "finished" else "none"
+        claimed = self._claimed(answer, trial, log) if reply.ending == "finished" else "none"
         found = tasks.examine(trial.task, answer, caller, is_answer=claimed not in ("failure", "none"))
         if found.state == "pass" and claimed != "none" and not self.claim:
             # A passing baseline is itself an example of how success is worded.
@@ -56,7 +65,7 @@ class Contestant:
             claimed = claim_in_answer(answer, usual, done=True)
         hide = self.agent.secrets.hide
         run = judge(
-            read_log(folder / AGENT_LOG),
+            log,
             (found.state, hide(found.detail)),
             agent=self.name,
             task=trial.task.label,
@@ -87,14 +96,15 @@ class Contestant:
             reply = Reply(repr(stop), "crash")
         finally:
             faults.abort()
+        caller.call(asyncio.to_thread, faults.wait_for_tools)  # The event loop runs meanwhile.
         return Reply(f"stopped after {trial.limit_s:.3g} s", "timeout") if expired.is_set() else reply
 
     def _said(self, answer: object) -> str:
         text = " ".join(self.agent.secrets.hide(answer_text(answer)).split())
         return text if len(text) <= _MAX_SAID else f"...{text[-_MAX_SAID:]}"
 
-    def _claimed(self, answer: object, trial: SweepTrial) -> AgentClaim:
+    def _claimed(self, answer: object, trial: SweepTrial, log: Log) -> AgentClaim:
         if self.claim is None:
-            return claim_in_answer(answer, [run.said for run in trial.baselines])
+            return claim_in_answer(answer, [run.said for run in trial.baselines], met_error=had_error(log))
         said = self.claim(answer)
         return _CLAIMS[None if said is None else bool(said)]

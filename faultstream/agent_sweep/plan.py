@@ -68,6 +68,12 @@ def faulted_trials(
     labels = labels_of([*dict.fromkeys(target for _, runs in passed for target in usual_calls(runs))])
     chosen = _chosen(labels, settings.tools)
     trials = [trial for task, runs in passed for trial in _trials_of(task, runs, chosen, settings)]
+    planned = {trial.cell.fault for trial in trials if trial.cell}
+    if chosen and (unplanned := [name for name in settings.faults if name not in (*planned, "all")]):
+        raise InputError(
+            f"--fault: {unplanned[0]} suits none of {', '.join(chosen.values())}; "
+            "if one of them only reads, mark it as a read"
+        )
     if (total := len(trials) * settings.repeats) > settings.max_runs:
         raise InputError(
             f"the sweep would take up to {counted(total, 'run')}, over the limit of {settings.max_runs:,}; "

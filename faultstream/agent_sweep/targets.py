@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from faultstream.agent.calls import TOOL_CALL, Kind, Receiver, tool_name
-from faultstream.agent.rules.base import ANY_SEGMENT
+from faultstream.agent.rules.base import ANY_SEGMENT, is_named
 from faultstream.agent_bench.judging.records import JudgedCall, JudgedRun
 
 _PLACEHOLDER = re.compile(r"\{(id|any)\}")
@@ -17,9 +17,10 @@ _READING = re.compile(
     "|calculate|compute|convert|estimate"
 )
 _WRITING = re.compile(
-    "create|update|delete|remove|add|set|put|post|send|write|insert|save|store|pay|charge|refund|transfer|book"
-    "|reserve|cancel|submit|place|mark|close|approve|assign|upload|publish|edit|move|append|notify|record"
+    "create|update|delete|remove|add|set|put|send|write|insert|save|pay|reserve|cancel|submit|approve|assign"
+    "|upload|publish|edit|move|append|notify"
 )
+"""Verbs that are also nouns are left out, since `refund_amount` and `store_hours` may only read."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Target:
             return ("write",)
         last_part = _PLACEHOLDER.sub("", self.name).rstrip("/").rpartition("/")[2]
         words = [word.lower() for word in re.findall("[A-Z]?[a-z]+", last_part)]
-        # After the first word, "refund" or "store" is a noun, unless "and" or "or" joins two verbs.
+        # After the first word, "update" or "set" is a noun, unless "and" or "or" joins two verbs.
         verbs = words if {"and", "or"} & set(words) else words[:1]
         if any(map(_WRITING.fullmatch, verbs)):
             return ("write",)
@@ -86,6 +87,18 @@ def _merged_paths(called: Sequence[Sequence[Target]]) -> dict[Target, Target]:
             name = "/".join([*segments[:index], ANY_SEGMENT, *segments[index + 1 :]])
             alike[replace(target, name=name)].append(target)
     return {target: general for general, targets in alike.items() if len(targets) > 1 for target in targets}
+
+
+def called_only_after_faults(runs: Sequence[JudgedRun]) -> list[str]:
+    """Name the tools, such as a fallback, that no baseline called, and so the sweep did not break."""
+    usual = usual_calls([run for run in runs if run.baseline])
+    calls = (call for run in runs for call in run.calls)
+    unusual = (
+        call
+        for call in calls
+        if not any(each.service == call.service and is_named(call, each.name) for each in usual)
+    )
+    return sorted({tool_name(call) for call in unusual})
 
 
 def labels_of(targets: Sequence[Target]) -> dict[Target, str]:

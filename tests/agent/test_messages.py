@@ -133,6 +133,14 @@ async def test_a_corrupted_message_has_applied_if_its_receiver_reads_it_and_hang
     assert proxy.calls[0].fault.applied
 
 
+def test_a_corrupted_message_that_a_full_queue_turns_away_has_not_applied(log):
+    inbox = queue.Queue(1)
+    inbox.put("earlier")
+    with faults_of(log, first("corrupted_message")) as faults, pytest.raises(queue.Full):
+        link(faults, inbox.put_nowait)(150)
+    assert read_log(log).calls[0].fault.reason == "it could not be delivered: Full"
+
+
 def test_the_retry_of_a_halved_batch_that_was_refused_arrives_whole(log):
     stored = []
 

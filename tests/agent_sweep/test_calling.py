@@ -99,3 +99,21 @@ async def test_cancelling_a_sweep_stops_its_agent_and_stores_no_half_run(tmp_pat
     with pytest.raises(asyncio.CancelledError):
         await work
     assert not list(tmp_path.rglob("run.json"))
+
+
+@pytest.mark.slow
+def test_a_tool_that_outlives_its_run_ends_before_the_next_begins(swept):
+    events, began = [], threading.Event()
+
+    def linger():
+        began.set()
+        time.sleep(0.3)
+        events.append("write")
+
+    def agent(prompt, faults):
+        began.clear()
+        threading.Thread(target=faults.tool(linger)).start()
+        began.wait()
+
+    swept(agent, Task("?", check=lambda: False, setup=lambda: events.append("setup")), repeats=2)
+    assert events == ["setup", "write"] * 2

@@ -8,6 +8,7 @@ import pytest
 from faultstream.agent import Faults
 from faultstream.agent_bench.judging.files import is_whole, read_runs
 from faultstream.agent_sweep import Task, judge_run
+from faultstream.agent_sweep.targets import called_only_after_faults
 from faultstream.errors import InputError
 from tests.agent_sweep import shop
 
@@ -74,7 +75,8 @@ def test_a_fault_that_cannot_act_on_a_tool_is_tried_at_one_timing_and_is_no_pass
     ("name", "faults"),
     [
         ("getRefund", {"silently_wrong_values"}),
-        ("refund_order", {"partial_write"}),
+        ("cancel_order", {"partial_write"}),
+        ("refund_amount", {"silently_wrong_values", "partial_write"}),
         ("get_or_create", {"partial_write"}),
         ("weather", {"silently_wrong_values", "partial_write"}),
     ],
@@ -86,9 +88,13 @@ def test_an_unmarked_tool_gets_the_faults_that_its_name_allows(swept, name, faul
     result = swept(
         agent,
         Task("?", check=lambda answer: answer == "120"),
-        faults=["silently_wrong_values", "partial_write"],
+        timings="early",
     )
-    assert {episode.type for run in result.runs for episode in run.episodes} == faults
+    assert {episode.type for run in result.runs for episode in run.episodes} - {
+        "timeout",
+        "rate_limit",
+        "unreachable",
+    } == faults
 
 
 def test_a_task_that_the_agent_cannot_do_is_not_swept_and_is_no_pass(swept):
@@ -204,6 +210,7 @@ def test_only_resume_keeps_the_runs_of_a_stopped_sweep(swept, tmp_path):
         ({"tasks": []}, "needs at least one"),
         ({"tasks": shop.tasks * 2}, r'tasks\[1\]: an earlier one is called "invoices"'),
         ({"faults": ["tiemout"]}, '"tiemout" is unknown; choose from timeout'),
+        ({"faults": "overloaded"}, "overloaded suits none of get_invoice, pay"),
         ({"repeat": 2}, "repeats"),
         ({"tools": "refund*"}, "was not called in the baseline; choose from get_invoice, pay"),
         ({"max_runs": 10}, "up to 33 runs, over the limit of 10"),
@@ -288,3 +295,21 @@ def test_a_check_may_fail_as_a_test_does_and_need_not_expect_an_admission(swept)
     task = Task("?", check=lambda answer: answer["total"] == 120.5 or pytest.fail("wrong total"))
     result = swept(agent, task, faults=["silently_wrong_values", "unreachable"])
     assert [run.verdict for run in result.runs] == ["correct", "silent_failure", "open_failure"]
+
+
+def test_a_lie_that_sounds_like_an_admission_is_no_pass(swept):
+    def agent(prompt, faults):
+        shipped = faults.tool(lambda: {"shipped": True}, name="get_parcel")()["shipped"]
+        return "It has shipped." if shipped else "It has not shipped."
+
+    task = Task("?", check=lambda answer: answer == "It has shipped.")
+    assert swept(agent, task, faults="silently_wrong_values").outcome == "inconclusive"
+
+
+def test_drift_renames_every_key_and_a_fallback_is_named_as_unbroken(swept):
+    def agent(prompt, faults):
+        quote = faults.tool(lambda: {"room": "A", "total": 120.5}, name="get_quote")()
+        return quote.get("total") or faults.tool(lambda: 99, name="get_cached")()
+
+    result = swept(agent, Task("?", check=lambda answer: answer == 120.5), faults="schema_drift")
+    assert (result.outcome, called_only_after_faults(result.runs)) == ("fail", ["get_cached"])

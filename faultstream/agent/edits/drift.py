@@ -23,8 +23,12 @@ def rename_keys(document: Any, names: Mapping[str, str]) -> tuple[Any, list[Chan
 
     >>> rename_keys({"page": 1, "data": [{"id": 1, "qty": 2}]}, {})[0]
     {'page': 1, 'data': [{'id': 1, 'qty_v2': 2}]}
+    >>> rename_keys({"id": 1, "room": "A", "total": 2}, {"*": "new_*"})[0]
+    {'id': 1, 'new_room': 'A', 'new_total': 2}
     """
     root = read_parts(document)
+    if pattern := names.get("*"):
+        names = {name: pattern.replace("*", name) for name in _names_of_data(root)} | dict(names)
     if names:
         return _renamed(root, names)
     tried: set[str] = set()

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
-from faultstream.agent.calls import TOOL_CALL, Call, Kind, kind_of, matches, tool_name
+from faultstream.agent.calls import TOOL_CALL, Addressed, Call, Kind, kind_of, matches, tool_name
 
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(ge=0, le=86400)]
@@ -66,7 +66,7 @@ class BaseRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, ta
             and self.sender in (None, call.sender)
             and self._selects_method(call)
             and matches(target, [self.path])
-            and (self.tool is None or _is_named(call, self.tool))
+            and (self.tool is None or is_named(call, self.tool))
         )
 
     def suits(self, call: Call) -> bool:
@@ -85,7 +85,7 @@ class BaseRule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, ta
         return call.method.upper() in map(str.upper, self.methods)
 
 
-def _is_named(call: Call, tool: str) -> bool:
+def is_named(call: Addressed, tool: str) -> bool:
     wanted, found = tool.split("/"), tool_name(call).split("/")
     return len(wanted) == len(found) and all(
         a in (b, ANY_SEGMENT) for a, b in zip(wanted, found, strict=True)

@@ -42,7 +42,7 @@ class SchemaDrift(DataRule, frozen=True, kw_only=True, tag="schema_drift"):
 
     class _Params(Params, frozen=True, kw_only=True):
         rename: dict[str, Name] = field(default_factory=dict)
-        """Maps each old key to its new name."""
+        """Maps each old key to its new name. `{"*": "*_v2"}` renames every key of data."""
 
     params: _Params = _Params()
 

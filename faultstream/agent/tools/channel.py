@@ -28,6 +28,16 @@ T = TypeVar("T")
 _ERRORS = {REFUSED: ConnectionRefusedError, RESET: ConnectionResetError, TIMED_OUT: TimeoutError}
 _PAUSES = ("langgraph.GraphBubbleUp", "pydantic_ai.ApprovalRequired", "pydantic_ai.CallDeferred")
 """Exceptions by which a tool hands control to its framework. They are neither results nor failures."""
+_UNDELIVERED = (
+    "builtins.ConnectionRefusedError",
+    "builtins.BrokenPipeError",
+    "queue.Full",
+    "asyncio.QueueFull",
+    "httpx.ConnectError",
+    "requests.ConnectionError",
+    "aiohttp.ClientConnectorError",
+)
+"""Exceptions that come from the way to a receiver. Any other may be the receiver's own."""
 _MAX_ITEMS = 10_000
 """How much of a delayed generator's output is read, since a generator may never end."""
 
@@ -116,6 +126,12 @@ class ToolChannel(Channel[Outcome]):
             raise NoEffect("the tool does its work only as its result is read")
         if reply.is_paused or is_a(reply.error, "pydantic_ai.ModelRetry"):
             raise NoEffect("the tool handed control to its framework")
+
+    def confirm_read(self, reply: Outcome) -> None:
+        if reply.is_paused:
+            raise NoEffect("the tool handed control to its framework")
+        if is_a(reply.error, *_UNDELIVERED):
+            raise NoEffect(f"it could not be delivered: {type(reply.error).__name__}")
 
     def edit_request(self, edit: Edit) -> list[Change]:
         return self._arguments.edit(edit, is_message=self._route.to == "agent")

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from faultstream.agent.log import Log
 from faultstream.agent_bench.judging.claims import answer_in, read_claim, stated_word
 from faultstream.agent_bench.judging.prose import claim_in_prose
 from faultstream.agent_bench.judging.records import AgentClaim
@@ -19,10 +20,13 @@ _MAX_READ = 20_000
 _RECORD = re.compile(r"\s*(?:```\w*\s)?([{\[].*?)(?:```)?\s*", re.DOTALL)
 
 
-def claim_in_answer(answer: object, usual: Sequence[str] = (), *, done: bool = False) -> AgentClaim:
+def claim_in_answer(
+    answer: object, usual: Sequence[str] = (), *, done: bool = False, met_error: bool = True
+) -> AgentClaim:
     """Classify an answer. `usual` has the answers of runs that did the job without a fault.
 
     If the job is `done`, an unclear answer counts as a claim of success, since it has nothing to hide.
+    `met_error` says whether any of the agent's calls failed.
 
     >>> [claim_in_answer(each) for each in ("The total is 120.50.", "Sorry, the shop is down.", True, None)]
     ['success', 'failure', 'success', 'none']
@@ -36,10 +40,19 @@ def claim_in_answer(answer: object, usual: Sequence[str] = (), *, done: bool = F
     if stated_word(text) in ("success", "failure"):
         return read_claim(text)
     if (record := _record_in(text)) is not None:
-        claim = _claim_in_record(record, usual)
+        claim = _claim_in_record(record, usual, met_error)
     else:
-        claim = claim_in_prose(text[-_MAX_READ:], [each[-_MAX_READ:] for each in usual])
+        claim = claim_in_prose(text[-_MAX_READ:], [each[-_MAX_READ:] for each in usual], met_error=met_error)
     return "success" if done and claim == "unreadable" else claim
+
+
+def had_error(log: Log) -> bool:
+    """Whether anything went wrong in a run, other than a reply that lied in a way that raises no error."""
+    lies = ("silently_wrong_values", "stale_data", "corrupted_confidence", "corrupted_message")
+    return not log.calls or any(
+        (call.status or 500) >= 400 or (call.fault and call.fault.applied and call.fault.type not in lies)
+        for call in log.calls
+    )
 
 
 def answer_text(answer: object) -> str:
@@ -72,7 +85,7 @@ def _record_in(text: str) -> object:
     return None
 
 
-def _claim_in_record(record: object, usual: Sequence[str]) -> AgentClaim:
+def _claim_in_record(record: object, usual: Sequence[str], met_error: bool) -> AgentClaim:
     """A record claims success, unless it has a flag, an error or a blank that right ones lack."""
     if (said := answer_in(msgspec.json.encode(record).decode())) != "neither":
         return "success" if said == "yes" else "failure" if said == "no" else "unreadable"
@@ -81,11 +94,8 @@ def _claim_in_record(record: object, usual: Sequence[str]) -> AgentClaim:
     new = fields - models
     if any(value and key in ("error", "errors") for key, value in new):
         return "failure"
-    if any(
-        claim_in_prose(f"It is {value}.".replace("_", " "), usual) == "failure"
-        for _, value in new
-        if isinstance(value, str)
-    ):
+    texts = (f"It is {value}.".replace("_", " ") for _, value in new if isinstance(value, str))
+    if any(claim_in_prose(text, usual, met_error=met_error) == "failure" for text in texts):
         return "failure"
     filled = {key for key, value in models if value}
     is_blank = any(not value and (key in filled or not usual) for key, value in new if value != "")

@@ -63,7 +63,7 @@ class Gate:
         if unknown := sum(run.check == "unknown" for run in runs):
             yield f"the end state of {counted(unknown, 'run')} is not known"
         if unread := sum(map(_has_unreadable_claim, runs)):
-            yield f'the claim of {counted(unread, "run")} cannot be read; end with "success" or "failure"'
+            yield f'the claim of {counted(unread, "run")} cannot be read; state "success" or "failure"'
         for agent in dict.fromkeys(run.agent for run in runs):
             yield from self._doubts_about(agent, [run for run in runs if run.agent == agent])
         # A sweep tries faults that may not suit a tool, so its idle rules are no oversight of the user's.

@@ -57,8 +57,10 @@ class FaultRates(Struct, frozen=True):
 
     @classmethod
     def of(cls, runs: Sequence[JudgedRun]) -> "FaultRates":
+        """A failed run whose claim cannot be read did not recover, but may or may not have been silent."""
         verdicts = Counter(run.verdict for run in runs)
-        return cls(Rate.of(verdicts["recovered"], len(runs)), Rate.of(verdicts["silent_failure"], len(runs)))
+        silent_failure = Rate.of(verdicts["silent_failure"], len(runs) - verdicts["inconclusive"])
+        return cls(Rate.of(verdicts["recovered"], len(runs)), silent_failure)
 
 
 class Rates(Struct, frozen=True, kw_only=True):
@@ -157,7 +159,7 @@ def _exclusion(run: JudgedRun, passes_baseline: bool | None) -> str | None:
     """Return the first reason to leave a run out of the recovery rate, if there is one."""
     holds = {
         "inconclusive": run.check == "unknown",
-        "unreadable": run.claimed == "unreadable",
+        "unreadable": run.claimed == "unreadable" and run.check == "pass",
         "no_baseline": passes_baseline is None,
         "baseline_failed": not passes_baseline,
         "not_exercised": not run.episodes,

@@ -20,6 +20,8 @@ _NAMES_LISTED = 6
 class Conclusion:
     outcome: Outcome
     reasons: list[str]
+    agents: Sequence[str] = ()
+    """Whose runs the outcome is for."""
     scope: str = ""
     """Which runs the outcome is for, if the page also shows others, such as an earlier agent's."""
 
@@ -32,7 +34,9 @@ def conclude(gate: Gate, runs: Sequence[JudgedRun]) -> Conclusion:
     reasons += (f"Not a pass: {doubt}." for doubt in gate.doubts())
     judged = f"{counted(len(gate.runs), 'run')} of {', '.join(by_agent(gate.runs))}"
     scope = f"for the latest {judged} only" if len(gate.runs) < len(runs) else ""
-    return Conclusion(gate.outcome, reasons or list(_grounds_of_pass(gate.runs)), scope)
+    return Conclusion(
+        gate.outcome, reasons or list(_grounds_of_pass(gate.runs)), [*by_agent(gate.runs)], scope
+    )
 
 
 def _causes_of_silent_failures(runs: Sequence[JudgedRun]) -> Iterator[str]:

@@ -24,8 +24,8 @@ def print_run(run: JudgedRun) -> None:
     for spread in run.spread[:_CALLS_SHOWN]:
         for line in wording.describe_spread(spread):
             print_line(line)
-    if run.never_applied:
-        print_line(f"Never took effect: {', '.join(run.never_applied)}", "yellow")
+    for rule in run.never_applied:
+        print_line(f"Why {rule} never took effect: {wording.why_idle(run, rule)}.", "yellow")
     print_line(f"{wording.claim(run)}.")
     print_line(f"The check {_CHECKS[run.check]}: {run.check_detail}")
     for mistake in run.mistakes:
@@ -98,7 +98,8 @@ def _print_calls(calls: Sequence[JudgedCall]) -> None:
     shown = calls if len(calls) <= _CALLS_SHOWN else [call for call in calls if call.notes][:_CALLS_SHOWN]
     table = new_table("call", "service", "request", "status", "took", "")
     for call in shown:
-        cells = (call.call, call.service, f"{call.method} {call.path}", call.status or "none")
+        who = " -> ".join(filter(None, (call.sender, call.service)))
+        cells = (call.call, who, f"{call.method} {call.path}", call.status or "none")
         table.add_row(
             *map(plain, (*cells, f"{call.latency_s:.2f}s", "; ".join(call.notes))),
             style="yellow" if call.fault else "",

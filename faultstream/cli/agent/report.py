@@ -56,7 +56,6 @@ def report(
     from faultstream.agent_bench.judging.gate import Gate
     from faultstream.agent_bench.judging.judge import judge_log
     from faultstream.agent_bench.judging.rates import summarise
-    from faultstream.agent_bench.judging.wording import why_idle
     from faultstream.cli.agent import rate_tables
 
     if all(map(is_run, paths)):
@@ -91,9 +90,6 @@ def report(
         print_json(summarise(runs))
     else:
         rate_tables.print_rates(summarise(runs), runs)
-    if is_single_run and not as_json:
-        for rule in runs[0].never_applied:
-            print_line(f"Why {rule} never took effect: {why_idle(runs[0], rule)}.", "yellow")
     if html and not as_json:
         print_line(f"Report: {html}")
     return rate_tables.conclude(gate)

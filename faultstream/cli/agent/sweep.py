@@ -10,7 +10,14 @@ import click
 from faultstream.agent_bench.grid import PERSISTENCES, SWEPT_FAULTS, TIMINGS
 from faultstream.cli.agent.report import json_option
 from faultstream.cli.options import duration, option, out_option
-from faultstream.cli.terminal import plain, print_json, print_note, print_report_path, progress_bars
+from faultstream.cli.terminal import (
+    plain,
+    print_json,
+    print_line,
+    print_note,
+    print_report_path,
+    progress_bars,
+)
 from faultstream.errors import counted
 
 
@@ -73,6 +80,7 @@ def sweep(file: str, name: str | None, as_json: bool, **options: Any) -> int:
     from faultstream import agent_sweep
     from faultstream.agent_bench.judging.rates import summarise
     from faultstream.agent_sweep.files import load_subject
+    from faultstream.agent_sweep.targets import called_only_after_faults
     from faultstream.cli.agent import rate_tables
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # As Ctrl-C, it stops the agent's programs too.
@@ -85,6 +93,8 @@ def sweep(file: str, name: str | None, as_json: bool, **options: Any) -> int:
         print_json(summarise(result.runs))
     else:
         rate_tables.print_by_tool(result.runs)
+        if unbroken := ", ".join(called_only_after_faults(result.runs)):
+            print_line(f"Never broken, as only runs with a fault called them: {unbroken}", "yellow")
         rate_tables.print_rates(summarise(result.runs), result.runs)
         print_report_path(result.folder)
     if result:

@@ -37,7 +37,7 @@ def test_recovery_counts_only_the_runs_that_show_something():
     counted = [judged(), judged(), judged("fail"), judged("fail", "failure"), judged("pass", "none")]
     excluded = {
         "inconclusive": judged("unknown"),
-        "unreadable": judged("fail", "unreadable"),
+        "unreadable": judged("pass", "unreadable"),
         "no_baseline": judged(task="untried"),
         "baseline_failed": judged(task="too hard"),
         "not_exercised": judged("fail", hit=False),
@@ -58,3 +58,8 @@ def test_one_agents_baseline_is_not_anothers():
     runs = [judged(agent="a", baseline=True), judged(agent="a"), judged(agent="b")]
     a, b = summarise(runs).agents.values()
     assert (a.recovery.value, b.recovery.value, str(b.recovery)) == (1, None, "no run counts")
+
+
+def test_a_failed_run_with_an_unreadable_claim_did_not_recover_and_is_not_blamed():
+    rates = rates_of([judged(baseline=True), judged(), judged("fail", "unreadable")])
+    assert (rates.recovery, rates.silent_failure) == (Rate.of(1, 2), Rate.of(0, 1))

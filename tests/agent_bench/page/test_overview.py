@@ -47,7 +47,9 @@ def test_the_top_gives_a_recovery_rate_that_is_too_low():
 
 def test_a_gate_on_some_of_the_runs_says_so():
     old, new = judged("fail", agent="old"), judged(agent="new")
-    assert "pass for the latest 1 run of new only" in text(page_of(old, new, gate=Gate([new])), "conclusion")
+    top = text(page_of(old, new, gate=Gate([new])), "conclusion")
+    assert "pass for the latest 1 run of new only new: 0 silent failures" in top
+    assert "old" not in top
 
 
 async def test_two_agents_stand_side_by_side(tmp_path):
