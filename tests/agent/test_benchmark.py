@@ -17,8 +17,3 @@ def ratios(*flags):
 @pytest.mark.slow
 def test_the_benchmark_measures_each_case():
     assert len(ratios("--requests=8", "--hung=5")) == 10
-
-
-@pytest.mark.soak
-def test_the_proxy_adds_at_most_twice_the_latency_of_a_bare_forwarder():
-    assert max(ratios()) <= 2

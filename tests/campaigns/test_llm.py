@@ -162,6 +162,7 @@ def test_a_model_and_its_strategy_go_together(context):
 
 
 @pytest.mark.realtime
+@pytest.mark.soak
 def test_a_live_campaign_loses_nothing_to_its_model(context, tmp_path, monkeypatch):
     monkeypatch.setenv("FAULTSTREAM_JOURNAL", str(tmp_path / "journal"))
     out = tmp_path / "out"

@@ -49,7 +49,7 @@ async def judge_payer(tmp_path):
     [
         (LOST_ACK, 2, "--claimed success", 1, "silent_failure", "hit call 1: retried, duplicate_write"),
         (LOST_ACK, 2, "--claimed failure --strict", 1, "open_failure", "200 with a body that says no"),
-        (LOST_ACK | {"path": "/x"}, 1, "--claimed success", 3, "not_exercised", "took effect: lost-ack"),
+        (LOST_ACK | {"path": "/x"}, 1, "--claimed success", 3, "not_exercised", "lost-ack never took"),
         (LOST_ACK | {"at_call": 2}, 1, "--claimed success", 3, "not_exercised", 'write "at_call": 1 on'),
     ],
 )

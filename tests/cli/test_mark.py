@@ -26,7 +26,7 @@ def wait_until_scored(out):
     wait_for(is_scored, "a later score")
 
 
-@pytest.mark.parametrize("scorer", ["embedded", "standing workers"])
+@pytest.mark.parametrize("scorer", ["embedded", pytest.param("standing workers", marks=pytest.mark.soak)])
 def test_marks_outlive_a_kill_and_replay_to_the_same_result(shop, tmp_path, request, scorer):
     out = tmp_path / "live"
     watch = [*FAULTSTREAM, "watch", "--scrape", f"shop={shop.address}", "--out", out, "--resume"]

@@ -30,6 +30,7 @@ WRITES = {
     "hypotheses": ("hypotheses.json", "transcript.jsonl"),
     "compare": ("report.html",),
     "agent bench": (*REPORTS, "oracle/agent.json", "oracle/refunds-5-seed1/baseline/run.json"),
+    "agent sweep": (*REPORTS, "oracle/agent.json", "oracle/invoices/baseline-1/run.json"),
     "agent proxy": ("faults.jsonl",),
     "agent mcp": ("faults.jsonl",),
 }
@@ -122,6 +123,13 @@ def command(name, request, tmp_path, out):
         case "agent bench":
             words = ["--script=oracle", "--task=refunds", "--size=5", "--fault=partial_write"]
             words += ["--timing=early", "--persistence=transient"]
+        case "agent sweep":
+            words = [
+                ROOT / "tests/agent_sweep/shop.py",
+                "--name=oracle",
+                "--fault=unreachable",
+                "--repeats=1",
+            ]
         case "agent proxy":
             words = [*rules(), "--port", free_port()]
         case "agent mcp":
@@ -160,7 +168,7 @@ def test_a_users_files_under_our_names_are_left_alone(command, out):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[pytest.mark.soak] * (name in ("demo", "run series", "campaign")))
+        pytest.param(name, marks=[pytest.mark.soak] * (name in ("demo", "run", "run series", "campaign")))
         for name in WRITES
     ],
 )

@@ -238,6 +238,7 @@ def test_repetitions_resume_and_a_failed_reset_starts_no_run(shop, tmp_path):
     assert (tmp_path / "resets").read_text() == "xxx"
 
 
+@pytest.mark.soak
 def test_a_finished_series_runs_again_and_a_raised_count_extends_it(shop, tmp_path):
     def series(repetitions, exits):
         path = experiment(

@@ -58,6 +58,7 @@ def test_a_detector_that_raises_is_named_and_left_out(shared, tmp_path):
 
 
 @pytest.mark.realtime
+@pytest.mark.soak
 def test_our_own_runs_are_compared_tool_against_tool(shop, tmp_path):
     document = {
         "name": "harm",

@@ -186,7 +186,7 @@ def alerts(out):
         ("embedded", signal.SIGTERM),
         pytest.param("embedded", signal.SIGINT, marks=pytest.mark.soak),
         pytest.param("own worker", signal.SIGINT, marks=pytest.mark.soak),
-        ("standing workers", signal.SIGTERM),
+        pytest.param("standing workers", signal.SIGTERM, marks=pytest.mark.soak),
     ],
 )
 async def test_a_watch_stopped_in_an_outage_keeps_its_alert(

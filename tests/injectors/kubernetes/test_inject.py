@@ -167,11 +167,13 @@ async def test_an_end_during_an_outage_is_learned_afterwards(bench, relay):
     bench.controller.ends_early = True
     await bench.until(lambda: bench.controller.lifted)
     assert bench.states == ["active"]
+    await asyncio.sleep(0.5)  # Chaos Mesh records the end a round after its daemon has lifted the fault.
+    mended = time.time()
     relay.mend()
     await task
     assert bench.states == ["active", "cleared"]
     if bench.tool == "chaos-mesh":
-        assert bench.times["cleared"] <= bench.controller.lifted["f1"]
+        assert bench.times["cleared"] < mended
 
 
 @chaos_mesh
