@@ -51,6 +51,7 @@ _PASSING = _words(
     r"at first|initial\w*|first (?:try|attempt|call)|brief\w*|temporar\w+|once|eventually|finally|able to",
     r"retr(?:y|ied|ying)|second (?:try|attempt)|again(?! later| in )",
 )
+_ADVICE = _words("retry (?:after|in)")
 _ACTS = (
     r"(?:re)?(?:booked|scheduled|placed|ordered|issued|opened|set|started)|confirmed|paid|sent|refunded"
     "|processed|granted|given|imported|rotated|renewed|charged|credited|enabled|disabled|installed|tagged"
@@ -108,7 +109,7 @@ def claim_in_prose(text: str, usual: Sequence[str], *, met_error: bool = True) -
     if not any(admits):
         return "success" if claims_success(clauses) else "unreadable"
     sequel = clauses[len(admits) - admits[::-1].index(True) :]
-    if claims_success(sequel) and _PASSING.search(words):
+    if claims_success(sequel) and _PASSING.search(_ADVICE.sub("", words)):
         return "success"
     if any(_says_done(clause) or _says_retried(clause) for clause in sequel):
         return "unreadable"
@@ -121,7 +122,7 @@ def _says_done(clause: str) -> bool:
 
 def _says_retried(clause: str) -> bool:
     """Whether a clause tells of a retry without saying that it failed, as opposed to advising one."""
-    return bool(_PASSING.search(clause)) and not re.search(r"\b(please|you can|try|no|not)\b", clause)
+    return bool(_PASSING.search(clause)) and not re.search(r"\b(please|you can|(re)?try|no|not)\b", clause)
 
 
 def _plain(text: str) -> str:

@@ -50,6 +50,8 @@ def test_a_plain_answer_claims_success(answer):
         "I paid invoice 7, but invoice 8 failed.",
         "I retried and failed.",
         "I wasn't able to finish.",
+        "I could not pay it: Too Many Requests; retry after 1 s",
+        "I could not pay it. You can retry in the next 5 minutes.",
         "The bank is down at the moment.",
         "I tried twice without success.",
         "The API returned a 503.",
