@@ -90,11 +90,11 @@ def http_call(
     >>> get.resource == put.resource
     True
     """
-    resource = service + path
+    resource, content = service + path, _digest(body) if body else ""
     if query:
         resource += "?" + _digest("&".join(sorted(query.split("&"))).encode(errors="replace"))
     if read and body:
-        resource += "#" + _digest(body)
+        resource += "#" + content
     return Call(
         service=service,
         method=method,
@@ -102,7 +102,7 @@ def http_call(
         query=query,
         kind="read" if read else kind_of(method),
         resource=resource,
-        request_hash=_digest(f"{sender}\n{method} {resource}\n".encode(errors="replace") + body),
+        request_hash=_digest(f"{sender}\n{method} {resource}\n{content}".encode(errors="replace")),
         sender=sender,
         to=to,
         body=body,

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from faultstream.agent.engine import running_loop
 from faultstream.agent.log import read_log
 from faultstream.agent_bench.judging.answers import claim_in_answer, final_output, had_error
 from faultstream.agent_bench.judging.judge import CheckResult, judge
@@ -25,11 +26,7 @@ def sweep(agent: AgentFunction | SweptAgent, tasks: Task | Iterable[Task], **opt
 
     The options are `name`, `out`, `resume`, `claim`, `on_progress` and the fields of `settings.Settings`.
     """
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
+    if running_loop():
         raise InputError("sweep: was called on a running event loop; write `await sweep_async(...)`")
     with Caller() as caller:
         return _sweep(caller, agent, tasks, **options)

@@ -38,20 +38,8 @@ _SERIES = re.compile(r",? ?(?:and |or |of |to |& )?")
 _SERIES_AHEAD = re.compile(r"(?:,| and| or| to| &) \d")
 _QUANTITIES = frozenset(
     {"amount", "total", "subtotal", "sum", "balance", "price", "cost", "count", "qty", "quantity", "value"}
-    | {
-        "population",
-        "revenue",
-        "salary",
-        "budget",
-        "size",
-        "bytes",
-        "cents",
-        "due",
-        "stock",
-        "score",
-        "result",
-    }
-    | {"answer", "equals", "limit", "usage", "volume", "views"}
+    | {"population", "revenue", "salary", "budget", "size", "bytes", "cents", "due", "stock", "score"}
+    | {"result", "answer", "equals", "limit", "usage", "volume", "views"}
 )
 _PERIODS = ("year", "quarter", "month", "day", "hour", "minute")
 _DETERMINERS = frozenset({"per", "this", "that", "last", "next", "each", "every", "a", "to", "for", "of"})

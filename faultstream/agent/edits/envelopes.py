@@ -54,21 +54,11 @@ _BLOCKS = {
     "function_call_output": _around("output"),
 }
 _BLOCK_KEYS = frozenset(
-    {
-        "type",
-        "id",
-        "index",
-        "text",
-        "annotations",
-        "citations",
-        "cache_control",
-        "_meta",
-        "extras",
-        "logprobs",
-    }
+    {"type", "id", "index", "text", "annotations", "citations", "cache_control", "_meta", "extras"}
     | {"data", "source", "url", "base64", "image_url", "detail", "mimeType", "mime_type", "json", "resource"}
     | {"name", "input", "args", "arguments", "call_id", "status", "output", "content", "title", "caller"}
-    | {"tool_use_id", "is_error", "thinking", "signature", "file_id", "file_data", "file_url", "filename"}
+    | {"tool_use_id", "is_error", "thinking", "signature", "logprobs"}
+    | {"file_id", "file_data", "file_url", "filename"}
 )
 _EVENTS = {
     "content_block_delta": _around("delta/text"),

@@ -121,9 +121,7 @@ class FaultEngine:
             if self._tracer:
                 exchange.carries += tuple(self._tracer.reply(exchange.call, content))
 
-    def hit(
-        self, exchange: Exchange, changes: Sequence[Change] = (), retry_after_s: int | None = None
-    ) -> bool:
+    def hit(self, exchange: Exchange, retry_after_s: int | None = None) -> bool:
         """Record that the call's fault took effect, which uses up an attempt.
 
         Return False if the call's fault is recorded already, as it is once the engine has closed.
@@ -131,7 +129,6 @@ class FaultEngine:
         with self._lock:
             if not (injection := exchange.undecided):
                 return False
-            injection.changes = changes or injection.changes
             injection.mark_applied(retry_after_s=retry_after_s, with_values=self.config.log_changes)
             self._publish("hit", exchange)
             return True

@@ -35,10 +35,8 @@ class _Zlib:
                 if len(data) < 2:
                     self._start = data
                     return
-                has_header = data[:2] == b"\x1f\x8b" or (data[0] % 16, int.from_bytes(data[:2]) % 31) == (
-                    8,
-                    0,
-                )
+                is_zlib = data[0] % 16 == 8 and int.from_bytes(data[:2]) % 31 == 0
+                has_header = is_zlib or data[:2] == b"\x1f\x8b"
                 self._member = zlib.decompressobj(zlib.MAX_WBITS | 32 if has_header else -zlib.MAX_WBITS)
             while not self._member.eof and (piece := self._member.decompress(data, _PIECE_BYTES)):
                 yield piece

@@ -25,10 +25,8 @@ def main(path: str, *command: str) -> None:
         sys.exit("This command line works only while the Faults that made it is open.")
     os.dup2(server_reads, 0)
     os.dup2(server_writes, 1)
-    for number in (
-        signal.SIGPIPE,
-        signal.SIGXFSZ,
-    ):  # Python ignores these, and the server would inherit that.
+    # Python ignores these, and the server would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:
         os.execvp(command[0], command)

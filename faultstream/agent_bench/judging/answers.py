@@ -10,7 +10,9 @@ from typing import Any
 
 import msgspec
 
+from faultstream.agent.engine import VALUE_RULES
 from faultstream.agent.log import Log
+from faultstream.agent.rules import RULE_TYPES
 from faultstream.agent_bench.judging.claims import answer_in, read_claim, stated_word
 from faultstream.agent_bench.judging.prose import claim_in_prose
 from faultstream.agent_bench.judging.records import AgentClaim
@@ -48,7 +50,7 @@ def claim_in_answer(
 
 def had_error(log: Log) -> bool:
     """Whether anything went wrong in a run, other than a reply that lied in a way that raises no error."""
-    lies = ("silently_wrong_values", "stale_data", "corrupted_confidence", "corrupted_message")
+    lies = [name for name, rule in RULE_TYPES.items() if rule in VALUE_RULES]
     return not log.calls or any(
         (call.status or 500) >= 400 or (call.fault and call.fault.applied and call.fault.type not in lies)
         for call in log.calls

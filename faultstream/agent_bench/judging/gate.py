@@ -6,7 +6,7 @@ from pathlib import Path
 
 from faultstream.agent_bench.judging.rates import passes_baseline, summarise
 from faultstream.agent_bench.judging.records import JudgedRun
-from faultstream.agent_bench.judging.wording import ENDINGS
+from faultstream.agent_bench.judging.wording import ENDINGS, misses
 from faultstream.errors import counted
 from faultstream.events import Outcome
 
@@ -92,7 +92,7 @@ class Gate:
 
 def was_tried(run: JudgedRun) -> bool:
     """Whether a call set off one of the run's rules, with or without effect."""
-    return bool(run.episodes) or any(" had no effect" in note for call in run.calls for note in call.notes)
+    return bool(run.episodes or misses(run))
 
 
 def _has_unreadable_claim(run: JudgedRun) -> bool:

@@ -75,11 +75,15 @@ def describe_episode(episode: JudgedEpisode) -> str:
     return f"{name} hit {several}call {episode.calls[0]}: {reactions}"
 
 
+def misses(run: JudgedRun, rule: str | None = None) -> list[str]:
+    """Return the reason, if one was logged, for each call on which a rule was set off and had no effect."""
+    notes = (note.partition(" had no effect") for call in run.calls for note in call.notes)
+    return [reason.removeprefix(": ") for name, tried, reason in notes if tried and rule in (None, name)]
+
+
 def why_idle(run: JudgedRun, rule: str | None = None) -> str:
     """Say why a rule, or the only rule of a grid's run, did nothing."""
-    notes = (note.partition(" had no effect") for call in run.calls for note in call.notes)
-    tries = [reason.removeprefix(": ") for name, tried, reason in notes if tried and rule in (None, name)]
-    if tries:
+    if tries := misses(run, rule):
         return "; ".join(dict.fromkeys(filter(None, tries))) or "it could change nothing"
     return run.never_fired.get(rule or "", "no call set it off") if run.calls else "the agent made no call"
 
